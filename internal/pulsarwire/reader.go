@@ -1,0 +1,145 @@
+// Package pulsarwire reads and writes the frames of Pulsar's binary protocol.
+//
+// A frame, big-endian:
+//
+//	u32 size of all that follows
+//	u32 size of the command
+//	the command
+//	a payload, for SEND and MESSAGE only (see package batch)
+package pulsarwire
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+)
+
+const (
+	// ProtocolVersion is the newest version of the protocol that Varve speaks.
+	ProtocolVersion = 20
+	// MaxMessageBytes is the message size announced to clients.
+	MaxMessageBytes = 5 << 20
+	// MaxFrameBytes leaves a message room for its command and metadata.
+	MaxFrameBytes = MaxMessageBytes + 10<<10
+	// MaxCommandBytes bounds a command apart from its payload: about 80,000 message ids.
+	MaxCommandBytes = 1 << 20
+	// BufferBytes is a Reader's buffer. A command that fits is decoded in place.
+	BufferBytes = 16 << 10
+
+	sizesBytes = 8
+)
+
+// ErrMalformed marks input that breaks the protocol, as opposed to a failing connection.
+var ErrMalformed = errors.New("malformed frame")
+
+// Sizes are the checked sizes of a frame's two parts.
+type Sizes struct {
+	Command, Payload int
+}
+
+// Reader takes a frame in steps, so that its caller can find memory for each
+// part before that part is read: Next, Command, then Payload if there is one.
+type Reader struct {
+	in      *bufio.Reader
+	command pulsarpb.Command
+}
+
+// NewReader reads frames from r.
+func NewReader(r io.Reader) *Reader {
+	return &Reader{in: bufio.NewReaderSize(r, BufferBytes)}
+}
+
+// Next waits for a frame of at most maxFrameBytes. It returns io.EOF when the
+// input ends between frames.
+func (r *Reader) Next(maxFrameBytes int) (Sizes, error) {
+	if _, err := r.in.Peek(1); err != nil {
+		return Sizes{}, err
+	}
+	head, err := r.Peek(4)
+	if err != nil {
+		return Sizes{}, err
+	}
+	frame := int64(binary.BigEndian.Uint32(head))
+	if frame > int64(maxFrameBytes) {
+		return Sizes{}, fmt.Errorf("%w: %d bytes is over the limit of %d%s", ErrMalformed, frame, maxFrameBytes, otherProtocol(head))
+	}
+	if frame <= 4 {
+		return Sizes{}, fmt.Errorf("%w: %d bytes cannot hold a command", ErrMalformed, frame)
+	}
+	if head, err = r.Peek(sizesBytes); err != nil {
+		return Sizes{}, err
+	}
+	command := int64(binary.BigEndian.Uint32(head[4:]))
+	if command > frame-4 {
+		return Sizes{}, fmt.Errorf("%w: a command of %d bytes does not fit its frame of %d", ErrMalformed, command, frame)
+	}
+	if command > MaxCommandBytes {
+		return Sizes{}, fmt.Errorf("%w: a command of %d bytes is over the limit of %d", ErrMalformed, command, MaxCommandBytes)
+	}
+	_, err = r.in.Discard(sizesBytes)
+	return Sizes{Command: int(command), Payload: int(frame - 4 - command)}, err
+}
+
+// Command decodes the frame's command. The next call reuses the Command itself,
+// but not the body that it points to.
+func (r *Reader) Command(sizes Sizes) (*pulsarpb.Command, error) {
+	var encoded []byte
+	var err error
+	if sizes.Command <= BufferBytes {
+		if encoded, err = r.Peek(sizes.Command); err == nil {
+			_, err = r.in.Discard(sizes.Command)
+		}
+	} else {
+		encoded = make([]byte, sizes.Command)
+		err = r.Payload(encoded)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.command = pulsarpb.Command{}
+	if err := r.command.UnmarshalVT(encoded); err != nil {
+		return nil, fmt.Errorf("%w: cannot decode the command: %w", ErrMalformed, err)
+	}
+	return &r.command, nil
+}
+
+// Peek shows the frame's next n bytes, at most BufferBytes, without taking them.
+func (r *Reader) Peek(n int) ([]byte, error) {
+	data, err := r.in.Peek(n)
+	return data, midFrame(err)
+}
+
+// Payload fills dst with the frame's next bytes.
+func (r *Reader) Payload(dst []byte) error {
+	_, err := io.ReadFull(r.in, dst)
+	return midFrame(err)
+}
+
+// Skip drops the frame's next n bytes.
+func (r *Reader) Skip(n int) error {
+	_, err := r.in.Discard(n)
+	return midFrame(err)
+}
+
+func midFrame(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("%w: truncated, since the connection ended inside it", ErrMalformed)
+	}
+	return err
+}
+
+// otherProtocol recognises the usual reasons for an absurd frame size.
+func otherProtocol(head []byte) string {
+	switch string(head) {
+	case "GET ", "PUT ", "POST", "HEAD", "DELE", "PRI ":
+		return " (this looks like HTTP, which has its own port)"
+	}
+	if head[0] == 0x16 && head[1] == 0x03 {
+		return " (this looks like TLS, which this port does not speak)"
+	}
+	return ""
+}
