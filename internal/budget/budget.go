@@ -1,0 +1,29 @@
+package budget
+
+// Budget divides a broker's memory for messages. Writes and deliveries each have
+// a ceiling, so that neither can starve the other: a paused producer's memory
+// comes back through the disk alone. The cache gets what they leave.
+type Budget struct {
+	// Writes holds entries from the socket until they are confirmed.
+	Writes *Pool
+	// Deliveries holds entries being read from storage or waiting for a socket.
+	Deliveries *Pool
+
+	limit int64
+}
+
+// New divides limit bytes: up to half for writes and a quarter for deliveries.
+func New(limit int64) *Budget {
+	return &Budget{Writes: NewPool(limit / 2), Deliveries: NewPool(limit / 4), limit: limit}
+}
+
+// Limit is the whole budget.
+func (b *Budget) Limit() int64 { return b.limit }
+
+// Spare is what the cache may hold now.
+func (b *Budget) Spare() int64 { return b.limit - b.Writes.Used() - b.Deliveries.Used() }
+
+// OnShrink names what to call when Spare has fallen. Call it before the budget is in use.
+func (b *Budget) OnShrink(yield func()) {
+	b.Writes.grew, b.Deliveries.grew = yield, yield
+}

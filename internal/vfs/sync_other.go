@@ -1,0 +1,9 @@
+//go:build !linux
+
+package vfs
+
+import "os"
+
+// syncData relies on os.File.Sync, which on macOS is F_FULLFSYNC: a plain fsync
+// there leaves the data in the drive's cache.
+func syncData(file *os.File) error { return file.Sync() }
