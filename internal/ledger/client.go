@@ -1,0 +1,73 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/metastore"
+)
+
+// Config is the world as a Client sees it.
+type Config struct {
+	KV      metastore.KV
+	Cluster Cluster
+	// Random must be safe for concurrent use.
+	Random func() uint64
+	Logger *slog.Logger
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
+}
+
+// Client is shared by all of a broker's topics. Methods that take a loop must be
+// called on it, and call back on it.
+type Client struct {
+	config                      Config
+	recoveries, ensembleChanges prometheus.Counter
+
+	// idMu is held across the visit to etcd, so that one reservation serves all who wait.
+	idMu           sync.Mutex
+	nextID, endIDs entry.LedgerID
+}
+
+// NewClient returns a client.
+func NewClient(config Config) *Client {
+	metrics := promauto.With(config.Metrics)
+	return &Client{
+		config: config,
+		recoveries: metrics.NewCounter(prometheus.CounterOpts{
+			Name: "varve_ledger_recoveries_total", Help: "Ledgers that were left open and had to be fenced and closed.",
+		}),
+		ensembleChanges: metrics.NewCounter(prometheus.CounterOpts{
+			Name: "varve_ledger_ensemble_changes_total", Help: "Times that a writer replaced bookies.",
+		}),
+	}
+}
+
+// Lookup reads a ledger's metadata.
+func (c *Client) Lookup(l loop.Loop, id entry.LedgerID, done func(Ledger, error)) {
+	loop.Call(l, func(ctx context.Context) (Ledger, error) {
+		stored, err := metastore.Get(ctx, c.config.KV, metastore.LedgerKey(id))
+		if err != nil {
+			return Ledger{}, err
+		}
+		found := Ledger{ID: id, record: stored.Record, revision: stored.Revision}
+		if err := found.quorum().Check(); err != nil {
+			return Ledger{}, fmt.Errorf("ledger %d has unusable metadata: %w", id, err)
+		}
+		return found, nil
+	}, done)
+}
+
+// store writes changed metadata by compare-and-swap.
+func (c *Client) store(l loop.Loop, changed Ledger, done func(Ledger, error)) {
+	changed.swap().Settle(l, c.config.KV, c.config.Logger, func(revision int64, err error) {
+		done(changed.at(revision), err)
+	})
+}

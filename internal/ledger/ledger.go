@@ -1,0 +1,95 @@
+package ledger
+
+import (
+	"math"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/metastore"
+)
+
+// Ledger is a ledger's metadata at one moment. It is a value: a change makes a new one.
+type Ledger struct {
+	ID       entry.LedgerID
+	record   *metapb.Ledger
+	revision int64
+}
+
+// Closed reports whether the ledger's end is fixed.
+func (l Ledger) Closed() bool { return l.record.GetState() == metapb.LedgerState_LEDGER_STATE_CLOSED }
+
+func (l Ledger) open() bool { return l.record.GetState() == metapb.LedgerState_LEDGER_STATE_OPEN }
+
+// Entries is the number of entries in a closed ledger.
+func (l Ledger) Entries() int64 { return l.record.GetEntries() }
+
+// Bytes is the size of a closed ledger's data.
+func (l Ledger) Bytes() int64 { return l.record.GetBytes() }
+
+// Delete is the write that removes a ledger. The owner commits it in the
+// transaction that drops the last reference.
+func Delete(id entry.LedgerID) metastore.Write { return metastore.Delete(metastore.LedgerKey(id)) }
+
+func (l Ledger) write() metastore.Write { return metastore.Put(metastore.LedgerKey(l.ID), l.record) }
+
+func (l Ledger) at(revision int64) Ledger {
+	l.revision = revision
+	return l
+}
+
+func (l Ledger) swap() metastore.Swap { return metastore.Swap{Write: l.write(), Revision: l.revision} }
+
+func (l Ledger) quorum() Quorum {
+	return Quorum{
+		Ensemble: len(l.lastFragment().GetBookies()),
+		Write:    int(l.record.GetWriteQuorum()),
+		Ack:      int(l.record.GetAckQuorum()),
+	}
+}
+
+func (l Ledger) lastFragment() *metapb.Fragment {
+	fragments := l.record.GetFragments()
+	if len(fragments) == 0 {
+		return nil
+	}
+	return fragments[len(fragments)-1]
+}
+
+// ensembleOf returns the bookies of the fragment that holds an entry, and where it ends.
+func (l Ledger) ensembleOf(entryID int64) (bookies []BookieID, last int64) {
+	last = math.MaxInt64
+	for _, fragment := range slices.Backward(l.record.GetFragments()) {
+		if fragment.GetFirstEntry() <= entryID {
+			return fragment.GetBookies(), last
+		}
+		last = fragment.GetFirstEntry() - 1
+	}
+	return nil, last
+}
+
+func (l Ledger) edited(edit func(*metapb.Ledger)) Ledger {
+	l.record = proto.CloneOf(l.record)
+	edit(l.record)
+	return l
+}
+
+// withFragment starts a fragment, in place of one that starts at the same entry.
+func (l Ledger) withFragment(firstEntry int64, bookies []BookieID) Ledger {
+	return l.edited(func(r *metapb.Ledger) {
+		r.Fragments = slices.DeleteFunc(r.Fragments, func(f *metapb.Fragment) bool { return f.GetFirstEntry() == firstEntry })
+		r.Fragments = append(r.Fragments, &metapb.Fragment{FirstEntry: firstEntry, Bookies: bookies})
+	})
+}
+
+func (l Ledger) inRecovery() Ledger {
+	return l.edited(func(r *metapb.Ledger) { r.State = metapb.LedgerState_LEDGER_STATE_IN_RECOVERY })
+}
+
+func (l Ledger) closedAt(entries, bytes int64) Ledger {
+	return l.edited(func(r *metapb.Ledger) {
+		r.State, r.Entries, r.Bytes = metapb.LedgerState_LEDGER_STATE_CLOSED, entries, bytes
+	})
+}

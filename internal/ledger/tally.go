@@ -1,0 +1,65 @@
+package ledger
+
+import "errors"
+
+// verdict is what the answers so far add up to.
+type verdict int
+
+const (
+	undecided verdict = iota // More answers may settle it.
+	yes
+	no
+	unknown // All have answered, and it is not settled. Guessing could lose entries.
+)
+
+// fenceTally decides whether a ledger's writer has been stopped.
+type fenceTally struct {
+	quorum        Quorum
+	fenced        slotSet
+	lastConfirmed int64
+	failures      []error
+}
+
+// answer says yes once no write set can reach its ack quorum any more.
+func (t *fenceTally) answer(slot int, lastConfirmed int64, err error) verdict {
+	if err != nil {
+		t.failures = append(t.failures, err)
+	} else {
+		t.fenced = t.fenced.with(slot)
+		t.lastConfirmed = max(t.lastConfirmed, lastConfirmed)
+	}
+	switch {
+	case t.quorum.inEveryWriteSet(t.fenced, t.quorum.veto()):
+		return yes
+	case t.fenced.size()+len(t.failures) == t.quorum.Ensemble:
+		return unknown
+	}
+	return undecided
+}
+
+// readTally decides whether an entry belongs to a ledger that is being recovered.
+type readTally struct {
+	quorum   Quorum
+	denials  int
+	failures []error
+}
+
+// answer says yes on one good copy, and no once so many deny the entry that it
+// cannot have been confirmed.
+func (t *readTally) answer(err error) verdict {
+	switch {
+	case err == nil:
+		return yes
+	case errors.Is(err, ErrNoEntry):
+		t.denials++
+	default:
+		t.failures = append(t.failures, err)
+	}
+	switch {
+	case t.denials >= t.quorum.veto():
+		return no
+	case t.denials+len(t.failures) == t.quorum.Write:
+		return unknown
+	}
+	return undecided
+}

@@ -1,0 +1,201 @@
+package ledger
+
+import "fmt"
+
+// maxLagBytes is how much already confirmed data may be waiting for one slow
+// bookie. Past it the bookie is left out, or its queue would grow without bound.
+const maxLagBytes = 32 << 20
+
+// tracker decides, for a ledger's writer, what to send where and what is confirmed.
+// It does no I/O.
+type tracker struct {
+	quorum  Quorum
+	members []*member // By slot.
+
+	// Every entry up to lastConfirmed has an ack quorum in its own fragment.
+	lastConfirmed  int64
+	confirmedBytes int64
+	// unconfirmed[i] is entry lastConfirmed+1+i.
+	unconfirmed      []pendingEntry
+	unconfirmedBytes int
+	// frozen holds lastConfirmed still while a new fragment is being recorded after it.
+	frozen bool
+}
+
+// member is one bookie's tenure of a slot. Answers name the member, so those of a
+// replaced one are recognised however late they come.
+type member struct {
+	slot   int
+	bookie BookieID
+	// down means that nothing is being sent to it. Its acks still count.
+	down bool
+	// failures counts the times it went down since it last stored anything.
+	failures        int
+	unanswered      int
+	unansweredBytes int
+}
+
+type pendingEntry struct {
+	Entry
+	acks slotSet
+}
+
+// send is an add to carry out. Its answer goes to acked or failed.
+type send struct {
+	to      *member
+	entries []Entry
+	bytes   int
+}
+
+func newTracker(quorum Quorum, ensemble []BookieID, lastConfirmed, confirmedBytes int64) *tracker {
+	t := &tracker{quorum: quorum, lastConfirmed: lastConfirmed, confirmedBytes: confirmedBytes}
+	for slot, bookie := range ensemble {
+		t.members = append(t.members, &member{slot: slot, bookie: bookie})
+	}
+	return t
+}
+
+func (t *tracker) nextID() int64 { return t.lastConfirmed + 1 + int64(len(t.unconfirmed)) }
+
+// add takes the ledger's next entries.
+func (t *tracker) add(entries []Entry) []send {
+	from := len(t.unconfirmed)
+	for _, e := range entries {
+		if e.ID != t.nextID() {
+			panic(fmt.Sprintf("ledger %d: entry %d added where %d belongs", e.Ledger, e.ID, t.nextID()))
+		}
+		t.unconfirmed = append(t.unconfirmed, pendingEntry{Entry: e})
+		t.unconfirmedBytes += len(e.Data)
+	}
+	var sends []send
+	for _, m := range t.members {
+		if !m.down {
+			sends = t.appendSends(sends, m, t.unconfirmed[from:])
+		}
+	}
+	return sends
+}
+
+// appendSends sends a member those of the entries that it should have and has not acked.
+func (t *tracker) appendSends(sends []send, m *member, entries []pendingEntry) []send {
+	var current *send
+	for i, e := range entries {
+		if e.acks.has(m.slot) || !t.quorum.writeSet(e.ID).has(m.slot) {
+			continue
+		}
+		if current == nil || len(current.entries) == MaxCallEntries || current.bytes+len(e.Data) > MaxCallBytes {
+			sends = append(sends, send{to: m, entries: make([]Entry, 0, min(len(entries)-i, MaxCallEntries))})
+			current = &sends[len(sends)-1]
+			m.unanswered++
+		}
+		current.entries = append(current.entries, e.Entry)
+		current.bytes += len(e.Data)
+		m.unansweredBytes += len(e.Data)
+	}
+	return sends
+}
+
+// answered reports whether the send's member still holds its slot.
+func (t *tracker) answered(s send) bool {
+	s.to.unanswered--
+	s.to.unansweredBytes -= s.bytes
+	return t.members[s.to.slot] == s.to
+}
+
+// acked counts a bookie's ack, and returns the members that now lag too far to be sent more.
+func (t *tracker) acked(s send) (laggards []*member) {
+	if !t.answered(s) {
+		return nil
+	}
+	s.to.failures = 0
+	for _, e := range s.entries {
+		if e.ID > t.lastConfirmed {
+			pending := &t.unconfirmed[e.ID-t.lastConfirmed-1]
+			pending.acks = pending.acks.with(s.to.slot)
+		}
+	}
+	t.confirm()
+	for _, m := range t.members {
+		if m.unansweredBytes-t.unconfirmedBytes > maxLagBytes && m.markDown() {
+			laggards = append(laggards, m)
+		}
+	}
+	return laggards
+}
+
+// failed reports whether this failure took a member down.
+func (t *tracker) failed(s send) bool { return t.answered(s) && s.to.markDown() }
+
+func (m *member) markDown() bool {
+	if m.down {
+		return false
+	}
+	m.down = true
+	m.failures++
+	return true
+}
+
+func (t *tracker) confirm() {
+	for !t.frozen && len(t.unconfirmed) > 0 && t.unconfirmed[0].acks.size() >= t.quorum.Ack {
+		head := &t.unconfirmed[0]
+		t.lastConfirmed, t.confirmedBytes = head.ID, head.LedgerBytes
+		t.unconfirmedBytes -= len(head.Data)
+		*head = pendingEntry{}
+		t.unconfirmed = t.unconfirmed[1:]
+	}
+}
+
+func (t *tracker) downMembers() (down []*member) {
+	for _, m := range t.members {
+		if m.down {
+			down = append(down, m)
+		}
+	}
+	return down
+}
+
+// hasQuorum reports whether the members that are up can confirm any entry.
+func (t *tracker) hasQuorum() bool {
+	var up slotSet
+	for _, m := range t.members {
+		if !m.down {
+			up = up.with(m.slot)
+		}
+	}
+	return t.quorum.inEveryWriteSet(up, t.quorum.Ack)
+}
+
+// retry gives a member that is down another chance, unless it still owes answers.
+// What was confirmed without it stays missing there.
+func (t *tracker) retry(m *member) []send {
+	if m.unanswered > 0 {
+		return nil
+	}
+	m.down = false
+	return t.appendSends(nil, m, t.unconfirmed)
+}
+
+// freeze stops confirming, and returns the entry that a new fragment must start at.
+func (t *tracker) freeze() int64 {
+	t.frozen = true
+	return t.lastConfirmed + 1
+}
+
+// thaw moves to the ensemble of the fragment that freeze began.
+func (t *tracker) thaw(ensemble []BookieID) (sends []send) {
+	for slot, bookie := range ensemble {
+		if t.members[slot].bookie == bookie {
+			continue
+		}
+		// Recovery will never ask the replaced bookie about this fragment, so its
+		// copies do not count, even for entries that had their quorum.
+		for i := range t.unconfirmed {
+			t.unconfirmed[i].acks = t.unconfirmed[i].acks.without(slot)
+		}
+		t.members[slot] = &member{slot: slot, bookie: bookie}
+		sends = t.appendSends(sends, t.members[slot], t.unconfirmed)
+	}
+	t.frozen = false
+	t.confirm()
+	return sends
+}

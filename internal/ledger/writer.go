@@ -1,0 +1,270 @@
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/metastore"
+)
+
+// shunFor keeps a writer from going back and forth between two bad bookies.
+const shunFor = 30 * time.Second
+
+var errLagging = errors.New("it is too far behind the others")
+
+// Events is what a Writer tells its owner, on the loop.
+type Events struct {
+	// Confirmed says that every entry up to last is durable. It only ever rises.
+	Confirmed func(last int64)
+	// Failed is final. Entries that were not confirmed may yet be found by recovery.
+	Failed func(error)
+}
+
+// Writer appends to one ledger. While it lacks an ack quorum it waits and retries:
+// only losing the ledger to somebody else makes it fail.
+type Writer struct {
+	client  *Client
+	loop    loop.Loop
+	events  Events
+	ledger  Ledger
+	tracker *tracker
+	// recovering makes it recovery's writer. Its adds pass fences, its ensemble
+	// changes stay in memory, and it fails where the ordinary writer would wait.
+	recovering bool
+
+	addedBytes int64
+	reported   int64 // The last value given to events.Confirmed.
+	shunned    map[BookieID]time.Time
+	retryTimer loop.Timer
+	stalled    bool
+	storing    bool // A change to the metadata is under way.
+	onClosed   func(Ledger)
+	stopped    bool
+}
+
+// NewWriter writes to a ledger that the caller has just created.
+func (c *Client) NewWriter(l loop.Loop, created Ledger, events Events) *Writer {
+	return c.newWriter(l, created, None, 0, events)
+}
+
+func (c *Client) newWriter(l loop.Loop, ledger Ledger, lastConfirmed, bytes int64, events Events) *Writer {
+	return &Writer{
+		client: c, loop: l, events: events, ledger: ledger, addedBytes: bytes, reported: lastConfirmed,
+		tracker: newTracker(ledger.quorum(), ledger.lastFragment().GetBookies(), lastConfirmed, bytes),
+	}
+}
+
+// Ledger is good for reading every entry confirmed so far.
+func (w *Writer) Ledger() Ledger { return w.ledger }
+
+// Added is the number of entries and bytes passed to Add, confirmed or not.
+func (w *Writer) Added() (entries, bytes int64) { return w.tracker.nextID(), w.addedBytes }
+
+// Add appends entries of at most MaxEntryBytes each. The data must not change afterwards.
+func (w *Writer) Add(data ...[]byte) {
+	if w.onClosed != nil {
+		panic(fmt.Sprintf("ledger %d: Add after Close", w.ledger.ID))
+	}
+	entries := make([]Entry, len(data))
+	for i, d := range data {
+		w.addedBytes += int64(len(d))
+		entries[i] = Entry{
+			Ledger: w.ledger.ID, ID: w.tracker.nextID() + int64(i),
+			LastConfirmed: w.tracker.lastConfirmed, LedgerBytes: w.addedBytes, Data: d,
+		}
+		entries[i].Seal()
+	}
+	w.transmit(w.tracker.add(entries))
+}
+
+// Close waits for everything added to be confirmed and fixes the ledger's end.
+// Either closed or events.Failed is called.
+func (w *Writer) Close(closed func(Ledger)) {
+	w.onClosed = closed
+	w.advance()
+}
+
+// Abandon stops the writer with no further event, and leaves the ledger to recovery.
+func (w *Writer) Abandon() {
+	w.stopped = true
+	if w.retryTimer != nil {
+		w.retryTimer.Stop()
+	}
+}
+
+func (w *Writer) fail(err error) {
+	if !w.stopped {
+		w.Abandon()
+		w.events.Failed(fmt.Errorf("ledger %d: %w", w.ledger.ID, err))
+	}
+}
+
+func (w *Writer) transmit(sends []send) {
+	if w.stopped {
+		return
+	}
+	for _, s := range sends {
+		w.client.config.Cluster.Bookie(s.to.bookie).Add(s.entries, w.recovering, func(err error) {
+			w.loop.Post(func() { w.onAnswer(s, err) })
+		})
+	}
+}
+
+func (w *Writer) onAnswer(s send, err error) {
+	switch {
+	case w.stopped:
+		return
+	case errors.Is(err, ErrFenced):
+		w.fail(err)
+	case err != nil:
+		if w.tracker.failed(s) {
+			w.onDown(s.to, err)
+		}
+	default:
+		for _, laggard := range w.tracker.acked(s) {
+			w.onDown(laggard, errLagging)
+		}
+	}
+	w.advance()
+}
+
+// advance acts on whatever the last event made possible.
+func (w *Writer) advance() {
+	if last := w.tracker.lastConfirmed; last > w.reported && !w.stopped {
+		w.reported = last
+		if w.stalled {
+			w.stalled = false
+			w.client.config.Logger.Info("writes have resumed", w.logFields()...)
+		}
+		w.events.Confirmed(last)
+	}
+	if w.onClosed != nil && len(w.tracker.unconfirmed) == 0 && !w.storing && !w.stopped {
+		w.storeClosed()
+	}
+}
+
+func (w *Writer) onDown(m *member, cause error) {
+	if m.failures == 1 {
+		w.client.config.Logger.Warn("a bookie is not storing entries", w.logFields("bookie", m.bookie, "error", cause)...)
+	}
+	if w.shunned == nil {
+		w.shunned = map[BookieID]time.Time{}
+	}
+	w.shunned[m.bookie] = w.loop.Now().Add(shunFor)
+	w.mend()
+}
+
+// mend replaces the members that are down, or arranges to try them again.
+func (w *Writer) mend() {
+	down := w.tracker.downMembers()
+	if len(down) == 0 || w.storing || w.stopped {
+		return
+	}
+	ensemble := slices.Clone(w.ledger.lastFragment().GetBookies())
+	if spares := w.client.config.Cluster.Pick(len(down), w.unwanted(ensemble)); len(spares) > 0 {
+		for i, spare := range spares {
+			ensemble[down[i].slot] = spare
+		}
+		w.changeEnsemble(ensemble)
+		return
+	}
+	if w.recovering {
+		if !w.tracker.hasQuorum() {
+			w.fail(fmt.Errorf("too few bookies answer for quorum %v", w.tracker.quorum))
+		}
+		return
+	}
+	if !w.tracker.hasQuorum() && !w.stalled {
+		w.stalled = true
+		w.client.config.Logger.Warn("writes are waiting: too few bookies answer for the ack quorum",
+			w.logFields("quorum", w.tracker.quorum.String(), "down", len(down))...)
+	}
+	if w.retryTimer == nil {
+		soonest := slices.MinFunc(down, func(a, b *member) int { return a.failures - b.failures })
+		w.retryTimer = w.loop.After(loop.Backoff(soonest.failures), w.retryDown)
+	}
+}
+
+func (w *Writer) unwanted(ensemble []BookieID) []BookieID {
+	unwanted := slices.Clone(ensemble)
+	for bookie, until := range w.shunned {
+		if w.loop.Now().Before(until) {
+			unwanted = append(unwanted, bookie)
+		}
+	}
+	return unwanted
+}
+
+func (w *Writer) retryDown() {
+	w.retryTimer = nil
+	for _, m := range w.tracker.downMembers() {
+		w.transmit(w.tracker.retry(m))
+	}
+	w.mend()
+}
+
+func (w *Writer) changeEnsemble(ensemble []BookieID) {
+	first := w.tracker.freeze()
+	adopt := func(changed Ledger) {
+		w.ledger = changed
+		w.transmit(w.tracker.thaw(ensemble))
+		w.mend()
+		w.advance()
+	}
+	if w.recovering {
+		// Were it stored, another recovery would ask the empty newcomer and end the ledger early.
+		adopt(w.ledger.withFragment(first, ensemble))
+		return
+	}
+	w.client.ensembleChanges.Inc()
+	w.storeEdit(func(l Ledger) Ledger { return l.withFragment(first, ensemble) }, adopt)
+}
+
+func (w *Writer) storeClosed() {
+	entries, bytes := w.tracker.nextID(), w.tracker.confirmedBytes
+	w.storeEdit(func(l Ledger) Ledger { return l.closedAt(entries, bytes) }, func(closed Ledger) {
+		w.ledger = closed
+		w.Abandon()
+		w.onClosed(closed)
+	})
+}
+
+// storeEdit applies an edit to the metadata for as long as the ledger is still open.
+func (w *Writer) storeEdit(edit func(Ledger) Ledger, stored func(Ledger)) {
+	w.storing = true
+	finish := func(result Ledger, err error) {
+		if err != nil {
+			w.fail(err)
+		} else if !w.stopped {
+			w.storing = false
+			stored(result)
+		}
+	}
+	wanted := edit(w.ledger)
+	w.client.store(w.loop, wanted, func(result Ledger, err error) {
+		if !errors.Is(err, metastore.ErrConflict) {
+			finish(result, err)
+			return
+		}
+		w.client.Lookup(w.loop, w.ledger.ID, func(current Ledger, err error) {
+			switch {
+			case err != nil || w.stopped:
+				finish(current, err)
+			case current.open():
+				w.ledger = current
+				w.storeEdit(edit, stored)
+			case wanted.Closed() && current.Closed() && current.Entries() == wanted.Entries():
+				finish(current, nil) // Recovery came to the same end.
+			default:
+				finish(current, ErrFenced)
+			}
+		})
+	})
+}
+
+func (w *Writer) logFields(more ...any) []any {
+	return append([]any{"topic", w.ledger.record.GetTopic(), "ledger", w.ledger.ID}, more...)
+}

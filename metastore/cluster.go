@@ -1,0 +1,42 @@
+package metastore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/metapb"
+)
+
+// JoinCluster returns the cluster's id. In an empty etcd it first creates the
+// cluster, as freshID, with its default tenant and namespace.
+func JoinCluster(ctx context.Context, kv KV, name, freshID string) (string, error) {
+	cluster, _, err := Ensure(ctx, kv, clusterKey, &metapb.Cluster{Id: freshID, Name: name},
+		Put(tenantKey(names.DefaultTenant), &metapb.Tenant{}),
+		Put(NamespaceKey(names.DefaultTenant+"/"+names.DefaultNamespace), &metapb.Namespace{}))
+	if err != nil {
+		return "", err
+	}
+	if stored := cluster.Record.GetName(); stored != name {
+		return "", fmt.Errorf("this cluster is named %q, not %q; start with --cluster %s", stored, name, stored)
+	}
+	return cluster.Record.GetId(), nil
+}
+
+// ReserveLedgerIDs returns the first of count ids that nobody else will be given,
+// all above any reserved before. token must be random.
+func ReserveLedgerIDs(ctx context.Context, kv KV, count int64, token uint64) (entry.LedgerID, error) {
+	for {
+		counter, err := Get(ctx, kv, ledgerIDsKey)
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return 0, err
+		}
+		first := max(counter.Record.GetNext(), 1)
+		reserve := Swap{Write: Put(ledgerIDsKey, &metapb.LedgerIds{Next: first + count, Token: token}), Revision: counter.Revision}
+		if _, err := reserve.Commit(ctx, kv); !errors.Is(err, ErrConflict) {
+			return entry.LedgerID(first), err
+		}
+	}
+}

@@ -1,0 +1,45 @@
+package metastore
+
+import (
+	"fmt"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/metapb"
+)
+
+// Prefix is where a cluster keeps its keys in etcd.
+const Prefix = "/varve/"
+
+// Key names a record of type R. No checked name holds a slash, so no two names share a key.
+type Key[R any] string
+
+const (
+	clusterKey   Key[metapb.Cluster]   = "cluster"
+	ledgerIDsKey Key[metapb.LedgerIds] = "ledger-ids"
+)
+
+func tenantKey(tenant string) Key[metapb.Tenant] { return Key[metapb.Tenant]("tenants/" + tenant) }
+
+// NamespaceKey takes tenant/namespace.
+func NamespaceKey(path string) Key[metapb.Namespace] {
+	return Key[metapb.Namespace]("namespaces/" + path)
+}
+
+// TopicKey serves plain and partitioned topics alike, so that a name cannot be both.
+func TopicKey(topic names.Topic) Key[metapb.Topic] {
+	return Key[metapb.Topic]("topics/" + topic.Path())
+}
+
+// ChainPageKey holds older links of a topic's chain.
+func ChainPageKey(topic names.Topic, page uint32) Key[metapb.ChainPage] {
+	return Key[metapb.ChainPage](fmt.Sprintf("chains/%s/%010d", topic.Path(), page))
+}
+
+// LedgerKey sorts by id.
+func LedgerKey(id entry.LedgerID) Key[metapb.Ledger] {
+	return Key[metapb.Ledger](fmt.Sprintf("ledgers/%019d", id))
+}
+
+// CookieKey records that a bookie has joined.
+func CookieKey(bookie string) Key[metapb.Cookie] { return Key[metapb.Cookie]("cookies/" + bookie) }

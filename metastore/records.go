@@ -1,0 +1,111 @@
+package metastore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+)
+
+// formatVersion is the first byte of every value; a protobuf message follows.
+const formatVersion = 1
+
+var (
+	// ErrNotFound means that a linearizable read saw no such record.
+	ErrNotFound = errors.New("no such record")
+	// ErrConflict means that somebody else wrote the record first.
+	ErrConflict = errors.New("the record was changed by another writer")
+)
+
+// Record is a pointer to one of the messages in package metapb.
+type Record[R any] interface {
+	*R
+	MarshalVT() ([]byte, error)
+	UnmarshalVT([]byte) error
+}
+
+// Stored is a record and the revision at which it was last written.
+type Stored[R any] struct {
+	Record   *R
+	Revision int64
+}
+
+// Get reads a record.
+func Get[R any, P Record[R]](ctx context.Context, kv KV, key Key[R]) (Stored[R], error) {
+	result, err := kv.Txn(ctx, Txn{Reads: []string{string(key)}})
+	if err != nil {
+		return Stored[R]{}, err
+	}
+	return decode[R, P](key, result.Values[0])
+}
+
+// Put is a write of a record.
+func Put[R any, P Record[R]](key Key[R], record P) Write {
+	encoded, err := record.MarshalVT()
+	if err != nil {
+		panic(fmt.Sprintf("metastore: cannot encode %s: %v", key, err))
+	}
+	return Write{Key: string(key), Value: append([]byte{formatVersion}, encoded...)}
+}
+
+// Delete is a removal of a record.
+func Delete[R any](key Key[R]) Write { return Write{Key: string(key)} }
+
+func decode[R any, P Record[R]](key Key[R], value Value) (Stored[R], error) {
+	if value.Revision == 0 {
+		return Stored[R]{}, fmt.Errorf("%s: %w", key, ErrNotFound)
+	}
+	if len(value.Data) == 0 {
+		return Stored[R]{}, fmt.Errorf("etcd record %s is empty", key)
+	}
+	if version := value.Data[0]; version != formatVersion {
+		return Stored[R]{}, fmt.Errorf("etcd record %s has format version %d, and this binary knows only %d", key, version, formatVersion)
+	}
+	record := new(R)
+	if err := P(record).UnmarshalVT(value.Data[1:]); err != nil {
+		return Stored[R]{}, fmt.Errorf("etcd record %s is damaged: %w", key, err)
+	}
+	return Stored[R]{Record: record, Revision: value.Revision}, nil
+}
+
+// Swap replaces one record if it has not changed, and makes other writes with it.
+type Swap struct {
+	// Write is the guarded record. Its value must be one that no other writer
+	// would write, unless it would mean the same by it.
+	Write Write
+	// Revision is the one last seen; zero to create.
+	Revision int64
+	Also     []Write
+}
+
+// Commit returns the new revision, or ErrConflict. After any other error the
+// outcome is unknown. The same Swap may then be committed again until it answers:
+// finding its own value stored counts as success.
+func (s Swap) Commit(ctx context.Context, kv KV) (int64, error) {
+	result, err := kv.Txn(ctx, Txn{
+		If:     []Condition{{Key: s.Write.Key, Revision: s.Revision}},
+		Writes: append([]Write{s.Write}, s.Also...),
+		Reads:  []string{s.Write.Key},
+	})
+	if err != nil {
+		return 0, err
+	}
+	if stored := result.Values[0]; result.Applied || stored.Revision != 0 && bytes.Equal(stored.Data, s.Write.Value) {
+		return stored.Revision, nil
+	}
+	return 0, fmt.Errorf("%s: %w", s.Write.Key, ErrConflict)
+}
+
+// Ensure returns the record under key, first storing initial and also if there is none.
+func Ensure[R any, P Record[R]](ctx context.Context, kv KV, key Key[R], initial P, also ...Write) (stored Stored[R], created bool, err error) {
+	result, err := kv.Txn(ctx, Txn{
+		If:     []Condition{{Key: string(key)}},
+		Writes: append([]Write{Put(key, initial)}, also...),
+		Reads:  []string{string(key)},
+	})
+	if err != nil {
+		return Stored[R]{}, false, err
+	}
+	stored, err = decode[R, P](key, result.Values[0])
+	return stored, result.Applied, err
+}
