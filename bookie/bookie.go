@@ -1,0 +1,201 @@
+// Package bookie is the storage node: it keeps ledgers' entries in one shared log,
+// and answers an add only after fsync. It exports only what wiring needs, and is
+// not a public API.
+package bookie
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/varve-io/varve/bookie/internal/index"
+	"github.com/varve-io/varve/bookie/internal/segment"
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/loop"
+)
+
+const (
+	// flushInterval bounds how much of the log is replayed after a crash.
+	flushInterval = time.Second
+	// maxUnflushed is how many index batches may wait in memory before adds wait too.
+	maxUnflushed = 64
+	// parallelReads bounds the threads and buffers that reads hold.
+	parallelReads = 8
+)
+
+var errClosed = errors.New("the bookie is shutting down")
+
+// Bookie implements ledger.Bookie on local files. Its queues are bounded by its
+// callers: a broker's memory budget, or the limit on a stream.
+type Bookie struct {
+	loop    loop.Loop
+	files   segment.Files
+	index   *index.Index
+	metrics metrics
+	failed  chan error
+
+	// Owned by the loop, which lends log to one write at a time.
+	log          *segment.Writer
+	core         *core
+	writing      bool
+	flushing     bool
+	flushTimer   loop.Timer
+	reading      int
+	waitingReads []readCall
+	stopped      error  // Why calls are refused.
+	onIdle       func() // Set by Close.
+}
+
+var _ ledger.Bookie = (*Bookie)(nil)
+
+// Failed delivers the error that has stopped the bookie for good.
+func (b *Bookie) Failed() <-chan error { return b.failed }
+
+// Add implements ledger.Bookie.
+func (b *Bookie) Add(entries []ledger.Entry, recovery bool, done func(error)) {
+	if err := checkAdd(entries); err != nil {
+		done(err)
+		return
+	}
+	b.loop.Post(func() {
+		b.core.add(entries, recovery, done)
+		b.writeNext()
+	})
+}
+
+func checkAdd(entries []ledger.Entry) error {
+	if len(entries) == 0 || len(entries) > ledger.MaxCallEntries {
+		return fmt.Errorf("an add has 1 to %d entries, not %d", ledger.MaxCallEntries, len(entries))
+	}
+	bytes := 0
+	for i := range entries {
+		e := &entries[i]
+		if bytes += len(e.Data); bytes > ledger.MaxEntryBytes {
+			return fmt.Errorf("an add has at most %d bytes", ledger.MaxEntryBytes)
+		}
+		if e.Ledger <= 0 || e.Ledger != entries[0].Ledger || e.ID < 0 || e.LastConfirmed >= e.ID {
+			return fmt.Errorf("entry %d of ledger %d has impossible ids", e.ID, e.Ledger)
+		}
+		if !e.Intact() {
+			return fmt.Errorf("entry %d of ledger %d arrived damaged", e.ID, e.Ledger)
+		}
+	}
+	return nil
+}
+
+// Fence implements ledger.Bookie.
+func (b *Bookie) Fence(id entry.LedgerID, done func(int64, error)) {
+	b.afterFence(id, func(err error) {
+		if err != nil {
+			done(ledger.None, err)
+			return
+		}
+		done(b.index.Ledger(id).LastConfirmed, nil)
+	})
+}
+
+func (b *Bookie) afterFence(id entry.LedgerID, then func(error)) {
+	b.loop.Post(func() {
+		if id <= 0 {
+			then(fmt.Errorf("there can be no ledger %d", id))
+			return
+		}
+		b.core.fence(id, then)
+		b.writeNext()
+	})
+}
+
+// writeNext starts the next group as soon as the last has synced. No timer is
+// involved: the fsync itself is the wait in which a group forms.
+func (b *Bookie) writeNext() {
+	for !b.writing && len(b.core.queue) > 0 && (b.stopped != nil || b.index.Unflushed() < maxUnflushed) {
+		if g := b.core.nextGroup(); b.stopped != nil || len(g.records) == 0 {
+			g.answer(b.stopped)
+		} else {
+			b.write(g)
+		}
+	}
+	b.metrics.queuedCalls.Set(float64(len(b.core.queue)))
+}
+
+func (b *Bookie) write(g group) {
+	b.writing = true
+	started := b.loop.Now()
+	loop.Call(b.loop, func(context.Context) (segment.Group, error) {
+		return b.log.Append(g.records)
+	}, func(written segment.Group, err error) {
+		b.writing = false
+		if err != nil {
+			b.fail(err)
+		} else {
+			b.index.Add(written)
+			b.metrics.observeGroup(written, b.loop.Now().Sub(started))
+		}
+		g.answer(err)
+		b.afterWork()
+	})
+}
+
+func (b *Bookie) afterWork() {
+	b.writeNext()
+	b.readNext()
+	b.scheduleFlush()
+	if b.onIdle != nil && !b.writing && !b.flushing && b.reading == 0 {
+		b.onIdle()
+		b.onIdle = nil
+	}
+}
+
+func (b *Bookie) scheduleFlush() {
+	switch unflushed := b.index.Unflushed(); {
+	case b.flushing || b.stopped != nil || unflushed == 0:
+	case unflushed > 1:
+		b.flush()
+	case b.flushTimer == nil:
+		b.flushTimer = b.loop.After(flushInterval, b.flush)
+	}
+}
+
+func (b *Bookie) flush() {
+	b.stopFlushTimer()
+	b.flushing = true
+	var err error
+	b.loop.Go(func(context.Context) { err = b.index.Flush() }, func() {
+		if b.flushing = false; err != nil {
+			b.fail(err)
+		}
+		b.afterWork()
+	})
+}
+
+func (b *Bookie) stopFlushTimer() {
+	if b.flushTimer != nil {
+		b.flushTimer.Stop()
+		b.flushTimer = nil
+	}
+}
+
+func (b *Bookie) fail(err error) {
+	if b.stopped == nil {
+		b.stopped = err
+		b.stopFlushTimer()
+		b.failed <- err
+	}
+}
+
+// Close fails the calls that are waiting, lets those under way finish, and closes the files.
+func (b *Bookie) Close() error {
+	idle := make(chan struct{})
+	b.loop.Post(func() {
+		if b.stopped == nil {
+			b.stopped = errClosed
+		}
+		b.stopFlushTimer()
+		b.onIdle = func() { close(idle) }
+		b.afterWork()
+	})
+	<-idle
+	return errors.Join(b.log.Close(), b.index.Flush(), b.index.Close())
+}

@@ -1,0 +1,130 @@
+package index
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/varve-io/varve/bookie/internal/segment"
+	"github.com/varve-io/varve/internal/entry"
+)
+
+// Keys are big-endian. Values are varints, then a CRC-32C of the key and the varints.
+//
+//	'c'                                       version, disk id, log position, sum of weights
+//	's' ledger                                fenced, last confirmed, entry records
+//	'r' ledger block position-of-first-run    per run: first, count, segment, offset, bytes
+const (
+	formatVersion = 1
+
+	checkpointKey = "c"
+	statePrefix   = 's'
+	runsPrefix    = 'r'
+	runFields     = 5
+)
+
+var (
+	errNewerFormat = errors.New("it was written by a newer Varve")
+	castagnoli     = crc32.MakeTable(crc32.Castagnoli)
+)
+
+func ledgerKey(prefix byte, id entry.LedgerID) []byte {
+	return binary.BigEndian.AppendUint64([]byte{prefix}, uint64(id))
+}
+
+func blockKey(of block) []byte {
+	return binary.BigEndian.AppendUint64(ledgerKey(runsPrefix, of.ledger), uint64(of.number))
+}
+
+func runsKey(of block, first segment.Position) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(blockKey(of), first.Segment), uint64(first.Offset))
+}
+
+func checksum(key, fields []byte) uint32 {
+	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, fields)
+}
+
+func encodeValue(key []byte, fields ...int64) []byte {
+	var value []byte
+	for _, field := range fields {
+		value = binary.AppendVarint(value, field)
+	}
+	return binary.BigEndian.AppendUint32(value, checksum(key, value))
+}
+
+func decodeValue(key, value []byte) ([]int64, error) {
+	split := len(value) - 4
+	if split < 0 || binary.BigEndian.Uint32(value[split:]) != checksum(key, value[:split]) {
+		return nil, fmt.Errorf("key %x fails its checksum", key)
+	}
+	var fields []int64
+	for rest := value[:split]; len(rest) > 0; {
+		field, n := binary.Varint(rest)
+		if n <= 0 {
+			return nil, malformed(key)
+		}
+		fields, rest = append(fields, field), rest[n:]
+	}
+	return fields, nil
+}
+
+func malformed(key []byte) error { return fmt.Errorf("key %x is malformed", key) }
+
+type checkpoint struct {
+	disk   [16]byte
+	end    segment.Position
+	weight int64
+}
+
+func (c checkpoint) fields() []int64 {
+	return []int64{
+		formatVersion, int64(binary.BigEndian.Uint64(c.disk[:8])), int64(binary.BigEndian.Uint64(c.disk[8:])),
+		int64(c.end.Segment), c.end.Offset, c.weight,
+	}
+}
+
+func parseCheckpoint(fields []int64) (checkpoint, error) {
+	if len(fields) > 0 && fields[0] > formatVersion {
+		return checkpoint{}, fmt.Errorf("%w: index format version %d, and this binary knows only %d", errNewerFormat, fields[0], formatVersion)
+	}
+	if len(fields) != 6 {
+		return checkpoint{}, malformed([]byte(checkpointKey))
+	}
+	c := checkpoint{end: segment.Position{Segment: uint32(fields[3]), Offset: fields[4]}, weight: fields[5]}
+	binary.BigEndian.PutUint64(c.disk[:8], uint64(fields[1]))
+	binary.BigEndian.PutUint64(c.disk[8:], uint64(fields[2]))
+	return c, nil
+}
+
+func (s LedgerState) fields() []int64 {
+	fields := []int64{0, s.LastConfirmed, s.entries}
+	if s.Fenced {
+		fields[0] = 1
+	}
+	return fields
+}
+
+func parseState(key []byte, fields []int64) (entry.LedgerID, LedgerState, error) {
+	if len(key) != 9 || len(fields) != 3 {
+		return 0, LedgerState{}, malformed(key)
+	}
+	return entry.LedgerID(binary.BigEndian.Uint64(key[1:])), LedgerState{Fenced: fields[0] == 1, LastConfirmed: fields[1], entries: fields[2]}, nil
+}
+
+func runsFields(runs []segment.Run) (fields []int64) {
+	for _, r := range runs {
+		fields = append(fields, r.First, int64(r.Count), int64(r.At.Segment), r.At.Offset, int64(r.Bytes))
+	}
+	return fields
+}
+
+func appendRuns(runs []segment.Run, key []byte, fields []int64) ([]segment.Run, error) {
+	if len(fields)%runFields != 0 {
+		return nil, malformed(key)
+	}
+	for f := fields; len(f) > 0; f = f[runFields:] {
+		runs = append(runs, segment.Run{First: f[0], Count: int(f[1]), At: segment.Position{Segment: uint32(f[2]), Offset: f[3]}, Bytes: int(f[4])})
+	}
+	return runs, nil
+}

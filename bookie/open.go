@@ -1,0 +1,119 @@
+package bookie
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/varve-io/varve/bookie/internal/index"
+	"github.com/varve-io/varve/bookie/internal/segment"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/internal/vfs"
+	"github.com/varve-io/varve/metastore"
+)
+
+const defaultSegmentBytes = 256 << 20
+
+// Config describes a bookie.
+type Config struct {
+	ID ledger.BookieID
+	// ClusterID is 32 hexadecimal digits.
+	ClusterID string
+	KV        metastore.KV
+	// Dir holds log/ and index/.
+	Dir string
+	// LogDir, if set, stands in for log/.
+	LogDir vfs.Dir
+	// SegmentBytes is the size at which a segment file is left for a new one; zero means 256 MiB.
+	SegmentBytes int64
+	Logger       *slog.Logger
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
+}
+
+// Open checks that the directory is the one that the cluster knows this bookie by,
+// and brings the index up to date with the log.
+func Open(ctx context.Context, config Config) (*Bookie, error) {
+	files, err := join(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	b := &Bookie{
+		loop: loop.NewSerial(context.WithoutCancel(ctx)), files: files,
+		metrics: newMetrics(config.Metrics), failed: make(chan error, 1),
+	}
+	b.index, err = index.Open(index.Config{
+		Dir: filepath.Join(config.Dir, "index"), Log: files, Logger: config.Logger, OnRebuild: b.metrics.indexRebuilds.Inc,
+	})
+	if err != nil {
+		return nil, err
+	}
+	b.log, err = files.Resume(b.index.Stored(), cmp.Or(config.SegmentBytes, defaultSegmentBytes), config.Logger, func(group segment.Group) error {
+		if b.index.Add(group); b.index.Unflushed() > 1 {
+			return cmp.Or(b.index.Flush(), ctx.Err())
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, errors.Join(err, b.index.Close())
+	}
+	b.core = newCore(b.index.Fenced())
+	b.loop.Post(b.scheduleFlush)
+	return b, nil
+}
+
+// join returns the log, once it and etcd agree on whose it is. A bookie that lost
+// its files would deny entries that it once confirmed, and recovery would believe it.
+func join(ctx context.Context, config Config) (segment.Files, error) {
+	cluster, err := hex.DecodeString(config.ClusterID)
+	if err != nil || len(cluster) != 16 {
+		return segment.Files{}, fmt.Errorf("cluster id %q is not 32 hexadecimal digits", config.ClusterID)
+	}
+	dir := config.LogDir
+	if dir == nil {
+		if dir, err = vfs.OpenDir(filepath.Join(config.Dir, "log")); err != nil {
+			return segment.Files{}, err
+		}
+	}
+	key := metastore.CookieKey(config.ID)
+
+	files, err := segment.Find(dir)
+	if errors.Is(err, segment.ErrNoLog) {
+		if _, err = metastore.Get(ctx, config.KV, key); err == nil {
+			return segment.Files{}, fmt.Errorf("bookie %s has stored data before, but its log in %s is gone; restore that directory", config.ID, config.Dir)
+		}
+		if errors.Is(err, metastore.ErrNotFound) {
+			identity := segment.Identity{Cluster: [16]byte(cluster)}
+			_, _ = rand.Read(identity.Disk[:]) // It never fails.
+			files, err = segment.Create(dir, identity)
+		}
+	}
+	if err != nil {
+		return segment.Files{}, err
+	}
+
+	identity := files.Identity()
+	if identity.Cluster != [16]byte(cluster) {
+		return segment.Files{}, fmt.Errorf("the log in %s belongs to cluster %x, but etcd holds cluster %x; restore the etcd that goes with it",
+			config.Dir, identity.Cluster, cluster)
+	}
+	// The log's name may be only in the page cache, left by a start that was killed.
+	if err := dir.Sync(); err != nil {
+		return segment.Files{}, err
+	}
+	disk := hex.EncodeToString(identity.Disk[:])
+	cookie, _, err := metastore.Ensure(ctx, config.KV, key, &metapb.Cookie{DiskId: disk})
+	if err == nil && cookie.Record.GetDiskId() != disk {
+		err = fmt.Errorf("the log in %s is not the one that bookie %s joined the cluster with; restore that one", config.Dir, config.ID)
+	}
+	return files, err
+}

@@ -1,0 +1,129 @@
+package bookie
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/varve-io/varve/bookie/internal/segment"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/loop"
+)
+
+type readCall struct {
+	request ledger.ReadRequest
+	done    func([]ledger.Entry, error)
+}
+
+// Read implements ledger.Bookie.
+func (b *Bookie) Read(request ledger.ReadRequest, done func([]ledger.Entry, error)) {
+	if request.First < 0 || request.Last < request.First {
+		done(nil, fmt.Errorf("cannot read entries %d to %d", request.First, request.Last))
+		return
+	}
+	enqueue := func(err error) {
+		if err != nil {
+			done(nil, err)
+			return
+		}
+		b.waitingReads = append(b.waitingReads, readCall{request, done})
+		b.readNext()
+	}
+	if request.Fence {
+		b.afterFence(request.Ledger, enqueue)
+	} else {
+		b.loop.Post(func() { enqueue(nil) })
+	}
+}
+
+func (b *Bookie) readNext() {
+	for len(b.waitingReads) > 0 && (b.reading < parallelReads || b.stopped != nil) {
+		next := b.waitingReads[0]
+		b.waitingReads[0] = readCall{}
+		if b.waitingReads = b.waitingReads[1:]; b.stopped != nil {
+			next.done(nil, b.stopped)
+			continue
+		}
+		b.reading++
+		loop.Call(b.loop, func(context.Context) ([]ledger.Entry, error) {
+			return b.read(next.request)
+		}, func(entries []ledger.Entry, err error) {
+			b.reading--
+			if err != nil && !errors.Is(err, ledger.ErrNoEntry) {
+				b.metrics.readErrors.Inc()
+			}
+			next.done(entries, err)
+			b.afterWork()
+		})
+	}
+}
+
+func (b *Bookie) read(request ledger.ReadRequest) ([]ledger.Entry, error) {
+	reader := b.files.NewReader()
+	defer reader.Close()
+	entries, err := b.gather(reader, request)
+	b.metrics.readBytes.Add(float64(reader.BytesRead()))
+
+	wanted := 0
+	for i := range entries {
+		wanted += segment.RecordHeaderBytes + len(entries[i].Data)
+	}
+	// A few entries must not keep a whole run's buffer alive in a broker's cache.
+	if wanted < reader.BytesRead()/2 {
+		for i := range entries {
+			entries[i].Data = slices.Clone(entries[i].Data)
+		}
+	}
+	return entries, err
+}
+
+// gather reads runs until it meets a limit or an entry that it cannot give.
+func (b *Bookie) gather(reader *segment.Reader, request ledger.ReadRequest) ([]ledger.Entry, error) {
+	var (
+		entries []ledger.Entry
+		runs    []segment.Run
+		bytes   int
+	)
+	maxBytes := min(request.MaxBytes, ledger.MaxCallBytes)
+	for next := request.First; ; {
+		holdsNext := func(run segment.Run) bool { return run.Holds(next) }
+		var (
+			found []ledger.Entry
+			err   error
+		)
+		if !slices.ContainsFunc(runs, holdsNext) {
+			if len(entries) > 0 {
+				// The caller asks again, so looking further would only risk the cost of proving a miss.
+				return entries, nil
+			}
+			if runs, err = b.index.Runs(request.Ledger, next); err != nil {
+				return nil, err
+			}
+		}
+		// An entry that was written twice survives damage to either copy.
+		for _, run := range slices.Backward(runs) {
+			if !holdsNext(run) {
+				continue
+			}
+			if len(entries) > 0 && bytes+run.Bytes > maxBytes {
+				return entries, nil
+			}
+			if found, err = reader.Read(request.Ledger, run, next); err == nil {
+				break
+			}
+		}
+		if err != nil && len(entries) == 0 {
+			return nil, err
+		}
+		for _, e := range found {
+			if e.ID > request.Last || len(entries) > 0 && bytes+len(e.Data) > maxBytes {
+				return entries, nil
+			}
+			entries, bytes = append(entries, e), bytes+len(e.Data)
+		}
+		if next += int64(len(found)); err != nil || next > request.Last {
+			return entries, nil
+		}
+	}
+}

@@ -1,0 +1,231 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/pb/bookiepb"
+)
+
+const (
+	defaultSilence      = 5 * time.Second
+	defaultPendingBytes = 256 << 20
+	// silenceChecks splits the wait for an answer. Counting checks, not time, keeps a
+	// pause of this process from being blamed on the bookie.
+	silenceChecks = 4
+)
+
+var errClientClosed = errors.New("the connection to the bookie is closed")
+
+// ClientConfig says how to reach a bookie.
+type ClientConfig struct {
+	Addr string
+	// Silence is how long calls may wait with no answer to any; zero means 5 s.
+	Silence time.Duration
+	// MaxPendingBytes bounds unanswered calls; further ones fail at once. Zero means 256 MiB.
+	MaxPendingBytes int
+}
+
+// Client is a ledger.Bookie in another process. When its stream breaks, the calls
+// on it fail, and the next call opens a new one.
+type Client struct {
+	config  ClientConfig
+	conn    *grpc.ClientConn
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	session *session
+	closed  bool
+}
+
+var _ ledger.Bookie = (*Client)(nil)
+
+// session is one stream and the calls on it. Its fields are under the Client's mutex.
+type session struct {
+	stop  context.CancelCauseFunc
+	calls *sendQueue[*bookiepb.Call]
+
+	lastID       uint64
+	pending      map[uint64]pendingCall
+	pendingBytes int
+	silentChecks int
+	watching     bool
+}
+
+type pendingCall struct {
+	bytes int
+	done  func(*bookiepb.Result, error)
+}
+
+// Dial does not wait for a connection.
+func Dial(config ClientConfig) (*Client, error) {
+	config.Silence = cmp.Or(config.Silence, defaultSilence)
+	config.MaxPendingBytes = cmp.Or(config.MaxPendingBytes, defaultPendingBytes)
+	conn, err := grpc.NewClient("passthrough:///"+config.Addr,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(),
+		grpc.WithStaticStreamWindowSize(windowBytes),
+		grpc.WithStaticConnWindowSize(windowBytes),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(maxMessageBytes)),
+		// gRPC's own backoff reaches two minutes, in which a restarted bookie looks dead.
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
+			MinConnectTimeout: config.Silence,
+		}),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("bookie address %q: %w", config.Addr, err)
+	}
+	return &Client{config: config, conn: conn}, nil
+}
+
+// Add implements ledger.Bookie.
+func (c *Client) Add(entries []ledger.Entry, recovery bool, done func(error)) {
+	wire, bytes := entriesToWire(entries)
+	if groupBytes+bytes > maxMessageBytes {
+		// It would break the stream for every other call.
+		done(fmt.Errorf("an add has at most %d bytes", ledger.MaxEntryBytes))
+		return
+	}
+	call := &bookiepb.Call{Operation: &bookiepb.Call_Add{Add: &bookiepb.Add{Entries: wire, Recovery: recovery}}}
+	c.start(call, bytes, func(_ *bookiepb.Result, err error) { done(err) })
+}
+
+// Fence implements ledger.Bookie.
+func (c *Client) Fence(id entry.LedgerID, done func(int64, error)) {
+	call := &bookiepb.Call{Operation: &bookiepb.Call_Fence{Fence: &bookiepb.Fence{Ledger: int64(id)}}}
+	c.start(call, 0, func(result *bookiepb.Result, err error) { done(result.GetLastConfirmed(), err) })
+}
+
+// Read implements ledger.Bookie.
+func (c *Client) Read(r ledger.ReadRequest, done func([]ledger.Entry, error)) {
+	call := &bookiepb.Call{Operation: &bookiepb.Call_Read{Read: &bookiepb.Read{
+		Ledger: int64(r.Ledger), First: r.First, Last: r.Last, MaxBytes: int64(r.MaxBytes), Fence: r.Fence,
+	}}}
+	c.start(call, 0, func(result *bookiepb.Result, err error) {
+		entries, _ := entriesFromWire(result.GetEntries())
+		done(entries, err)
+	})
+}
+
+func (c *Client) start(call *bookiepb.Call, bytes int, done func(*bookiepb.Result, error)) {
+	if err := c.enqueue(call, pendingCall{bytes: callOverheadBytes + bytes, done: done}); err != nil {
+		done(nil, err)
+	}
+}
+
+func (c *Client) enqueue(call *bookiepb.Call, pending pendingCall) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return errClientClosed
+	}
+	if c.session == nil {
+		ctx, stop := context.WithCancelCause(context.Background())
+		s := &session{stop: stop, calls: newSendQueue[*bookiepb.Call](), pending: map[uint64]pendingCall{}}
+		c.session = s
+		c.workers.Go(func() { c.run(ctx, s) })
+	}
+	s := c.session
+	if s.pendingBytes >= c.config.MaxPendingBytes {
+		return fmt.Errorf("%d bytes are already waiting for the bookie at %s", s.pendingBytes, c.config.Addr)
+	}
+	s.lastID++
+	call.Id = s.lastID
+	s.pending[call.Id] = pending
+	s.pendingBytes += pending.bytes
+	s.calls.put(call, pending.bytes)
+	if !s.watching {
+		c.watch(s)
+	}
+	return nil
+}
+
+// watch is called with the mutex held. It runs only while calls are pending.
+func (c *Client) watch(s *session) {
+	s.watching = true
+	time.AfterFunc(c.config.Silence/silenceChecks, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		s.watching = false
+		if len(s.pending) == 0 {
+			return
+		}
+		if s.silentChecks++; s.silentChecks > silenceChecks {
+			s.stop(fmt.Errorf("no answer for %v", c.config.Silence))
+			return
+		}
+		c.watch(s)
+	})
+}
+
+func (c *Client) run(ctx context.Context, s *session) {
+	stream, err := bookiepb.NewBookieServiceClient(c.conn).Exchange(ctx)
+	if err == nil {
+		c.workers.Go(func() { send(ctx, stream, s.calls) })
+		err = c.receive(stream, s)
+	}
+	s.stop(err)
+
+	c.mu.Lock()
+	orphans := s.pending
+	c.session, s.pending = nil, nil
+	c.mu.Unlock()
+	err = fmt.Errorf("the stream to %s ended: %w", c.config.Addr, context.Cause(ctx))
+	for _, call := range orphans {
+		call.done(nil, err)
+	}
+}
+
+func send(ctx context.Context, stream bookiepb.BookieService_ExchangeClient, queue *sendQueue[*bookiepb.Call]) {
+	for {
+		calls, _ := queue.take(ctx)
+		// Recv reports why a stream broke.
+		if calls == nil || stream.Send(&bookiepb.ExchangeRequest{Calls: calls}) != nil {
+			return
+		}
+	}
+}
+
+func (c *Client) receive(stream bookiepb.BookieService_ExchangeClient, s *session) error {
+	for {
+		response, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		for _, result := range response.GetResults() {
+			c.mu.Lock()
+			call, known := s.pending[result.GetId()]
+			delete(s.pending, result.GetId())
+			s.pendingBytes -= call.bytes
+			s.silentChecks = 0
+			c.mu.Unlock()
+			if !known {
+				return fmt.Errorf("the bookie answered call %d, which is not pending", result.GetId())
+			}
+			call.done(result, errorOf(result))
+		}
+	}
+}
+
+// Close fails the pending calls and waits for their callbacks.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	c.closed = true
+	if c.session != nil {
+		c.session.stop(errClientClosed)
+	}
+	c.mu.Unlock()
+	c.workers.Wait()
+	return c.conn.Close()
+}

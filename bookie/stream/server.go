@@ -1,0 +1,119 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/varve-io/varve/internal/budget"
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/pb/bookiepb"
+)
+
+// maxStreamBytes bounds what one stream's calls and unsent results hold. Past it
+// the stream is not read, and flow control holds the broker back.
+const maxStreamBytes = 64 << 20
+
+// NewServer returns a gRPC server for a bookie.
+func NewServer(bookie ledger.Bookie) *grpc.Server {
+	server := grpc.NewServer(
+		grpc.ForceServerCodecV2(codec{}),
+		grpc.MaxRecvMsgSize(maxMessageBytes),
+		grpc.StaticStreamWindowSize(windowBytes),
+		grpc.StaticConnWindowSize(windowBytes),
+		// Frees the streams of brokers that vanished.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 30 * time.Second}),
+	)
+	bookiepb.RegisterBookieServiceServer(server, &service{bookie: bookie})
+	return server
+}
+
+type service struct {
+	bookiepb.UnimplementedBookieServiceServer
+	bookie ledger.Bookie
+}
+
+// exchange is the bookie's side of one stream.
+type exchange struct {
+	bookie  ledger.Bookie
+	memory  *budget.Pool
+	results *sendQueue[*bookiepb.Result]
+}
+
+func (s *service) Exchange(stream bookiepb.BookieService_ExchangeServer) error {
+	ctx, stop := context.WithCancelCause(stream.Context())
+	defer stop(nil)
+	e := &exchange{bookie: s.bookie, memory: budget.NewPool(maxStreamBytes), results: newSendQueue[*bookiepb.Result]()}
+	// Returning ends the stream, and so this Recv.
+	go func() { stop(e.receive(ctx, stream)) }()
+	for {
+		results, bytes := e.results.take(ctx)
+		if results == nil {
+			if err := context.Cause(ctx); !errors.Is(err, io.EOF) {
+				return err
+			}
+			return nil
+		}
+		if err := stream.Send(&bookiepb.ExchangeResponse{Results: results}); err != nil {
+			return err
+		}
+		e.memory.Release(int64(bytes))
+	}
+}
+
+func (e *exchange) receive(ctx context.Context, stream bookiepb.BookieService_ExchangeServer) error {
+	for {
+		request, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		for _, call := range request.GetCalls() {
+			if err := e.start(ctx, call); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (e *exchange) start(ctx context.Context, call *bookiepb.Call) error {
+	id, read := call.GetId(), call.GetRead()
+	entries, held := entriesFromWire(call.GetAdd().GetEntries())
+	maxReadBytes := int(min(max(read.GetMaxBytes(), 0), ledger.MaxCallBytes))
+	held += callOverheadBytes + maxReadBytes
+	if err := e.memory.Acquire(ctx, int64(held)); err != nil {
+		return err
+	}
+	reply := func(result *bookiepb.Result, entryBytes int) {
+		bytes := callOverheadBytes + len(result.GetReason()) + entryBytes
+		e.memory.Charge(int64(bytes))
+		e.memory.Release(int64(held))
+		e.results.put(result, bytes)
+	}
+
+	switch call.GetOperation().(type) {
+	case *bookiepb.Call_Add:
+		e.bookie.Add(entries, call.GetAdd().GetRecovery(), func(err error) { reply(resultOf(id, err), 0) })
+	case *bookiepb.Call_Fence:
+		e.bookie.Fence(entry.LedgerID(call.GetFence().GetLedger()), func(lastConfirmed int64, err error) {
+			result := resultOf(id, err)
+			result.LastConfirmed = lastConfirmed
+			reply(result, 0)
+		})
+	case *bookiepb.Call_Read:
+		e.bookie.Read(ledger.ReadRequest{
+			Ledger: entry.LedgerID(read.GetLedger()), First: read.GetFirst(), Last: read.GetLast(), MaxBytes: maxReadBytes, Fence: read.GetFence(),
+		}, func(entries []ledger.Entry, err error) {
+			result, bytes := resultOf(id, err), 0
+			result.Entries, bytes = entriesToWire(entries)
+			reply(result, bytes)
+		})
+	default:
+		reply(resultOf(id, errors.New("this bookie does not know the operation")), 0)
+	}
+	return nil
+}

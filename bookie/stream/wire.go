@@ -1,0 +1,120 @@
+// Package stream carries ledger.Bookie over one long-lived gRPC stream per broker
+// and bookie. Calls that queue while a message is being sent share the next one.
+// It is not a public API.
+package stream
+
+import (
+	"errors"
+	"fmt"
+
+	"google.golang.org/grpc/mem"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/pb/bookiepb"
+)
+
+const (
+	// A message takes no further call or result once it has groupBytes.
+	groupBytes = 512 << 10
+	// maxMessageBytes must exceed the largest entry, or one could be written and never read.
+	maxMessageBytes = groupBytes + ledger.MaxEntryBytes + 1<<20
+	// windowBytes is set because gRPC's own estimate starts at 64 KiB.
+	windowBytes = 16 << 20
+	// Rough sizes in memory, which also exceed those on the wire.
+	callOverheadBytes  = 256
+	entryOverheadBytes = 64
+)
+
+// codec uses the generated fast paths. It is set per call and per server, since a
+// registered one would also replace etcd's.
+type codec struct{}
+
+type fastMessage interface {
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
+	UnmarshalVTUnsafe([]byte) error
+}
+
+func (codec) Name() string { return "proto" }
+
+func (codec) Marshal(v any) (mem.BufferSlice, error) {
+	message, ok := v.(fastMessage)
+	if !ok {
+		return nil, fmt.Errorf("cannot encode a %T", v)
+	}
+	pool := mem.DefaultBufferPool()
+	buffer := pool.Get(message.SizeVT())
+	if _, err := message.MarshalToSizedBufferVT(*buffer); err != nil {
+		pool.Put(buffer)
+		return nil, err
+	}
+	return mem.BufferSlice{mem.NewBuffer(buffer, pool)}, nil
+}
+
+func (codec) Unmarshal(data mem.BufferSlice, v any) error {
+	message, ok := v.(fastMessage)
+	if !ok {
+		return fmt.Errorf("cannot decode a %T", v)
+	}
+	// gRPC frees data on return. The entries point into this one copy.
+	return message.UnmarshalVTUnsafe(data.Materialize())
+}
+
+func entriesToWire(entries []ledger.Entry) (wire []*bookiepb.Entry, bytes int) {
+	wire = make([]*bookiepb.Entry, len(entries))
+	backing := make([]bookiepb.Entry, len(entries))
+	for i, e := range entries {
+		w := &backing[i]
+		w.Ledger, w.Id, w.LastConfirmed, w.LedgerBytes = int64(e.Ledger), e.ID, e.LastConfirmed, e.LedgerBytes
+		w.Checksum, w.Data = e.Checksum, e.Data
+		wire[i] = w
+		bytes += entryOverheadBytes + len(e.Data)
+	}
+	return wire, bytes
+}
+
+func entriesFromWire(wire []*bookiepb.Entry) (entries []ledger.Entry, bytes int) {
+	for _, w := range wire {
+		entries = append(entries, ledger.Entry{
+			Ledger: entry.LedgerID(w.GetLedger()), ID: w.GetId(), LastConfirmed: w.GetLastConfirmed(),
+			LedgerBytes: w.GetLedgerBytes(), Checksum: w.GetChecksum(), Data: w.GetData(),
+		})
+		bytes += entryOverheadBytes + len(w.GetData())
+	}
+	return entries, bytes
+}
+
+var definiteAnswers = map[bookiepb.Status]error{
+	bookiepb.Status_STATUS_FENCED:   ledger.ErrFenced,
+	bookiepb.Status_STATUS_NO_ENTRY: ledger.ErrNoEntry,
+	bookiepb.Status_STATUS_CORRUPT:  ledger.ErrCorrupt,
+}
+
+func resultOf(id uint64, err error) *bookiepb.Result {
+	if err == nil {
+		return &bookiepb.Result{Id: id, Status: bookiepb.Status_STATUS_OK}
+	}
+	result := &bookiepb.Result{Id: id, Reason: err.Error()}
+	for status, answer := range definiteAnswers {
+		if errors.Is(err, answer) {
+			result.Status = status
+		}
+	}
+	return result
+}
+
+func errorOf(result *bookiepb.Result) error {
+	if result.GetStatus() == bookiepb.Status_STATUS_OK {
+		return nil
+	}
+	return remoteError{reason: result.GetReason(), answer: definiteAnswers[result.GetStatus()]}
+}
+
+type remoteError struct {
+	reason string
+	answer error // Nil when the outcome is unknown.
+}
+
+func (e remoteError) Error() string { return e.reason }
+func (e remoteError) Unwrap() error { return e.answer }
