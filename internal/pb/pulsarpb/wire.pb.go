@@ -342,7 +342,7 @@ func (x *PartitionsReply_Outcome) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use PartitionsReply_Outcome.Descriptor instead.
 func (PartitionsReply_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type LookupReply_Outcome int32
@@ -401,7 +401,7 @@ func (x *LookupReply_Outcome) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use LookupReply_Outcome.Descriptor instead.
 func (LookupReply_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type OpenProducer_Access int32
@@ -463,7 +463,7 @@ func (x *OpenProducer_Access) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use OpenProducer_Access.Descriptor instead.
 func (OpenProducer_Access) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12, 0}
 }
 
 type Subscribe_Type int32
@@ -525,7 +525,7 @@ func (x *Subscribe_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Subscribe_Type.Descriptor instead.
 func (Subscribe_Type) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18, 0}
 }
 
 type Subscribe_Start int32
@@ -581,7 +581,7 @@ func (x *Subscribe_Start) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Subscribe_Start.Descriptor instead.
 func (Subscribe_Start) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19, 1}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18, 1}
 }
 
 type Ack_Scope int32
@@ -637,7 +637,7 @@ func (x *Ack_Scope) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Ack_Scope.Descriptor instead.
 func (Ack_Scope) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21, 0}
 }
 
 // Command opens every frame. Its body is in the field whose number equals its kind.
@@ -1363,7 +1363,6 @@ type Connect struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	ClientVersion   *string                `protobuf:"bytes,1,req,name=client_version,json=clientVersion" json:"client_version,omitempty"`
 	ProtocolVersion *int32                 `protobuf:"varint,4,opt,name=protocol_version,json=protocolVersion" json:"protocol_version,omitempty"`
-	ProxyTo         *string                `protobuf:"bytes,6,opt,name=proxy_to,json=proxyTo" json:"proxy_to,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -1412,19 +1411,11 @@ func (x *Connect) GetProtocolVersion() int32 {
 	return 0
 }
 
-func (x *Connect) GetProxyTo() string {
-	if x != nil && x.ProxyTo != nil {
-		return *x.ProxyTo
-	}
-	return ""
-}
-
 type Connected struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	ServerVersion   *string                `protobuf:"bytes,1,req,name=server_version,json=serverVersion" json:"server_version,omitempty"`
 	ProtocolVersion *int32                 `protobuf:"varint,2,opt,name=protocol_version,json=protocolVersion" json:"protocol_version,omitempty"`
 	MaxMessageBytes *int32                 `protobuf:"varint,3,opt,name=max_message_bytes,json=maxMessageBytes" json:"max_message_bytes,omitempty"`
-	Features        *Features              `protobuf:"bytes,4,opt,name=features" json:"features,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -1480,57 +1471,6 @@ func (x *Connected) GetMaxMessageBytes() int32 {
 	return 0
 }
 
-func (x *Connected) GetFeatures() *Features {
-	if x != nil {
-		return x.Features
-	}
-	return nil
-}
-
-type Features struct {
-	state                     protoimpl.MessageState `protogen:"open.v1"`
-	PartitionsWithoutCreation *bool                  `protobuf:"varint,5,opt,name=partitions_without_creation,json=partitionsWithoutCreation" json:"partitions_without_creation,omitempty"`
-	unknownFields             protoimpl.UnknownFields
-	sizeCache                 protoimpl.SizeCache
-}
-
-func (x *Features) Reset() {
-	*x = Features{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Features) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Features) ProtoMessage() {}
-
-func (x *Features) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Features.ProtoReflect.Descriptor instead.
-func (*Features) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{9}
-}
-
-func (x *Features) GetPartitionsWithoutCreation() bool {
-	if x != nil && x.PartitionsWithoutCreation != nil {
-		return *x.PartitionsWithoutCreation
-	}
-	return false
-}
-
 type TopicQuery struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Topic         *string                `protobuf:"bytes,1,req,name=topic" json:"topic,omitempty"`
@@ -1541,7 +1481,7 @@ type TopicQuery struct {
 
 func (x *TopicQuery) Reset() {
 	*x = TopicQuery{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1553,7 +1493,7 @@ func (x *TopicQuery) String() string {
 func (*TopicQuery) ProtoMessage() {}
 
 func (x *TopicQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1566,7 +1506,7 @@ func (x *TopicQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicQuery.ProtoReflect.Descriptor instead.
 func (*TopicQuery) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{10}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TopicQuery) GetTopic() string {
@@ -1596,7 +1536,7 @@ type PartitionsReply struct {
 
 func (x *PartitionsReply) Reset() {
 	*x = PartitionsReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1608,7 +1548,7 @@ func (x *PartitionsReply) String() string {
 func (*PartitionsReply) ProtoMessage() {}
 
 func (x *PartitionsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1621,7 +1561,7 @@ func (x *PartitionsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionsReply.ProtoReflect.Descriptor instead.
 func (*PartitionsReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PartitionsReply) GetPartitions() uint32 {
@@ -1675,7 +1615,7 @@ type LookupReply struct {
 
 func (x *LookupReply) Reset() {
 	*x = LookupReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1687,7 +1627,7 @@ func (x *LookupReply) String() string {
 func (*LookupReply) ProtoMessage() {}
 
 func (x *LookupReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +1640,7 @@ func (x *LookupReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookupReply.ProtoReflect.Descriptor instead.
 func (*LookupReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LookupReply) GetUrl() string {
@@ -1768,7 +1708,7 @@ type OpenProducer struct {
 
 func (x *OpenProducer) Reset() {
 	*x = OpenProducer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1780,7 +1720,7 @@ func (x *OpenProducer) String() string {
 func (*OpenProducer) ProtoMessage() {}
 
 func (x *OpenProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1793,7 +1733,7 @@ func (x *OpenProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenProducer.ProtoReflect.Descriptor instead.
 func (*OpenProducer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *OpenProducer) GetTopic() string {
@@ -1862,7 +1802,7 @@ const (
 
 func (x *ProducerOpened) Reset() {
 	*x = ProducerOpened{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1874,7 +1814,7 @@ func (x *ProducerOpened) String() string {
 func (*ProducerOpened) ProtoMessage() {}
 
 func (x *ProducerOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1887,7 +1827,7 @@ func (x *ProducerOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerOpened.ProtoReflect.Descriptor instead.
 func (*ProducerOpened) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ProducerOpened) GetRequest() uint64 {
@@ -1931,7 +1871,7 @@ type Send struct {
 
 func (x *Send) Reset() {
 	*x = Send{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1943,7 +1883,7 @@ func (x *Send) String() string {
 func (*Send) ProtoMessage() {}
 
 func (x *Send) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1956,7 +1896,7 @@ func (x *Send) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Send.ProtoReflect.Descriptor instead.
 func (*Send) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Send) GetProducer() uint64 {
@@ -2006,7 +1946,7 @@ type SendReceipt struct {
 
 func (x *SendReceipt) Reset() {
 	*x = SendReceipt{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2018,7 +1958,7 @@ func (x *SendReceipt) String() string {
 func (*SendReceipt) ProtoMessage() {}
 
 func (x *SendReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2031,7 +1971,7 @@ func (x *SendReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendReceipt.ProtoReflect.Descriptor instead.
 func (*SendReceipt) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SendReceipt) GetProducer() uint64 {
@@ -2074,7 +2014,7 @@ type SendError struct {
 
 func (x *SendError) Reset() {
 	*x = SendError{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2086,7 +2026,7 @@ func (x *SendError) String() string {
 func (*SendError) ProtoMessage() {}
 
 func (x *SendError) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2099,7 +2039,7 @@ func (x *SendError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendError.ProtoReflect.Descriptor instead.
 func (*SendError) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SendError) GetProducer() uint64 {
@@ -2140,7 +2080,7 @@ type CloseProducer struct {
 
 func (x *CloseProducer) Reset() {
 	*x = CloseProducer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2152,7 +2092,7 @@ func (x *CloseProducer) String() string {
 func (*CloseProducer) ProtoMessage() {}
 
 func (x *CloseProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2165,7 +2105,7 @@ func (x *CloseProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseProducer.ProtoReflect.Descriptor instead.
 func (*CloseProducer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CloseProducer) GetProducer() uint64 {
@@ -2209,7 +2149,7 @@ const (
 
 func (x *Subscribe) Reset() {
 	*x = Subscribe{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2221,7 +2161,7 @@ func (x *Subscribe) String() string {
 func (*Subscribe) ProtoMessage() {}
 
 func (x *Subscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2234,7 +2174,7 @@ func (x *Subscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscribe.ProtoReflect.Descriptor instead.
 func (*Subscribe) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Subscribe) GetTopic() string {
@@ -2331,7 +2271,7 @@ type Flow struct {
 
 func (x *Flow) Reset() {
 	*x = Flow{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2343,7 +2283,7 @@ func (x *Flow) String() string {
 func (*Flow) ProtoMessage() {}
 
 func (x *Flow) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2356,7 +2296,7 @@ func (x *Flow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flow.ProtoReflect.Descriptor instead.
 func (*Flow) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{20}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Flow) GetConsumer() uint64 {
@@ -2386,7 +2326,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2398,7 +2338,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2411,7 +2351,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Delivery) GetConsumer() uint64 {
@@ -2465,7 +2405,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2477,7 +2417,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2490,7 +2430,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Ack) GetConsumer() uint64 {
@@ -2554,7 +2494,7 @@ type AckReply struct {
 
 func (x *AckReply) Reset() {
 	*x = AckReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2566,7 +2506,7 @@ func (x *AckReply) String() string {
 func (*AckReply) ProtoMessage() {}
 
 func (x *AckReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2579,7 +2519,7 @@ func (x *AckReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckReply.ProtoReflect.Descriptor instead.
 func (*AckReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AckReply) GetConsumer() uint64 {
@@ -2621,7 +2561,7 @@ type Redeliver struct {
 
 func (x *Redeliver) Reset() {
 	*x = Redeliver{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2633,7 +2573,7 @@ func (x *Redeliver) String() string {
 func (*Redeliver) ProtoMessage() {}
 
 func (x *Redeliver) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2646,7 +2586,7 @@ func (x *Redeliver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redeliver.ProtoReflect.Descriptor instead.
 func (*Redeliver) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Redeliver) GetConsumer() uint64 {
@@ -2682,7 +2622,7 @@ type Seek struct {
 
 func (x *Seek) Reset() {
 	*x = Seek{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2694,7 +2634,7 @@ func (x *Seek) String() string {
 func (*Seek) ProtoMessage() {}
 
 func (x *Seek) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2707,7 +2647,7 @@ func (x *Seek) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seek.ProtoReflect.Descriptor instead.
 func (*Seek) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{25}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Seek) GetConsumer() uint64 {
@@ -2748,7 +2688,7 @@ type LastId struct {
 
 func (x *LastId) Reset() {
 	*x = LastId{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2760,7 +2700,7 @@ func (x *LastId) String() string {
 func (*LastId) ProtoMessage() {}
 
 func (x *LastId) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2773,7 +2713,7 @@ func (x *LastId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastId.ProtoReflect.Descriptor instead.
 func (*LastId) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{26}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *LastId) GetConsumer() uint64 {
@@ -2801,7 +2741,7 @@ type LastIdReply struct {
 
 func (x *LastIdReply) Reset() {
 	*x = LastIdReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2813,7 +2753,7 @@ func (x *LastIdReply) String() string {
 func (*LastIdReply) ProtoMessage() {}
 
 func (x *LastIdReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2826,7 +2766,7 @@ func (x *LastIdReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastIdReply.ProtoReflect.Descriptor instead.
 func (*LastIdReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *LastIdReply) GetLast() *MessageId {
@@ -2861,7 +2801,7 @@ type Unsubscribe struct {
 
 func (x *Unsubscribe) Reset() {
 	*x = Unsubscribe{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2873,7 +2813,7 @@ func (x *Unsubscribe) String() string {
 func (*Unsubscribe) ProtoMessage() {}
 
 func (x *Unsubscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2886,7 +2826,7 @@ func (x *Unsubscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unsubscribe.ProtoReflect.Descriptor instead.
 func (*Unsubscribe) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Unsubscribe) GetConsumer() uint64 {
@@ -2920,7 +2860,7 @@ type CloseConsumer struct {
 
 func (x *CloseConsumer) Reset() {
 	*x = CloseConsumer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2932,7 +2872,7 @@ func (x *CloseConsumer) String() string {
 func (*CloseConsumer) ProtoMessage() {}
 
 func (x *CloseConsumer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2945,7 +2885,7 @@ func (x *CloseConsumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseConsumer.ProtoReflect.Descriptor instead.
 func (*CloseConsumer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CloseConsumer) GetConsumer() uint64 {
@@ -3037,18 +2977,14 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\tpartition\x18\x03 \x01(\x05:\x02-1R\tpartition\x12#\n" +
 	"\vbatch_index\x18\x04 \x01(\x05:\x02-1R\n" +
 	"batchIndex\x12\x18\n" +
-	"\aunacked\x18\x05 \x03(\x03R\aunacked\"v\n" +
+	"\aunacked\x18\x05 \x03(\x03R\aunacked\"[\n" +
 	"\aConnect\x12%\n" +
 	"\x0eclient_version\x18\x01 \x02(\tR\rclientVersion\x12)\n" +
-	"\x10protocol_version\x18\x04 \x01(\x05R\x0fprotocolVersion\x12\x19\n" +
-	"\bproxy_to\x18\x06 \x01(\tR\aproxyTo\"\xc0\x01\n" +
+	"\x10protocol_version\x18\x04 \x01(\x05R\x0fprotocolVersion\"\x89\x01\n" +
 	"\tConnected\x12%\n" +
 	"\x0eserver_version\x18\x01 \x02(\tR\rserverVersion\x12)\n" +
 	"\x10protocol_version\x18\x02 \x01(\x05R\x0fprotocolVersion\x12*\n" +
-	"\x11max_message_bytes\x18\x03 \x01(\x05R\x0fmaxMessageBytes\x125\n" +
-	"\bfeatures\x18\x04 \x01(\v2\x19.varve.pulsar.v1.FeaturesR\bfeatures\"J\n" +
-	"\bFeatures\x12>\n" +
-	"\x1bpartitions_without_creation\x18\x05 \x01(\bR\x19partitionsWithoutCreation\"<\n" +
+	"\x11max_message_bytes\x18\x03 \x01(\x05R\x0fmaxMessageBytes\"<\n" +
 	"\n" +
 	"TopicQuery\x12\x14\n" +
 	"\x05topic\x18\x01 \x02(\tR\x05topic\x12\x18\n" +
@@ -3265,7 +3201,7 @@ func file_varve_pulsar_v1_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_varve_pulsar_v1_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
-var file_varve_pulsar_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_varve_pulsar_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_varve_pulsar_v1_wire_proto_goTypes = []any{
 	(Kind)(0),                    // 0: varve.pulsar.v1.Kind
 	(Code)(0),                    // 1: varve.pulsar.v1.Code
@@ -3284,62 +3220,61 @@ var file_varve_pulsar_v1_wire_proto_goTypes = []any{
 	(*MessageId)(nil),            // 14: varve.pulsar.v1.MessageId
 	(*Connect)(nil),              // 15: varve.pulsar.v1.Connect
 	(*Connected)(nil),            // 16: varve.pulsar.v1.Connected
-	(*Features)(nil),             // 17: varve.pulsar.v1.Features
-	(*TopicQuery)(nil),           // 18: varve.pulsar.v1.TopicQuery
-	(*PartitionsReply)(nil),      // 19: varve.pulsar.v1.PartitionsReply
-	(*LookupReply)(nil),          // 20: varve.pulsar.v1.LookupReply
-	(*OpenProducer)(nil),         // 21: varve.pulsar.v1.OpenProducer
-	(*ProducerOpened)(nil),       // 22: varve.pulsar.v1.ProducerOpened
-	(*Send)(nil),                 // 23: varve.pulsar.v1.Send
-	(*SendReceipt)(nil),          // 24: varve.pulsar.v1.SendReceipt
-	(*SendError)(nil),            // 25: varve.pulsar.v1.SendError
-	(*CloseProducer)(nil),        // 26: varve.pulsar.v1.CloseProducer
-	(*Subscribe)(nil),            // 27: varve.pulsar.v1.Subscribe
-	(*Flow)(nil),                 // 28: varve.pulsar.v1.Flow
-	(*Delivery)(nil),             // 29: varve.pulsar.v1.Delivery
-	(*Ack)(nil),                  // 30: varve.pulsar.v1.Ack
-	(*AckReply)(nil),             // 31: varve.pulsar.v1.AckReply
-	(*Redeliver)(nil),            // 32: varve.pulsar.v1.Redeliver
-	(*Seek)(nil),                 // 33: varve.pulsar.v1.Seek
-	(*LastId)(nil),               // 34: varve.pulsar.v1.LastId
-	(*LastIdReply)(nil),          // 35: varve.pulsar.v1.LastIdReply
-	(*Unsubscribe)(nil),          // 36: varve.pulsar.v1.Unsubscribe
-	(*CloseConsumer)(nil),        // 37: varve.pulsar.v1.CloseConsumer
+	(*TopicQuery)(nil),           // 17: varve.pulsar.v1.TopicQuery
+	(*PartitionsReply)(nil),      // 18: varve.pulsar.v1.PartitionsReply
+	(*LookupReply)(nil),          // 19: varve.pulsar.v1.LookupReply
+	(*OpenProducer)(nil),         // 20: varve.pulsar.v1.OpenProducer
+	(*ProducerOpened)(nil),       // 21: varve.pulsar.v1.ProducerOpened
+	(*Send)(nil),                 // 22: varve.pulsar.v1.Send
+	(*SendReceipt)(nil),          // 23: varve.pulsar.v1.SendReceipt
+	(*SendError)(nil),            // 24: varve.pulsar.v1.SendError
+	(*CloseProducer)(nil),        // 25: varve.pulsar.v1.CloseProducer
+	(*Subscribe)(nil),            // 26: varve.pulsar.v1.Subscribe
+	(*Flow)(nil),                 // 27: varve.pulsar.v1.Flow
+	(*Delivery)(nil),             // 28: varve.pulsar.v1.Delivery
+	(*Ack)(nil),                  // 29: varve.pulsar.v1.Ack
+	(*AckReply)(nil),             // 30: varve.pulsar.v1.AckReply
+	(*Redeliver)(nil),            // 31: varve.pulsar.v1.Redeliver
+	(*Seek)(nil),                 // 32: varve.pulsar.v1.Seek
+	(*LastId)(nil),               // 33: varve.pulsar.v1.LastId
+	(*LastIdReply)(nil),          // 34: varve.pulsar.v1.LastIdReply
+	(*Unsubscribe)(nil),          // 35: varve.pulsar.v1.Unsubscribe
+	(*CloseConsumer)(nil),        // 36: varve.pulsar.v1.CloseConsumer
 }
 var file_varve_pulsar_v1_wire_proto_depIdxs = []int32{
 	0,  // 0: varve.pulsar.v1.Command.kind:type_name -> varve.pulsar.v1.Kind
 	15, // 1: varve.pulsar.v1.Command.connect:type_name -> varve.pulsar.v1.Connect
 	16, // 2: varve.pulsar.v1.Command.connected:type_name -> varve.pulsar.v1.Connected
-	27, // 3: varve.pulsar.v1.Command.subscribe:type_name -> varve.pulsar.v1.Subscribe
-	21, // 4: varve.pulsar.v1.Command.open_producer:type_name -> varve.pulsar.v1.OpenProducer
-	23, // 5: varve.pulsar.v1.Command.send:type_name -> varve.pulsar.v1.Send
-	24, // 6: varve.pulsar.v1.Command.send_receipt:type_name -> varve.pulsar.v1.SendReceipt
-	25, // 7: varve.pulsar.v1.Command.send_error:type_name -> varve.pulsar.v1.SendError
-	29, // 8: varve.pulsar.v1.Command.delivery:type_name -> varve.pulsar.v1.Delivery
-	30, // 9: varve.pulsar.v1.Command.ack:type_name -> varve.pulsar.v1.Ack
-	28, // 10: varve.pulsar.v1.Command.flow:type_name -> varve.pulsar.v1.Flow
-	36, // 11: varve.pulsar.v1.Command.unsubscribe:type_name -> varve.pulsar.v1.Unsubscribe
+	26, // 3: varve.pulsar.v1.Command.subscribe:type_name -> varve.pulsar.v1.Subscribe
+	20, // 4: varve.pulsar.v1.Command.open_producer:type_name -> varve.pulsar.v1.OpenProducer
+	22, // 5: varve.pulsar.v1.Command.send:type_name -> varve.pulsar.v1.Send
+	23, // 6: varve.pulsar.v1.Command.send_receipt:type_name -> varve.pulsar.v1.SendReceipt
+	24, // 7: varve.pulsar.v1.Command.send_error:type_name -> varve.pulsar.v1.SendError
+	28, // 8: varve.pulsar.v1.Command.delivery:type_name -> varve.pulsar.v1.Delivery
+	29, // 9: varve.pulsar.v1.Command.ack:type_name -> varve.pulsar.v1.Ack
+	27, // 10: varve.pulsar.v1.Command.flow:type_name -> varve.pulsar.v1.Flow
+	35, // 11: varve.pulsar.v1.Command.unsubscribe:type_name -> varve.pulsar.v1.Unsubscribe
 	11, // 12: varve.pulsar.v1.Command.success:type_name -> varve.pulsar.v1.Success
 	12, // 13: varve.pulsar.v1.Command.failure:type_name -> varve.pulsar.v1.Failure
-	26, // 14: varve.pulsar.v1.Command.close_producer:type_name -> varve.pulsar.v1.CloseProducer
-	37, // 15: varve.pulsar.v1.Command.close_consumer:type_name -> varve.pulsar.v1.CloseConsumer
-	22, // 16: varve.pulsar.v1.Command.producer_opened:type_name -> varve.pulsar.v1.ProducerOpened
+	25, // 14: varve.pulsar.v1.Command.close_producer:type_name -> varve.pulsar.v1.CloseProducer
+	36, // 15: varve.pulsar.v1.Command.close_consumer:type_name -> varve.pulsar.v1.CloseConsumer
+	21, // 16: varve.pulsar.v1.Command.producer_opened:type_name -> varve.pulsar.v1.ProducerOpened
 	9,  // 17: varve.pulsar.v1.Command.ping:type_name -> varve.pulsar.v1.Empty
 	9,  // 18: varve.pulsar.v1.Command.pong:type_name -> varve.pulsar.v1.Empty
-	32, // 19: varve.pulsar.v1.Command.redeliver:type_name -> varve.pulsar.v1.Redeliver
-	18, // 20: varve.pulsar.v1.Command.partitions:type_name -> varve.pulsar.v1.TopicQuery
-	19, // 21: varve.pulsar.v1.Command.partitions_reply:type_name -> varve.pulsar.v1.PartitionsReply
-	18, // 22: varve.pulsar.v1.Command.lookup:type_name -> varve.pulsar.v1.TopicQuery
-	20, // 23: varve.pulsar.v1.Command.lookup_reply:type_name -> varve.pulsar.v1.LookupReply
+	31, // 19: varve.pulsar.v1.Command.redeliver:type_name -> varve.pulsar.v1.Redeliver
+	17, // 20: varve.pulsar.v1.Command.partitions:type_name -> varve.pulsar.v1.TopicQuery
+	18, // 21: varve.pulsar.v1.Command.partitions_reply:type_name -> varve.pulsar.v1.PartitionsReply
+	17, // 22: varve.pulsar.v1.Command.lookup:type_name -> varve.pulsar.v1.TopicQuery
+	19, // 23: varve.pulsar.v1.Command.lookup_reply:type_name -> varve.pulsar.v1.LookupReply
 	10, // 24: varve.pulsar.v1.Command.consumer_stats:type_name -> varve.pulsar.v1.Request
 	13, // 25: varve.pulsar.v1.Command.consumer_stats_reply:type_name -> varve.pulsar.v1.TypedFailure
-	33, // 26: varve.pulsar.v1.Command.seek:type_name -> varve.pulsar.v1.Seek
-	34, // 27: varve.pulsar.v1.Command.last_id:type_name -> varve.pulsar.v1.LastId
-	35, // 28: varve.pulsar.v1.Command.last_id_reply:type_name -> varve.pulsar.v1.LastIdReply
+	32, // 26: varve.pulsar.v1.Command.seek:type_name -> varve.pulsar.v1.Seek
+	33, // 27: varve.pulsar.v1.Command.last_id:type_name -> varve.pulsar.v1.LastId
+	34, // 28: varve.pulsar.v1.Command.last_id_reply:type_name -> varve.pulsar.v1.LastIdReply
 	10, // 29: varve.pulsar.v1.Command.list_topics:type_name -> varve.pulsar.v1.Request
 	10, // 30: varve.pulsar.v1.Command.get_schema:type_name -> varve.pulsar.v1.Request
 	13, // 31: varve.pulsar.v1.Command.get_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
-	31, // 32: varve.pulsar.v1.Command.ack_reply:type_name -> varve.pulsar.v1.AckReply
+	30, // 32: varve.pulsar.v1.Command.ack_reply:type_name -> varve.pulsar.v1.AckReply
 	10, // 33: varve.pulsar.v1.Command.register_schema:type_name -> varve.pulsar.v1.Request
 	13, // 34: varve.pulsar.v1.Command.register_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
 	10, // 35: varve.pulsar.v1.Command.new_txn:type_name -> varve.pulsar.v1.Request
@@ -3353,31 +3288,30 @@ var file_varve_pulsar_v1_wire_proto_depIdxs = []int32{
 	10, // 43: varve.pulsar.v1.Command.unwatch_topics:type_name -> varve.pulsar.v1.Request
 	1,  // 44: varve.pulsar.v1.Failure.code:type_name -> varve.pulsar.v1.Code
 	1,  // 45: varve.pulsar.v1.TypedFailure.code:type_name -> varve.pulsar.v1.Code
-	17, // 46: varve.pulsar.v1.Connected.features:type_name -> varve.pulsar.v1.Features
-	2,  // 47: varve.pulsar.v1.PartitionsReply.outcome:type_name -> varve.pulsar.v1.PartitionsReply.Outcome
-	1,  // 48: varve.pulsar.v1.PartitionsReply.code:type_name -> varve.pulsar.v1.Code
-	3,  // 49: varve.pulsar.v1.LookupReply.outcome:type_name -> varve.pulsar.v1.LookupReply.Outcome
-	1,  // 50: varve.pulsar.v1.LookupReply.code:type_name -> varve.pulsar.v1.Code
-	4,  // 51: varve.pulsar.v1.OpenProducer.access:type_name -> varve.pulsar.v1.OpenProducer.Access
-	14, // 52: varve.pulsar.v1.SendReceipt.id:type_name -> varve.pulsar.v1.MessageId
-	1,  // 53: varve.pulsar.v1.SendError.code:type_name -> varve.pulsar.v1.Code
-	5,  // 54: varve.pulsar.v1.Subscribe.type:type_name -> varve.pulsar.v1.Subscribe.Type
-	14, // 55: varve.pulsar.v1.Subscribe.start_id:type_name -> varve.pulsar.v1.MessageId
-	6,  // 56: varve.pulsar.v1.Subscribe.start:type_name -> varve.pulsar.v1.Subscribe.Start
-	9,  // 57: varve.pulsar.v1.Subscribe.key_ranges:type_name -> varve.pulsar.v1.Empty
-	14, // 58: varve.pulsar.v1.Delivery.id:type_name -> varve.pulsar.v1.MessageId
-	7,  // 59: varve.pulsar.v1.Ack.scope:type_name -> varve.pulsar.v1.Ack.Scope
-	14, // 60: varve.pulsar.v1.Ack.ids:type_name -> varve.pulsar.v1.MessageId
-	1,  // 61: varve.pulsar.v1.AckReply.code:type_name -> varve.pulsar.v1.Code
-	14, // 62: varve.pulsar.v1.Redeliver.ids:type_name -> varve.pulsar.v1.MessageId
-	14, // 63: varve.pulsar.v1.Seek.id:type_name -> varve.pulsar.v1.MessageId
-	14, // 64: varve.pulsar.v1.LastIdReply.last:type_name -> varve.pulsar.v1.MessageId
-	14, // 65: varve.pulsar.v1.LastIdReply.acked_through:type_name -> varve.pulsar.v1.MessageId
-	66, // [66:66] is the sub-list for method output_type
-	66, // [66:66] is the sub-list for method input_type
-	66, // [66:66] is the sub-list for extension type_name
-	66, // [66:66] is the sub-list for extension extendee
-	0,  // [0:66] is the sub-list for field type_name
+	2,  // 46: varve.pulsar.v1.PartitionsReply.outcome:type_name -> varve.pulsar.v1.PartitionsReply.Outcome
+	1,  // 47: varve.pulsar.v1.PartitionsReply.code:type_name -> varve.pulsar.v1.Code
+	3,  // 48: varve.pulsar.v1.LookupReply.outcome:type_name -> varve.pulsar.v1.LookupReply.Outcome
+	1,  // 49: varve.pulsar.v1.LookupReply.code:type_name -> varve.pulsar.v1.Code
+	4,  // 50: varve.pulsar.v1.OpenProducer.access:type_name -> varve.pulsar.v1.OpenProducer.Access
+	14, // 51: varve.pulsar.v1.SendReceipt.id:type_name -> varve.pulsar.v1.MessageId
+	1,  // 52: varve.pulsar.v1.SendError.code:type_name -> varve.pulsar.v1.Code
+	5,  // 53: varve.pulsar.v1.Subscribe.type:type_name -> varve.pulsar.v1.Subscribe.Type
+	14, // 54: varve.pulsar.v1.Subscribe.start_id:type_name -> varve.pulsar.v1.MessageId
+	6,  // 55: varve.pulsar.v1.Subscribe.start:type_name -> varve.pulsar.v1.Subscribe.Start
+	9,  // 56: varve.pulsar.v1.Subscribe.key_ranges:type_name -> varve.pulsar.v1.Empty
+	14, // 57: varve.pulsar.v1.Delivery.id:type_name -> varve.pulsar.v1.MessageId
+	7,  // 58: varve.pulsar.v1.Ack.scope:type_name -> varve.pulsar.v1.Ack.Scope
+	14, // 59: varve.pulsar.v1.Ack.ids:type_name -> varve.pulsar.v1.MessageId
+	1,  // 60: varve.pulsar.v1.AckReply.code:type_name -> varve.pulsar.v1.Code
+	14, // 61: varve.pulsar.v1.Redeliver.ids:type_name -> varve.pulsar.v1.MessageId
+	14, // 62: varve.pulsar.v1.Seek.id:type_name -> varve.pulsar.v1.MessageId
+	14, // 63: varve.pulsar.v1.LastIdReply.last:type_name -> varve.pulsar.v1.MessageId
+	14, // 64: varve.pulsar.v1.LastIdReply.acked_through:type_name -> varve.pulsar.v1.MessageId
+	65, // [65:65] is the sub-list for method output_type
+	65, // [65:65] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_varve_pulsar_v1_wire_proto_init() }
@@ -3391,7 +3325,7 @@ func file_varve_pulsar_v1_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_pulsar_v1_wire_proto_rawDesc), len(file_varve_pulsar_v1_wire_proto_rawDesc)),
 			NumEnums:      8,
-			NumMessages:   30,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,142 @@
+// Package broker assembles one broker. It exports only what wiring needs, and is not
+// a public API.
+package broker
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/varve-io/varve/broker/internal/front/admin"
+	"github.com/varve-io/varve/broker/internal/front/pulsar"
+	"github.com/varve-io/varve/broker/internal/log"
+	"github.com/varve-io/varve/broker/internal/ownership"
+	"github.com/varve-io/varve/broker/internal/service"
+	"github.com/varve-io/varve/broker/internal/state"
+	"github.com/varve-io/varve/broker/internal/topic"
+	"github.com/varve-io/varve/internal/budget"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/metastore"
+)
+
+// Settings are what an operator may tune. Start from DefaultSettings.
+type Settings struct {
+	// MemoryBytes is the budget for messages: being written, cached and being delivered.
+	MemoryBytes int64
+	// A ledger is closed as soon as it has either this many bytes or this many entries.
+	LedgerMaxBytes, LedgerMaxEntries int64
+	// KeepAlive is the silence after which a client is pinged.
+	KeepAlive time.Duration
+	// TopicIdleAfter is how long a topic goes unused before it closes its ledgers.
+	TopicIdleAfter time.Duration
+}
+
+// DefaultSettings suit a small machine.
+func DefaultSettings() Settings {
+	return Settings{
+		MemoryBytes: 256 << 20, LedgerMaxBytes: 1 << 30, LedgerMaxEntries: 1_000_000,
+		KeepAlive: 30 * time.Second, TopicIdleAfter: 5 * time.Minute,
+	}
+}
+
+// A state ledger is replaced at these sizes, which replay in a fraction of a second.
+const (
+	stateMaxEntries    = 20_000
+	stateMaxDeltaBytes = 8 << 20
+)
+
+// Config describes a broker.
+type Config struct {
+	Settings
+	Cluster string
+	KV      metastore.KV
+	Bookies ledger.Cluster
+	Quorum  ledger.Quorum
+	// Pulsar is the listener for the binary protocol. The broker closes it.
+	Pulsar  net.Listener
+	Version string
+	Logger  *slog.Logger
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
+}
+
+// Broker is a running broker.
+type Broker struct {
+	topics   *ownership.Table[*topic.Topic]
+	pulsar   *pulsar.Server
+	admin    http.Handler
+	stopWork context.CancelFunc
+}
+
+// Start serves at once. Topics load as they are asked for.
+func Start(config Config) (*Broker, error) {
+	if err := config.Quorum.Check(); err != nil {
+		return nil, err
+	}
+	work, stopWork := context.WithCancel(context.Background())
+	memory := budget.New(config.MemoryBytes)
+	shared := topicConfig(config, memory)
+	topics := ownership.NewTable(func(name names.Topic, onGone func(), done func(*topic.Topic, error)) {
+		l := loop.NewSerial(work)
+		l.Post(func() { topic.Load(shared, l, name, onGone, done) })
+	})
+	svc := service.New(service.Config{
+		KV: config.KV, Topics: topics, NamePrefix: fmt.Sprintf("%s-%016x", config.Cluster, rand.Uint64()), Logger: config.Logger,
+	})
+	return &Broker{
+		topics: topics, admin: admin.NewHandler(svc), stopWork: stopWork,
+		pulsar: pulsar.Serve(config.Pulsar, pulsar.Config{
+			Service: svc, Memory: memory, KeepAlive: config.KeepAlive,
+			Version: config.Version, Logger: config.Logger, Metrics: config.Metrics,
+		}),
+	}, nil
+}
+
+func topicConfig(config Config, memory *budget.Budget) *topic.Config {
+	ledgers := ledger.NewClient(ledger.Config{
+		KV: config.KV, Cluster: config.Bookies, Random: rand.Uint64, Logger: config.Logger, Metrics: config.Metrics,
+	})
+	cache := log.NewCache(memory)
+	exportMemory(config.Metrics, memory, cache)
+	return &topic.Config{
+		KV: config.KV,
+		Log: log.Config{
+			Ledgers: ledgers, Quorum: config.Quorum, MaxEntries: config.LedgerMaxEntries, MaxBytes: config.LedgerMaxBytes, Cache: cache,
+		},
+		State:  state.Config{Ledgers: ledgers, Quorum: config.Quorum, MaxEntries: stateMaxEntries, MaxDeltaBytes: stateMaxDeltaBytes},
+		Memory: memory, IdleAfter: config.TopicIdleAfter, Random: rand.Uint64,
+		Logger: config.Logger, Metrics: topic.NewMetrics(config.Metrics),
+	}
+}
+
+func exportMemory(registry prometheus.Registerer, memory *budget.Budget, cache *log.Cache) {
+	with := promauto.With(registry)
+	with.NewGauge(prometheus.GaugeOpts{Name: "varve_memory_budget_bytes", Help: "The budget for messages."}).Set(float64(memory.Limit()))
+	for use, bytes := range map[string]func() int64{"writes": memory.Writes.Used, "deliveries": memory.Deliveries.Used, "cache": cache.Bytes} {
+		with.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "varve_memory_used_bytes", Help: "The budget in use, by what for.", ConstLabels: prometheus.Labels{"use": use},
+		}, func() float64 { return float64(bytes()) })
+	}
+}
+
+// Admin serves the admin routes.
+func (b *Broker) Admin() http.Handler { return b.admin }
+
+// Close confirms what is pending, saves every subscription, and hangs up. What is not
+// done when ctx ends is left to recovery, and reported.
+func (b *Broker) Close(ctx context.Context) error {
+	b.pulsar.StopAccepting()
+	err := b.topics.Close(ctx)
+	b.stopWork()
+	b.pulsar.Close()
+	return err
+}

@@ -1,0 +1,127 @@
+// Package cursor records what each subscription has acknowledged. It does no I/O.
+package cursor
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/varve-io/varve/internal/entry"
+)
+
+// Cursor is one subscription's progress. There is no cap on its holes.
+type Cursor struct {
+	// Every entry below mark is acknowledged, and mark itself is not.
+	mark  entry.Number
+	acked roaring64.Bitmap           // Only entries above mark.
+	open  map[entry.Number]OpenEntry // Only entries that are not acknowledged.
+
+	journal *journal // Nil for a cursor that is not stored.
+}
+
+// OpenEntry is what is known of an entry that is not wholly acknowledged.
+type OpenEntry struct {
+	// Unacked has a bit set for each member of a batch that is not acknowledged.
+	// It is nil if none is, and is never changed in place.
+	Unacked      []uint64
+	Redeliveries uint32
+}
+
+// New returns a cursor that is not stored, with everything before mark acknowledged.
+func New(mark entry.Number) *Cursor { return &Cursor{mark: mark} }
+
+// Mark is the first entry that is not acknowledged.
+func (c *Cursor) Mark() entry.Number { return c.mark }
+
+// IsAcked reports whether the whole entry is acknowledged.
+func (c *Cursor) IsAcked(n entry.Number) bool { return n < c.mark || c.acked.Contains(uint64(n)) }
+
+// NextUnacked is the first entry at or after n that is not acknowledged.
+func (c *Cursor) NextUnacked(n entry.Number) entry.Number {
+	for n = max(n, c.mark); c.acked.Contains(uint64(n)); {
+		n++
+	}
+	return n
+}
+
+// Open returns what is known of an entry that is not acknowledged.
+func (c *Cursor) Open(n entry.Number) OpenEntry { return c.open[n] }
+
+// Ack acknowledges a whole entry.
+func (c *Cursor) Ack(n entry.Number) {
+	switch {
+	case n == c.mark:
+		c.AckBefore(n + 1)
+	case n > c.mark && c.acked.CheckedAdd(uint64(n)):
+		delete(c.open, n)
+		c.journal.noteAck(n)
+	}
+}
+
+// AckBefore acknowledges every entry below n.
+func (c *Cursor) AckBefore(n entry.Number) {
+	if n <= c.mark {
+		return
+	}
+	n = c.NextUnacked(n)
+	if !c.acked.IsEmpty() {
+		c.acked.RemoveRange(0, uint64(n))
+	}
+	if int(n-c.mark) <= len(c.open) {
+		for passed := c.mark; passed < n; passed++ {
+			delete(c.open, passed)
+		}
+	} else if len(c.open) > 0 {
+		maps.DeleteFunc(c.open, func(passed entry.Number, _ OpenEntry) bool { return passed < n })
+	}
+	c.mark = n
+	c.journal.note()
+}
+
+// AckMembers acknowledges the members of a batch whose bits are clear or absent.
+func (c *Cursor) AckMembers(n entry.Number, unacked []uint64) {
+	if c.IsAcked(n) {
+		return
+	}
+	open := c.open[n]
+	left := slices.Clone(unacked)
+	if open.Unacked != nil {
+		left = left[:min(len(left), len(open.Unacked))]
+		for i := range left {
+			left[i] &= open.Unacked[i]
+		}
+	}
+	for len(left) > 0 && left[len(left)-1] == 0 {
+		left = left[:len(left)-1]
+	}
+	if len(left) == 0 {
+		c.Ack(n)
+		return
+	}
+	open.Unacked = left
+	c.setOpen(n, open)
+}
+
+// CountRedelivery notes that a consumer gave an entry back.
+func (c *Cursor) CountRedelivery(n entry.Number) {
+	if !c.IsAcked(n) {
+		open := c.open[n]
+		open.Redeliveries++
+		c.setOpen(n, open)
+	}
+}
+
+func (c *Cursor) setOpen(n entry.Number, open OpenEntry) {
+	if c.open == nil {
+		c.open = map[entry.Number]OpenEntry{}
+	}
+	c.open[n] = open
+	c.journal.noteOpen(n)
+}
+
+// Reset makes n the next entry, and forgets all that was known of later ones.
+func (c *Cursor) Reset(n entry.Number) {
+	*c = Cursor{mark: n, journal: c.journal}
+	c.journal.noteReplaced()
+}

@@ -1,0 +1,219 @@
+package cursor
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/pb/statepb"
+)
+
+// Set is a topic's durable cursors, and their section of its state.
+type Set struct {
+	cursors  map[string]*Cursor
+	onChange func()
+
+	// Since the last Delta.
+	changed map[string]*Cursor
+	deleted []string
+}
+
+// journal is what has changed in one cursor since the last Delta. A nil one notes nothing.
+type journal struct {
+	set    *Set
+	name   string
+	listed bool // In set.changed.
+
+	replaced      bool
+	acked, opened roaring64.Bitmap
+}
+
+// NewSet returns an empty set, which calls onChange when it has a new Delta.
+func NewSet(onChange func()) *Set {
+	return &Set{cursors: map[string]*Cursor{}, changed: map[string]*Cursor{}, onChange: onChange}
+}
+
+// Get returns nil if there is no such cursor.
+func (s *Set) Get(name string) *Cursor { return s.cursors[name] }
+
+// Len is the number of cursors.
+func (s *Set) Len() int { return len(s.cursors) }
+
+// Create adds a cursor with everything before mark acknowledged.
+func (s *Set) Create(name string, mark entry.Number) *Cursor {
+	c := &Cursor{mark: mark, journal: &journal{set: s, name: name}}
+	s.cursors[name] = c
+	c.journal.noteReplaced()
+	return c
+}
+
+// Delete removes a cursor.
+func (s *Set) Delete(name string) {
+	if c := s.cursors[name]; c != nil {
+		c.journal = nil
+		delete(s.cursors, name)
+		delete(s.changed, name)
+		s.deleted = append(s.deleted, name)
+		s.onChange()
+	}
+}
+
+// CheckWithin reports a cursor that has acknowledged entries which the log lacks.
+// It would silently skip the ones that are given those numbers next.
+func (s *Set) CheckWithin(end entry.Number) error {
+	for name, c := range s.cursors {
+		if c.mark > end || !c.acked.IsEmpty() && entry.Number(c.acked.Maximum()) >= end {
+			return fmt.Errorf("subscription %q has acknowledged entries beyond the %d that the topic holds", name, end)
+		}
+	}
+	return nil
+}
+
+func (j *journal) note() {
+	if j != nil && !j.listed {
+		j.listed = true
+		j.set.changed[j.name] = j.set.cursors[j.name]
+		j.set.onChange()
+	}
+}
+
+func (j *journal) noteAck(n entry.Number) {
+	if j.note(); j != nil {
+		j.acked.Add(uint64(n))
+	}
+}
+
+func (j *journal) noteOpen(n entry.Number) {
+	if j.note(); j != nil {
+		j.opened.Add(uint64(n))
+	}
+}
+
+func (j *journal) noteReplaced() {
+	if j.note(); j != nil {
+		j.replaced = true
+	}
+}
+
+// Tag implements state.Section.
+func (*Set) Tag() int { return 1 }
+
+// Snapshot implements state.Section.
+func (s *Set) Snapshot() []byte {
+	var section statepb.Cursors
+	for _, name := range slices.Sorted(maps.Keys(s.cursors)) {
+		section.Changes = append(section.Changes, s.cursors[name].whole())
+	}
+	return must(section.MarshalVT())
+}
+
+// Delta implements state.Section.
+func (s *Set) Delta() []byte {
+	section := statepb.Cursors{Deleted: s.deleted}
+	for _, name := range slices.Sorted(maps.Keys(s.changed)) {
+		c := s.changed[name]
+		section.Changes = append(section.Changes, c.sinceLastDelta())
+		*c.journal = journal{set: s, name: name}
+	}
+	clear(s.changed)
+	s.deleted = nil
+	return must(section.MarshalVT())
+}
+
+func (c *Cursor) whole() *statepb.CursorChange {
+	change := c.encode(&c.acked, slices.Values(slices.Sorted(maps.Keys(c.open))))
+	change.Replace = true
+	return change
+}
+
+func (c *Cursor) sinceLastDelta() *statepb.CursorChange {
+	j := c.journal
+	if j.replaced {
+		return c.whole()
+	}
+	j.acked.RemoveRange(0, uint64(c.mark))
+	return c.encode(&j.acked, Numbers(&j.opened))
+}
+
+func (c *Cursor) encode(acked *roaring64.Bitmap, opened iter.Seq[entry.Number]) *statepb.CursorChange {
+	change := &statepb.CursorChange{Name: c.journal.name, Mark: int64(c.mark)}
+	if !acked.IsEmpty() {
+		acked.RunOptimize()
+		change.Acked = must(acked.MarshalBinary())
+	}
+	for n := range opened {
+		if open, still := c.open[n]; still {
+			change.Open = append(change.Open, &statepb.OpenEntry{Number: int64(n), Unacked: open.Unacked, Redeliveries: open.Redeliveries})
+		}
+	}
+	return change
+}
+
+// Apply implements state.Section.
+func (s *Set) Apply(data []byte) error {
+	var section statepb.Cursors
+	if err := section.UnmarshalVT(data); err != nil {
+		return fmt.Errorf("cannot decode the cursors: %w", err)
+	}
+	for _, name := range section.GetDeleted() {
+		delete(s.cursors, name)
+	}
+	for _, change := range section.GetChanges() {
+		name := change.GetName()
+		c := s.cursors[name]
+		if change.GetReplace() {
+			c = &Cursor{}
+		} else if c == nil {
+			return fmt.Errorf("a change to cursor %q comes before its creation", name)
+		}
+		c.journal = nil // What is replayed is not new.
+		if err := c.apply(change); err != nil {
+			return fmt.Errorf("cannot decode cursor %q: %w", name, err)
+		}
+		c.journal, s.cursors[name] = &journal{set: s, name: name}, c
+	}
+	return nil
+}
+
+func (c *Cursor) apply(change *statepb.CursorChange) error {
+	c.AckBefore(entry.Number(change.GetMark()))
+	if len(change.GetAcked()) > 0 {
+		var acked roaring64.Bitmap
+		if err := acked.UnmarshalBinary(change.GetAcked()); err != nil {
+			return err
+		}
+		c.acked.Or(&acked)
+		if len(c.open) > 0 {
+			for n := range Numbers(&acked) {
+				delete(c.open, n)
+			}
+		}
+	}
+	for _, open := range change.GetOpen() {
+		c.setOpen(entry.Number(open.GetNumber()), OpenEntry{Unacked: open.GetUnacked(), Redeliveries: open.GetRedeliveries()})
+	}
+	return nil
+}
+
+// Numbers yields a bitmap's members as entry numbers, in order.
+func Numbers(bitmap *roaring64.Bitmap) iter.Seq[entry.Number] {
+	return func(yield func(entry.Number) bool) {
+		for members := bitmap.Iterator(); members.HasNext(); {
+			if !yield(entry.Number(members.Next())) {
+				return
+			}
+		}
+	}
+}
+
+// must is for encoding into memory, which cannot fail.
+func must(encoded []byte, err error) []byte {
+	if err != nil {
+		panic(fmt.Sprintf("cursor: cannot encode: %v", err))
+	}
+	return encoded
+}

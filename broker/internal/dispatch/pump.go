@@ -1,0 +1,127 @@
+package dispatch
+
+import (
+	"math/bits"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/loop"
+)
+
+// turnBytes is how much a subscription that had to wait for memory may send in its turn.
+const turnBytes = 256 << 10
+
+// Wake sends whatever can be sent. The topic calls it after any event that may have
+// made that more. fresh is consecutive entries that the caller has at hand, if any.
+func (s *Subscription) Wake(fresh []entry.Entry) {
+	if !s.waiting {
+		s.pump(fresh, 0)
+	}
+}
+
+// pump may send reserved bytes even if the memory pool is full.
+func (s *Subscription) pump(atHand []entry.Entry, reserved int64) {
+	messages, bytes := 0, 0
+	for {
+		n := s.Wanted()
+		if n >= s.config.Log.End() || !s.findReadyConsumer() {
+			break
+		}
+		if len(atHand) == 0 || n < atHand[0].Number || n > atHand[len(atHand)-1].Number {
+			if atHand = s.config.Log.Cached(n); len(atHand) == 0 {
+				s.read(n)
+				break
+			}
+		}
+		if int64(bytes) >= reserved && s.config.Memory.Full() {
+			s.reserve(turnBytes, func(release func()) {
+				s.pump(nil, turnBytes)
+				release()
+			})
+			break
+		}
+		e := &atHand[n-atHand[0].Number]
+		messages, bytes = messages+s.send(e), bytes+len(e.Payload)
+	}
+	if bytes > 0 {
+		s.config.Delivered(messages, bytes)
+	}
+}
+
+// findReadyConsumer moves the turn to a consumer that can take an entry.
+func (s *Subscription) findReadyConsumer() bool {
+	for range s.consumers {
+		s.turn %= len(s.consumers)
+		if c := s.consumers[s.turn]; c.permits > 0 && c.sink.Ready() {
+			return true
+		}
+		s.turn++
+	}
+	return false
+}
+
+// send gives the wanted entry to the consumer whose turn it is, and counts its messages.
+func (s *Subscription) send(e *entry.Entry) int {
+	c := s.consumers[s.turn]
+	s.turn++
+	if e.Number == s.next {
+		s.next++
+	} else {
+		s.replay.Remove(uint64(e.Number))
+	}
+	if s.kind == Shared {
+		c.held.Add(uint64(e.Number))
+	}
+	open := s.cursor.Open(e.Number)
+	messages := int(e.Messages)
+	if open.Unacked != nil {
+		// Some clients return no permit for a member that they skip.
+		unacked := 0
+		for _, word := range open.Unacked {
+			unacked += bits.OnesCount64(word)
+		}
+		messages = min(messages, unacked)
+	}
+	c.permits -= int64(messages)
+	c.sink.Deliver(Delivery{Entry: e, OpenEntry: open, Epoch: c.epoch})
+	return messages
+}
+
+// reserve runs then once the bytes are held. Nothing is held while waiting for a
+// consumer, so one that never reads cannot tie up a read's memory.
+func (s *Subscription) reserve(bytes int64, then func(release func())) {
+	s.waiting = true
+	s.config.Memory.AcquireThen(bytes, func() {
+		s.config.Loop.Post(func() {
+			s.waiting = false
+			then(func() { s.config.Memory.Release(bytes) })
+		})
+	})
+}
+
+func (s *Subscription) read(from entry.Number) {
+	cost := s.config.Log.ReadCost(from)
+	s.reserve(cost, func(release func()) {
+		s.waiting = true
+		s.config.Log.Read(from, func(entries []entry.Entry, err error) {
+			defer release()
+			if err != nil {
+				s.retryRead(err)
+				return
+			}
+			s.waiting, s.readFailures = false, 0
+			s.pump(entries, cost)
+		})
+	})
+}
+
+// retryRead never skips: an entry that cannot be read is not one that is absent.
+func (s *Subscription) retryRead(err error) {
+	if s.readFailures == 0 {
+		s.config.Logger.Error("a subscription is waiting for an entry that cannot be read", "subscription", s.name, "error", err)
+	}
+	s.config.Loop.After(loop.Backoff(s.readFailures), func() {
+		s.waiting = false
+		s.Wake(nil)
+	})
+	s.readFailures++
+}

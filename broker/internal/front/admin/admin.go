@@ -1,0 +1,120 @@
+// Package admin serves Pulsar's admin routes. It translates requests into calls on
+// the service, and decides nothing.
+package admin
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/broker/internal/service"
+	"github.com/varve-io/varve/internal/names"
+)
+
+const maxBodyBytes = 64 << 10
+
+// statuses is the one place where errors become HTTP's, as Pulsar chooses them.
+var statuses = map[refusal.Kind]int{
+	refusal.Unavailable:  http.StatusServiceUnavailable,
+	refusal.InvalidName:  http.StatusPreconditionFailed,
+	refusal.Invalid:      http.StatusNotAcceptable,
+	refusal.NotFound:     http.StatusNotFound,
+	refusal.Exists:       http.StatusConflict,
+	refusal.Unsupported:  http.StatusNotImplemented,
+	refusal.ProducerBusy: http.StatusPreconditionFailed,
+	refusal.ConsumerBusy: http.StatusPreconditionFailed,
+}
+
+// NewHandler answers every path: those it does not know with a reason.
+func NewHandler(svc *service.Service) http.Handler {
+	const topic = "/admin/v2/persistent/{tenant}/{namespace}/{topic}"
+	routes := routes{svc}
+	mux := http.NewServeMux()
+	mux.Handle("PUT "+topic, topicRoute(routes.create))
+	mux.Handle("PUT "+topic+"/partitions", topicRoute(routes.createPartitioned))
+	mux.Handle("GET "+topic+"/partitions", topicRoute(routes.partitions))
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		respond(w, nil, refusal.New(refusal.NotFound, "this server has no route %s", names.Quote(r.Method+" "+r.URL.Path)))
+	})
+	return mux
+}
+
+// topicRoute returns the body of its reply, or nil for none.
+type topicRoute func(r *http.Request, who service.Principal, topic names.Topic) (any, error)
+
+func (route topicRoute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	topic, err := names.NewTopic(r.PathValue("tenant"), r.PathValue("namespace"), r.PathValue("topic"))
+	if err != nil {
+		respond(w, nil, refusal.New(refusal.InvalidName, "%v", err))
+		return
+	}
+	r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
+	body, err := route(r, service.Principal{Address: r.RemoteAddr}, topic)
+	respond(w, body, err)
+}
+
+func respond(w http.ResponseWriter, body any, err error) {
+	status := http.StatusOK
+	if err != nil {
+		status, body = statuses[refusal.KindOf(err)], map[string]string{"reason": err.Error()}
+	} else if body == nil {
+		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
+}
+
+type routes struct{ service *service.Service }
+
+var errProperties = refusal.New(refusal.Unsupported, "this server does not support topic properties")
+
+func (rs routes) create(r *http.Request, who service.Principal, topic names.Topic) (any, error) {
+	body, err := readBody(r)
+	if err != nil {
+		return nil, err
+	}
+	// Clients send nothing, 0, or the topic's properties.
+	var properties map[string]any
+	if json.Unmarshal(body, &properties) == nil && len(properties) > 0 {
+		return nil, errProperties
+	}
+	return nil, rs.service.CreateTopic(r.Context(), who, topic, 0)
+}
+
+func (rs routes) createPartitioned(r *http.Request, who service.Principal, topic names.Topic) (any, error) {
+	body, err := readBody(r)
+	if err != nil {
+		return nil, err
+	}
+	var wanted struct {
+		Partitions uint32
+		Properties map[string]string
+	}
+	if json.Unmarshal(body, &wanted.Partitions) != nil && json.Unmarshal(body, &wanted) != nil || wanted.Partitions == 0 {
+		return nil, refusal.New(refusal.Invalid, "the body must be a number of partitions from 1 to %d, not %s", service.MaxPartitions, names.Quote(string(body)))
+	}
+	if len(wanted.Properties) > 0 {
+		return nil, errProperties
+	}
+	return nil, rs.service.CreateTopic(r.Context(), who, topic, wanted.Partitions)
+}
+
+func (rs routes) partitions(r *http.Request, who service.Principal, topic names.Topic) (any, error) {
+	shape, err := rs.service.Describe(r.Context(), who, topic)
+	if err == nil && !shape.Exists && r.URL.Query().Get("checkAllowAutoCreation") != "true" {
+		err = refusal.New(refusal.NotFound, "%v does not exist", topic)
+	}
+	return map[string]uint32{"partitions": shape.Partitions}, err
+}
+
+func readBody(r *http.Request) ([]byte, error) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return nil, refusal.New(refusal.Invalid, "cannot read a body of at most %d bytes: %v", maxBodyBytes, err)
+	}
+	return body, nil
+}

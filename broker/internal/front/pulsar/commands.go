@@ -1,0 +1,119 @@
+package pulsar
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/internal/pulsarwire"
+)
+
+// handle runs on the reading goroutine. An error closes the connection.
+func (c *conn) handle(command *pulsarpb.Command, sizes pulsarwire.Sizes) error {
+	kind := command.GetKind()
+	if kind == pulsarpb.Kind_KIND_SEND && command.Send != nil {
+		return c.onSend(command.Send, sizes.Payload)
+	}
+	if sizes.Payload > 0 {
+		return misconductf("%s has a payload of %d bytes, and takes none", kindName(kind), sizes.Payload)
+	}
+	in := incoming{conn: c, kind: kind, bytes: sizes.Command}
+	switch kind {
+	case pulsarpb.Kind_KIND_PING:
+		c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_PONG.Enum(), Pong: &pulsarpb.Empty{}})
+		return nil
+	case pulsarpb.Kind_KIND_PONG:
+		c.health.pongs.Add(1)
+		return nil
+	case pulsarpb.Kind_KIND_ACK:
+		return route(in, command.Ack, commandOverheadBytes, c.onAck)
+	case pulsarpb.Kind_KIND_FLOW:
+		return route(in, command.Flow, commandOverheadBytes, c.onFlow)
+	case pulsarpb.Kind_KIND_REDELIVER:
+		return route(in, command.Redeliver, commandOverheadBytes, c.onRedeliver)
+	case pulsarpb.Kind_KIND_LAST_ID:
+		return route(in, command.LastId, commandOverheadBytes, c.onLastID)
+	case pulsarpb.Kind_KIND_SEEK:
+		return route(in, command.Seek, requestOverheadBytes, c.onSeek)
+	case pulsarpb.Kind_KIND_LOOKUP:
+		return route(in, command.Lookup, requestOverheadBytes, c.onLookup)
+	case pulsarpb.Kind_KIND_PARTITIONS:
+		return route(in, command.Partitions, requestOverheadBytes, c.onPartitions)
+	case pulsarpb.Kind_KIND_OPEN_PRODUCER:
+		return route(in, command.OpenProducer, requestOverheadBytes, c.onOpenProducer)
+	case pulsarpb.Kind_KIND_CLOSE_PRODUCER:
+		return route(in, command.CloseProducer, requestOverheadBytes, c.onCloseProducer)
+	case pulsarpb.Kind_KIND_SUBSCRIBE:
+		return route(in, command.Subscribe, requestOverheadBytes, c.onSubscribe)
+	case pulsarpb.Kind_KIND_UNSUBSCRIBE:
+		return route(in, command.Unsubscribe, requestOverheadBytes, c.onUnsubscribe)
+	case pulsarpb.Kind_KIND_CLOSE_CONSUMER:
+		return route(in, command.CloseConsumer, requestOverheadBytes, c.onCloseConsumer)
+	default:
+		return c.refuseUnsupported(command)
+	}
+}
+
+type incoming struct {
+	conn  *conn
+	kind  pulsarpb.Kind
+	bytes int
+}
+
+// route hands a command's body to its handler, which must not block, and must call
+// release once it is done with it.
+func route[B any](in incoming, body *B, overheadBytes int, handler func(body *B, release func())) error {
+	if body == nil {
+		return misconductf("%s has no body", kindName(in.kind))
+	}
+	// Decoded, a list of ids is several times its size on the wire.
+	const decodedGrowth = 8
+	release, err := in.conn.admit(overheadBytes + decodedGrowth*in.bytes)
+	if err == nil {
+		handler(body, release)
+	}
+	return err
+}
+
+// refuseUnsupported answers each request in the form that clients wait for.
+func (c *conn) refuseUnsupported(command *pulsarpb.Command) error {
+	var (
+		request *pulsarpb.Request
+		feature string
+		typed   func(*pulsarpb.TypedFailure) *pulsarpb.Command
+	)
+	switch command.GetKind() {
+	case pulsarpb.Kind_KIND_CONSUMER_STATS:
+		request, feature = command.ConsumerStats, "consumer statistics"
+		typed = func(f *pulsarpb.TypedFailure) *pulsarpb.Command {
+			return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONSUMER_STATS_REPLY.Enum(), ConsumerStatsReply: f}
+		}
+	case pulsarpb.Kind_KIND_GET_SCHEMA:
+		request, feature = command.GetSchema, "schemas"
+		typed = func(f *pulsarpb.TypedFailure) *pulsarpb.Command {
+			return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_GET_SCHEMA_REPLY.Enum(), GetSchemaReply: f}
+		}
+	case pulsarpb.Kind_KIND_REGISTER_SCHEMA:
+		request, feature = command.RegisterSchema, "schemas"
+		typed = func(f *pulsarpb.TypedFailure) *pulsarpb.Command {
+			return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_REGISTER_SCHEMA_REPLY.Enum(), RegisterSchemaReply: f}
+		}
+	case pulsarpb.Kind_KIND_LIST_TOPICS, pulsarpb.Kind_KIND_WATCH_TOPICS, pulsarpb.Kind_KIND_UNWATCH_TOPICS:
+		request, feature = cmp.Or(command.ListTopics, command.WatchTopics, command.UnwatchTopics), "topic lists and pattern subscriptions"
+	default:
+		request, feature = cmp.Or(command.ConnectCoordinator, command.NewTxn, command.AddPartitionToTxn, command.AddSubscriptionToTxn,
+			command.EndTxn, command.EndTxnOnPartition, command.EndTxnOnSubscription), "transactions"
+	}
+	if request == nil {
+		// With no request to answer, hanging up is the only error that a client notices.
+		return misconductf("unexpected command %s", kindName(command.GetKind()))
+	}
+	if err := unsupported(feature); typed != nil {
+		c.out.send(typed(&pulsarpb.TypedFailure{Request: request.Request, Code: codeOf(err).Enum(), Reason: new(err.Error())}))
+	} else {
+		c.answer(request.GetRequest(), err)
+	}
+	return nil
+}
+
+func kindName(kind pulsarpb.Kind) string { return strings.TrimPrefix(kind.String(), "KIND_") }

@@ -1,0 +1,203 @@
+package pulsar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/varve-io/varve/broker/internal/service"
+	"github.com/varve-io/varve/internal/budget"
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/internal/pulsarwire"
+)
+
+const (
+	// maxInFlightBytes bounds one connection's commands from reading to answering, so
+	// that a single client cannot fill the budget or a topic's queue.
+	maxInFlightBytes = 16 << 20
+	// What a command counts for beyond its bytes: more if it gets a goroutine.
+	commandOverheadBytes = 512
+	requestOverheadBytes = 16 << 10
+	// lingerFor is how long a closing connection has to take what is queued for it.
+	lingerFor = 500 * time.Millisecond
+)
+
+// misconduct is a reason for hanging up that an operator should hear of.
+type misconduct struct{ error }
+
+func misconductf(format string, args ...any) error { return misconduct{fmt.Errorf(format, args...)} }
+
+// conn is one client connection. One goroutine reads it; the outbox writes it.
+type conn struct {
+	server *Server
+	socket net.Conn
+	logger *slog.Logger
+	who    service.Principal
+	out    *outbox
+	health health
+
+	ctx      context.Context // Ends, with the reason, when the connection should.
+	cancel   context.CancelCauseFunc
+	inFlight *budget.Pool
+	requests sync.WaitGroup
+	// detached is closed once nothing of this connection is attached to any topic.
+	detached chan struct{}
+
+	// Owned by the reading goroutine.
+	reader               *pulsarwire.Reader
+	producers, consumers slots
+}
+
+func newConn(ctx context.Context, server *Server, socket net.Conn) *conn {
+	address := socket.RemoteAddr().String()
+	c := &conn{
+		server: server, socket: socket, logger: server.config.Logger.With("client", address),
+		who: service.Principal{Address: address}, inFlight: budget.NewPool(maxInFlightBytes), detached: make(chan struct{}),
+	}
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	c.out = newOutbox(socket, server.config.Memory.Deliveries, c.cancel)
+	c.reader = pulsarwire.NewReader(countingReader{socket, &c.health.bytesRead})
+	return c
+}
+
+// drop hangs up from any goroutine.
+func (c *conn) drop(format string, args ...any) { c.cancel(misconductf(format, args...)) }
+
+func (c *conn) serve() {
+	interrupted := make(chan struct{})
+	context.AfterFunc(c.ctx, func() {
+		_ = c.socket.SetReadDeadline(time.Now())
+		close(interrupted)
+	})
+	c.cancel(c.readCommands())
+	<-interrupted
+
+	cause := context.Cause(c.ctx)
+	if _, misbehaved := errors.AsType[misconduct](cause); misbehaved || errors.Is(cause, pulsarwire.ErrMalformed) {
+		c.server.dropped.Inc()
+		c.logger.Warn("closing a connection", "reason", cause.Error())
+	} else {
+		c.logger.Debug("a connection ended", "reason", cause.Error())
+	}
+	c.producers.closeAll(c)
+	c.consumers.closeAll(c)
+	c.requests.Go(c.hangUp)
+	c.producers.wait()
+	c.consumers.wait()
+	close(c.detached)
+	c.requests.Wait()
+}
+
+// hangUp lets the last replies arrive. Closing with unread input would reset the
+// connection, and the client would lose them.
+func (c *conn) hangUp() {
+	_ = c.socket.SetDeadline(time.Now().Add(lingerFor))
+	c.out.close()
+	if tcp, ok := c.socket.(*net.TCPConn); ok && tcp.CloseWrite() == nil {
+		_, _ = io.Copy(io.Discard, tcp)
+	}
+	_ = c.socket.Close()
+}
+
+// readCommands returns why it stopped, which is never nil.
+func (c *conn) readCommands() error {
+	if err := c.handshake(); err != nil {
+		return err
+	}
+	for c.ctx.Err() == nil {
+		if backlog := c.out.replyBacklog(); backlog != nil {
+			c.pause(func() {
+				select {
+				case <-backlog:
+				case <-c.ctx.Done():
+				}
+			})
+			continue
+		}
+		sizes, err := c.reader.Next(pulsarwire.MaxFrameBytes)
+		if err != nil {
+			return err
+		}
+		command, err := c.readCommand(sizes)
+		if err != nil {
+			return err
+		}
+		if err := c.handle(command, sizes); err != nil {
+			return err
+		}
+	}
+	return c.ctx.Err()
+}
+
+func (c *conn) readCommand(sizes pulsarwire.Sizes) (*pulsarpb.Command, error) {
+	if sizes.Command > pulsarwire.BufferBytes {
+		writes := c.server.config.Memory.Writes
+		if err := c.acquire(writes, int64(sizes.Command)); err != nil {
+			return nil, err
+		}
+		c.health.holding.Store(true)
+		defer c.health.holding.Store(false)
+		defer writes.Release(int64(sizes.Command))
+	}
+	return c.reader.Command(sizes)
+}
+
+// acquire is where a client that is too fast is held back: nothing more is read from it meanwhile.
+func (c *conn) acquire(pool *budget.Pool, bytes int64) (err error) {
+	if !pool.TryAcquire(bytes) {
+		c.pause(func() { err = pool.Acquire(c.ctx, bytes) })
+	}
+	return err
+}
+
+func (c *conn) pause(wait func()) {
+	c.server.pauses.Inc()
+	c.health.paused.Store(true)
+	wait()
+	c.health.paused.Store(false)
+}
+
+// admit counts a command as in flight until release is called, once.
+func (c *conn) admit(bytes int) (release func(), err error) {
+	if err := c.acquire(c.inFlight, int64(bytes)); err != nil {
+		return nil, err
+	}
+	return func() { c.inFlight.Release(int64(bytes)) }, nil
+}
+
+// maxConnectBytes keeps a stranger from making the server allocate.
+const maxConnectBytes = 64 << 10
+
+func (c *conn) handshake() error {
+	sizes, err := c.reader.Next(maxConnectBytes)
+	if err != nil {
+		return err
+	}
+	command, err := c.reader.Command(sizes)
+	if err != nil {
+		return err
+	}
+	if command.GetKind() != pulsarpb.Kind_KIND_CONNECT || command.Connect == nil || sizes.Payload > 0 {
+		return misconductf("the first command must be CONNECT, not %s", kindName(command.GetKind()))
+	}
+	// Older clients cannot be told to reconnect, and take no checksums or batches.
+	const oldestVersion = 6
+	version := command.Connect.GetProtocolVersion()
+	if version < oldestVersion {
+		err := misconductf("protocol version %d is too old; the oldest supported is %d", version, oldestVersion)
+		c.out.send(failure(noRequest, pulsarpb.Code_CODE_UNSUPPORTED_VERSION, err.Error()))
+		return err
+	}
+	c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECTED.Enum(), Connected: &pulsarpb.Connected{
+		ServerVersion:   new("Varve " + c.server.config.Version),
+		ProtocolVersion: new(min(version, pulsarwire.ProtocolVersion)),
+		MaxMessageBytes: new(int32(pulsarwire.MaxMessageBytes)),
+	}})
+	c.health.connected.Store(true)
+	return nil
+}

@@ -1,0 +1,228 @@
+package pulsar
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/broker/internal/service"
+	"github.com/varve-io/varve/internal/batch"
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/internal/pulsarwire"
+)
+
+func (c *conn) onSubscribe(request *pulsarpb.Subscribe, release func()) {
+	c.consumers.inTurn(c, request.GetConsumer(), release, func(s *slot) {
+		if err := c.subscribe(s, request); err != nil {
+			c.refuseAttachment(request.GetRequest(), err)
+		}
+	})
+}
+
+func (c *conn) subscribe(s *slot, request *pulsarpb.Subscribe) error {
+	topic, err := service.ParseTopic(request.GetTopic())
+	if err != nil {
+		return err
+	}
+	wanted, err := subscriptionOf(request)
+	if err != nil {
+		return err
+	}
+	a := s.attached.Load()
+	if a.isLive() && (a.topic != topic || a.subscription != wanted.Subscription) {
+		return refusal.New(refusal.Invalid, "consumer id %d is in use for subscription %q of %v", a.id, a.subscription, a.topic)
+	}
+	// A repeat of the same request just succeeds again.
+	if !a.isLive() {
+		a = c.newAttachment(request.GetConsumer(), topic, &pulsarpb.Command{
+			Kind: pulsarpb.Kind_KIND_CLOSE_CONSUMER.Enum(), CloseConsumer: &pulsarpb.CloseConsumer{Consumer: request.Consumer, Request: new(noRequest)},
+		})
+		a.subscription, wanted.Client, wanted.Sink = wanted.Subscription, a, a
+		if a.consumer, err = c.server.config.Service.Subscribe(c.ctx, c.who, topic, request.GetCreateTopic(), wanted); err != nil {
+			return err
+		}
+		s.attached.Store(a)
+	}
+	return a.confirm(success(request.GetRequest()))
+}
+
+func subscriptionOf(request *pulsarpb.Subscribe) (service.Subscribe, error) {
+	wanted := service.Subscribe{Subscription: request.GetSubscription(), Durable: request.GetDurable(), Epoch: request.Epoch}
+	switch request.GetType() {
+	case pulsarpb.Subscribe_EXCLUSIVE:
+		wanted.Type = service.Exclusive
+	case pulsarpb.Subscribe_SHARED:
+		wanted.Type = service.Shared
+	default:
+		return wanted, unsupported("Failover and Key_Shared subscriptions")
+	}
+	if request.KeyRanges != nil {
+		return wanted, unsupported("key hash ranges")
+	}
+	switch {
+	case request.GetRollbackSeconds() > 0:
+		wanted.Start.Time = time.Now().Add(-time.Duration(min(request.GetRollbackSeconds(), math.MaxUint32)) * time.Second)
+	case request.StartId != nil && !wanted.Durable:
+		wanted.Start.ID = new(idFromWire(request.StartId))
+	case request.GetStart() == pulsarpb.Subscribe_EARLIEST:
+		wanted.Start.ID = new(entry.Earliest)
+	}
+	return wanted, nil
+}
+
+// Ready implements the consumer's sink.
+func (a *attachment) Ready() bool { return a.conn.out.hasRoomFor(a) }
+
+func (a *attachment) resume() { a.consumer.Flow(0, func(error) {}) }
+
+// Deliver implements the consumer's sink.
+func (a *attachment) Deliver(d service.Delivery) {
+	// Repeating acknowledged members is better than a frame that the client hangs up on.
+	const commandBytes, bytesPerWord = 128, 11
+	if len(d.Payload)+commandBytes+bytesPerWord*len(d.Unacked) > pulsarwire.MaxFrameBytes {
+		d.Unacked = nil
+	}
+	a.conn.out.sendDelivery(pulsarwire.Delivery{
+		Consumer: a.id, ID: d.ID, Partition: a.partition, Redeliveries: d.Redeliveries, Unacked: d.Unacked, Epoch: d.Epoch,
+	}, d.Payload)
+}
+
+func (c *conn) onCloseConsumer(request *pulsarpb.CloseConsumer, release func()) {
+	c.consumers.inTurn(c, request.GetConsumer(), release, func(s *slot) {
+		s.close(true)
+		c.answer(request.GetRequest(), nil)
+	})
+}
+
+func (c *conn) onUnsubscribe(request *pulsarpb.Unsubscribe, release func()) {
+	c.consumers.inTurn(c, request.GetConsumer(), release, func(s *slot) {
+		a := s.attached.Load()
+		if !a.isLive() {
+			c.answer(request.GetRequest(), notAttached(request.GetConsumer()))
+			return
+		}
+		result := make(chan error, 1)
+		a.consumer.Unsubscribe(request.GetForce(), func(err error) { result <- err })
+		err := <-result
+		if err == nil {
+			s.close(false)
+		}
+		c.answer(request.GetRequest(), err)
+	})
+}
+
+func notAttached(consumer uint64) error { return fmt.Errorf("consumer %d is not attached", consumer) }
+
+func (c *conn) onFlow(flow *pulsarpb.Flow, release func()) {
+	if a := c.consumers.current(flow.GetConsumer()); a.isLive() {
+		a.consumer.Flow(flow.GetPermits(), func(error) { release() })
+	} else {
+		release()
+	}
+}
+
+func (c *conn) onAck(ack *pulsarpb.Ack, release func()) {
+	consumer, request := ack.Consumer, ack.Request
+	done := func(err error) {
+		if request != nil {
+			reply := &pulsarpb.AckReply{Consumer: consumer, Request: request}
+			if err != nil {
+				reply.Code, reply.Reason = codeOf(err).Enum(), new(err.Error())
+			}
+			c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_ACK_REPLY.Enum(), AckReply: reply})
+		}
+		release()
+	}
+	a := c.consumers.current(*consumer)
+	if !a.isLive() {
+		done(notAttached(*consumer))
+		return
+	}
+	if ack.TxnHigh != nil || ack.TxnLow != nil {
+		done(unsupported("transactions"))
+		return
+	}
+	acks := service.Acks{Entries: make([]service.Ack, len(ack.Ids)), Cumulative: ack.GetScope() == pulsarpb.Ack_CUMULATIVE, Durable: request != nil}
+	for i, id := range ack.Ids {
+		unacked, err := unackedOf(id)
+		if err != nil {
+			done(err)
+			return
+		}
+		acks.Entries[i] = service.Ack{ID: idFromWire(id), Unacked: unacked}
+	}
+	if ack.DecodeError != nil && len(acks.Entries) > 0 {
+		c.logger.Warn("a consumer is discarding an entry that it cannot decode",
+			"topic", a.topic.String(), "subscription", a.subscription, "entry", acks.Entries[0].ID.String(), "code", *ack.DecodeError)
+	}
+	a.consumer.Ack(acks, done)
+}
+
+func unackedOf(id *pulsarpb.MessageId) (unacked []uint64, err error) {
+	if len(id.GetUnacked()) > batch.MaxMessages/64 {
+		return nil, refusal.New(refusal.Invalid, "an ack set of %d words is larger than any batch", len(id.GetUnacked()))
+	}
+	for _, word := range id.GetUnacked() {
+		unacked = append(unacked, uint64(word))
+	}
+	return unacked, nil
+}
+
+func (c *conn) onRedeliver(request *pulsarpb.Redeliver, release func()) {
+	a := c.consumers.current(request.GetConsumer())
+	if !a.isLive() {
+		release()
+		return
+	}
+	ids := make([]entry.ID, len(request.Ids))
+	for i, id := range request.Ids {
+		ids[i] = idFromWire(id)
+	}
+	a.consumer.Redeliver(ids, request.Epoch, func(error) { release() })
+}
+
+func (c *conn) onSeek(seek *pulsarpb.Seek, release func()) {
+	done := func(err error) {
+		c.answer(seek.GetRequest(), err)
+		release()
+	}
+	a := c.consumers.current(seek.GetConsumer())
+	unacked, err := unackedOf(seek.Id)
+	switch {
+	case err != nil:
+		done(err)
+	case !a.isLive():
+		done(notAttached(seek.GetConsumer()))
+	case seek.Id != nil:
+		a.consumer.Seek(service.Start{ID: new(idFromWire(seek.Id))}, unacked, done)
+	case seek.UnixMillis != nil:
+		a.consumer.Seek(service.Start{Time: time.UnixMilli(max(int64(*seek.UnixMillis), 0))}, nil, done)
+	default:
+		done(refusal.New(refusal.Invalid, "a seek needs a message id or a time"))
+	}
+}
+
+func (c *conn) onLastID(request *pulsarpb.LastId, release func()) {
+	a := c.consumers.current(request.GetConsumer())
+	done := func(position service.Position, err error) {
+		defer release()
+		if err != nil {
+			c.answer(request.GetRequest(), err)
+			return
+		}
+		last := idToWire(position.Last, a.partition)
+		if position.LastEnvelope.Batch {
+			last.BatchIndex = new(int32(position.LastEnvelope.Messages) - 1)
+		}
+		c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_LAST_ID_REPLY.Enum(), LastIdReply: &pulsarpb.LastIdReply{
+			Request: request.Request, Last: last, AckedThrough: idToWire(position.AckedThrough, a.partition),
+		}})
+	}
+	if a == nil {
+		done(service.Position{}, notAttached(request.GetConsumer()))
+		return
+	}
+	a.consumer.Position(done)
+}

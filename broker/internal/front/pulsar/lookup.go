@@ -1,0 +1,48 @@
+package pulsar
+
+import (
+	"github.com/varve-io/varve/broker/internal/service"
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+)
+
+// coordinatorTopic is how clients ask about transactions: no partitions means "off".
+const coordinatorTopic = "persistent://pulsar/system/transaction_coordinator_assign"
+
+func (c *conn) describe(topic string) (service.Shape, error) {
+	if topic == coordinatorTopic {
+		return service.Shape{}, nil
+	}
+	name, err := service.ParseTopic(topic)
+	if err != nil {
+		return service.Shape{}, err
+	}
+	return c.server.config.Service.Describe(c.ctx, c.who, name)
+}
+
+// onPartitions answers 0 for a missing topic, and does not create it: clients probe names this way.
+func (c *conn) onPartitions(query *pulsarpb.TopicQuery, release func()) {
+	c.requests.Go(func() {
+		defer release()
+		reply := &pulsarpb.PartitionsReply{Request: query.Request}
+		if shape, err := c.describe(query.GetTopic()); err != nil {
+			reply.Outcome, reply.Code, reply.Reason = pulsarpb.PartitionsReply_FAILED.Enum(), codeOf(err).Enum(), new(err.Error())
+		} else {
+			reply.Outcome, reply.Partitions = pulsarpb.PartitionsReply_OK.Enum(), &shape.Partitions
+		}
+		c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_PARTITIONS_REPLY.Enum(), PartitionsReply: reply})
+	})
+}
+
+// onLookup names this broker, and has the client keep to the address that it dialled.
+// That works behind a port mapping or a tunnel with nothing to configure.
+func (c *conn) onLookup(query *pulsarpb.TopicQuery, release func()) {
+	defer release()
+	reply := &pulsarpb.LookupReply{Request: query.Request}
+	if _, err := service.ParseTopic(query.GetTopic()); err != nil {
+		reply.Outcome, reply.Code, reply.Reason = pulsarpb.LookupReply_FAILED.Enum(), codeOf(err).Enum(), new(err.Error())
+	} else {
+		reply.Outcome, reply.Url = pulsarpb.LookupReply_CONNECT.Enum(), new("pulsar://"+c.socket.LocalAddr().String())
+		reply.Authoritative, reply.ThroughServiceUrl = new(true), new(true)
+	}
+	c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_LOOKUP_REPLY.Enum(), LookupReply: reply})
+}

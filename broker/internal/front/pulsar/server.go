@@ -1,0 +1,145 @@
+// Package pulsar speaks Apache Pulsar's binary protocol. It translates commands into
+// calls on the service, and decides nothing about topics.
+package pulsar
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/varve-io/varve/broker/internal/service"
+	"github.com/varve-io/varve/internal/budget"
+	"github.com/varve-io/varve/internal/loop"
+)
+
+// maxConnections bounds the memory that is not in the budget: about 40 KiB each.
+const maxConnections = 50_000
+
+var errShuttingDown = errors.New("the server is shutting down")
+
+// Config is what a Server works with.
+type Config struct {
+	Service *service.Service
+	Memory  *budget.Budget
+	// KeepAlive is the silence after which a client is pinged. After twice that it is dropped.
+	KeepAlive time.Duration
+	// Version is announced to clients.
+	Version string
+	Logger  *slog.Logger
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
+}
+
+// Server serves one listener.
+type Server struct {
+	config   Config
+	listener net.Listener
+	stop     context.CancelCauseFunc
+	workers  sync.WaitGroup
+
+	connections     prometheus.Gauge
+	dropped, pauses prometheus.Counter
+
+	mu    sync.Mutex
+	conns map[*conn]struct{}
+}
+
+// Serve starts accepting connections.
+func Serve(listener net.Listener, config Config) *Server {
+	ctx, stop := context.WithCancelCause(context.Background())
+	with := promauto.With(config.Metrics)
+	s := &Server{
+		config: config, listener: listener, stop: stop, conns: map[*conn]struct{}{},
+		connections: with.NewGauge(prometheus.GaugeOpts{Name: "varve_pulsar_connections", Help: "Open client connections."}),
+		dropped: with.NewCounter(prometheus.CounterOpts{
+			Name: "varve_pulsar_dropped_connections_total", Help: "Connections closed for bad input, silence or stalling.",
+		}),
+		pauses: with.NewCounter(prometheus.CounterOpts{
+			Name: "varve_pulsar_read_pauses_total", Help: "Times that a connection was not read until memory came free.",
+		}),
+	}
+	s.workers.Go(func() { s.accept(ctx) })
+	s.workers.Go(func() { s.watch(ctx) })
+	return s
+}
+
+func (s *Server) accept(ctx context.Context) {
+	for failures := 0; ; {
+		socket, err := s.listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			// Most often the process is out of file descriptors, which passes.
+			if failures == 0 {
+				s.config.Logger.Warn("cannot accept a connection", "error", err)
+			}
+			time.Sleep(loop.Backoff(failures))
+			failures++
+			continue
+		}
+		failures = 0
+		c := newConn(ctx, s, socket)
+		if s.track(c) > maxConnections {
+			c.drop("the broker has %d connections, which is the limit", maxConnections)
+		}
+		s.workers.Go(func() {
+			c.serve()
+			s.untrack(c)
+		})
+	}
+}
+
+func (s *Server) track(c *conn) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.conns[c] = struct{}{}
+	s.connections.Inc()
+	return len(s.conns)
+}
+
+func (s *Server) untrack(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c)
+	s.connections.Dec()
+}
+
+// watch is the one timer for all connections.
+func (s *Server) watch(ctx context.Context) {
+	ticker := time.NewTicker(s.tick())
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		s.mu.Lock()
+		conns := slices.Collect(maps.Keys(s.conns))
+		s.mu.Unlock()
+		for _, c := range conns {
+			c.onTick()
+		}
+	}
+}
+
+func (s *Server) tick() time.Duration { return s.config.KeepAlive / keepAliveTicks }
+
+// StopAccepting closes the listener, and leaves open connections alone.
+func (s *Server) StopAccepting() { _ = s.listener.Close() }
+
+// Close sends what is queued for each client, and hangs up. The topics must have ended.
+func (s *Server) Close() {
+	s.StopAccepting()
+	s.stop(errShuttingDown)
+	s.workers.Wait()
+}

@@ -1,0 +1,166 @@
+package pulsar
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"sync/atomic"
+
+	"github.com/varve-io/varve/broker/internal/service"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+)
+
+// maxSlots bounds a connection's producers, and likewise its consumers.
+const maxSlots = 100_000
+
+var errEvicted = errors.New("the topic was unloaded while this was attaching")
+
+// slots is a connection's producers, or its consumers, by the ids that the client chose.
+// It belongs to the reading goroutine.
+type slots struct {
+	byID    map[uint64]*slot
+	sweepAt int
+}
+
+// slot runs the requests about one id in the order that they came. So a close that
+// follows a timeout undoes the open before it, and nothing is left attached.
+type slot struct {
+	idle     chan struct{} // Closed once the latest request is done.
+	attached atomic.Pointer[attachment]
+}
+
+// current is the id's latest attachment, live or not, or nil.
+func (s *slots) current(id uint64) *attachment {
+	if found := s.byID[id]; found != nil {
+		return found.attached.Load()
+	}
+	return nil
+}
+
+// inTurn runs a request, which may block, after the earlier ones about the same id.
+func (s *slots) inTurn(c *conn, id uint64, release func(), request func(*slot)) {
+	found := s.byID[id]
+	if found == nil {
+		if s.makeRoom(); len(s.byID) >= maxSlots {
+			c.drop("it has %d producers or consumers, which is the limit", maxSlots)
+			release()
+			return
+		}
+		found = &slot{}
+		s.byID[id] = found
+	}
+	previous, done := found.idle, make(chan struct{})
+	found.idle = done
+	go func() {
+		if previous != nil {
+			<-previous
+		}
+		request(found)
+		release()
+		close(done)
+	}()
+}
+
+// makeRoom forgets unused ids only now and then, so that the sends which follow an
+// eviction are known for what they are.
+func (s *slots) makeRoom() {
+	if s.byID == nil {
+		s.byID = map[uint64]*slot{}
+	}
+	if len(s.byID) < max(s.sweepAt, 1024) {
+		return
+	}
+	maps.DeleteFunc(s.byID, func(_ uint64, found *slot) bool {
+		select {
+		case <-found.idle:
+			return !found.attached.Load().isLive()
+		default:
+			return false
+		}
+	})
+	s.sweepAt = min(2*len(s.byID), maxSlots)
+}
+
+func (s *slots) closeAll(c *conn) {
+	for id := range s.byID {
+		s.inTurn(c, id, func() {}, func(found *slot) { found.close(false) })
+	}
+}
+
+func (s *slots) wait() {
+	for _, found := range s.byID {
+		<-found.idle
+	}
+}
+
+// close detaches whatever is attached. With flush it waits for receipts, or for acks to be stored.
+func (s *slot) close(flush bool) {
+	a := s.attached.Swap(nil)
+	if a == nil {
+		return
+	}
+	a.end(nil)
+	closed := make(chan struct{})
+	if done := func() { close(closed) }; a.producer != nil {
+		a.producer.Close(flush, done)
+	} else {
+		a.consumer.Close(flush, done)
+	}
+	<-closed
+}
+
+// attachment is one producer or consumer, from its opening to its end.
+type attachment struct {
+	conn      *conn
+	id        uint64
+	topic     names.Topic
+	partition int32
+	// eviction tells the client to attach again.
+	eviction *pulsarpb.Command
+
+	// Either the first two or the last two are set, before the attachment is in its slot.
+	producer     *service.Producer
+	epoch        uint64
+	consumer     *service.Consumer
+	subscription string
+
+	mu    sync.Mutex // Orders the reply to the opening with an eviction.
+	live  atomic.Bool
+	ended bool
+}
+
+func (c *conn) newAttachment(id uint64, topic names.Topic, eviction *pulsarpb.Command) *attachment {
+	_, partition, _ := topic.Partition()
+	return &attachment{conn: c, id: id, topic: topic, partition: partition, eviction: eviction}
+}
+
+func (a *attachment) isLive() bool { return a != nil && a.live.Load() }
+
+// confirm sends the reply that opens the attachment, unless it has ended already.
+func (a *attachment) confirm(reply *pulsarpb.Command) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.ended {
+		return errEvicted
+	}
+	a.live.Store(true)
+	a.conn.out.send(reply)
+	return nil
+}
+
+// end sends notice, if there is one, to a client that had been told of the opening.
+func (a *attachment) end(notice *pulsarpb.Command) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.ended = true; a.live.Swap(false) && notice != nil {
+		a.conn.out.send(notice)
+	}
+}
+
+// Evicted implements service.Client.
+func (a *attachment) Evicted() { a.end(a.eviction) }
+
+// Gone implements service.Client.
+func (a *attachment) Gone(ctx context.Context) (bool, error) { return a.conn.probe(ctx) }

@@ -1,0 +1,163 @@
+package log
+
+import (
+	"slices"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/metastore"
+)
+
+type pendingAppend struct {
+	draft    entry.Draft
+	envelope entry.Envelope // Set once stamped.
+	done     func(entry.ID, error)
+}
+
+// Append calls done once the entry is durable. Appends are answered in order, and
+// after one fails all later ones do. A failed entry may still turn out to be stored.
+func (l *Log) Append(draft entry.Draft, done func(entry.ID, error)) {
+	if l.stopped != nil {
+		done(entry.ID{}, l.stopped)
+		return
+	}
+	l.queued = append(l.queued, pendingAppend{draft: draft, done: done})
+	// The appends already in the loop's queue join this one in a single add.
+	if !l.flushPosted {
+		l.flushPosted = true
+		l.loop.Post(func() {
+			l.flushPosted = false
+			l.advance()
+		})
+	}
+}
+
+// Sync calls done once every append so far has been answered.
+func (l *Log) Sync(done func(error)) {
+	l.wait(&l.syncs, done)
+	l.syncs.answer(l.End(), nil)
+}
+
+// Park is Sync, and also closes the ledger that holds those appends. A later one opens another.
+func (l *Log) Park(done func(error)) {
+	l.wait(&l.parks, done)
+	l.advance()
+}
+
+func (l *Log) wait(among *waiters, done func(error)) {
+	if l.stopped != nil {
+		done(l.stopped)
+		return
+	}
+	*among = append(*among, waiter{until: l.stamped.entries + entry.Number(len(l.queued)), done: done})
+}
+
+type waiter struct {
+	until entry.Number
+	done  func(error)
+}
+
+// waiters is in order of until.
+type waiters []waiter
+
+func (w *waiters) answer(reached entry.Number, err error) {
+	for len(*w) > 0 && (*w)[0].until <= reached {
+		done := (*w)[0].done
+		*w = (*w)[1:]
+		done(err)
+	}
+}
+
+func (l *Log) advance() {
+	switch {
+	case l.stopped != nil || l.switching:
+	case l.writer != nil:
+		if full := l.fill(); full || len(l.parks) > 0 {
+			l.closeLedger()
+		}
+	case len(l.queued) > 0:
+		l.openLedger()
+	default:
+		l.parks.answer(l.End(), nil)
+	}
+}
+
+// fill gives the writer as much of the queue as its ledger has room for.
+func (l *Log) fill() (full bool) {
+	entries, bytes := l.writer.Added()
+	l.tick()
+	data := make([][]byte, 0, len(l.queued))
+	for _, next := range l.queued {
+		next.envelope = next.draft.Stamp(l.stamped.unixMillis, l.stamped.messages)
+		l.stamped.entries++
+		l.stamped.messages += int64(next.envelope.Messages)
+		l.writing, data = append(l.writing, next), append(data, next.draft)
+		entries, bytes = entries+1, bytes+int64(len(next.draft))
+		if full = entries >= l.config.MaxEntries || bytes >= l.config.MaxBytes; full {
+			break
+		}
+	}
+	l.queued = slices.Delete(l.queued, 0, len(data))
+	l.writer.Add(data...)
+	return full
+}
+
+// tick moves the topic's time on, never back, whatever the clock does.
+func (l *Log) tick() { l.stamped.unixMillis = max(l.stamped.unixMillis, l.loop.Now().UnixMilli()) }
+
+func (l *Log) openLedger() {
+	l.switching = true
+	l.tick()
+	start := l.chain.end
+	start.unixMillis = l.stamped.unixMillis
+	l.config.Ledgers.Create(l.loop, ledger.Creation{
+		Claim: l.claim, Quorum: l.config.Quorum, After: l.chain.lastLedger(),
+		Link: func(record *metapb.Topic, id entry.LedgerID) []metastore.Write {
+			return storeLink(l.claim, record, link{id, start})
+		},
+	}, func(created ledger.Ledger, err error) {
+		if err != nil || l.stopped != nil {
+			l.fail(err)
+			return
+		}
+		l.chain.extend(link{created.ID, start})
+		l.writer = l.config.Ledgers.NewWriter(l.loop, created, ledger.Events{Confirmed: l.onConfirmed, Failed: l.fail})
+		l.switching = false
+		l.advance()
+	})
+}
+
+func (l *Log) closeLedger() {
+	l.switching = true
+	l.writer.Close(func(closed ledger.Ledger) {
+		l.remember(closed)
+		l.writer, l.switching, l.writing = nil, false, nil
+		if len(l.queued) == 0 {
+			l.queued = nil // An idle topic keeps no buffer.
+		}
+		l.parks.answer(l.End(), nil)
+		l.advance()
+	})
+}
+
+func (l *Log) onConfirmed(last int64) {
+	open, end := l.chain.links[len(l.chain.links)-1], &l.chain.end
+	first := int64(end.entries - open.start.entries)
+	confirmed := l.writing[:last-first+1]
+	l.writing = l.writing[len(confirmed):]
+
+	entries := make([]entry.Entry, len(confirmed))
+	for i, c := range confirmed {
+		entries[i] = entry.Entry{
+			ID: entry.ID{Ledger: open.ledger, Entry: first + int64(i)}, Number: end.entries,
+			Envelope: c.envelope, Payload: c.draft.Payload(),
+		}
+		*end = point{end.entries + 1, end.messages + int64(c.envelope.Messages), end.bytes + int64(len(c.draft)), c.envelope.UnixMillis}
+		l.last = c.envelope
+		c.done(entries[i].ID, nil)
+	}
+	clear(confirmed)
+	l.events.Confirmed(entries)
+	l.syncs.answer(l.End(), nil)
+}

@@ -1,0 +1,121 @@
+package log
+
+import (
+	"sort"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/metastore"
+)
+
+// pageLinks is how many links a topic's record holds before they move to a page,
+// which keeps each rollover's write small however long the chain is.
+const pageLinks = 128
+
+// point is a place between entries, measured by what came before it.
+type point struct {
+	entries    entry.Number
+	messages   int64
+	bytes      int64
+	unixMillis int64
+}
+
+type link struct {
+	ledger entry.LedgerID
+	start  point
+}
+
+// chain maps between a topic's entry numbers and its ids. It does no I/O.
+type chain struct {
+	links []link // Only the last can be empty.
+	end   point  // After the last confirmed entry.
+}
+
+func (c *chain) restore(stored []*metapb.Link) {
+	for _, l := range stored {
+		c.extend(link{entry.LedgerID(l.GetLedger()), point{
+			entry.Number(l.GetEntriesBefore()), l.GetMessagesBefore(), l.GetBytesBefore(), l.GetStartUnixMillis(),
+		}})
+	}
+}
+
+// extend adds a link, in place of the last if that is empty.
+func (c *chain) extend(next link) {
+	if n := len(c.links); n > 0 && c.links[n-1].start.entries == next.start.entries {
+		c.links = c.links[:n-1]
+	}
+	c.links, c.end = append(c.links, next), next.start
+}
+
+// storeLink does to a topic's record what extend does to the chain.
+func storeLink(claim *metastore.Claim, record *metapb.Topic, next link) (also []metastore.Write) {
+	if n := len(record.Links); n > 0 && record.Links[n-1].GetEntriesBefore() == int64(next.start.entries) {
+		also = append(also, ledger.Delete(entry.LedgerID(record.Links[n-1].GetLedger())))
+		record.Links = record.Links[:n-1]
+	}
+	if len(record.Links) >= pageLinks {
+		also = append(also, metastore.Put(metastore.ChainPageKey(claim.Name(), record.Pages), &metapb.ChainPage{Links: record.Links}))
+		record.Pages, record.Links = record.Pages+1, nil
+	}
+	record.Links = append(record.Links, &metapb.Link{
+		Ledger: int64(next.ledger), EntriesBefore: int64(next.start.entries), MessagesBefore: next.start.messages,
+		BytesBefore: next.start.bytes, StartUnixMillis: next.start.unixMillis,
+	})
+	return also
+}
+
+// lastLedger is zero for an empty chain.
+func (c *chain) lastLedger() entry.LedgerID {
+	if len(c.links) == 0 {
+		return 0
+	}
+	return c.links[len(c.links)-1].ledger
+}
+
+func (c *chain) endOf(i int) point {
+	if i+1 < len(c.links) {
+		return c.links[i+1].start
+	}
+	return c.end
+}
+
+// linkOf takes the number of a confirmed entry.
+func (c *chain) linkOf(n entry.Number) (found link, end point) {
+	i := sort.Search(len(c.links), func(i int) bool { return c.links[i].start.entries > n }) - 1
+	return c.links[i], c.endOf(i)
+}
+
+func (c *chain) idOf(n entry.Number) entry.ID {
+	if n < 0 {
+		return entry.Earliest
+	}
+	found, _ := c.linkOf(n)
+	return entry.ID{Ledger: found.ledger, Entry: int64(n - found.start.entries)}
+}
+
+// find returns the first entry at or after id, or the end, and whether that entry is id.
+func (c *chain) find(id entry.ID) (n entry.Number, exact bool) {
+	i := sort.Search(len(c.links), func(i int) bool { return c.links[i].ledger >= id.Ledger })
+	if i == len(c.links) {
+		return c.end.entries, false
+	}
+	start, end := c.links[i].start.entries, c.endOf(i).entries
+	switch {
+	case c.links[i].ledger > id.Ledger || id.Entry < 0:
+		return start, false
+	case id.Entry >= int64(end-start):
+		return end, false
+	}
+	return start + entry.Number(id.Entry), true
+}
+
+// spanOfTime brackets the first entry at or after a time: it is in from..to, inclusive,
+// where the end counts as an entry.
+func (c *chain) spanOfTime(unixMillis int64) (from, to entry.Number) {
+	i := sort.Search(len(c.links), func(i int) bool { return c.links[i].start.unixMillis >= unixMillis }) - 1
+	if i < 0 {
+		return 0, 0
+	}
+	return c.links[i].start.entries, c.endOf(i).entries
+}

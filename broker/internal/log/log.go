@@ -1,0 +1,142 @@
+// Package log is a topic's chain of ledgers: it appends, rolls over, reads and caches.
+// A Log lives on its topic's loop.
+package log
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/metastore"
+)
+
+// Config is what all of a broker's logs share.
+type Config struct {
+	Ledgers *ledger.Client
+	Quorum  ledger.Quorum
+	// A ledger is closed as soon as it has either this many entries or this many bytes.
+	MaxEntries, MaxBytes int64
+	Cache                *Cache
+}
+
+// Events is what a Log tells its topic.
+type Events struct {
+	// Confirmed passes on new entries, after their appends have been answered.
+	Confirmed func([]entry.Entry)
+	// Failed means that the topic has a new owner. The log has stopped.
+	Failed func(error)
+}
+
+// Log is one loaded topic's entries.
+type Log struct {
+	config *Config
+	loop   loop.Loop
+	claim  *metastore.Claim
+	events Events
+
+	chain    chain
+	last     entry.Envelope // Of the last confirmed entry.
+	shelf    shelf
+	recently []ledger.Ledger // Closed ledgers, most recently used last.
+
+	// Appends move from queued to writing to answered, in order. Producers' charges
+	// on the memory budget bound both.
+	queued, writing []pendingAppend
+	// stamped is the chain's end once all of writing is confirmed; bytes is not kept.
+	stamped      point
+	writer       *ledger.Writer // Nil while no ledger is open.
+	switching    bool           // A ledger is being created or closed.
+	flushPosted  bool
+	syncs, parks waiters
+	stopped      error
+}
+
+// Load recovers the topic's last ledger, fencing whoever was writing it.
+func Load(config *Config, l loop.Loop, claim *metastore.Claim, events Events, done func(*Log, error)) {
+	log := &Log{config: config, loop: l, claim: claim, events: events}
+	claim.ChainPages(func(pages []*metapb.ChainPage, err error) {
+		if err != nil {
+			done(nil, err)
+			return
+		}
+		for _, page := range pages {
+			log.chain.restore(page.GetLinks())
+		}
+		log.chain.restore(claim.Record().GetLinks())
+		log.recoverEnd(func(err error) {
+			log.stamped = log.chain.end
+			done(log, err)
+		})
+	})
+}
+
+// recoverEnd needs only the last ledger: a link is added after the one before is closed.
+func (l *Log) recoverEnd(done func(error)) {
+	if len(l.chain.links) == 0 {
+		done(nil)
+		return
+	}
+	l.config.Ledgers.Recover(l.loop, l.chain.lastLedger(), func(closed ledger.Ledger, err error) {
+		if err != nil {
+			done(err)
+			return
+		}
+		l.remember(closed)
+		end := &l.chain.end
+		end.entries += entry.Number(closed.Entries())
+		end.bytes += closed.Bytes()
+		if end.entries == 0 {
+			done(nil)
+			return
+		}
+		l.read(end.entries-1, end.entries-1, func(entries []entry.Entry, err error) {
+			if err == nil {
+				l.last = entries[0].Envelope
+				end.messages = l.last.FirstMessage + int64(l.last.Messages)
+				end.unixMillis = max(end.unixMillis, l.last.UnixMillis)
+			}
+			done(err)
+		})
+	})
+}
+
+// End is the number that the next confirmed entry will have.
+func (l *Log) End() entry.Number { return l.chain.end.entries }
+
+// Last describes the last confirmed entry. In an empty log its id is entry.Earliest.
+func (l *Log) Last() (entry.ID, entry.Envelope) { return l.chain.idOf(l.End() - 1), l.last }
+
+// IDOf takes the number of a confirmed entry, or -1 for entry.Earliest.
+func (l *Log) IDOf(n entry.Number) entry.ID { return l.chain.idOf(n) }
+
+// Find returns the first confirmed entry at or after id, or End, and whether it is id.
+func (l *Log) Find(id entry.ID) (n entry.Number, exact bool) { return l.chain.find(id) }
+
+// Stop fails all that is pending, and leaves the open ledger to recovery.
+func (l *Log) Stop(cause error) {
+	if l.stopped != nil {
+		return
+	}
+	l.stopped = cause
+	if l.writer != nil {
+		l.writer.Abandon()
+	}
+	for _, pending := range append(l.writing, l.queued...) {
+		pending.done(entry.ID{}, cause)
+	}
+	l.queued, l.writing = nil, nil
+	l.syncs.answer(math.MaxInt64, cause)
+	l.parks.answer(math.MaxInt64, cause)
+	l.Forget(l.End())
+}
+
+func (l *Log) fail(err error) {
+	if l.stopped == nil {
+		err = fmt.Errorf("cannot go on writing: %w", err)
+		l.Stop(err)
+		l.events.Failed(err)
+	}
+}

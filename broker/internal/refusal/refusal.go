@@ -1,0 +1,45 @@
+// Package refusal is how the broker says no to a request, in terms that each
+// protocol front maps to its own codes. Any other error is a fault, and worth a retry.
+package refusal
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Kind is a reason that clients act on.
+type Kind int
+
+// The kinds of refusal.
+const (
+	// Unavailable is the kind of every error that is not a refusal.
+	Unavailable Kind = iota
+	InvalidName
+	Invalid
+	NotFound
+	Exists
+	Unsupported
+	ProducerBusy
+	ConsumerBusy
+)
+
+// Error is a refusal.
+type Error struct {
+	Kind   Kind
+	Reason string
+}
+
+func (e *Error) Error() string { return e.Reason }
+
+// New returns a refusal.
+func New(kind Kind, format string, args ...any) error {
+	return &Error{Kind: kind, Reason: fmt.Sprintf(format, args...)}
+}
+
+// KindOf classifies any error.
+func KindOf(err error) Kind {
+	if refused, ok := errors.AsType[*Error](err); ok {
+		return refused.Kind
+	}
+	return Unavailable
+}

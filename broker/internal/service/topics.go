@@ -1,0 +1,129 @@
+package service
+
+import (
+	"context"
+	"errors"
+
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/metastore"
+)
+
+// MaxPartitions bounds a partitioned topic. A client opens every partition.
+const MaxPartitions = 10_000
+
+// Shape is what kind of topic a name stands for.
+type Shape struct {
+	Exists bool
+	// Partitions is zero for a plain topic.
+	Partitions uint32
+}
+
+// Describe creates nothing. It fails for a name that could not be created either.
+func (s *Service) Describe(ctx context.Context, _ Principal, name names.Topic) (Shape, error) {
+	if s.config.Topics.Has(name) {
+		return Shape{Exists: true}, nil
+	}
+	shape, _, err := s.describe(ctx, name)
+	return shape, err
+}
+
+// describe also says whether the topic has a record: a partition exists without one.
+func (s *Service) describe(ctx context.Context, name names.Topic) (shape Shape, stored bool, err error) {
+	if shape, err = s.storedShape(ctx, name); err != nil || shape.Exists {
+		return shape, shape.Exists, err
+	}
+	if parent, index, ok := name.Partition(); ok {
+		parentShape, err := s.storedShape(ctx, parent)
+		if err != nil {
+			return Shape{}, false, err
+		}
+		if count := parentShape.Partitions; count > 0 && uint32(index) >= count {
+			return Shape{}, false, refusal.New(refusal.NotFound, "%v has %d partitions, so there is no %s", parent, count, name.Local)
+		} else if count > 0 {
+			return Shape{Exists: true}, false, nil
+		}
+	}
+	_, err = metastore.Get(ctx, s.config.KV, metastore.NamespaceKey(name.NamespacePath()))
+	if errors.Is(err, metastore.ErrNotFound) {
+		err = refusal.New(refusal.NotFound, "namespace %s does not exist", name.NamespacePath())
+	}
+	return Shape{}, false, err
+}
+
+func (s *Service) storedShape(ctx context.Context, name names.Topic) (Shape, error) {
+	stored, err := metastore.Get(ctx, s.config.KV, metastore.TopicKey(name))
+	if errors.Is(err, metastore.ErrNotFound) {
+		return Shape{}, nil
+	}
+	return Shape{Exists: err == nil, Partitions: stored.Record.GetPartitions()}, err
+}
+
+// ensureTopic leaves a record that can be loaded.
+func (s *Service) ensureTopic(ctx context.Context, who Principal, name names.Topic, create bool) error {
+	shape, stored, err := s.describe(ctx, name)
+	if err != nil {
+		return err
+	}
+	if !shape.Exists && !create {
+		return refusal.New(refusal.NotFound, "%v does not exist", name)
+	}
+	if !stored {
+		if shape, _, err = s.store(ctx, who, name, 0); err != nil {
+			return err
+		}
+	}
+	if shape.Partitions > 0 {
+		return refusal.New(refusal.Invalid, "%v has %d partitions; use those, not the topic itself", name, shape.Partitions)
+	}
+	return nil
+}
+
+// CreateTopic makes a plain topic if partitions is zero.
+func (s *Service) CreateTopic(ctx context.Context, who Principal, name names.Topic, partitions uint32) error {
+	if partitions > 0 {
+		if err := checkPartitioning(name, partitions); err != nil {
+			return err
+		}
+	}
+	shape, _, err := s.describe(ctx, name)
+	if err != nil {
+		return err
+	}
+	created := false
+	if !shape.Exists {
+		if shape, created, err = s.store(ctx, who, name, partitions); err != nil {
+			return err
+		}
+	}
+	switch {
+	case created:
+		return nil
+	case shape.Partitions > 0:
+		return refusal.New(refusal.Exists, "%v already exists, with %d partitions", name, shape.Partitions)
+	}
+	return refusal.New(refusal.Exists, "%v already exists, without partitions", name)
+}
+
+func checkPartitioning(name names.Topic, partitions uint32) error {
+	if partitions > MaxPartitions {
+		return refusal.New(refusal.Invalid, "a topic has at most %d partitions, not %d", MaxPartitions, partitions)
+	}
+	if _, _, ok := name.Partition(); ok {
+		return refusal.New(refusal.InvalidName, "%v is named like a partition, so it cannot have partitions", name)
+	}
+	if _, err := name.PartitionName(int32(partitions - 1)); err != nil {
+		return refusal.New(refusal.InvalidName, "%v", err)
+	}
+	return nil
+}
+
+// store returns the shape that won, if another creation came first.
+func (s *Service) store(ctx context.Context, who Principal, name names.Topic, partitions uint32) (shape Shape, created bool, err error) {
+	stored, created, err := metastore.Ensure(ctx, s.config.KV, metastore.TopicKey(name), &metapb.Topic{Partitions: partitions})
+	if created {
+		s.config.Logger.Debug("created a topic", "topic", name.String(), "partitions", partitions, "client", who.Address)
+	}
+	return Shape{Exists: true, Partitions: stored.Record.GetPartitions()}, created, err
+}

@@ -1,0 +1,134 @@
+// Package state keeps a topic's mutable state in one ledger, as a snapshot and then
+// deltas, so that etcd sees no traffic per message or ack. A Store lives on its
+// topic's loop.
+package state
+
+import (
+	"fmt"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/metastore"
+)
+
+// Section is one owner's part of the state.
+type Section interface {
+	// Tag is stored, and so never changes. The cursors have 1.
+	Tag() int
+	// Snapshot encodes everything, as a delta from nothing.
+	Snapshot() []byte
+	// Delta encodes the changes since it was last called; empty if there are none.
+	Delta() []byte
+	// Apply replays a snapshot or a delta.
+	Apply([]byte) error
+}
+
+// Config is what all of a broker's stores share.
+type Config struct {
+	Ledgers *ledger.Client
+	Quorum  ledger.Quorum
+	// A ledger is replaced by a snapshot once it has this many entries, or this many
+	// bytes of deltas and more than its own snapshot. They bound the time to load.
+	MaxEntries, MaxDeltaBytes int64
+}
+
+// Store makes a topic's sections durable.
+type Store struct {
+	config   *Config
+	loop     loop.Loop
+	claim    *metastore.Claim
+	sections []Section
+	onFailed func(error)
+
+	writer        *ledger.Writer // Nil until there is something to write.
+	snapshotBytes int64
+	onWritten     func() // Waits for the writer to confirm all that it was given.
+
+	dirty bool
+	timer loop.Timer
+	due   bool
+	// One step is under way at a time; what comes meanwhile shares the next.
+	busy        bool
+	stepWaiters []func(error)
+	syncWaiters []func(error)
+	parkWaiters []func(error)
+	stopped     error
+}
+
+// Load fences the previous owner's state ledger and replays it into the sections.
+// The topic's log must have been recovered first. onFailed means that the topic has
+// a new owner, and that the store has stopped.
+func Load(config *Config, l loop.Loop, claim *metastore.Claim, sections []Section, onFailed func(error), done func(*Store, error)) {
+	s := &Store{config: config, loop: l, claim: claim, sections: sections, onFailed: onFailed}
+	replay := &replayer{sections: sections}
+	id := entry.LedgerID(claim.Record().GetStateLedger())
+	if id == 0 {
+		var err error
+		if parked := claim.Record().GetParkedState(); len(parked) > 0 {
+			err = replay.take(parked)
+		}
+		done(s, err)
+		return
+	}
+	config.Ledgers.Recover(l, id, func(closed ledger.Ledger, err error) {
+		if err != nil {
+			done(nil, err)
+			return
+		}
+		s.replayFrom(closed, 0, replay, func(err error) {
+			if err == nil && replay.records == 0 {
+				err = fmt.Errorf("%w: state ledger %d has lost its snapshot", ledger.ErrCorrupt, id)
+			}
+			done(s, err)
+		})
+	})
+}
+
+func (s *Store) replayFrom(source ledger.Ledger, next int64, replay *replayer, done func(error)) {
+	if next == source.Entries() {
+		done(nil)
+		return
+	}
+	s.config.Ledgers.Read(s.loop, source, next, source.Entries()-1, ledger.MaxCallBytes, func(entries []ledger.Entry, err error) {
+		for i := 0; i < len(entries) && err == nil; i++ {
+			err = replay.take(entries[i].Data)
+		}
+		if err != nil {
+			done(fmt.Errorf("state ledger %d: %w", source.ID, err))
+			return
+		}
+		s.replayFrom(source, next+int64(len(entries)), replay, done)
+	})
+}
+
+// Stop fails all who wait, and leaves the ledger to recovery.
+func (s *Store) Stop(cause error) {
+	if s.stopped != nil {
+		return
+	}
+	s.stopped = cause
+	s.stopTimer()
+	if s.writer != nil {
+		s.writer.Abandon()
+	}
+	answer(&s.stepWaiters, cause)
+	answer(&s.syncWaiters, cause)
+	answer(&s.parkWaiters, cause)
+}
+
+func (s *Store) fail(err error) {
+	if s.stopped == nil {
+		err = fmt.Errorf("cannot go on saving subscriptions: %w", err)
+		s.Stop(err)
+		s.onFailed(err)
+	}
+}
+
+func answer(waiters *[]func(error), err error) {
+	taken := *waiters
+	*waiters = nil
+	for _, done := range taken {
+		done(err)
+	}
+}

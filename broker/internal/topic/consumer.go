@@ -1,0 +1,186 @@
+package topic
+
+import (
+	"errors"
+
+	"github.com/varve-io/varve/broker/internal/dispatch"
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/internal/entry"
+)
+
+var errDetached = errors.New("the consumer is no longer attached")
+
+// Consumer is one attachment to a subscription. Its methods do not block, take effect in
+// the order called, and call done on the topic's loop, where it must not block.
+type Consumer struct {
+	subscription *subscription
+	client       Client
+
+	attachment *dispatch.Consumer // Owned by the loop; nil once detached.
+}
+
+// Ack names an entry, or part of a batch.
+type Ack struct {
+	ID entry.ID
+	// Unacked, if not empty, has a bit set for each member that is not acknowledged.
+	Unacked []uint64
+}
+
+// Acks is one acknowledgement from a consumer.
+type Acks struct {
+	Entries []Ack
+	// Cumulative also acknowledges everything before each entry.
+	Cumulative bool
+	// Durable holds done back until the acknowledgement is stored.
+	Durable bool
+}
+
+// Position is how far a topic and a subscription have got.
+type Position struct {
+	// Last is the last entry, or entry.Earliest.
+	Last         entry.ID
+	LastEnvelope entry.Envelope
+	// AckedThrough is the entry before the first unacknowledged one, or entry.Earliest.
+	AckedThrough entry.ID
+}
+
+// do runs an operation of a consumer that is still attached.
+func (c *Consumer) do(done func(error), operation func(s *subscription)) {
+	c.subscription.topic.loop.Post(func() {
+		if c.attachment == nil {
+			done(errDetached)
+			return
+		}
+		operation(c.subscription)
+	})
+}
+
+// Flow lets the consumer be sent more messages. With no permits, it says that the
+// consumer's sink is ready again.
+func (c *Consumer) Flow(permits uint32, done func(error)) {
+	c.do(done, func(s *subscription) {
+		s.dispatch.Flow(c.attachment, permits)
+		s.wake()
+		done(nil)
+	})
+}
+
+// Ack acknowledges what it can, and reports the rest.
+func (c *Consumer) Ack(acks Acks, done func(error)) {
+	c.do(done, func(s *subscription) {
+		var refused error
+		for _, ack := range acks.Entries {
+			if err := c.ack(ack, acks.Cumulative); err != nil {
+				refused = err
+			}
+		}
+		s.topic.config.Metrics.acks.Add(float64(len(acks.Entries)))
+		if acks.Durable && refused == nil {
+			s.sync(done)
+		} else {
+			done(refused)
+		}
+	})
+}
+
+func (c *Consumer) ack(ack Ack, cumulative bool) error {
+	s := c.subscription
+	n, exact := s.topic.log.Find(ack.ID)
+	// Clients acknowledge "the entry before this one", which at a ledger's start is entry -1.
+	if !exact && (!cumulative || n == s.topic.log.End() && ack.ID.Entry >= 0) {
+		return refusal.New(refusal.Invalid, "%v has no entry %v to acknowledge", s.topic.name, ack.ID)
+	}
+	if cumulative && !s.dispatch.AckBefore(n) {
+		return refusal.New(refusal.Invalid, "a Shared subscription takes no cumulative acknowledgement")
+	}
+	if exact {
+		s.dispatch.Ack(c.attachment, n, ack.Unacked)
+	}
+	return nil
+}
+
+// Redeliver gives entries back; with no ids, all that the consumer holds.
+func (c *Consumer) Redeliver(ids []entry.ID, epoch *uint64, done func(error)) {
+	c.do(done, func(s *subscription) {
+		var numbers []entry.Number
+		if len(ids) == 0 {
+			numbers = c.attachment.Held()
+		}
+		for _, id := range ids {
+			if n, exact := s.topic.log.Find(id); exact {
+				numbers = append(numbers, n)
+			}
+		}
+		s.dispatch.Redeliver(c.attachment, numbers, epoch)
+		s.topic.config.Metrics.redeliveryRequests.Inc()
+		s.wake()
+		done(nil)
+	})
+}
+
+// Position reports where the topic ends and how far the subscription is acknowledged.
+func (c *Consumer) Position(done func(Position, error)) {
+	// It is answered after an eviction too: a client asks while it reconnects from a seek.
+	s := c.subscription
+	s.topic.loop.Post(func() {
+		if s.topic.ended {
+			done(Position{}, ErrClosed)
+			return
+		}
+		last, envelope := s.topic.log.Last()
+		done(Position{Last: last, LastEnvelope: envelope, AckedThrough: s.topic.log.IDOf(s.cursor.Mark() - 1)}, nil)
+	})
+}
+
+// Seek moves the subscription and evicts all its consumers, this one too. unacked
+// applies to the entry that start.ID names.
+func (c *Consumer) Seek(start Start, unacked []uint64, done func(error)) {
+	c.do(done, func(s *subscription) {
+		s.topic.locate(start, func(n entry.Number, err error) {
+			if err == nil && c.attachment == nil {
+				err = errDetached
+			}
+			if err != nil {
+				done(err)
+				return
+			}
+			if start.ID == nil || n == s.topic.log.End() || s.topic.log.IDOf(n) != *start.ID {
+				unacked = nil
+			}
+			s.moveTo(n, unacked)
+			s.sync(done)
+		})
+	})
+}
+
+// Unsubscribe deletes the subscription. Other consumers prevent that, unless force evicts them.
+func (c *Consumer) Unsubscribe(force bool, done func(error)) {
+	c.do(done, func(s *subscription) {
+		if others := len(s.consumers) - 1; others > 0 && !force {
+			done(refusal.New(refusal.ConsumerBusy, "subscription %q has %d other consumers", s.name, others))
+			return
+		}
+		s.detach(c)
+		s.evictConsumers()
+		s.release()
+		s.topic.cursors.Delete(s.name)
+		s.sync(done)
+	})
+}
+
+// Close detaches the consumer. With flush, done waits until its acks are stored.
+func (c *Consumer) Close(flush bool, done func()) {
+	finished := func(error) { done() }
+	c.do(finished, func(s *subscription) {
+		if s.detach(c); len(s.consumers) == 0 {
+			s.release()
+		} else {
+			s.wake()
+		}
+		if flush {
+			s.sync(finished)
+		} else {
+			done()
+		}
+	})
+}

@@ -1,0 +1,57 @@
+package topic
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/varve-io/varve/internal/entry"
+)
+
+// Metrics are totals over all of a broker's topics.
+type Metrics struct {
+	topics, producers, consumers prometheus.Gauge
+
+	publishedMessages, publishedBytes prometheus.Counter
+	deliveredMessages, deliveredBytes prometheus.Counter
+	acks, redeliveryRequests          prometheus.Counter
+
+	confirmSeconds prometheus.Histogram
+}
+
+// NewMetrics registers with registry, which may be nil.
+func NewMetrics(registry prometheus.Registerer) *Metrics {
+	with := promauto.With(registry)
+	gauge := func(name, help string) prometheus.Gauge {
+		return with.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+	}
+	counter := func(name, help string) prometheus.Counter {
+		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	return &Metrics{
+		topics:             gauge("varve_topics", "Topics that are loaded."),
+		producers:          gauge("varve_producers", "Producers that are attached."),
+		consumers:          gauge("varve_consumers", "Consumers and readers that are attached."),
+		publishedMessages:  counter("varve_published_messages_total", "Messages confirmed to producers."),
+		publishedBytes:     counter("varve_published_bytes_total", "Bytes confirmed to producers, as they sent them."),
+		deliveredMessages:  counter("varve_delivered_messages_total", "Messages sent to consumers, repeats included."),
+		deliveredBytes:     counter("varve_delivered_bytes_total", "Bytes sent to consumers."),
+		acks:               counter("varve_acks_total", "Message ids acknowledged."),
+		redeliveryRequests: counter("varve_redelivery_requests_total", "Requests from consumers to send messages again."),
+		confirmSeconds: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "varve_confirm_seconds", Help: "Time from stamping to confirmation, to the millisecond, for the oldest of each group of entries.",
+			Buckets: prometheus.ExponentialBuckets(0.001, 2, 14),
+		}),
+	}
+}
+
+func (m *Metrics) observeConfirmed(entries []entry.Entry, now time.Time) {
+	messages, bytes := 0, 0
+	for i := range entries {
+		messages, bytes = messages+int(entries[i].Messages), bytes+len(entries[i].Payload)
+	}
+	m.publishedMessages.Add(float64(messages))
+	m.publishedBytes.Add(float64(bytes))
+	m.confirmSeconds.Observe(float64(max(now.UnixMilli()-entries[0].UnixMillis, 0)) / 1000)
+}

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"golang.org/x/sync/errgroup"
+)
+
+const sourceBuffer = 64
+
+// source is where `varve consume` gets its messages.
+type source struct {
+	messages <-chan pulsar.ConsumerMessage
+	// err says why messages was closed; nil at the topic's end.
+	err        error
+	ackThrough func(pulsar.MessageID) error
+}
+
+func subscribe(_ context.Context, client pulsar.Client, topic string, options consumeOptions) (*source, error) {
+	start := pulsar.SubscriptionPositionLatest
+	if options.from.text == "earliest" {
+		start = pulsar.SubscriptionPositionEarliest
+	}
+	consumer, err := client.Subscribe(pulsar.ConsumerOptions{
+		Topic: topic, SubscriptionName: options.subscription, SubscriptionInitialPosition: start,
+		// With -n, a run may end inside a batch.
+		EnableBatchIndexAcknowledgment: true, AckWithResponse: true,
+		MessageChannel: make(chan pulsar.ConsumerMessage, sourceBuffer),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &source{messages: consumer.Chan(), ackThrough: consumer.AckIDCumulative}, seekSubscription(consumer, options.from)
+}
+
+func seekSubscription(consumer pulsar.Consumer, from origin) error {
+	if from.time.IsZero() {
+		return nil
+	}
+	return consumer.SeekByTime(from.time)
+}
+
+// readTopic gives each partition a reader of its own. One over all of them would ask
+// the server before every message whether any has more.
+func readTopic(ctx context.Context, client pulsar.Client, topic string, options consumeOptions) (*source, error) {
+	partitions, err := client.TopicPartitions(topic)
+	if err != nil {
+		return nil, err
+	}
+	messages := make(chan pulsar.ConsumerMessage, sourceBuffer)
+	s := &source{messages: messages, ackThrough: func(pulsar.MessageID) error { return nil }}
+	readers, ctx := errgroup.WithContext(ctx)
+	for _, partition := range partitions {
+		r := &partitionReader{client: client, topic: partition}
+		if err := r.start(options.from); err != nil {
+			return nil, err
+		}
+		readers.Go(func() error { return r.copyTo(ctx, messages, options.exitAtEnd) })
+	}
+	go func() {
+		if err := readers.Wait(); !errors.Is(err, context.Canceled) {
+			s.err = err
+		}
+		close(messages)
+	}()
+	return s, nil
+}
+
+type partitionReader struct {
+	client pulsar.Client
+	topic  string
+	reader pulsar.Reader
+}
+
+func (r *partitionReader) start(from origin) error {
+	start := pulsar.LatestMessageID()
+	if from.text == "earliest" {
+		start = pulsar.EarliestMessageID()
+	}
+	if err := r.openAfter(start); err != nil || from.time.IsZero() {
+		return err
+	}
+	return r.reader.SeekByTime(from.time)
+}
+
+func (r *partitionReader) openAfter(id pulsar.MessageID) (err error) {
+	r.reader, err = r.client.CreateReader(pulsar.ReaderOptions{Topic: r.topic, StartMessageID: id})
+	return err
+}
+
+func (r *partitionReader) copyTo(ctx context.Context, messages chan<- pulsar.ConsumerMessage, exitAtEnd bool) error {
+	var last pulsar.MessageID // Nil until this reader has given a message.
+	for !exitAtEnd || r.reader.HasNext() {
+		message, err := r.reader.Next(ctx)
+		if err != nil {
+			return err
+		}
+		// When it reconnects, the client's reader can skip the batch that it was in
+		// the middle of. Any step that is not plainly the next is read again.
+		if last != nil && !follows(last, message.ID()) {
+			r.reader.Close()
+			if err := r.openAfter(last); err != nil {
+				return err
+			}
+			last = nil
+			continue
+		}
+		select {
+		case messages <- pulsar.ConsumerMessage{Message: message}:
+			last = message.ID()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func follows(last, next pulsar.MessageID) bool {
+	if next.LedgerID() != last.LedgerID() {
+		return false
+	}
+	if last.BatchIdx()+1 < last.BatchSize() {
+		return next.EntryID() == last.EntryID() && next.BatchIdx() == last.BatchIdx()+1
+	}
+	return next.EntryID() == last.EntryID()+1 && next.BatchIdx() <= 0
+}

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/units"
+)
+
+// value is a flag that checks itself, so that a bad one is reported with where it came from.
+type value[T any] struct {
+	target   *T
+	typeName string
+	parse    func(string) (T, error)
+	format   func(T) string
+}
+
+func (v value[T]) Type() string   { return v.typeName }
+func (v value[T]) String() string { return v.format(*v.target) }
+
+func (v value[T]) Set(text string) error {
+	parsed, err := v.parse(text)
+	if err == nil {
+		*v.target = parsed
+	}
+	return err
+}
+
+func sizeValue(target *int64, least units.Size) value[int64] {
+	return value[int64]{target, "size", func(text string) (int64, error) {
+		size, err := units.ParseSize(text)
+		if err == nil && size < least {
+			err = fmt.Errorf("%s is too small; the least is %v", text, least)
+		}
+		return int64(size), err
+	}, func(bytes int64) string { return units.Size(bytes).String() }}
+}
+
+func durationValue(target *time.Duration, least time.Duration) value[time.Duration] {
+	return value[time.Duration]{target, "duration", func(text string) (time.Duration, error) {
+		d, err := units.ParseDuration(text)
+		if err == nil && d < least {
+			err = fmt.Errorf("%s is too short; the least is %v", text, least)
+		}
+		return d, err
+	}, time.Duration.String}
+}
+
+// countValue is always decimal: a leading zero does not make it octal.
+func countValue(target *int64, least int64) value[int64] {
+	return value[int64]{target, "count", func(text string) (int64, error) {
+		n, err := strconv.ParseInt(strings.ReplaceAll(strings.TrimSpace(text), "_", ""), 10, 64)
+		if err != nil || n < least {
+			return 0, fmt.Errorf("%s is not a whole number of at least %d", names.Quote(text), least)
+		}
+		return n, nil
+	}, func(n int64) string { return strconv.FormatInt(n, 10) }}
+}
+
+func levelValue(target *slog.Level) value[slog.Level] {
+	return value[slog.Level]{target, "level", func(text string) (level slog.Level, err error) {
+		if level.UnmarshalText([]byte(text)) != nil {
+			return 0, fmt.Errorf("%s is not one of debug, info, warn and error", names.Quote(text))
+		}
+		return level, nil
+	}, func(level slog.Level) string { return strings.ToLower(level.String()) }}
+}
+
+func textValue(target *string, typeName string, check func(string) error) value[string] {
+	return value[string]{target, typeName, func(text string) (string, error) { return text, check(text) }, func(text string) string { return text }}
+}
