@@ -1,0 +1,105 @@
+package metastore_test
+
+import (
+	"errors"
+	"sync"
+	"testing"
+
+	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/metastore"
+)
+
+var topic = names.Topic{Tenant: "t", Namespace: "ns", Local: "x"}
+
+func TestSwapRepeatedIsStillOneWrite(t *testing.T) {
+	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	mine := metastore.Swap{Write: metastore.Put(metastore.TopicKey(topic), &metapb.Topic{Claim: 1})}
+	first, err := mine.Commit(ctx, kv)
+	testkit.Must(t, err)
+	if again, err := mine.Commit(ctx, kv); again != first || err != nil {
+		t.Fatalf("a repeat gives revision %d, %v; the first gave %d", again, err, first)
+	}
+
+	theirs := metastore.Swap{
+		Write: metastore.Put(metastore.TopicKey(topic), &metapb.Topic{Claim: 2}),
+		Also:  []metastore.Write{metastore.Put(metastore.LedgerKey(1), &metapb.Ledger{})},
+	}
+	if _, err := theirs.Commit(ctx, kv); !errors.Is(err, metastore.ErrConflict) {
+		t.Fatalf("a stale swap gives %v", err)
+	}
+	if _, err := metastore.Get(ctx, kv, metastore.LedgerKey(1)); !errors.Is(err, metastore.ErrNotFound) {
+		t.Fatalf("the loser's other write gives %v", err)
+	}
+}
+
+func TestNewerRecordIsRefusedByName(t *testing.T) {
+	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	_, err := kv.Txn(ctx, metastore.Txn{Writes: []metastore.Write{{Key: "cluster", Value: []byte{9}}}})
+	testkit.Must(t, err)
+	_, err = metastore.JoinCluster(ctx, kv, "c", "id")
+	testkit.WantError(t, err, "cluster", "format version 9")
+}
+
+func TestClusterKeepsItsIdentity(t *testing.T) {
+	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	for _, fresh := range []string{"first", "second"} {
+		if id, err := metastore.JoinCluster(ctx, kv, "east", fresh); id != "first" || err != nil {
+			t.Fatalf("joined %q, %v", id, err)
+		}
+	}
+	_, err := metastore.JoinCluster(ctx, kv, "west", "third")
+	testkit.WantError(t, err, "--cluster east")
+}
+
+func TestLedgerIDsAreNeverShared(t *testing.T) {
+	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	var (
+		seen    sync.Map
+		workers sync.WaitGroup
+	)
+	for token := range uint64(16) {
+		workers.Go(func() {
+			first, err := metastore.ReserveLedgerIDs(ctx, kv, 10, token)
+			if _, taken := seen.LoadOrStore(first, true); taken || first%10 != 1 || err != nil {
+				t.Errorf("reserved from %d (taken: %v), %v", first, taken, err)
+			}
+		})
+	}
+	workers.Wait()
+}
+
+func TestLaterClaimEndsTheEarlierOne(t *testing.T) {
+	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	_, _, err := metastore.Ensure(ctx, kv, metastore.TopicKey(topic), &metapb.Topic{})
+	testkit.Must(t, err)
+	l, logger := loop.NewSerial(ctx), testkit.NewLog(t).Logger()
+	take := func(token uint64) *metastore.Claim {
+		claim, err := loop.Await(ctx, l, func(done func(*metastore.Claim, error)) {
+			metastore.TakeClaim(l, testkit.LoseFirstReplies(kv), logger, topic, token, done)
+		})
+		testkit.Must(t, err)
+		return claim
+	}
+	addPage := func(claim *metastore.Claim) error {
+		_, err := loop.Await(ctx, l, func(done func(int64, error)) {
+			claim.Update(func(record *metapb.Topic) []metastore.Write { record.Pages++; return nil }, done)
+		})
+		return err
+	}
+
+	earlier := take(1)
+	testkit.Must(t, addPage(earlier))
+	later := take(2)
+	for range 2 {
+		if err := addPage(earlier); !errors.Is(err, metastore.ErrConflict) {
+			t.Fatalf("the earlier claim's update gives %v", err)
+		}
+	}
+	testkit.Must(t, addPage(later))
+	if stored, err := metastore.Get(ctx, kv, metastore.TopicKey(topic)); err != nil || stored.Record.GetPages() != 2 {
+		t.Fatalf("stored %v, %v; want two updates", stored.Record, err)
+	}
+}
