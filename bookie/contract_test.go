@@ -3,11 +3,9 @@ package bookie_test
 import (
 	"bytes"
 	"errors"
-	"net"
 	"sync"
 	"testing"
 
-	"github.com/varve-io/varve/bookie/stream"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
@@ -16,9 +14,9 @@ import (
 // TestContract holds a bookie to the same promises called directly and over gRPC.
 func TestContract(t *testing.T) {
 	etcd := testkit.StartEtcd(t)
-	for transport, reach := range map[string]func(*testing.T, ledger.Bookie) ledger.Bookie{
-		"direct": func(_ *testing.T, b ledger.Bookie) ledger.Bookie { return b },
-		"stream": overStream,
+	for transport, reach := range map[string]func(testing.TB, ledger.Bookie) ledger.Bookie{
+		"direct": func(_ testing.TB, b ledger.Bookie) ledger.Bookie { return b },
+		"stream": testkit.OverStream,
 	} {
 		for name, check := range contract {
 			t.Run(transport+"/"+name, func(t *testing.T) {
@@ -28,18 +26,6 @@ func TestContract(t *testing.T) {
 			})
 		}
 	}
-}
-
-func overStream(t *testing.T, b ledger.Bookie) ledger.Bookie {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testkit.Must(t, err)
-	server := stream.NewServer(b)
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(server.Stop)
-	client, err := stream.Dial(stream.ClientConfig{Addr: listener.Addr().String(), Silence: testkit.Patience})
-	testkit.Must(t, err)
-	t.Cleanup(func() { testkit.Must(t, client.Close()) })
-	return client
 }
 
 func (c caller) wantError(what string, err, want error) {

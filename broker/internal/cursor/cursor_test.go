@@ -1,0 +1,137 @@
+package cursor
+
+import (
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/varve-io/varve/internal/entry"
+)
+
+const modelEntries = 40
+
+// model is the plainest possible cursor: a bit per batch member, and a count.
+type model [modelEntries + 1]struct {
+	acked, partly bool
+	unacked       uint64
+	redeliveries  uint32
+}
+
+func modelAt(mark int) *model {
+	m := &model{}
+	for n := range mark {
+		m[n].acked = true
+	}
+	return m
+}
+
+func (m *model) check(t *rapid.T, c *Cursor) {
+	next := entry.Number(modelEntries)
+	for n := next; n >= 0; n-- {
+		want := OpenEntry{}
+		if !m[n].acked {
+			next, want.Redeliveries = n, m[n].redeliveries
+			if m[n].partly {
+				want.Unacked = []uint64{m[n].unacked}
+			}
+		}
+		got := c.Open(n)
+		if c.IsAcked(n) != m[n].acked || c.NextUnacked(n) != next || got.Redeliveries != want.Redeliveries || !slices.Equal(got.Unacked, want.Unacked) {
+			t.Fatalf("entry %d: acked %v, next %d, %+v; want %v, %d, %+v", n, c.IsAcked(n), c.NextUnacked(n), got, m[n].acked, next, want)
+		}
+	}
+	if c.Mark() != next {
+		t.Fatalf("the mark is %d; want %d", c.Mark(), next)
+	}
+}
+
+// TestSetMatchesItsModel also checks that snapshots and deltas rebuild the same set.
+func TestSetMatchesItsModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		dirty := false
+		set, replica, models := NewSet(func() { dirty = true }), NewSet(nil), map[string]*model{}
+		name, number := rapid.SampledFrom([]string{"a", "b"}), rapid.IntRange(0, modelEntries-1)
+		on := func(act func(t *rapid.T, c *Cursor, m *model, n int)) func(*rapid.T) {
+			return func(t *rapid.T) {
+				picked, n := name.Draw(t, "name"), number.Draw(t, "entry")
+				if set.Get(picked) == nil {
+					set.Create(picked, entry.Number(n/4))
+					models[picked] = modelAt(n / 4)
+				}
+				act(t, set.Get(picked), models[picked], n)
+			}
+		}
+		checkAll := func(t *rapid.T, s *Set) {
+			if s.Len() != len(models) {
+				t.Fatalf("%d cursors; want %d", s.Len(), len(models))
+			}
+			for picked, m := range models {
+				m.check(t, s.Get(picked))
+			}
+		}
+		replay := func(t *rapid.T, data []byte) {
+			if err := replica.Apply(data); err != nil {
+				t.Fatal(err)
+			}
+			checkAll(t, replica)
+			dirty = false
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"": func(t *rapid.T) { checkAll(t, set) },
+			"ack": on(func(_ *rapid.T, c *Cursor, m *model, n int) {
+				c.Ack(entry.Number(n))
+				m[n].acked = true
+			}),
+			"ack before": on(func(_ *rapid.T, c *Cursor, m *model, n int) {
+				c.AckBefore(entry.Number(n / 2))
+				for i := range n / 2 {
+					m[i].acked = true
+				}
+			}),
+			"ack members": on(func(t *rapid.T, c *Cursor, m *model, n int) {
+				unacked := rapid.Uint64Range(0, 7).Draw(t, "unacked")
+				c.AckMembers(entry.Number(n), []uint64{unacked, 0})
+				if m[n].partly {
+					unacked &= m[n].unacked
+				}
+				m[n].partly, m[n].unacked, m[n].acked = true, unacked, m[n].acked || unacked == 0
+			}),
+			"redeliver": on(func(_ *rapid.T, c *Cursor, m *model, n int) {
+				c.CountRedelivery(entry.Number(n))
+				m[n].redeliveries++
+			}),
+			"reset": on(func(_ *rapid.T, c *Cursor, m *model, n int) {
+				c.Reset(entry.Number(n))
+				*m = *modelAt(n)
+			}),
+			"delete": func(t *rapid.T) {
+				picked := name.Draw(t, "name")
+				set.Delete(picked)
+				delete(models, picked)
+			},
+			"delta": func(t *rapid.T) {
+				var delta []byte
+				if dirty {
+					delta = set.Delta()
+				}
+				replay(t, delta)
+			},
+			"snapshot": func(t *rapid.T) {
+				set.Delta()
+				replica = NewSet(nil)
+				replay(t, set.Snapshot())
+			},
+		})
+	})
+}
+
+func TestCursorBeyondTheLogIsReported(t *testing.T) {
+	set := NewSet(func() {})
+	set.Create("s", 3).Ack(7)
+	for end, wantErr := range map[entry.Number]bool{2: true, 7: true, 8: false} {
+		if err := set.CheckWithin(end); (err != nil) != wantErr {
+			t.Errorf("with %d entries: %v", end, err)
+		}
+	}
+}
