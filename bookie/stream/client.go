@@ -58,12 +58,26 @@ type session struct {
 	lastID       uint64
 	pending      map[uint64]pendingCall
 	pendingBytes int
-	silentChecks int
+	lanes        [2]lane
 	watching     bool
+}
+
+// lane follows the calls that wait for an fsync, or those that do not. A bookie whose
+// fsync hangs still serves reads, and that must not pass for progress.
+type lane struct {
+	pending, silentChecks int
+}
+
+func (s *session) laneOf(call *bookiepb.Call) *lane {
+	if read := call.GetRead(); read != nil && !read.GetFence() {
+		return &s.lanes[0]
+	}
+	return &s.lanes[1]
 }
 
 type pendingCall struct {
 	bytes int
+	lane  *lane
 	done  func(*bookiepb.Result, error)
 }
 
@@ -142,6 +156,8 @@ func (c *Client) enqueue(call *bookiepb.Call, pending pendingCall) error {
 	}
 	s.lastID++
 	call.Id = s.lastID
+	pending.lane = s.laneOf(call)
+	pending.lane.pending++
 	s.pending[call.Id] = pending
 	s.pendingBytes += pending.bytes
 	s.calls.put(call, pending.bytes)
@@ -161,9 +177,12 @@ func (c *Client) watch(s *session) {
 		if len(s.pending) == 0 {
 			return
 		}
-		if s.silentChecks++; s.silentChecks > silenceChecks {
-			s.stop(fmt.Errorf("no answer for %v", c.config.Silence))
-			return
+		for i := range s.lanes {
+			l := &s.lanes[i]
+			if l.silentChecks += min(l.pending, 1); l.silentChecks > silenceChecks {
+				s.stop(fmt.Errorf("no answer for %v", c.config.Silence))
+				return
+			}
 		}
 		c.watch(s)
 	})
@@ -206,9 +225,11 @@ func (c *Client) receive(stream bookiepb.BookieService_ExchangeClient, s *sessio
 		for _, result := range response.GetResults() {
 			c.mu.Lock()
 			call, known := s.pending[result.GetId()]
-			delete(s.pending, result.GetId())
-			s.pendingBytes -= call.bytes
-			s.silentChecks = 0
+			if known {
+				delete(s.pending, result.GetId())
+				s.pendingBytes -= call.bytes
+				*call.lane = lane{pending: call.lane.pending - 1}
+			}
 			c.mu.Unlock()
 			if !known {
 				return fmt.Errorf("the bookie answered call %d, which is not pending", result.GetId())

@@ -39,10 +39,15 @@ func fence(client *stream.Client) <-chan error {
 	return result
 }
 
-func TestSilentBookieFailsItsCalls(t *testing.T) {
-	address, _ := serve(t, "127.0.0.1:0", mute{})
+func TestBookieThatOnlyAnswersReadsFailsItsOtherCalls(t *testing.T) {
+	address, _ := serve(t, "127.0.0.1:0", mute{ledger.Unreachable{Err: ledger.ErrNoEntry}})
 	client := dial(t, stream.ClientConfig{Addr: address, Silence: time.Second})
-	testkit.WantError(t, testkit.Receive(t, "the call to fail", fence(client)), "no answer for 1s")
+	fenced := fence(client)
+	testkit.Eventually(t, "the fence fails", func() bool {
+		client.Read(ledger.ReadRequest{Ledger: 1}, func([]ledger.Entry, error) {})
+		return len(fenced) > 0
+	})
+	testkit.WantError(t, <-fenced, "no answer for 1s")
 }
 
 func TestPendingCallsAreBoundedAndFailOnClose(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"hash/fnv"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -31,7 +32,11 @@ const (
 	fieldSequence     = 2
 	fieldPublishTime  = 3
 	fieldBatchSize    = 11
+	fieldDeliverAt    = 19
 	fieldMarker       = 20
+	fieldChunkedID    = 26
+	fieldChunks       = 27
+	fieldChunk        = 29
 )
 
 // ErrChecksum means that a payload changed after its producer built it.
@@ -44,6 +49,11 @@ type Summary struct {
 	Messages uint32
 	// Batch is true whenever the count is stated, even as 1.
 	Batch bool
+	// ChunkOf is a hash, never zero, of the id that a message's chunks share. Only the
+	// last of them counts a message.
+	ChunkOf uint64
+	// Delayed is true if the producer asked for delivery at a later time.
+	Delayed bool
 }
 
 // HasChecksum reports whether a payload that starts with these bytes carries one.
@@ -74,45 +84,69 @@ func Inspect(payload []byte) (Summary, error) {
 	return summarise(rest[:size])
 }
 
-func summarise(metadata []byte) (Summary, error) {
-	summary := Summary{Messages: 1}
-	var hasName, hasSequence, hasTime bool
-	for len(metadata) > 0 {
-		field, wireType, tagBytes := protowire.ConsumeTag(metadata)
+// metadata is the fields of MessageMetadata that matter here.
+type metadata struct {
+	present   uint32 // A bit per field number.
+	numbers   [32]uint64
+	chunkedID []byte
+}
+
+func (m *metadata) has(field int) bool { return m.present&(1<<field) != 0 }
+
+func (m *metadata) decode(encoded []byte) error {
+	for len(encoded) > 0 {
+		field, wireType, tagBytes := protowire.ConsumeTag(encoded)
 		if tagBytes < 0 {
-			return Summary{}, fmt.Errorf("malformed message metadata: %w", protowire.ParseError(tagBytes))
+			return protowire.ParseError(tagBytes)
 		}
-		value := metadata[tagBytes:]
 		if wireType == protowire.StartGroupType {
-			return Summary{}, errors.New("malformed message metadata: it holds a protobuf group")
+			return errors.New("it holds a protobuf group")
 		}
+		value := encoded[tagBytes:]
 		valueBytes := protowire.ConsumeFieldValue(field, wireType, value)
 		if valueBytes < 0 {
-			return Summary{}, fmt.Errorf("malformed message metadata: %w", protowire.ParseError(valueBytes))
+			return protowire.ParseError(valueBytes)
 		}
-		metadata = value[valueBytes:]
+		encoded = value[valueBytes:]
 
-		isNumber := wireType == protowire.VarintType
-		switch {
-		case field == fieldProducerName && wireType == protowire.BytesType:
-			hasName = true
-		case field == fieldSequence && isNumber:
-			hasSequence = true
-		case field == fieldPublishTime && isNumber:
-			hasTime = true
-		case field == fieldBatchSize && isNumber:
-			count, _ := protowire.ConsumeVarint(value)
-			if count < 1 || count > MaxMessages {
-				return Summary{}, fmt.Errorf("a batch holds 1 to %d messages, not %d", MaxMessages, int64(count))
+		switch isText := field == fieldProducerName || field == fieldChunkedID; {
+		case isText && wireType == protowire.BytesType:
+			if m.present |= 1 << field; field == fieldChunkedID {
+				m.chunkedID, _ = protowire.ConsumeBytes(value)
 			}
-			summary = Summary{Messages: uint32(count), Batch: true}
-		case field == fieldMarker:
-			return Summary{}, errors.New("only brokers write marker messages")
+		case !isText && wireType == protowire.VarintType && int(field) < len(m.numbers):
+			m.present |= 1 << field
+			m.numbers[field], _ = protowire.ConsumeVarint(value)
 		}
 	}
+	return nil
+}
+
+func summarise(encoded []byte) (Summary, error) {
+	var m metadata
+	if err := m.decode(encoded); err != nil {
+		return Summary{}, fmt.Errorf("malformed message metadata: %w", err)
+	}
 	// Consumers acknowledge and drop what they cannot parse, so it must not be confirmed.
-	if !hasName || !hasSequence || !hasTime {
+	if !m.has(fieldProducerName) || !m.has(fieldSequence) || !m.has(fieldPublishTime) {
 		return Summary{}, errors.New("the message metadata lacks its producer name, sequence id or publish time")
+	}
+	if m.has(fieldMarker) {
+		return Summary{}, errors.New("only brokers write marker messages")
+	}
+	summary := Summary{Messages: 1, Batch: m.has(fieldBatchSize), Delayed: int64(m.numbers[fieldDeliverAt]) > int64(m.numbers[fieldPublishTime])}
+	if count := m.numbers[fieldBatchSize]; summary.Batch {
+		if count < 1 || count > MaxMessages {
+			return Summary{}, fmt.Errorf("a batch holds 1 to %d messages, not %d", MaxMessages, int64(count))
+		}
+		summary.Messages = uint32(count)
+	}
+	if chunks := m.numbers[fieldChunks]; chunks > 1 {
+		hash := fnv.New64a()
+		_, _ = hash.Write(m.chunkedID) // It never fails.
+		if summary.ChunkOf = hash.Sum64() | 1; m.numbers[fieldChunk] != chunks-1 {
+			summary.Messages = 0
+		}
 	}
 	return summary, nil
 }

@@ -19,9 +19,12 @@ func payloadOf(metadata string) []byte {
 
 func TestInspect(t *testing.T) {
 	for metadata, want := range map[string]Summary{
-		required:              {Messages: 1},
-		required + "\x58\x01": {Messages: 1, Batch: true},
-		"\x58\x64" + required: {Messages: 100, Batch: true},
+		required:                  {Messages: 1},
+		required + "\x58\x01":     {Messages: 1, Batch: true},
+		required + "\x98\x01\x09": {Messages: 1, Delayed: true},
+		required + "\xd2\x01\x01a\xd8\x01\x02\xe8\x01\x00": {ChunkOf: 0xaf63dc4c8601ec8d},
+		required + "\xd2\x01\x01a\xd8\x01\x02\xe8\x01\x01": {ChunkOf: 0xaf63dc4c8601ec8d, Messages: 1},
+		"\x58\x64" + required:                              {Messages: 100, Batch: true},
 	} {
 		if got, err := Inspect(payloadOf(metadata)); got != want || err != nil {
 			t.Errorf("metadata %q gives %+v, %v; want %+v", metadata, got, err, want)
@@ -57,7 +60,7 @@ func FuzzInspect(f *testing.F) {
 	f.Fuzz(func(t *testing.T, covered []byte) {
 		payload := append(make([]byte, ChecksumBytes), covered...)
 		AddChecksum(payload)
-		if got, err := Inspect(payload); err == nil && (got.Messages < 1 || got.Messages > MaxMessages) {
+		if got, err := Inspect(payload); err == nil && (got.Messages < 1 && got.ChunkOf == 0 || got.Messages > MaxMessages) {
 			t.Fatalf("accepted a count of %d", got.Messages)
 		}
 	})

@@ -25,8 +25,6 @@ const (
 	MaxMessageBytes = 5 << 20
 	// MaxFrameBytes leaves a message room for its command and metadata.
 	MaxFrameBytes = MaxMessageBytes + 10<<10
-	// MaxCommandBytes bounds a command apart from its payload: about 80,000 message ids.
-	MaxCommandBytes = 1 << 20
 	// BufferBytes is a Reader's buffer. A command that fits is decoded in place.
 	BufferBytes = 16 << 10
 
@@ -56,6 +54,7 @@ func NewReader(r io.Reader) *Reader {
 // Next waits for a frame of at most maxFrameBytes. It returns io.EOF when the
 // input ends between frames.
 func (r *Reader) Next(maxFrameBytes int) (Sizes, error) {
+	r.command = pulsarpb.Command{}
 	if _, err := r.in.Peek(1); err != nil {
 		return Sizes{}, err
 	}
@@ -77,14 +76,11 @@ func (r *Reader) Next(maxFrameBytes int) (Sizes, error) {
 	if command > frame-4 {
 		return Sizes{}, fmt.Errorf("%w: a command of %d bytes does not fit its frame of %d", ErrMalformed, command, frame)
 	}
-	if command > MaxCommandBytes {
-		return Sizes{}, fmt.Errorf("%w: a command of %d bytes is over the limit of %d", ErrMalformed, command, MaxCommandBytes)
-	}
 	_, err = r.in.Discard(sizesBytes)
 	return Sizes{Command: int(command), Payload: int(frame - 4 - command)}, err
 }
 
-// Command decodes the frame's command. The next call reuses the Command itself,
+// Command decodes the frame's command. The next frame reuses the Command itself,
 // but not the body that it points to.
 func (r *Reader) Command(sizes Sizes) (*pulsarpb.Command, error) {
 	var encoded []byte
@@ -100,7 +96,6 @@ func (r *Reader) Command(sizes Sizes) (*pulsarpb.Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.command = pulsarpb.Command{}
 	if err := r.command.UnmarshalVT(encoded); err != nil {
 		return nil, fmt.Errorf("%w: cannot decode the command: %w", ErrMalformed, err)
 	}

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"context"
 	"log/slog"
 	"slices"
 
@@ -32,7 +33,12 @@ func (c errorsToSlog) Write(e zapcore.Entry, fields []zapcore.Field) error {
 	for _, field := range slices.Concat(c.fields, fields) {
 		field.AddTo(details)
 	}
-	c.logger.Error("etcd: "+e.Message, "details", details.Fields)
+	level := slog.LevelError
+	// A new member tries this before its first election is stored, and again later.
+	if e.Message == "failed to update storage version" {
+		level = slog.LevelDebug
+	}
+	c.logger.Log(context.Background(), level, "etcd: "+e.Message, "details", details.Fields)
 	return nil
 }
 

@@ -4,6 +4,7 @@ package cursor
 import (
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -39,10 +40,17 @@ func (c *Cursor) IsAcked(n entry.Number) bool { return n < c.mark || c.acked.Con
 
 // NextUnacked is the first entry at or after n that is not acknowledged.
 func (c *Cursor) NextUnacked(n entry.Number) entry.Number {
-	for n = max(n, c.mark); c.acked.Contains(uint64(n)); {
-		n++
+	if n = max(n, c.mark); !c.acked.Contains(uint64(n)) {
+		return n
 	}
-	return n
+	if !c.acked.Contains(uint64(n + 1)) {
+		return n + 1
+	}
+	// One old hole can be followed by a run of millions, so the run's end is found by bisection.
+	rank, longest := c.acked.Rank(uint64(n)), int(c.acked.Maximum()-uint64(n))+1
+	return n + entry.Number(sort.Search(longest, func(ahead int) bool {
+		return c.acked.Rank(uint64(n)+uint64(ahead))-rank < uint64(ahead)
+	}))
 }
 
 // Open returns what is known of an entry that is not acknowledged.

@@ -7,8 +7,13 @@ import (
 	"github.com/varve-io/varve/internal/loop"
 )
 
-// turnBytes is how much a subscription that had to wait for memory may send in its turn.
-const turnBytes = 256 << 10
+const (
+	// turnBytes is how much a subscription that had to wait for memory may send in its turn.
+	turnBytes = 256 << 10
+	// maxAssembling bounds the chunked messages in progress. Producers that died in the
+	// middle of one leave theirs for ever.
+	maxAssembling = 10_000
+)
 
 // Wake sends whatever can be sent. The topic calls it after any event that may have
 // made that more. fresh is consecutive entries that the caller has at hand, if any.
@@ -23,7 +28,7 @@ func (s *Subscription) pump(atHand []entry.Entry, reserved int64) {
 	messages, bytes := 0, 0
 	for {
 		n := s.Wanted()
-		if n >= s.config.Log.End() || !s.findReadyConsumer() {
+		if n >= s.config.Log.End() || s.readyConsumer() == nil {
 			break
 		}
 		if len(atHand) == 0 || n < atHand[0].Number || n > atHand[len(atHand)-1].Number {
@@ -40,29 +45,52 @@ func (s *Subscription) pump(atHand []entry.Entry, reserved int64) {
 			break
 		}
 		e := &atHand[n-atHand[0].Number]
-		messages, bytes = messages+s.send(e), bytes+len(e.Payload)
+		c := s.consumerFor(e)
+		if c == nil {
+			break
+		}
+		messages, bytes = messages+s.send(c, e), bytes+len(e.Payload)
 	}
 	if bytes > 0 {
 		s.config.Delivered(messages, bytes)
 	}
 }
 
-// findReadyConsumer moves the turn to a consumer that can take an entry.
-func (s *Subscription) findReadyConsumer() bool {
+// readyConsumer moves the turn to a consumer that can take an entry, if there is one.
+func (s *Subscription) readyConsumer() *Consumer {
 	for range s.consumers {
 		s.turn %= len(s.consumers)
 		if c := s.consumers[s.turn]; c.permits > 0 && c.sink.Ready() {
-			return true
+			return c
 		}
 		s.turn++
 	}
-	return false
+	return nil
 }
 
-// send gives the wanted entry to the consumer whose turn it is, and counts its messages.
-func (s *Subscription) send(e *entry.Entry) int {
-	c := s.consumers[s.turn]
-	s.turn++
+// consumerFor follows a successful readyConsumer. Like a batch, a chunked message goes
+// whole to the consumer that began it, whatever that does to its permits.
+func (s *Subscription) consumerFor(e *entry.Entry) *Consumer {
+	c := s.assembling[e.ChunkOf]
+	if c == nil {
+		c = s.consumers[s.turn]
+		s.turn++
+	} else if !c.sink.Ready() {
+		return nil
+	}
+	if e.ChunkOf != 0 && e.Messages == 0 {
+		if s.assembling == nil || len(s.assembling) >= maxAssembling {
+			s.assembling = map[uint64]*Consumer{}
+		}
+		s.assembling[e.ChunkOf] = c
+	} else {
+		delete(s.assembling, e.ChunkOf)
+	}
+	return c
+}
+
+// send hands over the wanted entry, and counts its messages.
+func (s *Subscription) send(c *Consumer, e *entry.Entry) int {
 	if e.Number == s.next {
 		s.next++
 	} else {
@@ -81,7 +109,8 @@ func (s *Subscription) send(e *entry.Entry) int {
 		}
 		messages = min(messages, unacked)
 	}
-	c.permits -= int64(messages)
+	c.permits -= int64(max(messages, 1))
+	s.largestBatch = max(s.largestBatch, e.Messages)
 	c.sink.Deliver(Delivery{Entry: e, OpenEntry: open, Epoch: c.epoch})
 	return messages
 }

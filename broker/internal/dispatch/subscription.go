@@ -4,6 +4,7 @@ package dispatch
 
 import (
 	"log/slog"
+	"maps"
 	"math"
 	"slices"
 
@@ -75,6 +76,10 @@ type Subscription struct {
 
 	next   entry.Number
 	replay roaring64.Bitmap // Shared only: entries given back.
+	// assembling is who has the first chunks of each message whose last is yet to be sent.
+	assembling map[uint64]*Consumer
+	// largestBatch is the most messages that any entry sent has had.
+	largestBatch uint32
 
 	waiting      bool // For memory, a read, or the time to retry one.
 	readFailures int
@@ -113,6 +118,7 @@ func (s *Subscription) Attach(kind Type, sink Sink, epoch *uint64) *Consumer {
 // most of it was only prefetched.
 func (s *Subscription) Detach(c *Consumer) {
 	s.consumers = slices.DeleteFunc(s.consumers, func(other *Consumer) bool { return other == c })
+	maps.DeleteFunc(s.assembling, func(_ uint64, other *Consumer) bool { return other == c })
 	if len(s.consumers) == 0 {
 		s.rewind()
 		return
@@ -128,6 +134,14 @@ func (s *Subscription) rewind() {
 // Flow adds to a consumer's permits.
 func (s *Subscription) Flow(c *Consumer, permits uint32) {
 	c.permits = min(c.permits+int64(permits), math.MaxUint32)
+}
+
+// FitsABatch reports whether an ack set could belong to one of the subscription's
+// entries. Ack sets are stored, so their size must follow from what was published.
+func (s *Subscription) FitsABatch(unacked []uint64) bool {
+	// Acks may come for what an earlier load sent. This allows the clients' default batches.
+	const usualBatch = 1024
+	return len(unacked) <= int(max(s.largestBatch, usualBatch)+63)/64
 }
 
 // Ack acknowledges an entry, whoever holds it. With unacked, it acknowledges only

@@ -88,6 +88,12 @@ func (c *Cache) put(s *shelf, entries []entry.Entry) {
 	c.yield()
 }
 
+func (c *Cache) holdsBefore(s *shelf, n entry.Number) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(s.blocks) > 0 && s.blocks[0].end() <= n
+}
+
 func (c *Cache) dropBefore(s *shelf, n entry.Number) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

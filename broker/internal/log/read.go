@@ -24,6 +24,9 @@ func (l *Log) Keep(entries []entry.Entry) {
 // Forget drops cached entries before n, which nobody is expected to want.
 func (l *Log) Forget(n entry.Number) { l.config.Cache.dropBefore(&l.shelf, n) }
 
+// CachesBefore reports whether Forget(n) would drop anything.
+func (l *Log) CachesBefore(n entry.Number) bool { return l.config.Cache.holdsBefore(&l.shelf, n) }
+
 // ReadCost estimates the memory that Read(from) will take.
 func (l *Log) ReadCost(from entry.Number) int64 {
 	found, end := l.chain.linkOf(from)

@@ -8,7 +8,10 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 )
 
-var errDetached = errors.New("the consumer is no longer attached")
+var (
+	errDetached   = errors.New("the consumer is no longer attached")
+	errAckSetSize = refusal.New(refusal.Invalid, "the ack set is larger than any batch that the subscription has sent")
+)
 
 // Consumer is one attachment to a subscription. Its methods do not block, take effect in
 // the order called, and call done on the topic's loop, where it must not block.
@@ -85,6 +88,9 @@ func (c *Consumer) Ack(acks Acks, done func(error)) {
 
 func (c *Consumer) ack(ack Ack, cumulative bool) error {
 	s := c.subscription
+	if !s.dispatch.FitsABatch(ack.Unacked) {
+		return errAckSetSize
+	}
 	n, exact := s.topic.log.Find(ack.ID)
 	// Clients acknowledge "the entry before this one", which at a ledger's start is entry -1.
 	if !exact && (!cumulative || n == s.topic.log.End() && ack.ID.Entry >= 0) {
@@ -97,6 +103,25 @@ func (c *Consumer) ack(ack Ack, cumulative bool) error {
 		s.dispatch.Ack(c.attachment, n, ack.Unacked)
 	}
 	return nil
+}
+
+// Discarded returns the permits of an entry that the consumer could not decode. Clients
+// count it as one message, and a few large batches would otherwise stall them for good.
+func (c *Consumer) Discarded(id entry.ID, done func(error)) {
+	c.do(done, func(s *subscription) {
+		n, exact := s.topic.log.Find(id)
+		if !exact {
+			done(nil)
+			return
+		}
+		s.topic.log.Read(n, func(entries []entry.Entry, err error) {
+			if err != nil {
+				done(err)
+				return
+			}
+			c.Flow(max(entries[0].Messages, 1)-1, done)
+		})
+	})
 }
 
 // Redeliver gives entries back; with no ids, all that the consumer holds.
@@ -144,7 +169,7 @@ func (c *Consumer) Seek(start Start, unacked []uint64, done func(error)) {
 				done(err)
 				return
 			}
-			if start.ID == nil || n == s.topic.log.End() || s.topic.log.IDOf(n) != *start.ID {
+			if start.ID == nil || n == s.topic.log.End() || s.topic.log.IDOf(n) != *start.ID || !s.dispatch.FitsABatch(unacked) {
 				unacked = nil
 			}
 			s.moveTo(n, unacked)

@@ -187,7 +187,9 @@ func (s *subscription) sync(done func(error)) {
 
 func (s *subscription) wake() {
 	s.dispatch.Wake(nil)
-	s.topic.log.Forget(s.topic.wanted())
+	if t := s.topic; t.log.CachesBefore(s.dispatch.Wanted()) {
+		t.log.Forget(t.wanted())
+	}
 }
 
 // moveTo evicts the consumers first, so that none reads from the old place afterwards.

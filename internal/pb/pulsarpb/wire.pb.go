@@ -342,7 +342,7 @@ func (x *PartitionsReply_Outcome) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use PartitionsReply_Outcome.Descriptor instead.
 func (PartitionsReply_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{10, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type LookupReply_Outcome int32
@@ -401,7 +401,7 @@ func (x *LookupReply_Outcome) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use LookupReply_Outcome.Descriptor instead.
 func (LookupReply_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12, 0}
 }
 
 type OpenProducer_Access int32
@@ -463,7 +463,7 @@ func (x *OpenProducer_Access) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use OpenProducer_Access.Descriptor instead.
 func (OpenProducer_Access) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13, 0}
 }
 
 type Subscribe_Type int32
@@ -525,7 +525,7 @@ func (x *Subscribe_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Subscribe_Type.Descriptor instead.
 func (Subscribe_Type) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19, 0}
 }
 
 type Subscribe_Start int32
@@ -581,7 +581,7 @@ func (x *Subscribe_Start) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Subscribe_Start.Descriptor instead.
 func (Subscribe_Start) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18, 1}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19, 1}
 }
 
 type Ack_Scope int32
@@ -637,7 +637,7 @@ func (x *Ack_Scope) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Ack_Scope.Descriptor instead.
 func (Ack_Scope) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22, 0}
 }
 
 // Command opens every frame. Its body is in the field whose number equals its kind.
@@ -1359,6 +1359,51 @@ func (x *MessageId) GetUnacked() []int64 {
 	return nil
 }
 
+type Schema struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for a primitive type.
+	Definition    []byte `protobuf:"bytes,3,opt,name=definition" json:"definition,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Schema) Reset() {
+	*x = Schema{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Schema) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Schema) ProtoMessage() {}
+
+func (x *Schema) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Schema.ProtoReflect.Descriptor instead.
+func (*Schema) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Schema) GetDefinition() []byte {
+	if x != nil {
+		return x.Definition
+	}
+	return nil
+}
+
 type Connect struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	ClientVersion   *string                `protobuf:"bytes,1,req,name=client_version,json=clientVersion" json:"client_version,omitempty"`
@@ -1369,7 +1414,7 @@ type Connect struct {
 
 func (x *Connect) Reset() {
 	*x = Connect{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[7]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1426,7 @@ func (x *Connect) String() string {
 func (*Connect) ProtoMessage() {}
 
 func (x *Connect) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[7]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1439,7 @@ func (x *Connect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connect.ProtoReflect.Descriptor instead.
 func (*Connect) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{7}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Connect) GetClientVersion() string {
@@ -1422,7 +1467,7 @@ type Connected struct {
 
 func (x *Connected) Reset() {
 	*x = Connected{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[8]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +1479,7 @@ func (x *Connected) String() string {
 func (*Connected) ProtoMessage() {}
 
 func (x *Connected) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[8]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1492,7 @@ func (x *Connected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connected.ProtoReflect.Descriptor instead.
 func (*Connected) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{8}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Connected) GetServerVersion() string {
@@ -1481,7 +1526,7 @@ type TopicQuery struct {
 
 func (x *TopicQuery) Reset() {
 	*x = TopicQuery{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +1538,7 @@ func (x *TopicQuery) String() string {
 func (*TopicQuery) ProtoMessage() {}
 
 func (x *TopicQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +1551,7 @@ func (x *TopicQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicQuery.ProtoReflect.Descriptor instead.
 func (*TopicQuery) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{9}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TopicQuery) GetTopic() string {
@@ -1536,7 +1581,7 @@ type PartitionsReply struct {
 
 func (x *PartitionsReply) Reset() {
 	*x = PartitionsReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1548,7 +1593,7 @@ func (x *PartitionsReply) String() string {
 func (*PartitionsReply) ProtoMessage() {}
 
 func (x *PartitionsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1561,7 +1606,7 @@ func (x *PartitionsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionsReply.ProtoReflect.Descriptor instead.
 func (*PartitionsReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{10}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PartitionsReply) GetPartitions() uint32 {
@@ -1615,7 +1660,7 @@ type LookupReply struct {
 
 func (x *LookupReply) Reset() {
 	*x = LookupReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1627,7 +1672,7 @@ func (x *LookupReply) String() string {
 func (*LookupReply) ProtoMessage() {}
 
 func (x *LookupReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1640,7 +1685,7 @@ func (x *LookupReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookupReply.ProtoReflect.Descriptor instead.
 func (*LookupReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LookupReply) GetUrl() string {
@@ -1698,6 +1743,7 @@ type OpenProducer struct {
 	Producer *uint64                `protobuf:"varint,2,req,name=producer" json:"producer,omitempty"`
 	Request  *uint64                `protobuf:"varint,3,req,name=request" json:"request,omitempty"`
 	Name     *string                `protobuf:"bytes,4,opt,name=name" json:"name,omitempty"`
+	Schema   *Schema                `protobuf:"bytes,7,opt,name=schema" json:"schema,omitempty"`
 	// Rises each time the client reconnects this producer.
 	Epoch               *uint64              `protobuf:"varint,8,opt,name=epoch" json:"epoch,omitempty"`
 	Access              *OpenProducer_Access `protobuf:"varint,10,opt,name=access,enum=varve.pulsar.v1.OpenProducer_Access" json:"access,omitempty"`
@@ -1708,7 +1754,7 @@ type OpenProducer struct {
 
 func (x *OpenProducer) Reset() {
 	*x = OpenProducer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1720,7 +1766,7 @@ func (x *OpenProducer) String() string {
 func (*OpenProducer) ProtoMessage() {}
 
 func (x *OpenProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1733,7 +1779,7 @@ func (x *OpenProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenProducer.ProtoReflect.Descriptor instead.
 func (*OpenProducer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *OpenProducer) GetTopic() string {
@@ -1762,6 +1808,13 @@ func (x *OpenProducer) GetName() string {
 		return *x.Name
 	}
 	return ""
+}
+
+func (x *OpenProducer) GetSchema() *Schema {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
 }
 
 func (x *OpenProducer) GetEpoch() uint64 {
@@ -1802,7 +1855,7 @@ const (
 
 func (x *ProducerOpened) Reset() {
 	*x = ProducerOpened{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1814,7 +1867,7 @@ func (x *ProducerOpened) String() string {
 func (*ProducerOpened) ProtoMessage() {}
 
 func (x *ProducerOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1827,7 +1880,7 @@ func (x *ProducerOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerOpened.ProtoReflect.Descriptor instead.
 func (*ProducerOpened) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ProducerOpened) GetRequest() uint64 {
@@ -1871,7 +1924,7 @@ type Send struct {
 
 func (x *Send) Reset() {
 	*x = Send{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1883,7 +1936,7 @@ func (x *Send) String() string {
 func (*Send) ProtoMessage() {}
 
 func (x *Send) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1896,7 +1949,7 @@ func (x *Send) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Send.ProtoReflect.Descriptor instead.
 func (*Send) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Send) GetProducer() uint64 {
@@ -1946,7 +1999,7 @@ type SendReceipt struct {
 
 func (x *SendReceipt) Reset() {
 	*x = SendReceipt{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1958,7 +2011,7 @@ func (x *SendReceipt) String() string {
 func (*SendReceipt) ProtoMessage() {}
 
 func (x *SendReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1971,7 +2024,7 @@ func (x *SendReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendReceipt.ProtoReflect.Descriptor instead.
 func (*SendReceipt) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SendReceipt) GetProducer() uint64 {
@@ -2014,7 +2067,7 @@ type SendError struct {
 
 func (x *SendError) Reset() {
 	*x = SendError{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2026,7 +2079,7 @@ func (x *SendError) String() string {
 func (*SendError) ProtoMessage() {}
 
 func (x *SendError) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2039,7 +2092,7 @@ func (x *SendError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendError.ProtoReflect.Descriptor instead.
 func (*SendError) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SendError) GetProducer() uint64 {
@@ -2080,7 +2133,7 @@ type CloseProducer struct {
 
 func (x *CloseProducer) Reset() {
 	*x = CloseProducer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2092,7 +2145,7 @@ func (x *CloseProducer) String() string {
 func (*CloseProducer) ProtoMessage() {}
 
 func (x *CloseProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2105,7 +2158,7 @@ func (x *CloseProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseProducer.ProtoReflect.Descriptor instead.
 func (*CloseProducer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CloseProducer) GetProducer() uint64 {
@@ -2131,6 +2184,7 @@ type Subscribe struct {
 	Request         *uint64                `protobuf:"varint,5,req,name=request" json:"request,omitempty"`
 	Durable         *bool                  `protobuf:"varint,8,opt,name=durable,def=1" json:"durable,omitempty"`
 	StartId         *MessageId             `protobuf:"bytes,9,opt,name=start_id,json=startId" json:"start_id,omitempty"`
+	Schema          *Schema                `protobuf:"bytes,12,opt,name=schema" json:"schema,omitempty"`
 	Start           *Subscribe_Start       `protobuf:"varint,13,opt,name=start,enum=varve.pulsar.v1.Subscribe_Start" json:"start,omitempty"`
 	CreateTopic     *bool                  `protobuf:"varint,15,opt,name=create_topic,json=createTopic,def=1" json:"create_topic,omitempty"`
 	RollbackSeconds *uint64                `protobuf:"varint,16,opt,name=rollback_seconds,json=rollbackSeconds" json:"rollback_seconds,omitempty"`
@@ -2149,7 +2203,7 @@ const (
 
 func (x *Subscribe) Reset() {
 	*x = Subscribe{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2161,7 +2215,7 @@ func (x *Subscribe) String() string {
 func (*Subscribe) ProtoMessage() {}
 
 func (x *Subscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2174,7 +2228,7 @@ func (x *Subscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscribe.ProtoReflect.Descriptor instead.
 func (*Subscribe) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Subscribe) GetTopic() string {
@@ -2226,6 +2280,13 @@ func (x *Subscribe) GetStartId() *MessageId {
 	return nil
 }
 
+func (x *Subscribe) GetSchema() *Schema {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
+}
+
 func (x *Subscribe) GetStart() Subscribe_Start {
 	if x != nil && x.Start != nil {
 		return *x.Start
@@ -2271,7 +2332,7 @@ type Flow struct {
 
 func (x *Flow) Reset() {
 	*x = Flow{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2283,7 +2344,7 @@ func (x *Flow) String() string {
 func (*Flow) ProtoMessage() {}
 
 func (x *Flow) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2296,7 +2357,7 @@ func (x *Flow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flow.ProtoReflect.Descriptor instead.
 func (*Flow) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Flow) GetConsumer() uint64 {
@@ -2326,7 +2387,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2338,7 +2399,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2351,7 +2412,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{20}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Delivery) GetConsumer() uint64 {
@@ -2393,7 +2454,7 @@ type Ack struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Consumer *uint64                `protobuf:"varint,1,req,name=consumer" json:"consumer,omitempty"`
 	Scope    *Ack_Scope             `protobuf:"varint,2,req,name=scope,enum=varve.pulsar.v1.Ack_Scope" json:"scope,omitempty"`
-	Ids      []*MessageId           `protobuf:"bytes,3,rep,name=ids" json:"ids,omitempty"`
+	// Field 3 is a list of MessageId that can be very long. pulsarwire.EachID reads it in place.
 	// Present when the client is discarding an entry that it could not decode.
 	DecodeError   *uint32 `protobuf:"varint,4,opt,name=decode_error,json=decodeError" json:"decode_error,omitempty"`
 	TxnLow        *uint64 `protobuf:"varint,6,opt,name=txn_low,json=txnLow" json:"txn_low,omitempty"`
@@ -2405,7 +2466,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2417,7 +2478,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2430,7 +2491,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Ack) GetConsumer() uint64 {
@@ -2445,13 +2506,6 @@ func (x *Ack) GetScope() Ack_Scope {
 		return *x.Scope
 	}
 	return Ack_INDIVIDUAL
-}
-
-func (x *Ack) GetIds() []*MessageId {
-	if x != nil {
-		return x.Ids
-	}
-	return nil
 }
 
 func (x *Ack) GetDecodeError() uint32 {
@@ -2494,7 +2548,7 @@ type AckReply struct {
 
 func (x *AckReply) Reset() {
 	*x = AckReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2506,7 +2560,7 @@ func (x *AckReply) String() string {
 func (*AckReply) ProtoMessage() {}
 
 func (x *AckReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2519,7 +2573,7 @@ func (x *AckReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckReply.ProtoReflect.Descriptor instead.
 func (*AckReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AckReply) GetConsumer() uint64 {
@@ -2551,17 +2605,17 @@ func (x *AckReply) GetRequest() uint64 {
 }
 
 type Redeliver struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Consumer      *uint64                `protobuf:"varint,1,req,name=consumer" json:"consumer,omitempty"`
-	Ids           []*MessageId           `protobuf:"bytes,2,rep,name=ids" json:"ids,omitempty"`
-	Epoch         *uint64                `protobuf:"varint,3,opt,name=epoch" json:"epoch,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Consumer *uint64                `protobuf:"varint,1,req,name=consumer" json:"consumer,omitempty"`
+	// Field 2 is a list of MessageId, read as in Ack.
+	Epoch         *uint64 `protobuf:"varint,3,opt,name=epoch" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Redeliver) Reset() {
 	*x = Redeliver{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2573,7 +2627,7 @@ func (x *Redeliver) String() string {
 func (*Redeliver) ProtoMessage() {}
 
 func (x *Redeliver) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2586,7 +2640,7 @@ func (x *Redeliver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redeliver.ProtoReflect.Descriptor instead.
 func (*Redeliver) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Redeliver) GetConsumer() uint64 {
@@ -2594,13 +2648,6 @@ func (x *Redeliver) GetConsumer() uint64 {
 		return *x.Consumer
 	}
 	return 0
-}
-
-func (x *Redeliver) GetIds() []*MessageId {
-	if x != nil {
-		return x.Ids
-	}
-	return nil
 }
 
 func (x *Redeliver) GetEpoch() uint64 {
@@ -2622,7 +2669,7 @@ type Seek struct {
 
 func (x *Seek) Reset() {
 	*x = Seek{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2634,7 +2681,7 @@ func (x *Seek) String() string {
 func (*Seek) ProtoMessage() {}
 
 func (x *Seek) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2647,7 +2694,7 @@ func (x *Seek) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seek.ProtoReflect.Descriptor instead.
 func (*Seek) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Seek) GetConsumer() uint64 {
@@ -2688,7 +2735,7 @@ type LastId struct {
 
 func (x *LastId) Reset() {
 	*x = LastId{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2700,7 +2747,7 @@ func (x *LastId) String() string {
 func (*LastId) ProtoMessage() {}
 
 func (x *LastId) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2713,7 +2760,7 @@ func (x *LastId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastId.ProtoReflect.Descriptor instead.
 func (*LastId) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{25}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *LastId) GetConsumer() uint64 {
@@ -2741,7 +2788,7 @@ type LastIdReply struct {
 
 func (x *LastIdReply) Reset() {
 	*x = LastIdReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2753,7 +2800,7 @@ func (x *LastIdReply) String() string {
 func (*LastIdReply) ProtoMessage() {}
 
 func (x *LastIdReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2766,7 +2813,7 @@ func (x *LastIdReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastIdReply.ProtoReflect.Descriptor instead.
 func (*LastIdReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{26}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *LastIdReply) GetLast() *MessageId {
@@ -2801,7 +2848,7 @@ type Unsubscribe struct {
 
 func (x *Unsubscribe) Reset() {
 	*x = Unsubscribe{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2813,7 +2860,7 @@ func (x *Unsubscribe) String() string {
 func (*Unsubscribe) ProtoMessage() {}
 
 func (x *Unsubscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2826,7 +2873,7 @@ func (x *Unsubscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unsubscribe.ProtoReflect.Descriptor instead.
 func (*Unsubscribe) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Unsubscribe) GetConsumer() uint64 {
@@ -2860,7 +2907,7 @@ type CloseConsumer struct {
 
 func (x *CloseConsumer) Reset() {
 	*x = CloseConsumer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2872,7 +2919,7 @@ func (x *CloseConsumer) String() string {
 func (*CloseConsumer) ProtoMessage() {}
 
 func (x *CloseConsumer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2885,7 +2932,7 @@ func (x *CloseConsumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseConsumer.ProtoReflect.Descriptor instead.
 func (*CloseConsumer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CloseConsumer) GetConsumer() uint64 {
@@ -2977,7 +3024,11 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\tpartition\x18\x03 \x01(\x05:\x02-1R\tpartition\x12#\n" +
 	"\vbatch_index\x18\x04 \x01(\x05:\x02-1R\n" +
 	"batchIndex\x12\x18\n" +
-	"\aunacked\x18\x05 \x03(\x03R\aunacked\"[\n" +
+	"\aunacked\x18\x05 \x03(\x03R\aunacked\"(\n" +
+	"\x06Schema\x12\x1e\n" +
+	"\n" +
+	"definition\x18\x03 \x01(\fR\n" +
+	"definition\"[\n" +
 	"\aConnect\x12%\n" +
 	"\x0eclient_version\x18\x01 \x02(\tR\rclientVersion\x12)\n" +
 	"\x10protocol_version\x18\x04 \x01(\x05R\x0fprotocolVersion\"\x89\x01\n" +
@@ -3013,12 +3064,13 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\bREDIRECT\x10\x00\x12\v\n" +
 	"\aCONNECT\x10\x01\x12\n" +
 	"\n" +
-	"\x06FAILED\x10\x02\"\xce\x02\n" +
+	"\x06FAILED\x10\x02\"\xff\x02\n" +
 	"\fOpenProducer\x12\x14\n" +
 	"\x05topic\x18\x01 \x02(\tR\x05topic\x12\x1a\n" +
 	"\bproducer\x18\x02 \x02(\x04R\bproducer\x12\x18\n" +
 	"\arequest\x18\x03 \x02(\x04R\arequest\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\x12\x14\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\x12/\n" +
+	"\x06schema\x18\a \x01(\v2\x17.varve.pulsar.v1.SchemaR\x06schema\x12\x14\n" +
 	"\x05epoch\x18\b \x01(\x04R\x05epoch\x12<\n" +
 	"\x06access\x18\n" +
 	" \x01(\x0e2$.varve.pulsar.v1.OpenProducer.AccessR\x06access\x121\n" +
@@ -3052,7 +3104,7 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x06reason\x18\x04 \x02(\tR\x06reason\"E\n" +
 	"\rCloseProducer\x12\x1a\n" +
 	"\bproducer\x18\x01 \x02(\x04R\bproducer\x12\x18\n" +
-	"\arequest\x18\x02 \x02(\x04R\arequest\"\xc4\x04\n" +
+	"\arequest\x18\x02 \x02(\x04R\arequest\"\xf5\x04\n" +
 	"\tSubscribe\x12\x14\n" +
 	"\x05topic\x18\x01 \x02(\tR\x05topic\x12\"\n" +
 	"\fsubscription\x18\x02 \x02(\tR\fsubscription\x123\n" +
@@ -3060,7 +3112,8 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\bconsumer\x18\x04 \x02(\x04R\bconsumer\x12\x18\n" +
 	"\arequest\x18\x05 \x02(\x04R\arequest\x12\x1e\n" +
 	"\adurable\x18\b \x01(\b:\x04trueR\adurable\x125\n" +
-	"\bstart_id\x18\t \x01(\v2\x1a.varve.pulsar.v1.MessageIdR\astartId\x126\n" +
+	"\bstart_id\x18\t \x01(\v2\x1a.varve.pulsar.v1.MessageIdR\astartId\x12/\n" +
+	"\x06schema\x18\f \x01(\v2\x17.varve.pulsar.v1.SchemaR\x06schema\x126\n" +
 	"\x05start\x18\r \x01(\x0e2 .varve.pulsar.v1.Subscribe.StartR\x05start\x12'\n" +
 	"\fcreate_topic\x18\x0f \x01(\b:\x04trueR\vcreateTopic\x12)\n" +
 	"\x10rollback_seconds\x18\x10 \x01(\x04R\x0frollbackSeconds\x125\n" +
@@ -3086,11 +3139,10 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x02(\v2\x1a.varve.pulsar.v1.MessageIdR\x02id\x12\"\n" +
 	"\fredeliveries\x18\x03 \x01(\rR\fredeliveries\x12\x18\n" +
 	"\aunacked\x18\x04 \x03(\x03R\aunacked\x12\x14\n" +
-	"\x05epoch\x18\x05 \x01(\x04R\x05epoch\"\x9b\x02\n" +
+	"\x05epoch\x18\x05 \x01(\x04R\x05epoch\"\xed\x01\n" +
 	"\x03Ack\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\x120\n" +
-	"\x05scope\x18\x02 \x02(\x0e2\x1a.varve.pulsar.v1.Ack.ScopeR\x05scope\x12,\n" +
-	"\x03ids\x18\x03 \x03(\v2\x1a.varve.pulsar.v1.MessageIdR\x03ids\x12!\n" +
+	"\x05scope\x18\x02 \x02(\x0e2\x1a.varve.pulsar.v1.Ack.ScopeR\x05scope\x12!\n" +
 	"\fdecode_error\x18\x04 \x01(\rR\vdecodeError\x12\x17\n" +
 	"\atxn_low\x18\x06 \x01(\x04R\x06txnLow\x12\x19\n" +
 	"\btxn_high\x18\a \x01(\x04R\atxnHigh\x12\x18\n" +
@@ -3104,10 +3156,9 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\x12)\n" +
 	"\x04code\x18\x04 \x01(\x0e2\x15.varve.pulsar.v1.CodeR\x04code\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x18\n" +
-	"\arequest\x18\x06 \x01(\x04R\arequest\"k\n" +
+	"\arequest\x18\x06 \x01(\x04R\arequest\"=\n" +
 	"\tRedeliver\x12\x1a\n" +
-	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\x12,\n" +
-	"\x03ids\x18\x02 \x03(\v2\x1a.varve.pulsar.v1.MessageIdR\x03ids\x12\x14\n" +
+	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"\x89\x01\n" +
 	"\x04Seek\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\x12\x18\n" +
@@ -3201,7 +3252,7 @@ func file_varve_pulsar_v1_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_varve_pulsar_v1_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
-var file_varve_pulsar_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_varve_pulsar_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_varve_pulsar_v1_wire_proto_goTypes = []any{
 	(Kind)(0),                    // 0: varve.pulsar.v1.Kind
 	(Code)(0),                    // 1: varve.pulsar.v1.Code
@@ -3218,63 +3269,64 @@ var file_varve_pulsar_v1_wire_proto_goTypes = []any{
 	(*Failure)(nil),              // 12: varve.pulsar.v1.Failure
 	(*TypedFailure)(nil),         // 13: varve.pulsar.v1.TypedFailure
 	(*MessageId)(nil),            // 14: varve.pulsar.v1.MessageId
-	(*Connect)(nil),              // 15: varve.pulsar.v1.Connect
-	(*Connected)(nil),            // 16: varve.pulsar.v1.Connected
-	(*TopicQuery)(nil),           // 17: varve.pulsar.v1.TopicQuery
-	(*PartitionsReply)(nil),      // 18: varve.pulsar.v1.PartitionsReply
-	(*LookupReply)(nil),          // 19: varve.pulsar.v1.LookupReply
-	(*OpenProducer)(nil),         // 20: varve.pulsar.v1.OpenProducer
-	(*ProducerOpened)(nil),       // 21: varve.pulsar.v1.ProducerOpened
-	(*Send)(nil),                 // 22: varve.pulsar.v1.Send
-	(*SendReceipt)(nil),          // 23: varve.pulsar.v1.SendReceipt
-	(*SendError)(nil),            // 24: varve.pulsar.v1.SendError
-	(*CloseProducer)(nil),        // 25: varve.pulsar.v1.CloseProducer
-	(*Subscribe)(nil),            // 26: varve.pulsar.v1.Subscribe
-	(*Flow)(nil),                 // 27: varve.pulsar.v1.Flow
-	(*Delivery)(nil),             // 28: varve.pulsar.v1.Delivery
-	(*Ack)(nil),                  // 29: varve.pulsar.v1.Ack
-	(*AckReply)(nil),             // 30: varve.pulsar.v1.AckReply
-	(*Redeliver)(nil),            // 31: varve.pulsar.v1.Redeliver
-	(*Seek)(nil),                 // 32: varve.pulsar.v1.Seek
-	(*LastId)(nil),               // 33: varve.pulsar.v1.LastId
-	(*LastIdReply)(nil),          // 34: varve.pulsar.v1.LastIdReply
-	(*Unsubscribe)(nil),          // 35: varve.pulsar.v1.Unsubscribe
-	(*CloseConsumer)(nil),        // 36: varve.pulsar.v1.CloseConsumer
+	(*Schema)(nil),               // 15: varve.pulsar.v1.Schema
+	(*Connect)(nil),              // 16: varve.pulsar.v1.Connect
+	(*Connected)(nil),            // 17: varve.pulsar.v1.Connected
+	(*TopicQuery)(nil),           // 18: varve.pulsar.v1.TopicQuery
+	(*PartitionsReply)(nil),      // 19: varve.pulsar.v1.PartitionsReply
+	(*LookupReply)(nil),          // 20: varve.pulsar.v1.LookupReply
+	(*OpenProducer)(nil),         // 21: varve.pulsar.v1.OpenProducer
+	(*ProducerOpened)(nil),       // 22: varve.pulsar.v1.ProducerOpened
+	(*Send)(nil),                 // 23: varve.pulsar.v1.Send
+	(*SendReceipt)(nil),          // 24: varve.pulsar.v1.SendReceipt
+	(*SendError)(nil),            // 25: varve.pulsar.v1.SendError
+	(*CloseProducer)(nil),        // 26: varve.pulsar.v1.CloseProducer
+	(*Subscribe)(nil),            // 27: varve.pulsar.v1.Subscribe
+	(*Flow)(nil),                 // 28: varve.pulsar.v1.Flow
+	(*Delivery)(nil),             // 29: varve.pulsar.v1.Delivery
+	(*Ack)(nil),                  // 30: varve.pulsar.v1.Ack
+	(*AckReply)(nil),             // 31: varve.pulsar.v1.AckReply
+	(*Redeliver)(nil),            // 32: varve.pulsar.v1.Redeliver
+	(*Seek)(nil),                 // 33: varve.pulsar.v1.Seek
+	(*LastId)(nil),               // 34: varve.pulsar.v1.LastId
+	(*LastIdReply)(nil),          // 35: varve.pulsar.v1.LastIdReply
+	(*Unsubscribe)(nil),          // 36: varve.pulsar.v1.Unsubscribe
+	(*CloseConsumer)(nil),        // 37: varve.pulsar.v1.CloseConsumer
 }
 var file_varve_pulsar_v1_wire_proto_depIdxs = []int32{
 	0,  // 0: varve.pulsar.v1.Command.kind:type_name -> varve.pulsar.v1.Kind
-	15, // 1: varve.pulsar.v1.Command.connect:type_name -> varve.pulsar.v1.Connect
-	16, // 2: varve.pulsar.v1.Command.connected:type_name -> varve.pulsar.v1.Connected
-	26, // 3: varve.pulsar.v1.Command.subscribe:type_name -> varve.pulsar.v1.Subscribe
-	20, // 4: varve.pulsar.v1.Command.open_producer:type_name -> varve.pulsar.v1.OpenProducer
-	22, // 5: varve.pulsar.v1.Command.send:type_name -> varve.pulsar.v1.Send
-	23, // 6: varve.pulsar.v1.Command.send_receipt:type_name -> varve.pulsar.v1.SendReceipt
-	24, // 7: varve.pulsar.v1.Command.send_error:type_name -> varve.pulsar.v1.SendError
-	28, // 8: varve.pulsar.v1.Command.delivery:type_name -> varve.pulsar.v1.Delivery
-	29, // 9: varve.pulsar.v1.Command.ack:type_name -> varve.pulsar.v1.Ack
-	27, // 10: varve.pulsar.v1.Command.flow:type_name -> varve.pulsar.v1.Flow
-	35, // 11: varve.pulsar.v1.Command.unsubscribe:type_name -> varve.pulsar.v1.Unsubscribe
+	16, // 1: varve.pulsar.v1.Command.connect:type_name -> varve.pulsar.v1.Connect
+	17, // 2: varve.pulsar.v1.Command.connected:type_name -> varve.pulsar.v1.Connected
+	27, // 3: varve.pulsar.v1.Command.subscribe:type_name -> varve.pulsar.v1.Subscribe
+	21, // 4: varve.pulsar.v1.Command.open_producer:type_name -> varve.pulsar.v1.OpenProducer
+	23, // 5: varve.pulsar.v1.Command.send:type_name -> varve.pulsar.v1.Send
+	24, // 6: varve.pulsar.v1.Command.send_receipt:type_name -> varve.pulsar.v1.SendReceipt
+	25, // 7: varve.pulsar.v1.Command.send_error:type_name -> varve.pulsar.v1.SendError
+	29, // 8: varve.pulsar.v1.Command.delivery:type_name -> varve.pulsar.v1.Delivery
+	30, // 9: varve.pulsar.v1.Command.ack:type_name -> varve.pulsar.v1.Ack
+	28, // 10: varve.pulsar.v1.Command.flow:type_name -> varve.pulsar.v1.Flow
+	36, // 11: varve.pulsar.v1.Command.unsubscribe:type_name -> varve.pulsar.v1.Unsubscribe
 	11, // 12: varve.pulsar.v1.Command.success:type_name -> varve.pulsar.v1.Success
 	12, // 13: varve.pulsar.v1.Command.failure:type_name -> varve.pulsar.v1.Failure
-	25, // 14: varve.pulsar.v1.Command.close_producer:type_name -> varve.pulsar.v1.CloseProducer
-	36, // 15: varve.pulsar.v1.Command.close_consumer:type_name -> varve.pulsar.v1.CloseConsumer
-	21, // 16: varve.pulsar.v1.Command.producer_opened:type_name -> varve.pulsar.v1.ProducerOpened
+	26, // 14: varve.pulsar.v1.Command.close_producer:type_name -> varve.pulsar.v1.CloseProducer
+	37, // 15: varve.pulsar.v1.Command.close_consumer:type_name -> varve.pulsar.v1.CloseConsumer
+	22, // 16: varve.pulsar.v1.Command.producer_opened:type_name -> varve.pulsar.v1.ProducerOpened
 	9,  // 17: varve.pulsar.v1.Command.ping:type_name -> varve.pulsar.v1.Empty
 	9,  // 18: varve.pulsar.v1.Command.pong:type_name -> varve.pulsar.v1.Empty
-	31, // 19: varve.pulsar.v1.Command.redeliver:type_name -> varve.pulsar.v1.Redeliver
-	17, // 20: varve.pulsar.v1.Command.partitions:type_name -> varve.pulsar.v1.TopicQuery
-	18, // 21: varve.pulsar.v1.Command.partitions_reply:type_name -> varve.pulsar.v1.PartitionsReply
-	17, // 22: varve.pulsar.v1.Command.lookup:type_name -> varve.pulsar.v1.TopicQuery
-	19, // 23: varve.pulsar.v1.Command.lookup_reply:type_name -> varve.pulsar.v1.LookupReply
+	32, // 19: varve.pulsar.v1.Command.redeliver:type_name -> varve.pulsar.v1.Redeliver
+	18, // 20: varve.pulsar.v1.Command.partitions:type_name -> varve.pulsar.v1.TopicQuery
+	19, // 21: varve.pulsar.v1.Command.partitions_reply:type_name -> varve.pulsar.v1.PartitionsReply
+	18, // 22: varve.pulsar.v1.Command.lookup:type_name -> varve.pulsar.v1.TopicQuery
+	20, // 23: varve.pulsar.v1.Command.lookup_reply:type_name -> varve.pulsar.v1.LookupReply
 	10, // 24: varve.pulsar.v1.Command.consumer_stats:type_name -> varve.pulsar.v1.Request
 	13, // 25: varve.pulsar.v1.Command.consumer_stats_reply:type_name -> varve.pulsar.v1.TypedFailure
-	32, // 26: varve.pulsar.v1.Command.seek:type_name -> varve.pulsar.v1.Seek
-	33, // 27: varve.pulsar.v1.Command.last_id:type_name -> varve.pulsar.v1.LastId
-	34, // 28: varve.pulsar.v1.Command.last_id_reply:type_name -> varve.pulsar.v1.LastIdReply
+	33, // 26: varve.pulsar.v1.Command.seek:type_name -> varve.pulsar.v1.Seek
+	34, // 27: varve.pulsar.v1.Command.last_id:type_name -> varve.pulsar.v1.LastId
+	35, // 28: varve.pulsar.v1.Command.last_id_reply:type_name -> varve.pulsar.v1.LastIdReply
 	10, // 29: varve.pulsar.v1.Command.list_topics:type_name -> varve.pulsar.v1.Request
 	10, // 30: varve.pulsar.v1.Command.get_schema:type_name -> varve.pulsar.v1.Request
 	13, // 31: varve.pulsar.v1.Command.get_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
-	30, // 32: varve.pulsar.v1.Command.ack_reply:type_name -> varve.pulsar.v1.AckReply
+	31, // 32: varve.pulsar.v1.Command.ack_reply:type_name -> varve.pulsar.v1.AckReply
 	10, // 33: varve.pulsar.v1.Command.register_schema:type_name -> varve.pulsar.v1.Request
 	13, // 34: varve.pulsar.v1.Command.register_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
 	10, // 35: varve.pulsar.v1.Command.new_txn:type_name -> varve.pulsar.v1.Request
@@ -3292,18 +3344,18 @@ var file_varve_pulsar_v1_wire_proto_depIdxs = []int32{
 	1,  // 47: varve.pulsar.v1.PartitionsReply.code:type_name -> varve.pulsar.v1.Code
 	3,  // 48: varve.pulsar.v1.LookupReply.outcome:type_name -> varve.pulsar.v1.LookupReply.Outcome
 	1,  // 49: varve.pulsar.v1.LookupReply.code:type_name -> varve.pulsar.v1.Code
-	4,  // 50: varve.pulsar.v1.OpenProducer.access:type_name -> varve.pulsar.v1.OpenProducer.Access
-	14, // 51: varve.pulsar.v1.SendReceipt.id:type_name -> varve.pulsar.v1.MessageId
-	1,  // 52: varve.pulsar.v1.SendError.code:type_name -> varve.pulsar.v1.Code
-	5,  // 53: varve.pulsar.v1.Subscribe.type:type_name -> varve.pulsar.v1.Subscribe.Type
-	14, // 54: varve.pulsar.v1.Subscribe.start_id:type_name -> varve.pulsar.v1.MessageId
-	6,  // 55: varve.pulsar.v1.Subscribe.start:type_name -> varve.pulsar.v1.Subscribe.Start
-	9,  // 56: varve.pulsar.v1.Subscribe.key_ranges:type_name -> varve.pulsar.v1.Empty
-	14, // 57: varve.pulsar.v1.Delivery.id:type_name -> varve.pulsar.v1.MessageId
-	7,  // 58: varve.pulsar.v1.Ack.scope:type_name -> varve.pulsar.v1.Ack.Scope
-	14, // 59: varve.pulsar.v1.Ack.ids:type_name -> varve.pulsar.v1.MessageId
-	1,  // 60: varve.pulsar.v1.AckReply.code:type_name -> varve.pulsar.v1.Code
-	14, // 61: varve.pulsar.v1.Redeliver.ids:type_name -> varve.pulsar.v1.MessageId
+	15, // 50: varve.pulsar.v1.OpenProducer.schema:type_name -> varve.pulsar.v1.Schema
+	4,  // 51: varve.pulsar.v1.OpenProducer.access:type_name -> varve.pulsar.v1.OpenProducer.Access
+	14, // 52: varve.pulsar.v1.SendReceipt.id:type_name -> varve.pulsar.v1.MessageId
+	1,  // 53: varve.pulsar.v1.SendError.code:type_name -> varve.pulsar.v1.Code
+	5,  // 54: varve.pulsar.v1.Subscribe.type:type_name -> varve.pulsar.v1.Subscribe.Type
+	14, // 55: varve.pulsar.v1.Subscribe.start_id:type_name -> varve.pulsar.v1.MessageId
+	15, // 56: varve.pulsar.v1.Subscribe.schema:type_name -> varve.pulsar.v1.Schema
+	6,  // 57: varve.pulsar.v1.Subscribe.start:type_name -> varve.pulsar.v1.Subscribe.Start
+	9,  // 58: varve.pulsar.v1.Subscribe.key_ranges:type_name -> varve.pulsar.v1.Empty
+	14, // 59: varve.pulsar.v1.Delivery.id:type_name -> varve.pulsar.v1.MessageId
+	7,  // 60: varve.pulsar.v1.Ack.scope:type_name -> varve.pulsar.v1.Ack.Scope
+	1,  // 61: varve.pulsar.v1.AckReply.code:type_name -> varve.pulsar.v1.Code
 	14, // 62: varve.pulsar.v1.Seek.id:type_name -> varve.pulsar.v1.MessageId
 	14, // 63: varve.pulsar.v1.LastIdReply.last:type_name -> varve.pulsar.v1.MessageId
 	14, // 64: varve.pulsar.v1.LastIdReply.acked_through:type_name -> varve.pulsar.v1.MessageId
@@ -3325,7 +3377,7 @@ func file_varve_pulsar_v1_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_pulsar_v1_wire_proto_rawDesc), len(file_varve_pulsar_v1_wire_proto_rawDesc)),
 			NumEnums:      8,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

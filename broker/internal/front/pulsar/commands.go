@@ -20,7 +20,7 @@ func (c *conn) handle(command *pulsarpb.Command, sizes pulsarwire.Sizes) error {
 	in := incoming{conn: c, kind: kind, bytes: sizes.Command}
 	switch kind {
 	case pulsarpb.Kind_KIND_PING:
-		c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_PONG.Enum(), Pong: &pulsarpb.Empty{}})
+		c.pong()
 		return nil
 	case pulsarpb.Kind_KIND_PONG:
 		c.health.pongs.Add(1)

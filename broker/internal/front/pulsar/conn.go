@@ -111,12 +111,11 @@ func (c *conn) readCommands() error {
 	}
 	for c.ctx.Err() == nil {
 		if backlog := c.out.replyBacklog(); backlog != nil {
-			c.pause(func() {
-				select {
-				case <-backlog:
-				case <-c.ctx.Done():
-				}
-			})
+			// This wait is the client's own doing, so it goes on counting as its silence.
+			select {
+			case <-backlog:
+			case <-c.ctx.Done():
+			}
 			continue
 		}
 		sizes, err := c.reader.Next(pulsarwire.MaxFrameBytes)

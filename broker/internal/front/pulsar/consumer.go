@@ -7,7 +7,6 @@ import (
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
-	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/pulsarwire"
@@ -65,11 +64,12 @@ func subscriptionOf(request *pulsarpb.Subscribe) (service.Subscribe, error) {
 	case request.GetRollbackSeconds() > 0:
 		wanted.Start.Time = time.Now().Add(-time.Duration(min(request.GetRollbackSeconds(), math.MaxUint32)) * time.Second)
 	case request.StartId != nil && !wanted.Durable:
-		wanted.Start.ID = new(idFromWire(request.StartId))
+		id, _ := pulsarwire.ParseID(request.StartId)
+		wanted.Start.ID = &id
 	case request.GetStart() == pulsarpb.Subscribe_EARLIEST:
 		wanted.Start.ID = new(entry.Earliest)
 	}
-	return wanted, nil
+	return wanted, checkSchema(request.Schema)
 }
 
 // Ready implements the consumer's sink.
@@ -144,43 +144,36 @@ func (c *conn) onAck(ack *pulsarpb.Ack, release func()) {
 		done(unsupported("transactions"))
 		return
 	}
-	acks := service.Acks{Entries: make([]service.Ack, len(ack.Ids)), Cumulative: ack.GetScope() == pulsarpb.Ack_CUMULATIVE, Durable: request != nil}
-	for i, id := range ack.Ids {
-		unacked, err := unackedOf(id)
-		if err != nil {
-			done(err)
-			return
-		}
-		acks.Entries[i] = service.Ack{ID: idFromWire(id), Unacked: unacked}
-	}
-	if ack.DecodeError != nil && len(acks.Entries) > 0 {
-		c.logger.Warn("a consumer is discarding an entry that it cannot decode",
-			"topic", a.topic.String(), "subscription", a.subscription, "entry", acks.Entries[0].ID.String(), "code", *ack.DecodeError)
-	}
-	a.consumer.Ack(acks, done)
-}
-
-func unackedOf(id *pulsarpb.MessageId) (unacked []uint64, err error) {
-	if len(id.GetUnacked()) > batch.MaxMessages/64 {
-		return nil, refusal.New(refusal.Invalid, "an ack set of %d words is larger than any batch", len(id.GetUnacked()))
-	}
-	for _, word := range id.GetUnacked() {
-		unacked = append(unacked, uint64(word))
-	}
-	return unacked, nil
-}
-
-func (c *conn) onRedeliver(request *pulsarpb.Redeliver, release func()) {
-	a := c.consumers.current(request.GetConsumer())
-	if !a.isLive() {
+	acks := service.Acks{Cumulative: ack.GetScope() == pulsarpb.Ack_CUMULATIVE, Durable: request != nil}
+	err := pulsarwire.EachID(ack, func(id entry.ID, unacked []uint64) {
+		acks.Entries = append(acks.Entries, service.Ack{ID: id, Unacked: unacked})
+	})
+	if err != nil {
+		c.cancel(err)
 		release()
 		return
 	}
-	ids := make([]entry.ID, len(request.Ids))
-	for i, id := range request.Ids {
-		ids[i] = idFromWire(id)
+	if ack.DecodeError == nil || len(acks.Entries) == 0 {
+		a.consumer.Ack(acks, done)
+		return
 	}
-	a.consumer.Redeliver(ids, request.Epoch, func(error) { release() })
+	discarded := acks.Entries[0].ID
+	c.logger.Warn("a consumer is discarding an entry that it cannot decode",
+		"topic", a.topic.String(), "subscription", a.subscription, "entry", discarded.String(), "code", *ack.DecodeError)
+	a.consumer.Discarded(discarded, func(error) { a.consumer.Ack(acks, done) })
+}
+
+func (c *conn) onRedeliver(request *pulsarpb.Redeliver, release func()) {
+	var ids []entry.ID
+	err := pulsarwire.EachID(request, func(id entry.ID, _ []uint64) { ids = append(ids, id) })
+	if err != nil {
+		c.cancel(err)
+	}
+	if a := c.consumers.current(request.GetConsumer()); a.isLive() && err == nil {
+		a.consumer.Redeliver(ids, request.Epoch, func(error) { release() })
+	} else {
+		release()
+	}
 }
 
 func (c *conn) onSeek(seek *pulsarpb.Seek, release func()) {
@@ -189,14 +182,11 @@ func (c *conn) onSeek(seek *pulsarpb.Seek, release func()) {
 		release()
 	}
 	a := c.consumers.current(seek.GetConsumer())
-	unacked, err := unackedOf(seek.Id)
-	switch {
-	case err != nil:
-		done(err)
+	switch id, unacked := pulsarwire.ParseID(seek.Id); {
 	case !a.isLive():
 		done(notAttached(seek.GetConsumer()))
 	case seek.Id != nil:
-		a.consumer.Seek(service.Start{ID: new(idFromWire(seek.Id))}, unacked, done)
+		a.consumer.Seek(service.Start{ID: &id}, unacked, done)
 	case seek.UnixMillis != nil:
 		a.consumer.Seek(service.Start{Time: time.UnixMilli(max(int64(*seek.UnixMillis), 0))}, nil, done)
 	default:
@@ -212,12 +202,12 @@ func (c *conn) onLastID(request *pulsarpb.LastId, release func()) {
 			c.answer(request.GetRequest(), err)
 			return
 		}
-		last := idToWire(position.Last, a.partition)
+		last := pulsarwire.WireID(position.Last, a.partition)
 		if position.LastEnvelope.Batch {
 			last.BatchIndex = new(int32(position.LastEnvelope.Messages) - 1)
 		}
 		c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_LAST_ID_REPLY.Enum(), LastIdReply: &pulsarpb.LastIdReply{
-			Request: request.Request, Last: last, AckedThrough: idToWire(position.AckedThrough, a.partition),
+			Request: request.Request, Last: last, AckedThrough: pulsarwire.WireID(position.AckedThrough, a.partition),
 		}})
 	}
 	if a == nil {

@@ -81,9 +81,14 @@ func (c *conn) onTick() {
 	case silent == keepAliveTicks:
 		c.ping()
 	case heldBack > 0 && heldBack%stallTicks == 0 && writeStalls == 0:
-		// Its own pings go unread, and it would take us for dead.
-		c.ping()
+		// Its own pings go unread, and it would take us for dead. It is not pinged: the Go
+		// client stops reading until its answer is written, and its socket is full.
+		c.pong()
 	}
+}
+
+func (c *conn) pong() {
+	c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_PONG.Enum(), Pong: &pulsarpb.Empty{}})
 }
 
 // ping returns how many pongs will have come once this one is answered.
@@ -96,7 +101,12 @@ func (c *conn) ping() int64 {
 // probe finds out whether the client is still there, and drops it if it does not answer.
 func (c *conn) probe(ctx context.Context) (gone bool, err error) {
 	h := &c.health
-	wanted, deadline, bytesRead := c.ping(), h.ticks.Load()+stallTicks, h.bytesRead.Load()
+	deadline, bytesRead := h.ticks.Load()+stallTicks, h.bytesRead.Load()
+	if h.paused.Load() {
+		c.pong() // If the client has hung up, this brings the reset.
+		return false, errHolderPaused
+	}
+	wanted := c.ping()
 	poll := time.NewTicker(5 * time.Millisecond)
 	defer poll.Stop()
 	for {

@@ -39,6 +39,9 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 	if open.GetAccess() != pulsarpb.OpenProducer_SHARED {
 		return unsupported("exclusive producers")
 	}
+	if err := checkSchema(open.Schema); err != nil {
+		return err
+	}
 	a := s.attached.Load()
 	if a.isLive() && a.topic != topic {
 		return refusal.New(refusal.Invalid, "producer id %d is in use for %v", a.id, a.topic)
@@ -104,7 +107,13 @@ func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
 		writes.Release(cost)
 		return c.refuseSend(send, err)
 	}
-	draft.Describe(entry.FormatPulsar, summary.Messages, summary.Batch)
+	if summary.Delayed && !a.warnedOfDelay {
+		// Refusing would not reach the application: clients answer a refused send by hanging or resending.
+		a.warnedOfDelay = true
+		c.logger.Warn("delayed delivery is not supported, so this producer's messages are delivered at once",
+			"topic", a.topic.String(), "producer", a.producer.Name())
+	}
+	draft = draft.Describe(entry.Envelope{Format: entry.FormatPulsar, Messages: summary.Messages, Batch: summary.Batch, ChunkOf: summary.ChunkOf})
 
 	sequence, highest := send.GetSequence(), send.GetHighestSequence()
 	a.producer.Publish(draft, func(id entry.ID, err error) {

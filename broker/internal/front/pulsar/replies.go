@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
-	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 )
 
@@ -47,10 +46,10 @@ func failure(request uint64, code pulsarpb.Code, reason string) *pulsarpb.Comman
 	return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_FAILURE.Enum(), Failure: &pulsarpb.Failure{Request: &request, Code: &code, Reason: &reason}}
 }
 
-func idFromWire(id *pulsarpb.MessageId) entry.ID {
-	return entry.ID{Ledger: entry.LedgerID(id.GetLedger()), Entry: int64(id.GetEntry())}
-}
-
-func idToWire(id entry.ID, partition int32) *pulsarpb.MessageId {
-	return &pulsarpb.MessageId{Ledger: new(uint64(id.Ledger)), Entry: new(uint64(id.Entry)), Partition: &partition}
+// checkSchema accepts primitive types, which need no registry to be read rightly.
+func checkSchema(schema *pulsarpb.Schema) error {
+	if len(schema.GetDefinition()) > 0 {
+		return unsupported("schemas other than primitive ones")
+	}
+	return nil
 }

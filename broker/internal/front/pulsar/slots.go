@@ -126,6 +126,8 @@ type attachment struct {
 	consumer     *service.Consumer
 	subscription string
 
+	warnedOfDelay bool // Owned by the reading goroutine.
+
 	mu    sync.Mutex // Orders the reply to the opening with an eviction.
 	live  atomic.Bool
 	ended bool
