@@ -1,0 +1,117 @@
+// Package child runs a server in a process that does not outlive the benchmark.
+package child
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/varve-io/varve/bench/internal/host"
+)
+
+const stopTimeout = 20 * time.Second
+
+// Process is a running server.
+type Process struct {
+	command *exec.Cmd
+	output  *os.File
+	lines   *bufio.Scanner
+	// alive ends when the process has, with the reason as its cause.
+	alive context.Context
+	log   tail
+}
+
+// Start runs a program, and kills it when ctx ends.
+func Start(ctx context.Context, program string, args ...string) (*Process, error) {
+	output, childOutput, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = childOutput.Close() }()
+
+	p := &Process{command: exec.CommandContext(ctx, program, args...), output: output, lines: bufio.NewScanner(output)}
+	p.command.Stdout, p.command.Stderr = childOutput, &p.log
+	p.command.Env = slices.DeleteFunc(os.Environ(), changesDefaults)
+	p.command.SysProcAttr = host.DieWithParent()
+	p.command.WaitDelay = time.Second
+	if err := p.command.Start(); err != nil {
+		return nil, errors.Join(err, output.Close())
+	}
+	alive, exited := context.WithCancelCause(context.Background())
+	p.alive = alive
+	go func() {
+		_ = p.command.Wait() // ProcessState says the same.
+		exited(fmt.Errorf("the server ended (%v); its last output:\n%s", p.command.ProcessState, p.log))
+	}()
+	return p, nil
+}
+
+func changesDefaults(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return strings.HasPrefix(name, "VARVE_") || name == "GOGC" || name == "GOMEMLIMIT"
+}
+
+// PID is the process's id.
+func (p *Process) PID() int { return p.command.Process.Pid }
+
+// AwaitURL reads standard output up to the next URL of a scheme.
+func (p *Process) AwaitURL(scheme string) (string, error) {
+	for p.lines.Scan() {
+		for word := range strings.FieldsSeq(p.lines.Text()) {
+			if strings.HasPrefix(word, scheme+"://") {
+				return word, nil
+			}
+		}
+	}
+	p.Kill()
+	return "", fmt.Errorf("no %s address was announced: %w", scheme, context.Cause(p.alive))
+}
+
+// WhileAlive derives a context that also ends when the process does.
+func (p *Process) WhileAlive(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(p.alive, func() { cancel(context.Cause(p.alive)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// Stop asks for a clean exit, and reports anything else.
+func (p *Process) Stop() error {
+	defer p.Kill()
+	_ = p.command.Process.Signal(syscall.SIGTERM) // If it has ended, its status tells how.
+	select {
+	case <-p.alive.Done():
+	case <-time.After(stopTimeout):
+		return fmt.Errorf("the server did not stop within %v", stopTimeout)
+	}
+	if state := p.command.ProcessState; state == nil || !state.Success() {
+		return context.Cause(p.alive)
+	}
+	return nil
+}
+
+// Kill returns once the process is gone.
+func (p *Process) Kill() {
+	_ = p.command.Process.Kill()
+	<-p.alive.Done()
+	_ = p.output.Close()
+}
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(data []byte) (int, error) {
+	const keptBytes = 4 << 10
+	*t = append(*t, data...)
+	*t = (*t)[max(0, len(*t)-keptBytes):]
+	return len(data), nil
+}
