@@ -1,0 +1,117 @@
+// Package nullbroker confirms Pulsar messages without looking at them or storing
+// them. What a client reaches against it is that client's own limit.
+package nullbroker
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/internal/pulsarwire"
+)
+
+const readBytes = 1 << 20
+
+// Serve announces its address on standard output, and serves until ctx ends.
+func Serve(ctx context.Context) error {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	fmt.Println(urlOf(listener.Addr()))
+	for {
+		socket, err := listener.Accept()
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		go func() {
+			if err := (&conn{socket: socket}).serve(); !errors.Is(err, io.EOF) {
+				fmt.Fprintln(os.Stderr, err)
+			}
+			_ = socket.Close()
+		}()
+	}
+}
+
+func urlOf(address net.Addr) string { return "pulsar://" + address.String() }
+
+type conn struct {
+	socket  net.Conn
+	replies []byte
+	lastID  entry.ID
+}
+
+// Read first sends the replies to all that was read before, in one write.
+func (c *conn) Read(dst []byte) (int, error) {
+	if len(c.replies) > 0 {
+		if _, err := c.socket.Write(c.replies); err != nil {
+			return 0, err
+		}
+		c.replies = c.replies[:0]
+	}
+	return c.socket.Read(dst)
+}
+
+func (c *conn) serve() error {
+	frames := pulsarwire.NewReader(bufio.NewReaderSize(c, readBytes))
+	for {
+		sizes, err := frames.Next(pulsarwire.MaxFrameBytes)
+		if err != nil {
+			return err
+		}
+		command, err := frames.Command(sizes)
+		if err != nil {
+			return err
+		}
+		if err := frames.Skip(sizes.Payload); err != nil {
+			return err
+		}
+		if send := command.Send; send != nil {
+			c.lastID.Entry++
+			c.replies = pulsarwire.AppendReceipt(c.replies, pulsarwire.Receipt{
+				Producer: send.GetProducer(), Sequence: send.GetSequence(), HighestSequence: send.GetHighestSequence(), ID: c.lastID,
+			})
+		} else if reply := c.answer(command); reply != nil {
+			c.replies = pulsarwire.AppendCommand(c.replies, reply, 0)
+		} else {
+			return fmt.Errorf("the null broker has no answer to %v", command.GetKind())
+		}
+	}
+}
+
+func (c *conn) answer(command *pulsarpb.Command) *pulsarpb.Command {
+	switch command.GetKind() {
+	case pulsarpb.Kind_KIND_CONNECT:
+		return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECTED.Enum(), Connected: &pulsarpb.Connected{
+			ServerVersion: new("null"), ProtocolVersion: new(int32(pulsarwire.ProtocolVersion)), MaxMessageBytes: new(int32(pulsarwire.MaxMessageBytes)),
+		}}
+	case pulsarpb.Kind_KIND_PING:
+		return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_PONG.Enum(), Pong: &pulsarpb.Empty{}}
+	case pulsarpb.Kind_KIND_PARTITIONS:
+		return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_PARTITIONS_REPLY.Enum(), PartitionsReply: &pulsarpb.PartitionsReply{
+			Request: new(command.Partitions.GetRequest()), Outcome: pulsarpb.PartitionsReply_OK.Enum(), Partitions: new(uint32(0)),
+		}}
+	case pulsarpb.Kind_KIND_LOOKUP:
+		return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_LOOKUP_REPLY.Enum(), LookupReply: &pulsarpb.LookupReply{
+			Request: new(command.Lookup.GetRequest()), Outcome: pulsarpb.LookupReply_CONNECT.Enum(),
+			Url: new(urlOf(c.socket.LocalAddr())), Authoritative: new(true),
+		}}
+	case pulsarpb.Kind_KIND_OPEN_PRODUCER:
+		return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_PRODUCER_OPENED.Enum(), ProducerOpened: &pulsarpb.ProducerOpened{
+			Request: new(command.OpenProducer.GetRequest()), Name: new("null"), LastSequence: new(int64(-1)),
+		}}
+	case pulsarpb.Kind_KIND_CLOSE_PRODUCER:
+		return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_SUCCESS.Enum(), Success: &pulsarpb.Success{Request: new(command.CloseProducer.GetRequest())}}
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,169 @@
+package system
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
+
+	"github.com/varve-io/varve/bench/internal/message"
+)
+
+const (
+	asyncPublish  Mode = "async publish"
+	fastIngest    Mode = "fast ingest"
+	atomicBatches Mode = "atomic batches"
+
+	// The most that the server allows by default.
+	atomicBatchMessages = 1000
+	fastMessagesPerAck  = 500
+)
+
+// sender is what differs between JetStream's modes.
+type sender interface {
+	send(ctx context.Context, payload []byte) error
+	// flush returns once every message has its answer.
+	flush(ctx context.Context) error
+}
+
+func (c jetStreamClient) NewPublisher(ctx context.Context, payloadBytes int, mode Mode) (Publisher, error) {
+	// A payload is held while it is in the window, or until its batch has committed.
+	p := &jetStreamPublisher{payloads: message.NewPayloads(payloadBytes, max(c.windowMessages, atomicBatchMessages)+1)}
+	js, _, err := c.connect(ctx,
+		jetstream.WithPublishAsyncMaxPending(c.windowMessages),
+		jetstream.WithPublishAsyncAckHandler(func(jetstream.JetStream, *nats.Msg, *jetstream.PubAck) { p.receipts.record(nil) }),
+		jetstream.WithPublishAsyncErrHandler(func(_ jetstream.JetStream, _ *nats.Msg, err error) { p.receipts.fail(err) }))
+	if err != nil {
+		return nil, err
+	}
+	p.conn = js.Conn()
+	switch mode {
+	case asyncPublish:
+		p.sender = &asyncSender{js: js, options: []jetstream.PublishOpt{jetstream.WithStallWait(message.Patience)}}
+	case fastIngest:
+		p.sender = &fastSender{js: js, receipts: &p.receipts, windowMessages: c.windowMessages}
+	case atomicBatches:
+		p.sender = &atomicSender{js: js, receipts: &p.receipts}
+	default:
+		panic(fmt.Sprintf("system: JetStream has no mode %q", mode))
+	}
+	return p, nil
+}
+
+type jetStreamPublisher struct {
+	conn     *nats.Conn
+	sender   sender
+	payloads *message.Payloads
+	receipts receipts
+}
+
+func (p *jetStreamPublisher) Send(ctx context.Context) error {
+	if err := p.sender.send(ctx, p.payloads.Next()); err != nil {
+		return err
+	}
+	return p.receipts.err()
+}
+
+func (p *jetStreamPublisher) Flush(ctx context.Context) error {
+	if err := p.sender.flush(ctx); err != nil {
+		return err
+	}
+	return p.receipts.await(ctx, p.payloads.Taken())
+}
+
+func (p *jetStreamPublisher) Close() { p.conn.Close() }
+
+// asyncSender gets an answer for each message.
+type asyncSender struct {
+	js      jetstream.JetStream
+	options []jetstream.PublishOpt
+}
+
+func (s *asyncSender) send(_ context.Context, payload []byte) error {
+	_, err := s.js.PublishAsync(streamName, payload, s.options...)
+	return err
+}
+
+func (s *asyncSender) flush(ctx context.Context) error {
+	select {
+	case <-s.js.PublishAsyncComplete():
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// fastSender streams one open-ended batch, which the server answers now and then.
+type fastSender struct {
+	js             jetstream.JetStream
+	receipts       *receipts
+	windowMessages int
+	batch          jetstreamext.FastPublisher
+}
+
+func (s *fastSender) send(_ context.Context, payload []byte) (err error) {
+	if s.batch == nil {
+		flow := min(fastMessagesPerAck, s.windowMessages/2)
+		s.batch, err = jetstreamext.NewFastPublisher(s.js,
+			jetstreamext.FastPublishFlowControl{Flow: uint16(flow), MaxOutstandingAcks: uint16(s.windowMessages / flow)},
+			jetstreamext.WithFastPublisherErrorHandler(s.receipts.fail))
+		if err != nil {
+			return err
+		}
+	}
+	_, err = s.batch.Add(streamName, payload)
+	return err
+}
+
+func (s *fastSender) flush(ctx context.Context) error {
+	if s.batch != nil {
+		s.receipts.recordBatch(s.batch.Close(ctx))
+		s.batch = nil
+	}
+	return nil
+}
+
+// atomicSender fills one batch while the one before it commits. More at a time could
+// commit out of order.
+type atomicSender struct {
+	js         jetstream.JetStream
+	receipts   *receipts
+	batch      jetstreamext.BatchPublisher
+	committing sync.WaitGroup
+}
+
+func (s *atomicSender) send(ctx context.Context, payload []byte) (err error) {
+	if s.batch == nil {
+		if s.batch, err = jetstreamext.NewBatchPublisher(s.js, jetstreamext.BatchFlowControl{AckFirst: false}); err != nil {
+			return err
+		}
+	}
+	if s.batch.Size() < atomicBatchMessages-1 {
+		return s.batch.Add(streamName, payload)
+	}
+	full := s.batch
+	s.batch = nil
+	s.committing.Wait()
+	s.committing.Go(func() { s.receipts.recordBatch(full.Commit(ctx, streamName, payload)) })
+	return nil
+}
+
+func (s *atomicSender) flush(ctx context.Context) error {
+	s.committing.Wait()
+	if s.batch != nil {
+		s.receipts.recordBatch(s.batch.Close(ctx))
+		s.batch = nil
+	}
+	return nil
+}
+
+func (r *receipts) recordBatch(ack *jetstreamext.BatchAck, err error) {
+	if err != nil {
+		r.fail(err)
+	} else {
+		r.confirmed.Add(int64(ack.BatchSize))
+	}
+}

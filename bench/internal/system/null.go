@@ -1,0 +1,17 @@
+package system
+
+import "context"
+
+// Null is a Pulsar broker that confirms without storing.
+func Null(settings PulsarSettings) System {
+	return System{
+		Name: roleNull, Title: "null broker", Batched: []Mode{pulsarBatched}, Unbatched: pulsarUnbatched,
+		Start: func(ctx context.Context, dir string) (*Server, error) {
+			process, url, err := startSelf(ctx, roleNull, dir, "pulsar")
+			if err != nil {
+				return nil, err
+			}
+			return &Server{Process: process, Client: pulsarClient{url, settings}}, nil
+		},
+	}
+}

@@ -1,0 +1,144 @@
+package system
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	pulsarlog "github.com/apache/pulsar-client-go/pulsar/log"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/varve-io/varve/bench/internal/message"
+)
+
+const (
+	pulsarBatched   Mode = "batched"
+	pulsarUnbatched Mode = "unbatched"
+
+	pulsarTopic = "persistent://public/default/bench"
+	// prefetchMessages is how far ahead any system's consumer may ask.
+	prefetchMessages = 10_000
+)
+
+// PulsarSettings are the same for every server that the Pulsar client drives.
+type PulsarSettings struct {
+	PendingMessages int
+	BatchMessages   int
+	BatchBytes      int64
+}
+
+type pulsarClient struct {
+	url      string
+	settings PulsarSettings
+}
+
+// noReconnects turns a dropped connection into a failure instead of a slower number.
+var noReconnects = new(uint(0))
+
+func (c pulsarClient) connect() (pulsar.Client, error) {
+	return pulsar.NewClient(pulsar.ClientOptions{
+		URL: c.url, Logger: pulsarlog.DefaultNopLogger(), MetricsRegisterer: prometheus.NewRegistry(),
+		// PendingMessages already bounds memory, and this limit costs a lock per message.
+		MemoryLimitBytes: -1,
+	})
+}
+
+// closeSoon does not wait for a client that is asking a dead server for leave.
+func closeSoon(client pulsar.Client) {
+	closed := make(chan struct{})
+	go func() {
+		client.Close()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(3 * time.Second):
+	}
+}
+
+func (c pulsarClient) NewPublisher(_ context.Context, payloadBytes int, mode Mode) (Publisher, error) {
+	client, err := c.connect()
+	if err != nil {
+		return nil, err
+	}
+	producer, err := client.CreateProducer(pulsar.ProducerOptions{
+		Topic: pulsarTopic, MaxPendingMessages: c.settings.PendingMessages, MaxReconnectToBroker: noReconnects,
+		DisableBatching: mode == pulsarUnbatched, BatchingMaxMessages: uint(c.settings.BatchMessages), BatchingMaxSize: uint(c.settings.BatchBytes),
+	})
+	if err != nil {
+		closeSoon(client)
+		return nil, fmt.Errorf("cannot open a producer: %w", err)
+	}
+	// The client frees a message's place in its queue before it is quite done with it.
+	inFlight := c.settings.PendingMessages + c.settings.BatchMessages + 1
+	p := &pulsarPublisher{
+		client: client, producer: producer,
+		payloads: message.NewPayloads(payloadBytes, inFlight), messages: make([]pulsar.ProducerMessage, inFlight+1),
+	}
+	p.onReceipt = func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) { p.receipts.record(err) }
+	return p, nil
+}
+
+type pulsarPublisher struct {
+	client   pulsar.Client
+	producer pulsar.Producer
+	payloads *message.Payloads
+	// messages and onReceipt are made once, to keep our allocations out of the client's limit.
+	messages  []pulsar.ProducerMessage
+	onReceipt func(pulsar.MessageID, *pulsar.ProducerMessage, error)
+	receipts  receipts
+}
+
+func (p *pulsarPublisher) Send(ctx context.Context) error {
+	next := &p.messages[p.payloads.Taken()%int64(len(p.messages))]
+	*next = pulsar.ProducerMessage{Payload: p.payloads.Next()}
+	p.producer.SendAsync(ctx, next, p.onReceipt)
+	return p.receipts.err()
+}
+
+func (p *pulsarPublisher) Flush(ctx context.Context) error {
+	if err := p.producer.FlushWithCtx(ctx); err != nil {
+		return err
+	}
+	return p.receipts.await(ctx, p.payloads.Taken())
+}
+
+func (p *pulsarPublisher) Close() { closeSoon(p.client) }
+
+// Subscribe acknowledges each message, as most applications do. The client groups the acks.
+func (c pulsarClient) Subscribe(ctx context.Context, arrivals *message.Arrivals) (func(), error) {
+	client, err := c.connect()
+	if err != nil {
+		return nil, err
+	}
+	consumer, err := client.Subscribe(pulsar.ConsumerOptions{
+		Topic: pulsarTopic, SubscriptionName: "bench", Type: pulsar.Exclusive, SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
+		ReceiverQueueSize: prefetchMessages, MessageChannel: make(chan pulsar.ConsumerMessage, 1000), MaxReconnectToBroker: noReconnects,
+	})
+	if err != nil {
+		closeSoon(client)
+		return nil, fmt.Errorf("cannot subscribe: %w", err)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var receiving sync.WaitGroup
+	receiving.Go(func() {
+		for incoming, done := consumer.Chan(), ctx.Done(); ; {
+			select {
+			case <-done:
+				return
+			case received := <-incoming:
+				if err := consumer.Ack(received.Message); err != nil {
+					arrivals.Fail(fmt.Errorf("cannot acknowledge: %w", err))
+				}
+				arrivals.Record(received.Payload())
+			}
+		}
+	})
+	return func() {
+		cancel()
+		receiving.Wait()
+		closeSoon(client)
+	}, nil
+}
