@@ -1,0 +1,71 @@
+package main
+
+import (
+	"math"
+	"slices"
+	"testing"
+	"time"
+)
+
+func TestAStallIsChargedToEveryMessageItHoldsUp(t *testing.T) {
+	plan := schedule{start: time.Now(), perSecond: 1}
+	afterStall := plan.start.Add(3 * time.Second)
+	got := plan.latencyMillis([]time.Time{afterStall, afterStall, afterStall})
+	if want := []float64{3000, 2000, 1000}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestTheLimitIsTheLowerOfClientAndBestDisk(t *testing.T) {
+	r := newResults()
+	r.diskBytesPerSecond = map[int][]float64{1 << 20: {100 * 1024}, 4 << 20: {200 * 1024}}
+	live := workloads[slices.Index(workloadNames(), "live-1k-batched")]
+	if got := r.limit(live); !math.IsNaN(got) {
+		t.Errorf("without the null broker the limit is %v", got)
+	}
+	for client, want := range map[float64]float64{150: 150, 500: 200} {
+		r.samples[cell{headline.name, nullName}] = []sample{{messagesPerSecond: client}}
+		if got := r.limit(live); got != want {
+			t.Errorf("with a client limit of %v the limit is %v, want %v", client, got, want)
+		}
+	}
+}
+
+func TestTargetsAreMetMissedOrNotMeasured(t *testing.T) {
+	r := newResults()
+	r.diskBytesPerSecond[1<<20] = []float64{1e9}
+	r.samples[cell{headline.name, nullName}] = []sample{{messagesPerSecond: 300}}
+	r.samples[cell{headline.name, varveName}] = []sample{{messagesPerSecond: 200, processBytesPerByte: 1.2}}
+	r.samples[cell{headline.name, jetStreamName}] = []sample{{messagesPerSecond: 100}}
+	r.samples[cell{startup.name, varveName}] = []sample{{freshStartSeconds: 0.1, restartSeconds: 0.6, idleMiB: math.NaN()}}
+	var got []string
+	for _, row := range targetTable(r).rows {
+		got = append(got, row[len(row)-1])
+	}
+	if want := []string{"not measured", "met", "missed", "missed", "not measured"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestNumber(t *testing.T) {
+	for value, want := range map[float64]string{0.0516: "0.052", 1.154: "1.15", 99.97: "100", 3712: "3.71k", 999_600: "1.00M", math.NaN(): "n/a"} {
+		if got := number(value); got != want {
+			t.Errorf("%v is written %q, want %q", value, got, want)
+		}
+	}
+}
+
+func TestFlagsOverrideQuick(t *testing.T) {
+	o, err := parseOptions([]string{"-rounds", "2", "-quick"})
+	if err != nil || o.rounds != 2 || o.duration >= time.Second {
+		t.Errorf("got %d rounds of %v (error: %v)", o.rounds, o.duration, err)
+	}
+}
+
+func TestBadOptionsAreRefused(t *testing.T) {
+	for _, args := range [][]string{{"-only", "nothing"}, {"-only", "("}, {"-systems", "varve,other"}, {"-rounds", "0"}, {"-systems", "null", "-profile", "p"}, {"stray"}} {
+		if _, err := parseOptions(args); err == nil {
+			t.Errorf("%q was accepted", args)
+		}
+	}
+}

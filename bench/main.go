@@ -1,0 +1,78 @@
+// Command bench measures Varve beside the limits of its client and disk, and beside
+// NATS JetStream, in one run. It prints Markdown, with progress on standard error.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/varve-io/varve/bench/internal/host"
+	"github.com/varve-io/varve/bench/internal/system"
+	"github.com/varve-io/varve/internal/units"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	err := run(ctx, os.Args[1:])
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string) (err error) {
+	if len(args) > 0 && args[0] == system.ServeCommand {
+		return system.Serve(ctx, args[1:])
+	}
+	options, err := parseOptions(args)
+	if err != nil {
+		return err
+	}
+	debug.SetGCPercent(options.gcPercent)
+	if err := checkDisk(options); err != nil {
+		return err
+	}
+	setting, err := describeSetting(ctx, options)
+	if err != nil {
+		return err
+	}
+	scratch, err := os.MkdirTemp(options.dir, "varve-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
+
+	b := &bench{options: options, scratch: scratch}
+	results, err := b.runRounds(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := fmt.Print(setting, report(options, results)); err != nil {
+		return err
+	}
+	return b.saveProfiles(ctx)
+}
+
+func checkDisk(o options) error {
+	free, err := host.FreeBytes(o.dir)
+	if err != nil {
+		return err
+	}
+	// Room for the warm-up, for framing, and for a server that writes everything twice.
+	if needed := 3*o.maxBytes + 512<<20; free < needed {
+		return fmt.Errorf("%s has %d MiB free and needs %d MiB; choose another -dir, or lower -max-bytes from %v",
+			o.dir, free>>20, needed>>20, units.Size(o.maxBytes))
+	}
+	if host.FileSystem(o.dir) == "tmpfs" {
+		progress("warning: %s is in memory, where fsync does nothing; name a directory on a disk with -dir", o.dir)
+	}
+	return nil
+}
+
+func progress(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }

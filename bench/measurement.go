@@ -1,0 +1,108 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/varve-io/varve/bench/internal/host"
+	"github.com/varve-io/varve/bench/internal/system"
+)
+
+// measurement is one workload on one system, with a new server and an empty directory.
+type measurement struct {
+	options
+	workload    workload
+	system      system.System
+	mode        system.Mode
+	countWrites bool
+	// onTimedPart, if set, is called as the part that counts begins.
+	onTimedPart func(context.Context, *system.Server) (awaitEnd func() error)
+
+	dataDir string
+}
+
+func (m measurement) run(ctx context.Context, scratch string) (measured sample, err error) {
+	// Only a hang comes near this. The backlog is bounded by size, not by time.
+	const slowestBytesPerSecond = 2 << 20
+	lifetime := time.Minute + 10*m.duration
+	if m.workload.kind == backlogDrain {
+		lifetime += time.Duration(m.backlogBytes()/slowestBytesPerSecond) * time.Second
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, lifetime, fmt.Errorf("not finished after %v", lifetime))
+	defer cancel()
+
+	err = inFreshDir(scratch, func(dir string) (err error) {
+		m.dataDir, measured = dir, sample{}
+		switch m.workload.kind {
+		case backlogDrain:
+			return m.measureDrain(ctx, measured)
+		case fixedRate:
+			return m.measureLatency(ctx, measured)
+		case startAndIdle:
+			return m.measureStartup(ctx, measured)
+		default:
+			return m.measureThroughput(ctx, measured)
+		}
+	})
+	return measured, err
+}
+
+// inFreshDir starts from a quiet disk and heap, and leaves nothing behind.
+func inFreshDir(scratch string, use func(dir string) error) error {
+	dir, err := os.MkdirTemp(scratch, "")
+	if err != nil {
+		return err
+	}
+	runtime.GC()
+	host.SettleDisk()
+	return errors.Join(use(dir), os.RemoveAll(dir))
+}
+
+// withServer runs a server for the length of use, and says how long it took to be ready.
+func (m measurement) withServer(ctx context.Context, use func(context.Context, *system.Server) error) (startSeconds float64, err error) {
+	start := time.Now()
+	server, err := m.system.Start(ctx, m.dataDir)
+	if err != nil {
+		return 0, cmp.Or(context.Cause(ctx), err)
+	}
+	startSeconds = time.Since(start).Seconds()
+	defer server.Kill()
+
+	whileAlive, cancel := server.WhileAlive(ctx)
+	defer cancel()
+	if err := use(whileAlive, server); err != nil {
+		// A signal or a dead server explains more than what the client made of it.
+		return 0, cmp.Or(context.Cause(ctx), context.Cause(whileAlive), err)
+	}
+	return startSeconds, server.Stop()
+}
+
+// timed runs the part that counts, which returns how many messages it moved.
+func (m measurement) timed(ctx context.Context, server *system.Server, into sample, part func() (int64, error)) (err error) {
+	if m.onTimedPart != nil {
+		awaitEnd := m.onTimedPart(ctx, server)
+		defer func() { err = errors.Join(err, awaitEnd()) }()
+	}
+	cpuBefore, start := host.CPUSeconds(server.PID()), time.Now()
+	messages, err := part()
+	if err != nil {
+		return err
+	}
+	into[messagesPerSecond] = float64(messages) / time.Since(start).Seconds()
+	into[cpuSecondsPerMillion] = (host.CPUSeconds(server.PID()) - cpuBefore) / float64(messages) * 1e6
+	return nil
+}
+
+func sleep(ctx context.Context, span time.Duration) error {
+	select {
+	case <-time.After(span):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

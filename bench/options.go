@@ -1,0 +1,149 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/varve-io/varve/bench/internal/system"
+	"github.com/varve-io/varve/internal/units"
+)
+
+// The systems that the targets refer to.
+const (
+	nullName      = "null"
+	varveName     = "varve"
+	jetStreamName = "jetstream"
+)
+
+type options struct {
+	varve, dir, profileDir string
+	duration               time.Duration
+	rounds, rate           int
+	maxBytes               int64
+	gcPercent              int
+	pulsar                 system.PulsarSettings
+	systems                []system.System
+	workloads              []workload
+}
+
+// allSystems is in the order of the report's columns. A new peer needs only a place here.
+func (o options) allSystems() []system.System {
+	return []system.System{
+		system.Null(o.pulsar), system.Varve(o.varve, o.pulsar, false),
+		system.JetStreamFsync(), system.JetStream(), system.JetStreamAsync(),
+	}
+}
+
+// quickFlags are what -quick stands for.
+var quickFlags = map[string]string{"duration": "200ms", "rounds": "1", "max-bytes": "64MiB"}
+
+func parseOptions(args []string) (options, error) {
+	o := options{maxBytes: 1 << 30, pulsar: system.PulsarSettings{BatchBytes: 256 << 10}}
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	flags.StringVar(&o.varve, "varve", "../bin/varve", "the Varve `binary`")
+	flags.StringVar(&o.dir, "dir", ".", "a `directory` on the disk to measure; what is put there is removed")
+	flags.DurationVar(&o.duration, "duration", 2500*time.Millisecond, "how long one measurement publishes; latency takes twice that")
+	flags.IntVar(&o.rounds, "rounds", 3, "how often to measure everything")
+	flags.IntVar(&o.rate, "rate", 1000, "messages per second while measuring latency")
+	flags.Var((*sizeValue)(&o.maxBytes), "max-bytes", "end a measurement early at this `size` of payloads; the backlog is half of it")
+	flags.StringVar(&o.profileDir, "profile", "", "run each workload once more, and save Varve's CPU profile in this `directory`")
+	flags.IntVar(&o.gcPercent, "gogc", 400, "GOGC of the clients' process; servers keep their default")
+	flags.IntVar(&o.pulsar.PendingMessages, "pending", 32_768, "the Pulsar client's unconfirmed messages")
+	flags.IntVar(&o.pulsar.BatchMessages, "batch-messages", 1000, "the Pulsar client's most messages in a batch")
+	flags.Var((*sizeValue)(&o.pulsar.BatchBytes), "batch-bytes", "the Pulsar client's largest batch, as a `size`")
+	only := flags.String("only", "", "run the workloads that match this `regexp`, of: "+strings.Join(workloadNames(), ", "))
+	systems := flags.String("systems", "null,varve,jetstream-fsync,jetstream", "the `names` to run, of: "+strings.Join(namesOf(o.allSystems()), ", "))
+	quick := flags.Bool("quick", false, "a smoke test whose numbers mean little; other flags override it")
+	if err := flags.Parse(args); err != nil {
+		return o, err
+	}
+	if flags.NArg() > 0 {
+		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	}
+	if *quick {
+		for name, value := range quickFlags {
+			if err := flags.Set(name, value); err != nil {
+				return o, err
+			}
+		}
+		// Parsing again lets the flags that were given win.
+		if err := flags.Parse(args); err != nil {
+			return o, err
+		}
+	}
+	return o, errors.Join(o.checkRanges(), o.selectSystems(*systems), o.selectWorkloads(*only))
+}
+
+func (o *options) checkRanges() error {
+	switch {
+	case o.duration < 10*time.Millisecond:
+		return errors.New("-duration must be at least 10ms")
+	case o.maxBytes < 16<<20:
+		return errors.New("-max-bytes must be at least 16MiB")
+	case o.rounds < 1 || o.rate < 1 || o.gcPercent < 1 || o.pulsar.PendingMessages < 1 || o.pulsar.BatchMessages < 1 || o.pulsar.BatchBytes < 1:
+		return errors.New("-rounds, -rate, -gogc, -pending, -batch-messages and -batch-bytes must be positive")
+	}
+	return nil
+}
+
+func (o *options) selectSystems(list string) error {
+	all, wanted := o.allSystems(), strings.Split(list, ",")
+	for _, name := range wanted {
+		if known := namesOf(all); !slices.Contains(known, name) {
+			return fmt.Errorf("-systems has %q, which is none of %s", name, strings.Join(known, ", "))
+		}
+	}
+	o.systems = slices.DeleteFunc(all, func(s system.System) bool { return !slices.Contains(wanted, s.Name) })
+	if o.profileDir != "" && !o.runs(varveName) {
+		return errors.New("-profile needs varve among the -systems")
+	}
+	return nil
+}
+
+func (o *options) selectWorkloads(pattern string) error {
+	matcher, err := regexp.Compile(pattern)
+	if err != nil {
+		return fmt.Errorf("-only: %w", err)
+	}
+	o.workloads = slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return !matcher.MatchString(w.name) })
+	if len(o.workloads) == 0 {
+		return fmt.Errorf("-only %q matches none of %s", pattern, strings.Join(workloadNames(), ", "))
+	}
+	return nil
+}
+
+func (o options) runs(systemName string) bool { return slices.Contains(namesOf(o.systems), systemName) }
+
+func (o options) warmUp() time.Duration { return o.duration / 5 }
+
+// idleTime is how long a server rests before its memory is read.
+func (o options) idleTime() time.Duration { return min(2*o.duration, 3*time.Second) }
+
+func (o options) backlogBytes() int64 { return o.maxBytes / 2 }
+
+// latencySamples is for twice the usual time, since the tail is made of few messages.
+func (o options) latencySamples() int { return max(1, o.messagesIn(2*o.duration)) }
+
+func (o options) messagesIn(span time.Duration) int { return int(span.Seconds() * float64(o.rate)) }
+
+func namesOf(systems []system.System) (names []string) {
+	for _, s := range systems {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+type sizeValue int64
+
+func (v *sizeValue) String() string { return units.Size(*v).String() }
+
+func (v *sizeValue) Set(text string) error {
+	size, err := units.ParseSize(text)
+	*v = sizeValue(size)
+	return err
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/varve-io/varve/bench/internal/system"
+)
+
+// saveProfiles makes runs of its own, so that profiling touches no reported number.
+func (b *bench) saveProfiles(ctx context.Context) error {
+	if b.profileDir == "" {
+		return nil
+	}
+	if err := os.MkdirAll(b.profileDir, 0o755); err != nil {
+		return err
+	}
+	varve := system.Varve(b.varve, b.pulsar, true)
+	for _, w := range b.workloads {
+		if w.kind == startAndIdle {
+			continue
+		}
+		path := filepath.Join(b.profileDir, w.name+".pprof")
+		m := measurement{options: b.options, workload: w, system: varve, mode: w.modesOf(varve)[0]}
+		m.onTimedPart = func(ctx context.Context, server *system.Server) func() error {
+			saved := make(chan error, 1)
+			go func() { saved <- saveProfile(ctx, server.ProfileURL, b.duration, path) }()
+			return func() error { return <-saved }
+		}
+		if _, err := m.run(ctx, b.scratch); err != nil {
+			return fmt.Errorf("profiling %s: %w", w.name, err)
+		}
+		progress("saved %s", path)
+	}
+	return nil
+}
+
+func saveProfile(ctx context.Context, url string, span time.Duration, path string) error {
+	url = fmt.Sprintf("%s?seconds=%.0f", url, math.Ceil(span.Seconds()))
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answers %s", url, response.Status)
+	}
+	profile, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, profile, 0o644)
+}

@@ -1,0 +1,168 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/varve-io/varve/bench/internal/system"
+	"github.com/varve-io/varve/internal/units"
+)
+
+type reporter struct {
+	options
+	*results
+}
+
+func report(o options, r *results) string {
+	p := reporter{o, r}
+	var out strings.Builder
+	for _, t := range []table{
+		p.throughputTable(), p.limitTable(), p.diskTable(), p.peerTable(), p.modeTable(),
+		p.latencyTable(), p.cpuTable(), p.writesTable(), p.startupTable(), targetTable(r),
+	} {
+		out.WriteString(t.String())
+	}
+	return out.String()
+}
+
+// stores are the systems in the run apart from the null broker.
+func (p reporter) stores() []system.System {
+	return slices.DeleteFunc(slices.Clone(p.systems), func(s system.System) bool { return !s.Stores })
+}
+
+func (p reporter) throughputWorkloads() []workload {
+	return slices.DeleteFunc(slices.Clone(p.workloads), func(w workload) bool { return !w.publishesFlatOut() && w != drain })
+}
+
+// bySystem appends a cell for each system to the first ones.
+func bySystem(systems []system.System, cellOf func(system.System) string, first ...string) []string {
+	for _, s := range systems {
+		first = append(first, cellOf(s))
+	}
+	return first
+}
+
+func titleOf(s system.System) string { return s.Title }
+
+func (p reporter) summaryOf(w workload, m metric) func(system.System) string {
+	return func(s system.System) string { return summary(p.values(w, s.Name, m)) }
+}
+
+func (p reporter) throughputTable() table {
+	t := table{title: "Messages per second", header: bySystem(p.stores(), titleOf, "workload", "limit")}
+	for _, w := range p.throughputWorkloads() {
+		limit := unknown
+		if w.publishesFlatOut() {
+			limit = number(p.limit(w))
+		}
+		t.add(bySystem(p.stores(), p.summaryOf(w, messagesPerSecond), w.title, limit)...)
+	}
+	if slices.Contains(p.workloads, drain) {
+		t.note = fmt.Sprintf("The backlog is %v, read after a restart of the server with the page cache warm.", units.Size(p.backlogBytes()))
+	}
+	return t
+}
+
+func (p reporter) limitTable() table {
+	t := table{
+		title:  "The limit, in messages per second",
+		header: []string{"workload", "client against a null broker", "disk", "the lower", "Varve's share"},
+		note:   "The null broker delivers nothing, so the rows with a live consumer have the limit of publishing alone.",
+	}
+	for _, w := range p.workloads {
+		if w.publishesFlatOut() {
+			t.add(w.title, summary(p.values(w.withoutConsumer(), nullName, messagesPerSecond)),
+				number(p.diskLimit(w)), number(p.limit(w)), withUnit(p.varvePercentOfLimit(w), "%"))
+		}
+	}
+	return t
+}
+
+func (p reporter) diskTable() table {
+	t := table{title: "The disk, appending and syncing", header: []string{"written per sync", "bytes per second"}, note: "The limit takes the best."}
+	for _, size := range bytesPerSync {
+		if rates := p.diskBytesPerSecond[size]; len(rates) > 0 {
+			t.add(units.Size(size).String(), summary(rates))
+		}
+	}
+	return t
+}
+
+func (p reporter) peerTable() table {
+	peers := slices.DeleteFunc(p.stores(), func(s system.System) bool { return s.Name == varveName })
+	if len(peers) == 0 || !p.runs(varveName) {
+		return table{}
+	}
+	t := table{title: "Varve's rate, always with fsync, as a multiple of each peer's", header: bySystem(peers, titleOf, "workload")}
+	for _, w := range p.throughputWorkloads() {
+		t.add(bySystem(peers, func(s system.System) string { return withUnit(p.varveOver(w, s.Name), "x") }, w.title)...)
+	}
+	return t
+}
+
+func (p reporter) modeTable() table {
+	choosers := slices.DeleteFunc(p.stores(), func(s system.System) bool { return len(s.Batched) < 2 })
+	t := table{title: "How each peer published", header: bySystem(choosers, titleOf, "workload"), note: "Each is the fastest of its client's modes in a short trial."}
+	for _, w := range p.workloads {
+		if len(choosers) > 0 && w.batched && w.publishesFlatOut() {
+			t.add(bySystem(choosers, func(s system.System) string { return string(p.chosenModes[cell{w.name, s.Name}]) }, w.title)...)
+		}
+	}
+	return t
+}
+
+func (p reporter) latencyTable() table {
+	t := table{
+		title:  fmt.Sprintf("End-to-end latency in ms, 1 KiB unbatched at %d msg/s", p.rate),
+		header: []string{"system", "p50", "p99", "p99.9"},
+		note:   fmt.Sprintf("From when a message was due to be sent until the consumer had it, over %d messages a round.", p.latencySamples()),
+	}
+	p.addSystemRows(&t, latency, p50Millis, p99Millis, p999Millis)
+	return t
+}
+
+func (p reporter) cpuTable() table {
+	t := table{title: "Server CPU seconds per million messages", header: bySystem(p.systems, titleOf, "workload")}
+	for _, w := range p.throughputWorkloads() {
+		t.add(bySystem(p.systems, p.summaryOf(w, cpuSecondsPerMillion), w.title)...)
+	}
+	return t
+}
+
+func (p reporter) writesTable() table {
+	t := table{
+		title:  "Bytes written per payload byte, " + headline.title,
+		header: []string{"system", "by the server's process", "to the block device"},
+		note:   "The device's count includes the file system's journal and every other process.",
+	}
+	p.addSystemRows(&t, headline, processBytesPerByte, deviceBytesPerByte)
+	return t
+}
+
+func (p reporter) addSystemRows(t *table, w workload, metrics ...metric) {
+	if !slices.Contains(p.workloads, w) {
+		return
+	}
+	for _, s := range p.stores() {
+		row := []string{s.Title}
+		for _, m := range metrics {
+			row = append(row, summary(p.values(w, s.Name, m)))
+		}
+		t.add(row...)
+	}
+}
+
+func (p reporter) startupTable() table {
+	t := table{title: "Varve starting and at rest", header: []string{"measure", "value"}}
+	add := func(title string, w workload, m metric) {
+		if values := p.values(w, varveName, m); len(values) > 0 {
+			t.add(title, summary(values))
+		}
+	}
+	add("seconds to ready, fresh directory", startup, freshStartSeconds)
+	add("seconds to ready, restart", startup, restartSeconds)
+	add(fmt.Sprintf("seconds to ready, restart with %v stored", units.Size(p.backlogBytes())), drain, restartSeconds)
+	add(fmt.Sprintf("resident MiB after %v idle", p.idleTime()), startup, idleMiB)
+	return t
+}

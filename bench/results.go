@@ -1,0 +1,79 @@
+package main
+
+import (
+	"math"
+
+	"github.com/varve-io/varve/bench/internal/stats"
+	"github.com/varve-io/varve/bench/internal/system"
+)
+
+type metric string
+
+const (
+	messagesPerSecond    metric = "msg/s"
+	cpuSecondsPerMillion metric = "CPU s per million"
+	processBytesPerByte  metric = "process bytes per byte"
+	deviceBytesPerByte   metric = "device bytes per byte"
+	p50Millis            metric = "p50 ms"
+	p99Millis            metric = "p99 ms"
+	p999Millis           metric = "p99.9 ms"
+	freshStartSeconds    metric = "fresh start s"
+	restartSeconds       metric = "restart s"
+	idleMiB              metric = "idle MiB"
+)
+
+// sample is the outcome of one measurement.
+type sample map[metric]float64
+
+// cell is a workload on a system, by their names.
+type cell struct{ workload, system string }
+
+type results struct {
+	// samples has one for each round.
+	samples map[cell][]sample
+	// chosenModes has the cells where there was a choice.
+	chosenModes map[cell]system.Mode
+	// diskBytesPerSecond has each round's rate, by the bytes written per sync.
+	diskBytesPerSecond map[int][]float64
+}
+
+func newResults() *results {
+	return &results{samples: map[cell][]sample{}, chosenModes: map[cell]system.Mode{}, diskBytesPerSecond: map[int][]float64{}}
+}
+
+func (r *results) values(w workload, systemName string, m metric) (values []float64) {
+	for _, s := range r.samples[cell{w.name, systemName}] {
+		if value, ok := s[m]; ok {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// median is NaN for what was not measured, and so is whatever is computed from it.
+func (r *results) median(w workload, systemName string, m metric) float64 {
+	return stats.Median(r.values(w, systemName, m))
+}
+
+// diskLimit is the messages per second that the disk takes at its best write size.
+func (r *results) diskLimit(w workload) float64 {
+	best := math.NaN()
+	for _, rates := range r.diskBytesPerSecond {
+		if rate := stats.Median(rates); math.IsNaN(best) || rate > best {
+			best = rate
+		}
+	}
+	return best / float64(w.payloadBytes)
+}
+
+func (r *results) limit(w workload) float64 {
+	return min(r.median(w.withoutConsumer(), nullName, messagesPerSecond), r.diskLimit(w))
+}
+
+func (r *results) varvePercentOfLimit(w workload) float64 {
+	return 100 * r.median(w, varveName, messagesPerSecond) / r.limit(w)
+}
+
+func (r *results) varveOver(w workload, peerName string) float64 {
+	return r.median(w, varveName, messagesPerSecond) / r.median(w, peerName, messagesPerSecond)
+}

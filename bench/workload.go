@@ -1,0 +1,75 @@
+package main
+
+import "github.com/varve-io/varve/bench/internal/system"
+
+type kind int
+
+const (
+	publishOnly kind = iota
+	liveConsumer
+	backlogDrain
+	fixedRate
+	startAndIdle
+)
+
+type workload struct {
+	// name is for -only and for files, and title for tables.
+	name, title  string
+	kind         kind
+	payloadBytes int
+	batched      bool
+}
+
+var (
+	// headline is the workload of the targets on disk writes and against JetStream.
+	headline = workload{"publish-1k-batched", "1 KiB batched", publishOnly, 1024, true}
+	drain    = workload{"drain-1k", "1 KiB, draining a backlog", backlogDrain, 1024, true}
+	latency  = workload{"latency-1k", "1 KiB at a fixed rate", fixedRate, 1024, false}
+	startup  = workload{name: "startup", kind: startAndIdle}
+
+	workloads = []workload{
+		{"publish-100b-batched", "100 B batched", publishOnly, 100, true},
+		headline,
+		{"publish-1k-unbatched", "1 KiB unbatched", publishOnly, 1024, false},
+		{"live-100b-batched", "100 B batched, live consumer", liveConsumer, 100, true},
+		{"live-1k-batched", "1 KiB batched, live consumer", liveConsumer, 1024, true},
+		{"live-1k-unbatched", "1 KiB unbatched, live consumer", liveConsumer, 1024, false},
+		drain, latency, startup,
+	}
+)
+
+func workloadNames() (names []string) {
+	for _, w := range workloads {
+		names = append(names, w.name)
+	}
+	return names
+}
+
+// publishesFlatOut tells whether the client's and the disk's limits apply.
+func (w workload) publishesFlatOut() bool { return w.kind == publishOnly || w.kind == liveConsumer }
+
+// withoutConsumer is the workload that gives this one its client limit, since the
+// null broker has nothing to deliver.
+func (w workload) withoutConsumer() workload {
+	for _, other := range workloads {
+		if w.kind == liveConsumer && other.kind == publishOnly && other.payloadBytes == w.payloadBytes && other.batched == w.batched {
+			return other
+		}
+	}
+	return w
+}
+
+func (w workload) appliesTo(s system.System) bool {
+	if w.kind == startAndIdle {
+		// The others run inside this program's binary, whose start and size are not theirs.
+		return s.Name == varveName
+	}
+	return s.Stores || w.publishesFlatOut()
+}
+
+func (w workload) modesOf(s system.System) []system.Mode {
+	if w.batched {
+		return s.Batched
+	}
+	return []system.Mode{s.Unbatched}
+}
