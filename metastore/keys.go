@@ -31,6 +31,11 @@ func TopicKey(topic names.Topic) Key[metapb.Topic] {
 	return Key[metapb.Topic]("topics/" + topic.Path())
 }
 
+// TopicsOf is the prefix of a namespace's topics.
+func TopicsOf(namespacePath string) Key[metapb.Topic] {
+	return Key[metapb.Topic]("topics/" + namespacePath + "/")
+}
+
 // ChainPageKey holds older links of a topic's chain.
 func ChainPageKey(topic names.Topic, page uint32) Key[metapb.ChainPage] {
 	return Key[metapb.ChainPage](fmt.Sprintf("chains/%s/%010d", topic.Path(), page))

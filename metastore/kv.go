@@ -4,10 +4,12 @@
 package metastore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -15,6 +17,8 @@ import (
 type KV interface {
 	// Txn is linearizable. After an error it may still take effect, even much later.
 	Txn(ctx context.Context, txn Txn) (TxnResult, error)
+	// List returns the keys under a prefix, in order and as of one moment.
+	List(ctx context.Context, prefix string) ([]Value, error)
 }
 
 // Txn writes if every condition holds, and then reads either way.
@@ -45,6 +49,7 @@ type TxnResult struct {
 
 // Value is a key's contents. Revision is zero if the key is absent.
 type Value struct {
+	Key      string
 	Data     []byte
 	Revision int64
 }
@@ -88,8 +93,34 @@ func (e *Etcd) Txn(ctx context.Context, txn Txn) (TxnResult, error) {
 	result := TxnResult{Applied: response.Succeeded, Values: make([]Value, len(txn.Reads))}
 	for i, read := range response.Responses[len(response.Responses)-len(txn.Reads):] {
 		if found := read.GetResponseRange().GetKvs(); len(found) > 0 {
-			result.Values[i] = Value{Data: found[0].Value, Revision: found[0].ModRevision}
+			result.Values[i] = e.valueOf(found[0])
 		}
 	}
 	return result, nil
+}
+
+// listPage bounds one response: etcd has no limit of its own.
+const listPage = 1000
+
+// List implements KV.
+func (e *Etcd) List(ctx context.Context, prefix string) (values []Value, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	from, end, revision := e.prefix+prefix, clientv3.GetPrefixRangeEnd(e.prefix+prefix), int64(0)
+	for {
+		page, err := e.client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(listPage), clientv3.WithRev(revision))
+		if err != nil {
+			return nil, fmt.Errorf("etcd: %w", err)
+		}
+		for _, found := range page.Kvs {
+			values, from = append(values, e.valueOf(found)), string(found.Key)+"\x00"
+		}
+		if revision = cmp.Or(revision, page.Header.Revision); !page.More {
+			return values, nil
+		}
+	}
+}
+
+func (e *Etcd) valueOf(found *mvccpb.KeyValue) Value {
+	return Value{Key: string(found.Key[len(e.prefix):]), Data: found.Value, Revision: found.ModRevision}
 }

@@ -2,6 +2,7 @@ package metastore_test
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 	"testing"
 
@@ -41,6 +42,22 @@ func TestNewerRecordIsRefusedByName(t *testing.T) {
 	testkit.Must(t, err)
 	_, err = metastore.JoinCluster(ctx, kv, "c", "id")
 	testkit.WantError(t, err, "cluster", "format version 9")
+}
+
+func TestListCrossesPagesAndKeepsToItsPrefix(t *testing.T) {
+	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	var writes []metastore.Write
+	for i := range 4200 {
+		name := names.Topic{Tenant: "t", Namespace: []string{"ns", "ns2"}[i%2], Local: fmt.Sprint(i)}
+		if writes = append(writes, metastore.Put(metastore.TopicKey(name), &metapb.Topic{Writes: uint64(i)})); len(writes) == 100 {
+			_, err := kv.Txn(ctx, metastore.Txn{Writes: writes})
+			testkit.Must(t, err)
+			writes = nil
+		}
+	}
+	if listed, err := metastore.List(ctx, kv, metastore.TopicsOf("t/ns")); len(listed) != 2100 || listed["998"].Record.GetWrites() != 998 {
+		t.Fatalf("listed %d topics, %v", len(listed), err)
+	}
 }
 
 func TestClusterKeepsItsIdentity(t *testing.T) {

@@ -39,6 +39,21 @@ func Get[R any, P Record[R]](ctx context.Context, kv KV, key Key[R]) (Stored[R],
 	return decode[R, P](key, result.Values[0])
 }
 
+// List reads the records under a prefix, by the rest of their keys.
+func List[R any, P Record[R]](ctx context.Context, kv KV, prefix Key[R]) (map[string]Stored[R], error) {
+	values, err := kv.List(ctx, string(prefix))
+	if err != nil {
+		return nil, err
+	}
+	records := make(map[string]Stored[R], len(values))
+	for _, value := range values {
+		if records[value.Key[len(prefix):]], err = decode[R, P](Key[R](value.Key), value); err != nil {
+			return nil, err
+		}
+	}
+	return records, nil
+}
+
 // Put is a write of a record.
 func Put[R any, P Record[R]](key Key[R], record P) Write {
 	encoded, err := record.MarshalVT()

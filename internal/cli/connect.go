@@ -61,6 +61,14 @@ func unreachable(address, flag string, err error) error {
 	return fmt.Errorf("cannot reach %s: %w; start a server with `varve standalone`, or name another with %s", address, err, flag)
 }
 
+// explain restores what the client drops from the server's answer about a topic.
+func explain(err error) error {
+	if err.Error() == "TopicNotFound" {
+		return errors.New("its namespace does not exist, or it names a partition that its topic does not have")
+	}
+	return err
+}
+
 // closeSoon does not let a client that is reconnecting hold up the exit.
 func closeSoon(closeClient func()) {
 	closed := make(chan struct{})

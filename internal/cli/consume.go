@@ -88,7 +88,7 @@ func consume(ctx context.Context, client pulsar.Client, topic string, options co
 	}
 	from, err := open(ctx, client, topic, options)
 	if err != nil {
-		return fmt.Errorf("cannot consume from %s: %w", topic, err)
+		return fmt.Errorf("cannot consume from %s: %w", topic, explain(err))
 	}
 	p := &printer{out: bufio.NewWriterSize(output, 64<<10), source: from, unacked: map[int32]pulsar.MessageID{}}
 	return p.run(ctx, options.count)

@@ -43,7 +43,7 @@ the server has confirmed every line.`,
 				SendTimeout: -1,
 			})
 			if err != nil {
-				return fmt.Errorf("cannot publish to %s: %w", args[0], err)
+				return fmt.Errorf("cannot publish to %s: %w", args[0], explain(err))
 			}
 			return produce(command.Context(), producer, command.InOrStdin(), timeout)
 		}),

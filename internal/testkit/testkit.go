@@ -134,18 +134,25 @@ func (e *Etcd) NewKV() metastore.KV {
 // ErrInjected is the failure that a test brings about.
 var ErrInjected = errors.New("injected failure")
 
-// KVFunc is a metastore.KV through which a test can fail, delay or watch transactions.
-type KVFunc func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error)
+// TxnFunc stands in for a KV's Txn.
+type TxnFunc func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error)
 
-// Txn implements metastore.KV.
-func (f KVFunc) Txn(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
-	return f(ctx, txn)
+// Intercept returns a KV through which a test can fail, delay or watch transactions.
+func Intercept(kv metastore.KV, txn TxnFunc) metastore.KV { return intercepted{kv, txn} }
+
+type intercepted struct {
+	metastore.KV
+	txn TxnFunc
+}
+
+func (i intercepted) Txn(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+	return i.txn(ctx, txn)
 }
 
 // LoseFirstReplies applies every transaction, but reports each one that changes a
 // record as failed, so that its caller is left not knowing.
 func LoseFirstReplies(kv metastore.KV) metastore.KV {
-	return KVFunc(func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+	return Intercept(kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
 		result, err := kv.Txn(ctx, txn)
 		// A block of ids whose reservation is in doubt is abandoned, not asked for again.
 		if result.Applied && len(txn.Writes) > 0 && txn.Writes[0].Key != "ledger-ids" {

@@ -3,6 +3,8 @@ package service
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/names"
@@ -45,11 +47,40 @@ func (s *Service) describe(ctx context.Context, name names.Topic) (shape Shape, 
 			return Shape{Exists: true}, false, nil
 		}
 	}
-	_, err = metastore.Get(ctx, s.config.KV, metastore.NamespaceKey(name.NamespacePath()))
+	return Shape{}, false, s.checkNamespace(ctx, name.NamespacePath())
+}
+
+func (s *Service) checkNamespace(ctx context.Context, path string) error {
+	_, err := metastore.Get(ctx, s.config.KV, metastore.NamespaceKey(path))
 	if errors.Is(err, metastore.ErrNotFound) {
-		err = refusal.New(refusal.NotFound, "namespace %s does not exist", name.NamespacePath())
+		return refusal.New(refusal.NotFound, "namespace %s does not exist", names.Quote(path))
 	}
-	return Shape{}, false, err
+	return err
+}
+
+// ListTopics takes tenant/namespace. It lists a partitioned topic as its partitions.
+func (s *Service) ListTopics(ctx context.Context, _ Principal, namespacePath string) ([]names.Topic, error) {
+	if err := s.checkNamespace(ctx, namespacePath); err != nil {
+		return nil, err
+	}
+	stored, err := metastore.List(ctx, s.config.KV, metastore.TopicsOf(namespacePath))
+	if err != nil {
+		return nil, err
+	}
+	tenant, namespace, _ := strings.Cut(namespacePath, "/")
+	var topics []names.Topic
+	for local, topic := range stored {
+		name := names.Topic{Tenant: tenant, Namespace: namespace, Local: local}
+		if topic.Record.GetPartitions() == 0 {
+			topics = append(topics, name)
+		}
+		for index := range int32(topic.Record.GetPartitions()) {
+			partition, _ := name.PartitionName(index) // It was checked at creation.
+			topics = append(topics, partition)
+		}
+	}
+	slices.SortFunc(topics, func(a, b names.Topic) int { return strings.Compare(a.Local, b.Local) })
+	return slices.Compact(topics), nil
 }
 
 func (s *Service) storedShape(ctx context.Context, name names.Topic) (Shape, error) {

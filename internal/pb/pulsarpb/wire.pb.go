@@ -58,6 +58,7 @@ const (
 	Kind_KIND_LAST_ID                 Kind = 29
 	Kind_KIND_LAST_ID_REPLY           Kind = 30
 	Kind_KIND_LIST_TOPICS             Kind = 32
+	Kind_KIND_LIST_TOPICS_REPLY       Kind = 33
 	Kind_KIND_GET_SCHEMA              Kind = 34
 	Kind_KIND_GET_SCHEMA_REPLY        Kind = 35
 	Kind_KIND_ACK_REPLY               Kind = 38
@@ -106,6 +107,7 @@ var (
 		29: "KIND_LAST_ID",
 		30: "KIND_LAST_ID_REPLY",
 		32: "KIND_LIST_TOPICS",
+		33: "KIND_LIST_TOPICS_REPLY",
 		34: "KIND_GET_SCHEMA",
 		35: "KIND_GET_SCHEMA_REPLY",
 		38: "KIND_ACK_REPLY",
@@ -151,6 +153,7 @@ var (
 		"KIND_LAST_ID":                 29,
 		"KIND_LAST_ID_REPLY":           30,
 		"KIND_LIST_TOPICS":             32,
+		"KIND_LIST_TOPICS_REPLY":       33,
 		"KIND_GET_SCHEMA":              34,
 		"KIND_GET_SCHEMA_REPLY":        35,
 		"KIND_ACK_REPLY":               38,
@@ -404,6 +407,65 @@ func (LookupReply_Outcome) EnumDescriptor() ([]byte, []int) {
 	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12, 0}
 }
 
+type ListTopics_Mode int32
+
+const (
+	ListTopics_PERSISTENT     ListTopics_Mode = 0
+	ListTopics_NON_PERSISTENT ListTopics_Mode = 1
+	ListTopics_ALL            ListTopics_Mode = 2
+)
+
+// Enum value maps for ListTopics_Mode.
+var (
+	ListTopics_Mode_name = map[int32]string{
+		0: "PERSISTENT",
+		1: "NON_PERSISTENT",
+		2: "ALL",
+	}
+	ListTopics_Mode_value = map[string]int32{
+		"PERSISTENT":     0,
+		"NON_PERSISTENT": 1,
+		"ALL":            2,
+	}
+)
+
+func (x ListTopics_Mode) Enum() *ListTopics_Mode {
+	p := new(ListTopics_Mode)
+	*p = x
+	return p
+}
+
+func (x ListTopics_Mode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ListTopics_Mode) Descriptor() protoreflect.EnumDescriptor {
+	return file_varve_pulsar_v1_wire_proto_enumTypes[4].Descriptor()
+}
+
+func (ListTopics_Mode) Type() protoreflect.EnumType {
+	return &file_varve_pulsar_v1_wire_proto_enumTypes[4]
+}
+
+func (x ListTopics_Mode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *ListTopics_Mode) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = ListTopics_Mode(num)
+	return nil
+}
+
+// Deprecated: Use ListTopics_Mode.Descriptor instead.
+func (ListTopics_Mode) EnumDescriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13, 0}
+}
+
 type OpenProducer_Access int32
 
 const (
@@ -440,11 +502,11 @@ func (x OpenProducer_Access) String() string {
 }
 
 func (OpenProducer_Access) Descriptor() protoreflect.EnumDescriptor {
-	return file_varve_pulsar_v1_wire_proto_enumTypes[4].Descriptor()
+	return file_varve_pulsar_v1_wire_proto_enumTypes[5].Descriptor()
 }
 
 func (OpenProducer_Access) Type() protoreflect.EnumType {
-	return &file_varve_pulsar_v1_wire_proto_enumTypes[4]
+	return &file_varve_pulsar_v1_wire_proto_enumTypes[5]
 }
 
 func (x OpenProducer_Access) Number() protoreflect.EnumNumber {
@@ -463,7 +525,7 @@ func (x *OpenProducer_Access) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use OpenProducer_Access.Descriptor instead.
 func (OpenProducer_Access) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15, 0}
 }
 
 type Subscribe_Type int32
@@ -502,11 +564,11 @@ func (x Subscribe_Type) String() string {
 }
 
 func (Subscribe_Type) Descriptor() protoreflect.EnumDescriptor {
-	return file_varve_pulsar_v1_wire_proto_enumTypes[5].Descriptor()
+	return file_varve_pulsar_v1_wire_proto_enumTypes[6].Descriptor()
 }
 
 func (Subscribe_Type) Type() protoreflect.EnumType {
-	return &file_varve_pulsar_v1_wire_proto_enumTypes[5]
+	return &file_varve_pulsar_v1_wire_proto_enumTypes[6]
 }
 
 func (x Subscribe_Type) Number() protoreflect.EnumNumber {
@@ -525,7 +587,7 @@ func (x *Subscribe_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Subscribe_Type.Descriptor instead.
 func (Subscribe_Type) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21, 0}
 }
 
 type Subscribe_Start int32
@@ -558,11 +620,11 @@ func (x Subscribe_Start) String() string {
 }
 
 func (Subscribe_Start) Descriptor() protoreflect.EnumDescriptor {
-	return file_varve_pulsar_v1_wire_proto_enumTypes[6].Descriptor()
+	return file_varve_pulsar_v1_wire_proto_enumTypes[7].Descriptor()
 }
 
 func (Subscribe_Start) Type() protoreflect.EnumType {
-	return &file_varve_pulsar_v1_wire_proto_enumTypes[6]
+	return &file_varve_pulsar_v1_wire_proto_enumTypes[7]
 }
 
 func (x Subscribe_Start) Number() protoreflect.EnumNumber {
@@ -581,7 +643,7 @@ func (x *Subscribe_Start) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Subscribe_Start.Descriptor instead.
 func (Subscribe_Start) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19, 1}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21, 1}
 }
 
 type Ack_Scope int32
@@ -614,11 +676,11 @@ func (x Ack_Scope) String() string {
 }
 
 func (Ack_Scope) Descriptor() protoreflect.EnumDescriptor {
-	return file_varve_pulsar_v1_wire_proto_enumTypes[7].Descriptor()
+	return file_varve_pulsar_v1_wire_proto_enumTypes[8].Descriptor()
 }
 
 func (Ack_Scope) Type() protoreflect.EnumType {
-	return &file_varve_pulsar_v1_wire_proto_enumTypes[7]
+	return &file_varve_pulsar_v1_wire_proto_enumTypes[8]
 }
 
 func (x Ack_Scope) Number() protoreflect.EnumNumber {
@@ -637,7 +699,7 @@ func (x *Ack_Scope) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Ack_Scope.Descriptor instead.
 func (Ack_Scope) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24, 0}
 }
 
 // Command opens every frame. Its body is in the field whose number equals its kind.
@@ -672,7 +734,8 @@ type Command struct {
 	Seek                 *Seek                  `protobuf:"bytes,28,opt,name=seek" json:"seek,omitempty"`
 	LastId               *LastId                `protobuf:"bytes,29,opt,name=last_id,json=lastId" json:"last_id,omitempty"`
 	LastIdReply          *LastIdReply           `protobuf:"bytes,30,opt,name=last_id_reply,json=lastIdReply" json:"last_id_reply,omitempty"`
-	ListTopics           *Request               `protobuf:"bytes,32,opt,name=list_topics,json=listTopics" json:"list_topics,omitempty"`
+	ListTopics           *ListTopics            `protobuf:"bytes,32,opt,name=list_topics,json=listTopics" json:"list_topics,omitempty"`
+	ListTopicsReply      *ListTopicsReply       `protobuf:"bytes,33,opt,name=list_topics_reply,json=listTopicsReply" json:"list_topics_reply,omitempty"`
 	GetSchema            *Request               `protobuf:"bytes,34,opt,name=get_schema,json=getSchema" json:"get_schema,omitempty"`
 	GetSchemaReply       *TypedFailure          `protobuf:"bytes,35,opt,name=get_schema_reply,json=getSchemaReply" json:"get_schema_reply,omitempty"`
 	AckReply             *AckReply              `protobuf:"bytes,38,opt,name=ack_reply,json=ackReply" json:"ack_reply,omitempty"`
@@ -924,9 +987,16 @@ func (x *Command) GetLastIdReply() *LastIdReply {
 	return nil
 }
 
-func (x *Command) GetListTopics() *Request {
+func (x *Command) GetListTopics() *ListTopics {
 	if x != nil {
 		return x.ListTopics
+	}
+	return nil
+}
+
+func (x *Command) GetListTopicsReply() *ListTopicsReply {
+	if x != nil {
+		return x.ListTopicsReply
 	}
 	return nil
 }
@@ -1737,6 +1807,119 @@ func (x *LookupReply) GetThroughServiceUrl() bool {
 	return false
 }
 
+type ListTopics struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       *uint64                `protobuf:"varint,1,req,name=request" json:"request,omitempty"`
+	Namespace     *string                `protobuf:"bytes,2,req,name=namespace" json:"namespace,omitempty"`
+	Mode          *ListTopics_Mode       `protobuf:"varint,3,opt,name=mode,enum=varve.pulsar.v1.ListTopics_Mode" json:"mode,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTopics) Reset() {
+	*x = ListTopics{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTopics) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTopics) ProtoMessage() {}
+
+func (x *ListTopics) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTopics.ProtoReflect.Descriptor instead.
+func (*ListTopics) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ListTopics) GetRequest() uint64 {
+	if x != nil && x.Request != nil {
+		return *x.Request
+	}
+	return 0
+}
+
+func (x *ListTopics) GetNamespace() string {
+	if x != nil && x.Namespace != nil {
+		return *x.Namespace
+	}
+	return ""
+}
+
+func (x *ListTopics) GetMode() ListTopics_Mode {
+	if x != nil && x.Mode != nil {
+		return *x.Mode
+	}
+	return ListTopics_PERSISTENT
+}
+
+// With no other field set, the client applies its pattern itself.
+type ListTopicsReply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       *uint64                `protobuf:"varint,1,req,name=request" json:"request,omitempty"`
+	Topics        []string               `protobuf:"bytes,2,rep,name=topics" json:"topics,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTopicsReply) Reset() {
+	*x = ListTopicsReply{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTopicsReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTopicsReply) ProtoMessage() {}
+
+func (x *ListTopicsReply) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTopicsReply.ProtoReflect.Descriptor instead.
+func (*ListTopicsReply) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ListTopicsReply) GetRequest() uint64 {
+	if x != nil && x.Request != nil {
+		return *x.Request
+	}
+	return 0
+}
+
+func (x *ListTopicsReply) GetTopics() []string {
+	if x != nil {
+		return x.Topics
+	}
+	return nil
+}
+
 type OpenProducer struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Topic    *string                `protobuf:"bytes,1,req,name=topic" json:"topic,omitempty"`
@@ -1754,7 +1937,7 @@ type OpenProducer struct {
 
 func (x *OpenProducer) Reset() {
 	*x = OpenProducer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1766,7 +1949,7 @@ func (x *OpenProducer) String() string {
 func (*OpenProducer) ProtoMessage() {}
 
 func (x *OpenProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1779,7 +1962,7 @@ func (x *OpenProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenProducer.ProtoReflect.Descriptor instead.
 func (*OpenProducer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *OpenProducer) GetTopic() string {
@@ -1855,7 +2038,7 @@ const (
 
 func (x *ProducerOpened) Reset() {
 	*x = ProducerOpened{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1867,7 +2050,7 @@ func (x *ProducerOpened) String() string {
 func (*ProducerOpened) ProtoMessage() {}
 
 func (x *ProducerOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1880,7 +2063,7 @@ func (x *ProducerOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerOpened.ProtoReflect.Descriptor instead.
 func (*ProducerOpened) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ProducerOpened) GetRequest() uint64 {
@@ -1924,7 +2107,7 @@ type Send struct {
 
 func (x *Send) Reset() {
 	*x = Send{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1936,7 +2119,7 @@ func (x *Send) String() string {
 func (*Send) ProtoMessage() {}
 
 func (x *Send) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1949,7 +2132,7 @@ func (x *Send) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Send.ProtoReflect.Descriptor instead.
 func (*Send) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Send) GetProducer() uint64 {
@@ -1999,7 +2182,7 @@ type SendReceipt struct {
 
 func (x *SendReceipt) Reset() {
 	*x = SendReceipt{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2011,7 +2194,7 @@ func (x *SendReceipt) String() string {
 func (*SendReceipt) ProtoMessage() {}
 
 func (x *SendReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2024,7 +2207,7 @@ func (x *SendReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendReceipt.ProtoReflect.Descriptor instead.
 func (*SendReceipt) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SendReceipt) GetProducer() uint64 {
@@ -2067,7 +2250,7 @@ type SendError struct {
 
 func (x *SendError) Reset() {
 	*x = SendError{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2079,7 +2262,7 @@ func (x *SendError) String() string {
 func (*SendError) ProtoMessage() {}
 
 func (x *SendError) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2092,7 +2275,7 @@ func (x *SendError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendError.ProtoReflect.Descriptor instead.
 func (*SendError) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SendError) GetProducer() uint64 {
@@ -2133,7 +2316,7 @@ type CloseProducer struct {
 
 func (x *CloseProducer) Reset() {
 	*x = CloseProducer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2145,7 +2328,7 @@ func (x *CloseProducer) String() string {
 func (*CloseProducer) ProtoMessage() {}
 
 func (x *CloseProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2158,7 +2341,7 @@ func (x *CloseProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseProducer.ProtoReflect.Descriptor instead.
 func (*CloseProducer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CloseProducer) GetProducer() uint64 {
@@ -2203,7 +2386,7 @@ const (
 
 func (x *Subscribe) Reset() {
 	*x = Subscribe{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2215,7 +2398,7 @@ func (x *Subscribe) String() string {
 func (*Subscribe) ProtoMessage() {}
 
 func (x *Subscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2228,7 +2411,7 @@ func (x *Subscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscribe.ProtoReflect.Descriptor instead.
 func (*Subscribe) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Subscribe) GetTopic() string {
@@ -2332,7 +2515,7 @@ type Flow struct {
 
 func (x *Flow) Reset() {
 	*x = Flow{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2344,7 +2527,7 @@ func (x *Flow) String() string {
 func (*Flow) ProtoMessage() {}
 
 func (x *Flow) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2357,7 +2540,7 @@ func (x *Flow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flow.ProtoReflect.Descriptor instead.
 func (*Flow) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{20}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Flow) GetConsumer() uint64 {
@@ -2387,7 +2570,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2399,7 +2582,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2412,7 +2595,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Delivery) GetConsumer() uint64 {
@@ -2466,7 +2649,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2478,7 +2661,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2491,7 +2674,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Ack) GetConsumer() uint64 {
@@ -2548,7 +2731,7 @@ type AckReply struct {
 
 func (x *AckReply) Reset() {
 	*x = AckReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2560,7 +2743,7 @@ func (x *AckReply) String() string {
 func (*AckReply) ProtoMessage() {}
 
 func (x *AckReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2573,7 +2756,7 @@ func (x *AckReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckReply.ProtoReflect.Descriptor instead.
 func (*AckReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AckReply) GetConsumer() uint64 {
@@ -2615,7 +2798,7 @@ type Redeliver struct {
 
 func (x *Redeliver) Reset() {
 	*x = Redeliver{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2627,7 +2810,7 @@ func (x *Redeliver) String() string {
 func (*Redeliver) ProtoMessage() {}
 
 func (x *Redeliver) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2640,7 +2823,7 @@ func (x *Redeliver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redeliver.ProtoReflect.Descriptor instead.
 func (*Redeliver) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Redeliver) GetConsumer() uint64 {
@@ -2669,7 +2852,7 @@ type Seek struct {
 
 func (x *Seek) Reset() {
 	*x = Seek{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2681,7 +2864,7 @@ func (x *Seek) String() string {
 func (*Seek) ProtoMessage() {}
 
 func (x *Seek) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2694,7 +2877,7 @@ func (x *Seek) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seek.ProtoReflect.Descriptor instead.
 func (*Seek) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{25}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Seek) GetConsumer() uint64 {
@@ -2735,7 +2918,7 @@ type LastId struct {
 
 func (x *LastId) Reset() {
 	*x = LastId{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2747,7 +2930,7 @@ func (x *LastId) String() string {
 func (*LastId) ProtoMessage() {}
 
 func (x *LastId) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2760,7 +2943,7 @@ func (x *LastId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastId.ProtoReflect.Descriptor instead.
 func (*LastId) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{26}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *LastId) GetConsumer() uint64 {
@@ -2788,7 +2971,7 @@ type LastIdReply struct {
 
 func (x *LastIdReply) Reset() {
 	*x = LastIdReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2800,7 +2983,7 @@ func (x *LastIdReply) String() string {
 func (*LastIdReply) ProtoMessage() {}
 
 func (x *LastIdReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2813,7 +2996,7 @@ func (x *LastIdReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastIdReply.ProtoReflect.Descriptor instead.
 func (*LastIdReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *LastIdReply) GetLast() *MessageId {
@@ -2848,7 +3031,7 @@ type Unsubscribe struct {
 
 func (x *Unsubscribe) Reset() {
 	*x = Unsubscribe{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2860,7 +3043,7 @@ func (x *Unsubscribe) String() string {
 func (*Unsubscribe) ProtoMessage() {}
 
 func (x *Unsubscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2873,7 +3056,7 @@ func (x *Unsubscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unsubscribe.ProtoReflect.Descriptor instead.
 func (*Unsubscribe) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Unsubscribe) GetConsumer() uint64 {
@@ -2907,7 +3090,7 @@ type CloseConsumer struct {
 
 func (x *CloseConsumer) Reset() {
 	*x = CloseConsumer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2919,7 +3102,7 @@ func (x *CloseConsumer) String() string {
 func (*CloseConsumer) ProtoMessage() {}
 
 func (x *CloseConsumer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2932,7 +3115,7 @@ func (x *CloseConsumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseConsumer.ProtoReflect.Descriptor instead.
 func (*CloseConsumer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CloseConsumer) GetConsumer() uint64 {
@@ -2953,7 +3136,7 @@ var File_varve_pulsar_v1_wire_proto protoreflect.FileDescriptor
 
 const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\n" +
-	"\x1avarve/pulsar/v1/wire.proto\x12\x0fvarve.pulsar.v1\"\x86\x15\n" +
+	"\x1avarve/pulsar/v1/wire.proto\x12\x0fvarve.pulsar.v1\"\xd7\x15\n" +
 	"\aCommand\x12)\n" +
 	"\x04kind\x18\x01 \x02(\x0e2\x15.varve.pulsar.v1.KindR\x04kind\x122\n" +
 	"\aconnect\x18\x02 \x01(\v2\x18.varve.pulsar.v1.ConnectR\aconnect\x128\n" +
@@ -2987,9 +3170,10 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x14consumer_stats_reply\x18\x1a \x01(\v2\x1d.varve.pulsar.v1.TypedFailureR\x12consumerStatsReply\x12)\n" +
 	"\x04seek\x18\x1c \x01(\v2\x15.varve.pulsar.v1.SeekR\x04seek\x120\n" +
 	"\alast_id\x18\x1d \x01(\v2\x17.varve.pulsar.v1.LastIdR\x06lastId\x12@\n" +
-	"\rlast_id_reply\x18\x1e \x01(\v2\x1c.varve.pulsar.v1.LastIdReplyR\vlastIdReply\x129\n" +
-	"\vlist_topics\x18  \x01(\v2\x18.varve.pulsar.v1.RequestR\n" +
-	"listTopics\x127\n" +
+	"\rlast_id_reply\x18\x1e \x01(\v2\x1c.varve.pulsar.v1.LastIdReplyR\vlastIdReply\x12<\n" +
+	"\vlist_topics\x18  \x01(\v2\x1b.varve.pulsar.v1.ListTopicsR\n" +
+	"listTopics\x12L\n" +
+	"\x11list_topics_reply\x18! \x01(\v2 .varve.pulsar.v1.ListTopicsReplyR\x0flistTopicsReply\x127\n" +
 	"\n" +
 	"get_schema\x18\" \x01(\v2\x18.varve.pulsar.v1.RequestR\tgetSchema\x12G\n" +
 	"\x10get_schema_reply\x18# \x01(\v2\x1d.varve.pulsar.v1.TypedFailureR\x0egetSchemaReply\x126\n" +
@@ -3064,7 +3248,20 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\bREDIRECT\x10\x00\x12\v\n" +
 	"\aCONNECT\x10\x01\x12\n" +
 	"\n" +
-	"\x06FAILED\x10\x02\"\xff\x02\n" +
+	"\x06FAILED\x10\x02\"\xaf\x01\n" +
+	"\n" +
+	"ListTopics\x12\x18\n" +
+	"\arequest\x18\x01 \x02(\x04R\arequest\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x02(\tR\tnamespace\x124\n" +
+	"\x04mode\x18\x03 \x01(\x0e2 .varve.pulsar.v1.ListTopics.ModeR\x04mode\"3\n" +
+	"\x04Mode\x12\x0e\n" +
+	"\n" +
+	"PERSISTENT\x10\x00\x12\x12\n" +
+	"\x0eNON_PERSISTENT\x10\x01\x12\a\n" +
+	"\x03ALL\x10\x02\"C\n" +
+	"\x0fListTopicsReply\x12\x18\n" +
+	"\arequest\x18\x01 \x02(\x04R\arequest\x12\x16\n" +
+	"\x06topics\x18\x02 \x03(\tR\x06topics\"\xff\x02\n" +
 	"\fOpenProducer\x12\x14\n" +
 	"\x05topic\x18\x01 \x02(\tR\x05topic\x12\x1a\n" +
 	"\bproducer\x18\x02 \x02(\x04R\bproducer\x12\x18\n" +
@@ -3179,7 +3376,7 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x05force\x18\x03 \x01(\bR\x05force\"E\n" +
 	"\rCloseConsumer\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\x12\x18\n" +
-	"\arequest\x18\x02 \x02(\x04R\arequest*\xcc\a\n" +
+	"\arequest\x18\x02 \x02(\x04R\arequest*\xe8\a\n" +
 	"\x04Kind\x12\x10\n" +
 	"\fKIND_CONNECT\x10\x02\x12\x12\n" +
 	"\x0eKIND_CONNECTED\x10\x03\x12\x12\n" +
@@ -3210,7 +3407,8 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\tKIND_SEEK\x10\x1c\x12\x10\n" +
 	"\fKIND_LAST_ID\x10\x1d\x12\x16\n" +
 	"\x12KIND_LAST_ID_REPLY\x10\x1e\x12\x14\n" +
-	"\x10KIND_LIST_TOPICS\x10 \x12\x13\n" +
+	"\x10KIND_LIST_TOPICS\x10 \x12\x1a\n" +
+	"\x16KIND_LIST_TOPICS_REPLY\x10!\x12\x13\n" +
 	"\x0fKIND_GET_SCHEMA\x10\"\x12\x19\n" +
 	"\x15KIND_GET_SCHEMA_REPLY\x10#\x12\x12\n" +
 	"\x0eKIND_ACK_REPLY\x10&\x12\x18\n" +
@@ -3251,119 +3449,124 @@ func file_varve_pulsar_v1_wire_proto_rawDescGZIP() []byte {
 	return file_varve_pulsar_v1_wire_proto_rawDescData
 }
 
-var file_varve_pulsar_v1_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
-var file_varve_pulsar_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_varve_pulsar_v1_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
+var file_varve_pulsar_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_varve_pulsar_v1_wire_proto_goTypes = []any{
 	(Kind)(0),                    // 0: varve.pulsar.v1.Kind
 	(Code)(0),                    // 1: varve.pulsar.v1.Code
 	(PartitionsReply_Outcome)(0), // 2: varve.pulsar.v1.PartitionsReply.Outcome
 	(LookupReply_Outcome)(0),     // 3: varve.pulsar.v1.LookupReply.Outcome
-	(OpenProducer_Access)(0),     // 4: varve.pulsar.v1.OpenProducer.Access
-	(Subscribe_Type)(0),          // 5: varve.pulsar.v1.Subscribe.Type
-	(Subscribe_Start)(0),         // 6: varve.pulsar.v1.Subscribe.Start
-	(Ack_Scope)(0),               // 7: varve.pulsar.v1.Ack.Scope
-	(*Command)(nil),              // 8: varve.pulsar.v1.Command
-	(*Empty)(nil),                // 9: varve.pulsar.v1.Empty
-	(*Request)(nil),              // 10: varve.pulsar.v1.Request
-	(*Success)(nil),              // 11: varve.pulsar.v1.Success
-	(*Failure)(nil),              // 12: varve.pulsar.v1.Failure
-	(*TypedFailure)(nil),         // 13: varve.pulsar.v1.TypedFailure
-	(*MessageId)(nil),            // 14: varve.pulsar.v1.MessageId
-	(*Schema)(nil),               // 15: varve.pulsar.v1.Schema
-	(*Connect)(nil),              // 16: varve.pulsar.v1.Connect
-	(*Connected)(nil),            // 17: varve.pulsar.v1.Connected
-	(*TopicQuery)(nil),           // 18: varve.pulsar.v1.TopicQuery
-	(*PartitionsReply)(nil),      // 19: varve.pulsar.v1.PartitionsReply
-	(*LookupReply)(nil),          // 20: varve.pulsar.v1.LookupReply
-	(*OpenProducer)(nil),         // 21: varve.pulsar.v1.OpenProducer
-	(*ProducerOpened)(nil),       // 22: varve.pulsar.v1.ProducerOpened
-	(*Send)(nil),                 // 23: varve.pulsar.v1.Send
-	(*SendReceipt)(nil),          // 24: varve.pulsar.v1.SendReceipt
-	(*SendError)(nil),            // 25: varve.pulsar.v1.SendError
-	(*CloseProducer)(nil),        // 26: varve.pulsar.v1.CloseProducer
-	(*Subscribe)(nil),            // 27: varve.pulsar.v1.Subscribe
-	(*Flow)(nil),                 // 28: varve.pulsar.v1.Flow
-	(*Delivery)(nil),             // 29: varve.pulsar.v1.Delivery
-	(*Ack)(nil),                  // 30: varve.pulsar.v1.Ack
-	(*AckReply)(nil),             // 31: varve.pulsar.v1.AckReply
-	(*Redeliver)(nil),            // 32: varve.pulsar.v1.Redeliver
-	(*Seek)(nil),                 // 33: varve.pulsar.v1.Seek
-	(*LastId)(nil),               // 34: varve.pulsar.v1.LastId
-	(*LastIdReply)(nil),          // 35: varve.pulsar.v1.LastIdReply
-	(*Unsubscribe)(nil),          // 36: varve.pulsar.v1.Unsubscribe
-	(*CloseConsumer)(nil),        // 37: varve.pulsar.v1.CloseConsumer
+	(ListTopics_Mode)(0),         // 4: varve.pulsar.v1.ListTopics.Mode
+	(OpenProducer_Access)(0),     // 5: varve.pulsar.v1.OpenProducer.Access
+	(Subscribe_Type)(0),          // 6: varve.pulsar.v1.Subscribe.Type
+	(Subscribe_Start)(0),         // 7: varve.pulsar.v1.Subscribe.Start
+	(Ack_Scope)(0),               // 8: varve.pulsar.v1.Ack.Scope
+	(*Command)(nil),              // 9: varve.pulsar.v1.Command
+	(*Empty)(nil),                // 10: varve.pulsar.v1.Empty
+	(*Request)(nil),              // 11: varve.pulsar.v1.Request
+	(*Success)(nil),              // 12: varve.pulsar.v1.Success
+	(*Failure)(nil),              // 13: varve.pulsar.v1.Failure
+	(*TypedFailure)(nil),         // 14: varve.pulsar.v1.TypedFailure
+	(*MessageId)(nil),            // 15: varve.pulsar.v1.MessageId
+	(*Schema)(nil),               // 16: varve.pulsar.v1.Schema
+	(*Connect)(nil),              // 17: varve.pulsar.v1.Connect
+	(*Connected)(nil),            // 18: varve.pulsar.v1.Connected
+	(*TopicQuery)(nil),           // 19: varve.pulsar.v1.TopicQuery
+	(*PartitionsReply)(nil),      // 20: varve.pulsar.v1.PartitionsReply
+	(*LookupReply)(nil),          // 21: varve.pulsar.v1.LookupReply
+	(*ListTopics)(nil),           // 22: varve.pulsar.v1.ListTopics
+	(*ListTopicsReply)(nil),      // 23: varve.pulsar.v1.ListTopicsReply
+	(*OpenProducer)(nil),         // 24: varve.pulsar.v1.OpenProducer
+	(*ProducerOpened)(nil),       // 25: varve.pulsar.v1.ProducerOpened
+	(*Send)(nil),                 // 26: varve.pulsar.v1.Send
+	(*SendReceipt)(nil),          // 27: varve.pulsar.v1.SendReceipt
+	(*SendError)(nil),            // 28: varve.pulsar.v1.SendError
+	(*CloseProducer)(nil),        // 29: varve.pulsar.v1.CloseProducer
+	(*Subscribe)(nil),            // 30: varve.pulsar.v1.Subscribe
+	(*Flow)(nil),                 // 31: varve.pulsar.v1.Flow
+	(*Delivery)(nil),             // 32: varve.pulsar.v1.Delivery
+	(*Ack)(nil),                  // 33: varve.pulsar.v1.Ack
+	(*AckReply)(nil),             // 34: varve.pulsar.v1.AckReply
+	(*Redeliver)(nil),            // 35: varve.pulsar.v1.Redeliver
+	(*Seek)(nil),                 // 36: varve.pulsar.v1.Seek
+	(*LastId)(nil),               // 37: varve.pulsar.v1.LastId
+	(*LastIdReply)(nil),          // 38: varve.pulsar.v1.LastIdReply
+	(*Unsubscribe)(nil),          // 39: varve.pulsar.v1.Unsubscribe
+	(*CloseConsumer)(nil),        // 40: varve.pulsar.v1.CloseConsumer
 }
 var file_varve_pulsar_v1_wire_proto_depIdxs = []int32{
 	0,  // 0: varve.pulsar.v1.Command.kind:type_name -> varve.pulsar.v1.Kind
-	16, // 1: varve.pulsar.v1.Command.connect:type_name -> varve.pulsar.v1.Connect
-	17, // 2: varve.pulsar.v1.Command.connected:type_name -> varve.pulsar.v1.Connected
-	27, // 3: varve.pulsar.v1.Command.subscribe:type_name -> varve.pulsar.v1.Subscribe
-	21, // 4: varve.pulsar.v1.Command.open_producer:type_name -> varve.pulsar.v1.OpenProducer
-	23, // 5: varve.pulsar.v1.Command.send:type_name -> varve.pulsar.v1.Send
-	24, // 6: varve.pulsar.v1.Command.send_receipt:type_name -> varve.pulsar.v1.SendReceipt
-	25, // 7: varve.pulsar.v1.Command.send_error:type_name -> varve.pulsar.v1.SendError
-	29, // 8: varve.pulsar.v1.Command.delivery:type_name -> varve.pulsar.v1.Delivery
-	30, // 9: varve.pulsar.v1.Command.ack:type_name -> varve.pulsar.v1.Ack
-	28, // 10: varve.pulsar.v1.Command.flow:type_name -> varve.pulsar.v1.Flow
-	36, // 11: varve.pulsar.v1.Command.unsubscribe:type_name -> varve.pulsar.v1.Unsubscribe
-	11, // 12: varve.pulsar.v1.Command.success:type_name -> varve.pulsar.v1.Success
-	12, // 13: varve.pulsar.v1.Command.failure:type_name -> varve.pulsar.v1.Failure
-	26, // 14: varve.pulsar.v1.Command.close_producer:type_name -> varve.pulsar.v1.CloseProducer
-	37, // 15: varve.pulsar.v1.Command.close_consumer:type_name -> varve.pulsar.v1.CloseConsumer
-	22, // 16: varve.pulsar.v1.Command.producer_opened:type_name -> varve.pulsar.v1.ProducerOpened
-	9,  // 17: varve.pulsar.v1.Command.ping:type_name -> varve.pulsar.v1.Empty
-	9,  // 18: varve.pulsar.v1.Command.pong:type_name -> varve.pulsar.v1.Empty
-	32, // 19: varve.pulsar.v1.Command.redeliver:type_name -> varve.pulsar.v1.Redeliver
-	18, // 20: varve.pulsar.v1.Command.partitions:type_name -> varve.pulsar.v1.TopicQuery
-	19, // 21: varve.pulsar.v1.Command.partitions_reply:type_name -> varve.pulsar.v1.PartitionsReply
-	18, // 22: varve.pulsar.v1.Command.lookup:type_name -> varve.pulsar.v1.TopicQuery
-	20, // 23: varve.pulsar.v1.Command.lookup_reply:type_name -> varve.pulsar.v1.LookupReply
-	10, // 24: varve.pulsar.v1.Command.consumer_stats:type_name -> varve.pulsar.v1.Request
-	13, // 25: varve.pulsar.v1.Command.consumer_stats_reply:type_name -> varve.pulsar.v1.TypedFailure
-	33, // 26: varve.pulsar.v1.Command.seek:type_name -> varve.pulsar.v1.Seek
-	34, // 27: varve.pulsar.v1.Command.last_id:type_name -> varve.pulsar.v1.LastId
-	35, // 28: varve.pulsar.v1.Command.last_id_reply:type_name -> varve.pulsar.v1.LastIdReply
-	10, // 29: varve.pulsar.v1.Command.list_topics:type_name -> varve.pulsar.v1.Request
-	10, // 30: varve.pulsar.v1.Command.get_schema:type_name -> varve.pulsar.v1.Request
-	13, // 31: varve.pulsar.v1.Command.get_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
-	31, // 32: varve.pulsar.v1.Command.ack_reply:type_name -> varve.pulsar.v1.AckReply
-	10, // 33: varve.pulsar.v1.Command.register_schema:type_name -> varve.pulsar.v1.Request
-	13, // 34: varve.pulsar.v1.Command.register_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
-	10, // 35: varve.pulsar.v1.Command.new_txn:type_name -> varve.pulsar.v1.Request
-	10, // 36: varve.pulsar.v1.Command.add_partition_to_txn:type_name -> varve.pulsar.v1.Request
-	10, // 37: varve.pulsar.v1.Command.add_subscription_to_txn:type_name -> varve.pulsar.v1.Request
-	10, // 38: varve.pulsar.v1.Command.end_txn:type_name -> varve.pulsar.v1.Request
-	10, // 39: varve.pulsar.v1.Command.end_txn_on_partition:type_name -> varve.pulsar.v1.Request
-	10, // 40: varve.pulsar.v1.Command.end_txn_on_subscription:type_name -> varve.pulsar.v1.Request
-	10, // 41: varve.pulsar.v1.Command.connect_coordinator:type_name -> varve.pulsar.v1.Request
-	10, // 42: varve.pulsar.v1.Command.watch_topics:type_name -> varve.pulsar.v1.Request
-	10, // 43: varve.pulsar.v1.Command.unwatch_topics:type_name -> varve.pulsar.v1.Request
-	1,  // 44: varve.pulsar.v1.Failure.code:type_name -> varve.pulsar.v1.Code
-	1,  // 45: varve.pulsar.v1.TypedFailure.code:type_name -> varve.pulsar.v1.Code
-	2,  // 46: varve.pulsar.v1.PartitionsReply.outcome:type_name -> varve.pulsar.v1.PartitionsReply.Outcome
-	1,  // 47: varve.pulsar.v1.PartitionsReply.code:type_name -> varve.pulsar.v1.Code
-	3,  // 48: varve.pulsar.v1.LookupReply.outcome:type_name -> varve.pulsar.v1.LookupReply.Outcome
-	1,  // 49: varve.pulsar.v1.LookupReply.code:type_name -> varve.pulsar.v1.Code
-	15, // 50: varve.pulsar.v1.OpenProducer.schema:type_name -> varve.pulsar.v1.Schema
-	4,  // 51: varve.pulsar.v1.OpenProducer.access:type_name -> varve.pulsar.v1.OpenProducer.Access
-	14, // 52: varve.pulsar.v1.SendReceipt.id:type_name -> varve.pulsar.v1.MessageId
-	1,  // 53: varve.pulsar.v1.SendError.code:type_name -> varve.pulsar.v1.Code
-	5,  // 54: varve.pulsar.v1.Subscribe.type:type_name -> varve.pulsar.v1.Subscribe.Type
-	14, // 55: varve.pulsar.v1.Subscribe.start_id:type_name -> varve.pulsar.v1.MessageId
-	15, // 56: varve.pulsar.v1.Subscribe.schema:type_name -> varve.pulsar.v1.Schema
-	6,  // 57: varve.pulsar.v1.Subscribe.start:type_name -> varve.pulsar.v1.Subscribe.Start
-	9,  // 58: varve.pulsar.v1.Subscribe.key_ranges:type_name -> varve.pulsar.v1.Empty
-	14, // 59: varve.pulsar.v1.Delivery.id:type_name -> varve.pulsar.v1.MessageId
-	7,  // 60: varve.pulsar.v1.Ack.scope:type_name -> varve.pulsar.v1.Ack.Scope
-	1,  // 61: varve.pulsar.v1.AckReply.code:type_name -> varve.pulsar.v1.Code
-	14, // 62: varve.pulsar.v1.Seek.id:type_name -> varve.pulsar.v1.MessageId
-	14, // 63: varve.pulsar.v1.LastIdReply.last:type_name -> varve.pulsar.v1.MessageId
-	14, // 64: varve.pulsar.v1.LastIdReply.acked_through:type_name -> varve.pulsar.v1.MessageId
-	65, // [65:65] is the sub-list for method output_type
-	65, // [65:65] is the sub-list for method input_type
-	65, // [65:65] is the sub-list for extension type_name
-	65, // [65:65] is the sub-list for extension extendee
-	0,  // [0:65] is the sub-list for field type_name
+	17, // 1: varve.pulsar.v1.Command.connect:type_name -> varve.pulsar.v1.Connect
+	18, // 2: varve.pulsar.v1.Command.connected:type_name -> varve.pulsar.v1.Connected
+	30, // 3: varve.pulsar.v1.Command.subscribe:type_name -> varve.pulsar.v1.Subscribe
+	24, // 4: varve.pulsar.v1.Command.open_producer:type_name -> varve.pulsar.v1.OpenProducer
+	26, // 5: varve.pulsar.v1.Command.send:type_name -> varve.pulsar.v1.Send
+	27, // 6: varve.pulsar.v1.Command.send_receipt:type_name -> varve.pulsar.v1.SendReceipt
+	28, // 7: varve.pulsar.v1.Command.send_error:type_name -> varve.pulsar.v1.SendError
+	32, // 8: varve.pulsar.v1.Command.delivery:type_name -> varve.pulsar.v1.Delivery
+	33, // 9: varve.pulsar.v1.Command.ack:type_name -> varve.pulsar.v1.Ack
+	31, // 10: varve.pulsar.v1.Command.flow:type_name -> varve.pulsar.v1.Flow
+	39, // 11: varve.pulsar.v1.Command.unsubscribe:type_name -> varve.pulsar.v1.Unsubscribe
+	12, // 12: varve.pulsar.v1.Command.success:type_name -> varve.pulsar.v1.Success
+	13, // 13: varve.pulsar.v1.Command.failure:type_name -> varve.pulsar.v1.Failure
+	29, // 14: varve.pulsar.v1.Command.close_producer:type_name -> varve.pulsar.v1.CloseProducer
+	40, // 15: varve.pulsar.v1.Command.close_consumer:type_name -> varve.pulsar.v1.CloseConsumer
+	25, // 16: varve.pulsar.v1.Command.producer_opened:type_name -> varve.pulsar.v1.ProducerOpened
+	10, // 17: varve.pulsar.v1.Command.ping:type_name -> varve.pulsar.v1.Empty
+	10, // 18: varve.pulsar.v1.Command.pong:type_name -> varve.pulsar.v1.Empty
+	35, // 19: varve.pulsar.v1.Command.redeliver:type_name -> varve.pulsar.v1.Redeliver
+	19, // 20: varve.pulsar.v1.Command.partitions:type_name -> varve.pulsar.v1.TopicQuery
+	20, // 21: varve.pulsar.v1.Command.partitions_reply:type_name -> varve.pulsar.v1.PartitionsReply
+	19, // 22: varve.pulsar.v1.Command.lookup:type_name -> varve.pulsar.v1.TopicQuery
+	21, // 23: varve.pulsar.v1.Command.lookup_reply:type_name -> varve.pulsar.v1.LookupReply
+	11, // 24: varve.pulsar.v1.Command.consumer_stats:type_name -> varve.pulsar.v1.Request
+	14, // 25: varve.pulsar.v1.Command.consumer_stats_reply:type_name -> varve.pulsar.v1.TypedFailure
+	36, // 26: varve.pulsar.v1.Command.seek:type_name -> varve.pulsar.v1.Seek
+	37, // 27: varve.pulsar.v1.Command.last_id:type_name -> varve.pulsar.v1.LastId
+	38, // 28: varve.pulsar.v1.Command.last_id_reply:type_name -> varve.pulsar.v1.LastIdReply
+	22, // 29: varve.pulsar.v1.Command.list_topics:type_name -> varve.pulsar.v1.ListTopics
+	23, // 30: varve.pulsar.v1.Command.list_topics_reply:type_name -> varve.pulsar.v1.ListTopicsReply
+	11, // 31: varve.pulsar.v1.Command.get_schema:type_name -> varve.pulsar.v1.Request
+	14, // 32: varve.pulsar.v1.Command.get_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
+	34, // 33: varve.pulsar.v1.Command.ack_reply:type_name -> varve.pulsar.v1.AckReply
+	11, // 34: varve.pulsar.v1.Command.register_schema:type_name -> varve.pulsar.v1.Request
+	14, // 35: varve.pulsar.v1.Command.register_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
+	11, // 36: varve.pulsar.v1.Command.new_txn:type_name -> varve.pulsar.v1.Request
+	11, // 37: varve.pulsar.v1.Command.add_partition_to_txn:type_name -> varve.pulsar.v1.Request
+	11, // 38: varve.pulsar.v1.Command.add_subscription_to_txn:type_name -> varve.pulsar.v1.Request
+	11, // 39: varve.pulsar.v1.Command.end_txn:type_name -> varve.pulsar.v1.Request
+	11, // 40: varve.pulsar.v1.Command.end_txn_on_partition:type_name -> varve.pulsar.v1.Request
+	11, // 41: varve.pulsar.v1.Command.end_txn_on_subscription:type_name -> varve.pulsar.v1.Request
+	11, // 42: varve.pulsar.v1.Command.connect_coordinator:type_name -> varve.pulsar.v1.Request
+	11, // 43: varve.pulsar.v1.Command.watch_topics:type_name -> varve.pulsar.v1.Request
+	11, // 44: varve.pulsar.v1.Command.unwatch_topics:type_name -> varve.pulsar.v1.Request
+	1,  // 45: varve.pulsar.v1.Failure.code:type_name -> varve.pulsar.v1.Code
+	1,  // 46: varve.pulsar.v1.TypedFailure.code:type_name -> varve.pulsar.v1.Code
+	2,  // 47: varve.pulsar.v1.PartitionsReply.outcome:type_name -> varve.pulsar.v1.PartitionsReply.Outcome
+	1,  // 48: varve.pulsar.v1.PartitionsReply.code:type_name -> varve.pulsar.v1.Code
+	3,  // 49: varve.pulsar.v1.LookupReply.outcome:type_name -> varve.pulsar.v1.LookupReply.Outcome
+	1,  // 50: varve.pulsar.v1.LookupReply.code:type_name -> varve.pulsar.v1.Code
+	4,  // 51: varve.pulsar.v1.ListTopics.mode:type_name -> varve.pulsar.v1.ListTopics.Mode
+	16, // 52: varve.pulsar.v1.OpenProducer.schema:type_name -> varve.pulsar.v1.Schema
+	5,  // 53: varve.pulsar.v1.OpenProducer.access:type_name -> varve.pulsar.v1.OpenProducer.Access
+	15, // 54: varve.pulsar.v1.SendReceipt.id:type_name -> varve.pulsar.v1.MessageId
+	1,  // 55: varve.pulsar.v1.SendError.code:type_name -> varve.pulsar.v1.Code
+	6,  // 56: varve.pulsar.v1.Subscribe.type:type_name -> varve.pulsar.v1.Subscribe.Type
+	15, // 57: varve.pulsar.v1.Subscribe.start_id:type_name -> varve.pulsar.v1.MessageId
+	16, // 58: varve.pulsar.v1.Subscribe.schema:type_name -> varve.pulsar.v1.Schema
+	7,  // 59: varve.pulsar.v1.Subscribe.start:type_name -> varve.pulsar.v1.Subscribe.Start
+	10, // 60: varve.pulsar.v1.Subscribe.key_ranges:type_name -> varve.pulsar.v1.Empty
+	15, // 61: varve.pulsar.v1.Delivery.id:type_name -> varve.pulsar.v1.MessageId
+	8,  // 62: varve.pulsar.v1.Ack.scope:type_name -> varve.pulsar.v1.Ack.Scope
+	1,  // 63: varve.pulsar.v1.AckReply.code:type_name -> varve.pulsar.v1.Code
+	15, // 64: varve.pulsar.v1.Seek.id:type_name -> varve.pulsar.v1.MessageId
+	15, // 65: varve.pulsar.v1.LastIdReply.last:type_name -> varve.pulsar.v1.MessageId
+	15, // 66: varve.pulsar.v1.LastIdReply.acked_through:type_name -> varve.pulsar.v1.MessageId
+	67, // [67:67] is the sub-list for method output_type
+	67, // [67:67] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_varve_pulsar_v1_wire_proto_init() }
@@ -3376,8 +3579,8 @@ func file_varve_pulsar_v1_wire_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_pulsar_v1_wire_proto_rawDesc), len(file_varve_pulsar_v1_wire_proto_rawDesc)),
-			NumEnums:      8,
-			NumMessages:   30,
+			NumEnums:      9,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -39,6 +39,8 @@ func (c *conn) handle(command *pulsarpb.Command, sizes pulsarwire.Sizes) error {
 		return route(in, command.Lookup, requestOverheadBytes, c.onLookup)
 	case pulsarpb.Kind_KIND_PARTITIONS:
 		return route(in, command.Partitions, requestOverheadBytes, c.onPartitions)
+	case pulsarpb.Kind_KIND_LIST_TOPICS:
+		return route(in, command.ListTopics, listOverheadBytes, c.onListTopics)
 	case pulsarpb.Kind_KIND_OPEN_PRODUCER:
 		return route(in, command.OpenProducer, requestOverheadBytes, c.onOpenProducer)
 	case pulsarpb.Kind_KIND_CLOSE_PRODUCER:
@@ -98,8 +100,8 @@ func (c *conn) refuseUnsupported(command *pulsarpb.Command) error {
 		typed = func(f *pulsarpb.TypedFailure) *pulsarpb.Command {
 			return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_REGISTER_SCHEMA_REPLY.Enum(), RegisterSchemaReply: f}
 		}
-	case pulsarpb.Kind_KIND_LIST_TOPICS, pulsarpb.Kind_KIND_WATCH_TOPICS, pulsarpb.Kind_KIND_UNWATCH_TOPICS:
-		request, feature = cmp.Or(command.ListTopics, command.WatchTopics, command.UnwatchTopics), "topic lists and pattern subscriptions"
+	case pulsarpb.Kind_KIND_WATCH_TOPICS, pulsarpb.Kind_KIND_UNWATCH_TOPICS:
+		request, feature = cmp.Or(command.WatchTopics, command.UnwatchTopics), "topic list watchers"
 	default:
 		request, feature = cmp.Or(command.ConnectCoordinator, command.NewTxn, command.AddPartitionToTxn, command.AddSubscriptionToTxn,
 			command.EndTxn, command.EndTxnOnPartition, command.EndTxnOnSubscription), "transactions"

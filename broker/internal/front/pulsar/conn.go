@@ -23,6 +23,7 @@ const (
 	// What a command counts for beyond its bytes: more if it gets a goroutine.
 	commandOverheadBytes = 512
 	requestOverheadBytes = 16 << 10
+	listOverheadBytes    = pulsarwire.MaxFrameBytes
 	// lingerFor is how long a closing connection has to take what is queued for it.
 	lingerFor = 500 * time.Millisecond
 )

@@ -1,0 +1,211 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/metastore"
+)
+
+// text is a section that only grows, so that any delta lost or repeated shows.
+type text struct {
+	tag        int
+	all, fresh string
+}
+
+func (s *text) Tag() int                { return s.tag }
+func (s *text) Snapshot() []byte        { return []byte(s.all) }
+func (s *text) Apply(data []byte) error { s.all += string(data); return nil }
+
+func (s *text) Delta() []byte {
+	delta := s.fresh
+	s.fresh = ""
+	return []byte(delta)
+}
+
+type world struct {
+	*testing.T
+	kv      metastore.KV
+	bookies []ledger.Bookie
+	topic   names.Topic
+}
+
+func newWorld(t *testing.T) *world {
+	t.Parallel()
+	kv := testkit.StartEtcd(t).NewKV()
+	w := &world{T: t, kv: kv, bookies: testkit.StartBookies(t, kv, 3)}
+	w.newTopic("x")
+	return w
+}
+
+func (w *world) newTopic(name string) {
+	w.topic = names.Topic{Tenant: "t", Namespace: "ns", Local: name}
+	_, _, err := metastore.Ensure(w.Context(), w.kv, metastore.TopicKey(w.topic), &metapb.Topic{})
+	testkit.Must(w, err)
+}
+
+func (w *world) record() *metapb.Topic {
+	stored, err := metastore.Get(w.Context(), w.kv, metastore.TopicKey(w.topic))
+	testkit.Must(w, err)
+	return stored.Record
+}
+
+// owner is one load of the state. Its ledgers are replaced every four entries.
+type owner struct {
+	*world
+	ctx     context.Context
+	loop    loop.Loop
+	section *text
+	store   *Store
+	gates   []*testkit.Gate
+}
+
+func (w *world) tryLoad(ctx context.Context, kv metastore.KV, tag int) (o *owner, err error) {
+	gates, cluster := testkit.Gates(w.bookies)
+	logger := testkit.NewLog(w).Logger()
+	config := &Config{
+		Ledgers: ledger.NewClient(ledger.Config{KV: kv, Cluster: cluster, Random: rand.Uint64, Logger: logger}),
+		Quorum:  ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2}, MaxEntries: 4, MaxDeltaBytes: 8 << 20,
+	}
+	o = &owner{world: w, ctx: ctx, loop: loop.NewSerial(ctx), section: &text{tag: tag}, gates: gates}
+	topic := w.topic
+	o.store, err = loop.Await(ctx, o.loop, func(done func(*Store, error)) {
+		metastore.TakeClaim(o.loop, kv, logger, topic, rand.Uint64(), func(claim *metastore.Claim, err error) {
+			if err != nil {
+				done(nil, err)
+				return
+			}
+			Load(config, o.loop, claim, []Section{o.section}, func(error) {}, done)
+		})
+	})
+	return o, err
+}
+
+func (w *world) load(want string) *owner {
+	w.Helper()
+	o, err := w.tryLoad(testkit.Context(w), w.kv, 1)
+	testkit.Must(w, err)
+	if o.section.all != want {
+		w.Fatalf("loaded %d bytes, %.40q; want %d, %.40q", len(o.section.all), o.section.all, len(want), want)
+	}
+	return o
+}
+
+func (o *owner) change(more string, then func(func(error))) error {
+	return loop.Do(o.ctx, o.loop, func(done func(error)) {
+		o.section.all, o.section.fresh = o.section.all+more, o.section.fresh+more
+		o.store.Changed()
+		then(done)
+	})
+}
+
+func TestStateSurvivesReplacementParkingAndTakeover(t *testing.T) {
+	w, want := newWorld(t), ""
+	// The sizes are for the record, for a ledger, and for several entries.
+	for _, size := range []int{1, maxParkedBytes, partBytes} {
+		o, before := w.load(want), w.record().GetStateLedger()
+		for _, letter := range "abcdefghi" {
+			want += strings.Repeat(string(letter), 1+size/4)
+			testkit.Must(t, o.change(strings.Repeat(string(letter), 1+size/4), o.store.Sync))
+		}
+		if _, err := metastore.Get(o.ctx, w.kv, metastore.LedgerKey(entry.LedgerID(before))); !errors.Is(err, metastore.ErrNotFound) {
+			t.Fatalf("the replaced ledger's record gives %v", err)
+		}
+
+		next := w.load(want)
+		if err := o.change("deposed", o.store.Sync); err == nil {
+			t.Fatal("the deposed owner's change was confirmed")
+		}
+		want += "!"
+		testkit.Must(t, next.change("!", next.store.Park))
+		if inRecord := w.record().GetStateLedger() == 0; inRecord != (size == 1) {
+			t.Fatalf("with %d bytes, the state is in the record: %v", len(want), inRecord)
+		}
+	}
+	w.load(want)
+}
+
+func TestChangeThatNobodyWaitsForIsSaved(t *testing.T) {
+	w := newWorld(t)
+	o := w.load("")
+	testkit.Must(t, o.change("a", func(done func(error)) { done(nil) }))
+	testkit.Eventually(t, "the state has a ledger", func() bool { return w.record().GetStateLedger() != 0 })
+	w.load("a")
+}
+
+func TestSuccessorIsNotUsedBeforeItsSnapshotIsConfirmed(t *testing.T) {
+	w := newWorld(t)
+	first := w.load("")
+	testkit.Must(t, first.change("a", first.store.Sync))
+	second := w.load("a")
+	second.gates[0].Hold(testkit.Adds)
+	second.gates[1].Hold(testkit.Adds)
+	refused := make(chan error, 1)
+	go func() { refused <- second.change("b", second.store.Sync) }()
+	testkit.Eventually(t, "the snapshot is on its way", func() bool { return second.gates[1].Held() > 0 })
+
+	third := w.load("a")
+	second.gates[0].Open()
+	testkit.WantError(t, testkit.Receive(t, "the deposed owner's answer", refused), "another writer")
+	testkit.Must(t, third.change("c", third.store.Sync))
+	w.load("ac")
+}
+
+func TestOwnerDiesAfterEachEtcdCall(t *testing.T) {
+	w := newWorld(t)
+	const letters = "abcdefghij"
+	for calls, confirmed := int64(1), ""; confirmed != letters; calls++ {
+		w.newTopic(strings.Repeat("y", int(calls)))
+		ctx, die := context.WithCancel(testkit.Context(t))
+		var made atomic.Int64
+		o, err := w.tryLoad(ctx, testkit.Intercept(w.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+			if ctx.Err() != nil {
+				return metastore.TxnResult{}, ctx.Err()
+			}
+			result, err := w.kv.Txn(ctx, txn)
+			if made.Add(1) == calls {
+				die()
+				return metastore.TxnResult{}, testkit.ErrInjected
+			}
+			return result, err
+		}), 1)
+		for confirmed = ""; err == nil && confirmed != letters; {
+			letter, wait := letters[len(confirmed):][:1], o.store.Sync
+			if letter == "g" {
+				wait = o.store.Park
+			}
+			if err = o.change(letter, wait); err == nil {
+				confirmed += letter
+			}
+		}
+		die()
+
+		next, err := w.tryLoad(testkit.Context(t), w.kv, 1)
+		testkit.Must(t, err)
+		if got := next.section.all; !strings.HasPrefix(got, confirmed) || !strings.HasPrefix(letters, got) {
+			t.Fatalf("after %d calls %q was confirmed, and %q loads", calls, confirmed, got)
+		}
+	}
+}
+
+func TestUnknownSectionOrVersionIsRefused(t *testing.T) {
+	w := newWorld(t)
+	o := w.load("")
+	testkit.Must(t, o.change("a", o.store.Park))
+	if parked := string(w.record().GetParkedState()); parked != "\x01\x00\x0a\x01a" {
+		t.Fatalf("the state is stored as %q", parked)
+	}
+	_, err := w.tryLoad(o.ctx, w.kv, 2)
+	testkit.WantError(t, err, "section 1")
+	testkit.WantError(t, new(replayer).take([]byte{2, 0}), "format version 2")
+}

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+)
+
+func configure(t *testing.T, file string, environment []string, args ...string) (command *cobra.Command, warnings string, err error) {
+	path := filepath.Join(t.TempDir(), "varve.yaml")
+	if err := os.WriteFile(path, []byte(file), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var stderr bytes.Buffer
+	root := newRoot()
+	root.SetErr(&stderr)
+	command, _, _ = root.Find([]string{"standalone"})
+	if err := command.ParseFlags(args); err != nil {
+		return nil, "", explainFlagError(command, err)
+	}
+	err = applySettings(command, append(environment, "VARVE_CONFIG="+path))
+	return command, stderr.String(), err
+}
+
+func TestFlagBeatsVariableBeatsFile(t *testing.T) {
+	command, warnings, err := configure(t,
+		"\xef\xbb\xbf# as Windows saves it\r\ncluster: file\r\ndata-dir: file\r\nmemory-budget: 1 GiB\r\nledger-max-entries: 010",
+		[]string{"VARVE_CLUSTER=variable", "VARVE_DATA_DIR=variable", "VARVE_SERVICE_HOST=10.0.0.1", "VARVE_KEEPALIVE=5s"},
+		"--cluster", "flag")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]string{
+		"cluster": "flag", "data-dir": "variable", "memory-budget": "1GiB", "ledger-max-entries": "10", "keep-alive": "30s",
+	} {
+		if got := command.Flag(name).Value.String(); got != want {
+			t.Errorf("%s is %s; want %s", name, got, want)
+		}
+	}
+	if want := "varve: ignoring VARVE_KEEPALIVE; did you mean VARVE_KEEP_ALIVE?\n"; warnings != want {
+		t.Errorf("it warns %q", warnings)
+	}
+}
+
+func TestBadSettingsNameTheirCause(t *testing.T) {
+	for _, test := range []struct{ file, variable, flag, want string }{
+		{file: "dataDir: x", want: `line 1: unknown key "dataDir"; did you mean data-dir?`},
+		{file: "zookeeper: x", want: `unknown key "zookeeper"; --help`},
+		{file: "cluster: a\n---\ncluster: b", want: "line 3: cluster is already set on line 1"},
+		{file: "data-dir:", want: "needs a single value"},
+		{file: "data-dir: [a, b]", want: "needs a single value"},
+		{file: "data-dir=x", want: "key: value"},
+		{file: "cluster: a\n\tdata-dir: x", want: "line 2"},
+		{file: "\nmemory-budget: 512M", want: `line 2: memory-budget: "512M" has no clear unit`},
+		{file: "pprof: maybe", want: "neither true nor false"},
+		{variable: "VARVE_KEEP_ALIVE=30", want: `VARVE_KEEP_ALIVE: "30" is not a duration`},
+		{flag: "--memory-budget=1MiB", want: "the least is 16MiB"},
+		{flag: "--ledger-max-entries=0", want: "at least 1"},
+		{flag: "--datadir=x", want: "did you mean --data-dir?"},
+	} {
+		if _, _, err := configure(t, test.file, []string{test.variable}, test.flag); err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%+v fails with %v", test, err)
+		}
+	}
+}

@@ -1,0 +1,197 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+// load publishes numbered messages as fast as it may, and acknowledges what it receives.
+type load struct {
+	t       *testing.T
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+	sends   sync.WaitGroup
+
+	confirmedCount, ackedCount atomic.Int64
+
+	mu        sync.Mutex
+	confirmed map[string]int  // By message id.
+	acked     map[string]bool // By message id.
+}
+
+func idKey(id pulsar.MessageID) string { return fmt.Sprint(id.LedgerID(), id.EntryID(), id.BatchIdx()) }
+
+func numberOf(message pulsar.Message) int {
+	n, _ := strconv.Atoi(strings.TrimSpace(string(message.Payload())))
+	return n
+}
+
+func startLoad(t *testing.T, client testkit.Client) *load {
+	ctx, stop := context.WithCancel(t.Context())
+	l := &load{t: t, stop: stop, confirmed: map[string]int{}, acked: map[string]bool{}}
+	consumer := client.Consumer(receipted(pulsar.Exclusive))
+	producer := client.Producer(pulsar.ProducerOptions{
+		Topic: "t", Name: "p", SendTimeout: -1, MaxPendingMessages: 500, BatchingMaxMessages: 20, BatchingMaxPublishDelay: time.Millisecond,
+	})
+	l.workers.Go(func() {
+		for n := 0; ctx.Err() == nil; n++ {
+			l.sends.Add(1)
+			producer.SendAsync(context.Background(), &pulsar.ProducerMessage{Payload: fmt.Appendf(nil, "%200d", n)},
+				func(id pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
+					defer l.sends.Done()
+					if err != nil {
+						t.Errorf("message %d: %v", n, err)
+						return
+					}
+					l.mu.Lock()
+					defer l.mu.Unlock()
+					l.confirmed[idKey(id)] = n
+					l.confirmedCount.Add(1)
+				})
+		}
+	})
+	l.workers.Go(func() {
+		for {
+			message, err := consumer.Receive(ctx)
+			if err != nil {
+				consumer.Close()
+				return
+			}
+			// Every tenth is left, so that the cursor has holes.
+			if numberOf(message)%10 != 0 && consumer.Ack(message) == nil {
+				l.acked[idKey(message.ID())] = true
+				l.ackedCount.Add(1)
+			}
+		}
+	})
+	return l
+}
+
+func (l *load) awaitProgress() {
+	l.t.Helper()
+	confirmed, acked := l.confirmedCount.Load(), l.ackedCount.Load()
+	testkit.Eventually(l.t, "the same clients get on", func() bool { return l.confirmedCount.Load() > confirmed+2000 && l.ackedCount.Load() > acked+50 })
+}
+
+// finish checks the log and the subscription against all that the clients were told,
+// and returns how many messages are stored twice.
+func (l *load) finish(client testkit.Client) (repeats int) {
+	l.stop()
+	l.workers.Wait()
+	l.sends.Wait()
+
+	stored, next, found := client.ReadAll("t"), 0, 0
+	var unacked []pulsar.Message
+	for _, message := range stored {
+		switch n := numberOf(message); {
+		case n == next:
+			next++
+		case n < next:
+			repeats++
+		default:
+			l.t.Fatalf("message %d is stored before message %d", n, next)
+		}
+		if want, confirmed := l.confirmed[idKey(message.ID())]; confirmed && want == numberOf(message) {
+			found++
+		}
+		if !l.acked[idKey(message.ID())] {
+			unacked = append(unacked, message)
+		}
+	}
+	if found != int(l.confirmedCount.Load()) {
+		l.t.Fatalf("%d messages were confirmed, and %d are under their ids", l.confirmedCount.Load(), found)
+	}
+
+	testkit.Publish(l.t, client.Producer(unbatched("t")), "-1")
+	consumer, again, ctx := client.Consumer(receipted(pulsar.Exclusive)), map[string]bool{}, testkit.Context(l.t)
+	for n := 0; n != -1; {
+		message, err := consumer.Receive(ctx)
+		testkit.Must(l.t, err)
+		if n = numberOf(message); l.acked[idKey(message.ID())] {
+			l.t.Fatalf("message %d was acknowledged, and came again", n)
+		}
+		again[idKey(message.ID())] = true
+	}
+	for _, message := range unacked {
+		if numberOf(message)%10 == 0 && !again[idKey(message.ID())] {
+			l.t.Fatalf("message %d was never acknowledged, and is gone from the subscription", numberOf(message))
+		}
+	}
+	return repeats
+}
+
+func TestKillUnderLoad(t *testing.T) {
+	s := startServer(t, "--ledger-max-entries", "150")
+	l := startLoad(t, s.client())
+	for round := range scaled(4, 30) {
+		l.awaitProgress()
+		if s.kill(); round%3 == 2 {
+			testkit.Must(t, os.RemoveAll(filepath.Join(s.dir, "bookie", "index")))
+		}
+		s.start()
+	}
+	l.awaitProgress()
+	l.finish(s.client())
+}
+
+func TestCleanStopUnderLoad(t *testing.T) {
+	s := startServer(t)
+	l := startLoad(t, s.client())
+	for range 2 {
+		l.awaitProgress()
+		s.stop()
+		s.start()
+	}
+	l.awaitProgress()
+	if repeats := l.finish(s.client()); repeats != 0 {
+		t.Errorf("%d messages were stored without a receipt", repeats)
+	}
+	if recovered := s.metric("varve_ledger_recoveries_total"); recovered != 0 {
+		t.Errorf("%v ledgers were left open", recovered)
+	}
+	if text := s.log.String(); strings.Contains(text, "WARN") || strings.Contains(text, "ERROR") {
+		t.Error("the log is not quiet")
+	}
+}
+
+func TestCleanStopSavesAcksThatHadNoReceipt(t *testing.T) {
+	s := startServer(t)
+	client := s.client()
+	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", AckGroupingOptions: &pulsar.AckGroupingOptions{MaxSize: 1}})
+	testkit.Publish(t, client.Producer(unbatched("t")), "a", "b")
+	testkit.Must(t, consumer.Ack(testkit.Take(t, consumer, 2)[0]))
+	testkit.Eventually(t, "the ack has arrived", func() bool { return s.metric("varve_acks_total") == 1 })
+	s.stop()
+	s.start()
+	testkit.WantPayloads(t, testkit.Take(t, consumer, 1), "b")
+}
+
+// The freeze outlasts the server's keep-alive and the client's, so the client comes
+// back on a new connection while its old one still holds its names. In the whole suite
+// it also outlasts the timeouts on etcd.
+func TestLongFreeze(t *testing.T) {
+	s := startServer(t, "--keep-alive", "2s", "--ledger-max-entries", "20")
+	l := startLoad(t, testkit.Connect(t, pulsar.ClientOptions{URL: s.url(), KeepAliveInterval: time.Second, OperationTimeout: 3 * time.Second}))
+	l.awaitProgress()
+	s.signal(syscall.SIGSTOP)
+	time.Sleep(time.Duration(scaled(5, 75)) * time.Second)
+	s.signal(syscall.SIGCONT)
+	l.awaitProgress()
+	l.finish(s.client())
+	if strings.Contains(s.log.String(), "it was silent") {
+		t.Error("a client was blamed for the server's own freeze")
+	}
+}

@@ -1,0 +1,231 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsaradmin"
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
+
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/internal/pulsarwire"
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+func unbatched(topic string) pulsar.ProducerOptions {
+	return pulsar.ProducerOptions{Topic: topic, DisableBatching: true}
+}
+
+func inBatchesOf(size uint, topic string) pulsar.ProducerOptions {
+	return pulsar.ProducerOptions{Topic: topic, BatchingMaxMessages: size, BatchingMaxPublishDelay: time.Hour}
+}
+
+func TestMessagesArriveAsSentWithEveryCompression(t *testing.T) {
+	s := startServer(t)
+	client := s.client()
+	for _, compression := range []pulsar.CompressionType{pulsar.NoCompression, pulsar.LZ4, pulsar.ZLib, pulsar.ZSTD, pulsar.SNAPPY} {
+		for _, batched := range []bool{true, false} {
+			topic := fmt.Sprint("t", compression, batched)
+			live := client.Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s"})
+			producer := client.Producer(pulsar.ProducerOptions{Topic: topic, CompressionType: compression, DisableBatching: !batched})
+			var sent []*pulsar.ProducerMessage
+			for i := range 50 {
+				sent = append(sent, &pulsar.ProducerMessage{
+					Payload: []byte(strings.Repeat(fmt.Sprint(i), 1+i*30)), Key: fmt.Sprint("key", i),
+					Properties: map[string]string{"n": fmt.Sprint(i), "é": "\n"}, EventTime: time.UnixMilli(int64(1000 + i)),
+				})
+				producer.SendAsync(t.Context(), sent[i], func(pulsar.MessageID, *pulsar.ProducerMessage, error) {})
+			}
+			testkit.Must(t, producer.FlushWithCtx(testkit.Context(t)))
+			got := append(testkit.Take(t, live, 50), client.ReadAll(topic)...)
+			for i := range 100 {
+				message, want := got[i], sent[i%50]
+				if string(message.Payload()) != string(want.Payload) || message.Key() != want.Key ||
+					!maps.Equal(message.Properties(), want.Properties) || !message.EventTime().Equal(want.EventTime) {
+					t.Fatalf("%s: message %d arrived as %+v", topic, i, message)
+				}
+			}
+		}
+	}
+}
+
+func TestLargestMessage(t *testing.T) {
+	client := startServer(t).client()
+	payload := make([]byte, pulsarwire.MaxMessageBytes-100)
+	_, _ = rand.Read(payload)
+	testkit.Publish(t, client.Producer(unbatched("t")), string(payload), "after")
+	testkit.WantPayloads(t, client.ReadAll("t"), string(payload), "after")
+}
+
+func TestChunksOfAMessageReachOneSharedConsumer(t *testing.T) {
+	s := startServer(t)
+	client, messages := s.client(), make(chan pulsar.ConsumerMessage, 10)
+	for range 2 {
+		client.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", Type: pulsar.Shared, MessageChannel: messages})
+	}
+	want := []string{strings.Repeat("a", 5000), strings.Repeat("b", 5000), strings.Repeat("c", 5000)}
+	testkit.Publish(t, client.Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 1000}), want...)
+	var got []string
+	for range want {
+		got = append(got, string(testkit.Receive(t, "a whole message", messages).Payload()))
+	}
+	if slices.Sort(got); !slices.Equal(got, want) || s.metric("varve_published_messages_total") != 3 {
+		t.Fatalf("got %.10q, counted as %v messages", got, s.metric("varve_published_messages_total"))
+	}
+}
+
+func TestLedgersRollOver(t *testing.T) {
+	for flag, limit := range map[string]string{"--ledger-max-entries": "4", "--ledger-max-bytes": "4000B"} {
+		t.Run(flag, func(t *testing.T) {
+			s := startServer(t, flag, limit)
+			client := s.client()
+			payloads := slices.Repeat([]string{strings.Repeat("x", 1000)}, 40)
+			ids := testkit.Publish(t, client.Producer(unbatched("t")), payloads...)
+			for i := 1; i < len(ids); i++ {
+				if ids[i].EntryID() != int64(i%4) || (ids[i].LedgerID() > ids[i-1].LedgerID()) != (i%4 == 0) {
+					t.Fatalf("message %d is %v, after %v", i, ids[i], ids[i-1])
+				}
+			}
+			s.killAndRestart()
+			testkit.WantPayloads(t, s.client().ReadAll("t"), payloads...)
+		})
+	}
+}
+
+func TestPartitionedTopic(t *testing.T) {
+	s := startServer(t)
+	admin, err := pulsaradmin.NewClient(&pulsaradmin.Config{WebServiceURL: "http://" + s.http})
+	testkit.Must(t, err)
+	name, err := utils.GetTopicName("orders")
+	testkit.Must(t, err)
+	testkit.Must(t, admin.Topics().Create(*name, 4))
+	s.killAndRestart()
+
+	client := s.client()
+	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "orders", SubscriptionName: "s", AckWithResponse: true})
+	producer := client.Producer(pulsar.ProducerOptions{Topic: "orders"})
+	for i := range 200 {
+		producer.SendAsync(t.Context(), &pulsar.ProducerMessage{Key: fmt.Sprint(i % 20), Payload: []byte{byte(i)}}, func(pulsar.MessageID, *pulsar.ProducerMessage, error) {})
+	}
+	counts, partitions := map[string]int{}, map[string]bool{}
+	for _, message := range testkit.Take(t, consumer, 200) {
+		if int(message.Payload()[0])/20 != counts[message.Key()] {
+			t.Fatalf("key %s is out of order", message.Key())
+		}
+		counts[message.Key()]++
+		partitions[message.Topic()] = true
+		testkit.Must(t, consumer.Ack(message))
+	}
+	if len(partitions) != 4 {
+		t.Fatalf("the messages came from %v", partitions)
+	}
+	_, err = client.CreateProducer(unbatched("orders-partition-4"))
+	testkit.WantError(t, err, "TopicNotFound")
+
+	testkit.Publish(t, client.Producer(unbatched("ordinary")), "x")
+	testkit.Publish(t, client.Producer(unbatched("other")), "y")
+	matching := client.Consumer(pulsar.ConsumerOptions{TopicsPattern: "persistent://public/default/ord.*", SubscriptionName: "pattern"})
+	if !slices.ContainsFunc(testkit.Take(t, matching, 201), func(m pulsar.Message) bool { return string(m.Payload()) == "x" && m.Key() == "" }) {
+		t.Fatal("the pattern missed a topic")
+	}
+}
+
+func TestAdminRoutes(t *testing.T) {
+	s := startServer(t)
+	const base = "/admin/v2/persistent/public/default/"
+	for _, step := range []struct {
+		method, path, body string
+		status             int
+		reply              string
+	}{
+		{"GET", base + "p/partitions", "", http.StatusNotFound, "does not exist"},
+		{"GET", base + "p/partitions?checkAllowAutoCreation=true", "", http.StatusOK, `{"partitions":0}`},
+		{"PUT", base + "p/partitions", "0", http.StatusNotAcceptable, "from 1 to 10000"},
+		{"PUT", base + "p/partitions", "three", http.StatusNotAcceptable, "three"},
+		{"PUT", base + "p/partitions", "10001", http.StatusNotAcceptable, "at most 10000"},
+		{"PUT", base + "p/partitions", "3\n", http.StatusNoContent, ""},
+		{"PUT", base + "p/partitions", "5", http.StatusConflict, "with 3 partitions"},
+		{"PUT", base + "p", "", http.StatusConflict, "with 3 partitions"},
+		{"PUT", base + "p-partition-1", "", http.StatusConflict, "already exists"},
+		{"GET", base + "p/partitions", "", http.StatusOK, `{"partitions":3}`},
+		{"PUT", base + "a%20b%25", "", http.StatusNoContent, ""},
+		{"PUT", base + "a%20b%25/partitions", "2", http.StatusConflict, "a b% already exists, without partitions"},
+		{"PUT", base + "a%2Fb", "", http.StatusPreconditionFailed, "path"},
+		{"PUT", base + "q-partition-0/partitions", "2", http.StatusPreconditionFailed, "named like a partition"},
+		{"PUT", "/admin/v2/persistent/no/such/t/partitions", "2", http.StatusNotFound, "no/such"},
+		{"GET", "/admin/v2/tenants", "", http.StatusNotFound, "no route"},
+		{"GET", "/debug/pprof/", "", http.StatusNotFound, "no route"},
+		{"GET", "/healthz", "", http.StatusOK, "ok"},
+		{"GET", "/readyz", "", http.StatusOK, "ok"},
+	} {
+		if status, reply := s.request(step.method, step.path, step.body); status != step.status || !strings.Contains(reply, step.reply) {
+			t.Errorf("%s %s %s gives %d %s; want %d %s", step.method, step.path, step.body, status, reply, step.status, step.reply)
+		}
+	}
+}
+
+func TestProducerNameHasOneHolder(t *testing.T) {
+	s := startServer(t)
+	named := pulsar.ProducerOptions{Topic: "t", Name: "p"}
+	first := s.client().Producer(named)
+	_, err := s.client().CreateProducer(named)
+	testkit.WantError(t, err, "ProducerBusy")
+	first.Close()
+	testkit.Publish(t, s.client().Producer(named), "x")
+}
+
+func TestSendWithoutAChecksumGainsOne(t *testing.T) {
+	s := startServer(t)
+	r := s.connected().openProducer("t", "p")
+	r.write(sendFrame(7, payloadOf(leastMetadata, "bare")[6:]))
+	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CLOSE_PRODUCER.Enum(), CloseProducer: &pulsarpb.CloseProducer{Producer: new(uint64(1)), Request: new(uint64(2))}})
+	if receipt := r.expect(pulsarpb.Kind_KIND_SEND_RECEIPT).SendReceipt; receipt.GetSequence() != 7 {
+		t.Fatalf("the receipt is %v", receipt)
+	}
+	r.expect(pulsarpb.Kind_KIND_SUCCESS)
+	testkit.WantPayloads(t, s.client().ReadAll("t"), "bare")
+}
+
+func TestWhatIsNotBuiltSaysSo(t *testing.T) {
+	s := startServer(t)
+	client := s.client()
+	subscribe := func(options pulsar.ConsumerOptions) error {
+		options.SubscriptionName = "s"
+		_, err := client.Subscribe(options)
+		return err
+	}
+	produce := func(options pulsar.ProducerOptions) error {
+		_, err := client.CreateProducer(options)
+		return err
+	}
+	record := pulsar.NewJSONSchema(`{"type":"record","name":"r","fields":[]}`, nil)
+	testkit.WantError(t, subscribe(pulsar.ConsumerOptions{Topic: "t", Type: pulsar.Failover}), "NotAllowedError", "Failover")
+	testkit.WantError(t, subscribe(pulsar.ConsumerOptions{Topic: "t", Type: pulsar.KeyShared}), "NotAllowedError", "Key_Shared")
+	testkit.WantError(t, subscribe(pulsar.ConsumerOptions{Topic: "t", Schema: record}), "schemas")
+	testkit.WantError(t, produce(pulsar.ProducerOptions{Topic: "t", Schema: record}), "schemas")
+	testkit.WantError(t, produce(pulsar.ProducerOptions{Topic: "t", ProducerAccessMode: pulsar.ProducerAccessModeExclusive}), "exclusive producers")
+	testkit.WantError(t, produce(unbatched("non-persistent://public/default/t")), "InvalidTopicName")
+	testkit.WantError(t, produce(unbatched("no/such/t")), "TopicNotFound")
+	testkit.Must(t, produce(pulsar.ProducerOptions{Topic: "t", Schema: pulsar.NewStringSchema(nil)}))
+
+	_, err := client.Producer(unbatched("t")).Send(testkit.Context(t), &pulsar.ProducerMessage{Payload: []byte("x"), DeliverAfter: time.Hour})
+	testkit.Must(t, err)
+	s.log.Await(t, "delayed delivery is not supported")
+
+	r, request := s.connected(), &pulsarpb.Request{Request: new(uint64(9))}
+	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_GET_SCHEMA.Enum(), GetSchema: request})
+	if reply := r.expect(pulsarpb.Kind_KIND_GET_SCHEMA_REPLY).GetSchemaReply; reply.GetRequest() != 9 || reply.GetReason() == "" {
+		t.Fatalf("the reply is %v", reply)
+	}
+	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_NEW_TXN.Enum(), NewTxn: request})
+	if reply := r.expect(pulsarpb.Kind_KIND_FAILURE).Failure; reply.GetRequest() != 9 || !strings.Contains(reply.GetReason(), "transactions") {
+		t.Fatalf("the reply is %v", reply)
+	}
+}

@@ -1,0 +1,233 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+const processLifetime = 10 * time.Minute
+
+var (
+	varvePath    string
+	raceDetector bool
+)
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "varve-e2e")
+	if err != nil {
+		panic(err)
+	}
+	varvePath = filepath.Join(dir, "varve")
+	build := exec.Command("go", "build", "-race="+strconv.FormatBool(raceDetector), "-o", varvePath, "../../cmd/varve")
+	build.Stderr = os.Stderr
+	code := 1
+	if build.Run() == nil {
+		code = m.Run()
+	}
+	_ = os.RemoveAll(dir)
+	os.Exit(code)
+}
+
+func command(t *testing.T, args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(context.Background(), processLifetime)
+	t.Cleanup(cancel)
+	return commandWithin(ctx, args...)
+}
+
+func commandWithin(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, varvePath, args...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "VARVE_") })
+	return cmd
+}
+
+type outcome struct {
+	stdout, stderr string
+	exitCode       int
+}
+
+func run(t *testing.T, cmd *exec.Cmd, stdin string) outcome {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	if err := cmd.Run(); err != nil && cmd.ProcessState == nil {
+		t.Fatal(err)
+	}
+	return outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// wantRefusal checks for one clear line and a failing exit.
+func (o outcome) wantRefusal(t *testing.T, parts ...string) {
+	t.Helper()
+	if o.exitCode <= 0 || strings.Count(o.stderr, "\n") != 1 {
+		t.Fatalf("exit code %d, and on stderr:\n%s", o.exitCode, o.stderr)
+	}
+	testkit.WantError(t, errors.New(o.stderr), parts...)
+}
+
+// server is a `varve standalone` process, and keeps its addresses when it is restarted.
+type server struct {
+	t                  *testing.T
+	lifetime           context.Context // Outlasts the test's clients, restarts included.
+	dir                string
+	flags              []string
+	pulsar, http, grpc string
+	suggestion         string // The line that the banner says to try.
+	log                *testkit.Log
+	process            *exec.Cmd
+	exited             chan error
+}
+
+var bannerPattern = regexp.MustCompile(`Pulsar +pulsar://(\S+)\s+HTTP +http://(\S+)\s+gRPC +(\S+)\n[^$]*Try it:\s+(.*)\n`)
+
+func startServer(t *testing.T, flags ...string) *server {
+	t.Parallel()
+	lifetime, cancel := context.WithTimeout(context.Background(), processLifetime)
+	t.Cleanup(cancel)
+	s := &server{t: t, lifetime: lifetime, dir: t.TempDir(), flags: flags, pulsar: freeAddress(t), log: testkit.NewLog(t)}
+	t.Cleanup(func() {
+		if s.process != nil {
+			s.kill()
+		}
+		if text := s.log.String(); strings.Contains(text, "DATA RACE") || strings.Contains(text, "panic") {
+			t.Error("the server raced or panicked")
+		}
+	})
+	s.start()
+	return s
+}
+
+func (s *server) start() {
+	s.t.Helper()
+	s.process = commandWithin(s.lifetime, append([]string{
+		"standalone", "--data-dir", s.dir, "--pulsar-addr", s.pulsar, "--http-addr", "127.0.0.1:0", "--grpc-addr", "127.0.0.1:0",
+	}, s.flags...)...)
+	stdout, process, exited := &testkit.Log{}, s.process, make(chan error, 1)
+	process.Stdout, process.Stderr, s.exited = stdout, s.log, exited
+	testkit.Must(s.t, process.Start())
+	go func() { exited <- process.Wait() }()
+	var banner []string
+	testkit.Eventually(s.t, "the server is ready", func() bool {
+		if len(exited) > 0 {
+			s.t.Fatal("the server exited")
+		}
+		banner = bannerPattern.FindStringSubmatch(stdout.String())
+		return banner != nil
+	})
+	s.pulsar, s.http, s.grpc, s.suggestion = banner[1], banner[2], banner[3], banner[4]
+}
+
+func (s *server) signal(signal syscall.Signal) { testkit.Must(s.t, s.process.Process.Signal(signal)) }
+
+func (s *server) kill() {
+	_ = s.process.Process.Kill() // It may have exited by itself.
+	_ = testkit.Receive(s.t, "the server to die", s.exited)
+	s.process = nil
+}
+
+func (s *server) stop() {
+	s.t.Helper()
+	s.signal(syscall.SIGTERM)
+	err := testkit.Receive(s.t, "the server to stop", s.exited)
+	s.process = nil
+	testkit.Must(s.t, err)
+}
+
+func (s *server) killAndRestart() {
+	s.kill()
+	s.start()
+}
+
+func (s *server) url() string { return "pulsar://" + s.pulsar }
+
+func (s *server) client() testkit.Client {
+	return testkit.Connect(s.t, pulsar.ClientOptions{URL: s.url()})
+}
+
+// cli runs a client command that must succeed, and returns what it printed.
+func (s *server) cli(stdin string, args ...string) string {
+	s.t.Helper()
+	result := s.tryCLI(stdin, args...)
+	if result.exitCode != 0 || result.stderr != "" {
+		s.t.Fatalf("varve %v: exit code %d: %s", args, result.exitCode, result.stderr)
+	}
+	return result.stdout
+}
+
+func (s *server) cliCommand(args ...string) *exec.Cmd {
+	cmd := command(s.t, args...)
+	cmd.Env = append(cmd.Env, "VARVE_URL="+s.url(), "VARVE_ADMIN_URL="+s.http)
+	return cmd
+}
+
+func (s *server) tryCLI(stdin string, args ...string) outcome {
+	s.t.Helper()
+	return run(s.t, s.cliCommand(args...), stdin)
+}
+
+func (s *server) request(method, path, body string) (status int, reply string) {
+	s.t.Helper()
+	request, err := http.NewRequestWithContext(testkit.Context(s.t), method, "http://"+s.http+path, strings.NewReader(body))
+	testkit.Must(s.t, err)
+	response, err := http.DefaultClient.Do(request)
+	testkit.Must(s.t, err)
+	text, err := io.ReadAll(response.Body)
+	testkit.Must(s.t, errors.Join(err, response.Body.Close()))
+	return response.StatusCode, strings.TrimSpace(string(text))
+}
+
+func (s *server) metric(series string) float64 {
+	s.t.Helper()
+	_, page := s.request("GET", "/metrics", "")
+	_, rest, found := strings.Cut(page, "\n"+series+" ")
+	var value float64
+	if _, err := fmt.Sscan(rest, &value); !found || err != nil {
+		s.t.Fatalf("there is no metric %s", series)
+	}
+	return value
+}
+
+var lastPort atomic.Int32
+
+// freeAddress is below the range that the kernel hands out, so no outgoing connection
+// can take it while its server restarts.
+func freeAddress(t *testing.T) string {
+	for range 1000 {
+		address := fmt.Sprint("127.0.0.1:", 12000+(os.Getpid()*200+int(lastPort.Add(1)))%20000)
+		if listener, err := net.Listen("tcp", address); err == nil {
+			testkit.Must(t, listener.Close())
+			return address
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
+}
+
+var whole = flag.Bool("whole", false, "run the long form of the tests that have one")
+
+func scaled(short, long int) int {
+	if *whole {
+		return long
+	}
+	return short
+}
