@@ -1,0 +1,206 @@
+version: "2"
+
+run:
+  timeout: 15m
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - forbidigo
+    - gocritic
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - usestdlibvars
+  settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^slog\.(Debug|Info|Warn|Error|Default|SetDefault)$
+          msg: loggers are passed in
+        - pattern: ^prometheus\.(MustRegister|Register|DefaultRegisterer)$
+          msg: registries are passed in
+    depguard:
+      # Imports point one way. Each rule lists which of our own packages a layer may use.
+      rules:
+        test-helpers:
+          list-mode: lax
+          files: ["!$test", "!**/internal/testkit/**"]
+          deny:
+            - pkg: github.com/varve-io/varve/internal/testkit
+            - pkg: github.com/varve-io/varve/internal/vfs/crashfs
+        leaves:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/internal/entry/**"
+            - "${config-path}/internal/batch/**"
+            - "${config-path}/internal/budget/**"
+            - "${config-path}/internal/loop/**"
+            - "${config-path}/internal/names/**"
+            - "${config-path}/internal/units/**"
+            - "${config-path}/broker/internal/refusal/**"
+          deny: &ours
+            - pkg: github.com/varve-io/varve/
+              desc: see the layers in docs/architecture.md
+        vfs:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/internal/vfs/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/vfs
+        pulsarwire:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/internal/pulsarwire/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/pb/pulsarpb
+        metastore:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/metastore/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/loop
+            - github.com/varve-io/varve/internal/names
+            - github.com/varve-io/varve/internal/pb/metapb
+        ledger:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/internal/ledger/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/loop
+            - github.com/varve-io/varve/internal/pb/metapb
+            - github.com/varve-io/varve/metastore$
+        bookie:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/bookie/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/bookie/internal
+            - github.com/varve-io/varve/internal/budget
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/ledger
+            - github.com/varve-io/varve/internal/loop
+            - github.com/varve-io/varve/internal/pb/bookiepb
+            - github.com/varve-io/varve/internal/pb/metapb
+            - github.com/varve-io/varve/internal/vfs$
+            - github.com/varve-io/varve/metastore$
+        log-and-state:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/broker/internal/log/**"
+            - "${config-path}/broker/internal/state/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/budget
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/ledger
+            - github.com/varve-io/varve/internal/loop
+            - github.com/varve-io/varve/internal/pb/metapb
+            - github.com/varve-io/varve/metastore$
+        cursor:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/broker/internal/cursor/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/pb/statepb
+        dispatch:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/broker/internal/dispatch/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/broker/internal/cursor
+            - github.com/varve-io/varve/internal/budget
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/loop
+        topic:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/broker/internal/topic/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/broker/internal/cursor
+            - github.com/varve-io/varve/broker/internal/dispatch
+            - github.com/varve-io/varve/broker/internal/log
+            - github.com/varve-io/varve/broker/internal/refusal
+            - github.com/varve-io/varve/broker/internal/state
+            - github.com/varve-io/varve/internal/budget
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/loop
+            - github.com/varve-io/varve/internal/names
+            - github.com/varve-io/varve/metastore$
+        ownership:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/broker/internal/ownership/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/names
+        service:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/broker/internal/service/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/broker/internal/dispatch
+            - github.com/varve-io/varve/broker/internal/ownership
+            - github.com/varve-io/varve/broker/internal/refusal
+            - github.com/varve-io/varve/broker/internal/topic
+            - github.com/varve-io/varve/internal/names
+            - github.com/varve-io/varve/internal/pb/metapb
+            - github.com/varve-io/varve/metastore$
+        fronts:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/broker/internal/front/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/broker/internal/refusal
+            - github.com/varve-io/varve/broker/internal/service
+            - github.com/varve-io/varve/internal/batch
+            - github.com/varve-io/varve/internal/budget
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/loop
+            - github.com/varve-io/varve/internal/names
+            - github.com/varve-io/varve/internal/pb/pulsarpb
+            - github.com/varve-io/varve/internal/pulsarwire
+
+formatters:
+  enable:
+    - gofmt
+    - goimports
+  settings:
+    goimports:
+      local-prefixes: [github.com/varve-io/varve]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

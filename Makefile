@@ -1,0 +1,52 @@
+.DEFAULT_GOAL := help
+
+MODULES := . bench
+# Set these to use tools that are not on PATH.
+BUF ?= buf
+GOLANGCI_LINT ?= golangci-lint
+
+.PHONY: help build run test test-race test-long bench vet lint cross generate check-generated clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/varve
+	CGO_ENABLED=0 go build -o bin/varve ./cmd/varve
+
+run: build ## Start a standalone server on ./data (RUN_FLAGS adds flags)
+	@exec bin/varve standalone $(RUN_FLAGS)
+
+# -count=1 because Go's test cache cannot see that test/e2e depends on the binary.
+test: ## Run the tests; needs only Go
+	go test -count=1 ./...
+
+test-race: ## Run them under the race detector, the server too; needs a C compiler
+	go test -count=1 -race ./...
+
+test-long: ## Run the long forms: all of Go's source, 30 kills, a 75 s freeze
+	go test -count=1 ./test/e2e -whole -run 'GoSource|KillUnderLoad|LongFreeze'
+
+bench: build ## Measure Varve beside its limit and NATS JetStream (BENCH_FLAGS=-help)
+	cd bench && go run . -varve ../bin/varve $(BENCH_FLAGS)
+
+vet: ## Run go vet on every module, and check that each is tidy
+	for module in $(MODULES); do (cd $$module && go vet ./... && go mod tidy -diff) || exit 1; done
+	cd proto/tools && go mod tidy -diff
+
+lint: ## Lint source, tests, imports and .proto files; needs golangci-lint and buf
+	for module in $(MODULES); do (cd $$module && $(GOLANGCI_LINT) run ./...) || exit 1; done
+	cd proto && $(BUF) lint && $(BUF) format --diff --exit-code
+
+cross: ## Check that it builds for macOS on Apple silicon
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/varve
+
+generate: ## Regenerate internal/pb from proto/; needs buf
+	cd proto && $(BUF) generate
+
+check-generated: ## Fail if internal/pb is not what proto/ generates; needs buf
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && mkdir "$$fresh/proto" && \
+	(cd proto && $(BUF) generate --output "$$fresh/proto") && \
+	diff -r internal/pb "$$fresh/internal/pb" && echo "generated code is current"
+
+clean: ## Remove what was built
+	rm -rf bin
