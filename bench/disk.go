@@ -31,7 +31,7 @@ func (b *bench) measureDisk(ctx context.Context, r *results) error {
 	return nil
 }
 
-// appendRate goes through the bookie's file layer, to sync just as the bookie does.
+// appendRate goes through the bookie's file layer, to write and sync just as the bookie does.
 func appendRate(ctx context.Context, path string, size int, maxTime time.Duration, maxBytes int64) (bytesPerSecond float64, err error) {
 	dir, err := vfs.OpenDir(path)
 	if err != nil {
@@ -45,12 +45,12 @@ func appendRate(ctx context.Context, path string, size int, maxTime time.Duratio
 	data := make([]byte, size)
 	_, _ = rand.Read(data) // It never fails.
 
+	var out vfs.Appender
 	start, written := time.Now(), int64(0)
 	for ; written < maxBytes && time.Since(start) < maxTime && ctx.Err() == nil; written += int64(size) {
-		if _, err := file.WriteAt(data, written); err != nil {
-			return 0, err
-		}
-		if err := file.Sync(); err != nil {
+		out.Reset(file, written)
+		out.Append(data)
+		if err := out.Sync(); err != nil {
 			return 0, err
 		}
 	}

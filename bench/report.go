@@ -59,7 +59,7 @@ func (p reporter) throughputTable() table {
 		t.add(bySystem(p.stores(), p.summaryOf(w, messagesPerSecond), w.title, limit)...)
 	}
 	if slices.Contains(p.workloads, drain) {
-		t.note = fmt.Sprintf("The backlog is %v, read after a restart of the server with the page cache warm.", units.Size(p.backlogBytes()))
+		t.note = fmt.Sprintf("The backlog is %v, read after a restart of the server without dropping the page cache.", units.Size(p.backlogBytes()))
 	}
 	return t
 }

@@ -25,10 +25,14 @@ type promises struct {
 func (p *promises) work(c caller, base entry.LedgerID) {
 	for step := range int64(9) {
 		id := base + entry.LedgerID(step%3)
-		if c.add(entriesOf(id, p.entries[id], 1+step%4), false) != nil {
+		count := 1 + step%4
+		if step == 4 {
+			count = 400 // Enough to go around the page cache.
+		}
+		if c.add(entriesOf(id, p.entries[id], count), false) != nil {
 			return
 		}
-		if p.entries[id] += 1 + step%4; step >= 7 {
+		if p.entries[id] += count; step >= 7 {
 			if _, err := c.fence(id); err != nil {
 				return
 			}

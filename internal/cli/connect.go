@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -49,6 +51,10 @@ func connect(ctx context.Context, serviceURL string) (pulsar.Client, error) {
 		return nil, unreachable(serviceURL, "--url", err)
 	}
 	_ = probe.Close()
+	// The client allocates much and keeps little, so at the default it mostly collects.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(800)
+	}
 	return pulsar.NewClient(pulsar.ClientOptions{
 		URL: serviceURL, ConnectionTimeout: dialTimeout, Logger: pulsarlog.DefaultNopLogger(), MetricsRegisterer: prometheus.NewRegistry(),
 	})

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"time"
 
@@ -65,6 +66,7 @@ func RunStandalone(ctx context.Context, config StandaloneConfig) (err error) {
 		return err
 	}
 
+	defer keepHeapFloor(config.Broker.MemoryBytes / 4)()
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	etcd, err := embedded.Start(ctx, embedded.Config{Dir: filepath.Join(config.DataDir, "etcd"), Logger: config.Logger})
@@ -117,6 +119,15 @@ func RunStandalone(ctx context.Context, config StandaloneConfig) (err error) {
 		return err
 	}
 	return b.Close(grace)
+}
+
+// keepHeapFloor makes the collector pace itself as if the heap held bytes more, until
+// the result is called. Messages stream through a heap that is otherwise small, and it
+// would collect, return pages and fault them in again many times a second. The
+// allocation is never touched, so it takes no real memory.
+func keepHeapFloor(bytes int64) (release func()) {
+	floor := make([]byte, min(bytes, 64<<20))
+	return func() { runtime.KeepAlive(floor) }
 }
 
 func newClusterID() string {

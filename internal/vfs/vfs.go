@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // Dir is one flat directory. A file's bytes are durable after its Sync, and its
@@ -31,6 +32,9 @@ type File interface {
 	io.Closer
 	Size() (int64, error)
 	Truncate(size int64) error
+	// WriteBlocks is WriteAt for data whose offset, size and address are all multiples of
+	// 4 KiB. Where it can, it goes around the page cache. It needs Sync all the same.
+	WriteBlocks(data []byte, offset int64) error
 	Sync() error
 }
 
@@ -82,7 +86,7 @@ func (d osDir) open(name string, flags int) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return osFile{file}, nil
+	return &osFile{File: file}, nil
 }
 
 func (d osDir) Rename(from, to string) error { return os.Rename(d.Path(from), d.Path(to)) }
@@ -104,9 +108,13 @@ func (d osDir) Sync() error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-type osFile struct{ *os.File }
+type osFile struct {
+	*os.File
+	direct      *os.File // Nil until WriteBlocks, and where there is no direct I/O.
+	triedDirect bool
+}
 
-func (f osFile) Size() (int64, error) {
+func (f *osFile) Size() (int64, error) {
 	info, err := f.Stat()
 	if err != nil {
 		return 0, err
@@ -114,4 +122,31 @@ func (f osFile) Size() (int64, error) {
 	return info.Size(), nil
 }
 
-func (f osFile) Sync() error { return syncData(f.File) }
+func (f *osFile) WriteBlocks(data []byte, offset int64) error {
+	if !f.triedDirect {
+		f.direct, f.triedDirect = openDirect(f.Name()), true
+	}
+	if f.direct != nil {
+		if _, err := f.direct.WriteAt(data, offset); !errors.Is(err, syscall.EINVAL) {
+			return err
+		}
+		// This file system wants larger blocks.
+		f.closeDirect()
+	}
+	_, err := f.WriteAt(data, offset)
+	return err
+}
+
+func (f *osFile) closeDirect() {
+	if f.direct != nil {
+		_ = f.direct.Close() // It buffers nothing.
+		f.direct = nil
+	}
+}
+
+func (f *osFile) Sync() error { return syncData(f.File) }
+
+func (f *osFile) Close() error {
+	f.closeDirect()
+	return f.File.Close()
+}

@@ -1,10 +1,8 @@
 package segment
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 
 	"github.com/varve-io/varve/internal/ledger"
@@ -17,7 +15,7 @@ type Writer struct {
 	codec        *codec
 	segmentBytes int64
 	file         vfs.File
-	out          *bufio.Writer
+	out          vfs.Appender
 	header       []byte
 	end          Position
 	failure      error
@@ -35,7 +33,7 @@ func (f Files) Resume(from Position, segmentBytes int64, logger *slog.Logger, vi
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{files: f, codec: newCodec(f.identity), segmentBytes: segmentBytes, file: file, out: bufio.NewWriterSize(nil, 256<<10)}
+	w := &Writer{files: f, codec: newCodec(f.identity), segmentBytes: segmentBytes, file: file}
 	if err := w.replay(from, last, logger, visit); err != nil {
 		_ = file.Close()
 		return nil, err
@@ -98,13 +96,12 @@ func (w *Writer) append(records []Record) (Group, error) {
 		}
 	}
 
-	w.out.Reset(io.NewOffsetWriter(w.file, w.end.Offset))
+	w.out.Reset(w.file, w.end.Offset)
 	at := w.end
 	write := func(r *Record, size int) {
 		w.header = w.codec.appendHeader(w.header[:0], r, size, at)
-		// Flush reports the first error of any Write.
-		_, _ = w.out.Write(w.header)
-		_, _ = w.out.Write(r.Data)
+		w.out.Append(w.header)
+		w.out.Append(r.Data)
 		at.Offset += int64(RecordHeaderBytes + len(r.Data))
 	}
 	write(&Record{Kind: kindGroup}, size)
@@ -113,10 +110,7 @@ func (w *Writer) append(records []Record) (Group, error) {
 		placed[i] = records[i].placed(at, len(records[i].Data))
 		write(&records[i], len(records[i].Data))
 	}
-	if err := w.out.Flush(); err != nil {
-		return Group{}, err
-	}
-	return Group{Records: placed, End: at}, w.file.Sync()
+	return Group{Records: placed, End: at}, w.out.Sync()
 }
 
 func (w *Writer) roll() error {

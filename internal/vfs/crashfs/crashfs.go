@@ -226,6 +226,11 @@ func (f file) WriteAt(p []byte, offset int64) (n int, err error) {
 	return n, err
 }
 
+func (f file) WriteBlocks(data []byte, offset int64) error {
+	_, err := f.WriteAt(data, offset)
+	return err
+}
+
 func (f file) Truncate(size int64) error {
 	return f.dir.change(func() error {
 		f.cleanBytes = min(f.cleanBytes, int(size))

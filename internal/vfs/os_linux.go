@@ -6,6 +6,14 @@ import (
 	"syscall"
 )
 
+// openDirect returns nil on a file system without direct I/O.
+func openDirect(path string) *os.File {
+	file, _ := os.OpenFile(path, os.O_WRONLY|syscall.O_DIRECT, 0)
+	return file
+}
+
+func adviseHugePages(memory []byte) { _ = syscall.Madvise(memory, syscall.MADV_HUGEPAGE) }
+
 // syncData skips timestamps, which a full fsync would also write.
 func syncData(file *os.File) error {
 	for {

@@ -1,0 +1,78 @@
+package vfs
+
+import "unsafe"
+
+const (
+	blockBytes    = 4 << 10
+	hugePageBytes = 2 << 20
+	bufferBytes   = 2 * hugePageBytes
+	// Below directFromBytes the page cache costs little, and keeps the data at hand for readers.
+	directFromBytes = 256 << 10
+)
+
+// Appender writes to the end of a file and syncs it. A large write goes around the page
+// cache, since filling that costs more CPU than all else that a server does with a byte.
+type Appender struct {
+	file File
+	// buffer is for the file from start, a block boundary. Its first held bytes are there already.
+	buffer []byte
+	start  int64
+	held   int
+	err    error
+}
+
+// Reset appends to a file from the given offset.
+func (a *Appender) Reset(file File, offset int64) {
+	if a.buffer == nil {
+		a.buffer = newHugeBuffer()
+	}
+	held := int(offset % blockBytes)
+	*a = Appender{file: file, buffer: a.buffer[:held], start: offset - int64(held), held: held}
+}
+
+// newHugeBuffer is contiguous in physical memory if the kernel agrees, which makes a
+// direct write a few large transfers and not a thousand small ones.
+func newHugeBuffer() []byte {
+	memory := make([]byte, bufferBytes+hugePageBytes)
+	skip := -uintptr(unsafe.Pointer(&memory[0])) % hugePageBytes
+	memory = memory[skip : skip+bufferBytes : skip+bufferBytes]
+	adviseHugePages(memory)
+	return memory
+}
+
+// Append leaves any error for Sync to report.
+func (a *Appender) Append(data []byte) {
+	for len(data) > 0 {
+		taken := min(bufferBytes-len(a.buffer), len(data))
+		if a.buffer, data = append(a.buffer, data[:taken]...), data[taken:]; len(a.buffer) == bufferBytes {
+			a.writeBlocks()
+		}
+	}
+}
+
+// writeBlocks leaves less than a block in the buffer.
+func (a *Appender) writeBlocks() {
+	whole := len(a.buffer) - len(a.buffer)%blockBytes
+	if a.err == nil && a.held > 0 {
+		_, a.err = a.file.ReadAt(a.buffer[:a.held], a.start)
+	}
+	if a.err == nil {
+		a.err = a.file.WriteBlocks(a.buffer[:whole], a.start)
+	}
+	a.buffer, a.start, a.held = append(a.buffer[:0], a.buffer[whole:]...), a.start+int64(whole), 0
+}
+
+// Sync makes everything appended durable. After an error it never succeeds.
+func (a *Appender) Sync() error {
+	if len(a.buffer) >= directFromBytes {
+		a.writeBlocks()
+	}
+	if a.err == nil && len(a.buffer) > a.held {
+		_, a.err = a.file.WriteAt(a.buffer[a.held:], a.start+int64(a.held))
+		a.held = len(a.buffer)
+	}
+	if a.err == nil {
+		a.err = a.file.Sync()
+	}
+	return a.err
+}
