@@ -10,7 +10,7 @@ import (
 )
 
 // measureDrain restarts the server between filling and draining, so that the backlog
-// comes from its files and not from its own cache. The page cache stays warm.
+// comes from its files and not from its own cache. The page cache is not dropped.
 func (m measurement) measureDrain(ctx context.Context, into sample) (err error) {
 	backlog := m.backlogBytes() / int64(m.workload.payloadBytes)
 	if _, err := m.withServer(ctx, func(ctx context.Context, server *system.Server) error { return m.fill(ctx, server, backlog) }); err != nil {

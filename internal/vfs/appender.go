@@ -52,12 +52,14 @@ func (a *Appender) Append(data []byte) {
 
 // writeBlocks leaves less than a block in the buffer.
 func (a *Appender) writeBlocks() {
-	whole := len(a.buffer) - len(a.buffer)%blockBytes
+	first, whole := 0, len(a.buffer)-len(a.buffer)%blockBytes
 	if a.err == nil && a.held > 0 {
-		_, a.err = a.file.ReadAt(a.buffer[:a.held], a.start)
+		// Bytes that are synced already are never written again.
+		first = blockBytes
+		_, a.err = a.file.WriteAt(a.buffer[a.held:first], a.start+int64(a.held))
 	}
 	if a.err == nil {
-		a.err = a.file.WriteBlocks(a.buffer[:whole], a.start)
+		a.err = a.file.WriteBlocks(a.buffer[first:whole], a.start+int64(first))
 	}
 	a.buffer, a.start, a.held = append(a.buffer[:0], a.buffer[whole:]...), a.start+int64(whole), 0
 }
