@@ -24,7 +24,7 @@ func TestTheLimitIsTheLowerOfClientAndBestDisk(t *testing.T) {
 		t.Errorf("without the null broker the limit is %v", got)
 	}
 	for client, want := range map[float64]float64{150: 150, 500: 200} {
-		r.samples[cell{headline.name, nullName}] = []sample{{messagesPerSecond: client}}
+		r.samples[cell{live.name, nullName}] = []sample{{messagesPerSecond: client}}
 		if got := r.limit(live); got != want {
 			t.Errorf("with a client limit of %v the limit is %v, want %v", client, got, want)
 		}

@@ -68,11 +68,11 @@ func (p reporter) limitTable() table {
 	t := table{
 		title:  "The limit, in messages per second",
 		header: []string{"workload", "client against a null broker", "disk", "the lower", "Varve's share"},
-		note:   "The null broker delivers nothing, so the rows with a live consumer have the limit of publishing alone.",
+		note:   "With a live consumer, the null broker passes each message straight on to it.",
 	}
 	for _, w := range p.workloads {
 		if w.publishesFlatOut() {
-			t.add(w.title, summary(p.values(w.withoutConsumer(), nullName, messagesPerSecond)),
+			t.add(w.title, summary(p.values(w, nullName, messagesPerSecond)),
 				number(p.diskLimit(w)), number(p.limit(w)), withUnit(p.varvePercentOfLimit(w), "%"))
 		}
 	}

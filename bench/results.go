@@ -67,7 +67,7 @@ func (r *results) diskLimit(w workload) float64 {
 }
 
 func (r *results) limit(w workload) float64 {
-	return min(r.median(w.withoutConsumer(), nullName, messagesPerSecond), r.diskLimit(w))
+	return min(r.median(w, nullName, messagesPerSecond), r.diskLimit(w))
 }
 
 func (r *results) varvePercentOfLimit(w workload) float64 {

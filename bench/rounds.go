@@ -44,13 +44,7 @@ func (b *bench) runCell(ctx context.Context, r *results, round int, w workload, 
 	if !w.appliesTo(s) {
 		return nil
 	}
-	if !s.Stores {
-		w = w.withoutConsumer()
-	}
 	at, modes := cell{w.name, s.Name}, w.modesOf(s)
-	if len(r.samples[at]) > round {
-		return nil // The workload without a consumer has already run.
-	}
 	m := measurement{options: b.options, workload: w, system: s, mode: modes[0], countWrites: w == headline && s.Stores}
 	if len(modes) > 1 && w.publishesFlatOut() {
 		if round == 0 {

@@ -17,7 +17,7 @@ func targetTable(r *results) table {
 
 	worstShare := math.Inf(1)
 	for _, w := range workloads {
-		if w.kind == publishOnly {
+		if w.publishesFlatOut() {
 			worstShare = min(worstShare, r.varvePercentOfLimit(w))
 		}
 	}

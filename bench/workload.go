@@ -48,17 +48,6 @@ func workloadNames() (names []string) {
 // publishesFlatOut tells whether the client's and the disk's limits apply.
 func (w workload) publishesFlatOut() bool { return w.kind == publishOnly || w.kind == liveConsumer }
 
-// withoutConsumer is the workload that gives this one its client limit, since the
-// null broker has nothing to deliver.
-func (w workload) withoutConsumer() workload {
-	for _, other := range workloads {
-		if w.kind == liveConsumer && other.kind == publishOnly && other.payloadBytes == w.payloadBytes && other.batched == w.batched {
-			return other
-		}
-	}
-	return w
-}
-
 func (w workload) appliesTo(s system.System) bool {
 	if w.kind == startAndIdle {
 		// The others run inside this program's binary, whose start and size are not theirs.

@@ -1,5 +1,5 @@
 // Package nullbroker confirms Pulsar messages without looking at them or storing
-// them. What a client reaches against it is that client's own limit.
+// them, and passes them on to a consumer if there is one. What a client reaches against it is that client's own limit.
 package nullbroker
 
 import (
@@ -10,6 +10,9 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
@@ -26,6 +29,7 @@ func Serve(ctx context.Context) error {
 	}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	fmt.Println(urlOf(listener.Addr()))
+	var subscriber atomic.Pointer[consumer]
 	for {
 		socket, err := listener.Accept()
 		if ctx.Err() != nil {
@@ -34,7 +38,7 @@ func Serve(ctx context.Context) error {
 			return err
 		}
 		go func() {
-			if err := (&conn{socket: socket}).serve(); !errors.Is(err, io.EOF) {
+			if err := (&conn{socket: socket, subscriber: &subscriber}).serve(); !errors.Is(err, io.EOF) {
 				fmt.Fprintln(os.Stderr, err)
 			}
 			_ = socket.Close()
@@ -44,19 +48,37 @@ func Serve(ctx context.Context) error {
 
 func urlOf(address net.Addr) string { return "pulsar://" + address.String() }
 
-type conn struct {
+// consumer is sent to from the producer's goroutine. Once it has granted permits, only
+// its socket holds the producer back.
+type consumer struct {
 	socket  net.Conn
-	replies []byte
-	lastID  entry.ID
+	id      uint64
+	flowing chan struct{}
+	onFlow  func()
 }
 
-// Read first sends the replies to all that was read before, in one write.
+type conn struct {
+	socket                       net.Conn
+	subscriber                   *atomic.Pointer[consumer]
+	replies, deliveries, payload []byte
+	lastID                       entry.ID
+}
+
+// Read first sends the replies and deliveries for all that was read before, in one write each.
 func (c *conn) Read(dst []byte) (int, error) {
 	if len(c.replies) > 0 {
 		if _, err := c.socket.Write(c.replies); err != nil {
 			return 0, err
 		}
 		c.replies = c.replies[:0]
+	}
+	if len(c.deliveries) > 0 {
+		to := c.subscriber.Load()
+		<-to.flowing
+		if _, err := to.socket.Write(c.deliveries); err != nil {
+			return 0, err
+		}
+		c.deliveries = c.deliveries[:0]
 	}
 	return c.socket.Read(dst)
 }
@@ -72,20 +94,37 @@ func (c *conn) serve() error {
 		if err != nil {
 			return err
 		}
-		if err := frames.Skip(sizes.Payload); err != nil {
+		switch reply := c.answer(command); {
+		case command.Send != nil:
+			err = c.onSend(command.Send, frames, sizes.Payload)
+		case command.Flow != nil:
+			c.subscriber.Load().onFlow()
+		case reply != nil:
+			c.replies = pulsarwire.AppendCommand(c.replies, reply, 0)
+		case command.Ack == nil:
+			err = fmt.Errorf("the null broker has no answer to %v", command.GetKind())
+		}
+		if err != nil {
 			return err
 		}
-		if send := command.Send; send != nil {
-			c.lastID.Entry++
-			c.replies = pulsarwire.AppendReceipt(c.replies, pulsarwire.Receipt{
-				Producer: send.GetProducer(), Sequence: send.GetSequence(), HighestSequence: send.GetHighestSequence(), ID: c.lastID,
-			})
-		} else if reply := c.answer(command); reply != nil {
-			c.replies = pulsarwire.AppendCommand(c.replies, reply, 0)
-		} else {
-			return fmt.Errorf("the null broker has no answer to %v", command.GetKind())
-		}
 	}
+}
+
+func (c *conn) onSend(send *pulsarpb.Send, frames *pulsarwire.Reader, payloadBytes int) (err error) {
+	c.lastID.Entry++
+	if to := c.subscriber.Load(); to == nil {
+		err = frames.Skip(payloadBytes)
+	} else {
+		// Reading may flush c.deliveries, so the payload is added only once it is whole.
+		c.payload = slices.Grow(c.payload[:0], payloadBytes)[:payloadBytes]
+		err = frames.Payload(c.payload)
+		delivery := pulsarwire.Delivery{Consumer: to.id, ID: c.lastID, Partition: -1}
+		c.deliveries = append(pulsarwire.AppendDelivery(c.deliveries, delivery, payloadBytes), c.payload...)
+	}
+	c.replies = pulsarwire.AppendReceipt(c.replies, pulsarwire.Receipt{
+		Producer: send.GetProducer(), Sequence: send.GetSequence(), HighestSequence: send.GetHighestSequence(), ID: c.lastID,
+	})
+	return err
 }
 
 func (c *conn) answer(command *pulsarpb.Command) *pulsarpb.Command {
@@ -110,8 +149,18 @@ func (c *conn) answer(command *pulsarpb.Command) *pulsarpb.Command {
 			Request: new(command.OpenProducer.GetRequest()), Name: new("null"), LastSequence: new(int64(-1)),
 		}}
 	case pulsarpb.Kind_KIND_CLOSE_PRODUCER:
-		return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_SUCCESS.Enum(), Success: &pulsarpb.Success{Request: new(command.CloseProducer.GetRequest())}}
+		return success(command.CloseProducer.GetRequest())
+	case pulsarpb.Kind_KIND_SUBSCRIBE:
+		flowing := make(chan struct{})
+		c.subscriber.Store(&consumer{c.socket, command.Subscribe.GetConsumer(), flowing, sync.OnceFunc(func() { close(flowing) })})
+		return success(command.Subscribe.GetRequest())
+	case pulsarpb.Kind_KIND_CLOSE_CONSUMER:
+		return success(command.CloseConsumer.GetRequest())
 	default:
 		return nil
 	}
+}
+
+func success(request uint64) *pulsarpb.Command {
+	return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_SUCCESS.Enum(), Success: &pulsarpb.Success{Request: &request}}
 }

@@ -17,7 +17,7 @@ type Mode string
 type System struct {
 	// Name is for the command line, and Title for tables.
 	Name, Title string
-	// Stores is false for a system that has nothing to deliver.
+	// Stores is false for a system that has no backlog to deliver.
 	Stores bool
 	// Batched lists the modes to choose from when batching is allowed, the likely best first.
 	Batched []Mode
