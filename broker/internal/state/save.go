@@ -1,6 +1,7 @@
 package state
 
 import (
+	"slices"
 	"time"
 
 	"github.com/varve-io/varve/internal/entry"
@@ -67,7 +68,7 @@ func (s *Store) advance() {
 		s.write(s.beginStep(), s.endStep)
 	case wanted:
 		// Both are taken first, since an answer may bring a new change and a new waiter.
-		settled := append(s.syncWaiters, s.parkWaiters...)
+		settled := slices.Concat(s.syncWaiters, s.parkWaiters)
 		s.syncWaiters, s.parkWaiters = nil, nil
 		answer(&settled, nil)
 	}
