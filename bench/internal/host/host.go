@@ -14,7 +14,7 @@ func FreeBytes(dir string) (int64, error) {
 	if err := unix.Statfs(dir, &fs); err != nil {
 		return 0, fmt.Errorf("cannot find the free space of %s: %w", dir, err)
 	}
-	return int64(fs.Bavail) * int64(fs.Bsize), nil
+	return int64(fs.Bavail * uint64(fs.Bsize)), nil
 }
 
 // Kernel names the operating system, its release and the architecture.

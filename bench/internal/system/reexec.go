@@ -9,7 +9,7 @@ import (
 	"github.com/varve-io/varve/bench/internal/nullbroker"
 )
 
-// ServeCommand, as the first argument, turns the benchmark's own binary into a server.
+// ServeCommand as the first argument turns the benchmark's own binary into a server.
 const ServeCommand = "serve"
 
 const (
