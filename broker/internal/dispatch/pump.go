@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"maps"
 	"math/bits"
 
 	"github.com/varve-io/varve/internal/entry"
@@ -71,7 +72,7 @@ func (s *Subscription) readyConsumer() *Consumer {
 // consumerFor follows a successful readyConsumer. Like a batch, a chunked message goes
 // whole to the consumer that began it, whatever that does to its permits.
 func (s *Subscription) consumerFor(e *entry.Entry) *Consumer {
-	c := s.assembling[e.ChunkOf]
+	c := s.assembling[e.ChunkOf].by
 	if c == nil {
 		c = s.consumers[s.turn]
 		s.turn++
@@ -79,14 +80,29 @@ func (s *Subscription) consumerFor(e *entry.Entry) *Consumer {
 		return nil
 	}
 	if e.ChunkOf != 0 && e.Messages == 0 {
-		if s.assembling == nil || len(s.assembling) >= maxAssembling {
-			s.assembling = map[uint64]*Consumer{}
-		}
-		s.assembling[e.ChunkOf] = c
+		s.noteAssembling(e, c)
 	} else {
 		delete(s.assembling, e.ChunkOf)
 	}
 	return c
+}
+
+// assembly is a chunked message whose last chunk is yet to be sent.
+type assembly struct {
+	by     *Consumer
+	latest entry.Number
+}
+
+func (s *Subscription) noteAssembling(chunk *entry.Entry, by *Consumer) {
+	if s.assembling == nil {
+		s.assembling = map[uint64]assembly{}
+	}
+	if s.assembling[chunk.ChunkOf] = (assembly{by, chunk.Number}); len(s.assembling) > maxAssembling {
+		// Each has a number of its own, so this drops at least half: those longest without a chunk.
+		maps.DeleteFunc(s.assembling, func(_ uint64, a assembly) bool {
+			return max(a.latest-chunk.Number, chunk.Number-a.latest) > maxAssembling/4
+		})
+	}
 }
 
 // send hands over the wanted entry, and counts its messages.

@@ -74,10 +74,9 @@ type Subscription struct {
 	consumers []*Consumer
 	turn      int
 
-	next   entry.Number
-	replay roaring64.Bitmap // Shared only: entries given back.
-	// assembling is who has the first chunks of each message whose last is yet to be sent.
-	assembling map[uint64]*Consumer
+	next       entry.Number
+	replay     roaring64.Bitmap    // Shared only: entries given back.
+	assembling map[uint64]assembly // By ChunkOf.
 	// largestBatch is the most messages that any entry sent has had.
 	largestBatch uint32
 
@@ -118,7 +117,7 @@ func (s *Subscription) Attach(kind Type, sink Sink, epoch *uint64) *Consumer {
 // most of it was only prefetched.
 func (s *Subscription) Detach(c *Consumer) {
 	s.consumers = slices.DeleteFunc(s.consumers, func(other *Consumer) bool { return other == c })
-	maps.DeleteFunc(s.assembling, func(_ uint64, other *Consumer) bool { return other == c })
+	maps.DeleteFunc(s.assembling, func(_ uint64, a assembly) bool { return a.by == c })
 	if len(s.consumers) == 0 {
 		s.rewind()
 		return

@@ -92,9 +92,9 @@ func (l *Log) recoverEnd(done func(error)) {
 			done(nil)
 			return
 		}
-		l.read(end.entries-1, end.entries-1, func(entries []entry.Entry, err error) {
+		l.Envelope(end.entries-1, func(last entry.Envelope, err error) {
 			if err == nil {
-				l.last = entries[0].Envelope
+				l.last = last
 				end.messages = l.last.FirstMessage + int64(l.last.Messages)
 				end.unixMillis = max(end.unixMillis, l.last.UnixMillis)
 			}

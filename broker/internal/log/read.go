@@ -45,6 +45,21 @@ func (l *Log) Read(from entry.Number, done func([]entry.Entry, error)) {
 	})
 }
 
+// Envelope describes a confirmed entry, at the cost of reading that one at most.
+func (l *Log) Envelope(n entry.Number, done func(entry.Envelope, error)) {
+	if cached := l.Cached(n); len(cached) > 0 {
+		done(cached[0].Envelope, nil)
+		return
+	}
+	l.read(n, n, func(entries []entry.Entry, err error) {
+		if err != nil {
+			done(entry.Envelope{}, err)
+			return
+		}
+		done(entries[0].Envelope, nil)
+	})
+}
+
 func (l *Log) read(from, last entry.Number, done func([]entry.Entry, error)) {
 	found, end := l.chain.linkOf(from)
 	firstID, lastID := int64(from-found.start.entries), int64(min(last, end.entries-1)-found.start.entries)
@@ -110,11 +125,11 @@ func (l *Log) FindTime(unixMillis int64, done func(entry.Number, error)) {
 			return
 		}
 		middle := from + (to-from)/2
-		l.read(middle, middle, func(entries []entry.Entry, err error) {
+		l.Envelope(middle, func(envelope entry.Envelope, err error) {
 			switch {
 			case err != nil:
 				done(0, err)
-			case entries[0].UnixMillis < unixMillis:
+			case envelope.UnixMillis < unixMillis:
 				bisect(middle+1, to)
 			default:
 				bisect(from, middle)

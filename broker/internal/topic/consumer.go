@@ -114,12 +114,12 @@ func (c *Consumer) Discarded(id entry.ID, done func(error)) {
 			done(nil)
 			return
 		}
-		s.topic.log.Read(n, func(entries []entry.Entry, err error) {
+		s.topic.log.Envelope(n, func(envelope entry.Envelope, err error) {
 			if err != nil {
 				done(err)
 				return
 			}
-			c.Flow(max(entries[0].Messages, 1)-1, done)
+			c.Flow(max(envelope.Messages, 1)-1, done)
 		})
 	})
 }
