@@ -95,6 +95,7 @@ linters:
           deny: *ours
           allow:
             - github.com/varve-io/varve/bookie/internal
+            - github.com/varve-io/varve/bookie/stream
             - github.com/varve-io/varve/internal/budget
             - github.com/varve-io/varve/internal/entry
             - github.com/varve-io/varve/internal/ledger
@@ -161,6 +162,8 @@ linters:
             - "${config-path}/broker/internal/ownership/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/pb/metapb
+            - github.com/varve-io/varve/metastore$
             - github.com/varve-io/varve/internal/names
         service:
           list-mode: lax

@@ -23,8 +23,8 @@ test: ## Run the tests; needs only Go
 test-race: ## Run them under the race detector, the server too; needs a C compiler
 	go test -count=1 -race ./...
 
-test-long: ## Run the long forms: all of Go's source, 30 kills, a 75 s freeze
-	go test -count=1 ./test/e2e -whole -run 'GoSource|KillUnderLoad|LongFreeze'
+test-long: ## Run the long forms: all of Go's source, more kills, longer freezes
+	go test -count=1 ./test/e2e -whole -run 'GoSource|KillUnderLoad|LongFreeze|OwnerKilled|EtcdIsFrozen'
 
 bench: build ## Measure Varve beside its limit and NATS JetStream (BENCH_FLAGS=-help)
 	cd bench && go run . -varve ../bin/varve $(BENCH_FLAGS)

@@ -30,6 +30,7 @@ var errClosed = errors.New("the bookie is shutting down")
 // Bookie implements ledger.Bookie on local files. Its queues are bounded by its
 // callers: a broker's memory budget, or the limit on a stream.
 type Bookie struct {
+	id      ledger.BookieID
 	loop    loop.Loop
 	files   segment.Files
 	index   *index.Index
@@ -49,6 +50,9 @@ type Bookie struct {
 }
 
 var _ ledger.Bookie = (*Bookie)(nil)
+
+// ID is what ledgers know the bookie by.
+func (b *Bookie) ID() ledger.BookieID { return b.id }
 
 // Failed delivers the error that has stopped the bookie for good.
 func (b *Bookie) Failed() <-chan error { return b.failed }

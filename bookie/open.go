@@ -25,6 +25,7 @@ const defaultSegmentBytes = 256 << 20
 
 // Config describes a bookie.
 type Config struct {
+	// ID, if empty, comes from the directory. A wiped one is then a new bookie.
 	ID ledger.BookieID
 	// ClusterID is 32 hexadecimal digits.
 	ClusterID string
@@ -43,12 +44,12 @@ type Config struct {
 // Open checks that the directory is the one that the cluster knows this bookie by,
 // and brings the index up to date with the log.
 func Open(ctx context.Context, config Config) (*Bookie, error) {
-	files, err := join(ctx, config)
+	files, err := join(ctx, &config)
 	if err != nil {
 		return nil, err
 	}
 	b := &Bookie{
-		loop: loop.NewSerial(context.WithoutCancel(ctx)), files: files,
+		id: config.ID, loop: loop.NewSerial(context.WithoutCancel(ctx)), files: files,
 		metrics: newMetrics(config.Metrics), failed: make(chan error, 1),
 	}
 	b.index, err = index.Open(index.Config{
@@ -73,7 +74,7 @@ func Open(ctx context.Context, config Config) (*Bookie, error) {
 
 // join returns the log, once it and etcd agree on whose it is. A bookie that lost
 // its files would deny entries that it once confirmed, and recovery would believe it.
-func join(ctx context.Context, config Config) (segment.Files, error) {
+func join(ctx context.Context, config *Config) (segment.Files, error) {
 	cluster, err := hex.DecodeString(config.ClusterID)
 	if err != nil || len(cluster) != 16 {
 		return segment.Files{}, fmt.Errorf("cluster id %q is not 32 hexadecimal digits", config.ClusterID)
@@ -84,11 +85,10 @@ func join(ctx context.Context, config Config) (segment.Files, error) {
 			return segment.Files{}, err
 		}
 	}
-	key := metastore.CookieKey(config.ID)
 
 	files, err := segment.Find(dir)
 	if errors.Is(err, segment.ErrNoLog) {
-		if _, err = metastore.Get(ctx, config.KV, key); err == nil {
+		if _, err = metastore.Get(ctx, config.KV, metastore.Cookies.Of(config.ID)); err == nil {
 			return segment.Files{}, fmt.Errorf("bookie %s has stored data before, but its log in %s is gone; restore that directory", config.ID, config.Dir)
 		}
 		if errors.Is(err, metastore.ErrNotFound) {
@@ -111,7 +111,8 @@ func join(ctx context.Context, config Config) (segment.Files, error) {
 		return segment.Files{}, err
 	}
 	disk := hex.EncodeToString(identity.Disk[:])
-	cookie, _, err := metastore.Ensure(ctx, config.KV, key, &metapb.Cookie{DiskId: disk})
+	config.ID = cmp.Or(config.ID, disk[:16])
+	cookie, _, err := metastore.Ensure(ctx, config.KV, metastore.Cookies.Of(config.ID), &metapb.Cookie{DiskId: disk})
 	if err == nil && cookie.Record.GetDiskId() != disk {
 		err = fmt.Errorf("the log in %s is not the one that bookie %s joined the cluster with; restore that one", config.Dir, config.ID)
 	}

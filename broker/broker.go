@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -62,16 +63,27 @@ type Config struct {
 	Bookies ledger.Cluster
 	Quorum  ledger.Quorum
 	// Pulsar is the listener for the binary protocol. The broker closes it.
-	Pulsar  net.Listener
-	Version string
-	Logger  *slog.Logger
+	Pulsar net.Listener
+	// Membership is nil for a broker that has its etcd to itself.
+	Membership *Membership
+	Version    string
+	Logger     *slog.Logger
 	// Metrics may be nil.
 	Metrics prometheus.Registerer
+}
+
+// Membership is how a broker takes part in a cluster.
+type Membership struct {
+	// Pulsar and HTTP are the addresses that clients and other brokers are given.
+	Pulsar, HTTP string
+	// LeaseTTL is how long a silent broker keeps its topics.
+	LeaseTTL time.Duration
 }
 
 // Broker is a running broker.
 type Broker struct {
 	topics   *ownership.Table[*topic.Topic]
+	member   *ownership.Member // Nil without a Membership.
 	pulsar   *pulsar.Server
 	admin    http.Handler
 	stopWork context.CancelFunc
@@ -84,21 +96,45 @@ func Start(config Config) (*Broker, error) {
 	}
 	work, stopWork := context.WithCancel(context.Background())
 	memory := budget.New(config.MemoryBytes)
-	shared := topicConfig(config, memory)
-	topics := ownership.NewTable(func(name names.Topic, onGone func(), done func(*topic.Topic, error)) {
-		l := loop.NewSerial(work)
-		l.Post(func() { topic.Load(shared, l, name, onGone, done) })
-	})
+	routes := http.NewServeMux()
+	b := &Broker{admin: routes, stopWork: stopWork}
+	var locator ownership.Locator = ownership.Sole{Pulsar: config.Pulsar.Addr().String()}
+	if m := config.Membership; m != nil {
+		b.member = ownership.Join(ownership.MemberConfig{
+			KV: config.KV, Pulsar: m.Pulsar, HTTP: m.HTTP, LeaseTTL: m.LeaseTTL, Logger: config.Logger, Metrics: config.Metrics,
+		})
+		locator = b.member
+		routes.Handle("GET "+ownership.HeartbeatPath, b.member)
+	}
+	b.topics = ownership.NewTable(loader(work, topicConfig(config, memory), locator))
 	svc := service.New(service.Config{
-		KV: config.KV, Topics: topics, NamePrefix: fmt.Sprintf("%s-%016x", config.Cluster, rand.Uint64()), Logger: config.Logger,
+		KV: config.KV, Topics: b.topics, Locator: locator, NamePrefix: fmt.Sprintf("%s-%016x", config.Cluster, rand.Uint64()), Logger: config.Logger,
 	})
-	return &Broker{
-		topics: topics, admin: admin.NewHandler(svc), stopWork: stopWork,
-		pulsar: pulsar.Serve(config.Pulsar, pulsar.Config{
-			Service: svc, Memory: memory, KeepAlive: config.KeepAlive,
-			Version: config.Version, Logger: config.Logger, Metrics: config.Metrics,
-		}),
-	}, nil
+	routes.Handle("/", admin.NewHandler(svc))
+	b.pulsar = pulsar.Serve(config.Pulsar, pulsar.Config{
+		Service: svc, Memory: memory, KeepAlive: config.KeepAlive, Version: config.Version, Logger: config.Logger, Metrics: config.Metrics,
+	})
+	return b, nil
+}
+
+// loader loads a topic under a grant, and abandons it when that ends.
+func loader(work context.Context, config *topic.Config, locator ownership.Locator) ownership.Loader[*topic.Topic] {
+	return func(name names.Topic, onGone func(), done func(*topic.Topic, error)) {
+		l := loop.NewSerial(work)
+		loop.Call(l, func(ctx context.Context) (ownership.Grant, error) { return locator.Grant(ctx, name) }, func(grant ownership.Grant, err error) {
+			if err != nil {
+				done(nil, err)
+				return
+			}
+			var stopWatching func() bool
+			topic.Load(config, l, name, grant.While, func() { stopWatching(); onGone() }, func(loaded *topic.Topic, err error) {
+				if err == nil {
+					stopWatching = context.AfterFunc(grant.Ended, loaded.Abandon)
+				}
+				done(loaded, err)
+			})
+		})
+	}
 }
 
 func topicConfig(config Config, memory *budget.Budget) *topic.Config {
@@ -128,14 +164,25 @@ func exportMemory(registry prometheus.Registerer, memory *budget.Budget, cache *
 	}
 }
 
-// Admin serves the admin routes.
+// Ready reports whether the broker can be given topics.
+func (b *Broker) Ready() bool { return b.member == nil || b.member.Ready() }
+
+// Admin serves the admin routes, and other brokers' heartbeats.
 func (b *Broker) Admin() http.Handler { return b.admin }
 
-// Close confirms what is pending, saves every subscription, and hangs up. What is not
-// done when ctx ends is left to recovery, and reported.
+// Close confirms what is pending, saves every subscription, frees its bundles and hangs
+// up. What is not done when ctx ends is left to recovery, and reported.
 func (b *Broker) Close(ctx context.Context) error {
 	b.pulsar.StopAccepting()
-	err := b.topics.Close(ctx)
+	closeTopics := func(matches func(names.Topic) bool) error { return b.topics.Close(ctx, matches) }
+	var err error
+	if b.member != nil {
+		err = b.member.HandOver(ctx, closeTopics)
+	}
+	err = cmp.Or(err, closeTopics(func(names.Topic) bool { return true }))
+	if b.member != nil {
+		b.member.Leave()
+	}
 	b.stopWork()
 	b.pulsar.Close()
 	return err

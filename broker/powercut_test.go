@@ -53,7 +53,7 @@ func cutAndCheck(t *testing.T, kv metastore.KV, loss crashfs.Loss, step int) (wa
 		settings.LedgerMaxEntries = 3
 		return startNode(t, broker.Config{
 			Settings: settings, Quorum: ledger.Quorum{Ensemble: 1, Write: 1, Ack: 1},
-			Bookies: ledger.NewFixedCluster(map[ledger.BookieID]ledger.Bookie{"b": store}),
+			Bookies: ledger.FixedCluster{"b": store},
 			KV: testkit.Intercept(kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
 				if disk.WasCut() {
 					return metastore.TxnResult{}, crashfs.ErrPowerCut

@@ -19,6 +19,7 @@ type Claim struct {
 	kv     KV
 	logger *slog.Logger
 	name   names.Topic
+	while  []Condition
 
 	stored  Stored[metapb.Topic]
 	updates []update // The first is under way.
@@ -29,8 +30,9 @@ type update struct {
 	done func(revision int64, err error)
 }
 
-// TakeClaim claims a topic that exists. token must be random.
-func TakeClaim(l loop.Loop, kv KV, logger *slog.Logger, name names.Topic, token uint64, done func(*Claim, error)) {
+// TakeClaim claims a topic that exists. token must be random. The claim, and each update,
+// holds only while the given conditions do.
+func TakeClaim(l loop.Loop, kv KV, logger *slog.Logger, name names.Topic, token uint64, while []Condition, done func(*Claim, error)) {
 	loop.Call(l, func(ctx context.Context) (Stored[metapb.Topic], error) {
 		return Get(ctx, kv, TopicKey(name))
 	}, func(stored Stored[metapb.Topic], err error) {
@@ -41,7 +43,7 @@ func TakeClaim(l loop.Loop, kv KV, logger *slog.Logger, name names.Topic, token 
 			done(nil, err)
 			return
 		}
-		c := &Claim{loop: l, kv: kv, logger: logger, name: name, stored: stored}
+		c := &Claim{loop: l, kv: kv, logger: logger, name: name, while: while, stored: stored}
 		c.Update(func(record *metapb.Topic) []Write {
 			record.Claim = token
 			return nil
@@ -69,7 +71,7 @@ func (c *Claim) commitFirst() {
 	record := proto.CloneOf(c.stored.Record)
 	also := first.edit(record)
 	record.Writes++
-	swap := Swap{Write: Put(TopicKey(c.name), record), Revision: c.stored.Revision, Also: also}
+	swap := Swap{Write: Put(TopicKey(c.name), record), Revision: c.stored.Revision, While: c.while, Also: also}
 	swap.Settle(c.loop, c.kv, c.logger, func(revision int64, err error) {
 		if err == nil {
 			c.stored = Stored[metapb.Topic]{Record: record, Revision: revision}

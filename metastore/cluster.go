@@ -11,18 +11,27 @@ import (
 )
 
 // JoinCluster returns the cluster's id. In an empty etcd it first creates the
-// cluster, as freshID, with its default tenant and namespace.
+// cluster, as freshID, with its default tenant and namespace. The first name given
+// is the cluster's for good; a bookie gives none.
 func JoinCluster(ctx context.Context, kv KV, name, freshID string) (string, error) {
-	cluster, _, err := Ensure(ctx, kv, clusterKey, &metapb.Cluster{Id: freshID, Name: name},
-		Put(tenantKey(names.DefaultTenant), &metapb.Tenant{}),
-		Put(NamespaceKey(names.DefaultTenant+"/"+names.DefaultNamespace), &metapb.Namespace{}))
-	if err != nil {
-		return "", err
+	for {
+		cluster, _, err := Ensure(ctx, kv, clusterKey, &metapb.Cluster{Id: freshID, Name: name},
+			Put(tenantKey(names.DefaultTenant), &metapb.Tenant{}),
+			Put(NamespaceKey(names.DefaultTenant+"/"+names.DefaultNamespace), &metapb.Namespace{}))
+		if err != nil {
+			return "", err
+		}
+		switch stored := cluster.Record.GetName(); {
+		case name == "" || name == stored:
+			return cluster.Record.GetId(), nil
+		case stored != "":
+			return "", fmt.Errorf("this cluster is named %q, not %q; start with --cluster %s", stored, name, stored)
+		}
+		cluster.Record.Name = name
+		if _, err := (Swap{Write: Put(clusterKey, cluster.Record), Revision: cluster.Revision}).Commit(ctx, kv); err != nil && !errors.Is(err, ErrConflict) {
+			return "", err
+		}
 	}
-	if stored := cluster.Record.GetName(); stored != name {
-		return "", fmt.Errorf("this cluster is named %q, not %q; start with --cluster %s", stored, name, stored)
-	}
-	return cluster.Record.GetId(), nil
 }
 
 // ReserveLedgerIDs returns the first of count ids that nobody else will be given,

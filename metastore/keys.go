@@ -46,5 +46,13 @@ func LedgerKey(id entry.LedgerID) Key[metapb.Ledger] {
 	return Key[metapb.Ledger](fmt.Sprintf("ledgers/%019d", id))
 }
 
-// CookieKey records that a bookie has joined.
-func CookieKey(bookie string) Key[metapb.Cookie] { return Key[metapb.Cookie]("cookies/" + bookie) }
+// Prefixes, each followed by the id of a bookie or a broker, or the name of a bundle.
+const (
+	Cookies Key[metapb.Cookie] = "cookies/"
+	Bookies Key[metapb.Bookie] = "bookies/"
+	Brokers Key[metapb.Broker] = "brokers/"
+	Bundles Key[metapb.Bundle] = "bundles/"
+)
+
+// Of is the key of one record under a prefix.
+func (k Key[R]) Of(name string) Key[R] { return k + Key[R](name) }

@@ -4,13 +4,8 @@
 package metastore
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"time"
-
-	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // KV is all that the store asks of etcd.
@@ -18,7 +13,16 @@ type KV interface {
 	// Txn is linearizable. After an error it may still take effect, even much later.
 	Txn(ctx context.Context, txn Txn) (TxnResult, error)
 	// List returns the keys under a prefix, in order and as of one moment.
-	List(ctx context.Context, prefix string) ([]Value, error)
+	List(ctx context.Context, prefix string) (values []Value, revision int64, err error)
+	// Watch returns once every later change under a prefix will be signalled. Signals
+	// merge. The channel is closed when ctx ends or the watch breaks.
+	Watch(ctx context.Context, prefix string) (<-chan struct{}, error)
+
+	Grant(ctx context.Context, ttl time.Duration) (Lease, error)
+	// Renew returns ErrLeaseGone if the lease has expired or been revoked.
+	Renew(ctx context.Context, lease Lease) error
+	// Revoke deletes the lease and its keys. One that is gone already is no error.
+	Revoke(ctx context.Context, lease Lease) error
 }
 
 // Txn writes if every condition holds, and then reads either way.
@@ -38,6 +42,8 @@ type Condition struct {
 type Write struct {
 	Key   string
 	Value []byte
+	// Lease, if not zero, takes the key with it when it ends.
+	Lease Lease
 }
 
 // TxnResult is what a Txn did and saw.
@@ -52,75 +58,4 @@ type Value struct {
 	Key      string
 	Data     []byte
 	Revision int64
-}
-
-// requestTimeout is needed because etcd's client waits for a connection without limit.
-const requestTimeout = 10 * time.Second
-
-// Etcd is the real KV.
-type Etcd struct {
-	client clientv3.KV
-	prefix string
-}
-
-// NewEtcd keeps every key under prefix.
-func NewEtcd(client clientv3.KV, prefix string) *Etcd { return &Etcd{client: client, prefix: prefix} }
-
-// Txn implements KV.
-func (e *Etcd) Txn(ctx context.Context, txn Txn) (TxnResult, error) {
-	conditions := make([]clientv3.Cmp, len(txn.If))
-	for i, c := range txn.If {
-		conditions[i] = clientv3.Compare(clientv3.ModRevision(e.prefix+c.Key), "=", c.Revision)
-	}
-	ops := make([]clientv3.Op, 0, len(txn.Writes)+len(txn.Reads))
-	for _, w := range txn.Writes {
-		if w.Value == nil {
-			ops = append(ops, clientv3.OpDelete(e.prefix+w.Key))
-		} else {
-			ops = append(ops, clientv3.OpPut(e.prefix+w.Key, string(w.Value)))
-		}
-	}
-	for _, key := range txn.Reads {
-		ops = append(ops, clientv3.OpGet(e.prefix+key))
-	}
-
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	response, err := e.client.Txn(ctx).If(conditions...).Then(ops...).Else(ops[len(txn.Writes):]...).Commit()
-	if err != nil {
-		return TxnResult{}, fmt.Errorf("etcd: %w", err)
-	}
-	result := TxnResult{Applied: response.Succeeded, Values: make([]Value, len(txn.Reads))}
-	for i, read := range response.Responses[len(response.Responses)-len(txn.Reads):] {
-		if found := read.GetResponseRange().GetKvs(); len(found) > 0 {
-			result.Values[i] = e.valueOf(found[0])
-		}
-	}
-	return result, nil
-}
-
-// listPage bounds one response: etcd has no limit of its own.
-const listPage = 1000
-
-// List implements KV.
-func (e *Etcd) List(ctx context.Context, prefix string) (values []Value, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	from, end, revision := e.prefix+prefix, clientv3.GetPrefixRangeEnd(e.prefix+prefix), int64(0)
-	for {
-		page, err := e.client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(listPage), clientv3.WithRev(revision))
-		if err != nil {
-			return nil, fmt.Errorf("etcd: %w", err)
-		}
-		for _, found := range page.Kvs {
-			values, from = append(values, e.valueOf(found)), string(found.Key)+"\x00"
-		}
-		if revision = cmp.Or(revision, page.Header.Revision); !page.More {
-			return values, nil
-		}
-	}
-}
-
-func (e *Etcd) valueOf(found *mvccpb.KeyValue) Value {
-	return Value{Key: string(found.Key[len(e.prefix):]), Data: found.Value, Revision: found.ModRevision}
 }

@@ -1,10 +1,16 @@
 package metastore_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/names"
@@ -55,8 +61,78 @@ func TestListCrossesPagesAndKeepsToItsPrefix(t *testing.T) {
 			writes = nil
 		}
 	}
-	if listed, err := metastore.List(ctx, kv, metastore.TopicsOf("t/ns")); len(listed) != 2100 || listed["998"].Record.GetWrites() != 998 {
-		t.Fatalf("listed %d topics, %v", len(listed), err)
+	if listed, err := metastore.List(ctx, kv, metastore.TopicsOf("t/ns")); len(listed.Records) != 2100 || listed.Records["998"].Record.GetWrites() != 998 {
+		t.Fatalf("listed %d topics, %v", len(listed.Records), err)
+	}
+}
+
+func TestBookieMayStartTheClusterAndABrokerNameIt(t *testing.T) {
+	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	for i, name := range []string{"", "east", "", "east"} {
+		if id, err := metastore.JoinCluster(ctx, kv, name, fmt.Sprint(i)); id != "0" || err != nil {
+			t.Fatalf("joining as %q gives %q, %v", name, id, err)
+		}
+	}
+}
+
+func TestPresenceComesBackAfterARevocationAndGoesWhenItStops(t *testing.T) {
+	kv, logger := testkit.StartEtcd(t).NewKV(), testkit.NewLog(t).Logger()
+	var (
+		workers sync.WaitGroup
+		listed  atomic.Value
+	)
+	defer workers.Wait()
+	following, stopFollowing := context.WithCancel(t.Context())
+	defer stopFollowing()
+	workers.Go(func() {
+		metastore.Follow(following, kv, metastore.Brokers, logger, func(l metastore.Listing[metapb.Broker]) {
+			listed.Store(strings.Join(slices.Collect(maps.Keys(l.Records)), " "))
+		})
+	})
+	wantListed := func(id string) { testkit.Eventually(t, "the list is "+id, func() bool { return listed.Load() == id }) }
+
+	present, leave := context.WithCancel(following)
+	defer leave()
+	joined, lost := make(chan metastore.Lease, 2), make(chan bool, 1)
+	workers.Go(func() {
+		metastore.Presence{
+			KV: kv, TTL: 10 * time.Second, Logger: logger,
+			Record: func(l metastore.Lease) metastore.Write {
+				return metastore.Put(metastore.Brokers.Of(l.String()), &metapb.Broker{})
+			},
+			Joined: func(l metastore.Lease) { joined <- l }, Lost: func(early bool) { lost <- early },
+		}.Run(present)
+	})
+	first := testkit.Receive(t, "a lease", joined)
+	wantListed(first.String())
+	testkit.Must(t, kv.Revoke(t.Context(), first))
+	if early := testkit.Receive(t, "the loss", lost); !early {
+		t.Error("a revocation was taken for an expiry")
+	}
+	wantListed(testkit.Receive(t, "a new lease", joined).String())
+	leave()
+	wantListed("")
+}
+
+func TestClaimEndsWithItsCondition(t *testing.T) {
+	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	_, _, err := metastore.Ensure(ctx, kv, metastore.TopicKey(topic), &metapb.Topic{})
+	testkit.Must(t, err)
+	key, l := metastore.Bundles.Of("b"), loop.NewSerial(ctx)
+	bundle, _, err := metastore.Ensure(ctx, kv, key, &metapb.Bundle{})
+	testkit.Must(t, err)
+	claim, err := loop.Await(ctx, l, func(done func(*metastore.Claim, error)) {
+		metastore.TakeClaim(l, kv, testkit.NewLog(t).Logger(), topic, 1, []metastore.Condition{{Key: string(key), Revision: bundle.Revision}}, done)
+	})
+	testkit.Must(t, err)
+
+	_, err = kv.Txn(ctx, metastore.Txn{Writes: []metastore.Write{metastore.Delete(key)}})
+	testkit.Must(t, err)
+	_, err = loop.Await(ctx, l, func(done func(int64, error)) {
+		claim.Update(func(*metapb.Topic) []metastore.Write { return nil }, done)
+	})
+	if !errors.Is(err, metastore.ErrConflict) {
+		t.Fatalf("an update after the bundle has gone gives %v", err)
 	}
 }
 
@@ -95,7 +171,7 @@ func TestLaterClaimEndsTheEarlierOne(t *testing.T) {
 	l, logger := loop.NewSerial(ctx), testkit.NewLog(t).Logger()
 	take := func(token uint64) *metastore.Claim {
 		claim, err := loop.Await(ctx, l, func(done func(*metastore.Claim, error)) {
-			metastore.TakeClaim(l, testkit.LoseFirstReplies(kv), logger, topic, token, done)
+			metastore.TakeClaim(l, testkit.LoseFirstReplies(kv), logger, topic, token, nil, done)
 		})
 		testkit.Must(t, err)
 		return claim

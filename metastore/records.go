@@ -15,6 +15,10 @@ var (
 	ErrNotFound = errors.New("no such record")
 	// ErrConflict means that somebody else wrote the record first.
 	ErrConflict = errors.New("the record was changed by another writer")
+	// ErrLeaseGone means that a lease has expired or been revoked.
+	ErrLeaseGone = errors.New("the lease has ended")
+	// ErrUnreachable marks a request that etcd did not carry out, or did without saying so.
+	ErrUnreachable = errors.New("etcd")
 )
 
 // Record is a pointer to one of the messages in package metapb.
@@ -39,19 +43,25 @@ func Get[R any, P Record[R]](ctx context.Context, kv KV, key Key[R]) (Stored[R],
 	return decode[R, P](key, result.Values[0])
 }
 
-// List reads the records under a prefix, by the rest of their keys.
-func List[R any, P Record[R]](ctx context.Context, kv KV, prefix Key[R]) (map[string]Stored[R], error) {
-	values, err := kv.List(ctx, string(prefix))
+// Listing is the records under a prefix, by the rest of their keys, as of a revision.
+type Listing[R any] struct {
+	Records  map[string]Stored[R]
+	Revision int64
+}
+
+// List reads the records under a prefix.
+func List[R any, P Record[R]](ctx context.Context, kv KV, prefix Key[R]) (Listing[R], error) {
+	values, revision, err := kv.List(ctx, string(prefix))
 	if err != nil {
-		return nil, err
+		return Listing[R]{}, err
 	}
-	records := make(map[string]Stored[R], len(values))
+	listing := Listing[R]{Records: make(map[string]Stored[R], len(values)), Revision: revision}
 	for _, value := range values {
-		if records[value.Key[len(prefix):]], err = decode[R, P](Key[R](value.Key), value); err != nil {
-			return nil, err
+		if listing.Records[value.Key[len(prefix):]], err = decode[R, P](Key[R](value.Key), value); err != nil {
+			return Listing[R]{}, err
 		}
 	}
-	return records, nil
+	return listing, nil
 }
 
 // Put is a write of a record.
@@ -61,6 +71,12 @@ func Put[R any, P Record[R]](key Key[R], record P) Write {
 		panic(fmt.Sprintf("metastore: cannot encode %s: %v", key, err))
 	}
 	return Write{Key: string(key), Value: append([]byte{formatVersion}, encoded...)}
+}
+
+// Under makes a write last only as long as a lease.
+func (w Write) Under(lease Lease) Write {
+	w.Lease = lease
+	return w
 }
 
 // Delete is a removal of a record.
@@ -90,7 +106,9 @@ type Swap struct {
 	Write Write
 	// Revision is the one last seen; zero to create.
 	Revision int64
-	Also     []Write
+	// While must hold as well.
+	While []Condition
+	Also  []Write
 }
 
 // Commit returns the new revision, or ErrConflict. After any other error the
@@ -98,7 +116,7 @@ type Swap struct {
 // finding its own value stored counts as success.
 func (s Swap) Commit(ctx context.Context, kv KV) (int64, error) {
 	result, err := kv.Txn(ctx, Txn{
-		If:     []Condition{{Key: s.Write.Key, Revision: s.Revision}},
+		If:     append([]Condition{{Key: s.Write.Key, Revision: s.Revision}}, s.While...),
 		Writes: append([]Write{s.Write}, s.Also...),
 		Reads:  []string{s.Write.Key},
 	})
@@ -113,9 +131,14 @@ func (s Swap) Commit(ctx context.Context, kv KV) (int64, error) {
 
 // Ensure returns the record under key, first storing initial and also if there is none.
 func Ensure[R any, P Record[R]](ctx context.Context, kv KV, key Key[R], initial P, also ...Write) (stored Stored[R], created bool, err error) {
+	return EnsureUnder(ctx, kv, 0, key, initial, also...)
+}
+
+// EnsureUnder is Ensure for a record that lasts only as long as a lease.
+func EnsureUnder[R any, P Record[R]](ctx context.Context, kv KV, lease Lease, key Key[R], initial P, also ...Write) (stored Stored[R], created bool, err error) {
 	result, err := kv.Txn(ctx, Txn{
 		If:     []Condition{{Key: string(key)}},
-		Writes: append([]Write{Put(key, initial)}, also...),
+		Writes: append([]Write{Put(key, initial).Under(lease)}, also...),
 		Reads:  []string{string(key)},
 	})
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
@@ -29,6 +30,7 @@ var errClientClosed = errors.New("the connection to the bookie is closed")
 
 // ClientConfig says how to reach a bookie.
 type ClientConfig struct {
+	ID   ledger.BookieID
 	Addr string
 	// Silence is how long calls may wait with no answer to any; zero means 5 s.
 	Silence time.Duration
@@ -189,7 +191,7 @@ func (c *Client) watch(s *session) {
 }
 
 func (c *Client) run(ctx context.Context, s *session) {
-	stream, err := bookiepb.NewBookieServiceClient(c.conn).Exchange(ctx)
+	stream, err := bookiepb.NewBookieServiceClient(c.conn).Exchange(metadata.AppendToOutgoingContext(ctx, identityHeader, c.config.ID))
 	if err == nil {
 		c.workers.Go(func() { send(ctx, stream, s.calls) })
 		err = c.receive(stream, s)

@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
@@ -20,7 +24,7 @@ import (
 const maxStreamBytes = 64 << 20
 
 // NewServer returns a gRPC server for a bookie.
-func NewServer(bookie ledger.Bookie) *grpc.Server {
+func NewServer(id ledger.BookieID, bookie ledger.Bookie) *grpc.Server {
 	server := grpc.NewServer(
 		grpc.ForceServerCodecV2(codec{}),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
@@ -29,12 +33,13 @@ func NewServer(bookie ledger.Bookie) *grpc.Server {
 		// Frees the streams of brokers that vanished.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 30 * time.Second}),
 	)
-	bookiepb.RegisterBookieServiceServer(server, &service{bookie: bookie})
+	bookiepb.RegisterBookieServiceServer(server, &service{id: id, bookie: bookie})
 	return server
 }
 
 type service struct {
 	bookiepb.UnimplementedBookieServiceServer
+	id     ledger.BookieID
 	bookie ledger.Bookie
 }
 
@@ -46,6 +51,9 @@ type exchange struct {
 }
 
 func (s *service) Exchange(stream bookiepb.BookieService_ExchangeServer) error {
+	if wanted := metadata.ValueFromIncomingContext(stream.Context(), identityHeader); !slices.Equal(wanted, []string{s.id}) {
+		return status.Errorf(codes.FailedPrecondition, "this is bookie %s, not %.64q", s.id, wanted)
+	}
 	ctx, stop := context.WithCancelCause(stream.Context())
 	defer stop(nil)
 	e := &exchange{bookie: s.bookie, memory: budget.NewPool(maxStreamBytes), results: newSendQueue[*bookiepb.Result]()}

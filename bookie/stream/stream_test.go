@@ -1,6 +1,7 @@
 package stream_test
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"testing"
@@ -20,13 +21,14 @@ func (mute) Fence(entry.LedgerID, func(int64, error)) {}
 func serve(t *testing.T, address string, bookie ledger.Bookie) (string, func()) {
 	listener, err := net.Listen("tcp", address)
 	testkit.Must(t, err)
-	server := stream.NewServer(bookie)
+	server := stream.NewServer("b", bookie)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	return listener.Addr().String(), server.Stop
 }
 
 func dial(t *testing.T, config stream.ClientConfig) *stream.Client {
+	config.ID = cmp.Or(config.ID, "b")
 	client, err := stream.Dial(config)
 	testkit.Must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
@@ -57,6 +59,14 @@ func TestPendingCallsAreBoundedAndFailOnClose(t *testing.T) {
 	testkit.WantError(t, testkit.Receive(t, "the second call to fail", fence(client)), "already waiting")
 	testkit.Must(t, client.Close())
 	testkit.WantError(t, testkit.Receive(t, "the first call to fail", first), "closed")
+}
+
+func TestAnotherBookieAtTheAddressDeniesNothing(t *testing.T) {
+	address, _ := serve(t, "127.0.0.1:0", ledger.Unreachable{Err: ledger.ErrNoEntry})
+	err := testkit.Receive(t, "an answer", fence(dial(t, stream.ClientConfig{ID: "other", Addr: address})))
+	if testkit.WantError(t, err, "this is bookie b"); errors.Is(err, ledger.ErrNoEntry) {
+		t.Fatal("the wrong bookie's answer was passed on")
+	}
 }
 
 func TestClientOutlivesARestart(t *testing.T) {

@@ -26,6 +26,10 @@ const (
 	entryOverheadBytes = 64
 )
 
+// identityHeader names the bookie that a stream is meant for. Addresses get reused, and
+// another bookie there would deny entries that the right one holds.
+const identityHeader = "varve-bookie"
+
 // codec uses the generated fast paths. It is set per call and per server, since a
 // registered one would also replace etcd's.
 type codec struct{}

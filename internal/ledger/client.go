@@ -50,6 +50,10 @@ func NewClient(config Config) *Client {
 	}
 }
 
+func (c *Client) placement(quorum Quorum) placement {
+	return placement{members: c.config.Cluster.Members(), quorum: quorum, random: c.config.Random}
+}
+
 // Lookup reads a ledger's metadata.
 func (c *Client) Lookup(l loop.Loop, id entry.LedgerID, done func(Ledger, error)) {
 	loop.Call(l, func(ctx context.Context) (Ledger, error) {

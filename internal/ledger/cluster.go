@@ -4,48 +4,48 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync/atomic"
 
 	"github.com/varve-io/varve/internal/entry"
 )
 
 // Cluster is the bookies that a client can use. It is safe for concurrent use, and does not block.
 type Cluster interface {
-	// Pick returns up to n distinct bookies to write to, none of them in avoid.
-	Pick(n int, avoid []BookieID) []BookieID
+	// Members is every bookie that has joined. The caller must not change it.
+	Members() []Member
 	// Bookie never returns nil: an unknown bookie fails its calls.
 	Bookie(id BookieID) Bookie
 }
 
-// FixedCluster is a Cluster whose members never change. It picks them in rotation.
-type FixedCluster struct {
-	bookies map[BookieID]Bookie
-	ids     []BookieID
-	turn    atomic.Uint32
+// Member is what placement knows of a bookie.
+type Member struct {
+	ID   BookieID
+	Rack string
+	// Live is only a hint, and may be out of date either way.
+	Live      bool
+	FreeBytes int64
 }
 
-// NewFixedCluster returns a cluster of the given bookies.
-func NewFixedCluster(bookies map[BookieID]Bookie) *FixedCluster {
-	return &FixedCluster{bookies: bookies, ids: slices.Sorted(maps.Keys(bookies))}
-}
+// FixedCluster is a Cluster whose members never change. They are placed in the order of their ids.
+type FixedCluster map[BookieID]Bookie
 
-// Pick implements Cluster.
-func (c *FixedCluster) Pick(n int, avoid []BookieID) []BookieID {
-	var picked []BookieID
-	start := int(c.turn.Add(1) - 1)
-	for i := range c.ids {
-		if id := c.ids[(start+i)%len(c.ids)]; len(picked) < n && !slices.Contains(avoid, id) {
-			picked = append(picked, id)
-		}
+// Members implements Cluster.
+func (c FixedCluster) Members() (members []Member) {
+	for _, id := range slices.Sorted(maps.Keys(c)) {
+		members = append(members, Member{ID: id, Live: true})
 	}
-	return picked
+	return members
 }
 
 // Bookie implements Cluster.
-func (c *FixedCluster) Bookie(id BookieID) Bookie {
-	if bookie, known := c.bookies[id]; known {
+func (c FixedCluster) Bookie(id BookieID) Bookie {
+	if bookie, known := c[id]; known {
 		return bookie
 	}
+	return Unknown(id)
+}
+
+// Unknown stands in for a bookie that is not in the cluster.
+func Unknown(id BookieID) Bookie {
 	return Unreachable{Err: fmt.Errorf("bookie %s is not in the cluster", id)}
 }
 

@@ -57,9 +57,9 @@ func (c *Client) Create(l loop.Loop, creation Creation, done func(Ledger, error)
 }
 
 func (c *Client) plan(ctx context.Context, topic string, quorum Quorum, after entry.LedgerID) (Ledger, error) {
-	bookies := c.config.Cluster.Pick(quorum.Ensemble, nil)
-	if len(bookies) < quorum.Ensemble {
-		return Ledger{}, fmt.Errorf("quorum %v needs %d bookies, and there are %d", quorum, quorum.Ensemble, len(bookies))
+	bookies, err := c.placement(quorum).newEnsemble()
+	if err != nil {
+		return Ledger{}, err
 	}
 	id, err := c.takeID(ctx, after)
 	return Ledger{ID: id, record: &metapb.Ledger{

@@ -60,7 +60,7 @@ func (n *node) create(quorum ledger.Quorum, after entry.LedgerID) ledger.Ledger 
 	_, _, err := metastore.Ensure(n.Context(), n.kv, metastore.TopicKey(topic), &metapb.Topic{})
 	testkit.Must(n, err)
 	claim, err := await(n, func(done func(*metastore.Claim, error)) {
-		metastore.TakeClaim(n.loop, n.kv, n.log.Logger(), topic, 1, done)
+		metastore.TakeClaim(n.loop, n.kv, n.log.Logger(), topic, 1, nil, done)
 	})
 	testkit.Must(n, err)
 	created, err := await(n, func(done func(ledger.Ledger, error)) {

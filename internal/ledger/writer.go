@@ -35,14 +35,15 @@ type Writer struct {
 	// changes stay in memory, and it fails where the ordinary writer would wait.
 	recovering bool
 
-	addedBytes int64
-	reported   int64 // The last value given to events.Confirmed.
-	shunned    map[BookieID]time.Time
-	retryTimer loop.Timer
-	stalled    bool
-	storing    bool // A change to the metadata is under way.
-	onClosed   func(Ledger)
-	stopped    bool
+	addedBytes           int64
+	reported             int64 // The last value given to events.Confirmed.
+	shunned              map[BookieID]time.Time
+	retryTimer           loop.Timer
+	stalled              bool
+	askingEtcd, etcdIsUp bool
+	storing              bool // A change to the metadata is under way.
+	onClosed             func(Ledger)
+	stopped              bool
 }
 
 // NewWriter writes to a ledger that the caller has just created.
@@ -163,13 +164,13 @@ func (w *Writer) mend() {
 	if len(down) == 0 || w.storing || w.stopped {
 		return
 	}
-	ensemble := slices.Clone(w.ledger.lastFragment().GetBookies())
-	if spares := w.client.config.Cluster.Pick(len(down), w.unwanted(ensemble)); len(spares) > 0 {
-		for i, spare := range spares {
-			ensemble[down[i].slot] = spare
+	if ensemble, changed := w.withSpares(down); changed {
+		if w.recovering || w.etcdIsUp || !w.tracker.hasQuorum() {
+			w.etcdIsUp = false
+			w.changeEnsemble(ensemble)
+			return
 		}
-		w.changeEnsemble(ensemble)
-		return
+		w.mendIfEtcdIsUp()
 	}
 	if w.recovering {
 		if !w.tracker.hasQuorum() {
@@ -188,14 +189,34 @@ func (w *Writer) mend() {
 	}
 }
 
-func (w *Writer) unwanted(ensemble []BookieID) []BookieID {
-	unwanted := slices.Clone(ensemble)
-	for bookie, until := range w.shunned {
-		if w.loop.Now().Before(until) {
-			unwanted = append(unwanted, bookie)
+// mendIfEtcdIsUp asks first, because nothing is confirmed from the start of an ensemble
+// change until etcd has stored it, and the others may be enough to go on with.
+func (w *Writer) mendIfEtcdIsUp() {
+	if w.askingEtcd {
+		return
+	}
+	w.askingEtcd = true
+	w.client.Lookup(w.loop, w.ledger.ID, func(_ Ledger, err error) {
+		if w.askingEtcd = false; err == nil {
+			w.etcdIsUp = true
+			w.mend()
+			w.etcdIsUp = false
+		}
+	})
+}
+
+func (w *Writer) withSpares(down []*member) (ensemble []BookieID, changed bool) {
+	current := w.ledger.lastFragment().GetBookies()
+	ensemble = slices.Clone(current)
+	place, now := w.client.placement(w.tracker.quorum), w.loop.Now()
+	for _, m := range down {
+		if spare, found := place.choose(ensemble, m.slot, func(candidate Member) bool {
+			return candidate.Live && !now.Before(w.shunned[candidate.ID]) && !slices.Contains(current, candidate.ID)
+		}); found {
+			ensemble[m.slot], changed = spare, true
 		}
 	}
-	return unwanted
+	return ensemble, changed
 }
 
 func (w *Writer) retryDown() {

@@ -1,10 +1,14 @@
 package ledger_test
 
 import (
+	"context"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/metastore"
 )
 
 func TestAnyOneOfThreeCopiesServesReads(t *testing.T) {
@@ -80,6 +84,29 @@ func TestSpareReplacesAFailedBookie(t *testing.T) {
 	w.gates[2].Fail(testkit.AllCalls)
 	w.gates[1].Open()
 	w.wantWhole(w.mustClose(), 20, 20)
+}
+
+func TestSpareIsNotWaitedForWhileEtcdIsAway(t *testing.T) {
+	world := newWorld(t, 4)
+	var away atomic.Bool
+	w := world.nodeOn(testkit.Intercept(world.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+		if away.Load() {
+			return metastore.TxnResult{}, testkit.ErrInjected
+		}
+		return world.kv.Txn(ctx, txn)
+	})).write(threeCopies)
+	away.Store(true)
+	w.gates[1].Fail(testkit.AllCalls)
+	for range 10 {
+		w.addAndConfirm(10)
+	}
+
+	away.Store(false)
+	testkit.Eventually(t, "the spare takes over", func() bool {
+		w.addAndConfirm(1)
+		return strings.HasSuffix(world.fragments(w.id), "[b0 b3 b2]")
+	})
+	w.wantWhole(w.mustClose(), w.added, w.added)
 }
 
 // flipper returns entries that changed on the way.

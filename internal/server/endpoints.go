@@ -2,16 +2,12 @@ package server
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/pprof"
-	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -21,62 +17,42 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 )
 
-type listeners struct {
-	pulsar, http, grpc net.Listener
-}
-
-func listenAll(addresses Addresses, started *cleanups) (all listeners, err error) {
-	for _, wanted := range []struct {
-		flag, address string
-		listener      *net.Listener
-	}{{"--pulsar-addr", addresses.Pulsar, &all.pulsar}, {"--http-addr", addresses.HTTP, &all.http}, {"--grpc-addr", addresses.GRPC, &all.grpc}} {
-		if *wanted.listener, err = listen(wanted.flag, wanted.address); err != nil {
-			return listeners{}, err
-		}
-		started.add((*wanted.listener).Close)
-	}
-	return all, nil
-}
-
-func listen(flag, address string) (net.Listener, error) {
-	if _, _, err := net.SplitHostPort(address); err != nil {
-		return nil, fmt.Errorf("%s %q is not an address; write it as host:port", flag, address)
-	}
-	listener, err := net.Listen("tcp", address)
-	if err == nil {
-		return listener, nil
-	}
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("cannot listen on %s: the address is already in use; stop what has it, or choose another with %s", address, flag)
-	}
-	if cause, ok := errors.AsType[*os.SyscallError](err); ok {
-		err = cause.Err
-	}
-	return nil, fmt.Errorf("cannot listen on %s (%s): %w", address, flag, err)
-}
-
-// endpoints are the HTTP and gRPC servers.
+// endpoints are a process's HTTP server, and its gRPC server if it has one. They are up
+// while the role is still waiting for etcd, and say that it is not ready.
 type endpoints struct {
-	http     *http.Server
-	grpc     *grpc.Server
-	health   *health.Server
-	stopping atomic.Bool
-	serving  sync.WaitGroup
+	http    *http.Server
+	grpc    *grpc.Server
+	health  *health.Server
+	role    atomic.Pointer[role]
+	serving sync.WaitGroup
 }
 
-func serveEndpoints(on listeners, registry *prometheus.Registry, admin http.Handler, profiling bool, logger *slog.Logger) *endpoints {
+// role is what a running role adds to its endpoints.
+type role struct {
+	routes http.Handler
+	ready  func() bool
+}
+
+func serveEndpoints(on listeners, registry *prometheus.Registry, profiling bool, logger *slog.Logger) *endpoints {
 	e := &endpoints{grpc: grpc.NewServer(), health: health.NewServer()}
 	grpc_health_v1.RegisterHealthServer(e.grpc, e.health)
+	e.health.SetServingStatus("", grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 
 	mux := http.NewServeMux()
-	mux.Handle("/", admin)
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		if running := e.role.Load(); running != nil {
+			running.routes.ServeHTTP(w, r)
+		} else {
+			http.Error(w, "starting", http.StatusServiceUnavailable)
+		}
+	})
 	metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	mux.Handle("GET /metrics", metrics)
 	mux.Handle("GET /metrics/{$}", metrics)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if e.stopping.Load() {
-			http.Error(w, "stopping", http.StatusServiceUnavailable)
+		if running := e.role.Load(); running == nil || !running.ready() {
+			http.Error(w, "not ready", http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "ok\n")
@@ -96,6 +72,9 @@ func serveEndpoints(on listeners, registry *prometheus.Registry, admin http.Hand
 			logger.Error("the HTTP server has stopped", "error", err)
 		}
 	})
+	if on.grpc == nil {
+		return e
+	}
 	e.serving.Go(func() {
 		if err := e.grpc.Serve(on.grpc); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
 			logger.Error("the gRPC server has stopped", "error", err)
@@ -104,8 +83,13 @@ func serveEndpoints(on listeners, registry *prometheus.Registry, admin http.Hand
 	return e
 }
 
+func (e *endpoints) markRunning(routes http.Handler, ready func() bool) {
+	e.role.Store(&role{routes, ready})
+	e.health.Resume()
+}
+
 func (e *endpoints) markStopping() {
-	e.stopping.Store(true)
+	e.role.Store(&role{e.role.Load().routes, func() bool { return false }})
 	e.health.Shutdown()
 }
 

@@ -18,10 +18,10 @@ func OverStream(t testing.TB, b ledger.Bookie) ledger.Bookie {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	Must(t, err)
-	server := stream.NewServer(b)
+	server := stream.NewServer("b", b)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
-	client, err := stream.Dial(stream.ClientConfig{Addr: listener.Addr().String(), Silence: Patience})
+	client, err := stream.Dial(stream.ClientConfig{ID: "b", Addr: listener.Addr().String(), Silence: Patience})
 	Must(t, err)
 	t.Cleanup(func() { Must(t, client.Close()) })
 	return client
@@ -47,12 +47,12 @@ func BookieID(n int) ledger.BookieID { return fmt.Sprint("b", n) }
 
 // Gates puts a gate before each bookie, and returns the cluster as seen through them.
 func Gates(bookies []ledger.Bookie) ([]*Gate, ledger.Cluster) {
-	gates, members := make([]*Gate, len(bookies)), map[ledger.BookieID]ledger.Bookie{}
+	gates, members := make([]*Gate, len(bookies)), ledger.FixedCluster{}
 	for i, b := range bookies {
 		gates[i] = &Gate{bookie: b}
 		members[BookieID(i)] = gates[i]
 	}
-	return gates, ledger.NewFixedCluster(members)
+	return gates, members
 }
 
 // Calls is a set of a bookie's operations.

@@ -128,7 +128,7 @@ func StartEtcd(t testing.TB) *Etcd {
 
 // NewKV returns an empty key space.
 func (e *Etcd) NewKV() metastore.KV {
-	return metastore.NewEtcd(e.member.KV(), fmt.Sprintf("/%d/", e.spaces.Add(1)))
+	return metastore.NewEtcd(e.member.Client(), fmt.Sprintf("/%d/", e.spaces.Add(1)))
 }
 
 // ErrInjected is the failure that a test brings about.

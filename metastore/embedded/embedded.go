@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/url"
+	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
@@ -14,10 +16,16 @@ import (
 	"go.uber.org/zap"
 )
 
-// Config describes a private etcd: one member, with no listener at all.
+// Config describes a member. With no addresses it is private: alone, with no listener at all.
 type Config struct {
-	Dir    string
-	Logger *slog.Logger
+	Dir string
+	// ListenAddr is for clients, and PeerAddr for other members.
+	ListenAddr, PeerAddr string
+	// AdvertisedPeer is how other members reach PeerAddr. It also names this member.
+	AdvertisedPeer string
+	// Members is every member's AdvertisedPeer. It is read only at the first start.
+	Members []string
+	Logger  *slog.Logger
 }
 
 // Etcd is a running member.
@@ -49,6 +57,8 @@ func Start(ctx context.Context, config Config) (_ *Etcd, err error) {
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	}
+	// Close would wait for a member that is still looking for its peers.
+	server.Server.HardStop()
 	server.Close()
 	return nil, err
 }
@@ -58,13 +68,27 @@ func memberConfig(config Config) *embed.Config {
 	c.Name, c.Dir = "standalone", config.Dir
 	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(errorsToSlog{logger: config.Logger}))
 
-	// A member must advertise a peer address, though nothing listens on it or dials it.
-	c.ListenPeerUrls, c.ListenClientUrls, c.AdvertiseClientUrls = nil, nil, nil
-	c.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:2380"}}
+	if config.ListenAddr == "" {
+		// A member must advertise a peer address, though nothing listens on it or dials it.
+		c.ListenPeerUrls, c.ListenClientUrls, c.AdvertiseClientUrls = nil, nil, nil
+		c.AdvertisePeerUrls = urlOf("127.0.0.1:2380")
+	} else {
+		c.Name, c.ListenPeerUrls, c.AdvertisePeerUrls = config.AdvertisedPeer, urlOf(config.PeerAddr), urlOf(config.AdvertisedPeer)
+		host, _, _ := net.SplitHostPort(config.AdvertisedPeer)
+		_, port, _ := net.SplitHostPort(config.ListenAddr)
+		c.ListenClientUrls, c.AdvertiseClientUrls = urlOf(config.ListenAddr), urlOf(net.JoinHostPort(host, port))
+	}
 	c.InitialCluster = c.InitialClusterFromName(c.Name)
-
-	// A lone member elects itself, so short ticks cost nothing and set the time to start.
-	c.TickMs, c.ElectionMs = 20, 100
+	if len(config.Members) > 1 {
+		members := make([]string, len(config.Members))
+		for i, member := range config.Members {
+			members[i] = member + "=http://" + member
+		}
+		c.InitialCluster = strings.Join(members, ",")
+	} else {
+		// A lone member elects itself, so short ticks cost nothing and set the time to start.
+		c.TickMs, c.ElectionMs = 20, 100
+	}
 
 	// etcd keeps every old revision unless told otherwise, until its quota stops all writes.
 	c.AutoCompactionMode, c.AutoCompactionRetention = embed.CompactorModeRevision, "10000"
@@ -73,8 +97,10 @@ func memberConfig(config Config) *embed.Config {
 	return c
 }
 
-// KV is an in-process client.
-func (e *Etcd) KV() clientv3.KV { return e.client.KV }
+func urlOf(address string) []url.URL { return []url.URL{{Scheme: "http", Host: address}} }
+
+// Client calls the member in process.
+func (e *Etcd) Client() *clientv3.Client { return e.client }
 
 // Stopped is closed when the member has stopped, for any reason.
 func (e *Etcd) Stopped() <-chan struct{} { return e.server.Server.StopNotify() }

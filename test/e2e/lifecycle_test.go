@@ -18,7 +18,7 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 )
 
-// load publishes numbered messages as fast as it may, and acknowledges what it receives.
+// load publishes numbered messages steadily, and acknowledges what it receives.
 type load struct {
 	t       *testing.T
 	stop    context.CancelFunc
@@ -47,7 +47,13 @@ func startLoad(t *testing.T, client testkit.Client) *load {
 		Topic: "t", Name: "p", SendTimeout: -1, MaxPendingMessages: 500, BatchingMaxMessages: 20, BatchingMaxPublishDelay: time.Millisecond,
 	})
 	l.workers.Go(func() {
+		// A steady rate keeps the final check short, however long a fault lasts.
+		pace := time.NewTicker(time.Millisecond)
+		defer pace.Stop()
 		for n := 0; ctx.Err() == nil; n++ {
+			if n%20 == 0 {
+				<-pace.C
+			}
 			l.sends.Add(1)
 			producer.SendAsync(context.Background(), &pulsar.ProducerMessage{Payload: fmt.Appendf(nil, "%200d", n)},
 				func(id pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {

@@ -162,6 +162,7 @@ func TestAdminRoutes(t *testing.T) {
 		{"PUT", "/admin/v2/persistent/no/such/t/partitions", "2", http.StatusNotFound, "no/such"},
 		{"GET", "/admin/v2/tenants", "", http.StatusNotFound, "no route"},
 		{"GET", "/debug/pprof/", "", http.StatusNotFound, "no route"},
+		{"GET", "/lookup/v2/topic/persistent/public/default/t", "", http.StatusOK, `"brokerUrl":"` + s.url()},
 		{"GET", "/healthz", "", http.StatusOK, "ok"},
 		{"GET", "/readyz", "", http.StatusOK, "ok"},
 	} {

@@ -26,7 +26,10 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 )
 
-const processLifetime = 10 * time.Minute
+const (
+	processLifetime = 10 * time.Minute
+	anyPort         = "127.0.0.1:0"
+)
 
 var (
 	varvePath    string
@@ -85,33 +88,84 @@ func (o outcome) wantRefusal(t *testing.T, parts ...string) {
 	testkit.WantError(t, errors.New(o.stderr), parts...)
 }
 
-// server is a `varve standalone` process, and keeps its addresses when it is restarted.
+// process is a server of any role, which can be restarted.
+type process struct {
+	t        *testing.T
+	lifetime context.Context // Outlasts the test's clients, restarts included.
+	args     func() []string
+	log      *testkit.Log
+	stdout   *testkit.Log
+	running  *exec.Cmd
+	exited   chan error
+}
+
+func newProcess(t *testing.T, args func() []string) *process {
+	lifetime, cancel := context.WithTimeout(context.Background(), processLifetime)
+	t.Cleanup(cancel)
+	p := &process{t: t, lifetime: lifetime, args: args, log: testkit.NewLog(t)}
+	t.Cleanup(func() {
+		if p.running != nil {
+			p.kill()
+		}
+		if text := p.log.String(); strings.Contains(text, "DATA RACE") || strings.Contains(text, "panic") {
+			t.Error("the server raced or panicked")
+		}
+	})
+	return p
+}
+
+func (p *process) launch() {
+	p.t.Helper()
+	running, exited := commandWithin(p.lifetime, p.args()...), make(chan error, 1)
+	p.running, p.exited, p.stdout = running, exited, &testkit.Log{}
+	running.Stdout, running.Stderr = p.stdout, p.log
+	testkit.Must(p.t, running.Start())
+	go func() { exited <- running.Wait() }()
+}
+
+func (p *process) awaitBanner(pattern *regexp.Regexp) (match []string) {
+	p.t.Helper()
+	testkit.Eventually(p.t, "the server is ready", func() bool {
+		if len(p.exited) > 0 {
+			p.t.Fatal("the server exited")
+		}
+		match = pattern.FindStringSubmatch(p.stdout.String())
+		return match != nil
+	})
+	return match
+}
+
+func (p *process) signal(signal syscall.Signal) { testkit.Must(p.t, p.running.Process.Signal(signal)) }
+
+func (p *process) kill() {
+	_ = p.running.Process.Kill() // It may have exited by itself.
+	_ = testkit.Receive(p.t, "the server to die", p.exited)
+	p.running = nil
+}
+
+func (p *process) stop() {
+	p.t.Helper()
+	p.signal(syscall.SIGTERM)
+	err := testkit.Receive(p.t, "the server to stop", p.exited)
+	p.running = nil
+	testkit.Must(p.t, err)
+}
+
+// server is a standalone server or a broker. It keeps its Pulsar address when it is restarted.
 type server struct {
-	t                  *testing.T
-	lifetime           context.Context // Outlasts the test's clients, restarts included.
+	*process
 	dir                string
-	flags              []string
 	pulsar, http, grpc string
 	suggestion         string // The line that the banner says to try.
-	log                *testkit.Log
-	process            *exec.Cmd
-	exited             chan error
 }
 
 var bannerPattern = regexp.MustCompile(`Pulsar +pulsar://(\S+)\s+HTTP +http://(\S+)\s+gRPC +(\S+)\n[^$]*Try it:\s+(.*)\n`)
 
 func startServer(t *testing.T, flags ...string) *server {
 	t.Parallel()
-	lifetime, cancel := context.WithTimeout(context.Background(), processLifetime)
-	t.Cleanup(cancel)
-	s := &server{t: t, lifetime: lifetime, dir: t.TempDir(), flags: flags, pulsar: freeAddress(t), log: testkit.NewLog(t)}
-	t.Cleanup(func() {
-		if s.process != nil {
-			s.kill()
-		}
-		if text := s.log.String(); strings.Contains(text, "DATA RACE") || strings.Contains(text, "panic") {
-			t.Error("the server raced or panicked")
-		}
+	s := &server{dir: t.TempDir(), pulsar: freeAddress(t)}
+	s.process = newProcess(t, func() []string {
+		return append([]string{"standalone", "--data-dir", s.dir, "--pulsar-addr", s.pulsar, "--http-addr", anyPort, "--grpc-addr", anyPort}, flags...)
 	})
 	s.start()
 	return s
@@ -119,38 +173,9 @@ func startServer(t *testing.T, flags ...string) *server {
 
 func (s *server) start() {
 	s.t.Helper()
-	s.process = commandWithin(s.lifetime, append([]string{
-		"standalone", "--data-dir", s.dir, "--pulsar-addr", s.pulsar, "--http-addr", "127.0.0.1:0", "--grpc-addr", "127.0.0.1:0",
-	}, s.flags...)...)
-	stdout, process, exited := &testkit.Log{}, s.process, make(chan error, 1)
-	process.Stdout, process.Stderr, s.exited = stdout, s.log, exited
-	testkit.Must(s.t, process.Start())
-	go func() { exited <- process.Wait() }()
-	var banner []string
-	testkit.Eventually(s.t, "the server is ready", func() bool {
-		if len(exited) > 0 {
-			s.t.Fatal("the server exited")
-		}
-		banner = bannerPattern.FindStringSubmatch(stdout.String())
-		return banner != nil
-	})
+	s.launch()
+	banner := s.awaitBanner(bannerPattern)
 	s.pulsar, s.http, s.grpc, s.suggestion = banner[1], banner[2], banner[3], banner[4]
-}
-
-func (s *server) signal(signal syscall.Signal) { testkit.Must(s.t, s.process.Process.Signal(signal)) }
-
-func (s *server) kill() {
-	_ = s.process.Process.Kill() // It may have exited by itself.
-	_ = testkit.Receive(s.t, "the server to die", s.exited)
-	s.process = nil
-}
-
-func (s *server) stop() {
-	s.t.Helper()
-	s.signal(syscall.SIGTERM)
-	err := testkit.Receive(s.t, "the server to stop", s.exited)
-	s.process = nil
-	testkit.Must(s.t, err)
 }
 
 func (s *server) killAndRestart() {
@@ -213,7 +238,7 @@ var lastPort atomic.Int32
 // can take it while its server restarts.
 func freeAddress(t *testing.T) string {
 	for range 1000 {
-		address := fmt.Sprint("127.0.0.1:", 12000+(os.Getpid()*200+int(lastPort.Add(1)))%20000)
+		address := fmt.Sprint("127.0.0.1:", 12000+(os.Getpid()*400+int(lastPort.Add(1)))%20000)
 		if listener, err := net.Listen("tcp", address); err == nil {
 			testkit.Must(t, listener.Close())
 			return address

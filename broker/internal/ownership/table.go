@@ -1,12 +1,12 @@
-// Package ownership keeps the topics that a broker has loaded. Loading one takes
-// it from whoever had it: safety comes from that claim and from fencing.
+// Package ownership chooses which broker serves a topic, and keeps the topics that this
+// one has loaded. A lease only suggests an owner: safety comes from the claim and the
+// fencing with which every load takes a topic from whoever had it.
 package ownership
 
 import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -14,7 +14,7 @@ import (
 	"github.com/varve-io/varve/internal/names"
 )
 
-// parallelCloses bounds the etcd transactions that a shutdown has under way.
+// parallelCloses bounds the etcd transactions that one Close has under way.
 const parallelCloses = 128
 
 // ErrStopping means that the broker takes no more topics.
@@ -103,13 +103,14 @@ func (t *Table[T]) forget(name names.Topic) {
 	delete(t.topics, name)
 }
 
-// Close closes every topic and refuses further loads. It reports the first failure.
-func (t *Table[T]) Close(ctx context.Context) error {
+// Close refuses all further loads, and closes the topics that match. It reports the first failure.
+func (t *Table[T]) Close(ctx context.Context, matches func(names.Topic) bool) error {
 	t.mu.Lock()
 	t.stopping = true
-	slots := slices.Collect(maps.Values(t.topics))
+	slots := maps.Clone(t.topics)
 	t.mu.Unlock()
 
+	maps.DeleteFunc(slots, func(name names.Topic, _ *slot[T]) bool { return !matches(name) })
 	var closes errgroup.Group
 	closes.SetLimit(parallelCloses)
 	for _, s := range slots {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 
 	"github.com/varve-io/varve/broker/internal/dispatch"
@@ -35,6 +36,8 @@ type (
 	Acks = topic.Acks
 	// Position is how far a topic and a subscription have got.
 	Position = topic.Position
+	// Owner is where a topic is served.
+	Owner = ownership.Owner
 	// Delivery is an entry on its way to a consumer.
 	Delivery = dispatch.Delivery
 )
@@ -56,8 +59,9 @@ type Principal struct {
 
 // Config is what a Service works with.
 type Config struct {
-	KV     metastore.KV
-	Topics *ownership.Table[*topic.Topic]
+	KV      metastore.KV
+	Topics  *ownership.Table[*topic.Topic]
+	Locator ownership.Locator
 	// NamePrefix starts generated producer names. It differs for each start of each broker.
 	NamePrefix string
 	Logger     *slog.Logger
@@ -67,6 +71,8 @@ type Config struct {
 type Service struct {
 	config    Config
 	lastNamed atomic.Uint64
+	// namespaces holds those seen to exist, so that lookups go on without etcd. None is ever deleted.
+	namespaces sync.Map
 }
 
 // New returns a service.
@@ -169,7 +175,7 @@ func (s *Service) load(ctx context.Context, who Principal, name names.Topic, cre
 	return s.config.Topics.Get(ctx, name)
 }
 
-// IsPassing reports whether an error comes only of the broker or a topic shutting down.
+// IsPassing reports whether an error comes only of a topic moving or the broker shutting down.
 func IsPassing(err error) bool {
-	return errors.Is(err, ownership.ErrStopping) || errors.Is(err, topic.ErrClosed)
+	return errors.Is(err, ownership.ErrStopping) || errors.Is(err, ownership.ErrNotOwner) || errors.Is(err, topic.ErrClosed)
 }

@@ -51,7 +51,13 @@ func (s *Service) describe(ctx context.Context, name names.Topic) (shape Shape, 
 }
 
 func (s *Service) checkNamespace(ctx context.Context, path string) error {
+	if _, seen := s.namespaces.Load(path); seen {
+		return nil
+	}
 	_, err := metastore.Get(ctx, s.config.KV, metastore.NamespaceKey(path))
+	if err == nil {
+		s.namespaces.Store(path, true)
+	}
 	if errors.Is(err, metastore.ErrNotFound) {
 		return refusal.New(refusal.NotFound, "namespace %s does not exist", names.Quote(path))
 	}
@@ -69,7 +75,7 @@ func (s *Service) ListTopics(ctx context.Context, _ Principal, namespacePath str
 	}
 	tenant, namespace, _ := strings.Cut(namespacePath, "/")
 	var topics []names.Topic
-	for local, topic := range stored {
+	for local, topic := range stored.Records {
 		name := names.Topic{Tenant: tenant, Namespace: namespace, Local: local}
 		if topic.Record.GetPartitions() == 0 {
 			topics = append(topics, name)

@@ -80,7 +80,7 @@ func (w *world) tryLoad(ctx context.Context, kv metastore.KV, tag int) (o *owner
 	o = &owner{world: w, ctx: ctx, loop: loop.NewSerial(ctx), section: &text{tag: tag}, gates: gates}
 	topic := w.topic
 	o.store, err = loop.Await(ctx, o.loop, func(done func(*Store, error)) {
-		metastore.TakeClaim(o.loop, kv, logger, topic, rand.Uint64(), func(claim *metastore.Claim, err error) {
+		metastore.TakeClaim(o.loop, kv, logger, topic, rand.Uint64(), nil, func(claim *metastore.Claim, err error) {
 			if err != nil {
 				done(nil, err)
 				return

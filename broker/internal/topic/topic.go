@@ -78,8 +78,9 @@ type Topic struct {
 }
 
 // Load claims a topic, fences its last owner, and recovers its log and then its state.
-// done runs on the loop. onGone is called when a topic that loaded has ended, for any reason.
-func Load(config *Config, l loop.Loop, name names.Topic, onGone func(), done func(*Topic, error)) {
+// Its record is written only while the given conditions hold. done runs on the loop.
+// onGone is called when a topic that loaded has ended, for any reason.
+func Load(config *Config, l loop.Loop, name names.Topic, while []metastore.Condition, onGone func(), done func(*Topic, error)) {
 	t := &Topic{
 		config: config, name: name, loop: l, logger: config.Logger.With("topic", name.String()),
 		onGone: onGone, done: make(chan struct{}),
@@ -95,7 +96,7 @@ func Load(config *Config, l loop.Loop, name names.Topic, onGone func(), done fun
 		}
 		return err != nil
 	}
-	metastore.TakeClaim(l, config.KV, config.Logger, name, config.Random(), func(claim *metastore.Claim, err error) {
+	metastore.TakeClaim(l, config.KV, config.Logger, name, config.Random(), while, func(claim *metastore.Claim, err error) {
 		if failed(err) {
 			return
 		}
@@ -180,11 +181,14 @@ func (t *Topic) Close(ctx context.Context) error {
 	case <-t.done:
 		return nil
 	case <-ctx.Done():
-		t.loop.Post(func() { t.end(ErrClosed) })
+		t.Abandon()
 		<-t.done
 		return fmt.Errorf("%v was not closed cleanly: %w", t.name, context.Cause(ctx))
 	}
 }
+
+// Abandon ends the topic at once, saving nothing more, for another owner to recover.
+func (t *Topic) Abandon() { t.loop.Post(func() { t.end(ErrClosed) }) }
 
 func (t *Topic) close() {
 	if t.closing {

@@ -76,9 +76,10 @@ func (LedgerState) EnumDescriptor() ([]byte, []int) {
 }
 
 type Cluster struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Empty until a broker has started.
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -203,7 +204,10 @@ func (*Namespace) Descriptor() ([]byte, []int) {
 type Cookie struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Identifies the data directory, so that a wiped one cannot pass for it.
-	DiskId        string `protobuf:"bytes,1,opt,name=disk_id,json=diskId,proto3" json:"disk_id,omitempty"`
+	DiskId string `protobuf:"bytes,1,opt,name=disk_id,json=diskId,proto3" json:"disk_id,omitempty"`
+	// Where it last was. These outlast its Bookie record.
+	Address       string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Rack          string `protobuf:"bytes,3,opt,name=rack,proto3" json:"rack,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -245,6 +249,181 @@ func (x *Cookie) GetDiskId() string {
 	return ""
 }
 
+func (x *Cookie) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Cookie) GetRack() string {
+	if x != nil {
+		return x.Rack
+	}
+	return ""
+}
+
+// Bookie exists, under a lease, while the bookie is running and can reach etcd.
+type Bookie struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	FreeBytes     int64                  `protobuf:"varint,1,opt,name=free_bytes,json=freeBytes,proto3" json:"free_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Bookie) Reset() {
+	*x = Bookie{}
+	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Bookie) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Bookie) ProtoMessage() {}
+
+func (x *Bookie) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Bookie.ProtoReflect.Descriptor instead.
+func (*Bookie) Descriptor() ([]byte, []int) {
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Bookie) GetFreeBytes() int64 {
+	if x != nil {
+		return x.FreeBytes
+	}
+	return 0
+}
+
+// Broker exists under a lease. Its key is that lease, so each incarnation has its own.
+type Broker struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PulsarAddress string                 `protobuf:"bytes,1,opt,name=pulsar_address,json=pulsarAddress,proto3" json:"pulsar_address,omitempty"`
+	HttpAddress   string                 `protobuf:"bytes,2,opt,name=http_address,json=httpAddress,proto3" json:"http_address,omitempty"`
+	// It is giving up its bundles, and takes no more.
+	Draining bool `protobuf:"varint,3,opt,name=draining,proto3" json:"draining,omitempty"`
+	// A peer lately took it for dead when it was not, so only its lease may end it.
+	WronglyRevoked bool `protobuf:"varint,4,opt,name=wrongly_revoked,json=wronglyRevoked,proto3" json:"wrongly_revoked,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Broker) Reset() {
+	*x = Broker{}
+	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Broker) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Broker) ProtoMessage() {}
+
+func (x *Broker) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Broker.ProtoReflect.Descriptor instead.
+func (*Broker) Descriptor() ([]byte, []int) {
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Broker) GetPulsarAddress() string {
+	if x != nil {
+		return x.PulsarAddress
+	}
+	return ""
+}
+
+func (x *Broker) GetHttpAddress() string {
+	if x != nil {
+		return x.HttpAddress
+	}
+	return ""
+}
+
+func (x *Broker) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
+func (x *Broker) GetWronglyRevoked() bool {
+	if x != nil {
+		return x.WronglyRevoked
+	}
+	return false
+}
+
+// Bundle says who owns a hash range of a namespace. It is under its owner's lease.
+type Bundle struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Broker        string                 `protobuf:"bytes,1,opt,name=broker,proto3" json:"broker,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Bundle) Reset() {
+	*x = Bundle{}
+	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Bundle) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Bundle) ProtoMessage() {}
+
+func (x *Bundle) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Bundle.ProtoReflect.Descriptor instead.
+func (*Bundle) Descriptor() ([]byte, []int) {
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Bundle) GetBroker() string {
+	if x != nil {
+		return x.Broker
+	}
+	return ""
+}
+
 type LedgerIds struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The lowest id that nobody has reserved.
@@ -257,7 +436,7 @@ type LedgerIds struct {
 
 func (x *LedgerIds) Reset() {
 	*x = LedgerIds{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -269,7 +448,7 @@ func (x *LedgerIds) String() string {
 func (*LedgerIds) ProtoMessage() {}
 
 func (x *LedgerIds) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -282,7 +461,7 @@ func (x *LedgerIds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerIds.ProtoReflect.Descriptor instead.
 func (*LedgerIds) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{4}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *LedgerIds) GetNext() int64 {
@@ -317,7 +496,7 @@ type Ledger struct {
 
 func (x *Ledger) Reset() {
 	*x = Ledger{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -329,7 +508,7 @@ func (x *Ledger) String() string {
 func (*Ledger) ProtoMessage() {}
 
 func (x *Ledger) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -342,7 +521,7 @@ func (x *Ledger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
 func (*Ledger) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{5}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Ledger) GetState() LedgerState {
@@ -404,7 +583,7 @@ type Fragment struct {
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -416,7 +595,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -429,7 +608,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{6}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Fragment) GetFirstEntry() int64 {
@@ -467,7 +646,7 @@ type Topic struct {
 
 func (x *Topic) Reset() {
 	*x = Topic{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -479,7 +658,7 @@ func (x *Topic) String() string {
 func (*Topic) ProtoMessage() {}
 
 func (x *Topic) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -492,7 +671,7 @@ func (x *Topic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Topic.ProtoReflect.Descriptor instead.
 func (*Topic) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{7}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Topic) GetPartitions() uint32 {
@@ -560,7 +739,7 @@ type ChainPage struct {
 
 func (x *ChainPage) Reset() {
 	*x = ChainPage{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -572,7 +751,7 @@ func (x *ChainPage) String() string {
 func (*ChainPage) ProtoMessage() {}
 
 func (x *ChainPage) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -585,7 +764,7 @@ func (x *ChainPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChainPage.ProtoReflect.Descriptor instead.
 func (*ChainPage) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{8}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ChainPage) GetLinks() []*Link {
@@ -610,7 +789,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -622,7 +801,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -635,7 +814,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Link) GetLedger() int64 {
@@ -682,9 +861,21 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\b\n" +
 	"\x06Tenant\"\v\n" +
-	"\tNamespace\"!\n" +
+	"\tNamespace\"O\n" +
 	"\x06Cookie\x12\x17\n" +
-	"\adisk_id\x18\x01 \x01(\tR\x06diskId\"5\n" +
+	"\adisk_id\x18\x01 \x01(\tR\x06diskId\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
+	"\x04rack\x18\x03 \x01(\tR\x04rack\"'\n" +
+	"\x06Bookie\x12\x1d\n" +
+	"\n" +
+	"free_bytes\x18\x01 \x01(\x03R\tfreeBytes\"\x97\x01\n" +
+	"\x06Broker\x12%\n" +
+	"\x0epulsar_address\x18\x01 \x01(\tR\rpulsarAddress\x12!\n" +
+	"\fhttp_address\x18\x02 \x01(\tR\vhttpAddress\x12\x1a\n" +
+	"\bdraining\x18\x03 \x01(\bR\bdraining\x12'\n" +
+	"\x0fwrongly_revoked\x18\x04 \x01(\bR\x0ewronglyRevoked\" \n" +
+	"\x06Bundle\x12\x16\n" +
+	"\x06broker\x18\x01 \x01(\tR\x06broker\"5\n" +
 	"\tLedgerIds\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\x03R\x04next\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x06R\x05token\"\xf9\x01\n" +
@@ -739,25 +930,28 @@ func file_varve_meta_v1_records_proto_rawDescGZIP() []byte {
 }
 
 var file_varve_meta_v1_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_varve_meta_v1_records_proto_goTypes = []any{
 	(LedgerState)(0),  // 0: varve.meta.v1.LedgerState
 	(*Cluster)(nil),   // 1: varve.meta.v1.Cluster
 	(*Tenant)(nil),    // 2: varve.meta.v1.Tenant
 	(*Namespace)(nil), // 3: varve.meta.v1.Namespace
 	(*Cookie)(nil),    // 4: varve.meta.v1.Cookie
-	(*LedgerIds)(nil), // 5: varve.meta.v1.LedgerIds
-	(*Ledger)(nil),    // 6: varve.meta.v1.Ledger
-	(*Fragment)(nil),  // 7: varve.meta.v1.Fragment
-	(*Topic)(nil),     // 8: varve.meta.v1.Topic
-	(*ChainPage)(nil), // 9: varve.meta.v1.ChainPage
-	(*Link)(nil),      // 10: varve.meta.v1.Link
+	(*Bookie)(nil),    // 5: varve.meta.v1.Bookie
+	(*Broker)(nil),    // 6: varve.meta.v1.Broker
+	(*Bundle)(nil),    // 7: varve.meta.v1.Bundle
+	(*LedgerIds)(nil), // 8: varve.meta.v1.LedgerIds
+	(*Ledger)(nil),    // 9: varve.meta.v1.Ledger
+	(*Fragment)(nil),  // 10: varve.meta.v1.Fragment
+	(*Topic)(nil),     // 11: varve.meta.v1.Topic
+	(*ChainPage)(nil), // 12: varve.meta.v1.ChainPage
+	(*Link)(nil),      // 13: varve.meta.v1.Link
 }
 var file_varve_meta_v1_records_proto_depIdxs = []int32{
 	0,  // 0: varve.meta.v1.Ledger.state:type_name -> varve.meta.v1.LedgerState
-	7,  // 1: varve.meta.v1.Ledger.fragments:type_name -> varve.meta.v1.Fragment
-	10, // 2: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
-	10, // 3: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
+	10, // 1: varve.meta.v1.Ledger.fragments:type_name -> varve.meta.v1.Fragment
+	13, // 2: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
+	13, // 3: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
 	4,  // [4:4] is the sub-list for method output_type
 	4,  // [4:4] is the sub-list for method input_type
 	4,  // [4:4] is the sub-list for extension type_name
@@ -776,7 +970,7 @@ func file_varve_meta_v1_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_meta_v1_records_proto_rawDesc), len(file_varve_meta_v1_records_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

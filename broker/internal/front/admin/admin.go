@@ -5,7 +5,9 @@ package admin
 import (
 	"encoding/json"
 	"io"
+	"net"
 	"net/http"
+	"net/url"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
@@ -34,6 +36,11 @@ func NewHandler(svc *service.Service) http.Handler {
 	mux.Handle("PUT "+topic, topicRoute(routes.create))
 	mux.Handle("PUT "+topic+"/partitions", topicRoute(routes.createPartitioned))
 	mux.Handle("GET "+topic+"/partitions", topicRoute(routes.partitions))
+	mux.Handle("GET /lookup/v2/topic/persistent/{tenant}/{namespace}/{topic}", topicRoute(routes.lookup))
+	mux.HandleFunc("GET /varve/cluster", func(w http.ResponseWriter, r *http.Request) {
+		status, err := svc.ClusterStatus(r.Context(), service.Principal{Address: r.RemoteAddr})
+		respond(w, status, err)
+	})
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		respond(w, nil, refusal.New(refusal.NotFound, "this server has no route %s", names.Quote(r.Method+" "+r.URL.Path)))
 	})
@@ -109,6 +116,14 @@ func (rs routes) partitions(r *http.Request, who service.Principal, topic names.
 		err = refusal.New(refusal.NotFound, "%v does not exist", topic)
 	}
 	return map[string]uint32{"partitions": shape.Partitions}, err
+}
+
+func (rs routes) lookup(r *http.Request, who service.Principal, topic names.Topic) (any, error) {
+	owner, err := rs.service.Lookup(r.Context(), who, topic)
+	if _, port, _ := net.SplitHostPort(owner.Pulsar); owner.Sole {
+		owner.Pulsar, owner.HTTP = net.JoinHostPort((&url.URL{Host: r.Host}).Hostname(), port), r.Host
+	}
+	return map[string]string{"brokerUrl": "pulsar://" + owner.Pulsar, "httpUrl": "http://" + owner.HTTP}, err
 }
 
 func readBody(r *http.Request) ([]byte, error) {

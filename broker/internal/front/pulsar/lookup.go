@@ -35,18 +35,24 @@ func (c *conn) onPartitions(query *pulsarpb.TopicQuery, release func()) {
 	})
 }
 
-// onLookup names this broker, and has the client keep to the address that it dialled.
-// That works behind a port mapping or a tunnel with nothing to configure.
 func (c *conn) onLookup(query *pulsarpb.TopicQuery, release func()) {
-	defer release()
-	reply := &pulsarpb.LookupReply{Request: query.Request}
-	if _, err := service.ParseTopic(query.GetTopic()); err != nil {
-		reply.Outcome, reply.Code, reply.Reason = pulsarpb.LookupReply_FAILED.Enum(), codeOf(err).Enum(), new(err.Error())
-	} else {
-		reply.Outcome, reply.Url = pulsarpb.LookupReply_CONNECT.Enum(), new("pulsar://"+c.socket.LocalAddr().String())
-		reply.Authoritative, reply.ThroughServiceUrl = new(true), new(true)
-	}
-	c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_LOOKUP_REPLY.Enum(), LookupReply: reply})
+	c.requests.Go(func() {
+		defer release()
+		var owner service.Owner
+		name, err := service.ParseTopic(query.GetTopic())
+		if err == nil {
+			owner, err = c.server.config.Service.Lookup(c.ctx, c.who, name)
+		}
+		reply := &pulsarpb.LookupReply{Request: query.Request}
+		if err != nil {
+			reply.Outcome, reply.Code, reply.Reason = pulsarpb.LookupReply_FAILED.Enum(), codeOf(err).Enum(), new(err.Error())
+		} else {
+			reply.Outcome, reply.Url, reply.Authoritative = pulsarpb.LookupReply_CONNECT.Enum(), new("pulsar://"+owner.Pulsar), new(true)
+			// Keeping to the address that it dialled works behind a port mapping with nothing to configure.
+			reply.ThroughServiceUrl = &owner.Sole
+		}
+		c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_LOOKUP_REPLY.Enum(), LookupReply: reply})
+	})
 }
 
 func (c *conn) onListTopics(query *pulsarpb.ListTopics, release func()) {

@@ -1,0 +1,54 @@
+package directory
+
+import (
+	"context"
+	"log/slog"
+	"math/bits"
+	"time"
+
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/metastore"
+)
+
+// leaseTTL only steers placement. Writers find a dead bookie by their own calls.
+const leaseTTL = 10 * time.Second
+
+// Announcement is a bookie that has joined the cluster, and is serving.
+type Announcement struct {
+	KV            metastore.KV
+	ID            ledger.BookieID
+	Address, Rack string
+	FreeBytes     func() int64
+	Logger        *slog.Logger
+}
+
+// RecordPlace stores the bookie's address and rack, which may differ from its last.
+func (a Announcement) RecordPlace(ctx context.Context) error {
+	key := metastore.Cookies.Of(a.ID)
+	cookie, err := metastore.Get(ctx, a.KV, key)
+	if err != nil || cookie.Record.GetAddress() == a.Address && cookie.Record.GetRack() == a.Rack {
+		return err
+	}
+	cookie.Record.Address, cookie.Record.Rack = a.Address, a.Rack
+	_, err = metastore.Swap{Write: metastore.Put(key, cookie.Record), Revision: cookie.Revision}.Commit(ctx, a.KV)
+	return err
+}
+
+// StayLive offers the bookie for new ledgers until ctx ends. It calls joined each time it is listed anew.
+func (a Announcement) StayLive(ctx context.Context, joined func()) {
+	metastore.Presence{
+		KV: a.KV, TTL: leaseTTL, Logger: a.Logger,
+		Record: func(metastore.Lease) metastore.Write {
+			return metastore.Put(metastore.Bookies.Of(a.ID), &metapb.Bookie{FreeBytes: roughly(a.FreeBytes())})
+		},
+		Joined: func(metastore.Lease) { joined() },
+		Lost:   func(bool) { a.Logger.Warn("this bookie was taken for dead, and is joining again") },
+	}.Run(ctx)
+}
+
+// roughly rounds down by at most 2%, so that the record seldom changes.
+func roughly(bytes int64) int64 {
+	dropped := max(bits.Len64(uint64(bytes))-7, 0)
+	return bytes >> dropped << dropped
+}

@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/server"
+)
+
+func newMetastore() *cobra.Command {
+	role := &server.Metastore{}
+	command := &cobra.Command{
+		Use:   "metastore",
+		Short: "Run a member of a cluster's etcd",
+		Long:  "Run a member of a cluster's etcd. Three members survive the loss of one. A stock etcd serves as well.",
+		Example: `  varve metastore --data-dir /var/lib/varve --listen-addr 0.0.0.0:2379 --peer-addr 0.0.0.0:2380 \
+    --advertised-peer-addr a:2380 --members a:2380,b:2380,c:2380`,
+	}
+	requireDataDir(command, &role.Process)
+	flags := command.Flags()
+	flags.Var(addressValue(&role.ListenAddr, defaultEtcdAddr), "listen-addr", "for brokers and bookies")
+	flags.Var(addressValue(&role.PeerAddr, "127.0.0.1:2380"), "peer-addr", "for the other members")
+	flags.Var(addressValue(&role.AdvertisedPeer, ""), "advertised-peer-addr", "how the others reach --peer-addr, if not as it is written")
+	flags.Var(addressesValue(&role.Members), "members", "every member's peer address, separated by commas; read at the first start only")
+	return serve(command, &role.Process, role.Run, func(a server.Addresses) string { return fmt.Sprintf("The metastore is ready on %s.\n", a.Listen) })
+}
+
+func newBookie() *cobra.Command {
+	role := &server.Bookie{}
+	command := &cobra.Command{
+		Use:     "bookie",
+		Short:   "Run a storage node of a cluster",
+		Long:    "Run a storage node of a cluster. Its identity is in its directory, so its address may change.",
+		Example: "  varve bookie --etcd a:2379,b:2379,c:2379 --data-dir /var/lib/varve --listen-addr 0.0.0.0:3181",
+	}
+	requireDataDir(command, &role.Process)
+	addEtcdFlag(command, &role.Etcd)
+	addHTTPFlags(command, &role.Process, "127.0.0.1:8000", "health and metrics")
+	flags := command.Flags()
+	flags.Var(addressValue(&role.Addresses.Listen, "127.0.0.1:3181"), "listen-addr", "for brokers")
+	flags.Var(addressValue(&role.Advertised, ""), "advertised-addr", "how brokers reach --listen-addr, if not as it is written")
+	flags.Var(textValue(&role.Rack, "name", func(name string) error { return names.CheckText("rack", name) }), "rack", "copies are spread over racks")
+	return serve(command, &role.Process, role.Run, func(a server.Addresses) string {
+		return fmt.Sprintf("The bookie is ready on %s, with HTTP on %s.\n", a.Listen, a.HTTP)
+	})
+}
+
+func newBroker() *cobra.Command {
+	role := &server.Broker{Quorum: ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2}}
+	role.Membership.LeaseTTL = 5 * time.Second
+	command := &cobra.Command{
+		Use:     "broker",
+		Short:   "Run a broker of a cluster",
+		Long:    "Run a broker of a cluster. It keeps nothing on disk. SIGTERM hands its topics to the others.",
+		Example: "  varve broker --etcd a:2379,b:2379,c:2379 --pulsar-addr 0.0.0.0:6650 --http-addr 0.0.0.0:8080",
+	}
+	addEtcdFlag(command, &role.Etcd)
+	addBrokerFlags(command, &role.Process, &role.Cluster, &role.Settings)
+	flags := command.Flags()
+	flags.Var(addressValue(&role.Membership.Pulsar, ""), "advertised-pulsar-addr", "how clients reach --pulsar-addr, if not as it is written")
+	flags.Var(addressValue(&role.Membership.HTTP, ""), "advertised-http-addr", "how other brokers reach --http-addr, if not as it is written")
+	flags.Var(value[ledger.Quorum]{&role.Quorum, "E/W/A", parseQuorum, ledger.Quorum.String},
+		"quorum", "bookies to a ledger, copies of each entry, and copies before it is confirmed")
+	// etcd silently lengthens a shorter one.
+	flags.Var(durationValue(&role.Membership.LeaseTTL, 2*time.Second), "lease", "how long a broker that has gone silent keeps its topics")
+	return serve(command, &role.Process, role.Run, func(a server.Addresses) string {
+		return fmt.Sprintf("The broker is ready on pulsar://%s, with HTTP on %s and gRPC on %s.\n", a.Pulsar, a.HTTP, a.GRPC)
+	})
+}
+
+func requireDataDir(command *cobra.Command, process *server.Process) {
+	addDataDirFlag(command, process)
+	_ = command.MarkFlagRequired("data-dir") // It fails only for a flag that is not there.
+}
+
+func parseQuorum(text string) (q ledger.Quorum, err error) {
+	if _, err := fmt.Sscanf(text, "%d/%d/%d", &q.Ensemble, &q.Write, &q.Ack); err != nil || q.String() != text {
+		return q, fmt.Errorf("%s is not a quorum; write it like 3/3/2", names.Quote(text))
+	}
+	return q, q.Check()
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varve-io/varve/broker"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/server"
+	"github.com/varve-io/varve/internal/units"
+)
+
+const (
+	defaultPulsarAddr = "127.0.0.1:6650"
+	defaultHTTPAddr   = "127.0.0.1:8080"
+	defaultGRPCAddr   = "127.0.0.1:6660"
+	defaultEtcdAddr   = "127.0.0.1:2379"
+)
+
+// serve makes a command run a role, and print its banner once that is ready.
+func serve(command *cobra.Command, process *server.Process, run func(context.Context) error, banner func(server.Addresses) string) *cobra.Command {
+	var level slog.Level
+	command.Flags().Var(levelValue(&level), "log-level", "debug, info, warn or error")
+	command.Args = cobra.NoArgs
+	command.RunE = running(func(command *cobra.Command, _ []string) error {
+		process.Version = version()
+		process.Logger = slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+		process.OnReady = func(addresses server.Addresses) { _, _ = fmt.Fprint(command.OutOrStdout(), banner(addresses)) }
+		ctx := command.Context()
+		if err := run(ctx); ctx.Err() == nil || !errors.Is(err, context.Canceled) && !errors.Is(err, context.Cause(ctx)) {
+			return err
+		}
+		return nil // It was stopped while starting.
+	})
+	return command
+}
+
+func addDataDirFlag(command *cobra.Command, process *server.Process) {
+	command.Flags().Var(textValue(&process.DataDir, "directory", notEmpty), "data-dir", "where all data is kept")
+}
+
+func addHTTPFlags(command *cobra.Command, process *server.Process, defaultAddr, serves string) {
+	command.Flags().Var(addressValue(&process.Addresses.HTTP, defaultAddr), "http-addr", "for "+serves)
+	command.Flags().BoolVar(&process.Profiling, "pprof", false, "serve Go's profiles under /debug/pprof/")
+}
+
+func addEtcdFlag(command *cobra.Command, endpoints *[]string) {
+	*endpoints = []string{defaultEtcdAddr}
+	command.Flags().Var(addressesValue(endpoints), "etcd", "the members of etcd, separated by commas")
+}
+
+func addBrokerFlags(command *cobra.Command, process *server.Process, cluster *string, settings *broker.Settings) {
+	*cluster, *settings = "standalone", broker.DefaultSettings()
+	flags := command.Flags()
+	flags.Var(addressValue(&process.Addresses.Pulsar, defaultPulsarAddr), "pulsar-addr", "for Pulsar clients")
+	addHTTPFlags(command, process, defaultHTTPAddr, "the admin API, health and metrics")
+	flags.Var(addressValue(&process.Addresses.GRPC, defaultGRPCAddr), "grpc-addr", "for gRPC health checks")
+	flags.Var(textValue(cluster, "name", func(name string) error { return names.CheckIdentifier("cluster", name) }),
+		"cluster", "the cluster's name, fixed at its first start")
+	flags.Var(sizeValue(&settings.MemoryBytes, 16*units.MiB), "memory-budget", "memory for messages being written, cached and delivered")
+	flags.Var(sizeValue(&settings.LedgerMaxBytes, 1), "ledger-max-bytes", "start a new ledger at this size")
+	flags.Var(countValue(&settings.LedgerMaxEntries, 1), "ledger-max-entries", "start a new ledger at this many entries")
+	flags.Var(durationValue(&settings.KeepAlive, time.Second), "keep-alive", "ping a client after this much silence, and drop it after twice that")
+	flags.Var(durationValue(&settings.TopicIdleAfter, 100*time.Millisecond), "topic-idle-after", "close an unused topic's ledgers after this long")
+}
+
+func notEmpty(text string) error {
+	if text == "" {
+		return errors.New("it cannot be empty")
+	}
+	return nil
+}
+
+func checkAddress(text string) error {
+	_, port, err := net.SplitHostPort(text)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return fmt.Errorf("%s is not an address; write it as host:port", names.Quote(text))
+	}
+	return nil
+}
+
+func addressValue(target *string, defaultAddr string) value[string] {
+	*target = defaultAddr
+	return textValue(target, "host:port", checkAddress)
+}
+
+func addressesValue(target *[]string) value[[]string] {
+	return value[[]string]{target, "addresses", func(text string) (addresses []string, err error) {
+		for address := range strings.SplitSeq(text, ",") {
+			address = strings.TrimPrefix(strings.TrimSpace(address), "http://")
+			if err := checkAddress(address); err != nil {
+				return nil, err
+			}
+			addresses = append(addresses, address)
+		}
+		return addresses, nil
+	}, func(addresses []string) string { return strings.Join(addresses, ",") }}
+}

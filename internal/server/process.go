@@ -1,0 +1,125 @@
+// Package server wires the roles into a process.
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"log/slog"
+	"net"
+	"runtime"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/vfs"
+	"github.com/varve-io/varve/metastore"
+)
+
+// Process is what every role is configured with.
+type Process struct {
+	// DataDir is empty for a role that stores nothing.
+	DataDir   string
+	Addresses Addresses
+	Version   string
+	Logger    *slog.Logger
+	// Profiling serves Go's profiles under /debug/pprof/.
+	Profiling bool
+	// OnReady is told the addresses in use, once the role is serving.
+	OnReady func(Addresses)
+}
+
+// running is a process that has its directory and its ports.
+type running struct {
+	Process
+	listeners listeners
+	registry  *prometheus.Registry
+	endpoints *endpoints
+	started   cleanups
+}
+
+// run tries first what can be refused at once, and undoes all that was started once role returns.
+func (p Process) run(role func(*running) error) (err error) {
+	r := &running{Process: p, registry: prometheus.NewRegistry()}
+	defer func() { err = errors.Join(err, r.started.run()) }()
+	if p.DataDir != "" {
+		lock, err := vfs.LockDir(p.DataDir)
+		if err != nil {
+			return err
+		}
+		r.started.add(lock.Close)
+	}
+	if r.listeners, r.Addresses, err = listenAll(p.Addresses, &r.started); err != nil {
+		return err
+	}
+	if r.listeners.http != nil {
+		r.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		r.endpoints = serveEndpoints(r.listeners, r.registry, p.Profiling, p.Logger)
+		r.started.add(r.endpoints.close)
+	}
+	return role(r)
+}
+
+// joinCluster waits for etcd, so that roles may start in any order.
+func (r *running) joinCluster(ctx context.Context, endpoints []string, name string) (kv metastore.KV, id string, err error) {
+	client, err := metastore.Dial(endpoints)
+	if err != nil {
+		return nil, "", err
+	}
+	r.started.add(client.Close)
+	kv = metastore.NewEtcd(client, metastore.Prefix)
+	r.Logger.Info("joining the cluster, once etcd answers", "etcd", endpoints)
+	err = r.untilEtcdAnswers(ctx, func() (err error) {
+		id, err = metastore.JoinCluster(ctx, kv, name, newClusterID())
+		return err
+	})
+	return kv, id, err
+}
+
+func (r *running) untilEtcdAnswers(ctx context.Context, attempt func() error) error {
+	for retry := 0; ; retry++ {
+		err := attempt()
+		if err != nil && ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if !errors.Is(err, metastore.ErrUnreachable) {
+			return err
+		}
+		if retry == 0 {
+			r.Logger.Warn("waiting for etcd", "error", err)
+		}
+		metastore.Sleep(ctx, loop.Backoff(retry))
+	}
+}
+
+// keepHeapFloor makes the collector pace itself as if the heap held bytes more, until
+// the result is called. Messages stream through a heap that is otherwise small, and it
+// would collect, return pages and fault them in again many times a second. The
+// allocation is never touched, so it takes no real memory.
+func keepHeapFloor(bytes int64) (release func()) {
+	floor := make([]byte, min(bytes, 64<<20))
+	return func() { runtime.KeepAlive(floor) }
+}
+
+func newClusterID() string {
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // It never fails.
+	return hex.EncodeToString(id[:])
+}
+
+// cleanups run in the reverse of the order added.
+type cleanups []func() error
+
+func (c *cleanups) add(cleanup func() error) { *c = append(*c, cleanup) }
+
+func (c *cleanups) run() (err error) {
+	for _, cleanup := range slices.Backward(*c) {
+		if failure := cleanup(); !errors.Is(failure, net.ErrClosed) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}

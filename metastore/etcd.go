@@ -1,0 +1,163 @@
+package metastore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+)
+
+// requestTimeout is needed because etcd's client waits for a connection without limit.
+const requestTimeout = 10 * time.Second
+
+// Etcd is the real KV.
+type Etcd struct {
+	client *clientv3.Client
+	prefix string
+}
+
+// NewEtcd keeps every key under prefix.
+func NewEtcd(client *clientv3.Client, prefix string) *Etcd {
+	return &Etcd{client: client, prefix: prefix}
+}
+
+// Txn implements KV.
+func (e *Etcd) Txn(ctx context.Context, txn Txn) (TxnResult, error) {
+	conditions := make([]clientv3.Cmp, len(txn.If))
+	for i, c := range txn.If {
+		conditions[i] = clientv3.Compare(clientv3.ModRevision(e.prefix+c.Key), "=", c.Revision)
+	}
+	ops := make([]clientv3.Op, 0, len(txn.Writes)+len(txn.Reads))
+	for _, w := range txn.Writes {
+		if w.Value == nil {
+			ops = append(ops, clientv3.OpDelete(e.prefix+w.Key))
+		} else {
+			ops = append(ops, clientv3.OpPut(e.prefix+w.Key, string(w.Value), clientv3.WithLease(clientv3.LeaseID(w.Lease))))
+		}
+	}
+	for _, key := range txn.Reads {
+		ops = append(ops, clientv3.OpGet(e.prefix+key))
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	response, err := e.client.Txn(ctx).If(conditions...).Then(ops...).Else(ops[len(txn.Writes):]...).Commit()
+	if err != nil {
+		return TxnResult{}, fromEtcd(err)
+	}
+	result := TxnResult{Applied: response.Succeeded, Values: make([]Value, len(txn.Reads))}
+	for i, read := range response.Responses[len(response.Responses)-len(txn.Reads):] {
+		if found := read.GetResponseRange().GetKvs(); len(found) > 0 {
+			result.Values[i] = e.valueOf(found[0])
+		}
+	}
+	return result, nil
+}
+
+// listPage bounds one response: etcd has no limit of its own.
+const listPage = 1000
+
+// List implements KV.
+func (e *Etcd) List(ctx context.Context, prefix string) (values []Value, revision int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	from, end := e.prefix+prefix, clientv3.GetPrefixRangeEnd(e.prefix+prefix)
+	for {
+		page, err := e.client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(listPage), clientv3.WithRev(revision))
+		if err != nil {
+			return nil, 0, fromEtcd(err)
+		}
+		for _, found := range page.Kvs {
+			values, from = append(values, e.valueOf(found)), string(found.Key)+"\x00"
+		}
+		if revision = cmp.Or(revision, page.Header.Revision); !page.More {
+			return values, revision, nil
+		}
+	}
+}
+
+func (e *Etcd) valueOf(found *mvccpb.KeyValue) Value {
+	return Value{Key: string(found.Key[len(e.prefix):]), Data: found.Value, Revision: found.ModRevision}
+}
+
+// Dial does not wait for a connection. The caller closes the client.
+func Dial(endpoints []string) (*clientv3.Client, error) {
+	return clientv3.New(clientv3.Config{
+		Endpoints: endpoints, Logger: zap.NewNop(),
+		// Without these a member that froze would go on being sent its share of requests.
+		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second,
+		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: 3 * time.Second,
+		})},
+	})
+}
+
+// Watch implements KV.
+func (e *Etcd) Watch(ctx context.Context, prefix string) (<-chan struct{}, error) {
+	// A member that is cut off from the others would otherwise just stay silent.
+	events := e.client.Watch(clientv3.WithRequireLeader(ctx), e.prefix+prefix, clientv3.WithPrefix(), clientv3.WithCreatedNotify())
+	if first := <-events; !first.Created || first.Err() != nil {
+		return nil, fromEtcd(cmp.Or(first.Err(), errors.New("the watch did not start")))
+	}
+	changed := make(chan struct{}, 1)
+	go func() {
+		defer close(changed)
+		for range events {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	return changed, nil
+}
+
+// Grant implements KV.
+func (e *Etcd) Grant(ctx context.Context, ttl time.Duration) (Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	granted, err := e.client.Grant(ctx, int64((ttl+time.Second-1)/time.Second))
+	if err != nil {
+		return 0, fromEtcd(err)
+	}
+	return Lease(granted.ID), nil
+}
+
+// Renew implements KV.
+func (e *Etcd) Renew(ctx context.Context, lease Lease) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_, err := e.client.KeepAliveOnce(ctx, clientv3.LeaseID(lease))
+	return fromEtcd(err)
+}
+
+// Revoke implements KV.
+func (e *Etcd) Revoke(ctx context.Context, lease Lease) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if _, err := e.client.Revoke(ctx, clientv3.LeaseID(lease)); !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return fromEtcd(err)
+	}
+	return nil
+}
+
+func fromEtcd(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, rpctypes.ErrLeaseNotFound):
+		return ErrLeaseGone
+	case errors.Is(err, rpctypes.ErrPermissionDenied), errors.Is(err, rpctypes.ErrUserEmpty):
+		return fmt.Errorf("etcd wants credentials, which Varve cannot give: %w", err)
+	}
+	return fmt.Errorf("%w: %w", ErrUnreachable, err)
+}

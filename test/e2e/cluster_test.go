@@ -1,0 +1,283 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+// cluster is every role as a process of its own: etcd, three bookies and two brokers.
+type cluster struct {
+	t       *testing.T
+	etcd    []string
+	members []*process
+	bookies []*bookieProcess
+	brokers []*server
+}
+
+type bookieProcess struct {
+	*process
+	dir, address string
+}
+
+var readyPattern = regexp.MustCompile(`is ready`)
+
+func (p *process) restart() {
+	p.t.Helper()
+	p.launch()
+	p.awaitBanner(readyPattern)
+}
+
+// startCluster starts the roles in the worst order: etcd comes last. Each test has the machine to itself.
+func startCluster(t *testing.T, members int, brokerFlags ...string) *cluster {
+	c := &cluster{t: t}
+	var peers []string
+	for range members {
+		c.etcd, peers = append(c.etcd, freeAddress(t)), append(peers, freeAddress(t))
+	}
+	for i := range members {
+		args := []string{"metastore", "--data-dir", t.TempDir(), "--listen-addr", c.etcd[i], "--peer-addr", peers[i], "--members", strings.Join(peers, ",")}
+		c.members = append(c.members, newProcess(t, func() []string { return args }))
+	}
+	for rack := range 3 {
+		b := &bookieProcess{dir: t.TempDir(), address: freeAddress(t)}
+		b.process = newProcess(t, func() []string {
+			return []string{"bookie", "--etcd", strings.Join(c.etcd, ","), "--data-dir", b.dir, "--listen-addr", b.address, "--http-addr", anyPort, "--rack", fmt.Sprint("rack", rack)}
+		})
+		c.bookies = append(c.bookies, b)
+	}
+	c.brokers = []*server{c.newBroker(brokerFlags...), c.newBroker(brokerFlags...)}
+
+	all := slices.Concat([]*process{c.brokers[0].process, c.brokers[1].process, c.bookies[0].process, c.bookies[1].process, c.bookies[2].process}, c.members)
+	for _, p := range all {
+		p.launch()
+	}
+	for _, p := range all {
+		p.awaitBanner(readyPattern)
+	}
+	return c
+}
+
+func (c *cluster) newBroker(flags ...string) *server {
+	b := &server{pulsar: freeAddress(c.t), http: freeAddress(c.t)}
+	b.process = newProcess(c.t, func() []string {
+		return append([]string{"broker", "--etcd", strings.Join(c.etcd, ","), "--pulsar-addr", b.pulsar, "--http-addr", b.http, "--grpc-addr", anyPort}, flags...)
+	})
+	return b
+}
+
+func (c *cluster) client() testkit.Client {
+	return testkit.Connect(c.t, pulsar.ClientOptions{URL: c.brokers[0].url() + "," + c.brokers[1].pulsar})
+}
+
+func (s *server) lookup(topic string) (url string) {
+	s.t.Helper()
+	status, reply := s.request("GET", "/lookup/v2/topic/persistent/public/default/"+topic, "")
+	var found struct{ BrokerURL string }
+	if err := json.Unmarshal([]byte(reply), &found); status != http.StatusOK || err != nil {
+		s.t.Fatalf("the lookup gives %d %s", status, reply)
+	}
+	return found.BrokerURL
+}
+
+// owner needs both brokers to be running.
+func (c *cluster) owner(topic string) (owner, other *server) {
+	if c.brokers[0].lookup(topic) == c.brokers[0].url() {
+		return c.brokers[0], c.brokers[1]
+	}
+	return c.brokers[1], c.brokers[0]
+}
+
+func (s *server) awaitStatus(text string) {
+	s.t.Helper()
+	testkit.Eventually(s.t, fmt.Sprintf("the status says %q", text), func() bool { return strings.Contains(s.cli("", "cluster", "status"), text) })
+}
+
+func TestClusterSpreadsTopicsAndAnyBrokerFindsThem(t *testing.T) {
+	c := startCluster(t, 1)
+	overHTTP := testkit.Connect(t, pulsar.ClientOptions{URL: "http://" + c.brokers[1].http})
+	owned := map[string]int{}
+	for _, topic := range testkit.Numbered(0, 24) {
+		testkit.Publish(t, overHTTP.Producer(unbatched(topic)), topic)
+		first, second := c.brokers[0].lookup(topic), c.brokers[1].lookup(topic)
+		if owned[first]++; first != second {
+			t.Fatalf("topic %s is on %s and on %s", topic, first, second)
+		}
+	}
+	client := c.brokers[0].client()
+	for _, topic := range testkit.Numbered(0, 24) {
+		testkit.WantPayloads(t, client.ReadAll(topic), topic)
+	}
+	for _, b := range c.brokers {
+		if loaded := b.metric("varve_topics"); loaded == 0 || int(loaded) != owned[b.url()] {
+			t.Fatalf("a broker has %v topics loaded, and owns %d", loaded, owned[b.url()])
+		}
+	}
+
+	status := c.brokers[0].cli("", "cluster", "status")
+	for _, want := range []string{c.brokers[1].pulsar, c.bookies[2].address, "rack2", "Brokers up: 2. Bookies up: 3 of 3."} {
+		if !strings.Contains(status, want) {
+			t.Fatalf("the status lacks %q:\n%s", want, status)
+		}
+	}
+}
+
+// The lease is longer than the test's patience, so only a peer's revocation can move the topic.
+func TestClusterOwnerKilled(t *testing.T) {
+	c := startCluster(t, 1, "--lease", "2m", "--ledger-max-entries", "100")
+	l := startLoad(t, c.client())
+	for range scaled(2, 10) {
+		l.awaitProgress()
+		owner, other := c.owner("t")
+		testkit.Eventually(t, "the owner has answered a heartbeat", func() bool { return other.metric("varve_broker_peers") == 1 })
+		owner.kill()
+		l.awaitProgress()
+		owner.restart()
+	}
+	l.finish(c.client())
+}
+
+func TestClusterOwnerFrozenPastItsLease(t *testing.T) {
+	c := startCluster(t, 1)
+	l := startLoad(t, c.client())
+	l.awaitProgress()
+	owner, other := c.owner("t")
+	owner.signal(syscall.SIGSTOP)
+	testkit.Eventually(t, "the topic has moved", func() bool { return other.lookup("t") == other.url() })
+	other.client().Reader("t", pulsar.LatestMessageID()).Close()
+
+	owner.signal(syscall.SIGCONT)
+	l.awaitProgress()
+	owner.awaitStatus("Brokers up: 2.")
+	l.finish(c.client())
+	if revoked := other.metric("varve_broker_revocations_total"); revoked != 0 {
+		t.Errorf("silence alone led to %v revocations", revoked)
+	}
+}
+
+func TestClusterRollingRestartFailsNoSend(t *testing.T) {
+	c := startCluster(t, 1, "--lease", "2m")
+	l := startLoad(t, c.client())
+	owner, other := c.owner("t")
+	for _, p := range []*process{owner.process, other.process, c.bookies[0].process, c.bookies[1].process, c.bookies[2].process} {
+		l.awaitProgress()
+		p.stop()
+		l.awaitProgress()
+		p.restart()
+	}
+	if repeats := l.finish(c.client()); repeats != 0 {
+		t.Errorf("%d messages were stored without a receipt", repeats)
+	}
+}
+
+func TestClusterSurvivesLosingABookieAndWaitsOnLosingTwo(t *testing.T) {
+	c := startCluster(t, 1, "--ledger-max-entries", "50")
+	l := startLoad(t, c.client())
+	owner, _ := c.owner("t")
+	l.awaitProgress()
+	c.bookies[0].signal(syscall.SIGSTOP)
+	l.awaitProgress()
+	c.bookies[0].signal(syscall.SIGCONT)
+	c.bookies[0].stop()
+	owner.awaitStatus("Bookies up: 2 of 3.")
+	l.awaitProgress()
+
+	c.bookies[1].kill()
+	owner.log.Await(t, "writes are waiting")
+	// One comes back at the other's address, so each must be found afresh.
+	c.bookies[0].address, c.bookies[1].address = c.bookies[1].address, c.bookies[0].address
+	c.bookies[0].restart()
+	l.awaitProgress()
+	c.bookies[1].restart()
+	l.finish(c.client())
+}
+
+func TestClusterWipedBookieDeniesNothing(t *testing.T) {
+	c := startCluster(t, 1)
+	c.bookies[2].kill()
+	owner, other := c.owner("t")
+	owner.cli(lines(0, 100), "produce", "t")
+
+	// Of the bookies that are up, one never had the entries, and one has lost them.
+	owner.kill()
+	c.bookies[0].kill()
+	c.bookies[1].kill()
+	testkit.Must(t, os.RemoveAll(c.bookies[1].dir))
+	c.bookies[1].restart()
+	c.bookies[2].restart()
+	testkit.Eventually(t, "the topic has moved", func() bool { return other.lookup("t") == other.url() })
+	other.tryCLI("", "consume", "t", "--from", "earliest", "-e").wantRefusal(t, "cannot recover ledger")
+
+	c.bookies[0].restart()
+	testkit.Eventually(t, "the topic loads", func() bool { return other.tryCLI("", "produce", "t").exitCode == 0 })
+	wantText(t, other.cli("", "consume", "t", "--from", "earliest", "-e"), lines(0, 100))
+}
+
+func TestClusterGoesOnWithoutEtcd(t *testing.T) {
+	c := startCluster(t, 3)
+	l := startLoad(t, c.client())
+	l.awaitProgress()
+	c.members[0].kill()
+	c.brokers[0].cli("x\n", "produce", "with-two-members")
+
+	c.members[1].kill()
+	c.members[2].kill()
+	c.brokers[0].log.Await(t, "cannot reach etcd")
+	l.awaitProgress()
+
+	for _, member := range c.members {
+		member.launch()
+	}
+	c.members[0].awaitBanner(readyPattern)
+	testkit.Eventually(t, "a new topic can be used", func() bool { return c.brokers[1].tryCLI("x\n", "produce", "afterwards").exitCode == 0 })
+	l.awaitProgress()
+	l.finish(c.client())
+}
+
+func TestClusterKeepsItsLeasesWhileAMemberOfEtcdIsFrozen(t *testing.T) {
+	c := startCluster(t, 3)
+	l := startLoad(t, c.client())
+	l.awaitProgress()
+	c.members[0].signal(syscall.SIGSTOP)
+	time.Sleep(time.Duration(scaled(8, 30)) * time.Second)
+	l.awaitProgress()
+	c.members[0].signal(syscall.SIGCONT)
+	l.finish(c.client())
+	if strings.Contains(c.brokers[0].log.String()+c.brokers[1].log.String(), "taken for dead") {
+		t.Error("a healthy broker lost its lease")
+	}
+}
+
+func TestClusterRolesStopWhileWaitingAndRefuseBadFlags(t *testing.T) {
+	t.Parallel()
+	c := &cluster{t: t, etcd: []string{freeAddress(t)}}
+	broker, peer := c.newBroker(), freeAddress(t)
+	broker.launch()
+	broker.log.Await(t, "once etcd answers")
+	if status, _ := broker.request("GET", "/readyz", ""); status != http.StatusServiceUnavailable {
+		t.Errorf("with no etcd, /readyz gives %d", status)
+	}
+	broker.stop()
+
+	flags := []string{"metastore", "--data-dir", t.TempDir(), "--listen-addr", c.etcd[0], "--peer-addr", peer, "--members"}
+	others := freeAddress(t) + "," + freeAddress(t)
+	member := newProcess(t, func() []string { return append(flags, peer+","+others) })
+	member.launch()
+	member.log.Await(t, "waiting for a majority")
+	member.stop()
+
+	run(t, command(t, append(flags, others)...), "").wantRefusal(t, "must include this member")
+	run(t, command(t, "bookie"), "").wantRefusal(t, "data-dir")
+	run(t, command(t, "broker", "--quorum", "3/2/3"), "").wantRefusal(t, "E >= W >= A")
+}
