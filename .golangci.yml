@@ -2,6 +2,7 @@ version: "2"
 
 run:
   timeout: 15m
+  build-tags: [teeth]
 
 linters:
   default: standard
@@ -30,10 +31,11 @@ linters:
       rules:
         test-helpers:
           list-mode: lax
-          files: ["!$test", "!**/internal/testkit/**"]
+          files: ["!$test", "!**/internal/testkit/**", "!**/internal/sim/**"]
           deny:
             - pkg: github.com/varve-io/varve/internal/testkit
             - pkg: github.com/varve-io/varve/internal/vfs/crashfs
+            - pkg: github.com/varve-io/varve/broker/internal/sim
         leaves:
           list-mode: lax
           files:

@@ -5,7 +5,7 @@ MODULES := . bench
 BUF ?= buf
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: help build run test test-race test-long bench vet lint cross generate check-generated clean
+.PHONY: help build run test test-race test-long sim sim-teeth bench vet lint cross generate check-generated clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,11 +26,19 @@ test-race: ## Run them under the race detector, the server too; needs a C compil
 test-long: ## Run the long forms: all of Go's source, more kills, longer freezes
 	go test -count=1 ./test/e2e -whole -run 'GoSource|KillUnderLoad|LongFreeze|OwnerKilled|EtcdIsFrozen'
 
+SEED ?= 0
+SEEDS ?= 100000
+sim: ## Run SEEDS simulated fault schedules, from SEED on
+	go test -count=1 -timeout 0 -v ./broker/internal/sim -run TestSchedules -seed $(SEED) -seeds $(SEEDS)
+
+sim-teeth: ## Put known bugs back, and check that the simulator catches each
+	go test -count=1 -v -tags teeth ./broker/internal/sim -run TestKnownBugsAreCaught
+
 bench: build ## Measure Varve beside its limit and NATS JetStream (BENCH_FLAGS=-help)
 	cd bench && go run . -varve ../bin/varve $(BENCH_FLAGS)
 
 vet: ## Run go vet on every module, and check that each is tidy
-	for module in $(MODULES); do (cd $$module && go vet ./... && go mod tidy -diff) || exit 1; done
+	for module in $(MODULES); do (cd $$module && go vet -tags teeth ./... && go mod tidy -diff) || exit 1; done
 	cd proto/tools && go mod tidy -diff
 
 lint: ## Lint source, tests, imports and .proto files; needs golangci-lint and buf

@@ -30,10 +30,12 @@ type Config struct {
 	// ClusterID is 32 hexadecimal digits.
 	ClusterID string
 	KV        metastore.KV
-	// Dir holds log/ and index/.
+	// Dir holds log/ and index/. If it is empty the index stays in memory, which suits only a small log.
 	Dir string
 	// LogDir, if set, stands in for log/.
 	LogDir vfs.Dir
+	// Loop, if set, stands in for the bookie's own.
+	Loop loop.Loop
 	// SegmentBytes is the size at which a segment file is left for a new one; zero means 256 MiB.
 	SegmentBytes int64
 	Logger       *slog.Logger
@@ -49,13 +51,17 @@ func Open(ctx context.Context, config Config) (*Bookie, error) {
 		return nil, err
 	}
 	b := &Bookie{
-		id: config.ID, loop: loop.NewSerial(context.WithoutCancel(ctx)), files: files,
+		id: config.ID, loop: config.Loop, files: files,
 		metrics: newMetrics(config.Metrics), failed: make(chan error, 1),
 	}
-	b.index, err = index.Open(index.Config{
-		Dir: filepath.Join(config.Dir, "index"), Log: files, Logger: config.Logger, OnRebuild: b.metrics.indexRebuilds.Inc,
-	})
-	if err != nil {
+	if b.loop == nil {
+		b.loop = loop.NewSerial(context.WithoutCancel(ctx))
+	}
+	indexConfig := index.Config{Log: files, Logger: config.Logger, OnRebuild: b.metrics.indexRebuilds.Inc}
+	if config.Dir != "" {
+		indexConfig.Dir = filepath.Join(config.Dir, "index")
+	}
+	if b.index, err = index.Open(indexConfig); err != nil {
 		return nil, err
 	}
 	b.log, err = files.Resume(b.index.Stored(), cmp.Or(config.SegmentBytes, defaultSegmentBytes), config.Logger, func(group segment.Group) error {

@@ -1,6 +1,9 @@
 package vfs
 
-import "unsafe"
+import (
+	"slices"
+	"unsafe"
+)
 
 const (
 	blockBytes    = 4 << 10
@@ -15,6 +18,7 @@ const (
 type Appender struct {
 	file File
 	// buffer is for the file from start, a block boundary. Its first held bytes are there already.
+	// It is a huge one from the first large write on.
 	buffer []byte
 	start  int64
 	held   int
@@ -23,11 +27,8 @@ type Appender struct {
 
 // Reset appends to a file from the given offset.
 func (a *Appender) Reset(file File, offset int64) {
-	if a.buffer == nil {
-		a.buffer = newHugeBuffer()
-	}
 	held := int(offset % blockBytes)
-	*a = Appender{file: file, buffer: a.buffer[:held], start: offset - int64(held), held: held}
+	*a = Appender{file: file, buffer: slices.Grow(a.buffer[:0], held)[:held], start: offset - int64(held), held: held}
 }
 
 // newHugeBuffer is contiguous in physical memory if the kernel agrees, which makes a
@@ -42,6 +43,9 @@ func newHugeBuffer() []byte {
 
 // Append leaves any error for Sync to report.
 func (a *Appender) Append(data []byte) {
+	if len(a.buffer)+len(data) >= directFromBytes && cap(a.buffer) != bufferBytes {
+		a.buffer = append(newHugeBuffer()[:0], a.buffer...)
+	}
 	for len(data) > 0 {
 		taken := min(bufferBytes-len(a.buffer), len(data))
 		if a.buffer, data = append(a.buffer, data[:taken]...), data[taken:]; len(a.buffer) == bufferBytes {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/varve-io/varve/bookie/internal/segment"
@@ -19,6 +20,7 @@ import (
 
 // Config says where an index is and what it covers.
 type Config struct {
+	// Dir is empty for an index that stays in memory.
 	Dir    string
 	Log    segment.Files
 	Logger *slog.Logger
@@ -33,7 +35,7 @@ type Index struct {
 	// storeMu is taken before mu. Its writer moves a batch from memory to the store,
 	// so a reader sees each batch in exactly one of them.
 	storeMu sync.RWMutex
-	store   *store // Nil after a failed rebuild.
+	store   *store // Nil after a failed rebuild, and for an index in memory.
 	stored  segment.Position
 
 	mu     sync.Mutex
@@ -42,6 +44,9 @@ type Index struct {
 
 // Open opens or creates an index. The caller then adds the log's groups from Stored on.
 func Open(config Config) (*Index, error) {
+	if config.Dir == "" {
+		return &Index{config: config, stored: segment.Start, memory: newMemory()}, nil
+	}
 	disk := config.Log.Identity().Disk
 	opened, saved, err := openStore(config.Dir, disk)
 	if errors.Is(err, errNewerFormat) {
@@ -71,8 +76,13 @@ func (x *Index) Add(group segment.Group) {
 	x.memory.add(group)
 }
 
-// Unflushed is the number of batches in memory. All but the last are full.
+func (x *Index) inMemory() bool { return x.config.Dir == "" }
+
+// Unflushed is the number of batches waiting to go to disk. All but the last are full.
 func (x *Index) Unflushed() int {
+	if x.inMemory() {
+		return 0
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	return len(x.memory.batches)
@@ -99,6 +109,9 @@ func (x *Index) Fenced() (ids []entry.LedgerID) {
 
 // Flush moves the batches now in memory to disk.
 func (x *Index) Flush() error {
+	if x.inMemory() {
+		return nil
+	}
 	x.mu.Lock()
 	batches := x.memory.seal()
 	x.mu.Unlock()
@@ -151,15 +164,19 @@ func (x *Index) runs(id entry.LedgerID, entryID int64) ([]segment.Run, error) {
 	wantStored := x.memory.ledger(id).entries - x.memory.unflushedEntries(id)
 	x.mu.Unlock()
 
+	holds := func(run segment.Run) bool { return run.Holds(entryID) }
+	if x.inMemory() {
+		if !slices.ContainsFunc(recent, holds) {
+			return nil, ledger.ErrNoEntry
+		}
+		return recent, nil
+	}
 	runs, err := x.store.runs(block)
 	if err != nil {
 		return nil, err
 	}
-	runs = append(runs, recent...)
-	for _, run := range runs {
-		if run.Holds(entryID) {
-			return runs, nil
-		}
+	if runs = append(runs, recent...); slices.ContainsFunc(runs, holds) {
+		return runs, nil
 	}
 	stored, err := x.store.countEntries(id)
 	if err != nil {

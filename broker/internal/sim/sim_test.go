@@ -1,0 +1,79 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/metastore"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 0, "the first schedule")
+	seeds     = flag.Uint64("seeds", 500, "how many schedules")
+)
+
+func TestSchedules(t *testing.T) {
+	shares := min(uint64(runtime.GOMAXPROCS(0)), *seeds)
+	for share := range shares {
+		t.Run(fmt.Sprint("share", share), func(t *testing.T) {
+			t.Parallel()
+			entries, runs := 0, 0
+			for seed := *firstSeed + share; seed < *firstSeed+*seeds; seed += shares {
+				outcome := Run(seed)
+				if outcome.Failure != nil {
+					t.Fatalf("%s\nseed %d breaks a promise: %v\nreplay it with: make sim SEED=%[2]d SEEDS=1", strings.Join(outcome.Trace, "\n"), seed, outcome.Failure)
+				}
+				entries, runs = entries+outcome.Entries, runs+1
+			}
+			if t.Logf("%d schedules stored %d entries", runs, entries); runs >= 100 && entries < 10*runs {
+				t.Fatal("the faults leave too little work to judge")
+			}
+		})
+	}
+}
+
+func TestASeedReplays(t *testing.T) {
+	for seed := range uint64(30) {
+		if first, second := Run(seed), Run(seed); !slices.Equal(first.Trace, second.Trace) {
+			t.Fatalf("seed %d ran in two ways", seed)
+		}
+	}
+}
+
+func TestSimulatedEtcdAgreesWithTheRealOne(t *testing.T) {
+	server, ctx := testkit.StartEtcd(t), testkit.Context(t)
+	rapid.Check(t, func(t *rapid.T) {
+		stores, keys := []metastore.KV{server.NewKV(), newEtcd()}, []string{"a", "b"}
+		// Revisions differ between the two, so a condition names the step at which one was seen.
+		seen := [][2][]metastore.Value{{make([]metastore.Value, 2), make([]metastore.Value, 2)}}
+		for step := range 6 {
+			asOf, guarded, written := rapid.IntRange(0, step).Draw(t, "as of"), rapid.IntRange(0, 1).Draw(t, "guarded"), rapid.SampledFrom(keys).Draw(t, "written")
+			value := rapid.SampledFrom([][]byte{nil, {1}, {2}}).Draw(t, "value")
+			var (
+				values   [2][]metastore.Value
+				outcomes [2][]any
+			)
+			for i, kv := range stores {
+				result, err := kv.Txn(ctx, metastore.Txn{
+					If:     []metastore.Condition{{Key: keys[guarded], Revision: seen[asOf][i][guarded].Revision}},
+					Writes: []metastore.Write{{Key: written, Value: value}}, Reads: keys,
+				})
+				if err != nil {
+					t.Fatal(err)
+				}
+				values[i], outcomes[i] = result.Values, []any{result.Applied, result.Values[0].Data, result.Values[1].Data}
+			}
+			if seen = append(seen, values); !reflect.DeepEqual(outcomes[0], outcomes[1]) {
+				t.Fatalf("etcd gives %v, and the simulated one %v", outcomes[0], outcomes[1])
+			}
+		}
+	})
+}

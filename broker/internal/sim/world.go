@@ -1,0 +1,182 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/internal/vfs/crashfs"
+	"github.com/varve-io/varve/metastore"
+)
+
+const (
+	faultsLast = 2 * time.Second
+	// settling outlasts every pause, reboot and late message.
+	settling = 2 * time.Second
+)
+
+var (
+	quiet   = slog.New(slog.DiscardHandler)
+	topic   = names.Topic{Tenant: "t", Namespace: "ns", Local: "x"}
+	quorums = []ledger.Quorum{
+		{Ensemble: 3, Write: 3, Ack: 2}, {Ensemble: 3, Write: 3, Ack: 2}, {Ensemble: 4, Write: 3, Ack: 2},
+		{Ensemble: 3, Write: 2, Ack: 2}, {Ensemble: 2, Write: 2, Ack: 1}, {Ensemble: 1, Write: 1, Ack: 1},
+	}
+)
+
+// Outcome is how one schedule went.
+type Outcome struct {
+	// Failure is the first promise broken, or nil.
+	Failure error
+	// Entries is how many the topic ended with.
+	Entries int
+	Trace   []string
+}
+
+type world struct {
+	clock
+	Outcome
+	history history
+
+	quorum                ledger.Quorum
+	ledgerEntries         int64
+	networkLoss, etcdLoss float64
+	faulty                bool
+
+	etcd   *etcd
+	hosts  []*host
+	owners []*owner
+}
+
+// Run plays one schedule: faults and takeovers, then healing, then the judgement.
+func Run(seed uint64) Outcome {
+	w := newWorld(seed)
+	w.takeOver()
+	w.strike()
+	w.runUntil(faultsLast, w.hasFailed)
+	w.faulty = false
+	// Some runs leave the last owner no time to finish what it has in flight.
+	if w.chance(0.5) {
+		for _, o := range w.owners {
+			o.dead = true
+		}
+	}
+	if !w.runUntil(faultsLast+settling, w.hasFailed) {
+		w.finish()
+	}
+	return w.Outcome
+}
+
+func newWorld(seed uint64) *world {
+	w := &world{clock: clock{random: rand.New(rand.NewPCG(seed, 0))}, etcd: newEtcd(), faulty: true}
+	w.history = history{world: w, seen: map[entry.Number]sighting{}, askedAcks: map[entry.Number]bool{}, confirmedAcks: map[entry.Number]bool{}}
+	w.quorum, w.ledgerEntries = quorums[w.random.IntN(len(quorums))], []int64{3, 20, 1000}[w.random.IntN(3)]
+	w.networkLoss, w.etcdLoss = w.random.Float64(), []float64{0, 0.05, 0.2}[w.random.IntN(3)]
+	for i := range w.quorum.Ensemble + w.random.IntN(3) {
+		h := &host{world: w, id: fmt.Sprint("b", i), disk: crashfs.New()}
+		w.hosts = append(w.hosts, h)
+		h.boot()
+	}
+	if _, _, err := metastore.Ensure(context.Background(), w.etcd, metastore.TopicKey(topic), &metapb.Topic{}); err != nil {
+		w.failf("%v", err)
+	}
+	w.tracef("quorum %v on %d bookies", w.quorum, len(w.hosts))
+	return w
+}
+
+func (w *world) host(id ledger.BookieID) *host {
+	return w.hosts[slices.IndexFunc(w.hosts, func(h *host) bool { return h.id == id })]
+}
+
+func (w *world) tracef(format string, args ...any) {
+	w.Trace = append(w.Trace, fmt.Sprintf("%v: ", w.now)+fmt.Sprintf(format, args...))
+}
+
+func (w *world) failf(format string, args ...any) {
+	if w.Failure == nil {
+		w.Failure = fmt.Errorf(format, args...)
+	}
+}
+
+func (w *world) hasFailed() bool { return w.Failure != nil }
+
+func (w *world) takeOver() {
+	w.load(func(o *owner) {
+		if o != nil {
+			o.work()
+		} else if w.faulty {
+			w.takeOver()
+		}
+	})
+}
+
+// strike brings one fault after another.
+func (w *world) strike() {
+	w.after(w.upTo(300*time.Millisecond), func() {
+		if !w.faulty {
+			return
+		}
+		h, o := w.hosts[w.random.IntN(len(w.hosts))], w.owners[len(w.owners)-1]
+		switch w.random.IntN(8) {
+		case 0:
+			h.cutPower()
+		case 1:
+			for _, h := range w.hosts {
+				h.cutPower()
+			}
+		case 2:
+			h.process.resumeAt = w.now + w.upTo(time.Second)
+		case 3:
+			o.resumeAt = w.now + w.upTo(time.Second)
+			w.takeOver()
+		case 4:
+			o.die("killed")
+			w.takeOver()
+		default:
+			w.takeOver()
+		}
+		w.strike()
+	})
+}
+
+// finish has one more owner show that the topic takes writes and acks, and read it all.
+func (w *world) finish() {
+	var (
+		last    *owner
+		entries []entry.Entry
+		done    bool
+		readOn  func()
+	)
+	readOn = func() {
+		if done = entry.Number(len(entries)) == last.log.End(); done {
+			return
+		}
+		last.log.Read(entry.Number(len(entries)), func(more []entry.Entry, err error) {
+			if entries = append(entries, more...); err != nil {
+				w.failf("after healing: %v", err)
+				return
+			}
+			readOn()
+		})
+	}
+	w.load(func(o *owner) {
+		if last = o; o == nil {
+			w.failf("after healing, the topic does not load")
+			return
+		}
+		o.publish(func() { o.ack(o.log.End()-1, readOn) })
+	})
+	if !w.runUntil(w.now+time.Minute, func() bool { return done || w.hasFailed() }) {
+		w.failf("after healing, the topic makes no progress")
+	}
+	if w.Entries = len(entries); done {
+		w.history.judge(last, entries)
+	}
+}
