@@ -78,6 +78,8 @@ type Membership struct {
 	Pulsar, HTTP string
 	// LeaseTTL is how long a silent broker keeps its topics.
 	LeaseTTL time.Duration
+	// Relay has clients reach every broker through the address that they dialled.
+	Relay bool
 }
 
 // Broker is a running broker.
@@ -112,7 +114,8 @@ func Start(config Config) (*Broker, error) {
 	})
 	routes.Handle("/", admin.NewHandler(svc))
 	b.pulsar = pulsar.Serve(config.Pulsar, pulsar.Config{
-		Service: svc, Memory: memory, KeepAlive: config.KeepAlive, Version: config.Version, Logger: config.Logger, Metrics: config.Metrics,
+		Service: svc, Memory: memory, KeepAlive: config.KeepAlive, Relay: config.Membership != nil && config.Membership.Relay,
+		Version: config.Version, Logger: config.Logger, Metrics: config.Metrics,
 	})
 	return b, nil
 }

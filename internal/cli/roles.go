@@ -65,6 +65,7 @@ func newBroker() *cobra.Command {
 	flags.Var(addressValue(&role.Membership.HTTP, ""), "advertised-http-addr", "how other brokers reach --http-addr, if not as it is written")
 	flags.Var(value[ledger.Quorum]{&role.Quorum, "E/W/A", parseQuorum, ledger.Quorum.String},
 		"quorum", "bookies to a ledger, copies of each entry, and copies before it is confirmed")
+	flags.BoolVar(&role.Membership.Relay, "relay", false, "pass clients on to a topic's owner, so that they need only one address")
 	// etcd silently lengthens a shorter one.
 	flags.Var(durationValue(&role.Membership.LeaseTTL, 2*time.Second), "lease", "how long a broker that has gone silent keeps its topics")
 	return serve(command, &role.Process, role.Run, func(a server.Addresses) string {

@@ -120,6 +120,9 @@ func (r *Reader) Skip(n int) error {
 	return midFrame(err)
 }
 
+// Unread is what has been read ahead of the last frame, for whoever takes the input over.
+func (r *Reader) Unread() io.Reader { return io.LimitReader(r.in, int64(r.in.Buffered())) }
+
 func midFrame(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("%w: truncated, since the connection ended inside it", ErrMalformed)

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"regexp"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
@@ -131,6 +133,31 @@ func TestClusterSpreadsTopicsAndAnyBrokerFindsThem(t *testing.T) {
 			t.Fatalf("the status lacks %q:\n%s", want, status)
 		}
 	}
+}
+
+func TestClusterRelaysToItsOwnBrokersOnly(t *testing.T) {
+	c := startCluster(t, 1, "--relay")
+	owner, other := c.owner("t")
+	l := startLoad(t, other.client())
+	l.awaitProgress()
+	if relays := other.metric("varve_pulsar_relays"); relays == 0 || owner.metric("varve_producers") != 1 {
+		t.Fatalf("%v connections are relayed", relays)
+	}
+	owner.kill()
+	l.awaitProgress()
+	l.finish(other.client())
+
+	stranger, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	testkit.Must(t, err)
+	defer func() { _ = stranger.Close() }()
+	r := other.dial()
+	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECT.Enum(), Connect: &pulsarpb.Connect{
+		ClientVersion: new("raw"), ProtocolVersion: new(int32(20)), ProxyTo: new(stranger.Addr().String()),
+	}})
+	if reason := r.expect(pulsarpb.Kind_KIND_FAILURE).Failure.GetReason(); !strings.Contains(reason, "not a broker of this cluster") {
+		t.Fatalf("the refusal is %q", reason)
+	}
+	r.expectClosed()
 }
 
 // The lease is longer than the test's patience, so only a peer's revocation can move the topic.

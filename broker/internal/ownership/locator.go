@@ -32,6 +32,8 @@ type Locator interface {
 	Owner(ctx context.Context, topic names.Topic) (Owner, error)
 	// Grant fails with ErrNotOwner unless the owner is this broker.
 	Grant(ctx context.Context, topic names.Topic) (Grant, error)
+	// IsOther reports whether a Pulsar address is another broker's, and fails if it is nobody's.
+	IsOther(ctx context.Context, address string) (bool, error)
 }
 
 // Sole is the Locator of a broker that has its etcd to itself. It needs no lease, so no
@@ -47,3 +49,6 @@ func (s Sole) Owner(context.Context, names.Topic) (Owner, error) {
 func (Sole) Grant(context.Context, names.Topic) (Grant, error) {
 	return Grant{Ended: context.Background()}, nil
 }
+
+// IsOther implements Locator. Whatever a client calls this broker, there is no other.
+func (Sole) IsOther(context.Context, string) (bool, error) { return false, nil }

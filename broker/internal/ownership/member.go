@@ -227,6 +227,31 @@ func (m *Member) Grant(ctx context.Context, topic names.Topic) (Grant, error) {
 	return Grant{While: []metastore.Condition{{Key: string(key), Revision: stored.Revision}}, Ended: g.ended}, nil
 }
 
+// IsOther implements Locator. Only members are ever dialled on a client's word.
+func (m *Member) IsOther(ctx context.Context, address string) (bool, error) {
+	if address == m.config.Pulsar {
+		return false, nil
+	}
+	// The client may have heard of a new broker before we have.
+	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
+	defer cancel()
+	for {
+		m.mu.Lock()
+		brokers, changed := m.view.brokers, m.changed
+		m.mu.Unlock()
+		for _, broker := range brokers {
+			if broker.GetPulsarAddress() == address {
+				return true, nil
+			}
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false, fmt.Errorf("%s is not a broker of this cluster", names.Quote(address))
+		}
+	}
+}
+
 // HandOver stops this broker being named or given bundles, and frees each of its own as soon
 // as closeTopics has returned for it. So a topic that is slow to close holds up only its bundle.
 func (m *Member) HandOver(ctx context.Context, closeTopics func(inBundle func(names.Topic) bool) error) error {

@@ -18,6 +18,11 @@ func (s *Service) Lookup(ctx context.Context, _ Principal, name names.Topic) (Ow
 	return s.config.Locator.Owner(ctx, name)
 }
 
+// IsOtherBroker reports whether a Pulsar address is another broker's, and fails if it is nobody's.
+func (s *Service) IsOtherBroker(ctx context.Context, _ Principal, address string) (bool, error) {
+	return s.config.Locator.IsOther(ctx, address)
+}
+
 // ClusterStatus is who is in the cluster, as etcd has it. A standalone server lists nobody.
 type ClusterStatus struct {
 	Brokers []BrokerStatus `json:"brokers"`

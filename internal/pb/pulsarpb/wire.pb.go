@@ -1478,8 +1478,10 @@ type Connect struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	ClientVersion   *string                `protobuf:"bytes,1,req,name=client_version,json=clientVersion" json:"client_version,omitempty"`
 	ProtocolVersion *int32                 `protobuf:"varint,4,opt,name=protocol_version,json=protocolVersion" json:"protocol_version,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The broker that the client wants, when it has dialled another address.
+	ProxyTo       *string `protobuf:"bytes,6,opt,name=proxy_to,json=proxyTo" json:"proxy_to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Connect) Reset() {
@@ -1524,6 +1526,13 @@ func (x *Connect) GetProtocolVersion() int32 {
 		return *x.ProtocolVersion
 	}
 	return 0
+}
+
+func (x *Connect) GetProxyTo() string {
+	if x != nil && x.ProxyTo != nil {
+		return *x.ProxyTo
+	}
+	return ""
 }
 
 type Connected struct {
@@ -3212,10 +3221,11 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x06Schema\x12\x1e\n" +
 	"\n" +
 	"definition\x18\x03 \x01(\fR\n" +
-	"definition\"[\n" +
+	"definition\"v\n" +
 	"\aConnect\x12%\n" +
 	"\x0eclient_version\x18\x01 \x02(\tR\rclientVersion\x12)\n" +
-	"\x10protocol_version\x18\x04 \x01(\x05R\x0fprotocolVersion\"\x89\x01\n" +
+	"\x10protocol_version\x18\x04 \x01(\x05R\x0fprotocolVersion\x12\x19\n" +
+	"\bproxy_to\x18\x06 \x01(\tR\aproxyTo\"\x89\x01\n" +
 	"\tConnected\x12%\n" +
 	"\x0eserver_version\x18\x01 \x02(\tR\rserverVersion\x12)\n" +
 	"\x10protocol_version\x18\x02 \x01(\x05R\x0fprotocolVersion\x12*\n" +

@@ -185,6 +185,9 @@ func (c *conn) handshake() error {
 	if command.GetKind() != pulsarpb.Kind_KIND_CONNECT || command.Connect == nil || sizes.Payload > 0 {
 		return misconductf("the first command must be CONNECT, not %s", kindName(command.GetKind()))
 	}
+	if err := c.relayIfAsked(command); err != nil {
+		return err
+	}
 	// Older clients cannot be told to reconnect, and take no checksums or batches.
 	const oldestVersion = 6
 	version := command.Connect.GetProtocolVersion()

@@ -26,6 +26,7 @@ var errHolderPaused = errors.New("another client has that place, and is too busy
 // health is what the server's timer watches of a connection.
 type health struct {
 	connected    atomic.Bool
+	relayed      atomic.Bool
 	paused       atomic.Bool // We are not reading, so the client's silence means nothing.
 	holding      atomic.Bool // Budget is reserved for a frame that has not all come.
 	bytesRead    atomic.Int64
@@ -68,6 +69,7 @@ func (c *conn) onTick() {
 	writeStalls := streak(&h.writeStalls, c.out.queued.Load() > 0 && !wrote)
 
 	switch {
+	case h.relayed.Load():
 	case !h.connected.Load():
 		if age > keepAliveTicks {
 			c.drop("it sent no CONNECT for %v", config.KeepAlive)

@@ -49,7 +49,7 @@ func (c *conn) onLookup(query *pulsarpb.TopicQuery, release func()) {
 		} else {
 			reply.Outcome, reply.Url, reply.Authoritative = pulsarpb.LookupReply_CONNECT.Enum(), new("pulsar://"+owner.Pulsar), new(true)
 			// Keeping to the address that it dialled works behind a port mapping with nothing to configure.
-			reply.ThroughServiceUrl = &owner.Sole
+			reply.ThroughServiceUrl = new(owner.Sole || c.server.config.Relay)
 		}
 		c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_LOOKUP_REPLY.Enum(), LookupReply: reply})
 	})

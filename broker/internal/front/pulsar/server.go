@@ -31,6 +31,8 @@ type Config struct {
 	Memory  *budget.Budget
 	// KeepAlive is the silence after which a client is pinged. After twice that it is dropped.
 	KeepAlive time.Duration
+	// Relay has clients reach every broker through the address that they dialled.
+	Relay bool
 	// Version is announced to clients.
 	Version string
 	Logger  *slog.Logger
@@ -45,8 +47,8 @@ type Server struct {
 	stop     context.CancelCauseFunc
 	workers  sync.WaitGroup
 
-	connections     prometheus.Gauge
-	dropped, pauses prometheus.Counter
+	connections, relays prometheus.Gauge
+	dropped, pauses     prometheus.Counter
 
 	mu    sync.Mutex
 	conns map[*conn]struct{}
@@ -59,6 +61,7 @@ func Serve(listener net.Listener, config Config) *Server {
 	s := &Server{
 		config: config, listener: listener, stop: stop, conns: map[*conn]struct{}{},
 		connections: with.NewGauge(prometheus.GaugeOpts{Name: "varve_pulsar_connections", Help: "Open client connections."}),
+		relays:      with.NewGauge(prometheus.GaugeOpts{Name: "varve_pulsar_relays", Help: "Connections being passed on to another broker."}),
 		dropped: with.NewCounter(prometheus.CounterOpts{
 			Name: "varve_pulsar_dropped_connections_total", Help: "Connections closed for bad input, silence or stalling.",
 		}),
