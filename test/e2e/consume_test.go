@@ -77,6 +77,16 @@ func TestPermitsCountMessages(t *testing.T) {
 	}
 }
 
+func TestRepeatedSubscribeSendsAgainWhatTheClientDropped(t *testing.T) {
+	s := startServer(t)
+	testkit.Publish(t, s.client().Producer(unbatched("t")), "a")
+	r := s.connected()
+	for range 2 {
+		r.subscribe("t", pulsarpb.Subscribe_SHARED).flow(10)
+		r.expect(pulsarpb.Kind_KIND_DELIVERY)
+	}
+}
+
 func TestConfirmedAcksSurviveAKill(t *testing.T) {
 	for name, test := range map[string]struct {
 		kind pulsar.SubscriptionType

@@ -163,7 +163,7 @@ func TestCleanStopUnderLoad(t *testing.T) {
 	}
 	l.awaitProgress()
 	if repeats := l.finish(s.client()); repeats != 0 {
-		t.Errorf("%d messages were stored without a receipt", repeats)
+		t.Errorf("%d messages were stored twice", repeats)
 	}
 	if recovered := s.metric("varve_ledger_recoveries_total"); recovered != 0 {
 		t.Errorf("%v ledgers were left open", recovered)

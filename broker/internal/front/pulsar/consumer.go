@@ -33,17 +33,16 @@ func (c *conn) subscribe(s *slot, request *pulsarpb.Subscribe) error {
 	if a.isLive() && (a.topic != topic || a.subscription != wanted.Subscription) {
 		return refusal.New(refusal.Invalid, "consumer id %d is in use for subscription %q of %v", a.id, a.subscription, a.topic)
 	}
-	// A repeat of the same request just succeeds again.
-	if !a.isLive() {
-		a = c.newAttachment(request.GetConsumer(), topic, &pulsarpb.Command{
-			Kind: pulsarpb.Kind_KIND_CLOSE_CONSUMER.Enum(), CloseConsumer: &pulsarpb.CloseConsumer{Consumer: request.Consumer, Request: new(noRequest)},
-		})
-		a.subscription, wanted.Client, wanted.Sink = wanted.Subscription, a, a
-		if a.consumer, err = c.server.config.Service.Subscribe(c.ctx, c.who, topic, request.GetCreateTopic(), wanted); err != nil {
-			return err
-		}
-		s.attached.Store(a)
+	// A repeat starts afresh: the client has dropped what it had queued, and its permits.
+	s.close(false)
+	a = c.newAttachment(request.GetConsumer(), topic, &pulsarpb.Command{
+		Kind: pulsarpb.Kind_KIND_CLOSE_CONSUMER.Enum(), CloseConsumer: &pulsarpb.CloseConsumer{Consumer: request.Consumer, Request: new(noRequest)},
+	})
+	a.subscription, wanted.Client, wanted.Sink = wanted.Subscription, a, a
+	if a.consumer, err = c.server.config.Service.Subscribe(c.ctx, c.who, topic, request.GetCreateTopic(), wanted); err != nil {
+		return err
 	}
+	s.attached.Store(a)
 	return a.confirm(success(request.GetRequest()))
 }
 

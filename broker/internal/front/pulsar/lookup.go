@@ -43,6 +43,11 @@ func (c *conn) onLookup(query *pulsarpb.TopicQuery, release func()) {
 		if err == nil {
 			owner, err = c.server.config.Service.Lookup(c.ctx, c.who, name)
 		}
+		if owner.Sole && c.server.stopping.Load() {
+			// Hanging up will answer it. A Go client that is hung up on while it opens a
+			// producer later reconnects twice, and sends what it has pending twice.
+			return
+		}
 		reply := &pulsarpb.LookupReply{Request: query.Request}
 		if err != nil {
 			reply.Outcome, reply.Code, reply.Reason = pulsarpb.LookupReply_FAILED.Enum(), codeOf(err).Enum(), new(err.Error())

@@ -10,6 +10,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -45,6 +46,7 @@ type Server struct {
 	config   Config
 	listener net.Listener
 	stop     context.CancelCauseFunc
+	stopping atomic.Bool
 	workers  sync.WaitGroup
 
 	connections, relays prometheus.Gauge
@@ -138,7 +140,10 @@ func (s *Server) watch(ctx context.Context) {
 func (s *Server) tick() time.Duration { return s.config.KeepAlive / keepAliveTicks }
 
 // StopAccepting closes the listener, and leaves open connections alone.
-func (s *Server) StopAccepting() { _ = s.listener.Close() }
+func (s *Server) StopAccepting() {
+	s.stopping.Store(true)
+	_ = s.listener.Close()
+}
 
 // Close sends what is queued for each client, and hangs up. The topics must have ended.
 func (s *Server) Close() {
