@@ -13,6 +13,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+
+	"github.com/varve-io/varve/internal/loop"
 )
 
 // requestTimeout is needed because etcd's client waits for a connection without limit.
@@ -47,11 +49,18 @@ func (e *Etcd) Txn(ctx context.Context, txn Txn) (TxnResult, error) {
 		ops = append(ops, clientv3.OpGet(e.prefix+key))
 	}
 
+	var response *clientv3.TxnResponse
+	commit := func(ctx context.Context) (err error) {
+		response, err = e.client.Txn(ctx).If(conditions...).Then(ops...).Else(ops[len(txn.Writes):]...).Commit()
+		return fromEtcd(err)
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	response, err := e.client.Txn(ctx).If(conditions...).Then(ops...).Else(ops[len(txn.Writes):]...).Commit()
-	if err != nil {
-		return TxnResult{}, fromEtcd(err)
+	if len(txn.Writes) == 0 {
+		commit = untilAnswered(commit)
+	}
+	if err := commit(ctx); err != nil {
+		return TxnResult{}, err
 	}
 	result := TxnResult{Applied: response.Succeeded, Values: make([]Value, len(txn.Reads))}
 	for i, read := range response.Responses[len(response.Responses)-len(txn.Reads):] {
@@ -60,6 +69,26 @@ func (e *Etcd) Txn(ctx context.Context, txn Txn) (TxnResult, error) {
 		}
 	}
 	return result, nil
+}
+
+// attemptTimeout outlasts an election, and leaves time to try another member.
+const attemptTimeout = 3 * time.Second
+
+// untilAnswered repeats a request that is safe to repeat, until its context ends. Without
+// it, every election in etcd would reach some client as an error.
+func untilAnswered(request func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		for retry := 0; ; retry++ {
+			attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
+			err := request(attempt)
+			if cancel(); !errors.Is(err, ErrUnreachable) {
+				return err
+			}
+			if Sleep(ctx, loop.Backoff(retry)); ctx.Err() != nil {
+				return err
+			}
+		}
+	}
 }
 
 // listPage bounds one response: etcd has no limit of its own.
@@ -71,9 +100,12 @@ func (e *Etcd) List(ctx context.Context, prefix string) (values []Value, revisio
 	defer cancel()
 	from, end := e.prefix+prefix, clientv3.GetPrefixRangeEnd(e.prefix+prefix)
 	for {
-		page, err := e.client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(listPage), clientv3.WithRev(revision))
-		if err != nil {
-			return nil, 0, fromEtcd(err)
+		var page *clientv3.GetResponse
+		if err := untilAnswered(func(ctx context.Context) (err error) {
+			page, err = e.client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(listPage), clientv3.WithRev(revision))
+			return fromEtcd(err)
+		})(ctx); err != nil {
+			return nil, 0, err
 		}
 		for _, found := range page.Kvs {
 			values, from = append(values, e.valueOf(found)), string(found.Key)+"\x00"

@@ -42,6 +42,21 @@ func TestSwapRepeatedIsStillOneWrite(t *testing.T) {
 	}
 }
 
+func TestEnsureOutlastsALostReply(t *testing.T) {
+	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	electing := testkit.Intercept(kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+		if result, err := kv.Txn(ctx, txn); !result.Applied {
+			return result, err
+		}
+		return metastore.TxnResult{}, metastore.ErrUnreachable
+	})
+	for _, want := range []bool{true, false} {
+		if _, created, err := metastore.Ensure(ctx, electing, metastore.TopicKey(topic), &metapb.Topic{Partitions: 2}); created != want || err != nil {
+			t.Fatalf("created: %v, %v; want %v", created, err, want)
+		}
+	}
+}
+
 func TestNewerRecordIsRefusedByName(t *testing.T) {
 	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
 	_, err := kv.Txn(ctx, metastore.Txn{Writes: []metastore.Write{{Key: "cluster", Value: []byte{9}}}})

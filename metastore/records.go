@@ -136,14 +136,26 @@ func Ensure[R any, P Record[R]](ctx context.Context, kv KV, key Key[R], initial 
 
 // EnsureUnder is Ensure for a record that lasts only as long as a lease.
 func EnsureUnder[R any, P Record[R]](ctx context.Context, kv KV, lease Lease, key Key[R], initial P, also ...Write) (stored Stored[R], created bool, err error) {
-	result, err := kv.Txn(ctx, Txn{
+	txn := Txn{
 		If:     []Condition{{Key: string(key)}},
 		Writes: append([]Write{Put(key, initial).Under(lease)}, also...),
 		Reads:  []string{string(key)},
-	})
-	if err != nil {
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var (
+		result   TxnResult
+		attempts int
+	)
+	if err := untilAnswered(func(ctx context.Context) (err error) {
+		attempts++
+		result, err = kv.Txn(ctx, txn)
+		return err
+	})(ctx); err != nil {
 		return Stored[R]{}, false, err
 	}
+	// An attempt that went unanswered may be what stored it.
+	created = result.Applied || attempts > 1 && bytes.Equal(result.Values[0].Data, txn.Writes[0].Value)
 	stored, err = decode[R, P](key, result.Values[0])
-	return stored, result.Applied, err
+	return stored, created, err
 }
