@@ -84,7 +84,7 @@ func running(run func(command *cobra.Command, args []string) error) func(*cobra.
 
 func oneTopic(command *cobra.Command, args []string) error {
 	if len(args) != 1 {
-		return fmt.Errorf("%s takes one topic, and was given %d; see --help", command.CommandPath(), len(args))
+		return fmt.Errorf("%s takes one topic, and was given %d; see --help", command.Name(), len(args))
 	}
 	_, err := names.ParseTopic(args[0])
 	return err
