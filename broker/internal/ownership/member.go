@@ -50,7 +50,6 @@ type Member struct {
 	view        *view
 	changed     chan struct{} // Closed and replaced whenever the view changes.
 	grants      map[string]grant
-	assigning   map[string]bool
 	draining    bool
 	exemptUntil time.Time
 }
@@ -67,7 +66,7 @@ func Join(config MemberConfig) *Member {
 	with := promauto.With(config.Metrics)
 	m := &Member{
 		config: config, stop: stop, refresh: make(chan struct{}, 1), view: newView(config.LeaseTTL),
-		changed: make(chan struct{}), grants: map[string]grant{}, assigning: map[string]bool{},
+		changed: make(chan struct{}), grants: map[string]grant{},
 		revocations: with.NewCounter(prometheus.CounterOpts{Name: "varve_broker_revocations_total", Help: "Leases of dead brokers that this one revoked."}),
 	}
 	gauge := func(name, help string, count func() int) {
@@ -165,9 +164,9 @@ func (m *Member) consider(bundle string) (owner Owner, found bool, heir string, 
 		broker := m.view.brokers[id]
 		return Owner{Pulsar: broker.GetPulsarAddress(), HTTP: broker.GetHttpAddress()}, true, "", nil
 	}
-	if !owned && !m.assigning[bundle] {
+	if !owned && m.view.assigning[bundle] == "" {
 		if heir = m.view.heir(now); heir != "" {
-			m.assigning[bundle] = true
+			m.view.assigning[bundle] = heir
 		}
 	}
 	return Owner{}, false, heir, m.changed
@@ -184,12 +183,12 @@ func (m *Member) assign(ctx context.Context, bundle, heir string) {
 		m.config.Logger.Debug("cannot assign a bundle", "bundle", bundle, "error", err)
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		delete(m.assigning, bundle)
+		delete(m.view.assigning, bundle)
 		return
 	}
 	m.update(func(v *view) {
 		v.onBundle(bundle, stored)
-		delete(m.assigning, bundle)
+		delete(v.assigning, bundle)
 	})
 }
 

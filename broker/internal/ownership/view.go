@@ -33,6 +33,8 @@ type view struct {
 	peers    map[string]*peer
 	bundles  map[string]metastore.Stored[metapb.Bundle]
 	listedAt int64
+	// assigning is the heir of each bundle that this broker is giving an owner.
+	assigning map[string]string
 }
 
 // peer is what heartbeats have shown of a broker that has answered at least one.
@@ -42,7 +44,7 @@ type peer struct {
 }
 
 func newView(ttl time.Duration) *view {
-	return &view{ttl: ttl, peers: map[string]*peer{}, bundles: map[string]metastore.Stored[metapb.Bundle]{}}
+	return &view{ttl: ttl, assigning: map[string]string{}, peers: map[string]*peer{}, bundles: map[string]metastore.Stored[metapb.Bundle]{}}
 }
 
 func (v *view) onBrokers(listing metastore.Listing[metapb.Broker]) {
@@ -114,6 +116,10 @@ func (v *view) heir(now time.Time) string {
 	counts := map[string]int{}
 	for _, stored := range v.bundles {
 		counts[stored.Record.GetBroker()]++
+	}
+	// A partitioned topic asks about many bundles at once.
+	for _, heir := range v.assigning {
+		counts[heir]++
 	}
 	usable := slices.DeleteFunc(slices.Collect(maps.Keys(v.brokers)), func(id string) bool { return !v.usable(id, now) })
 	if len(usable) == 0 {

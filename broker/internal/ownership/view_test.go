@@ -74,8 +74,13 @@ func TestHeirHasTheFewestBundlesAndIsStaying(t *testing.T) {
 	v.self = ""
 	for i, want := range []string{"a", "b", "a", "b"} {
 		heir := v.heir(start)
-		if v.onBundle(string(rune(i)), ownedBy(heir, 1)); heir != want {
+		if heir != want {
 			t.Fatalf("bundle %d goes to %s; want %s", i, heir, want)
+		}
+		if i < 2 {
+			v.onBundle(string(rune(i)), ownedBy(heir, 1))
+		} else {
+			v.assigning[string(rune(i))] = heir
 		}
 	}
 }
