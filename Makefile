@@ -4,6 +4,8 @@ MODULES := . bench
 # Set these to use tools that are not on PATH.
 BUF ?= buf
 GOLANGCI_LINT ?= golangci-lint
+# The linter's cache holds absolute paths, so a shared one replays another checkout's findings.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
 .PHONY: help build run test test-race test-long sim sim-teeth bench vet lint cross generate check-generated clean
 
@@ -57,4 +59,4 @@ check-generated: ## Fail if internal/pb is not what proto/ generates; needs buf
 	diff -r internal/pb "$$fresh/internal/pb" && echo "generated code is current"
 
 clean: ## Remove what was built
-	rm -rf bin
+	rm -rf bin .cache
