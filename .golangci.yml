@@ -85,6 +85,7 @@ linters:
             - "${config-path}/internal/ledger/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/budget
             - github.com/varve-io/varve/internal/entry
             - github.com/varve-io/varve/internal/loop
             - github.com/varve-io/varve/internal/pb/metapb
@@ -154,6 +155,7 @@ linters:
             - github.com/varve-io/varve/broker/internal/state
             - github.com/varve-io/varve/internal/budget
             - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/ledger
             - github.com/varve-io/varve/internal/loop
             - github.com/varve-io/varve/internal/names
             - github.com/varve-io/varve/metastore$
@@ -164,6 +166,7 @@ linters:
             - "${config-path}/broker/internal/ownership/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/loop
             - github.com/varve-io/varve/internal/pb/metapb
             - github.com/varve-io/varve/metastore$
             - github.com/varve-io/varve/internal/names
@@ -178,6 +181,8 @@ linters:
             - github.com/varve-io/varve/broker/internal/ownership
             - github.com/varve-io/varve/broker/internal/refusal
             - github.com/varve-io/varve/broker/internal/topic
+            - github.com/varve-io/varve/internal/ledger
+            - github.com/varve-io/varve/internal/loop
             - github.com/varve-io/varve/internal/names
             - github.com/varve-io/varve/internal/pb/metapb
             - github.com/varve-io/varve/metastore$

@@ -64,7 +64,15 @@ func (b *Bookie) Add(entries []ledger.Entry, recovery bool, done func(error)) {
 		return
 	}
 	b.loop.Post(func() {
-		b.core.add(entries, recovery, done)
+		b.core.add(entries[0].Ledger, entries, recovery, done)
+		b.writeNext()
+	})
+}
+
+// Probe implements ledger.Bookie.
+func (b *Bookie) Probe(id entry.LedgerID, done func(error)) {
+	b.loop.Post(func() {
+		b.core.add(id, nil, false, done)
 		b.writeNext()
 	})
 }

@@ -46,8 +46,8 @@ func newCore(fenced []entry.LedgerID) *core {
 	return c
 }
 
-func (c *core) add(entries []ledger.Entry, recovery bool, done func(error)) {
-	if c.fenced[entries[0].Ledger] && !recovery {
+func (c *core) add(id entry.LedgerID, entries []ledger.Entry, recovery bool, done func(error)) {
+	if c.fenced[id] && !recovery {
 		c.queue = append(c.queue, call{refusal: ledger.ErrFenced, done: done})
 		return
 	}

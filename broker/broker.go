@@ -3,7 +3,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -55,6 +54,9 @@ const (
 	stateMaxDeltaBytes = 8 << 20
 )
 
+// rollPatience is how long a full ledger's producers wait for etcd before it takes more.
+const rollPatience = time.Second
+
 // Config describes a broker.
 type Config struct {
 	Settings
@@ -78,6 +80,8 @@ type Membership struct {
 	Pulsar, HTTP string
 	// LeaseTTL is how long a silent broker keeps its topics.
 	LeaseTTL time.Duration
+	// BalanceEvery is the time over which load is measured.
+	BalanceEvery time.Duration
 	// Relay has clients reach every broker through the address that they dialled.
 	Relay bool
 }
@@ -85,7 +89,7 @@ type Membership struct {
 // Broker is a running broker.
 type Broker struct {
 	topics   *ownership.Table[*topic.Topic]
-	member   *ownership.Member // Nil without a Membership.
+	cluster  *ownership.Clustered // Nil without a Membership.
 	pulsar   *pulsar.Server
 	admin    http.Handler
 	stopWork context.CancelFunc
@@ -99,50 +103,42 @@ func Start(config Config) (*Broker, error) {
 	work, stopWork := context.WithCancel(context.Background())
 	memory := budget.New(config.MemoryBytes)
 	routes := http.NewServeMux()
-	b := &Broker{admin: routes, stopWork: stopWork}
+	topics := topicConfig(config, memory)
+	b := &Broker{admin: routes, stopWork: stopWork, topics: ownership.NewTable(loader(work, topics), config.Logger)}
 	var locator ownership.Locator = ownership.Sole{Pulsar: config.Pulsar.Addr().String()}
+	relay := false
 	if m := config.Membership; m != nil {
-		b.member = ownership.Join(ownership.MemberConfig{
-			KV: config.KV, Pulsar: m.Pulsar, HTTP: m.HTTP, LeaseTTL: m.LeaseTTL, Logger: config.Logger, Metrics: config.Metrics,
+		member := ownership.Join(ownership.MemberConfig{
+			Loop: loop.NewSerial(work), KV: config.KV, Topics: b.topics, Heartbeat: ownership.OverHTTP(work),
+			Pulsar: m.Pulsar, HTTP: m.HTTP, LeaseTTL: m.LeaseTTL, BalanceEvery: m.BalanceEvery,
+			Random: rand.Uint64, Logger: config.Logger, Metrics: config.Metrics,
 		})
-		locator = b.member
-		routes.Handle("GET "+ownership.HeartbeatPath, b.member)
+		b.cluster = &ownership.Clustered{Member: member}
+		locator, relay, topics.InDoubt, topics.Log.RollPatience = b.cluster, m.Relay, member.InDoubt, rollPatience
+		routes.Handle("GET "+ownership.HeartbeatPath, member)
 	}
-	b.topics = ownership.NewTable(loader(work, topicConfig(config, memory), locator))
 	svc := service.New(service.Config{
-		KV: config.KV, Topics: b.topics, Locator: locator, NamePrefix: fmt.Sprintf("%s-%016x", config.Cluster, rand.Uint64()), Logger: config.Logger,
+		KV: config.KV, Topics: b.topics, Locator: locator, Bookies: config.Bookies, Quorum: config.Quorum,
+		NamePrefix: fmt.Sprintf("%s-%016x", config.Cluster, rand.Uint64()), Logger: config.Logger,
 	})
-	routes.Handle("/", admin.NewHandler(svc))
+	routes.Handle("/", admin.NewHandler(admin.Config{Service: svc, Relay: relay, Logger: config.Logger}))
 	b.pulsar = pulsar.Serve(config.Pulsar, pulsar.Config{
-		Service: svc, Memory: memory, KeepAlive: config.KeepAlive, Relay: config.Membership != nil && config.Membership.Relay,
+		Service: svc, Memory: memory, KeepAlive: config.KeepAlive, Relay: relay,
 		Version: config.Version, Logger: config.Logger, Metrics: config.Metrics,
 	})
 	return b, nil
 }
 
-// loader loads a topic under a grant, and abandons it when that ends.
-func loader(work context.Context, config *topic.Config, locator ownership.Locator) ownership.Loader[*topic.Topic] {
-	return func(name names.Topic, onGone func(), done func(*topic.Topic, error)) {
+func loader(work context.Context, config *topic.Config) ownership.Loader[*topic.Topic] {
+	return func(name names.Topic, while []metastore.Condition, onGone func(), done func(*topic.Topic, error)) {
 		l := loop.NewSerial(work)
-		loop.Call(l, func(ctx context.Context) (ownership.Grant, error) { return locator.Grant(ctx, name) }, func(grant ownership.Grant, err error) {
-			if err != nil {
-				done(nil, err)
-				return
-			}
-			var stopWatching func() bool
-			topic.Load(config, l, name, grant.While, func() { stopWatching(); onGone() }, func(loaded *topic.Topic, err error) {
-				if err == nil {
-					stopWatching = context.AfterFunc(grant.Ended, loaded.Abandon)
-				}
-				done(loaded, err)
-			})
-		})
+		l.Post(func() { topic.Load(config, l, name, while, onGone, done) })
 	}
 }
 
 func topicConfig(config Config, memory *budget.Budget) *topic.Config {
 	ledgers := ledger.NewClient(ledger.Config{
-		KV: config.KV, Cluster: config.Bookies, Random: rand.Uint64, Logger: config.Logger, Metrics: config.Metrics,
+		KV: config.KV, Cluster: config.Bookies, Lag: memory.Lag, Random: rand.Uint64, Logger: config.Logger, Metrics: config.Metrics,
 	})
 	cache := log.NewCache(memory)
 	exportMemory(config.Metrics, memory, cache)
@@ -152,7 +148,7 @@ func topicConfig(config Config, memory *budget.Budget) *topic.Config {
 			Ledgers: ledgers, Quorum: config.Quorum, MaxEntries: config.LedgerMaxEntries, MaxBytes: config.LedgerMaxBytes, Cache: cache,
 		},
 		State:  state.Config{Ledgers: ledgers, Quorum: config.Quorum, MaxEntries: stateMaxEntries, MaxDeltaBytes: stateMaxDeltaBytes},
-		Memory: memory, IdleAfter: config.TopicIdleAfter, Random: rand.Uint64,
+		Memory: memory, IdleAfter: config.TopicIdleAfter, InDoubt: func() bool { return false }, Random: rand.Uint64,
 		Logger: config.Logger, Metrics: topic.NewMetrics(config.Metrics),
 	}
 }
@@ -160,7 +156,9 @@ func topicConfig(config Config, memory *budget.Budget) *topic.Config {
 func exportMemory(registry prometheus.Registerer, memory *budget.Budget, cache *log.Cache) {
 	with := promauto.With(registry)
 	with.NewGauge(prometheus.GaugeOpts{Name: "varve_memory_budget_bytes", Help: "The budget for messages."}).Set(float64(memory.Limit()))
-	for use, bytes := range map[string]func() int64{"writes": memory.Writes.Used, "deliveries": memory.Deliveries.Used, "cache": cache.Bytes} {
+	for use, bytes := range map[string]func() int64{
+		"writes": memory.Writes.Used, "lag": memory.Lag.Used, "deliveries": memory.Deliveries.Used, "cache": cache.Bytes,
+	} {
 		with.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "varve_memory_used_bytes", Help: "The budget in use, by what for.", ConstLabels: prometheus.Labels{"use": use},
 		}, func() float64 { return float64(bytes()) })
@@ -168,7 +166,7 @@ func exportMemory(registry prometheus.Registerer, memory *budget.Budget, cache *
 }
 
 // Ready reports whether the broker can be given topics.
-func (b *Broker) Ready() bool { return b.member == nil || b.member.Ready() }
+func (b *Broker) Ready() bool { return b.cluster == nil || b.cluster.Member.Ready() }
 
 // Admin serves the admin routes, and other brokers' heartbeats.
 func (b *Broker) Admin() http.Handler { return b.admin }
@@ -176,15 +174,14 @@ func (b *Broker) Admin() http.Handler { return b.admin }
 // Close confirms what is pending, saves every subscription, frees its bundles and hangs
 // up. What is not done when ctx ends is left to recovery, and reported.
 func (b *Broker) Close(ctx context.Context) error {
-	b.pulsar.StopAccepting()
-	closeTopics := func(matches func(names.Topic) bool) error { return b.topics.Close(ctx, matches) }
-	var err error
-	if b.member != nil {
-		err = b.member.HandOver(ctx, closeTopics)
+	// Clients may still be on their way here, by lookups that were answered a moment ago.
+	if b.cluster != nil {
+		b.cluster.Drain(ctx)
 	}
-	err = cmp.Or(err, closeTopics(func(names.Topic) bool { return true }))
-	if b.member != nil {
-		b.member.Leave()
+	b.pulsar.StopAccepting()
+	err := b.topics.Shut(ctx)
+	if b.cluster != nil {
+		b.cluster.Leave()
 	}
 	b.stopWork()
 	b.pulsar.Close()

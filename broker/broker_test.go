@@ -59,10 +59,11 @@ func TestLongChainIsPagedAndReloads(t *testing.T) {
 	c.settings.LedgerMaxEntries = 1
 	first := c.start()
 	testkit.Publish(t, first.Producer(unbatched), testkit.Numbered(0, 300)...)
+	testkit.Eventually(t, "300 full ledgers and an empty one are in 2 pages and 45 links", func() bool {
+		record := c.record()
+		return record.GetPages() == 2 && len(record.GetLinks()) == 45
+	})
 	first.crash()
-	if record := c.record(); record.GetPages() != 2 || len(record.GetLinks()) != 44 {
-		t.Fatalf("300 ledgers are in %d pages and %d links", record.GetPages(), len(record.GetLinks()))
-	}
 	testkit.WantPayloads(t, c.start().ReadAll(topic), testkit.Numbered(0, 300)...)
 }
 

@@ -34,6 +34,12 @@ func JoinCluster(ctx context.Context, kv KV, name, freshID string) (string, erro
 	}
 }
 
+// Ping succeeds if a majority of etcd's members answers.
+func Ping(ctx context.Context, kv KV) error {
+	_, err := Get(ctx, kv, clusterKey)
+	return err
+}
+
 // ReserveLedgerIDs returns the first of count ids that nobody else will be given,
 // all above any reserved before. token must be random.
 func ReserveLedgerIDs(ctx context.Context, kv KV, count int64, token uint64) (entry.LedgerID, error) {

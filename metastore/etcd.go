@@ -54,11 +54,13 @@ func (e *Etcd) Txn(ctx context.Context, txn Txn) (TxnResult, error) {
 		response, err = e.client.Txn(ctx).If(conditions...).Then(ops...).Else(ops[len(txn.Writes):]...).Commit()
 		return fromEtcd(err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
+	// Only its caller knows whether a write may be repeated.
+	timeout := attemptTimeout
 	if len(txn.Writes) == 0 {
-		commit = untilAnswered(commit)
+		commit, timeout = untilAnswered(commit), requestTimeout
 	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	if err := commit(ctx); err != nil {
 		return TxnResult{}, err
 	}
@@ -134,28 +136,33 @@ func Dial(endpoints []string) (*clientv3.Client, error) {
 }
 
 // Watch implements KV.
-func (e *Etcd) Watch(ctx context.Context, prefix string) (<-chan struct{}, error) {
+func (e *Etcd) Watch(ctx context.Context, prefix string, changed func()) {
 	// A member that is cut off from the others would otherwise just stay silent.
-	events := e.client.Watch(clientv3.WithRequireLeader(ctx), e.prefix+prefix, clientv3.WithPrefix(), clientv3.WithCreatedNotify())
-	if first := <-events; !first.Created || first.Err() != nil {
-		return nil, fromEtcd(cmp.Or(first.Err(), errors.New("the watch did not start")))
-	}
-	changed := make(chan struct{}, 1)
+	ctx = clientv3.WithRequireLeader(ctx)
 	go func() {
-		defer close(changed)
-		for range events {
-			select {
-			case changed <- struct{}{}:
-			default:
+		for failures := 0; ctx.Err() == nil; failures++ {
+			for response := range e.client.Watch(ctx, e.prefix+prefix, clientv3.WithPrefix(), clientv3.WithCreatedNotify()) {
+				if response.Err() == nil {
+					failures = 0
+					changed()
+				}
 			}
+			Sleep(ctx, loop.Backoff(failures))
 		}
 	}()
-	return changed, nil
+}
+
+// Sleep waits for d, or until ctx ends.
+func Sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
 }
 
 // Grant implements KV.
 func (e *Etcd) Grant(ctx context.Context, ttl time.Duration) (Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	granted, err := e.client.Grant(ctx, int64((ttl+time.Second-1)/time.Second))
 	if err != nil {
@@ -166,7 +173,7 @@ func (e *Etcd) Grant(ctx context.Context, ttl time.Duration) (Lease, error) {
 
 // Renew implements KV.
 func (e *Etcd) Renew(ctx context.Context, lease Lease) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	_, err := e.client.KeepAliveOnce(ctx, clientv3.LeaseID(lease))
 	return fromEtcd(err)
@@ -174,7 +181,7 @@ func (e *Etcd) Renew(ctx context.Context, lease Lease) error {
 
 // Revoke implements KV.
 func (e *Etcd) Revoke(ctx context.Context, lease Lease) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	if _, err := e.client.Revoke(ctx, clientv3.LeaseID(lease)); !errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		return fromEtcd(err)

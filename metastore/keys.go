@@ -46,7 +46,8 @@ func LedgerKey(id entry.LedgerID) Key[metapb.Ledger] {
 	return Key[metapb.Ledger](fmt.Sprintf("ledgers/%019d", id))
 }
 
-// Prefixes, each followed by the id of a bookie or a broker, or the name of a bundle.
+// Prefixes, each followed by the id of a bookie or a broker, or by a bundle's
+// tenant/namespace/first hash.
 const (
 	Cookies Key[metapb.Cookie] = "cookies/"
 	Bookies Key[metapb.Bookie] = "bookies/"

@@ -14,9 +14,9 @@ type KV interface {
 	Txn(ctx context.Context, txn Txn) (TxnResult, error)
 	// List returns the keys under a prefix, in order and as of one moment.
 	List(ctx context.Context, prefix string) (values []Value, revision int64, err error)
-	// Watch returns once every later change under a prefix will be signalled. Signals
-	// merge. The channel is closed when ctx ends or the watch breaks.
-	Watch(ctx context.Context, prefix string) (<-chan struct{}, error)
+	// Watch returns at once. Until ctx ends it calls changed, which must not block, after
+	// changes under a prefix and whenever it may have missed one.
+	Watch(ctx context.Context, prefix string, changed func())
 
 	Grant(ctx context.Context, ttl time.Duration) (Lease, error)
 	// Renew returns ErrLeaseGone if the lease has expired or been revoked.

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -92,41 +90,40 @@ func TestBookieMayStartTheClusterAndABrokerNameIt(t *testing.T) {
 
 func TestPresenceComesBackAfterARevocationAndGoesWhenItStops(t *testing.T) {
 	kv, logger := testkit.StartEtcd(t).NewKV(), testkit.NewLog(t).Logger()
-	var (
-		workers sync.WaitGroup
-		listed  atomic.Value
-	)
-	defer workers.Wait()
-	following, stopFollowing := context.WithCancel(t.Context())
-	defer stopFollowing()
-	workers.Go(func() {
-		metastore.Follow(following, kv, metastore.Brokers, logger, func(l metastore.Listing[metapb.Broker]) {
-			listed.Store(strings.Join(slices.Collect(maps.Keys(l.Records)), " "))
-		})
+	var listed atomic.Value
+	l := loop.NewSerial(t.Context())
+	metastore.Follow(t.Context(), l, kv, metastore.Brokers, logger, func(l metastore.Listing[metapb.Broker]) {
+		listed.Store(metastore.Lease(l.Records["b"].Record.GetLease()))
 	})
-	wantListed := func(id string) { testkit.Eventually(t, "the list is "+id, func() bool { return listed.Load() == id }) }
-
-	present, leave := context.WithCancel(following)
-	defer leave()
-	joined, lost := make(chan metastore.Lease, 2), make(chan bool, 1)
-	workers.Go(func() {
-		metastore.Presence{
-			KV: kv, TTL: 10 * time.Second, Logger: logger,
-			Record: func(l metastore.Lease) metastore.Write {
-				return metastore.Put(metastore.Brokers.Of(l.String()), &metapb.Broker{})
-			},
-			Joined: func(l metastore.Lease) { joined <- l }, Lost: func(early bool) { lost <- early },
-		}.Run(present)
-	})
-	first := testkit.Receive(t, "a lease", joined)
-	wantListed(first.String())
+	lost := make(chan bool, 1)
+	presence := &metastore.Presence{
+		Loop: l, KV: kv, TTL: 10 * time.Second, Logger: logger,
+		Record: func(l metastore.Lease) metastore.Write {
+			return metastore.Put(metastore.Brokers.Of("b"), &metapb.Broker{Lease: int64(l)})
+		},
+		Joined: func(int64) {}, Renewed: func(time.Time) {}, Lost: func(early bool) { lost <- early },
+	}
+	awaitLeaseBut(t, &listed, -1)
+	l.Post(presence.Start)
+	first := awaitLeaseBut(t, &listed, 0)
 	testkit.Must(t, kv.Revoke(t.Context(), first))
 	if early := testkit.Receive(t, "the loss", lost); !early {
 		t.Error("a revocation was taken for an expiry")
 	}
-	wantListed(testkit.Receive(t, "a new lease", joined).String())
-	leave()
-	wantListed("")
+	second := awaitLeaseBut(t, &listed, 0, first)
+	l.Post(func() { presence.Stop(func() {}) })
+	if left := awaitLeaseBut(t, &listed, second); left != 0 {
+		t.Errorf("lease %d is listed after the stop", left)
+	}
+}
+
+func awaitLeaseBut(t *testing.T, listed *atomic.Value, not ...metastore.Lease) (lease metastore.Lease) {
+	t.Helper()
+	testkit.Eventually(t, "the listing changes", func() (known bool) {
+		lease, known = listed.Load().(metastore.Lease)
+		return known && !slices.Contains(not, lease)
+	})
+	return lease
 }
 
 func TestClaimEndsWithItsCondition(t *testing.T) {

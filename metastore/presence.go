@@ -4,125 +4,144 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"strconv"
 	"time"
+
+	"github.com/varve-io/varve/internal/loop"
 )
 
 // Lease ties keys to a process that keeps renewing it.
 type Lease int64
 
-func (l Lease) String() string { return fmt.Sprintf("%016x", int64(l)) }
-
-// ParseLease is the inverse of String.
-func ParseLease(text string) (Lease, error) {
-	id, err := strconv.ParseInt(text, 16, 64)
-	return Lease(id), err
-}
-
 // renewalsPerTTL lets several renewals in a row be lost, or go to a dead member of etcd.
 const renewalsPerTTL = 10
 
 // Presence keeps one record in etcd for as long as this process runs and can reach it.
+// Its methods and callbacks run on Loop.
 type Presence struct {
+	Loop   loop.Loop
 	KV     KV
 	TTL    time.Duration
 	Logger *slog.Logger
-	// Record is asked before each renewal, and stored when it has changed.
+	// Record is asked after each renewal, and stored when it has changed.
 	Record func(Lease) Write
-	// Refresh, if not nil, has Record asked at once.
-	Refresh <-chan struct{}
-	// Joined is called once a lease's record is first stored.
-	Joined func(Lease)
+	// Joined is told the revision at which a lease's record is first known to be stored.
+	Joined func(revision int64)
+	// Renewed says that the record lasts for TTL from sent, unless its lease is revoked.
+	Renewed func(sent time.Time)
 	// Lost is called when etcd says that the lease has ended. early is true if it cannot
 	// have expired, and so was revoked. A new lease follows.
 	Lost func(early bool)
+
+	tenure  *tenure // Nil once stopped.
+	failing bool
 }
 
-// Run returns when ctx ends, having withdrawn the record if etcd can be reached.
-func (p Presence) Run(ctx context.Context) {
-	var t tenure
-	for failing := false; ctx.Err() == nil; {
-		err := p.step(ctx, &t)
-		if errors.Is(err, ErrLeaseGone) {
-			p.Lost(time.Since(t.renewed) < p.TTL)
-			t = tenure{}
-			continue
-		}
-		if err != nil && !failing && ctx.Err() == nil {
-			p.Logger.Warn("cannot reach etcd", "error", err)
-		} else if err == nil && failing {
-			p.Logger.Info("etcd is back")
-		}
-		failing = err != nil
-		select {
-		case <-ctx.Done():
-		case <-p.Refresh:
-		case <-time.After(p.TTL / renewalsPerTTL):
-		}
-	}
-	if t.lease != 0 {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.TTL/2)
-		defer cancel()
-		_ = p.KV.Revoke(ctx, t.lease) // Failing that, it expires.
-	}
-}
-
+// tenure is the life of one lease. Answers that come after it are ignored.
 type tenure struct {
 	lease Lease
 	// renewed is when the last successful renewal was sent, which is no later than etcd counts from.
 	renewed time.Time
 	stored  []byte
+	asking  bool // For the lease, or to store the record.
 }
 
-func (p Presence) step(ctx context.Context, t *tenure) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, p.TTL)
-	defer cancel()
-	sent := time.Now()
+// Start goes on until Stop.
+func (p *Presence) Start() {
+	p.tenure = &tenure{}
+	p.tick()
+}
+
+// tick sends a renewal whether or not the last was answered. The client goes on sending
+// some to a member of etcd that has frozen, and waiting those out would lose the lease.
+func (p *Presence) tick() {
+	t := p.tenure
+	if t == nil {
+		return
+	}
+	p.Loop.After(p.TTL/renewalsPerTTL, p.tick)
 	if t.lease == 0 {
-		t.lease, err = p.KV.Grant(ctx, p.TTL)
-	} else {
-		err = p.renew(ctx, t.lease)
+		p.grant(t)
+		return
 	}
-	if err != nil {
-		return err
-	}
-	t.renewed = sent
-	record := p.Record(t.lease).Under(t.lease)
-	if bytes.Equal(record.Value, t.stored) {
-		return nil
-	}
-	// No renewal is sent meanwhile, so it must not wait for long.
-	ctx, cancel = context.WithTimeout(ctx, p.TTL/3)
-	defer cancel()
-	if _, err := p.KV.Txn(ctx, Txn{Writes: []Write{record}}); err != nil {
-		return err
-	}
-	if t.stored == nil {
-		p.Joined(t.lease)
-	}
-	t.stored = record.Value
-	return nil
+	lease, sent := t.lease, p.Loop.Now()
+	ask(p, t, func(ctx context.Context) (Lease, error) { return lease, p.KV.Renew(ctx, lease) }, func(_ Lease, err error) {
+		if err == nil {
+			p.onRenewed(t, sent)
+		}
+	})
 }
 
-// renew sends another renewal whenever one is due, answered or not. The client goes on
-// sending some to a member of etcd that has frozen, and waiting those out would lose the lease.
-func (p Presence) renew(ctx context.Context, lease Lease) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	first := make(chan error, 1)
-	for {
-		go func() {
-			select {
-			case first <- p.KV.Renew(ctx, lease):
-			default:
-			}
-		}()
-		select {
-		case err := <-first:
-			return err
-		case <-time.After(p.TTL / renewalsPerTTL):
-		}
+func (p *Presence) grant(t *tenure) {
+	if t.asking {
+		return
 	}
+	t.asking = true
+	sent := p.Loop.Now()
+	ask(p, t, func(ctx context.Context) (Lease, error) { return p.KV.Grant(ctx, p.TTL) }, func(lease Lease, err error) {
+		if t.asking = false; err == nil {
+			t.lease = lease
+			p.onRenewed(t, sent)
+		}
+	})
+}
+
+func (p *Presence) onRenewed(t *tenure, sent time.Time) {
+	if sent.After(t.renewed) {
+		t.renewed = sent
+	}
+	if t.stored != nil {
+		p.Renewed(t.renewed)
+	}
+	record := p.Record(t.lease)
+	if t.asking || bytes.Equal(record.Value, t.stored) {
+		return
+	}
+	t.asking, record.Lease = true, t.lease
+	ask(p, t, func(ctx context.Context) (TxnResult, error) {
+		return p.KV.Txn(ctx, Txn{Writes: []Write{record}, Reads: []string{record.Key}})
+	}, func(result TxnResult, err error) {
+		if t.asking = false; err != nil {
+			return
+		}
+		if t.stored == nil {
+			p.Joined(result.Values[0].Revision)
+		}
+		t.stored = record.Value
+		p.Renewed(t.renewed)
+	})
+}
+
+// ask calls then unless the tenure has ended, by this answer or another.
+func ask[T any](p *Presence, t *tenure, request func(context.Context) (T, error), then func(T, error)) {
+	loop.Call(p.Loop, request, func(result T, err error) {
+		if t != p.tenure {
+			return
+		}
+		if errors.Is(err, ErrLeaseGone) {
+			p.tenure = &tenure{}
+			p.Lost(p.Loop.Now().Sub(t.renewed) < p.TTL)
+			p.grant(p.tenure)
+			return
+		}
+		// One lost request among several that were answered is no outage.
+		if failing := err != nil && p.Loop.Now().Sub(t.renewed) > p.TTL/2; failing && !p.failing {
+			p.failing = true
+			p.Logger.Warn("cannot reach etcd", "error", err)
+		} else if err == nil && p.failing {
+			p.failing = false
+			p.Logger.Info("etcd is back")
+		}
+		then(result, err)
+	})
+}
+
+// Stop withdraws the record if etcd can be reached. Failing that, it expires.
+func (p *Presence) Stop(done func()) {
+	lease := p.tenure.lease
+	if p.tenure = nil; lease == 0 {
+		done()
+		return
+	}
+	p.Loop.Go(func(ctx context.Context) { _ = p.KV.Revoke(ctx, lease) }, done)
 }

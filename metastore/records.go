@@ -73,12 +73,6 @@ func Put[R any, P Record[R]](key Key[R], record P) Write {
 	return Write{Key: string(key), Value: append([]byte{formatVersion}, encoded...)}
 }
 
-// Under makes a write last only as long as a lease.
-func (w Write) Under(lease Lease) Write {
-	w.Lease = lease
-	return w
-}
-
 // Delete is a removal of a record.
 func Delete[R any](key Key[R]) Write { return Write{Key: string(key)} }
 
@@ -131,14 +125,9 @@ func (s Swap) Commit(ctx context.Context, kv KV) (int64, error) {
 
 // Ensure returns the record under key, first storing initial and also if there is none.
 func Ensure[R any, P Record[R]](ctx context.Context, kv KV, key Key[R], initial P, also ...Write) (stored Stored[R], created bool, err error) {
-	return EnsureUnder(ctx, kv, 0, key, initial, also...)
-}
-
-// EnsureUnder is Ensure for a record that lasts only as long as a lease.
-func EnsureUnder[R any, P Record[R]](ctx context.Context, kv KV, lease Lease, key Key[R], initial P, also ...Write) (stored Stored[R], created bool, err error) {
 	txn := Txn{
 		If:     []Condition{{Key: string(key)}},
-		Writes: append([]Write{Put(key, initial).Under(lease)}, also...),
+		Writes: append([]Write{Put(key, initial)}, also...),
 		Reads:  []string{string(key)},
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

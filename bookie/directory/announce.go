@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/metastore"
 )
@@ -37,14 +38,21 @@ func (a Announcement) RecordPlace(ctx context.Context) error {
 
 // StayLive offers the bookie for new ledgers until ctx ends. It calls joined each time it is listed anew.
 func (a Announcement) StayLive(ctx context.Context, joined func()) {
-	metastore.Presence{
-		KV: a.KV, TTL: leaseTTL, Logger: a.Logger,
+	l := loop.NewSerial(context.WithoutCancel(ctx))
+	presence := &metastore.Presence{
+		Loop: l, KV: a.KV, TTL: leaseTTL, Logger: a.Logger,
 		Record: func(metastore.Lease) metastore.Write {
 			return metastore.Put(metastore.Bookies.Of(a.ID), &metapb.Bookie{FreeBytes: roughly(a.FreeBytes())})
 		},
-		Joined: func(metastore.Lease) { joined() },
-		Lost:   func(bool) { a.Logger.Warn("this bookie was taken for dead, and is joining again") },
-	}.Run(ctx)
+		Joined:  func(int64) { joined() },
+		Renewed: func(time.Time) {},
+		Lost:    func(bool) { a.Logger.Warn("this bookie was taken for dead, and is joining again") },
+	}
+	l.Post(presence.Start)
+	<-ctx.Done()
+	withdrawn := make(chan struct{})
+	l.Post(func() { presence.Stop(func() { close(withdrawn) }) })
+	<-withdrawn
 }
 
 // roughly rounds down by at most 2%, so that the record seldom changes.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/varve-io/varve/bookie/stream"
 	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/metastore"
 )
@@ -49,12 +50,9 @@ func Open(ctx context.Context, kv metastore.KV, logger *slog.Logger) (*Directory
 			onListed()
 		}
 	}
-	d.workers.Go(func() {
-		metastore.Follow(following, kv, metastore.Cookies, logger, func(l metastore.Listing[metapb.Cookie]) { update(func() { d.cookies = l.Records }) })
-	})
-	d.workers.Go(func() {
-		metastore.Follow(following, kv, metastore.Bookies, logger, func(l metastore.Listing[metapb.Bookie]) { update(func() { d.live = l.Records }) })
-	})
+	l := loop.NewSerial(following)
+	metastore.Follow(following, l, kv, metastore.Cookies, logger, func(l metastore.Listing[metapb.Cookie]) { update(func() { d.cookies = l.Records }) })
+	metastore.Follow(following, l, kv, metastore.Bookies, logger, func(l metastore.Listing[metapb.Bookie]) { update(func() { d.onLive(l.Records) }) })
 	select {
 	case <-listed:
 		return d, nil
@@ -64,12 +62,23 @@ func Open(ctx context.Context, kv metastore.KV, logger *slog.Logger) (*Directory
 	}
 }
 
+func (d *Directory) onLive(live map[string]metastore.Stored[metapb.Bookie]) {
+	for id, known := range d.clients {
+		if live[id].Revision > d.live[id].Revision && !d.closed {
+			known.client.Reconnect()
+		}
+	}
+	d.live = live
+}
+
 func (d *Directory) listMembers() (members []ledger.Member) {
 	for _, id := range slices.Sorted(maps.Keys(d.cookies)) {
 		// One with no address stopped before it ever served.
 		if cookie := d.cookies[id].Record; cookie.GetAddress() != "" {
 			live, isLive := d.live[id]
-			members = append(members, ledger.Member{ID: id, Rack: cookie.GetRack(), Live: isLive, FreeBytes: live.Record.GetFreeBytes()})
+			members = append(members, ledger.Member{
+				ID: id, Address: cookie.GetAddress(), Rack: cookie.GetRack(), Live: isLive, FreeBytes: live.Record.GetFreeBytes(),
+			})
 		}
 	}
 	return members
@@ -100,6 +109,15 @@ func (d *Directory) Bookie(id ledger.BookieID) ledger.Bookie {
 		d.clients[id] = dialled{address, client}
 	}
 	return d.clients[id].client
+}
+
+// Drop implements ledger.Cluster.
+func (d *Directory) Drop(id ledger.BookieID, cause error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if client := d.clients[id].client; client != nil {
+		client.Drop(cause)
+	}
 }
 
 func (d *Directory) hangUp(old dialled) {

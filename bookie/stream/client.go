@@ -117,6 +117,12 @@ func (c *Client) Add(entries []ledger.Entry, recovery bool, done func(error)) {
 	c.start(call, bytes, func(_ *bookiepb.Result, err error) { done(err) })
 }
 
+// Probe implements ledger.Bookie.
+func (c *Client) Probe(id entry.LedgerID, done func(error)) {
+	call := &bookiepb.Call{Operation: &bookiepb.Call_Probe{Probe: &bookiepb.Probe{Ledger: int64(id)}}}
+	c.start(call, 0, func(_ *bookiepb.Result, err error) { done(err) })
+}
+
 // Fence implements ledger.Bookie.
 func (c *Client) Fence(id entry.LedgerID, done func(int64, error)) {
 	call := &bookiepb.Call{Operation: &bookiepb.Call_Fence{Fence: &bookiepb.Fence{Ledger: int64(id)}}}
@@ -241,14 +247,24 @@ func (c *Client) receive(stream bookiepb.BookieService_ExchangeClient, s *sessio
 	}
 }
 
+// Reconnect cuts short the wait before the next attempt to connect.
+func (c *Client) Reconnect() { c.conn.ResetConnectBackoff() }
+
+// Drop fails the pending calls. The next one opens a new stream.
+func (c *Client) Drop(cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session != nil {
+		c.session.stop(cause)
+	}
+}
+
 // Close fails the pending calls and waits for their callbacks.
 func (c *Client) Close() error {
 	c.mu.Lock()
 	c.closed = true
-	if c.session != nil {
-		c.session.stop(errClientClosed)
-	}
 	c.mu.Unlock()
+	c.Drop(errClientClosed)
 	c.workers.Wait()
 	return c.conn.Close()
 }

@@ -106,6 +106,8 @@ func (e *exchange) start(ctx context.Context, call *bookiepb.Call) error {
 	switch call.GetOperation().(type) {
 	case *bookiepb.Call_Add:
 		e.bookie.Add(entries, call.GetAdd().GetRecovery(), func(err error) { reply(resultOf(id, err), 0) })
+	case *bookiepb.Call_Probe:
+		e.bookie.Probe(entry.LedgerID(call.GetProbe().GetLedger()), func(err error) { reply(resultOf(id, err), 0) })
 	case *bookiepb.Call_Fence:
 		e.bookie.Fence(entry.LedgerID(call.GetFence().GetLedger()), func(lastConfirmed int64, err error) {
 			result := resultOf(id, err)

@@ -6,24 +6,26 @@ package budget
 type Budget struct {
 	// Writes holds entries from the socket until they are confirmed.
 	Writes *Pool
+	// Lag holds confirmed entries until their last bookie has answered. Producers wait while it is full.
+	Lag *Pool
 	// Deliveries holds entries being read from storage or waiting for a socket.
 	Deliveries *Pool
 
 	limit int64
 }
 
-// New divides limit bytes: up to half for writes and a quarter for deliveries.
+// New divides limit bytes: up to half for writes, an eighth for lag and a quarter for deliveries.
 func New(limit int64) *Budget {
-	return &Budget{Writes: NewPool(limit / 2), Deliveries: NewPool(limit / 4), limit: limit}
+	return &Budget{Writes: NewPool(limit / 2), Lag: NewPool(limit / 8), Deliveries: NewPool(limit / 4), limit: limit}
 }
 
 // Limit is the whole budget.
 func (b *Budget) Limit() int64 { return b.limit }
 
 // Spare is what the cache may hold now.
-func (b *Budget) Spare() int64 { return b.limit - b.Writes.Used() - b.Deliveries.Used() }
+func (b *Budget) Spare() int64 { return b.limit - b.Writes.Used() - b.Lag.Used() - b.Deliveries.Used() }
 
 // OnShrink names what to call when Spare has fallen. Call it before the budget is in use.
 func (b *Budget) OnShrink(yield func()) {
-	b.Writes.grew, b.Deliveries.grew = yield, yield
+	b.Writes.grew, b.Lag.grew, b.Deliveries.grew = yield, yield, yield
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,63 +17,77 @@ func newCluster() *cobra.Command { return newGroup("cluster", "Look at a cluster
 
 type clusterStatus struct {
 	Brokers []struct {
-		PulsarAddress, HTTPAddress string
-		Bundles                    int
-		Draining                   bool
+		PulsarAddress, HTTPAddress, State string
+		Bundles, Topics                   int
+		Load                              int64
 	}
+	Bundles []struct{ Name, Owner string }
 	Bookies []struct {
 		ID, Address, Rack string
 		Live              bool
 		FreeBytes         int64
 	}
+	Problems []string
 }
 
 func newClusterStatus() *cobra.Command {
-	var adminURL string
+	var (
+		adminURL    string
+		withBundles bool
+	)
 	command := &cobra.Command{
 		Use:   "status",
-		Short: "Show the brokers, their bundles, and the bookies",
+		Short: "Show the brokers, their bundles, the bookies, and what is wrong",
 		Args:  cobra.NoArgs,
 		RunE: running(func(command *cobra.Command, _ []string) error {
 			var status clusterStatus
 			if err := callAdmin(command.Context(), http.MethodGet, adminURL, "/varve/cluster", "", &status); err != nil {
 				return err
 			}
-			return status.print(command.OutOrStdout())
+			table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 3, ' ', 0)
+			if _, err := io.WriteString(table, status.describe(withBundles)); err != nil {
+				return err
+			}
+			return table.Flush()
 		}),
 	}
 	addAdminURLFlag(command, &adminURL)
+	command.Flags().BoolVar(&withBundles, "bundles", false, "list each bundle and its owner")
 	return command
 }
 
-func (s clusterStatus) print(out io.Writer) error {
-	if len(s.Brokers)+len(s.Bookies) == 0 {
-		_, err := fmt.Fprintln(out, "This is a standalone server, and it is up.")
-		return err
+// describe separates columns by tabs.
+func (s clusterStatus) describe(withBundles bool) string {
+	verdict := "Healthy.\n"
+	if len(s.Problems) > 0 {
+		verdict = "NOT HEALTHY:\n- " + strings.Join(s.Problems, "\n- ") + "\n"
+	}
+	if len(s.Brokers) == 0 {
+		return "This is a standalone server. " + verdict
 	}
 	var text strings.Builder
-	text.WriteString("BROKER\tHTTP\tSTATE\tBUNDLES\n")
+	text.WriteString("BROKER\tHTTP\tSTATE\tBUNDLES\tTOPICS\tLOAD\n")
+	brokersUp, bookiesUp := 0, 0
 	for _, b := range s.Brokers {
-		state := "up"
-		if b.Draining {
-			state = "stopping"
+		if b.State == "up" {
+			brokersUp++
 		}
-		fmt.Fprintf(&text, "%s\t%s\t%s\t%d\n", b.PulsarAddress, b.HTTPAddress, state, b.Bundles)
+		fmt.Fprintf(&text, "%s\t%s\t%s\t%d\t%d\t%.1f MiB/s\n", b.PulsarAddress, b.HTTPAddress, b.State, b.Bundles, b.Topics, float64(b.Load)/float64(units.MiB))
+	}
+	if withBundles {
+		text.WriteString("\nBUNDLE\tOWNER\n")
+		for _, b := range s.Bundles {
+			fmt.Fprintf(&text, "%s\t%s\n", b.Name, cmp.Or(b.Owner, "none until it is used"))
+		}
 	}
 	text.WriteString("\nBOOKIE\tID\tSTATE\tFREE\tRACK\n")
-	live := 0
 	for _, b := range s.Bookies {
-		state, free := "DOWN", ""
+		state, free := "down", ""
 		if b.Live {
-			live, state, free = live+1, "up", fmt.Sprintf("%.1f GiB", float64(b.FreeBytes)/float64(units.GiB))
+			bookiesUp, state, free = bookiesUp+1, "up", fmt.Sprintf("%.1f GiB", float64(b.FreeBytes)/float64(units.GiB))
 		}
 		fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%s\n", b.Address, b.ID, state, free, b.Rack)
 	}
-	fmt.Fprintf(&text, "\nBrokers up: %d. Bookies up: %d of %d.\n", len(s.Brokers), live, len(s.Bookies))
-
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	if _, err := io.WriteString(table, text.String()); err != nil {
-		return err
-	}
-	return table.Flush()
+	fmt.Fprintf(&text, "\nBrokers up: %d. Bookies up: %d of %d. %s", brokersUp, bookiesUp, len(s.Bookies), verdict)
+	return text.String()
 }

@@ -51,7 +51,7 @@ func newBookie() *cobra.Command {
 
 func newBroker() *cobra.Command {
 	role := &server.Broker{Quorum: ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2}}
-	role.Membership.LeaseTTL = 5 * time.Second
+	role.Membership.LeaseTTL, role.Membership.BalanceEvery = 5*time.Second, 5*time.Second
 	command := &cobra.Command{
 		Use:     "broker",
 		Short:   "Run a broker of a cluster",
@@ -68,6 +68,7 @@ func newBroker() *cobra.Command {
 	flags.BoolVar(&role.Membership.Relay, "relay", false, "pass clients on to a topic's owner, so that they need only one address")
 	// etcd silently lengthens a shorter one.
 	flags.Var(durationValue(&role.Membership.LeaseTTL, 2*time.Second), "lease", "how long a broker that has gone silent keeps its topics")
+	flags.Var(durationValue(&role.Membership.BalanceEvery, 100*time.Millisecond), "balance-every", "measure load over this long; bundles move after three uneven rounds")
 	return serve(command, &role.Process, role.Run, func(a server.Addresses) string {
 		return fmt.Sprintf("The broker is ready on pulsar://%s, with HTTP on %s and gRPC on %s.\n", a.Pulsar, a.HTTP, a.GRPC)
 	})

@@ -11,7 +11,13 @@ import (
 	"github.com/varve-io/varve/internal/names"
 )
 
-func newTopic() *cobra.Command { return newGroup("topic", "Manage topics", newTopicCreate()) }
+func newTopic() *cobra.Command {
+	return newGroup("topic", "Manage topics", newTopicCreate(), newTopicUnload())
+}
+
+func topicPath(topic names.Topic) string {
+	return "/admin/v2/persistent/" + topic.NamespacePath() + "/" + url.PathEscape(topic.Local)
+}
 
 func newTopicCreate() *cobra.Command {
 	var (
@@ -29,7 +35,7 @@ func newTopicCreate() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			path, body, shape := "/admin/v2/persistent/"+topic.NamespacePath()+"/"+url.PathEscape(topic.Local), "", ""
+			path, body, shape := topicPath(topic), "", ""
 			if partitions > 0 {
 				path, body, shape = path+"/partitions", strconv.FormatInt(partitions, 10), fmt.Sprintf(" with %d partitions", partitions)
 			}
@@ -42,5 +48,27 @@ func newTopicCreate() *cobra.Command {
 	}
 	addAdminURLFlag(command, &adminURL)
 	command.Flags().Var(countValue(&partitions, 0), "partitions", "how many partitions; 0 for a plain topic")
+	return command
+}
+
+func newTopicUnload() *cobra.Command {
+	var adminURL string
+	command := &cobra.Command{
+		Use:   "unload TOPIC",
+		Short: "Close a topic on its broker",
+		Long:  "Close a topic on its broker. Nothing is lost, and its clients attach again by themselves.",
+		Args:  oneTopic,
+		RunE: running(func(command *cobra.Command, args []string) error {
+			topic, err := names.ParseTopic(args[0])
+			if err == nil {
+				err = callAdmin(command.Context(), http.MethodPut, adminURL, topicPath(topic)+"/unload", "", nil)
+			}
+			if err == nil {
+				_, err = fmt.Fprintf(command.OutOrStdout(), "Unloaded %v.\n", topic)
+			}
+			return err
+		}),
+	}
+	addAdminURLFlag(command, &adminURL)
 	return command
 }

@@ -48,6 +48,8 @@ type Bookie interface {
 	// Add succeeds once the entries, all of one ledger, are fsynced. Only recovery's
 	// adds pass a fence.
 	Add(entries []Entry, recovery bool, done func(error))
+	// Probe is answered as the writer's next add would be, and stores nothing.
+	Probe(id entry.LedgerID, done func(error))
 	// Fence durably refuses the writer's adds from now on, even for a ledger never
 	// seen. It reports the highest LastConfirmed of the entries held.
 	Fence(id entry.LedgerID, done func(lastConfirmed int64, err error))

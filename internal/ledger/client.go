@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/metastore"
@@ -18,6 +19,8 @@ import (
 type Config struct {
 	KV      metastore.KV
 	Cluster Cluster
+	// Lag is charged for confirmed entries that a bookie has yet to answer for.
+	Lag *budget.Pool
 	// Random must be safe for concurrent use.
 	Random func() uint64
 	Logger *slog.Logger
@@ -28,8 +31,9 @@ type Config struct {
 // Client is shared by all of a broker's topics. Methods that take a loop must be
 // called on it, and call back on it.
 type Client struct {
-	config                      Config
-	recoveries, ensembleChanges prometheus.Counter
+	config                                    Config
+	health                                    *health
+	recoveries, ensembleChanges, missedCopies prometheus.Counter
 
 	// idMu is held across the visit to etcd, so that one reservation serves all who wait.
 	idMu           sync.Mutex
@@ -40,12 +44,15 @@ type Client struct {
 func NewClient(config Config) *Client {
 	metrics := promauto.With(config.Metrics)
 	return &Client{
-		config: config,
+		config: config, health: newHealth(config.Cluster, config.Lag),
 		recoveries: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "varve_ledger_recoveries_total", Help: "Ledgers that were left open and had to be fenced and closed.",
 		}),
 		ensembleChanges: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "varve_ledger_ensemble_changes_total", Help: "Times that a writer replaced bookies.",
+		}),
+		missedCopies: metrics.NewCounter(prometheus.CounterOpts{
+			Name: "varve_ledger_missed_copies_total", Help: "Copies of confirmed entries that a bookie was too slow for, or down for.",
 		}),
 	}
 }

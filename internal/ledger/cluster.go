@@ -14,12 +14,14 @@ type Cluster interface {
 	Members() []Member
 	// Bookie never returns nil: an unknown bookie fails its calls.
 	Bookie(id BookieID) Bookie
+	// Drop fails the calls that are waiting for a bookie, so that their memory comes free.
+	Drop(id BookieID, cause error)
 }
 
 // Member is what placement knows of a bookie.
 type Member struct {
-	ID   BookieID
-	Rack string
+	ID            BookieID
+	Address, Rack string
 	// Live is only a hint, and may be out of date either way.
 	Live      bool
 	FreeBytes int64
@@ -44,6 +46,13 @@ func (c FixedCluster) Bookie(id BookieID) Bookie {
 	return Unknown(id)
 }
 
+// Drop implements Cluster, for the bookies that can.
+func (c FixedCluster) Drop(id BookieID, cause error) {
+	if remote, ok := c[id].(interface{ Drop(error) }); ok {
+		remote.Drop(cause)
+	}
+}
+
 // Unknown stands in for a bookie that is not in the cluster.
 func Unknown(id BookieID) Bookie {
 	return Unreachable{Err: fmt.Errorf("bookie %s is not in the cluster", id)}
@@ -54,6 +63,9 @@ type Unreachable struct{ Err error }
 
 // Add implements Bookie.
 func (u Unreachable) Add(_ []Entry, _ bool, done func(error)) { done(u.Err) }
+
+// Probe implements Bookie.
+func (u Unreachable) Probe(_ entry.LedgerID, done func(error)) { done(u.Err) }
 
 // Fence implements Bookie.
 func (u Unreachable) Fence(_ entry.LedgerID, done func(int64, error)) { done(None, u.Err) }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/loop"
@@ -47,7 +48,7 @@ func (w *world) nodeOn(kv metastore.KV) *node {
 	log := testkit.NewLog(w)
 	return &node{
 		world: w, loop: loop.NewSerial(w.Context()), gates: gates, log: log,
-		client: ledger.NewClient(ledger.Config{KV: kv, Cluster: cluster, Random: rand.Uint64, Logger: log.Logger()}),
+		client: ledger.NewClient(ledger.Config{KV: kv, Cluster: cluster, Lag: budget.NewPool(32 << 20), Random: rand.Uint64, Logger: log.Logger()}),
 	}
 }
 

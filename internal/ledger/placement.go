@@ -36,6 +36,12 @@ func (p placement) newEnsemble() ([]BookieID, error) {
 	return ensemble, nil
 }
 
+// CheckAmong reports why no ledger with this quorum can be placed on these bookies.
+func (q Quorum) CheckAmong(members []Member) error {
+	_, err := placement{members: members, quorum: q, random: func() uint64 { return 0 }}.newEnsemble()
+	return err
+}
+
 // choose picks an eligible bookie that is not in the ensemble, for one slot of it. It
 // prefers the rack least used in that slot's write sets, and then draws by free space.
 func (p placement) choose(ensemble []BookieID, slot int, eligible func(Member) bool) (BookieID, bool) {

@@ -16,20 +16,25 @@ const hedgeAfter = 100 * time.Millisecond
 // bookies may also hold entries that recovery will drop.
 func (c *Client) Read(l loop.Loop, ledger Ledger, first, last int64, maxBytes int, done func([]Entry, error)) {
 	ensemble, fragmentLast := ledger.ensembleOf(first)
+	quorum := ledger.quorum()
+	copies := make([]BookieID, quorum.Write)
+	for nth := range copies {
+		copies[nth] = ensemble[quorum.slot(first, nth)]
+	}
+	c.health.putSuspectsLast(copies, l.Now())
 	r := &hedgedRead{
-		client: c, loop: l, quorum: ledger.quorum(), ensemble: ensemble, done: done,
+		client: c, loop: l, copies: copies, done: done,
 		request: ReadRequest{Ledger: ledger.ID, First: first, Last: min(last, fragmentLast), MaxBytes: maxBytes},
 	}
 	r.askNext()
 }
 
 type hedgedRead struct {
-	client   *Client
-	loop     loop.Loop
-	quorum   Quorum
-	ensemble []BookieID
-	request  ReadRequest
-	done     func([]Entry, error) // Nil once called.
+	client  *Client
+	loop    loop.Loop
+	copies  []BookieID // In the order to ask.
+	request ReadRequest
+	done    func([]Entry, error) // Nil once called.
 
 	asked    int
 	hedge    loop.Timer
@@ -38,9 +43,12 @@ type hedgedRead struct {
 
 func (r *hedgedRead) askNext() {
 	r.stopHedge()
-	bookie := r.ensemble[r.quorum.slot(r.request.First, r.asked)]
-	if r.asked++; r.asked < r.quorum.Write {
-		r.hedge = r.loop.After(hedgeAfter, r.askNext)
+	bookie := r.copies[r.asked]
+	if r.asked++; r.asked < len(r.copies) {
+		r.hedge = r.loop.After(hedgeAfter, func() {
+			r.client.health.suspect(bookie, r.loop.Now())
+			r.askNext()
+		})
 	}
 	r.client.readCopy(r.loop, bookie, r.request, r.onAnswer)
 }
@@ -50,8 +58,8 @@ func (r *hedgedRead) onAnswer(entries []Entry, err error) {
 		return
 	}
 	if err != nil {
-		if r.failures = append(r.failures, err); len(r.failures) < r.quorum.Write {
-			if r.asked < r.quorum.Write {
+		if r.failures = append(r.failures, err); len(r.failures) < len(r.copies) {
+			if r.asked < len(r.copies) {
 				r.askNext()
 			}
 			return

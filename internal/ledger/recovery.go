@@ -10,6 +10,9 @@ import (
 	"github.com/varve-io/varve/metastore"
 )
 
+// ErrTooFewBookies means that a recovery may succeed once more bookies answer.
+var ErrTooFewBookies = errors.New("too few bookies answer")
+
 // Recover returns the ledger closed. If it was not, its writer is fenced and the end
 // is fixed at or after the last entry that the writer can have confirmed. Where
 // the bookies' answers leave that in doubt it fails, and may be called again.
@@ -92,7 +95,7 @@ func (r *recovery) fence(marked Ledger) {
 				case yes:
 					r.rewriteAfter(tally.lastConfirmed)
 				case unknown:
-					r.finish(Ledger{}, fmt.Errorf("too few bookies took the fence: %w", errors.Join(tally.failures...)))
+					r.finish(Ledger{}, fmt.Errorf("%w to fence it: %w", ErrTooFewBookies, errors.Join(tally.failures...)))
 				case undecided, no:
 				}
 			})
@@ -133,7 +136,7 @@ func (r *recovery) probe(entryID int64) {
 			case no:
 				r.closeAt(entryID)
 			case unknown:
-				r.finish(Ledger{}, fmt.Errorf("cannot tell whether entry %d exists: %w", entryID, errors.Join(tally.failures...)))
+				r.finish(Ledger{}, fmt.Errorf("%w to tell whether entry %d exists: %w", ErrTooFewBookies, entryID, errors.Join(tally.failures...)))
 			case undecided:
 			}
 		})

@@ -44,7 +44,7 @@ func TestRecoveryDoesNotGuess(t *testing.T) {
 
 	other := world.node()
 	for calls, cause := range map[testkit.Calls]string{
-		testkit.Fences: "too few bookies took the fence",
+		testkit.Fences: "too few bookies answer to fence it",
 		testkit.Reads:  "cannot tell whether entry",
 	} {
 		other.gates[0].Fail(calls)

@@ -37,6 +37,31 @@ func (t *fenceTally) answer(slot int, lastConfirmed int64, err error) verdict {
 	return undecided
 }
 
+// probeTally decides whether a ledger's writer can still confirm anything.
+type probeTally struct {
+	quorum   Quorum
+	unfenced slotSet
+	failures []error
+}
+
+// answer says yes once some write set has an ack quorum unfenced, which no recovery leaves.
+func (t *probeTally) answer(slot int, err error) verdict {
+	if err != nil {
+		t.failures = append(t.failures, err)
+	} else {
+		t.unfenced = t.unfenced.with(slot)
+	}
+	switch {
+	case errors.Is(err, ErrFenced):
+		return no
+	case !t.quorum.inEveryWriteSet(^t.unfenced, t.quorum.veto()):
+		return yes
+	case t.unfenced.size()+len(t.failures) == t.quorum.Ensemble:
+		return unknown
+	}
+	return undecided
+}
+
 // readTally decides whether an entry belongs to a ledger that is being recovered.
 type readTally struct {
 	quorum   Quorum

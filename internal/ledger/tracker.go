@@ -2,10 +2,6 @@ package ledger
 
 import "fmt"
 
-// maxLagBytes is how much already confirmed data may be waiting for one slow
-// bookie. Past it the bookie is left out, or its queue would grow without bound.
-const maxLagBytes = 32 << 20
-
 // tracker decides, for a ledger's writer, what to send where and what is confirmed.
 // It does no I/O.
 type tracker struct {
@@ -16,10 +12,13 @@ type tracker struct {
 	lastConfirmed  int64
 	confirmedBytes int64
 	// unconfirmed[i] is entry lastConfirmed+1+i.
-	unconfirmed      []pendingEntry
-	unconfirmedBytes int
+	unconfirmed []pendingEntry
 	// frozen holds lastConfirmed still while a new fragment is being recorded after it.
 	frozen bool
+	// covered is the sends whose entries are not all confirmed, and so are still on their producers' charge.
+	covered []*send
+	// unsent counts copies of confirmed entries that were not sent, their bookie being down.
+	unsent int
 }
 
 // member is one bookie's tenure of a slot. Answers name the member, so those of a
@@ -30,14 +29,14 @@ type member struct {
 	// down means that nothing is being sent to it. Its acks still count.
 	down bool
 	// failures counts the times it went down since it last stored anything.
-	failures        int
-	unanswered      int
-	unansweredBytes int
+	failures   int
+	unanswered int
 }
 
 type pendingEntry struct {
 	Entry
-	acks slotSet
+	// sent is the slots that it has been sent to.
+	sent, acks slotSet
 }
 
 // send is an add to carry out. Its answer goes to acked or failed.
@@ -45,6 +44,10 @@ type send struct {
 	to      *member
 	entries []Entry
 	bytes   int
+	// answered is set once it has been, either way.
+	answered bool
+	// debt is set while it is charged as lag.
+	debt *debt
 }
 
 func newTracker(quorum Quorum, ensemble []BookieID, lastConfirmed, confirmedBytes int64) *tracker {
@@ -58,16 +61,15 @@ func newTracker(quorum Quorum, ensemble []BookieID, lastConfirmed, confirmedByte
 func (t *tracker) nextID() int64 { return t.lastConfirmed + 1 + int64(len(t.unconfirmed)) }
 
 // add takes the ledger's next entries.
-func (t *tracker) add(entries []Entry) []send {
+func (t *tracker) add(entries []Entry) []*send {
 	from := len(t.unconfirmed)
 	for _, e := range entries {
 		if e.ID != t.nextID() {
 			panic(fmt.Sprintf("ledger %d: entry %d added where %d belongs", e.Ledger, e.ID, t.nextID()))
 		}
 		t.unconfirmed = append(t.unconfirmed, pendingEntry{Entry: e})
-		t.unconfirmedBytes += len(e.Data)
 	}
-	var sends []send
+	var sends []*send
 	for _, m := range t.members {
 		if !m.down {
 			sends = t.appendSends(sends, m, t.unconfirmed[from:])
@@ -77,35 +79,35 @@ func (t *tracker) add(entries []Entry) []send {
 }
 
 // appendSends sends a member those of the entries that it should have and has not acked.
-func (t *tracker) appendSends(sends []send, m *member, entries []pendingEntry) []send {
+func (t *tracker) appendSends(sends []*send, m *member, entries []pendingEntry) []*send {
 	var current *send
 	for i, e := range entries {
 		if e.acks.has(m.slot) || !t.quorum.writeSet(e.ID).has(m.slot) {
 			continue
 		}
 		if current == nil || len(current.entries) == MaxCallEntries || current.bytes+len(e.Data) > MaxCallBytes {
-			sends = append(sends, send{to: m, entries: make([]Entry, 0, min(len(entries)-i, MaxCallEntries))})
-			current = &sends[len(sends)-1]
+			current = &send{to: m, entries: make([]Entry, 0, min(len(entries)-i, MaxCallEntries))}
+			sends, t.covered = append(sends, current), append(t.covered, current)
 			m.unanswered++
 		}
+		entries[i].sent = e.sent.with(m.slot)
 		current.entries = append(current.entries, e.Entry)
 		current.bytes += len(e.Data)
-		m.unansweredBytes += len(e.Data)
 	}
 	return sends
 }
 
 // answered reports whether the send's member still holds its slot.
-func (t *tracker) answered(s send) bool {
+func (t *tracker) answered(s *send) bool {
 	s.to.unanswered--
-	s.to.unansweredBytes -= s.bytes
+	s.answered = true
 	return t.members[s.to.slot] == s.to
 }
 
-// acked counts a bookie's ack, and returns the members that now lag too far to be sent more.
-func (t *tracker) acked(s send) (laggards []*member) {
+// acked counts a bookie's ack.
+func (t *tracker) acked(s *send) {
 	if !t.answered(s) {
-		return nil
+		return
 	}
 	s.to.failures = 0
 	for _, e := range s.entries {
@@ -115,19 +117,31 @@ func (t *tracker) acked(s send) (laggards []*member) {
 		}
 	}
 	t.confirm()
-	for _, m := range t.members {
-		if m.unansweredBytes-t.unconfirmedBytes > maxLagBytes && m.markDown() {
-			laggards = append(laggards, m)
+}
+
+// takeLagging returns the unanswered sends that hold no entry after through. Each is returned once.
+func (t *tracker) takeLagging(through int64) (lagging []*send) {
+	for len(t.covered) > 0 {
+		s := t.covered[0]
+		if !s.answered && s.entries[len(s.entries)-1].ID > through {
+			break
+		}
+		if t.covered[0], t.covered = nil, t.covered[1:]; !s.answered {
+			lagging = append(lagging, s)
 		}
 	}
-	return laggards
+	return lagging
+}
+
+func (t *tracker) takeUnsent() (copies int) {
+	copies, t.unsent = t.unsent, 0
+	return copies
 }
 
 // failed reports whether this failure took a member down.
-func (t *tracker) failed(s send) bool { return t.answered(s) && s.to.markDown() }
-
-func (m *member) markDown() bool {
-	if m.down {
+func (t *tracker) failed(s *send) bool {
+	m := s.to
+	if !t.answered(s) || m.down {
 		return false
 	}
 	m.down = true
@@ -139,7 +153,7 @@ func (t *tracker) confirm() {
 	for !t.frozen && len(t.unconfirmed) > 0 && t.unconfirmed[0].acks.size() >= t.quorum.Ack {
 		head := &t.unconfirmed[0]
 		t.lastConfirmed, t.confirmedBytes = head.ID, head.LedgerBytes
-		t.unconfirmedBytes -= len(head.Data)
+		t.unsent += t.quorum.Write - head.sent.size()
 		*head = pendingEntry{}
 		t.unconfirmed = t.unconfirmed[1:]
 	}
@@ -167,7 +181,7 @@ func (t *tracker) hasQuorum() bool {
 
 // retry gives a member that is down another chance, unless it still owes answers.
 // What was confirmed without it stays missing there.
-func (t *tracker) retry(m *member) []send {
+func (t *tracker) retry(m *member) []*send {
 	if m.unanswered > 0 {
 		return nil
 	}
@@ -182,7 +196,7 @@ func (t *tracker) freeze() int64 {
 }
 
 // thaw moves to the ensemble of the fragment that freeze began.
-func (t *tracker) thaw(ensemble []BookieID) (sends []send) {
+func (t *tracker) thaw(ensemble []BookieID) (sends []*send) {
 	for slot, bookie := range ensemble {
 		if t.members[slot].bookie == bookie {
 			continue

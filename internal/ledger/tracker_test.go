@@ -1,12 +1,16 @@
 package ledger
 
-import "testing"
+import (
+	"math"
+	"slices"
+	"testing"
+)
 
 func newTestTracker() *tracker {
 	return newTracker(Quorum{Ensemble: 3, Write: 3, Ack: 2}, []BookieID{"a", "b", "c"}, None, 0)
 }
 
-func (t *tracker) addOne(data []byte) []send {
+func (t *tracker) addOne(data []byte) []*send {
 	return t.add([]Entry{{ID: t.nextID(), Data: data}})
 }
 
@@ -62,27 +66,26 @@ func TestThawConfirmsWhatFinishedMeanwhile(t *testing.T) {
 	wantConfirmed(t, tr, 0)
 }
 
-func TestLaggardIsLeftOutUntilItCatchesUp(t *testing.T) {
-	tr, data := newTestTracker(), make([]byte, 1<<20)
-	var owed []send
-	for range 100 {
-		sends := tr.addOne(data)
-		tr.acked(sends[0])
-		tr.acked(sends[1])
-		owed = append(owed, sends[2:]...)
+func TestOnlyUnansweredSendsOfConfirmedEntriesLag(t *testing.T) {
+	tr := newTestTracker()
+	first, second := tr.addOne(nil), tr.addOne(nil)
+	tr.acked(first[0])
+	tr.acked(first[1])
+	tr.acked(second[0])
+	if lagging := tr.takeLagging(tr.lastConfirmed); !slices.Equal(lagging, first[2:]) {
+		t.Fatalf("%d sends lag", len(lagging))
 	}
-	if want := maxLagBytes>>20 + 1; len(owed) != want {
-		t.Fatalf("the slow bookie was sent %d MiB; want %d", len(owed), want)
+	if rest := tr.takeLagging(math.MaxInt64); !slices.Equal(rest, second[1:]) {
+		t.Fatalf("an abandoned writer leaves %d sends", len(rest))
 	}
-	slow := tr.members[2]
-	if tr.retry(slow); !slow.down {
-		t.Fatal("it is back while it still owes answers")
-	}
-	for _, s := range owed {
-		tr.acked(s)
-	}
-	if tr.retry(slow); len(tr.addOne(nil)) != 3 {
-		t.Fatal("it is still left out")
+}
+
+func TestProbeNeedsAnAckQuorumInOneWriteSet(t *testing.T) {
+	tally := probeTally{quorum: Quorum{Ensemble: 6, Write: 3, Ack: 2}}
+	for i, slot := range []int{0, 3, 4} {
+		if got, want := tally.answer(slot, nil), []verdict{undecided, undecided, yes}[i]; got != want {
+			t.Fatalf("after slot %d the verdict is %v; want %v", slot, got, want)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package ledger
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -10,10 +11,14 @@ import (
 	"github.com/varve-io/varve/metastore"
 )
 
-// shunFor keeps a writer from going back and forth between two bad bookies.
-const shunFor = 30 * time.Second
-
-var errLagging = errors.New("it is too far behind the others")
+const (
+	// shunFor keeps a writer from going back and forth between two bad bookies.
+	shunFor = 30 * time.Second
+	// stallWorthLogging outlasts finding that a bookie which was down is back.
+	stallWorthLogging = 200 * time.Millisecond
+	// sentEntryOverheadBytes is what an entry takes beyond its data while it waits for a bookie.
+	sentEntryOverheadBytes = 256
+)
 
 // Events is what a Writer tells its owner, on the loop.
 type Events struct {
@@ -39,7 +44,8 @@ type Writer struct {
 	reported             int64 // The last value given to events.Confirmed.
 	shunned              map[BookieID]time.Time
 	retryTimer           loop.Timer
-	stalled              bool
+	stalled, stallLogged bool
+	stalledAt            time.Time
 	askingEtcd, etcdIsUp bool
 	storing              bool // A change to the metadata is under way.
 	onClosed             func(Ledger)
@@ -88,11 +94,40 @@ func (w *Writer) Close(closed func(Ledger)) {
 	w.advance()
 }
 
+// Probe finds out whether the ledger is still this writer's: whether an ack quorum has
+// yet to be fenced. Nobody can have recovered it before that call.
+func (w *Writer) Probe(done func(error)) {
+	tally := probeTally{quorum: w.tracker.quorum}
+	result := undecided
+	for slot, bookie := range w.ledger.lastFragment().GetBookies() {
+		w.client.config.Cluster.Bookie(bookie).Probe(w.ledger.ID, func(err error) {
+			w.loop.Post(func() {
+				if result != undecided {
+					return
+				}
+				switch result = tally.answer(slot, err); result {
+				case yes:
+					done(nil)
+				case no, unknown:
+					done(fmt.Errorf("too few bookies say that ledger %d is unfenced: %w", w.ledger.ID, errors.Join(tally.failures...)))
+				case undecided:
+				}
+			})
+		})
+	}
+}
+
 // Abandon stops the writer with no further event, and leaves the ledger to recovery.
 func (w *Writer) Abandon() {
 	w.stopped = true
+	w.chargeLag(math.MaxInt64)
+	w.stopRetrying()
+}
+
+func (w *Writer) stopRetrying() {
 	if w.retryTimer != nil {
 		w.retryTimer.Stop()
+		w.retryTimer = nil
 	}
 }
 
@@ -103,7 +138,7 @@ func (w *Writer) fail(err error) {
 	}
 }
 
-func (w *Writer) transmit(sends []send) {
+func (w *Writer) transmit(sends []*send) {
 	if w.stopped {
 		return
 	}
@@ -114,20 +149,23 @@ func (w *Writer) transmit(sends []send) {
 	}
 }
 
-func (w *Writer) onAnswer(s send, err error) {
+func (w *Writer) onAnswer(s *send, err error) {
+	w.client.health.repay(s.debt)
+	if err != nil && s.debt != nil {
+		w.client.missedCopies.Add(float64(len(s.entries)))
+	}
 	switch {
 	case w.stopped:
 		return
 	case errors.Is(err, ErrFenced):
+		w.tracker.answered(s)
 		w.fail(err)
 	case err != nil:
 		if w.tracker.failed(s) {
 			w.onDown(s.to, err)
 		}
 	default:
-		for _, laggard := range w.tracker.acked(s) {
-			w.onDown(laggard, errLagging)
-		}
+		w.tracker.acked(s)
 	}
 	w.advance()
 }
@@ -136,10 +174,14 @@ func (w *Writer) onAnswer(s send, err error) {
 func (w *Writer) advance() {
 	if last := w.tracker.lastConfirmed; last > w.reported && !w.stopped {
 		w.reported = last
-		if w.stalled {
-			w.stalled = false
+		w.chargeLag(last)
+		if unsent := w.tracker.takeUnsent(); unsent > 0 {
+			w.client.missedCopies.Add(float64(unsent))
+		}
+		if w.stallLogged {
 			w.client.config.Logger.Info("writes have resumed", w.logFields()...)
 		}
+		w.stalled, w.stallLogged = false, false
 		w.events.Confirmed(last)
 	}
 	if w.onClosed != nil && len(w.tracker.unconfirmed) == 0 && !w.storing && !w.stopped {
@@ -147,8 +189,15 @@ func (w *Writer) advance() {
 	}
 }
 
+// chargeLag keeps entries in the memory budget after their producers have been answered.
+func (w *Writer) chargeLag(through int64) {
+	for _, s := range w.tracker.takeLagging(through) {
+		s.debt = w.client.health.charge(w.loop, s.to.bookie, int64(s.bytes+len(s.entries)*sentEntryOverheadBytes))
+	}
+}
+
 func (w *Writer) onDown(m *member, cause error) {
-	if m.failures == 1 {
+	if w.client.health.noteFailure(m.bookie, w.loop.Now()) {
 		w.client.config.Logger.Warn("a bookie is not storing entries", w.logFields("bookie", m.bookie, "error", cause)...)
 	}
 	if w.shunned == nil {
@@ -174,12 +223,17 @@ func (w *Writer) mend() {
 	}
 	if w.recovering {
 		if !w.tracker.hasQuorum() {
-			w.fail(fmt.Errorf("too few bookies answer for quorum %v", w.tracker.quorum))
+			w.fail(fmt.Errorf("%w for quorum %v", ErrTooFewBookies, w.tracker.quorum))
 		}
 		return
 	}
 	if !w.tracker.hasQuorum() && !w.stalled {
-		w.stalled = true
+		w.stalled, w.stalledAt = true, w.loop.Now()
+		// One that went down earlier may be back, and is now needed.
+		w.stopRetrying()
+	}
+	if w.stalled && !w.stallLogged && !w.tracker.hasQuorum() && w.loop.Now().Sub(w.stalledAt) >= stallWorthLogging {
+		w.stallLogged = true
 		w.client.config.Logger.Warn("writes are waiting: too few bookies answer for the ack quorum",
 			w.logFields("quorum", w.tracker.quorum.String(), "down", len(down))...)
 	}

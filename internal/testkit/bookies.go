@@ -72,7 +72,7 @@ type Gate struct {
 
 	mu               sync.Mutex
 	failing, holding Calls
-	held             []func()
+	held             []func(ledger.Bookie)
 }
 
 // Fail makes such calls fail without reaching the bookie.
@@ -103,7 +103,18 @@ func (g *Gate) Open() {
 	g.failing, g.holding, g.held = 0, 0, nil
 	g.mu.Unlock()
 	for _, call := range held {
-		call()
+		call(g.bookie)
+	}
+}
+
+// Drop fails the calls that are being kept back, as hanging up would.
+func (g *Gate) Drop(cause error) {
+	g.mu.Lock()
+	held := g.held
+	g.held = nil
+	g.mu.Unlock()
+	for _, call := range held {
+		call(ledger.Unreachable{Err: cause})
 	}
 }
 
@@ -113,7 +124,7 @@ func (g *Gate) pass(kind Calls, call func(ledger.Bookie)) {
 	if g.failing&kind != 0 {
 		target = ledger.Unreachable{Err: ErrInjected}
 	} else if g.holding&kind != 0 {
-		g.held = append(g.held, func() { call(target) })
+		g.held = append(g.held, call)
 		g.mu.Unlock()
 		return
 	}
@@ -124,6 +135,11 @@ func (g *Gate) pass(kind Calls, call func(ledger.Bookie)) {
 // Add implements ledger.Bookie.
 func (g *Gate) Add(entries []ledger.Entry, recovery bool, done func(error)) {
 	g.pass(Adds, func(b ledger.Bookie) { b.Add(entries, recovery, done) })
+}
+
+// Probe implements ledger.Bookie. It counts as an add.
+func (g *Gate) Probe(id entry.LedgerID, done func(error)) {
+	g.pass(Adds, func(b ledger.Bookie) { b.Probe(id, done) })
 }
 
 // Fence implements ledger.Bookie.

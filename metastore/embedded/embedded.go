@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/url"
 	"strings"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
@@ -108,5 +109,7 @@ func (e *Etcd) Stopped() <-chan struct{} { return e.server.Server.StopNotify() }
 // Close stops the member.
 func (e *Etcd) Close() {
 	_ = e.client.Close() // With no connection to close, it reports only its own cancellation.
+	// A leader first tries to pass its place on, and waits for long if its peers are stopping too.
+	defer time.AfterFunc(time.Second, e.server.Server.HardStop).Stop()
 	e.server.Close()
 }

@@ -2,8 +2,10 @@ package embedded
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap/zapcore"
 )
@@ -34,8 +36,10 @@ func (c errorsToSlog) Write(e zapcore.Entry, fields []zapcore.Field) error {
 		field.AddTo(details)
 	}
 	level := slog.LevelError
-	// A new member tries this before its first election is stored, and again later.
-	if e.Message == "failed to update storage version" {
+	// A new member tries the first before its first election is stored, and again later. The
+	// second is how each listener reports a clean stop.
+	if cause := fmt.Sprint(details.Fields["error"]); e.Message == "failed to update storage version" ||
+		strings.HasPrefix(e.Message, "setting up serving") && strings.Contains(cause, "closed") {
 		level = slog.LevelDebug
 	}
 	c.logger.Log(context.Background(), level, "etcd: "+e.Message, "details", details.Fields)

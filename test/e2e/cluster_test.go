@@ -68,6 +68,9 @@ func startCluster(t *testing.T, members int, brokerFlags ...string) *cluster {
 	for _, p := range all {
 		p.awaitBanner(readyPattern)
 	}
+	for _, b := range c.brokers {
+		b.awaitStatus("Brokers up: 2. Bookies up: 3 of 3. Healthy.")
+	}
 	return c
 }
 

@@ -4,9 +4,6 @@ import (
 	"slices"
 
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/internal/ledger"
-	"github.com/varve-io/varve/internal/pb/metapb"
-	"github.com/varve-io/varve/metastore"
 )
 
 type pendingAppend struct {
@@ -72,74 +69,51 @@ func (w *waiters) answer(reached entry.Number, err error) {
 func (l *Log) advance() {
 	switch {
 	case l.stopped != nil || l.switching:
-	case l.writer != nil:
-		if full := l.fill(); full || len(l.parks) > 0 {
-			l.closeLedger()
-		}
-	case len(l.queued) > 0:
+	case l.writer == nil && len(l.queued) > 0:
 		l.openLedger()
-	default:
+	case l.writer == nil:
 		l.parks.answer(l.End(), nil)
+	case l.roll.successor != nil:
+		if len(l.writing) == 0 {
+			l.moveToSuccessor()
+		}
+	default:
+		l.fill()
+		if len(l.parks) > 0 && !l.roll.storing {
+			l.closeLedger()
+		} else if l.isFull(l.writer.Added()) {
+			l.prepareSuccessor()
+		}
 	}
 }
 
+func (l *Log) isFull(entries, bytes int64) bool {
+	return entries >= l.config.MaxEntries || bytes >= l.config.MaxBytes
+}
+
 // fill gives the writer as much of the queue as its ledger has room for.
-func (l *Log) fill() (full bool) {
+func (l *Log) fill() {
 	entries, bytes := l.writer.Added()
 	l.tick()
 	data := make([][]byte, 0, len(l.queued))
 	for _, next := range l.queued {
+		if l.isFull(entries, bytes) && !l.roll.overdue {
+			break
+		}
 		next.envelope = next.draft.Stamp(l.stamped.unixMillis, l.stamped.messages)
 		l.stamped.entries++
 		l.stamped.messages += int64(next.envelope.Messages)
 		l.writing, data = append(l.writing, next), append(data, next.draft)
 		entries, bytes = entries+1, bytes+int64(len(next.draft))
-		if full = entries >= l.config.MaxEntries || bytes >= l.config.MaxBytes; full {
-			break
-		}
 	}
-	l.queued = slices.Delete(l.queued, 0, len(data))
-	l.writer.Add(data...)
-	return full
+	if len(data) > 0 {
+		l.queued = slices.Delete(l.queued, 0, len(data))
+		l.writer.Add(data...)
+	}
 }
 
 // tick moves the topic's time on, never back, whatever the clock does.
 func (l *Log) tick() { l.stamped.unixMillis = max(l.stamped.unixMillis, l.loop.Now().UnixMilli()) }
-
-func (l *Log) openLedger() {
-	l.switching = true
-	l.tick()
-	start := l.chain.end
-	start.unixMillis = l.stamped.unixMillis
-	l.config.Ledgers.Create(l.loop, ledger.Creation{
-		Claim: l.claim, Quorum: l.config.Quorum, After: l.chain.lastLedger(),
-		Link: func(record *metapb.Topic, id entry.LedgerID) []metastore.Write {
-			return storeLink(l.claim, record, link{id, start})
-		},
-	}, func(created ledger.Ledger, err error) {
-		if err != nil || l.stopped != nil {
-			l.fail(err)
-			return
-		}
-		l.chain.extend(link{created.ID, start})
-		l.writer = l.config.Ledgers.NewWriter(l.loop, created, ledger.Events{Confirmed: l.onConfirmed, Failed: l.fail})
-		l.switching = false
-		l.advance()
-	})
-}
-
-func (l *Log) closeLedger() {
-	l.switching = true
-	l.writer.Close(func(closed ledger.Ledger) {
-		l.remember(closed)
-		l.writer, l.switching, l.writing = nil, false, nil
-		if len(l.queued) == 0 {
-			l.queued = nil // An idle topic keeps no buffer.
-		}
-		l.parks.answer(l.End(), nil)
-		l.advance()
-	})
-}
 
 func (l *Log) onConfirmed(last int64) {
 	open, end := l.chain.links[len(l.chain.links)-1], &l.chain.end
@@ -160,4 +134,7 @@ func (l *Log) onConfirmed(last int64) {
 	clear(confirmed)
 	l.events.Confirmed(entries)
 	l.syncs.answer(l.End(), nil)
+	if l.roll.successor != nil {
+		l.advance()
+	}
 }

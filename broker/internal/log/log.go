@@ -5,6 +5,7 @@ package log
 import (
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
@@ -19,7 +20,10 @@ type Config struct {
 	Quorum  ledger.Quorum
 	// A ledger is closed as soon as it has either this many entries or this many bytes.
 	MaxEntries, MaxBytes int64
-	Cache                *Cache
+	// RollPatience is how long writes wait for a full ledger's successor before they go
+	// past its limits. Zero is for ever.
+	RollPatience time.Duration
+	Cache        *Cache
 }
 
 // Events is what a Log tells its topic.
@@ -48,7 +52,8 @@ type Log struct {
 	// stamped is the chain's end once all of writing is confirmed; bytes is not kept.
 	stamped      point
 	writer       *ledger.Writer // Nil while no ledger is open.
-	switching    bool           // A ledger is being created or closed.
+	switching    bool           // A ledger is being created or closed, with no other open.
+	roll         roll
 	flushPosted  bool
 	syncs, parks waiters
 	stopped      error
@@ -66,9 +71,16 @@ func Load(config *Config, l loop.Loop, claim *metastore.Claim, events Events, do
 			log.chain.restore(page.GetLinks())
 		}
 		log.chain.restore(claim.Record().GetLinks())
-		log.recoverEnd(func(err error) {
+		finish := func(err error) {
 			log.stamped = log.chain.end
 			done(log, err)
+		}
+		log.recoverEnd(func(err error) {
+			if next := entry.LedgerID(claim.Record().GetNextLedger()); err == nil && next != 0 {
+				log.recoverSuccessor(next, finish)
+				return
+			}
+			finish(err)
 		})
 	})
 }
@@ -115,6 +127,9 @@ func (l *Log) IDOf(n entry.Number) entry.ID { return l.chain.idOf(n) }
 // Find returns the first confirmed entry at or after id, or End, and whether it is id.
 func (l *Log) Find(id entry.ID) (n entry.Number, exact bool) { return l.chain.find(id) }
 
+// Writer is that of the open ledger, or nil.
+func (l *Log) Writer() *ledger.Writer { return l.writer }
+
 // Stop fails all that is pending, and leaves the open ledger to recovery.
 func (l *Log) Stop(cause error) {
 	if l.stopped != nil {
@@ -124,6 +139,7 @@ func (l *Log) Stop(cause error) {
 	if l.writer != nil {
 		l.writer.Abandon()
 	}
+	l.roll.stopWaiting()
 	for _, pending := range append(l.writing, l.queued...) {
 		pending.done(entry.ID{}, cause)
 	}

@@ -6,32 +6,43 @@ package ownership
 import (
 	"context"
 	"errors"
-	"maps"
+	"log/slog"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/metastore"
 )
 
-// parallelCloses bounds the etcd transactions that one Close has under way.
-const parallelCloses = 128
+const (
+	// parallelCloses bounds the etcd transactions that closing one range has under way.
+	parallelCloses = 128
+	// closeTimeout is how long a bundle's topics have to close before they are left to recovery.
+	closeTimeout = 15 * time.Second
+)
 
 // ErrStopping means that the broker takes no more topics.
 var ErrStopping = errors.New("the broker is shutting down")
 
-// Topic is a loaded topic.
+// Topic is a loaded topic. Only Close blocks.
 type Topic interface {
 	Close(ctx context.Context) error
+	Abandon()
+	Verify()
+	TakeWork() int64
 }
 
 // Loader starts a load, and later calls done. If that succeeds, it calls onGone once
-// the topic has ended. Neither callback blocks.
-type Loader[T Topic] func(name names.Topic, onGone func(), done func(T, error))
+// the topic has ended. It does not block, and calls neither before it returns.
+type Loader[T Topic] func(name names.Topic, while []metastore.Condition, onGone func(), done func(T, error))
 
 // Table loads each topic once, however many ask for it. Idle topics leave by themselves.
+// It implements Topics.
 type Table[T Topic] struct {
-	load Loader[T]
+	load   Loader[T]
+	logger *slog.Logger
 
 	mu       sync.Mutex
 	topics   map[names.Topic]*slot[T]
@@ -39,59 +50,74 @@ type Table[T Topic] struct {
 }
 
 type slot[T Topic] struct {
+	place  place
 	loaded chan struct{} // Guards topic and err until closed.
 	topic  T
 	err    error
+	// Under the table's mutex.
+	serving, abandoned bool
 }
 
 // NewTable returns an empty table.
-func NewTable[T Topic](load Loader[T]) *Table[T] {
-	return &Table[T]{load: load, topics: map[names.Topic]*slot[T]{}}
+func NewTable[T Topic](load Loader[T], logger *slog.Logger) *Table[T] {
+	return &Table[T]{load: load, logger: logger, topics: map[names.Topic]*slot[T]{}}
+}
+
+func (t *Table[T]) find(name names.Topic) *slot[T] {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.topics[name]
 }
 
 // Has reports whether a topic is loaded or loading.
-func (t *Table[T]) Has(name names.Topic) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.topics[name] != nil
+func (t *Table[T]) Has(name names.Topic) bool { return t.find(name) != nil }
+
+// Get returns a topic, loading it if the locator grants it. If ctx ends first, the load goes on.
+func (t *Table[T]) Get(ctx context.Context, name names.Topic, locator Locator) (T, error) {
+	if s := t.find(name); s != nil {
+		return s.wait(ctx)
+	}
+	started := make(chan *slot[T], 1)
+	if err := locator.Grant(ctx, name, func(while []metastore.Condition) { started <- t.start(name, while) }); err != nil {
+		var none T
+		return none, err
+	}
+	return (<-started).wait(ctx)
 }
 
-// Get returns a topic, loading it if need be. If ctx ends first, the load goes on.
-func (t *Table[T]) Get(ctx context.Context, name names.Topic) (T, error) {
+func (t *Table[T]) start(name names.Topic, while []metastore.Condition) *slot[T] {
 	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s := t.topics[name]; s != nil {
+		return s
+	}
+	s := &slot[T]{place: placeOf(name), loaded: make(chan struct{})}
 	if t.stopping {
-		t.mu.Unlock()
-		var none T
-		return none, ErrStopping
+		s.err = ErrStopping
+		close(s.loaded)
+		return s
 	}
-	s, known := t.topics[name]
-	if !known {
-		s = &slot[T]{loaded: make(chan struct{})}
-		t.topics[name] = s
-	}
-	t.mu.Unlock()
-
-	if !known {
-		t.load(name, func() { t.forget(name) }, func(topic T, err error) {
-			if s.topic, s.err = topic, err; err != nil {
-				t.forget(name)
-			}
-			close(s.loaded)
-		})
-	}
-	return s.wait(ctx)
+	t.topics[name] = s
+	t.load(name, while, func() { t.forget(name) }, func(topic T, err error) {
+		defer close(s.loaded)
+		if s.topic, s.err = topic, err; err != nil {
+			t.forget(name)
+			return
+		}
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if s.serving = true; s.abandoned {
+			topic.Abandon()
+		}
+	})
+	return s
 }
 
 func (s *slot[T]) wait(ctx context.Context) (T, error) {
 	select {
 	case <-s.loaded:
-	case <-ctx.Done():
-	}
-	// A topic that is there is returned even if ctx has ended, so that it can be closed.
-	select {
-	case <-s.loaded:
 		return s.topic, s.err
-	default:
+	case <-ctx.Done():
 		var none T
 		return none, context.Cause(ctx)
 	}
@@ -103,22 +129,105 @@ func (t *Table[T]) forget(name names.Topic) {
 	delete(t.topics, name)
 }
 
-// Close refuses all further loads, and closes the topics that match. It reports the first failure.
-func (t *Table[T]) Close(ctx context.Context, matches func(names.Topic) bool) error {
+func (t *Table[T]) each(visit func(names.Topic, *slot[T])) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for name, s := range t.topics {
+		visit(name, s)
+	}
+}
+
+// TakeWork implements Topics.
+func (t *Table[T]) TakeWork() map[names.Topic]int64 {
+	work := map[names.Topic]int64{}
+	t.each(func(name names.Topic, s *slot[T]) {
+		if s.serving {
+			work[name] = s.topic.TakeWork()
+		}
+	})
+	return work
+}
+
+// Verify implements Topics.
+func (t *Table[T]) Verify() {
+	t.each(func(_ names.Topic, s *slot[T]) {
+		if s.serving {
+			s.topic.Verify()
+		}
+	})
+}
+
+// Abandon implements Topics.
+func (t *Table[T]) Abandon(in Range) {
+	t.each(func(_ names.Topic, s *slot[T]) {
+		if in.holds(s.place) {
+			s.abandon()
+		}
+	})
+}
+
+func (s *slot[T]) abandon() {
+	if s.abandoned = true; s.serving {
+		s.topic.Abandon()
+	}
+}
+
+// Close implements Topics.
+func (t *Table[T]) Close(in Range, done func()) {
+	slots := t.matching(in.holds)
+	go func() {
+		defer done()
+		if err := t.closeInTime(context.Background(), slots); err != nil {
+			t.logger.Warn("leaving a topic for its next owner to recover", "error", err)
+		}
+	}()
+}
+
+// Unload closes one topic, if it is there. It goes on if ctx ends.
+func (t *Table[T]) Unload(ctx context.Context, name names.Topic) error {
+	if s := t.find(name); s != nil {
+		return t.closeInTime(context.WithoutCancel(ctx), []*slot[T]{s})
+	}
+	return nil
+}
+
+func (t *Table[T]) closeInTime(ctx context.Context, slots []*slot[T]) error {
+	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
+	defer cancel()
+	return t.closeAll(ctx, slots)
+}
+
+// Shut refuses all further loads, and closes every topic. It reports the first failure.
+func (t *Table[T]) Shut(ctx context.Context) error {
 	t.mu.Lock()
 	t.stopping = true
-	slots := maps.Clone(t.topics)
 	t.mu.Unlock()
+	return t.closeAll(ctx, t.matching(func(place) bool { return true }))
+}
 
-	maps.DeleteFunc(slots, func(name names.Topic, _ *slot[T]) bool { return !matches(name) })
+func (t *Table[T]) matching(matches func(place) bool) (slots []*slot[T]) {
+	t.each(func(_ names.Topic, s *slot[T]) {
+		if matches(s.place) {
+			slots = append(slots, s)
+		}
+	})
+	return slots
+}
+
+func (t *Table[T]) closeAll(ctx context.Context, slots []*slot[T]) error {
 	var closes errgroup.Group
 	closes.SetLimit(parallelCloses)
 	for _, s := range slots {
 		closes.Go(func() error {
-			if topic, err := s.wait(ctx); err == nil {
-				return topic.Close(ctx)
+			_, _ = s.wait(ctx) // One that does not load has nothing to close.
+			t.mu.Lock()
+			serving := s.serving
+			s.abandoned = true // In case it is still loading.
+			t.mu.Unlock()
+			if !serving {
+				return nil
 			}
-			return nil // It never loaded, so there is nothing to close.
+			return s.topic.Close(ctx)
 		})
 	}
 	return closes.Wait()

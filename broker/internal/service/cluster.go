@@ -3,9 +3,11 @@ package service
 import (
 	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"slices"
+	"time"
 
+	"github.com/varve-io/varve/broker/internal/ownership"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/metastore"
 )
@@ -23,18 +25,15 @@ func (s *Service) IsOtherBroker(ctx context.Context, _ Principal, address string
 	return s.config.Locator.IsOther(ctx, address)
 }
 
-// ClusterStatus is who is in the cluster, as etcd has it. A standalone server lists nobody.
-type ClusterStatus struct {
-	Brokers []BrokerStatus `json:"brokers"`
-	Bookies []BookieStatus `json:"bookies"`
-}
+// etcdPatience is how long a status waits to hear from etcd.
+const etcdPatience = 4 * time.Second
 
-// BrokerStatus describes a broker that holds a lease.
-type BrokerStatus struct {
-	Pulsar   string `json:"pulsarAddress"`
-	HTTP     string `json:"httpAddress"`
-	Bundles  int    `json:"bundles"`
-	Draining bool   `json:"draining"`
+// ClusterStatus is the cluster as this broker sees it. A standalone server lists no broker.
+type ClusterStatus struct {
+	ownership.Status
+	Bookies []BookieStatus `json:"bookies"`
+	// Problems is empty for a healthy cluster.
+	Problems []string `json:"problems"`
 }
 
 // BookieStatus describes a bookie that has ever served.
@@ -46,36 +45,39 @@ type BookieStatus struct {
 	FreeBytes int64  `json:"freeBytes"`
 }
 
-// ClusterStatus asks etcd, not this broker's view.
+// ClusterStatus answers without etcd too.
 func (s *Service) ClusterStatus(ctx context.Context, _ Principal) (status ClusterStatus, err error) {
-	brokers, brokersErr := metastore.List(ctx, s.config.KV, metastore.Brokers)
-	if brokersErr != nil {
-		return status, brokersErr
+	status.Problems = []string{}
+	problem := func(format string, args ...any) {
+		status.Problems = append(status.Problems, fmt.Sprintf(format, args...))
 	}
-	bundles, bundlesErr := metastore.List(ctx, s.config.KV, metastore.Bundles)
-	cookies, cookiesErr := metastore.List(ctx, s.config.KV, metastore.Cookies)
-	bookies, bookiesErr := metastore.List(ctx, s.config.KV, metastore.Bookies)
-	if err := errors.Join(bundlesErr, cookiesErr, bookiesErr); err != nil {
+	ping, cancel := context.WithTimeout(ctx, etcdPatience)
+	defer cancel()
+	if metastore.Ping(ping, s.config.KV) != nil {
+		problem("This broker cannot reach a majority of etcd, so no topic can be loaded here, and this list may be out of date.")
+	}
+	if status.Status, err = s.config.Locator.Status(ctx); err != nil {
 		return status, err
 	}
-
-	owned := map[string]int{}
-	for _, bundle := range bundles.Records {
-		owned[bundle.Record.GetBroker()]++
-	}
-	for id, b := range brokers.Records {
-		status.Brokers = append(status.Brokers, BrokerStatus{
-			Pulsar: b.Record.GetPulsarAddress(), HTTP: b.Record.GetHttpAddress(), Bundles: owned[id], Draining: b.Record.GetDraining(),
-		})
-	}
-	for id, cookie := range cookies.Records {
-		if live, isLive := bookies.Records[id]; cookie.Record.GetAddress() != "" {
-			status.Bookies = append(status.Bookies, BookieStatus{
-				ID: id, Address: cookie.Record.GetAddress(), Rack: cookie.Record.GetRack(), Live: isLive, FreeBytes: live.Record.GetFreeBytes(),
-			})
+	for _, b := range status.Brokers {
+		if b.State == ownership.Silent {
+			problem("Broker %s does not answer heartbeats at %s.", b.Pulsar, b.HTTP)
+		} else if b.State == ownership.InDoubt {
+			problem("Broker %s has not renewed its lease in etcd.", b.Pulsar)
 		}
 	}
-	slices.SortFunc(status.Brokers, func(a, b BrokerStatus) int { return cmp.Compare(a.Pulsar, b.Pulsar) })
-	slices.SortFunc(status.Bookies, func(a, b BookieStatus) int { return cmp.Or(cmp.Compare(a.Address, b.Address), cmp.Compare(a.ID, b.ID)) })
+
+	for _, m := range s.config.Bookies.Members() {
+		status.Bookies = append(status.Bookies, BookieStatus{ID: m.ID, Address: m.Address, Rack: m.Rack, Live: m.Live, FreeBytes: m.FreeBytes})
+	}
+	slices.SortStableFunc(status.Bookies, func(a, b BookieStatus) int { return cmp.Compare(a.Address, b.Address) })
+	for _, b := range status.Bookies {
+		if !b.Live {
+			problem("Bookie %s at %s is down.", b.ID, b.Address)
+		}
+	}
+	if err := s.config.Quorum.CheckAmong(s.config.Bookies.Members()); err != nil {
+		problem("No new ledger can be opened: %v.", err)
+	}
 	return status, nil
 }

@@ -9,11 +9,14 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/varve-io/varve/broker/internal/dispatch"
 	"github.com/varve-io/varve/broker/internal/ownership"
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/topic"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/metastore"
 )
@@ -48,9 +51,14 @@ const (
 	Shared    = dispatch.Shared
 )
 
-// maxAttempts bounds how often one request goes round because a topic was unloading
-// or a dead client was in the way.
-const maxAttempts = 100
+const (
+	// maxAttempts bounds how often one request goes round because a topic was unloading
+	// or a dead client was in the way.
+	maxAttempts = 100
+	// reloadFor is how long a request waits for a load that fails for a passing reason. It
+	// outlasts a silent bookie's timeout.
+	reloadFor = 8 * time.Second
+)
 
 // Principal is who makes a call.
 type Principal struct {
@@ -62,6 +70,8 @@ type Config struct {
 	KV      metastore.KV
 	Topics  *ownership.Table[*topic.Topic]
 	Locator ownership.Locator
+	Bookies ledger.Cluster
+	Quorum  ledger.Quorum
 	// NamePrefix starts generated producer names. It differs for each start of each broker.
 	NamePrefix string
 	Logger     *slog.Logger
@@ -141,7 +151,7 @@ func attach[T any](ctx context.Context, s *Service, who Principal, name names.To
 			return nil, err
 		}
 		attached, err := to(loaded)
-		if errors.Is(err, topic.ErrClosed) {
+		if err != nil && loaded.IsEnding() {
 			select {
 			case <-loaded.Done():
 				continue
@@ -172,7 +182,16 @@ func (s *Service) load(ctx context.Context, who Principal, name names.Topic, cre
 			return nil, err
 		}
 	}
-	return s.config.Topics.Get(ctx, name)
+	for retry, started := 0, time.Now(); ; retry++ {
+		loaded, err := s.config.Topics.Get(ctx, name, s.config.Locator)
+		passing := errors.Is(err, metastore.ErrConflict) || errors.Is(err, ledger.ErrTooFewBookies)
+		if !passing || time.Since(started) > reloadFor {
+			return loaded, err
+		}
+		if metastore.Sleep(ctx, loop.Backoff(retry)); ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+	}
 }
 
 // IsPassing reports whether an error comes only of a topic moving or the broker shutting down.

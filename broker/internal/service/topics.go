@@ -143,6 +143,22 @@ func (s *Service) CreateTopic(ctx context.Context, who Principal, name names.Top
 	return refusal.New(refusal.Exists, "%v already exists, without partitions", name)
 }
 
+// Unload closes a topic if this broker has it loaded. Its clients attach again by themselves.
+func (s *Service) Unload(ctx context.Context, _ Principal, name names.Topic) error {
+	if s.config.Topics.Has(name) {
+		return s.config.Topics.Unload(ctx, name)
+	}
+	switch shape, _, err := s.describe(ctx, name); {
+	case err != nil:
+		return err
+	case !shape.Exists:
+		return refusal.New(refusal.NotFound, "%v does not exist", name)
+	case shape.Partitions > 0:
+		return refusal.New(refusal.Invalid, "%v has %d partitions; unload those, not the topic itself", name, shape.Partitions)
+	}
+	return nil
+}
+
 func checkPartitioning(name names.Topic, partitions uint32) error {
 	if partitions > MaxPartitions {
 		return refusal.New(refusal.Invalid, "a topic has at most %d partitions, not %d", MaxPartitions, partitions)

@@ -1,4 +1,4 @@
-// Package sim runs the real bookie, ledger client, topic log and state store on a
+// Package sim runs the real bookie, ledger client, topic log, state store and ownership on a
 // simulated clock, network, disk and etcd. One seed decides everything, so a seed that
 // fails replays its failure. It is for tests.
 package sim

@@ -3,6 +3,9 @@ package sim
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/varve-io/varve/metastore"
@@ -10,27 +13,40 @@ import (
 
 var errTimeout = errors.New("timed out")
 
-// etcd has only transactions, which are all that the simulated parts use.
+// etcd is a metastore.KV that never fails.
 type etcd struct {
-	metastore.KV
-	revision int64
-	values   map[string]metastore.Value
+	clock     *clock
+	revision  int64
+	values    map[string]metastore.Value
+	leases    map[metastore.Lease]*lease
+	leaseOf   map[string]metastore.Lease
+	lastLease metastore.Lease
+	watches   []watch
 }
 
-func newEtcd() *etcd { return &etcd{values: map[string]metastore.Value{}} }
+type lease struct{ ttl, ends time.Duration }
+
+type watch struct {
+	prefix  string
+	changed func()
+}
+
+func newEtcd(c *clock) *etcd {
+	return &etcd{
+		clock: c, revision: 1, values: map[string]metastore.Value{}, leases: map[metastore.Lease]*lease{}, leaseOf: map[string]metastore.Lease{},
+	}
+}
 
 func (e *etcd) Txn(_ context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
 	result := metastore.TxnResult{Applied: true}
 	for _, condition := range txn.If {
 		result.Applied = result.Applied && e.values[condition.Key].Revision == condition.Revision
 	}
-	if result.Applied {
-		e.revision++
-		for _, w := range txn.Writes {
-			if e.values[w.Key] = (metastore.Value{Key: w.Key, Data: w.Value, Revision: e.revision}); w.Value == nil {
-				delete(e.values, w.Key)
-			}
+	if result.Applied && len(txn.Writes) > 0 {
+		if slices.ContainsFunc(txn.Writes, func(w metastore.Write) bool { return w.Lease != 0 && e.leases[w.Lease] == nil }) {
+			return metastore.TxnResult{}, metastore.ErrLeaseGone
 		}
+		e.write(txn.Writes)
 	}
 	for _, key := range txn.Reads {
 		result.Values = append(result.Values, e.values[key])
@@ -38,23 +54,131 @@ func (e *etcd) Txn(_ context.Context, txn metastore.Txn) (metastore.TxnResult, e
 	return result, nil
 }
 
-// flakyEtcd times out. A transaction that does may have been applied, may be later, or never.
-type flakyEtcd struct {
-	metastore.KV
-	world *world
+func (e *etcd) write(writes []metastore.Write) {
+	e.revision++
+	for _, w := range writes {
+		if e.values[w.Key] = (metastore.Value{Key: w.Key, Data: w.Value, Revision: e.revision}); w.Value == nil {
+			delete(e.values, w.Key)
+		}
+		if e.leaseOf[w.Key] = w.Lease; w.Lease == 0 {
+			delete(e.leaseOf, w.Key)
+		}
+		for _, watching := range e.watches {
+			if strings.HasPrefix(w.Key, watching.prefix) {
+				watching.changed()
+			}
+		}
+	}
 }
 
-func (f flakyEtcd) Txn(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
-	w := f.world
-	if !w.faulty || !w.chance(w.etcdLoss) {
-		return f.KV.Txn(ctx, txn)
+func (e *etcd) List(_ context.Context, prefix string) (values []metastore.Value, revision int64, err error) {
+	for key, value := range e.values {
+		if strings.HasPrefix(key, prefix) {
+			values = append(values, value)
+		}
 	}
-	apply := func() { _, _ = f.KV.Txn(ctx, txn) }
+	slices.SortFunc(values, func(a, b metastore.Value) int { return strings.Compare(a.Key, b.Key) })
+	return values, e.revision, nil
+}
+
+func (e *etcd) Watch(_ context.Context, prefix string, changed func()) {
+	e.watches = append(e.watches, watch{prefix, changed})
+}
+
+func (e *etcd) Grant(ctx context.Context, ttl time.Duration) (metastore.Lease, error) {
+	e.lastLease++
+	id, granted := e.lastLease, &lease{ttl, e.clock.now + ttl}
+	e.leases[id] = granted
+	var expire func()
+	expire = func() {
+		if left := granted.ends - e.clock.now; left > 0 {
+			e.clock.after(left, expire)
+		} else {
+			_ = e.Revoke(ctx, id)
+		}
+	}
+	expire()
+	return id, nil
+}
+
+func (e *etcd) Renew(_ context.Context, id metastore.Lease) error {
+	held := e.leases[id]
+	if held == nil {
+		return metastore.ErrLeaseGone
+	}
+	held.ends = e.clock.now + held.ttl
+	return nil
+}
+
+func (e *etcd) Revoke(_ context.Context, id metastore.Lease) error {
+	delete(e.leases, id)
+	for _, key := range slices.Sorted(maps.Keys(e.leaseOf)) {
+		if e.leaseOf[key] == id {
+			e.write([]metastore.Write{{Key: key}})
+		}
+	}
+	return nil
+}
+
+// flakyEtcd is one process's path to etcd. A request that times out may have been applied, may
+// be later, or never.
+type flakyEtcd struct {
+	world *world
+	// cutUntil is when requests get through again.
+	cutUntil time.Duration
+}
+
+func flaky[T any](f *flakyEtcd, request func() (T, error)) (none T, err error) {
+	w := f.world
+	if w.now < f.cutUntil {
+		return none, errTimeout
+	}
+	if !w.faulty || !w.chance(w.etcdLoss) {
+		return request()
+	}
+	apply := func() { _, _ = request() }
 	switch w.random.IntN(3) {
 	case 0:
 		apply()
 	case 1:
 		w.after(w.upTo(time.Second), apply)
 	}
-	return metastore.TxnResult{}, errTimeout
+	return none, errTimeout
+}
+
+func (f *flakyEtcd) Txn(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+	return flaky(f, func() (metastore.TxnResult, error) { return f.world.etcd.Txn(ctx, txn) })
+}
+
+func (f *flakyEtcd) List(ctx context.Context, prefix string) (values []metastore.Value, revision int64, err error) {
+	if _, err := flaky(f, func() (any, error) { return nil, nil }); err != nil {
+		return nil, 0, err
+	}
+	return f.world.etcd.List(ctx, prefix)
+}
+
+// Watch brings news late.
+func (f *flakyEtcd) Watch(ctx context.Context, prefix string, changed func()) {
+	w := f.world
+	w.etcd.Watch(ctx, prefix, func() {
+		delay := max(f.cutUntil-w.now, 0)
+		if w.faulty && w.chance(w.etcdLoss) {
+			delay += w.upTo(time.Second)
+		}
+		w.after(delay, changed)
+	})
+}
+
+func (f *flakyEtcd) Grant(ctx context.Context, ttl time.Duration) (metastore.Lease, error) {
+	return flaky(f, func() (metastore.Lease, error) { return f.world.etcd.Grant(ctx, ttl) })
+}
+
+func (f *flakyEtcd) Renew(ctx context.Context, id metastore.Lease) error {
+	_, err := flaky(f, func() (any, error) { return nil, f.world.etcd.Renew(ctx, id) })
+	return err
+}
+
+func (f *flakyEtcd) Revoke(ctx context.Context, id metastore.Lease) error {
+	_, err := flaky(f, func() (any, error) { return nil, f.world.etcd.Revoke(ctx, id) })
+	return err
 }

@@ -15,41 +15,46 @@ import (
 
 const subscription = "s"
 
-// owner is one load of the topic, with a producer and a consumer. Nobody tells it when it
-// has been deposed, which covers whatever leases may do.
+// owner is one load of the topic, with a producer and a consumer.
 type owner struct {
 	*process
 	world  *world
+	kv     metastore.KV
 	number int
 	log    *log.Log
 	state  *state.Store
-	cursor *cursor.Cursor
+	cursor *cursor.Cursor // Nil until it has loaded.
 	sent   int
+	// idle stops its clients.
+	idle    bool
+	onEnded func()
 }
 
-// load calls done with nil if the topic does not load.
-func (w *world) load(done func(*owner)) {
-	o := &owner{process: &process{clock: &w.clock, skew: w.upTo(time.Minute)}, world: w, number: len(w.owners)}
+func (w *world) newOwner(kv metastore.KV) *owner {
+	o := &owner{process: &process{clock: &w.clock, skew: w.upTo(time.Minute)}, world: w, kv: kv, number: len(w.owners), onEnded: func() {}}
 	w.owners = append(w.owners, o)
-	cluster := ledger.FixedCluster{}
+	return o
+}
+
+func (o *owner) load(while []metastore.Condition, done func(loaded bool)) {
+	w, kv, cluster := o.world, o.kv, ledger.FixedCluster{}
 	for _, h := range w.hosts {
-		cluster[h.id] = link{h, []float64{0, 0.05, 0.3, 0.6}[w.random.IntN(4)] * w.networkLoss}
+		cluster[h.id] = link{wire{w, []float64{0, 0.05, 0.3, 0.6}[w.random.IntN(4)] * w.networkLoss}, h}
 	}
-	kv := flakyEtcd{w.etcd, w}
-	ledgers := ledger.NewClient(ledger.Config{KV: kv, Cluster: cluster, Random: w.random.Uint64, Logger: quiet})
-	logConfig := &log.Config{Ledgers: ledgers, Quorum: w.quorum, MaxEntries: w.ledgerEntries, MaxBytes: 1 << 30, Cache: log.NewCache(budget.New(0))}
+	ledgers := ledger.NewClient(ledger.Config{KV: kv, Cluster: cluster, Lag: budget.NewPool(2000), Random: w.random.Uint64, Logger: quiet})
+	logConfig := &log.Config{Ledgers: ledgers, Quorum: w.quorum, MaxEntries: w.ledgerEntries, MaxBytes: 1 << 30, RollPatience: 20 * time.Millisecond, Cache: log.NewCache(budget.New(0))}
 	stateConfig := &state.Config{Ledgers: ledgers, Quorum: w.quorum, MaxEntries: w.ledgerEntries, MaxDeltaBytes: 1 << 30}
 	cursors := cursor.NewSet(func() { o.state.Changed() })
 	deposed := func(err error) { o.die(err.Error()) }
 	failed := func(err error) bool {
 		if err != nil {
 			o.die(err.Error())
-			done(nil)
+			done(false)
 		}
 		return err != nil
 	}
 
-	metastore.TakeClaim(o, kv, quiet, topic, w.random.Uint64(), nil, func(claim *metastore.Claim, err error) {
+	metastore.TakeClaim(o, kv, quiet, topic, w.random.Uint64(), while, func(claim *metastore.Claim, err error) {
 		if failed(err) {
 			return
 		}
@@ -68,21 +73,24 @@ func (w *world) load(done func(*owner)) {
 					o.cursor = cursors.Create(subscription, 0)
 				}
 				w.tracef("owner %d has loaded %d entries", o.number, o.log.End())
-				done(o)
+				done(true)
 			})
 		})
 	})
 }
 
 func (o *owner) die(why string) {
-	o.dead = true
-	o.world.tracef("owner %d ends: %s", o.number, why)
+	if !o.dead {
+		o.dead = true
+		o.world.tracef("owner %d ends: %s", o.number, why)
+		o.onEnded()
+	}
 }
 
 // work goes on for as long as the faults do.
 func (o *owner) work() {
 	w := o.world
-	if !w.faulty {
+	if !w.faulty || o.idle {
 		return
 	}
 	switch action, end := w.random.IntN(20), int64(o.log.End()); {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -51,12 +52,18 @@ func TestASeedReplays(t *testing.T) {
 func TestSimulatedEtcdAgreesWithTheRealOne(t *testing.T) {
 	server, ctx := testkit.StartEtcd(t), testkit.Context(t)
 	rapid.Check(t, func(t *rapid.T) {
-		stores, keys := []metastore.KV{server.NewKV(), newEtcd()}, []string{"a", "b"}
+		stores, keys := []metastore.KV{server.NewKV(), newEtcd(&clock{})}, []string{"a", "b"}
 		// Revisions differ between the two, so a condition names the step at which one was seen.
 		seen := [][2][]metastore.Value{{make([]metastore.Value, 2), make([]metastore.Value, 2)}}
+		var leases [2][2]metastore.Lease // None, and one that is revoked at some step.
+		for i, kv := range stores {
+			leases[i][1], _ = kv.Grant(ctx, time.Minute)
+		}
+		revokeAt := rapid.IntRange(0, 5).Draw(t, "revoke at")
 		for step := range 6 {
 			asOf, guarded, written := rapid.IntRange(0, step).Draw(t, "as of"), rapid.IntRange(0, 1).Draw(t, "guarded"), rapid.SampledFrom(keys).Draw(t, "written")
 			value := rapid.SampledFrom([][]byte{nil, {1}, {2}}).Draw(t, "value")
+			leased := rapid.IntRange(0, len(value)).Draw(t, "leased")
 			var (
 				values   [2][]metastore.Value
 				outcomes [2][]any
@@ -64,12 +71,19 @@ func TestSimulatedEtcdAgreesWithTheRealOne(t *testing.T) {
 			for i, kv := range stores {
 				result, err := kv.Txn(ctx, metastore.Txn{
 					If:     []metastore.Condition{{Key: keys[guarded], Revision: seen[asOf][i][guarded].Revision}},
-					Writes: []metastore.Write{{Key: written, Value: value}}, Reads: keys,
+					Writes: []metastore.Write{{Key: written, Value: value, Lease: leases[i][leased]}},
 				})
+				if outcomes[i] = []any{result.Applied, err, kv.Renew(ctx, leases[i][1])}; step == revokeAt {
+					outcomes[i] = append(outcomes[i], kv.Revoke(ctx, leases[i][1]))
+				}
+				listed, _, err := kv.List(ctx, "")
 				if err != nil {
 					t.Fatal(err)
 				}
-				values[i], outcomes[i] = result.Values, []any{result.Applied, result.Values[0].Data, result.Values[1].Data}
+				values[i] = make([]metastore.Value, 2)
+				for _, found := range listed {
+					values[i][slices.Index(keys, found.Key)], outcomes[i] = found, append(outcomes[i], found.Key, found.Data)
+				}
 			}
 			if seen = append(seen, values); !reflect.DeepEqual(outcomes[0], outcomes[1]) {
 				t.Fatalf("etcd gives %v, and the simulated one %v", outcomes[0], outcomes[1])

@@ -10,8 +10,6 @@ import (
 	"github.com/varve-io/varve/internal/vfs/crashfs"
 )
 
-const callTimeout = 300 * time.Millisecond
-
 // host is a machine with a real bookie on it.
 type host struct {
 	world   *world
@@ -52,53 +50,51 @@ func (h *host) cutPower() {
 	w.after(w.upTo(30*time.Millisecond), cut)
 }
 
-// link is one broker's path to one bookie. It loses, delays and reorders both ways, and
-// a request may arrive long after its caller has given up.
+// link is one broker's path to one bookie.
 type link struct {
+	wire
 	host *host
-	loss float64
 }
 
-func (l link) carry(then func()) {
-	w := l.host.world
-	delay := w.upTo(2 * time.Millisecond)
-	if w.faulty && w.chance(l.loss) {
-		if w.chance(0.5) {
-			return
-		}
-		delay = w.upTo(2 * callTimeout)
-	}
-	w.after(delay, then)
-}
-
-func call[T any](l link, done func(T, error), request func(b ledger.Bookie, answer func(T, error))) {
-	answered := false
-	answer := func(result T, err error) {
-		if !answered {
-			answered = true
-			done(result, err)
-		}
-	}
-	var none T
-	w := l.host.world
-	w.after(callTimeout/10+w.upTo(callTimeout), func() { answer(none, errTimeout) })
-	l.carry(func() {
+func callBookie[T any](l link, done func(T, error), request func(b ledger.Bookie, answer func(T, error))) {
+	call(l.wire, done, func(answer func(T, error)) {
 		if !l.host.process.dead {
-			request(l.host.bookie, func(result T, err error) { l.carry(func() { answer(result, err) }) })
+			request(l.host.bookie, answer)
 		}
+	})
+}
+
+func (l link) do(done func(error), request func(b ledger.Bookie, answer func(error))) {
+	callBookie(l, func(_ any, err error) { done(err) }, func(b ledger.Bookie, answer func(any, error)) {
+		request(b, func(err error) { answer(nil, err) })
 	})
 }
 
 func (l link) Add(entries []ledger.Entry, recovery bool, done func(error)) {
-	call(l, func(_ struct{}, err error) { done(err) }, func(b ledger.Bookie, answer func(struct{}, error)) {
-		b.Add(entries, recovery, func(err error) { answer(struct{}{}, err) })
-	})
+	l.do(done, func(b ledger.Bookie, answer func(error)) { b.Add(entries, recovery, answer) })
+}
+
+func (l link) Probe(id entry.LedgerID, done func(error)) {
+	l.do(done, func(b ledger.Bookie, answer func(error)) { b.Probe(id, answer) })
 }
 
 func (l link) Fence(id entry.LedgerID, done func(int64, error)) {
-	call(l, done, func(b ledger.Bookie, answer func(int64, error)) { b.Fence(id, answer) })
+	callBookie(l, done, func(b ledger.Bookie, answer func(int64, error)) { b.Fence(id, answer) })
 }
 
 func (l link) Read(request ledger.ReadRequest, done func([]ledger.Entry, error)) {
-	call(l, done, func(b ledger.Bookie, answer func([]ledger.Entry, error)) { b.Read(request, answer) })
+	callBookie(l, done, func(b ledger.Bookie, answer func([]ledger.Entry, error)) { b.Read(request, answer) })
+}
+
+func (w *world) strikeBookies() {
+	switch h := w.hosts[w.random.IntN(len(w.hosts))]; w.random.IntN(3) {
+	case 0:
+		h.cutPower()
+	case 1:
+		for _, h := range w.hosts {
+			h.cutPower()
+		}
+	default:
+		h.process.resumeAt = w.now + w.upTo(time.Second)
+	}
 }

@@ -58,8 +58,22 @@ type world struct {
 // Run plays one schedule: faults and takeovers, then healing, then the judgement.
 func Run(seed uint64) Outcome {
 	w := newWorld(seed)
+	if seed%3 == 2 {
+		w.runCluster()
+	} else {
+		w.runUsurpers()
+	}
+	if !w.hasFailed() {
+		w.finish()
+	}
+	return w.Outcome
+}
+
+// runUsurpers is the kind of schedule in which the topic is loaded again at any moment, and
+// nobody tells an owner that it has been deposed. That covers whatever leases may do.
+func (w *world) runUsurpers() {
 	w.takeOver()
-	w.strike()
+	w.every(300*time.Millisecond, w.strike)
 	w.runUntil(faultsLast, w.hasFailed)
 	w.faulty = false
 	// Some runs leave the last owner no time to finish what it has in flight.
@@ -68,14 +82,12 @@ func Run(seed uint64) Outcome {
 			o.dead = true
 		}
 	}
-	if !w.runUntil(faultsLast+settling, w.hasFailed) {
-		w.finish()
-	}
-	return w.Outcome
+	w.runUntil(faultsLast+settling, w.hasFailed)
 }
 
 func newWorld(seed uint64) *world {
-	w := &world{clock: clock{random: rand.New(rand.NewPCG(seed, 0))}, etcd: newEtcd(), faulty: true}
+	w := &world{clock: clock{random: rand.New(rand.NewPCG(seed, 0))}, faulty: true}
+	w.etcd = newEtcd(&w.clock)
 	w.history = history{world: w, seen: map[entry.Number]sighting{}, askedAcks: map[entry.Number]bool{}, confirmedAcks: map[entry.Number]bool{}}
 	w.quorum, w.ledgerEntries = quorums[w.random.IntN(len(quorums))], []int64{3, 20, 1000}[w.random.IntN(3)]
 	w.networkLoss, w.etcdLoss = w.random.Float64(), []float64{0, 0.05, 0.2}[w.random.IntN(3)]
@@ -108,8 +120,9 @@ func (w *world) failf(format string, args ...any) {
 func (w *world) hasFailed() bool { return w.Failure != nil }
 
 func (w *world) takeOver() {
-	w.load(func(o *owner) {
-		if o != nil {
+	o := w.newOwner(&flakyEtcd{world: w})
+	o.load(nil, func(loaded bool) {
+		if loaded {
 			o.work()
 		} else if w.faulty {
 			w.takeOver()
@@ -117,39 +130,33 @@ func (w *world) takeOver() {
 	})
 }
 
-// strike brings one fault after another.
-func (w *world) strike() {
-	w.after(w.upTo(300*time.Millisecond), func() {
-		if !w.faulty {
-			return
+// every brings one fault after another, at most d apart.
+func (w *world) every(d time.Duration, strike func()) {
+	w.after(w.upTo(d), func() {
+		if w.faulty {
+			strike()
+			w.every(d, strike)
 		}
-		h, o := w.hosts[w.random.IntN(len(w.hosts))], w.owners[len(w.owners)-1]
-		switch w.random.IntN(8) {
-		case 0:
-			h.cutPower()
-		case 1:
-			for _, h := range w.hosts {
-				h.cutPower()
-			}
-		case 2:
-			h.process.resumeAt = w.now + w.upTo(time.Second)
-		case 3:
-			o.resumeAt = w.now + w.upTo(time.Second)
-			w.takeOver()
-		case 4:
-			o.die("killed")
-			w.takeOver()
-		default:
-			w.takeOver()
-		}
-		w.strike()
 	})
+}
+
+func (w *world) strike() {
+	switch o := w.owners[len(w.owners)-1]; w.random.IntN(8) {
+	case 0, 1, 2:
+		w.strikeBookies()
+		return
+	case 3:
+		o.resumeAt = w.now + w.upTo(time.Second)
+	case 4:
+		o.die("killed")
+	}
+	w.takeOver()
 }
 
 // finish has one more owner show that the topic takes writes and acks, and read it all.
 func (w *world) finish() {
 	var (
-		last    *owner
+		last    = w.newOwner(w.etcd)
 		entries []entry.Entry
 		done    bool
 		readOn  func()
@@ -166,12 +173,12 @@ func (w *world) finish() {
 			readOn()
 		})
 	}
-	w.load(func(o *owner) {
-		if last = o; o == nil {
+	last.load(nil, func(loaded bool) {
+		if !loaded {
 			w.failf("after healing, the topic does not load")
 			return
 		}
-		o.publish(func() { o.ack(o.log.End()-1, readOn) })
+		last.publish(func() { last.ack(last.log.End()-1, readOn) })
 	})
 	if !w.runUntil(w.now+time.Minute, func() bool { return done || w.hasFailed() }) {
 		w.failf("after healing, the topic makes no progress")

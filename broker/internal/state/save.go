@@ -58,14 +58,18 @@ func (s *Store) advance() {
 	}
 	parking := len(s.parkWaiters) > 0
 	if parking && (s.dirty || s.writer != nil) {
-		s.park()
+		if !s.preparing {
+			s.park()
+		}
 		return
 	}
 	switch wanted := parking || s.due || len(s.syncWaiters) > 0; {
-	case s.dirty && wanted && s.needsSnapshot():
+	case s.dirty && wanted && (s.writer == nil || s.successor != nil):
 		s.replaceLedger()
 	case s.dirty && wanted:
-		s.write(s.beginStep(), s.endStep)
+		if s.write(s.beginStep(), s.endStep); s.isFull() {
+			s.prepareSuccessor()
+		}
 	case wanted:
 		// Both are taken first, since an answer may bring a new change and a new waiter.
 		settled := slices.Concat(s.syncWaiters, s.parkWaiters)
@@ -88,10 +92,7 @@ func (s *Store) endStep() {
 	s.advance()
 }
 
-func (s *Store) needsSnapshot() bool {
-	if s.writer == nil {
-		return true
-	}
+func (s *Store) isFull() bool {
 	entries, bytes := s.writer.Added()
 	return entries >= s.config.MaxEntries || bytes-s.snapshotBytes >= max(s.config.MaxDeltaBytes, s.snapshotBytes)
 }
@@ -107,12 +108,12 @@ func (s *Store) onConfirmed(last int64) {
 	}
 }
 
-// replaceLedger starts a ledger with a snapshot. The old one stays the topic's state
-// until that snapshot is confirmed.
-func (s *Store) replaceLedger() {
-	s.beginStep()
-	snapshot := encodeRecord(s.sections, Section.Snapshot)
-	s.dropWriter()
+// prepareSuccessor holds up no step, so acks go on being saved while etcd is away.
+func (s *Store) prepareSuccessor() {
+	if s.preparing {
+		return
+	}
+	s.preparing = true
 	s.config.Ledgers.Create(s.loop, ledger.Creation{
 		Claim: s.claim, Quorum: s.config.Quorum,
 		Link: func(record *metapb.Topic, id entry.LedgerID) []metastore.Write {
@@ -121,20 +122,43 @@ func (s *Store) replaceLedger() {
 			return abandoned
 		},
 	}, func(created ledger.Ledger, err error) {
-		if err != nil || s.stopped != nil {
+		if err != nil {
 			s.fail(err)
 			return
 		}
-		s.writer = s.config.Ledgers.NewWriter(s.loop, created, ledger.Events{Confirmed: s.onConfirmed, Failed: s.fail})
-		s.snapshotBytes = int64(len(snapshot))
-		s.write(snapshot, func() {
-			s.commit(func(record *metapb.Topic) []metastore.Write {
-				replaced := deleteLedgers(record.StateLedger)
-				record.StateLedger, record.NextStateLedger, record.ParkedState = record.NextStateLedger, 0, nil
-				return replaced
-			})
-		})
+		s.preparing, s.successor = false, &created
+		s.advance()
 	})
+}
+
+// replaceLedger starts the successor with a snapshot. The old ledger stays the topic's
+// state until that is whole.
+func (s *Store) replaceLedger() {
+	if s.successor == nil {
+		s.prepareSuccessor()
+		return
+	}
+	s.beginStep()
+	snapshot := encodeRecord(s.sections, Section.Snapshot)
+	s.dropWriter()
+	s.writer = s.config.Ledgers.NewWriter(s.loop, *s.successor, ledger.Events{Confirmed: s.onConfirmed, Failed: s.fail})
+	s.successor, s.snapshotBytes = nil, int64(len(snapshot))
+	s.write(snapshot, func() {
+		s.promoteSuccessor(func(err error) {
+			if err != nil {
+				s.fail(err)
+			}
+		})
+		s.endStep()
+	})
+}
+
+func (s *Store) promoteSuccessor(done func(error)) {
+	s.claim.Update(func(record *metapb.Topic) []metastore.Write {
+		replaced := deleteLedgers(record.StateLedger)
+		record.StateLedger, record.NextStateLedger, record.ParkedState = record.NextStateLedger, 0, nil
+		return replaced
+	}, func(_ int64, err error) { done(err) })
 }
 
 // park moves small state to the topic's record, and closes the ledger of large state.
@@ -146,6 +170,7 @@ func (s *Store) park() {
 		return
 	}
 	delta := s.beginStep()
+	s.successor = nil
 	s.stepWaiters, s.parkWaiters = append(s.stepWaiters, s.parkWaiters...), nil
 	if large {
 		s.write(delta, func() {
@@ -157,10 +182,16 @@ func (s *Store) park() {
 		return
 	}
 	s.dropWriter()
-	s.commit(func(record *metapb.Topic) []metastore.Write {
+	s.claim.Update(func(record *metapb.Topic) []metastore.Write {
 		replaced := deleteLedgers(record.StateLedger, record.NextStateLedger)
 		record.StateLedger, record.NextStateLedger, record.ParkedState = 0, 0, cutRecord(snapshot)[0]
 		return replaced
+	}, func(_ int64, err error) {
+		if err != nil {
+			s.fail(err)
+			return
+		}
+		s.endStep()
 	})
 }
 
@@ -170,17 +201,6 @@ func (s *Store) dropWriter() {
 		s.writer.Abandon()
 		s.writer = nil
 	}
-}
-
-// commit ends the step with a change to the topic's record.
-func (s *Store) commit(edit func(*metapb.Topic) []metastore.Write) {
-	s.claim.Update(edit, func(_ int64, err error) {
-		if err != nil {
-			s.fail(err)
-			return
-		}
-		s.endStep()
-	})
 }
 
 func deleteLedgers(ids ...int64) (writes []metastore.Write) {

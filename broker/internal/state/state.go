@@ -43,7 +43,10 @@ type Store struct {
 
 	writer        *ledger.Writer // Nil until there is something to write.
 	snapshotBytes int64
-	onWritten     func() // Waits for the writer to confirm all that it was given.
+	// successor is an empty ledger, which the next step starts with a snapshot.
+	successor *ledger.Ledger
+	preparing bool
+	onWritten func() // Waits for the writer to confirm all that it was given.
 
 	dirty bool
 	timer loop.Timer
@@ -61,27 +64,50 @@ type Store struct {
 // a new owner, and that the store has stopped.
 func Load(config *Config, l loop.Loop, claim *metastore.Claim, sections []Section, onFailed func(error), done func(*Store, error)) {
 	s := &Store{config: config, loop: l, claim: claim, sections: sections, onFailed: onFailed}
-	replay := &replayer{sections: sections}
-	id := entry.LedgerID(claim.Record().GetStateLedger())
-	if id == 0 {
-		var err error
-		if parked := claim.Record().GetParkedState(); len(parked) > 0 {
-			err = replay.take(parked)
-		}
-		done(s, err)
+	finish := func(err error) { done(s, err) }
+	next := entry.LedgerID(claim.Record().GetNextStateLedger())
+	if next == 0 {
+		s.loadCurrent(finish)
 		return
 	}
-	config.Ledgers.Recover(l, id, func(closed ledger.Ledger, err error) {
-		if err != nil {
-			done(nil, err)
-			return
+	// Its writer moved to the successor without waiting for etcd to hear of it.
+	s.replayLedger(next, func(whole bool, err error) {
+		switch {
+		case err != nil:
+			finish(err)
+		case whole:
+			s.promoteSuccessor(finish)
+		default:
+			s.loadCurrent(finish)
 		}
-		s.replayFrom(closed, 0, replay, func(err error) {
-			if err == nil && replay.records == 0 {
+	})
+}
+
+func (s *Store) loadCurrent(done func(error)) {
+	switch id, parked := entry.LedgerID(s.claim.Record().GetStateLedger()), s.claim.Record().GetParkedState(); {
+	case id != 0:
+		s.replayLedger(id, func(whole bool, err error) {
+			if err == nil && !whole {
 				err = fmt.Errorf("%w: state ledger %d has lost its snapshot", ledger.ErrCorrupt, id)
 			}
-			done(s, err)
+			done(err)
 		})
+	case len(parked) > 0:
+		done((&replayer{sections: s.sections}).take(parked))
+	default:
+		done(nil)
+	}
+}
+
+// replayLedger recovers a ledger first. It applies nothing unless the snapshot is whole.
+func (s *Store) replayLedger(id entry.LedgerID, done func(whole bool, err error)) {
+	s.config.Ledgers.Recover(s.loop, id, func(closed ledger.Ledger, err error) {
+		if err != nil {
+			done(false, err)
+			return
+		}
+		replay := &replayer{sections: s.sections}
+		s.replayFrom(closed, 0, replay, func(err error) { done(replay.records > 0, err) })
 	})
 }
 
@@ -101,6 +127,9 @@ func (s *Store) replayFrom(source ledger.Ledger, next int64, replay *replayer, d
 		s.replayFrom(source, next+int64(len(entries)), replay, done)
 	})
 }
+
+// Writer is that of the open ledger, or nil.
+func (s *Store) Writer() *ledger.Writer { return s.writer }
 
 // Stop fails all who wait, and leaves the ledger to recovery.
 func (s *Store) Stop(cause error) {

@@ -3,11 +3,13 @@ package state
 import (
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/loop"
@@ -74,7 +76,7 @@ func (w *world) tryLoad(ctx context.Context, kv metastore.KV, tag int) (o *owner
 	gates, cluster := testkit.Gates(w.bookies)
 	logger := testkit.NewLog(w).Logger()
 	config := &Config{
-		Ledgers: ledger.NewClient(ledger.Config{KV: kv, Cluster: cluster, Random: rand.Uint64, Logger: logger}),
+		Ledgers: ledger.NewClient(ledger.Config{KV: kv, Cluster: cluster, Lag: budget.NewPool(32 << 20), Random: rand.Uint64, Logger: logger}),
 		Quorum:  ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2}, MaxEntries: 4, MaxDeltaBytes: 8 << 20,
 	}
 	o = &owner{world: w, ctx: ctx, loop: loop.NewSerial(ctx), section: &text{tag: tag}, gates: gates}
@@ -94,6 +96,10 @@ func (w *world) tryLoad(ctx context.Context, kv metastore.KV, tag int) (o *owner
 func (w *world) load(want string) *owner {
 	w.Helper()
 	o, err := w.tryLoad(testkit.Context(w), w.kv, 1)
+	// The last owner may still be recording its move to a new ledger. A load that loses to that starts over.
+	for errors.Is(err, metastore.ErrConflict) {
+		o, err = w.tryLoad(testkit.Context(w), w.kv, 1)
+	}
 	testkit.Must(w, err)
 	if o.section.all != want {
 		w.Fatalf("loaded %d bytes, %.40q; want %d, %.40q", len(o.section.all), o.section.all, len(want), want)
@@ -118,9 +124,10 @@ func TestStateSurvivesReplacementParkingAndTakeover(t *testing.T) {
 			want += strings.Repeat(string(letter), 1+size/4)
 			testkit.Must(t, o.change(strings.Repeat(string(letter), 1+size/4), o.store.Sync))
 		}
-		if _, err := metastore.Get(o.ctx, w.kv, metastore.LedgerKey(entry.LedgerID(before))); !errors.Is(err, metastore.ErrNotFound) {
-			t.Fatalf("the replaced ledger's record gives %v", err)
-		}
+		testkit.Eventually(t, "the replaced ledger is deleted", func() bool {
+			_, err := metastore.Get(o.ctx, w.kv, metastore.LedgerKey(entry.LedgerID(before)))
+			return errors.Is(err, metastore.ErrNotFound)
+		})
 
 		next := w.load(want)
 		if err := o.change("deposed", o.store.Sync); err == nil {
@@ -143,22 +150,61 @@ func TestChangeThatNobodyWaitsForIsSaved(t *testing.T) {
 	w.load("a")
 }
 
-func TestSuccessorIsNotUsedBeforeItsSnapshotIsConfirmed(t *testing.T) {
+// firstEntriesOnly never answers an add of a later one.
+type firstEntriesOnly struct {
+	ledger.Bookie
+	stored *atomic.Int64
+}
+
+func (b firstEntriesOnly) Add(entries []ledger.Entry, recovery bool, done func(error)) {
+	if recovery || entries[0].ID == 0 {
+		b.Bookie.Add(entries, recovery, func(err error) {
+			b.stored.Add(int64(len(entries[0].Data)))
+			done(err)
+		})
+	}
+}
+
+func TestSuccessorIsNotUsedUnlessItsSnapshotIsWhole(t *testing.T) {
 	w := newWorld(t)
 	first := w.load("")
 	testkit.Must(t, first.change("a", first.store.Sync))
-	second := w.load("a")
-	second.gates[0].Hold(testkit.Adds)
-	second.gates[1].Hold(testkit.Adds)
-	refused := make(chan error, 1)
-	go func() { refused <- second.change("b", second.store.Sync) }()
-	testkit.Eventually(t, "the snapshot is on its way", func() bool { return second.gates[1].Held() > 0 })
+	var stored atomic.Int64
+	faulty := *w
+	faulty.bookies = nil
+	for _, b := range w.bookies {
+		faulty.bookies = append(faulty.bookies, firstEntriesOnly{b, &stored})
+	}
+	second := faulty.load("a")
+	go func() { _ = second.change(strings.Repeat("b", partBytes), second.store.Sync) }()
+	testkit.Eventually(t, "half of the snapshot is stored", func() bool { return stored.Load() > 2*partBytes })
 
 	third := w.load("a")
-	second.gates[0].Open()
-	testkit.WantError(t, testkit.Receive(t, "the deposed owner's answer", refused), "another writer")
 	testkit.Must(t, third.change("c", third.store.Sync))
 	w.load("ac")
+}
+
+func TestChangesAreSavedWhileEtcdIsAway(t *testing.T) {
+	// Each outage begins at another step of replacing the ledger, which is due every four changes.
+	w := newWorld(t)
+	for calls := range int64(5) {
+		w.newTopic(strings.Repeat("y", int(calls)+1))
+		var left atomic.Int64
+		left.Store(math.MaxInt64)
+		o, err := w.tryLoad(testkit.Context(t), testkit.Intercept(w.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+			if left.Add(-1) < 0 {
+				return metastore.TxnResult{}, testkit.ErrInjected
+			}
+			return w.kv.Txn(ctx, txn)
+		}), 1)
+		testkit.Must(t, err)
+		testkit.Must(t, o.change("a", o.store.Sync))
+		left.Store(calls)
+		for range 30 {
+			testkit.Must(t, o.change("a", o.store.Sync))
+		}
+		w.load(strings.Repeat("a", 31))
+	}
 }
 
 func TestOwnerDiesAfterEachEtcdCall(t *testing.T) {

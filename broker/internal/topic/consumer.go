@@ -148,12 +148,14 @@ func (c *Consumer) Position(done func(Position, error)) {
 	// It is answered after an eviction too: a client asks while it reconnects from a seek.
 	s := c.subscription
 	s.topic.loop.Post(func() {
-		if s.topic.ended {
-			done(Position{}, ErrClosed)
-			return
-		}
-		last, envelope := s.topic.log.Last()
-		done(Position{Last: last, LastEnvelope: envelope, AckedThrough: s.topic.log.IDOf(s.cursor.Mark() - 1)}, nil)
+		s.topic.whenSure(func() {
+			if s.topic.ended {
+				done(Position{}, ErrClosed)
+				return
+			}
+			last, envelope := s.topic.log.Last()
+			done(Position{Last: last, LastEnvelope: envelope, AckedThrough: s.topic.log.IDOf(s.cursor.Mark() - 1)}, nil)
+		})
 	})
 }
 

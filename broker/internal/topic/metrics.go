@@ -1,12 +1,8 @@
 package topic
 
 import (
-	"time"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-
-	"github.com/varve-io/varve/internal/entry"
 )
 
 // Metrics are totals over all of a broker's topics.
@@ -46,12 +42,8 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 	}
 }
 
-func (m *Metrics) observeConfirmed(entries []entry.Entry, now time.Time) {
-	messages, bytes := 0, 0
-	for i := range entries {
-		messages, bytes = messages+int(entries[i].Messages), bytes+len(entries[i].Payload)
-	}
+func (m *Metrics) observeConfirmed(messages, bytes int, tookMillis int64) {
 	m.publishedMessages.Add(float64(messages))
 	m.publishedBytes.Add(float64(bytes))
-	m.confirmSeconds.Observe(float64(max(now.UnixMilli()-entries[0].UnixMillis, 0)) / 1000)
+	m.confirmSeconds.Observe(float64(max(tookMillis, 0)) / 1000)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/cursor"
@@ -32,9 +33,11 @@ type Config struct {
 	// IdleAfter is how long a topic goes without writes or acks before it closes its
 	// ledgers and, if it has no clients, unloads.
 	IdleAfter time.Duration
-	Random    func() uint64
-	Logger    *slog.Logger
-	Metrics   *Metrics
+	// InDoubt reports whether another broker may have been given this one's topics.
+	InDoubt func() bool
+	Random  func() uint64
+	Logger  *slog.Logger
+	Metrics *Metrics
 }
 
 // Client is the far end of a producer or a consumer.
@@ -63,6 +66,7 @@ type Topic struct {
 	logger *slog.Logger
 	onGone func()
 	done   chan struct{}
+	work   atomic.Int64
 
 	// Owned by the loop.
 	log           *log.Log
@@ -73,6 +77,7 @@ type Topic struct {
 	subscriptions map[string]*subscription // Those with consumers, or waiting for one after a seek.
 	lastActive    time.Time
 	idleTimer     loop.Timer
+	verifying     bool
 	closing       bool
 	ended         bool
 }
@@ -124,8 +129,20 @@ func (t *Topic) start() {
 // Done is closed once the topic has ended.
 func (t *Topic) Done() <-chan struct{} { return t.done }
 
+// IsEnding reports whether the topic has begun to close, so that a request which failed is worth
+// making again once it is Done.
+func (t *Topic) IsEnding() bool {
+	ending, _ := loop.Await(context.Background(), t.loop, func(done func(bool, error)) { done(t.closing, nil) })
+	return ending
+}
+
 func (t *Topic) onConfirmed(entries []entry.Entry) {
-	t.config.Metrics.observeConfirmed(entries, t.loop.Now())
+	messages, bytes := 0, 0
+	for i := range entries {
+		messages, bytes = messages+int(entries[i].Messages), bytes+len(entries[i].Payload)
+	}
+	t.config.Metrics.observeConfirmed(messages, bytes, t.loop.Now().UnixMilli()-entries[0].UnixMillis)
+	t.noteWork(messages, bytes)
 	t.noteActivity()
 	for _, s := range t.subscriptions {
 		s.dispatch.Wake(entries)
@@ -138,7 +155,16 @@ func (t *Topic) onConfirmed(entries []entry.Entry) {
 func (t *Topic) onDelivered(messages, bytes int) {
 	t.config.Metrics.deliveredMessages.Add(float64(messages))
 	t.config.Metrics.deliveredBytes.Add(float64(bytes))
+	t.noteWork(messages, bytes)
 }
+
+// messageWork is roughly how many bytes cost as much to move as one more message does.
+const messageWork = 256
+
+func (t *Topic) noteWork(messages, bytes int) { t.work.Add(int64(messages*messageWork + bytes)) }
+
+// TakeWork is the traffic in and out since it was last called, in bytes and their equivalent.
+func (t *Topic) TakeWork() int64 { return t.work.Swap(0) }
 
 // wanted is the earliest entry that any consumer has yet to be sent.
 func (t *Topic) wanted() entry.Number {
@@ -218,7 +244,7 @@ func (t *Topic) beginClosing() {
 
 func (t *Topic) fail(err error) {
 	if !t.ended && !errors.Is(err, context.Canceled) {
-		t.logger.Warn("giving up the topic, which has been loaded elsewhere", "error", err)
+		t.logger.Warn("giving up the topic, which may have been loaded elsewhere", "error", err)
 	}
 	t.end(err)
 }
@@ -252,11 +278,13 @@ func (t *Topic) evictAll() {
 // after its caller has gone; ending the topic answers every request.
 func await[T any](t *Topic, request func(done func(T, error))) (T, error) {
 	return loop.Await(context.Background(), t.loop, func(done func(T, error)) {
-		if t.closing {
-			var zero T
-			done(zero, ErrClosed)
-			return
-		}
-		request(done)
+		t.whenSure(func() {
+			if t.closing {
+				var zero T
+				done(zero, ErrClosed)
+				return
+			}
+			request(done)
+		})
 	})
 }

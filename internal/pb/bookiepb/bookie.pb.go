@@ -174,6 +174,7 @@ type Call struct {
 	//	*Call_Add
 	//	*Call_Read
 	//	*Call_Fence
+	//	*Call_Probe
 	Operation     isCall_Operation `protobuf_oneof:"operation"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -250,6 +251,15 @@ func (x *Call) GetFence() *Fence {
 	return nil
 }
 
+func (x *Call) GetProbe() *Probe {
+	if x != nil {
+		if x, ok := x.Operation.(*Call_Probe); ok {
+			return x.Probe
+		}
+	}
+	return nil
+}
+
 type isCall_Operation interface {
 	isCall_Operation()
 }
@@ -266,11 +276,17 @@ type Call_Fence struct {
 	Fence *Fence `protobuf:"bytes,4,opt,name=fence,proto3,oneof"`
 }
 
+type Call_Probe struct {
+	Probe *Probe `protobuf:"bytes,5,opt,name=probe,proto3,oneof"`
+}
+
 func (*Call_Add) isCall_Operation() {}
 
 func (*Call_Read) isCall_Operation() {}
 
 func (*Call_Fence) isCall_Operation() {}
+
+func (*Call_Probe) isCall_Operation() {}
 
 type Add struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -447,6 +463,51 @@ func (x *Fence) GetLedger() int64 {
 	return 0
 }
 
+// Probe is answered as an add would be, and stores nothing.
+type Probe struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ledger        int64                  `protobuf:"varint,1,opt,name=ledger,proto3" json:"ledger,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Probe) Reset() {
+	*x = Probe{}
+	mi := &file_varve_bookie_v1_bookie_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Probe) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Probe) ProtoMessage() {}
+
+func (x *Probe) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_bookie_v1_bookie_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Probe.ProtoReflect.Descriptor instead.
+func (*Probe) Descriptor() ([]byte, []int) {
+	return file_varve_bookie_v1_bookie_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Probe) GetLedger() int64 {
+	if x != nil {
+		return x.Ledger
+	}
+	return 0
+}
+
 type Entry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ledger        int64                  `protobuf:"varint,1,opt,name=ledger,proto3" json:"ledger,omitempty"`
@@ -461,7 +522,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_varve_bookie_v1_bookie_proto_msgTypes[6]
+	mi := &file_varve_bookie_v1_bookie_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -473,7 +534,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_bookie_v1_bookie_proto_msgTypes[6]
+	mi := &file_varve_bookie_v1_bookie_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -486,7 +547,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_varve_bookie_v1_bookie_proto_rawDescGZIP(), []int{6}
+	return file_varve_bookie_v1_bookie_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Entry) GetLedger() int64 {
@@ -546,7 +607,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_varve_bookie_v1_bookie_proto_msgTypes[7]
+	mi := &file_varve_bookie_v1_bookie_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -558,7 +619,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_bookie_v1_bookie_proto_msgTypes[7]
+	mi := &file_varve_bookie_v1_bookie_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -571,7 +632,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_varve_bookie_v1_bookie_proto_rawDescGZIP(), []int{7}
+	return file_varve_bookie_v1_bookie_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Result) GetId() uint64 {
@@ -617,12 +678,13 @@ const file_varve_bookie_v1_bookie_proto_rawDesc = "" +
 	"\x0fExchangeRequest\x12+\n" +
 	"\x05calls\x18\x01 \x03(\v2\x15.varve.bookie.v1.CallR\x05calls\"E\n" +
 	"\x10ExchangeResponse\x121\n" +
-	"\aresults\x18\x01 \x03(\v2\x17.varve.bookie.v1.ResultR\aresults\"\xaa\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x17.varve.bookie.v1.ResultR\aresults\"\xda\x01\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12(\n" +
 	"\x03add\x18\x02 \x01(\v2\x14.varve.bookie.v1.AddH\x00R\x03add\x12+\n" +
 	"\x04read\x18\x03 \x01(\v2\x15.varve.bookie.v1.ReadH\x00R\x04read\x12.\n" +
-	"\x05fence\x18\x04 \x01(\v2\x16.varve.bookie.v1.FenceH\x00R\x05fenceB\v\n" +
+	"\x05fence\x18\x04 \x01(\v2\x16.varve.bookie.v1.FenceH\x00R\x05fence\x12.\n" +
+	"\x05probe\x18\x05 \x01(\v2\x16.varve.bookie.v1.ProbeH\x00R\x05probeB\v\n" +
 	"\toperation\"S\n" +
 	"\x03Add\x120\n" +
 	"\aentries\x18\x01 \x03(\v2\x16.varve.bookie.v1.EntryR\aentries\x12\x1a\n" +
@@ -634,6 +696,8 @@ const file_varve_bookie_v1_bookie_proto_rawDesc = "" +
 	"\tmax_bytes\x18\x04 \x01(\x03R\bmaxBytes\x12\x14\n" +
 	"\x05fence\x18\x05 \x01(\bR\x05fence\"\x1f\n" +
 	"\x05Fence\x12\x16\n" +
+	"\x06ledger\x18\x01 \x01(\x03R\x06ledger\"\x1f\n" +
+	"\x05Probe\x12\x16\n" +
 	"\x06ledger\x18\x01 \x01(\x03R\x06ledger\"\xa9\x01\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06ledger\x18\x01 \x01(\x03R\x06ledger\x12\x0e\n" +
@@ -670,7 +734,7 @@ func file_varve_bookie_v1_bookie_proto_rawDescGZIP() []byte {
 }
 
 var file_varve_bookie_v1_bookie_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_varve_bookie_v1_bookie_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_varve_bookie_v1_bookie_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_varve_bookie_v1_bookie_proto_goTypes = []any{
 	(Status)(0),              // 0: varve.bookie.v1.Status
 	(*ExchangeRequest)(nil),  // 1: varve.bookie.v1.ExchangeRequest
@@ -679,25 +743,27 @@ var file_varve_bookie_v1_bookie_proto_goTypes = []any{
 	(*Add)(nil),              // 4: varve.bookie.v1.Add
 	(*Read)(nil),             // 5: varve.bookie.v1.Read
 	(*Fence)(nil),            // 6: varve.bookie.v1.Fence
-	(*Entry)(nil),            // 7: varve.bookie.v1.Entry
-	(*Result)(nil),           // 8: varve.bookie.v1.Result
+	(*Probe)(nil),            // 7: varve.bookie.v1.Probe
+	(*Entry)(nil),            // 8: varve.bookie.v1.Entry
+	(*Result)(nil),           // 9: varve.bookie.v1.Result
 }
 var file_varve_bookie_v1_bookie_proto_depIdxs = []int32{
-	3, // 0: varve.bookie.v1.ExchangeRequest.calls:type_name -> varve.bookie.v1.Call
-	8, // 1: varve.bookie.v1.ExchangeResponse.results:type_name -> varve.bookie.v1.Result
-	4, // 2: varve.bookie.v1.Call.add:type_name -> varve.bookie.v1.Add
-	5, // 3: varve.bookie.v1.Call.read:type_name -> varve.bookie.v1.Read
-	6, // 4: varve.bookie.v1.Call.fence:type_name -> varve.bookie.v1.Fence
-	7, // 5: varve.bookie.v1.Add.entries:type_name -> varve.bookie.v1.Entry
-	0, // 6: varve.bookie.v1.Result.status:type_name -> varve.bookie.v1.Status
-	7, // 7: varve.bookie.v1.Result.entries:type_name -> varve.bookie.v1.Entry
-	1, // 8: varve.bookie.v1.BookieService.Exchange:input_type -> varve.bookie.v1.ExchangeRequest
-	2, // 9: varve.bookie.v1.BookieService.Exchange:output_type -> varve.bookie.v1.ExchangeResponse
-	9, // [9:10] is the sub-list for method output_type
-	8, // [8:9] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	3,  // 0: varve.bookie.v1.ExchangeRequest.calls:type_name -> varve.bookie.v1.Call
+	9,  // 1: varve.bookie.v1.ExchangeResponse.results:type_name -> varve.bookie.v1.Result
+	4,  // 2: varve.bookie.v1.Call.add:type_name -> varve.bookie.v1.Add
+	5,  // 3: varve.bookie.v1.Call.read:type_name -> varve.bookie.v1.Read
+	6,  // 4: varve.bookie.v1.Call.fence:type_name -> varve.bookie.v1.Fence
+	7,  // 5: varve.bookie.v1.Call.probe:type_name -> varve.bookie.v1.Probe
+	8,  // 6: varve.bookie.v1.Add.entries:type_name -> varve.bookie.v1.Entry
+	0,  // 7: varve.bookie.v1.Result.status:type_name -> varve.bookie.v1.Status
+	8,  // 8: varve.bookie.v1.Result.entries:type_name -> varve.bookie.v1.Entry
+	1,  // 9: varve.bookie.v1.BookieService.Exchange:input_type -> varve.bookie.v1.ExchangeRequest
+	2,  // 10: varve.bookie.v1.BookieService.Exchange:output_type -> varve.bookie.v1.ExchangeResponse
+	10, // [10:11] is the sub-list for method output_type
+	9,  // [9:10] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_varve_bookie_v1_bookie_proto_init() }
@@ -709,6 +775,7 @@ func file_varve_bookie_v1_bookie_proto_init() {
 		(*Call_Add)(nil),
 		(*Call_Read)(nil),
 		(*Call_Fence)(nil),
+		(*Call_Probe)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -716,7 +783,7 @@ func file_varve_bookie_v1_bookie_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_bookie_v1_bookie_proto_rawDesc), len(file_varve_bookie_v1_bookie_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

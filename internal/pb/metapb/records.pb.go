@@ -308,13 +308,12 @@ func (x *Bookie) GetFreeBytes() int64 {
 	return 0
 }
 
-// Broker exists under a lease. Its key is that lease, so each incarnation has its own.
+// Broker exists under a lease. Its key is drawn at each start of the process.
 type Broker struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	PulsarAddress string                 `protobuf:"bytes,1,opt,name=pulsar_address,json=pulsarAddress,proto3" json:"pulsar_address,omitempty"`
 	HttpAddress   string                 `protobuf:"bytes,2,opt,name=http_address,json=httpAddress,proto3" json:"http_address,omitempty"`
-	// It is giving up its bundles, and takes no more.
-	Draining bool `protobuf:"varint,3,opt,name=draining,proto3" json:"draining,omitempty"`
+	Lease         int64                  `protobuf:"varint,3,opt,name=lease,proto3" json:"lease,omitempty"`
 	// A peer lately took it for dead when it was not, so only its lease may end it.
 	WronglyRevoked bool `protobuf:"varint,4,opt,name=wrongly_revoked,json=wronglyRevoked,proto3" json:"wrongly_revoked,omitempty"`
 	unknownFields  protoimpl.UnknownFields
@@ -365,11 +364,11 @@ func (x *Broker) GetHttpAddress() string {
 	return ""
 }
 
-func (x *Broker) GetDraining() bool {
+func (x *Broker) GetLease() int64 {
 	if x != nil {
-		return x.Draining
+		return x.Lease
 	}
-	return false
+	return 0
 }
 
 func (x *Broker) GetWronglyRevoked() bool {
@@ -379,10 +378,13 @@ func (x *Broker) GetWronglyRevoked() bool {
 	return false
 }
 
-// Bundle says who owns a hash range of a namespace. It is under its owner's lease.
+// Bundle is a range of a namespace's topic hashes, from the one in its key.
 type Bundle struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Broker        string                 `protobuf:"bytes,1,opt,name=broker,proto3" json:"broker,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The owner, for as long as its Broker record exists. After that anybody may choose another.
+	Broker string `protobuf:"bytes,1,opt,name=broker,proto3" json:"broker,omitempty"`
+	// The first hash past the range.
+	End           uint64 `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -422,6 +424,13 @@ func (x *Bundle) GetBroker() string {
 		return x.Broker
 	}
 	return ""
+}
+
+func (x *Bundle) GetEnd() uint64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
 }
 
 type LedgerIds struct {
@@ -638,10 +647,13 @@ type Topic struct {
 	// The state is in this ledger, or, when that is zero, in parked_state.
 	StateLedger int64  `protobuf:"varint,6,opt,name=state_ledger,json=stateLedger,proto3" json:"state_ledger,omitempty"`
 	ParkedState []byte `protobuf:"bytes,7,opt,name=parked_state,json=parkedState,proto3" json:"parked_state,omitempty"`
-	// A successor whose snapshot is not known to be whole.
+	// A successor. It holds the state instead if it begins with a whole snapshot.
 	NextStateLedger int64 `protobuf:"varint,8,opt,name=next_state_ledger,json=nextStateLedger,proto3" json:"next_state_ledger,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The ledger after the last link. It may have entries already, and is linked once the one
+	// before it is closed.
+	NextLedger    int64 `protobuf:"varint,9,opt,name=next_ledger,json=nextLedger,proto3" json:"next_ledger,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Topic) Reset() {
@@ -726,6 +738,13 @@ func (x *Topic) GetParkedState() []byte {
 func (x *Topic) GetNextStateLedger() int64 {
 	if x != nil {
 		return x.NextStateLedger
+	}
+	return 0
+}
+
+func (x *Topic) GetNextLedger() int64 {
+	if x != nil {
+		return x.NextLedger
 	}
 	return 0
 }
@@ -868,14 +887,15 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x04rack\x18\x03 \x01(\tR\x04rack\"'\n" +
 	"\x06Bookie\x12\x1d\n" +
 	"\n" +
-	"free_bytes\x18\x01 \x01(\x03R\tfreeBytes\"\x97\x01\n" +
+	"free_bytes\x18\x01 \x01(\x03R\tfreeBytes\"\x91\x01\n" +
 	"\x06Broker\x12%\n" +
 	"\x0epulsar_address\x18\x01 \x01(\tR\rpulsarAddress\x12!\n" +
-	"\fhttp_address\x18\x02 \x01(\tR\vhttpAddress\x12\x1a\n" +
-	"\bdraining\x18\x03 \x01(\bR\bdraining\x12'\n" +
-	"\x0fwrongly_revoked\x18\x04 \x01(\bR\x0ewronglyRevoked\" \n" +
+	"\fhttp_address\x18\x02 \x01(\tR\vhttpAddress\x12\x14\n" +
+	"\x05lease\x18\x03 \x01(\x03R\x05lease\x12'\n" +
+	"\x0fwrongly_revoked\x18\x04 \x01(\bR\x0ewronglyRevoked\"2\n" +
 	"\x06Bundle\x12\x16\n" +
-	"\x06broker\x18\x01 \x01(\tR\x06broker\"5\n" +
+	"\x06broker\x18\x01 \x01(\tR\x06broker\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\x04R\x03end\"5\n" +
 	"\tLedgerIds\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\x03R\x04next\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x06R\x05token\"\xf9\x01\n" +
@@ -891,7 +911,7 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\bFragment\x12\x1f\n" +
 	"\vfirst_entry\x18\x01 \x01(\x03R\n" +
 	"firstEntry\x12\x18\n" +
-	"\abookies\x18\x02 \x03(\tR\abookies\"\x88\x02\n" +
+	"\abookies\x18\x02 \x03(\tR\abookies\"\xa9\x02\n" +
 	"\x05Topic\x12\x1e\n" +
 	"\n" +
 	"partitions\x18\x01 \x01(\rR\n" +
@@ -902,7 +922,9 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x05links\x18\x05 \x03(\v2\x13.varve.meta.v1.LinkR\x05links\x12!\n" +
 	"\fstate_ledger\x18\x06 \x01(\x03R\vstateLedger\x12!\n" +
 	"\fparked_state\x18\a \x01(\fR\vparkedState\x12*\n" +
-	"\x11next_state_ledger\x18\b \x01(\x03R\x0fnextStateLedger\"6\n" +
+	"\x11next_state_ledger\x18\b \x01(\x03R\x0fnextStateLedger\x12\x1f\n" +
+	"\vnext_ledger\x18\t \x01(\x03R\n" +
+	"nextLedger\"6\n" +
 	"\tChainPage\x12)\n" +
 	"\x05links\x18\x01 \x03(\v2\x13.varve.meta.v1.LinkR\x05links\"\xbd\x01\n" +
 	"\x04Link\x12\x16\n" +

@@ -5,6 +5,7 @@ package admin
 import (
 	"encoding/json"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
@@ -28,14 +29,24 @@ var statuses = map[refusal.Kind]int{
 	refusal.ConsumerBusy: http.StatusPreconditionFailed,
 }
 
+// Config is what the routes work with.
+type Config struct {
+	Service *service.Service
+	// Relay passes a call on to the broker that must answer it, in place of a redirect.
+	Relay  bool
+	Logger *slog.Logger
+}
+
 // NewHandler answers every path: those it does not know with a reason.
-func NewHandler(svc *service.Service) http.Handler {
+func NewHandler(config Config) http.Handler {
 	const topic = "/admin/v2/persistent/{tenant}/{namespace}/{topic}"
-	routes := routes{svc}
+	svc := config.Service
+	routes := routes{svc, newReferrer(config)}
 	mux := http.NewServeMux()
 	mux.Handle("PUT "+topic, topicRoute(routes.create))
 	mux.Handle("PUT "+topic+"/partitions", topicRoute(routes.createPartitioned))
 	mux.Handle("GET "+topic+"/partitions", topicRoute(routes.partitions))
+	mux.Handle("PUT "+topic+"/unload", routes.atOwner(routes.unload))
 	mux.Handle("GET /lookup/v2/topic/persistent/{tenant}/{namespace}/{topic}", topicRoute(routes.lookup))
 	mux.HandleFunc("GET /varve/cluster", func(w http.ResponseWriter, r *http.Request) {
 		status, err := svc.ClusterStatus(r.Context(), service.Principal{Address: r.RemoteAddr})
@@ -47,7 +58,7 @@ func NewHandler(svc *service.Service) http.Handler {
 	return mux
 }
 
-// topicRoute returns the body of its reply, or nil for none.
+// topicRoute returns the body of its reply, or nil for none, or an http.Handler to answer instead.
 type topicRoute func(r *http.Request, who service.Principal, topic names.Topic) (any, error)
 
 func (route topicRoute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -58,6 +69,10 @@ func (route topicRoute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 	body, err := route(r, service.Principal{Address: r.RemoteAddr}, topic)
+	if instead, ok := body.(http.Handler); ok && err == nil {
+		instead.ServeHTTP(w, r)
+		return
+	}
 	respond(w, body, err)
 }
 
@@ -75,7 +90,11 @@ func respond(w http.ResponseWriter, body any, err error) {
 	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
 }
 
-type routes struct{ service *service.Service }
+type routes struct {
+	service *service.Service
+	// referTo answers a call by way of the broker at an HTTP address.
+	referTo func(address string) http.Handler
+}
 
 var errProperties = refusal.New(refusal.Unsupported, "this server does not support topic properties")
 
@@ -120,10 +139,17 @@ func (rs routes) partitions(r *http.Request, who service.Principal, topic names.
 
 func (rs routes) lookup(r *http.Request, who service.Principal, topic names.Topic) (any, error) {
 	owner, err := rs.service.Lookup(r.Context(), who, topic)
+	if owner.Ask {
+		return rs.referTo(owner.HTTP), nil
+	}
 	if _, port, _ := net.SplitHostPort(owner.Pulsar); owner.Sole {
 		owner.Pulsar, owner.HTTP = net.JoinHostPort((&url.URL{Host: r.Host}).Hostname(), port), r.Host
 	}
 	return map[string]string{"brokerUrl": "pulsar://" + owner.Pulsar, "httpUrl": "http://" + owner.HTTP}, err
+}
+
+func (rs routes) unload(r *http.Request, who service.Principal, topic names.Topic) (any, error) {
+	return nil, rs.service.Unload(r.Context(), who, topic)
 }
 
 func readBody(r *http.Request) ([]byte, error) {

@@ -53,6 +53,9 @@ func (c *conn) onLookup(query *pulsarpb.TopicQuery, release func()) {
 			reply.Outcome, reply.Code, reply.Reason = pulsarpb.LookupReply_FAILED.Enum(), codeOf(err).Enum(), new(err.Error())
 		} else {
 			reply.Outcome, reply.Url, reply.Authoritative = pulsarpb.LookupReply_CONNECT.Enum(), new("pulsar://"+owner.Pulsar), new(true)
+			if owner.Ask {
+				reply.Outcome, reply.Authoritative = pulsarpb.LookupReply_REDIRECT.Enum(), new(false)
+			}
 			// Keeping to the address that it dialled works behind a port mapping with nothing to configure.
 			reply.ThroughServiceUrl = new(owner.Sole || c.server.config.Relay)
 		}

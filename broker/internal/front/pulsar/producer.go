@@ -94,6 +94,11 @@ func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
 	if err := c.acquire(c.inFlight, cost); err != nil {
 		return err
 	}
+	if lag := c.server.config.Memory.Lag; lag.Full() {
+		if err := c.acquire(lag, 0); err != nil {
+			return err
+		}
+	}
 	if err := c.acquire(writes, cost); err != nil {
 		return err
 	}

@@ -1,0 +1,166 @@
+package ownership
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/varve-io/varve/metastore"
+)
+
+// roundsBeforeMoving is how long an imbalance must last. By then every broker's
+// report covers only the time since the last move.
+const roundsBeforeMoving = 3
+
+// measurement is this broker's load over the last round.
+type measurement struct {
+	since  time.Time
+	total  int64
+	topics int
+	// disturbed means that a bundle has changed hands, anywhere, during this round.
+	disturbed bool
+	// uneven counts the undisturbed rounds in a row that have called for a move.
+	uneven int
+}
+
+// startMeasuring begins at a random moment, so that the first broker to move something
+// restarts the others' counts before they give the same taker more.
+func (m *Member) startMeasuring() {
+	m.load.since = m.loop.Now()
+	m.loop.After(m.config.BalanceEvery/2+time.Duration(m.config.Random()%uint64(m.config.BalanceEvery)), m.endRound)
+}
+
+func (m *Member) endRound() {
+	if m.left {
+		return
+	}
+	m.loop.After(m.config.BalanceEvery, m.endRound)
+	own := m.measure()
+	// A broker that clients may not reach would look idle for ever, and be given everything.
+	takers := slices.DeleteFunc(m.takers(), func(t taker) bool { return t.unproven && m.peers[t.id].tried })
+	moves := planMoves(own, takers)
+	if m.load.uneven++; len(moves) == 0 || m.load.disturbed || m.draining || m.InDoubt() || m.isHandingOver() {
+		m.load.uneven, m.load.disturbed = 0, false
+	}
+	if m.load.uneven >= roundsBeforeMoving {
+		for _, next := range moves {
+			to := m.peers[next.to]
+			to.tried = true
+			m.config.Logger.Info("moving a bundle to a broker with less load",
+				"bundle", next.part.String(), "split", next.part != next.from.Range, "to", to.record.GetPulsarAddress())
+			m.handOver(next)
+		}
+	}
+	for _, p := range m.sortedPeers() {
+		m.ask(p)
+	}
+}
+
+func (m *Member) measure() (own []loadedBundle) {
+	now, work := m.loop.Now(), m.config.Topics.TakeWork()
+	seconds := max(now.Sub(m.load.since), time.Millisecond).Seconds()
+	m.load.since, m.load.total, m.load.topics = now, 0, len(work)
+	byBundle := map[bundle][]loadedTopic{}
+	for topic, done := range work {
+		at := placeOf(topic)
+		if b := m.bundles.at(at); b.broker == m.id {
+			byBundle[b] = append(byBundle[b], loadedTopic{at.hash, topicLoad + int64(float64(done)/seconds)})
+		}
+	}
+	for _, b := range slices.SortedFunc(maps.Keys(byBundle), func(a, b bundle) int {
+		return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.start, b.start))
+	}) {
+		loaded := loadedBundle{bundle: b, topics: byBundle[b], splittable: m.bundles.splitsLeft(b.namespace) > 0}
+		slices.SortFunc(loaded.topics, func(a, b loadedTopic) int { return cmp.Compare(a.hash, b.hash) })
+		for _, topic := range loaded.topics {
+			loaded.load += topic.load
+		}
+		own, m.load.total = append(own, loaded), m.load.total+loaded.load
+	}
+	return own
+}
+
+// handover is a bundle on its way to another broker. Lookups for it are held throughout.
+type handover struct {
+	revision int64
+	to       string
+	// closing holds requests to load its topics as well. Until then, those who were sent here
+	// by an earlier lookup are let in: a client that is refused at its first try gives up.
+	closing bool
+	// done is set once etcd has answered. It is still reported for a while, to peers that have yet to hear.
+	done bool
+}
+
+func (m *Member) isHandingOver() bool {
+	for _, h := range m.handovers {
+		if !h.done {
+			return true
+		}
+	}
+	return false
+}
+
+// handOver closes the bundle's topics first, so that their next loads have nothing to recover.
+func (m *Member) handOver(given move) {
+	name, h := given.from.name(), &handover{revision: given.from.revision, to: given.to}
+	m.handovers[name] = h
+	m.loop.After(m.pulse()/10, func() {
+		if h.closing = true; m.bundles.at(place{given.from.namespace, given.from.start}) != given.from {
+			m.endHandover(name, h)
+			return
+		}
+		m.config.Topics.Close(given.from.Range, func() { m.loop.Post(func() { m.storeMove(given, func() { m.endHandover(name, h) }) }) })
+	})
+}
+
+func (m *Member) storeMove(given move, done func()) {
+	records := given.records()
+	swap := metastore.Swap{Write: records[0].write(), Revision: given.from.revision}
+	for _, b := range records[1:] {
+		swap.Also = append(swap.Also, b.write())
+	}
+	swap.Settle(m.loop, m.config.KV, m.config.Logger, func(_ int64, err error) {
+		// A conflict means that it had been taken already.
+		if err == nil {
+			m.metrics.handovers.Inc()
+			m.metrics.splits.Add(float64(len(records) - 1))
+		}
+		// After a repeated swap, the revision says nothing of a split's second half. A listing does.
+		m.refreshBundles()
+		done()
+	})
+}
+
+func (m *Member) endHandover(name string, h *handover) {
+	h.done = true
+	m.loop.After(m.config.LeaseTTL, func() {
+		if m.handovers[name] == h {
+			delete(m.handovers, name)
+		}
+	})
+	m.reconsider()
+}
+
+// Drain hands every bundle over, and takes no more. Each goes as soon as its own topics are
+// closed, so one that is slow to close holds up no other. done waits for etcd.
+func (m *Member) Drain(done func()) {
+	m.draining, m.onDrained = true, done
+	m.ready.Store(false)
+	m.reconsider()
+}
+
+// drain also passes on the bundles that peers assigned before they heard.
+func (m *Member) drain() {
+	if m.bundles.counts[m.id] > 0 && !m.left {
+		for _, b := range m.bundles.all() {
+			if h := m.handovers[b.name()]; b.broker == m.id && (h == nil || h.done && h.revision < b.revision) {
+				m.handOver(move{from: b, part: b.Range, to: m.heir()})
+			}
+		}
+	}
+	if done := m.onDrained; done != nil && !m.isHandingOver() {
+		m.onDrained = nil
+		done()
+	}
+}
