@@ -60,3 +60,5 @@ check-generated: ## Fail if internal/pb is not what proto/ generates; needs buf
 
 clean: ## Remove what was built
 	rm -rf bin .cache
+
+include deploy/stack.mk

@@ -1,0 +1,13 @@
+# `make image` prepares the context: the static binaries, the CA roots and an empty directory.
+FROM scratch AS varve
+COPY ca-certificates.crt /etc/ssl/certs/
+# A new named volume takes its owner from the directory that it is mounted on.
+COPY --chown=65532:65532 data /data
+COPY varve /usr/local/bin/
+USER 65532:65532
+ENTRYPOINT ["varve"]
+
+# Only the Compose stack needs this.
+FROM varve AS gateway
+COPY gateway /usr/local/bin/
+ENTRYPOINT ["gateway"]

@@ -1,0 +1,108 @@
+# A cluster for development, on one machine. `make up` builds the image and starts it; see docs/compose.md.
+name: varve
+
+x-container: &container
+  image: ${STACK_IMAGE:-varve:dev}
+  pull_policy: never
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+# There is no restart policy: what is killed stays down, so that a failure can be watched.
+x-server: &server
+  <<: *container
+  # A broker may take 20 s to close its topics.
+  stop_grace_period: 30s
+
+x-healthcheck: &healthcheck
+  interval: 3s
+  timeout: 5s
+  retries: 3
+  start_period: 60s
+
+# Each server advertises its hostname, which must therefore be its service's name.
+x-metastore: &metastore
+  <<: *server
+  command:
+    - metastore
+    - --data-dir=/data
+    - --listen-addr=0.0.0.0:2379
+    - --peer-addr=0.0.0.0:2380
+    - --members=etcd1:2380,etcd2:2380,etcd3:2380
+  healthcheck:
+    <<: *healthcheck
+    test: [CMD, varve, ready, "--admin-url=127.0.0.1:2379"]
+
+# Roles may start in any order. depends_on is for stopping: brokers first, and etcd last.
+x-bookie: &bookie
+  <<: *server
+  depends_on: [etcd1, etcd2, etcd3]
+  command:
+    - bookie
+    - &etcd --etcd=etcd1:2379,etcd2:2379,etcd3:2379
+    - --data-dir=/data
+    - --listen-addr=0.0.0.0:3181
+    - --http-addr=0.0.0.0:8000
+  healthcheck:
+    <<: *healthcheck
+    test: [CMD, varve, ready, "--admin-url=127.0.0.1:8000"]
+
+x-broker: &broker
+  <<: *server
+  depends_on: [bookie1, bookie2, bookie3]
+  command:
+    - broker
+    - *etcd
+    - --pulsar-addr=0.0.0.0:6650
+    - --http-addr=0.0.0.0:8080
+    # The host cannot resolve the advertised names, so its clients are passed on to the owner.
+    - --relay
+  networks:
+    default:
+      # One name for whichever brokers are running.
+      aliases: [broker]
+  healthcheck:
+    <<: *healthcheck
+    test: [CMD, varve, ready, "--admin-url=127.0.0.1:8080"]
+
+services:
+  etcd1: {<<: *metastore, hostname: etcd1, volumes: ["etcd1:/data"]}
+  etcd2: {<<: *metastore, hostname: etcd2, volumes: ["etcd2:/data"]}
+  etcd3: {<<: *metastore, hostname: etcd3, volumes: ["etcd3:/data"]}
+
+  bookie1: {<<: *bookie, hostname: bookie1, volumes: ["bookie1:/data"]}
+  bookie2: {<<: *bookie, hostname: bookie2, volumes: ["bookie2:/data"]}
+  bookie3: {<<: *bookie, hostname: bookie3, volumes: ["bookie3:/data"]}
+
+  broker1: {<<: *broker, hostname: broker1, ports: ["127.0.0.1:${BROKER1_HTTP_PORT:-8081}:8080"]}
+  broker2: {<<: *broker, hostname: broker2, ports: ["127.0.0.1:${BROKER2_HTTP_PORT:-8082}:8080"]}
+
+  # A published port dies with its container, so the host's way in is not a broker's own.
+  gateway:
+    <<: *server
+    image: ${STACK_IMAGE:-varve:dev}-gateway
+    hostname: gateway
+    depends_on: [broker1, broker2]
+    command: ["broker:6650", "broker:8080"]
+    ports:
+      - 127.0.0.1:${PULSAR_PORT:-6650}:6650
+      - 127.0.0.1:${HTTP_PORT:-8080}:8080
+    healthcheck:
+      <<: *healthcheck
+      test: [CMD, varve, ready, "--admin-url=127.0.0.1:8080"]
+
+  # The command line, as in `docker compose run --rm client cluster status`. Its profile keeps it out of `up`.
+  client:
+    <<: *container
+    profiles: [client]
+    environment:
+      VARVE_URL: pulsar://broker:6650
+      VARVE_ADMIN_URL: http://broker:8080
+
+volumes:
+  etcd1:
+  etcd2:
+  etcd3:
+  bookie1:
+  bookie2:
+  bookie3:

@@ -1,0 +1,42 @@
+# The image and the Compose stack; see docs/compose.md.
+
+MODULES += deploy/caroots
+
+COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || echo docker-compose)
+STACK_IMAGE ?= varve:dev
+export STACK_IMAGE
+
+stack = $(COMPOSE) -f deploy/compose.yaml
+image_context := .cache/image
+
+.PHONY: image up down test-stack
+
+# The binary is for the daemon's machine, which on macOS is not this one.
+# chmod is for a strict umask, since the image's user does not own the files.
+image: ## Build the container image, varve:dev; needs Docker
+	@mkdir -p $(image_context)/data
+	arch=$$(docker version --format '{{.Server.Arch}}') && \
+	CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -ldflags '-s -w' -o $(image_context)/ ./cmd/varve ./deploy/gateway
+	go -C deploy/caroots run . > $(image_context)/ca-certificates.crt
+	@chmod -R a+rX $(image_context)
+	docker build --quiet --file deploy/Dockerfile --target varve --tag $(STACK_IMAGE) $(image_context)
+	docker build --quiet --file deploy/Dockerfile --target gateway --tag $(STACK_IMAGE)-gateway $(image_context)
+
+up: image ## Start a cluster in containers, and wait until it is healthy; needs Docker Compose
+	$(stack) up --detach --wait --wait-timeout 120
+	@set -e; compose='$(stack)'; \
+	pulsar=$$($$compose port gateway 6650); http=$$($$compose port gateway 8080); \
+	printf '%s\n' '' 'The cluster is ready.' '' \
+	  "  Pulsar           pulsar://$$pulsar" \
+	  "  HTTP             http://$$http" \
+	  "  In its network   pulsar://broker:6650 and http://broker:8080" \
+	  '' 'Try it:' \
+	  "  echo hello | $$compose run --rm -T client produce greetings" \
+	  "  $$compose run --rm client consume greetings --from earliest --exit-at-end"
+
+down: ## Stop that cluster, and keep its data
+	$(stack) down
+	@echo 'The data is kept. To delete it: $(stack) down --volumes'
+
+test-stack: ## Test a cluster in containers, apart from the one of `make up`
+	COMPOSE='$(COMPOSE)' go test -count=1 -v -tags stack ./test/stack
