@@ -1,0 +1,116 @@
+//go:build stack
+
+package stack
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+const (
+	topic = "events"
+	// progress is how many new messages show that a client is getting on.
+	progress = 200
+)
+
+func TestStack(t *testing.T) {
+	p, began := newProject(t), time.Now()
+	done := func(step string) {
+		t.Helper()
+		t.Logf("%s: %.1f s", step, time.Since(began).Seconds())
+		began = time.Now()
+	}
+
+	banner := p.up()
+	done("make up")
+	p.checkImage()
+	p.checkPublishedPorts()
+	p.checkSuggestion(banner)
+
+	clients := []*client{p.startHostClient(topic), p.startContainerClient(topic)}
+	awaitDelivery(t, clients, progress)
+	done("checks, and the first messages")
+
+	owner := p.owner(topic)
+	for _, victim := range []string{owner, "bookie1"} {
+		p.compose("kill", victim)
+		awaitDelivery(t, clients, progress)
+		done("new messages after killing " + victim)
+	}
+	if p.owner(topic) == owner {
+		t.Fatalf("%s still owns the topic", owner)
+	}
+	if stopped := p.inspect("{{if not .State.Running}}{{.Config.Hostname}}{{end}}"); stopped != "bookie1 "+owner {
+		t.Fatalf("the stopped servers are %q; want the two that were killed", stopped)
+	}
+
+	for _, c := range clients {
+		c.finish()
+	}
+	awaitDelivery(t, clients, 0)
+	for _, c := range clients {
+		c.stopConsuming()
+		wantAllInOrder(t, "the "+c.name+"'s subscription", c.received.String(), clients)
+	}
+	stored := p.readFromHost()
+	wantAllInOrder(t, "the topic", stored, clients)
+	done("reading back")
+	t.Logf("%d messages were confirmed, and %d are stored", clients[0].sent.Load()+clients[1].sent.Load(), strings.Count(stored, "\n"))
+
+	p.run("make", "down")
+	if left := p.compose("ps", "--all", "--quiet"); left != "" {
+		t.Fatalf("make down left containers:\n%s", left)
+	}
+	done("make down")
+	p.up()
+	if again := p.readFromHost(); again != stored {
+		t.Fatalf("the topic differs after make down and make up: it has %d messages", strings.Count(again, "\n"))
+	}
+	done("make up, and reading back again")
+}
+
+func (p *project) up() (banner string) {
+	p.t.Helper()
+	banner = p.run("make", "--no-print-directory", "up")
+	if !strings.Contains(banner, p.url()) {
+		p.t.Fatalf("make up does not name %s:\n%s", p.url(), banner)
+	}
+	const want = "bookie1 bookie2 bookie3 broker1 broker2 etcd1 etcd2 etcd3 gateway"
+	if healthy := p.inspect(`{{if eq .State.Health.Status "healthy"}}{{.Config.Hostname}}{{end}}`); healthy != want {
+		p.t.Fatalf("after make up, the healthy servers are %q", healthy)
+	}
+	return banner
+}
+
+func (p *project) checkPublishedPorts() {
+	want := slices.Sorted(maps.Values(p.published))
+	if got := p.inspect("{{range .NetworkSettings.Ports}}{{range .}}{{.HostIp}}:{{.HostPort}} {{end}}{{end}}"); got != strings.Join(want, " ") {
+		p.t.Errorf("the published addresses are %s; want %s", got, want)
+	}
+}
+
+func (p *project) checkSuggestion(banner string) {
+	_, commands, _ := strings.Cut(banner, "Try it:\n")
+	if got := p.run("sh", "-ec", commands); got != "hello" {
+		p.t.Errorf("what make up says to try prints %q:\n%s", got, banner)
+	}
+}
+
+// readFromHost returns the topic with a payload to a line.
+func (p *project) readFromHost() string {
+	stock := testkit.Dial(p.t, pulsar.ClientOptions{URL: p.url()})
+	defer stock.Close()
+	var lines strings.Builder
+	for _, message := range stock.ReadAll(topic) {
+		lines.Write(message.Payload())
+		lines.WriteByte('\n')
+	}
+	return lines.String()
+}
