@@ -88,13 +88,13 @@ func (m measurement) timed(ctx context.Context, server *system.Server, into samp
 		awaitEnd := m.onTimedPart(ctx, server)
 		defer func() { err = errors.Join(err, awaitEnd()) }()
 	}
-	cpuBefore, start := host.CPUSeconds(server.PID()), time.Now()
+	cpuBefore, start := server.Total(host.CPUSeconds), time.Now()
 	messages, err := part()
 	if err != nil {
 		return err
 	}
 	into[messagesPerSecond] = float64(messages) / time.Since(start).Seconds()
-	into[cpuSecondsPerMillion] = (host.CPUSeconds(server.PID()) - cpuBefore) / float64(messages) * 1e6
+	into[cpuSecondsPerMillion] = (server.Total(host.CPUSeconds) - cpuBefore) / float64(messages) * 1e6
 	return nil
 }
 

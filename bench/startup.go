@@ -11,7 +11,7 @@ import (
 func (m measurement) measureStartup(ctx context.Context, into sample) (err error) {
 	into[freshStartSeconds], err = m.withServer(ctx, func(ctx context.Context, server *system.Server) error {
 		err := sleep(ctx, m.idleTime())
-		into[idleMiB] = host.ResidentBytes(server.PID()) / (1 << 20)
+		into[idleMiB] = server.Total(host.ResidentBytes) / (1 << 20)
 		return err
 	})
 	if err != nil {

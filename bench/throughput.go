@@ -55,5 +55,5 @@ type writes struct{ byProcess, toDevice float64 }
 
 func (m measurement) writesSoFar(server *system.Server) writes {
 	host.SettleDisk()
-	return writes{host.WrittenBytes(server.PID()), host.DeviceWrittenBytes(m.dataDir)}
+	return writes{server.Total(host.WrittenBytes), host.DeviceWrittenBytes(m.dataDir)}
 }

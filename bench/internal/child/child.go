@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -30,6 +31,11 @@ type Process struct {
 
 // Start runs a program, and kills it when ctx ends.
 func Start(ctx context.Context, program string, args ...string) (*Process, error) {
+	return StartLogged(ctx, io.Discard, program, args...)
+}
+
+// StartLogged is Start with the program's standard error copied to log.
+func StartLogged(ctx context.Context, log io.Writer, program string, args ...string) (*Process, error) {
 	output, childOutput, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -37,7 +43,7 @@ func Start(ctx context.Context, program string, args ...string) (*Process, error
 	defer func() { _ = childOutput.Close() }()
 
 	p := &Process{command: exec.CommandContext(ctx, program, args...), output: output, lines: bufio.NewScanner(output)}
-	p.command.Stdout, p.command.Stderr = childOutput, &p.log
+	p.command.Stdout, p.command.Stderr = childOutput, io.MultiWriter(&p.log, log)
 	p.command.Env = slices.DeleteFunc(os.Environ(), changesDefaults)
 	p.command.SysProcAttr = host.DieWithParent()
 	p.command.WaitDelay = time.Second
@@ -58,8 +64,8 @@ func changesDefaults(variable string) bool {
 	return strings.HasPrefix(name, "VARVE_") || name == "GOGC" || name == "GOMEMLIMIT"
 }
 
-// PID is the process's id.
-func (p *Process) PID() int { return p.command.Process.Pid }
+// PIDs has the one process's id.
+func (p *Process) PIDs() []int { return []int{p.command.Process.Pid} }
 
 // AwaitURL reads standard output up to the next URL of a scheme.
 func (p *Process) AwaitURL(scheme string) (string, error) {
@@ -74,10 +80,29 @@ func (p *Process) AwaitURL(scheme string) (string, error) {
 	return "", fmt.Errorf("no %s address was announced: %w", scheme, context.Cause(p.alive))
 }
 
+// AwaitLine reads standard output up to the next line that contains text.
+func (p *Process) AwaitLine(text string) error {
+	for p.lines.Scan() {
+		if strings.Contains(p.lines.Text(), text) {
+			return nil
+		}
+	}
+	p.Kill()
+	return fmt.Errorf("%q was not announced: %w", text, context.Cause(p.alive))
+}
+
+// OnExit calls report once the process has ended, unless stop is called first.
+func (p *Process) OnExit(report func(reason error)) (stop func() bool) {
+	return context.AfterFunc(p.alive, func() { report(context.Cause(p.alive)) })
+}
+
+// Signal does not wait for the signal's effect.
+func (p *Process) Signal(signal syscall.Signal) error { return p.command.Process.Signal(signal) }
+
 // WhileAlive derives a context that also ends when the process does.
 func (p *Process) WhileAlive(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(p.alive, func() { cancel(context.Cause(p.alive)) })
+	stop := p.OnExit(cancel)
 	return ctx, func() {
 		stop()
 		cancel(nil)

@@ -39,7 +39,7 @@ func jetStreamSystem(role, title string, client jetStreamClient, batched ...Mode
 			}
 			client := client
 			client.url = url
-			return &Server{Process: process, Client: client}, nil
+			return &Server{Processes: process, Client: client}, nil
 		},
 	}
 }

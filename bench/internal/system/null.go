@@ -11,7 +11,7 @@ func Null(settings PulsarSettings) System {
 			if err != nil {
 				return nil, err
 			}
-			return &Server{Process: process, Client: pulsarClient{url, settings}}, nil
+			return &Server{Processes: process, Client: pulsarClient{url, settings}}, nil
 		},
 	}
 }

@@ -45,8 +45,8 @@ func (c pulsarClient) connect() (pulsar.Client, error) {
 	})
 }
 
-// closeSoon does not wait for a client that is asking a dead server for leave.
-func closeSoon(client pulsar.Client) {
+// CloseSoon does not wait for a client that is asking a dead server for leave.
+func CloseSoon(client pulsar.Client) {
 	closed := make(chan struct{})
 	go func() {
 		client.Close()
@@ -68,7 +68,7 @@ func (c pulsarClient) NewPublisher(_ context.Context, payloadBytes int, mode Mod
 		DisableBatching: mode == pulsarUnbatched, BatchingMaxMessages: uint(c.settings.BatchMessages), BatchingMaxSize: uint(c.settings.BatchBytes),
 	})
 	if err != nil {
-		closeSoon(client)
+		CloseSoon(client)
 		return nil, fmt.Errorf("cannot open a producer: %w", err)
 	}
 	// The client frees a message's place in its queue before it is quite done with it.
@@ -105,7 +105,7 @@ func (p *pulsarPublisher) Flush(ctx context.Context) error {
 	return p.receipts.await(ctx, p.payloads.Taken())
 }
 
-func (p *pulsarPublisher) Close() { closeSoon(p.client) }
+func (p *pulsarPublisher) Close() { CloseSoon(p.client) }
 
 // Subscribe acknowledges each message, as most applications do. The client groups the acks.
 func (c pulsarClient) Subscribe(ctx context.Context, arrivals *message.Arrivals) (func(), error) {
@@ -118,7 +118,7 @@ func (c pulsarClient) Subscribe(ctx context.Context, arrivals *message.Arrivals)
 		ReceiverQueueSize: prefetchMessages, MessageChannel: make(chan pulsar.ConsumerMessage, 1000), MaxReconnectToBroker: noReconnects,
 	})
 	if err != nil {
-		closeSoon(client)
+		CloseSoon(client)
 		return nil, fmt.Errorf("cannot subscribe: %w", err)
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -139,6 +139,6 @@ func (c pulsarClient) Subscribe(ctx context.Context, arrivals *message.Arrivals)
 	return func() {
 		cancel()
 		receiving.Wait()
-		closeSoon(client)
+		CloseSoon(client)
 	}, nil
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/varve-io/varve/bench/internal/child"
 	"github.com/varve-io/varve/bench/internal/message"
 )
 
@@ -32,10 +31,28 @@ type System struct {
 
 // Server is a started system.
 type Server struct {
-	*child.Process
+	Processes
 	Client
 	// ProfileURL serves a CPU profile, if the server was started to.
 	ProfileURL string
+}
+
+// Processes are those of a server, which may be one or a cluster.
+type Processes interface {
+	PIDs() []int
+	// WhileAlive derives a context that also ends when any of them does.
+	WhileAlive(ctx context.Context) (context.Context, context.CancelFunc)
+	// Stop asks for a clean exit, and reports anything else.
+	Stop() error
+	Kill()
+}
+
+// Total adds up a figure of each of the server's processes.
+func (s *Server) Total(figureOf func(pid int) float64) (total float64) {
+	for _, pid := range s.PIDs() {
+		total += figureOf(pid)
+	}
+	return total
 }
 
 // Client opens a connection of its own for each publisher and consumer.

@@ -31,7 +31,7 @@ func Varve(binary string, settings PulsarSettings, profiling bool) System {
 				process.Kill()
 				return nil, err
 			}
-			server := &Server{Process: process, Client: pulsarClient{pulsarURL, settings}}
+			server := &Server{Processes: process, Client: pulsarClient{pulsarURL, settings}}
 			if profiling {
 				server.ProfileURL = httpURL + "/debug/pprof/profile"
 			}
