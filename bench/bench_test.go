@@ -38,12 +38,39 @@ func TestTargetsAreMetMissedOrNotMeasured(t *testing.T) {
 	r.samples[cell{headline.name, varveName}] = []sample{{messagesPerSecond: 200, processBytesPerByte: 1.2}}
 	r.samples[cell{headline.name, jetStreamName}] = []sample{{messagesPerSecond: 100}}
 	r.samples[cell{startup.name, varveName}] = []sample{{freshStartSeconds: 0.1, restartSeconds: 0.6, idleMiB: math.NaN()}}
-	var got []string
-	for _, row := range targetTable(r).rows {
-		got = append(got, row[len(row)-1])
-	}
-	if want := []string{"not measured", "met", "missed", "missed", "not measured"}; !slices.Equal(got, want) {
+	if got, want := verdicts(r)[:5], []string{"not measured", "met", "missed", "missed", "not measured"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func verdicts(r *results) (all []string) {
+	for _, row := range targetTable(r).rows {
+		all = append(all, row[len(row)-1])
+	}
+	return all
+}
+
+func TestFailoverIsJudgedOnTheWorstRoundOfEveryEvent(t *testing.T) {
+	r := newResults()
+	r.samples[cell{ownerKilled.name, varveName}] = []sample{{gapSeconds: 0.5}, {gapSeconds: 2.1}, {gapSeconds: 0.5}}
+	r.samples[cell{ownerFrozen.name, varveName}] = []sample{{gapSeconds: 6}}
+	for _, e := range []event{bookieKilled, bookieFrozen, bookieKilledSpare, bookieFrozenSpare} {
+		r.samples[cell{e.name, varveName}] = []sample{{gapSeconds: 0.4}}
+	}
+	r.samples[cell{rollingRestart.name, varveName}] = []sample{{gapSeconds: 0.3, failedSends: 1}, {gapSeconds: 0.3, failedSends: 0}}
+	if got, want := verdicts(r)[5:], []string{"missed", "not measured", "met", "missed"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestQuickLeavesOutSlowEventsUnlessTheyAreNamed(t *testing.T) {
+	o, err := parseOptions([]string{"-quick"})
+	if err != nil || !slices.Contains(o.workloads, rollingRestart.workload) || slices.Contains(o.workloads, ownerFrozen.workload) {
+		t.Errorf("got %v (error: %v)", o.workloads, err)
+	}
+	o, err = parseOptions([]string{"-quick", "-only", "owner-frozen"})
+	if err != nil || !slices.Equal(o.workloads, []workload{ownerFrozen.workload}) {
+		t.Errorf("got %v (error: %v)", o.workloads, err)
 	}
 }
 
@@ -63,7 +90,7 @@ func TestFlagsOverrideQuick(t *testing.T) {
 }
 
 func TestBadOptionsAreRefused(t *testing.T) {
-	for _, args := range [][]string{{"-only", "nothing"}, {"-only", "("}, {"-systems", "varve,other"}, {"-rounds", "0"}, {"-systems", "null", "-profile", "p"}, {"stray"}} {
+	for _, args := range [][]string{{"-only", "nothing"}, {"-only", "("}, {"-systems", "varve,other"}, {"-rounds", "0"}, {"-watch", "0s"}, {"-systems", "null", "-profile", "p"}, {"stray"}} {
 		if _, err := parseOptions(args); err == nil {
 			t.Errorf("%q was accepted", args)
 		}

@@ -1,5 +1,6 @@
 // Command bench measures Varve beside the limits of its client and disk, and beside
-// NATS JetStream, in one run. It prints Markdown, with progress on standard error.
+// NATS JetStream, and then a cluster's copies and failover, in one run. It prints
+// Markdown, with progress on standard error.
 package main
 
 import (
@@ -9,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"syscall"
 
 	"github.com/varve-io/varve/bench/internal/host"
@@ -65,7 +67,12 @@ func checkDisk(o options) error {
 		return err
 	}
 	// Room for the warm-up, for framing, and for a server that writes everything twice.
-	if needed := 3*o.maxBytes + 512<<20; free < needed {
+	needed := 3*o.maxBytes + 512<<20
+	if slices.ContainsFunc(o.workloads, workload.needsCluster) {
+		// Room for a third copy, and for the logs that etcd's members allocate ahead.
+		needed += o.maxBytes/2 + 512<<20
+	}
+	if free < needed {
 		return fmt.Errorf("%s has %d MiB free and needs %d MiB; choose another -dir, or lower -max-bytes from %v",
 			o.dir, free>>20, needed>>20, units.Size(o.maxBytes))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/system"
+	"github.com/varve-io/varve/bench/internal/traffic"
 )
 
 // measurement is one workload on one system, with a new server and an empty directory.
@@ -20,6 +21,8 @@ type measurement struct {
 	system      system.System
 	mode        system.Mode
 	countWrites bool
+	// logDir, if set, is where a failover keeps its logs.
+	logDir string
 	// onTimedPart, if set, is called as the part that counts begins.
 	onTimedPart func(context.Context, *system.Server) (awaitEnd func() error)
 
@@ -33,6 +36,9 @@ func (m measurement) run(ctx context.Context, scratch string) (measured sample, 
 	if m.workload.kind == backlogDrain {
 		lifetime += time.Duration(m.backlogBytes()/slowestBytesPerSecond) * time.Second
 	}
+	if m.workload.kind == failover {
+		lifetime += 2*traffic.Patience + 2*m.watch
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, lifetime, fmt.Errorf("not finished after %v", lifetime))
 	defer cancel()
 
@@ -45,6 +51,8 @@ func (m measurement) run(ctx context.Context, scratch string) (measured sample, 
 			return m.measureLatency(ctx, measured)
 		case startAndIdle:
 			return m.measureStartup(ctx, measured)
+		case failover:
+			return m.measureFailover(ctx, measured)
 		default:
 			return m.measureThroughput(ctx, measured)
 		}

@@ -22,7 +22,8 @@ const (
 
 type options struct {
 	varve, dir, profileDir string
-	duration               time.Duration
+	logsDir                string
+	duration, watch        time.Duration
 	rounds, rate           int
 	maxBytes               int64
 	gcPercent              int
@@ -39,8 +40,24 @@ func (o options) allSystems() []system.System {
 	}
 }
 
+// copySystems are standalone, a cluster with one copy, and a cluster with three.
+func (o options) copySystems() []system.System {
+	return []system.System{system.Varve(o.varve, o.pulsar, false), system.VarveOneCopy(o.varve, o.pulsar), system.VarveThreeCopies(o.varve, o.pulsar)}
+}
+
+func (o options) systemsFor(w workload) []system.System {
+	switch {
+	case w.kind != acrossCopies:
+		return o.systems
+	case o.runs(varveName):
+		return o.copySystems()
+	default:
+		return nil
+	}
+}
+
 // quickFlags are what -quick stands for.
-var quickFlags = map[string]string{"duration": "200ms", "rounds": "1", "max-bytes": "64MiB"}
+var quickFlags = map[string]string{"duration": "200ms", "rounds": "1", "max-bytes": "64MiB", "watch": "1s"}
 
 func parseOptions(args []string) (options, error) {
 	o := options{maxBytes: 1 << 30, pulsar: system.PulsarSettings{BatchBytes: 256 << 10}}
@@ -48,6 +65,8 @@ func parseOptions(args []string) (options, error) {
 	flags.StringVar(&o.varve, "varve", "../bin/varve", "the Varve `binary`")
 	flags.StringVar(&o.dir, "dir", ".", "a `directory` on the disk to measure; what is put there is removed")
 	flags.DurationVar(&o.duration, "duration", 2500*time.Millisecond, "how long one measurement publishes; latency takes twice that")
+	flags.DurationVar(&o.watch, "watch", 8*time.Second, "how long receipts are watched after a failover event")
+	flags.StringVar(&o.logsDir, "logs", "", "keep each failover's timeline and its servers' and clients' logs in this `directory`")
 	flags.IntVar(&o.rounds, "rounds", 3, "how often to measure everything")
 	flags.IntVar(&o.rate, "rate", 1000, "messages per second while measuring latency")
 	flags.Var((*sizeValue)(&o.maxBytes), "max-bytes", "end a measurement early at this `size` of payloads; the backlog is half of it")
@@ -58,7 +77,7 @@ func parseOptions(args []string) (options, error) {
 	flags.Var((*sizeValue)(&o.pulsar.BatchBytes), "batch-bytes", "the Pulsar client's largest batch, as a `size`")
 	only := flags.String("only", "", "run the workloads that match this `regexp`, of: "+strings.Join(workloadNames(), ", "))
 	systems := flags.String("systems", "null,varve,jetstream-fsync,jetstream", "the `names` to run, of: "+strings.Join(namesOf(o.allSystems()), ", "))
-	quick := flags.Bool("quick", false, "a smoke test whose numbers mean little; other flags override it")
+	quick := flags.Bool("quick", false, "a smoke test whose numbers mean little, with few of the cluster's workloads; other flags override it")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
@@ -76,13 +95,15 @@ func parseOptions(args []string) (options, error) {
 			return o, err
 		}
 	}
-	return o, errors.Join(o.checkRanges(), o.selectSystems(*systems), o.selectWorkloads(*only))
+	return o, errors.Join(o.checkRanges(), o.selectSystems(*systems), o.selectWorkloads(*only, *quick))
 }
 
 func (o *options) checkRanges() error {
 	switch {
 	case o.duration < 10*time.Millisecond:
 		return errors.New("-duration must be at least 10ms")
+	case o.watch < 100*time.Millisecond || o.watch > time.Minute:
+		return errors.New("-watch must be from 100ms to 1m")
 	case o.maxBytes < 16<<20:
 		return errors.New("-max-bytes must be at least 16MiB")
 	case o.rounds < 1 || o.rate < 1 || o.gcPercent < 1 || o.pulsar.PendingMessages < 1 || o.pulsar.BatchMessages < 1 || o.pulsar.BatchBytes < 1:
@@ -105,12 +126,15 @@ func (o *options) selectSystems(list string) error {
 	return nil
 }
 
-func (o *options) selectWorkloads(pattern string) error {
+func (o *options) selectWorkloads(pattern string, quick bool) error {
 	matcher, err := regexp.Compile(pattern)
 	if err != nil {
 		return fmt.Errorf("-only: %w", err)
 	}
 	o.workloads = slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return !matcher.MatchString(w.name) })
+	if quick && pattern == "" {
+		o.workloads = slices.DeleteFunc(o.workloads, func(w workload) bool { return !w.isQuick() })
+	}
 	if len(o.workloads) == 0 {
 		return fmt.Errorf("-only %q matches none of %s", pattern, strings.Join(workloadNames(), ", "))
 	}

@@ -23,7 +23,7 @@ func (b *bench) saveProfiles(ctx context.Context) error {
 	}
 	varve := system.Varve(b.varve, b.pulsar, true)
 	for _, w := range b.workloads {
-		if w.kind == startAndIdle {
+		if w.kind == startAndIdle || w.needsCluster() {
 			continue
 		}
 		path := filepath.Join(b.profileDir, w.name+".pprof")

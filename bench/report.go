@@ -19,7 +19,8 @@ func report(o options, r *results) string {
 	var out strings.Builder
 	for _, t := range []table{
 		p.throughputTable(), p.limitTable(), p.diskTable(), p.peerTable(), p.modeTable(),
-		p.latencyTable(), p.cpuTable(), p.writesTable(), p.startupTable(), targetTable(r),
+		p.latencyTable(), p.cpuTable(), p.writesTable(), p.startupTable(),
+		p.copiesTable(), p.failoverTable(), targetTable(r),
 	} {
 		out.WriteString(t.String())
 	}

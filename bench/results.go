@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"slices"
 
 	"github.com/varve-io/varve/bench/internal/stats"
 	"github.com/varve-io/varve/bench/internal/system"
@@ -20,6 +21,10 @@ const (
 	freshStartSeconds    metric = "fresh start s"
 	restartSeconds       metric = "restart s"
 	idleMiB              metric = "idle MiB"
+	gapSeconds           metric = "gap s"
+	failedSends          metric = "failed sends"
+	storedAgain          metric = "stored again"
+	deliveredAgain       metric = "delivered again"
 )
 
 // sample is the outcome of one measurement.
@@ -76,4 +81,24 @@ func (r *results) varvePercentOfLimit(w workload) float64 {
 
 func (r *results) varveOver(w workload, peerName string) float64 {
 	return r.median(w, varveName, messagesPerSecond) / r.median(w, peerName, messagesPerSecond)
+}
+
+// worstGap is the longest in any round of any of the events, and NaN unless all were measured.
+func (r *results) worstGap(of ...event) (seconds float64) {
+	for _, e := range of {
+		gaps := r.values(e.workload, varveName, gapSeconds)
+		if len(gaps) == 0 {
+			return math.NaN()
+		}
+		seconds = max(seconds, slices.Max(gaps))
+	}
+	return seconds
+}
+
+// count is the total over an event's rounds.
+func (r *results) count(e event, m metric) (total int) {
+	for _, value := range r.values(e.workload, varveName, m) {
+		total += int(value)
+	}
+	return total
 }

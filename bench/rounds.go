@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -28,9 +29,10 @@ func (b *bench) runRounds(ctx context.Context) (*results, error) {
 			}
 		}
 		for _, w := range b.workloads {
-			for i := range b.systems {
+			systems := b.systemsFor(w)
+			for i := range systems {
 				// Each round starts with another system.
-				s := b.systems[(i+round)%len(b.systems)]
+				s := systems[(i+round)%len(systems)]
 				if err := b.runCell(ctx, r, round, w, s); err != nil {
 					return nil, fmt.Errorf("%s on %s: %w", w.name, s.Name, err)
 				}
@@ -46,6 +48,9 @@ func (b *bench) runCell(ctx context.Context, r *results, round int, w workload, 
 	}
 	at, modes := cell{w.name, s.Name}, w.modesOf(s)
 	m := measurement{options: b.options, workload: w, system: s, mode: modes[0], countWrites: w == headline && s.Stores}
+	if b.logsDir != "" {
+		m.logDir = filepath.Join(b.logsDir, fmt.Sprintf("%s-%d", w.name, round+1))
+	}
 	if len(modes) > 1 && w.publishesFlatOut() {
 		if round == 0 {
 			if r.chosenModes[at], err = b.fastestMode(ctx, w, s); err != nil {
@@ -59,7 +64,7 @@ func (b *bench) runCell(ctx context.Context, r *results, round int, w workload, 
 		return err
 	}
 	r.samples[at] = append(r.samples[at], measured)
-	progress("  %-21s %-16s %v", w.name, s.Name, measured)
+	progress("  %-28s %-16s %v", w.name, s.Name, measured)
 	return nil
 }
 
@@ -74,7 +79,7 @@ func (b *bench) fastestMode(ctx context.Context, w workload, s system.System) (f
 			return "", fmt.Errorf("trying %s: %w", trial.mode, err)
 		}
 		rate := measured[messagesPerSecond]
-		progress("  %-21s %-16s trying %s: %s msg/s", w.name, s.Name, trial.mode, number(rate))
+		progress("  %-28s %-16s trying %s: %s msg/s", w.name, s.Name, trial.mode, number(rate))
 		if rate > bestRate {
 			fastest, bestRate = trial.mode, rate
 		}
@@ -85,7 +90,7 @@ func (b *bench) fastestMode(ctx context.Context, w workload, s system.System) (f
 func (s sample) String() string {
 	var parts []string
 	for _, m := range slices.Sorted(maps.Keys(s)) {
-		parts = append(parts, fmt.Sprintf("%s=%s", m, number(s[m])))
+		parts = append(parts, fmt.Sprintf("%s=%s", m, strings.TrimSuffix(number(s[m]), ".000")))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -1,6 +1,9 @@
 package main
 
-import "math"
+import (
+	"fmt"
+	"math"
+)
 
 // targetTable judges only what the run measured in full.
 func targetTable(r *results) table {
@@ -34,5 +37,17 @@ func targetTable(r *results) table {
 
 	resident := r.median(startup, varveName, idleMiB)
 	add("idle resident memory", "under 100 MiB", resident, " MiB", resident < 100)
+
+	gap := r.worstGap(ownerKilled)
+	add("longest gap, owner killed", "under 2 s", gap, " s", gap < 2)
+
+	gap = r.worstGap(ownerFrozen, ownerCutOff)
+	add("longest gap, owner frozen or cut off, for a new client", "under 8 s", gap, " s", gap < 8)
+
+	gap = r.worstGap(bookieKilled, bookieFrozen, bookieKilledSpare, bookieFrozenSpare)
+	add("longest gap, one bookie killed or frozen", "under 0.5 s", gap, " s", gap < 0.5)
+
+	gap, failed := r.worstGap(rollingRestart), r.count(rollingRestart, failedSends)
+	add("longest gap, rolling restart", "under 1 s, no failed send", gap, fmt.Sprintf(" s, %d failed", failed), gap < 1 && failed == 0)
 	return t
 }

@@ -1,6 +1,10 @@
 package main
 
-import "github.com/varve-io/varve/bench/internal/system"
+import (
+	"slices"
+
+	"github.com/varve-io/varve/bench/internal/system"
+)
 
 type kind int
 
@@ -10,6 +14,9 @@ const (
 	backlogDrain
 	fixedRate
 	startAndIdle
+	// acrossCopies publishes to standalone and to clusters, instead of to the peers.
+	acrossCopies
+	failover
 )
 
 type workload struct {
@@ -27,7 +34,9 @@ var (
 	latency  = workload{"latency-1k", "1 KiB at a fixed rate", fixedRate, 1024, false}
 	startup  = workload{name: "startup", kind: startAndIdle}
 
-	workloads = []workload{
+	copiesBatched = workload{"copies-1k-batched", "1 KiB batched", acrossCopies, 1024, true}
+
+	workloads = append([]workload{
 		{"publish-100b-batched", "100 B batched", publishOnly, 100, true},
 		headline,
 		{"publish-1k-unbatched", "1 KiB unbatched", publishOnly, 1024, false},
@@ -35,7 +44,9 @@ var (
 		{"live-1k-batched", "1 KiB batched, live consumer", liveConsumer, 1024, true},
 		{"live-1k-unbatched", "1 KiB unbatched, live consumer", liveConsumer, 1024, false},
 		drain, latency, startup,
-	}
+		copiesBatched,
+		{"copies-1k-unbatched", "1 KiB unbatched", acrossCopies, 1024, false},
+	}, eventWorkloads()...)
 )
 
 func workloadNames() (names []string) {
@@ -48,7 +59,17 @@ func workloadNames() (names []string) {
 // publishesFlatOut tells whether the client's and the disk's limits apply.
 func (w workload) publishesFlatOut() bool { return w.kind == publishOnly || w.kind == liveConsumer }
 
+func (w workload) needsCluster() bool { return w.kind == acrossCopies || w.kind == failover }
+
+// isQuick leaves out most of what needs a cluster, whose timeouts cannot be shortened.
+func (w workload) isQuick() bool {
+	return !w.needsCluster() || slices.Contains([]workload{copiesBatched, unlistedKilled.workload, rollingRestart.workload}, w)
+}
+
 func (w workload) appliesTo(s system.System) bool {
+	if w.kind == failover {
+		return s.Name == varveName
+	}
 	if w.kind == startAndIdle {
 		// The others run inside this program's binary, whose start and size are not theirs.
 		return s.Name == varveName
