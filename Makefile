@@ -7,7 +7,7 @@ GOLANGCI_LINT ?= golangci-lint
 # The linter's cache holds absolute paths, so a shared one replays another checkout's findings.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
-.PHONY: help build run test test-race test-long sim sim-teeth bench vet lint cross generate check-generated clean
+.PHONY: help build run test test-race test-long test-stock-etcd sim sim-teeth bench vet lint cross generate check-generated clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,7 +26,11 @@ test-race: ## Run them under the race detector, the server too; needs a C compil
 	go test -count=1 -race ./...
 
 test-long: ## Run the long forms: all of Go's source, more kills, longer freezes
-	go test -count=1 ./test/e2e -whole -run 'GoSource|KillUnderLoad|LongFreeze|OwnerKilled|EtcdIsFrozen'
+	go test -count=1 ./test/e2e -whole -run 'GoSource|KillUnderLoad|LongFreeze|OwnerKilled|EtcdIsFrozen|WithoutEtcd'
+
+ETCD ?= $(shell command -v etcd || echo etcd-is-not-installed)
+test-stock-etcd: ## Run cluster tests on a stock etcd (ETCD is its path)
+	go test -count=1 ./test/e2e -etcd '$(ETCD)' -run 'ClusterSpreads|OwnerKilled|OwnerFrozen|WithoutEtcd'
 
 SEED ?= 0
 SEEDS ?= 100000
@@ -40,7 +44,7 @@ bench: build ## Measure Varve beside its limit and NATS JetStream (BENCH_FLAGS=-
 	cd bench && go run . -varve ../bin/varve $(BENCH_FLAGS)
 
 vet: ## Run go vet on every module, and check that each is tidy
-	for module in $(MODULES); do (cd $$module && go vet -tags teeth ./... && go mod tidy -diff) || exit 1; done
+	for module in $(MODULES); do (cd $$module && go vet -tags teeth,stack,chaos ./... && go mod tidy -diff) || exit 1; done
 	cd proto/tools && go mod tidy -diff
 
 lint: ## Lint source, tests, imports and .proto files; needs golangci-lint and buf

@@ -79,6 +79,9 @@ func startNode(t *testing.T, config broker.Config) *node {
 		}
 		return kv.Txn(ctx, txn)
 	})
+	if config.Membership != nil {
+		config.Membership.Pulsar = listener.Addr().String()
+	}
 	config.Cluster, config.Pulsar, config.Logger, config.Metrics = "test", listener, n.log.Logger(), n.metrics
 	b, err := broker.Start(config)
 	testkit.Must(t, err)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net"
 	"net/http"
@@ -49,8 +50,7 @@ func startCluster(t *testing.T, members int, brokerFlags ...string) *cluster {
 		c.etcd, peers = append(c.etcd, freeAddress(t)), append(peers, freeAddress(t))
 	}
 	for i := range members {
-		args := []string{"metastore", "--data-dir", t.TempDir(), "--listen-addr", c.etcd[i], "--peer-addr", peers[i], "--members", strings.Join(peers, ",")}
-		c.members = append(c.members, newProcess(t, func() []string { return args }))
+		c.members = append(c.members, newMember(t, c.etcd[i], peers[i], peers))
 	}
 	for rack := range 3 {
 		b := &bookieProcess{dir: t.TempDir(), address: freeAddress(t)}
@@ -65,13 +65,32 @@ func startCluster(t *testing.T, members int, brokerFlags ...string) *cluster {
 	for _, p := range all {
 		p.launch()
 	}
-	for _, p := range all {
+	for _, p := range all[:len(all)-members] {
 		p.awaitBanner(readyPattern)
 	}
 	for _, b := range c.brokers {
 		b.awaitStatus("Brokers up: 2. Bookies up: 3 of 3. Healthy.")
 	}
 	return c
+}
+
+var stockEtcd = flag.String("etcd", "", "the path of a stock etcd, to run in place of varve metastore")
+
+func newMember(t *testing.T, listen, peer string, peers []string) *process {
+	args := []string{"metastore", "--data-dir", t.TempDir(), "--listen-addr", listen, "--peer-addr", peer, "--members", strings.Join(peers, ",")}
+	if *stockEtcd != "" {
+		var initial []string
+		for _, other := range peers {
+			initial = append(initial, other+"=http://"+other)
+		}
+		args = []string{
+			"--name", peer, "--data-dir", t.TempDir(), "--listen-client-urls", "http://" + listen, "--advertise-client-urls", "http://" + listen,
+			"--listen-peer-urls", "http://" + peer, "--initial-advertise-peer-urls", "http://" + peer, "--initial-cluster", strings.Join(initial, ","),
+		}
+	}
+	member := newProcess(t, func() []string { return args })
+	member.program = *stockEtcd
+	return member
 }
 
 func (c *cluster) newBroker(flags ...string) *server {
@@ -184,7 +203,9 @@ func TestClusterOwnerFrozenPastItsLease(t *testing.T) {
 	l.awaitProgress()
 	owner, other := c.owner("t")
 	owner.signal(syscall.SIGSTOP)
-	testkit.Eventually(t, "the topic has moved", func() bool { return other.lookup("t") == other.url() })
+	if named := other.lookup("t"); named != other.url() {
+		t.Fatalf("a lookup names %s, which is frozen", named)
+	}
 	other.client().Reader("t", pulsar.LatestMessageID()).Close()
 
 	owner.signal(syscall.SIGCONT)
@@ -253,21 +274,27 @@ func TestClusterWipedBookieDeniesNothing(t *testing.T) {
 }
 
 func TestClusterGoesOnWithoutEtcd(t *testing.T) {
-	c := startCluster(t, 3)
+	// Several ledgers' worth is written during the outage.
+	c := startCluster(t, 3, "--ledger-max-entries", "3000")
 	l := startLoad(t, c.client())
+	owner, _ := c.owner("t")
 	l.awaitProgress()
 	c.members[0].kill()
 	c.brokers[0].cli("x\n", "produce", "with-two-members")
 
 	c.members[1].kill()
 	c.members[2].kill()
-	c.brokers[0].log.Await(t, "cannot reach etcd")
+	for end := time.Now().Add(time.Duration(scaled(8, 60)) * time.Second); time.Now().Before(end); {
+		l.awaitProgress()
+	}
+	owner.awaitStatus("cannot reach a majority of etcd")
+	owner.awaitStatus("has not renewed its lease")
 	l.awaitProgress()
 
 	for _, member := range c.members {
 		member.launch()
 	}
-	c.members[0].awaitBanner(readyPattern)
+	owner.awaitStatus("Healthy.")
 	testkit.Eventually(t, "a new topic can be used", func() bool { return c.brokers[1].tryCLI("x\n", "produce", "afterwards").exitCode == 0 })
 	l.awaitProgress()
 	l.finish(c.client())

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -93,6 +94,7 @@ type process struct {
 	t        *testing.T
 	lifetime context.Context // Outlasts the test's clients, restarts included.
 	args     func() []string
+	program  string // If not varve.
 	log      *testkit.Log
 	stdout   *testkit.Log
 	running  *exec.Cmd
@@ -117,6 +119,7 @@ func newProcess(t *testing.T, args func() []string) *process {
 func (p *process) launch() {
 	p.t.Helper()
 	running, exited := commandWithin(p.lifetime, p.args()...), make(chan error, 1)
+	running.Path = cmp.Or(p.program, running.Path)
 	p.running, p.exited, p.stdout = running, exited, &testkit.Log{}
 	running.Stdout, running.Stderr = p.stdout, p.log
 	testkit.Must(p.t, running.Start())
