@@ -107,6 +107,11 @@ var contract = map[string]func(caller){
 			}
 		}
 		c.wantError("the writer's add", c.add(entriesOf(1, 5, 1), false), ledger.ErrFenced)
+		for id, want := range map[entry.LedgerID]error{1: ledger.ErrFenced, 2: nil} {
+			probed := make(chan error, 1)
+			c.Probe(id, func(err error) { probed <- err })
+			c.wantError("a probe", testkit.Receive(c, "the probe", probed), want)
+		}
 		testkit.Must(c, c.add(entriesOf(1, 5, 1), true))
 		testkit.Must(c, c.add(entriesOf(2, 0, 1), false))
 		c.wantEntries(1, 6)

@@ -139,14 +139,23 @@ func (t *topic) awaitDeliveries(ctx context.Context) error {
 	return err
 }
 
+// readBack uses a subscription, which starts over if its topic moves. The Go client's reader
+// can skip an entry then.
 func (t *topic) readBack(ctx context.Context, client pulsar.Client) (stored []stamp, err error) {
-	reader, err := client.CreateReader(pulsar.ReaderOptions{Topic: t.name, StartMessageID: pulsar.EarliestMessageID()})
+	keeper, err := client.Subscribe(pulsar.ConsumerOptions{Topic: t.name, SubscriptionName: "keep"})
 	if err != nil {
 		return nil, err
 	}
-	defer reader.Close()
-	for reader.HasNext() {
-		received, err := reader.Next(ctx)
+	defer keeper.Close()
+	last, err := keeper.GetLastMessageIDs()
+	if err != nil {
+		return nil, err
+	}
+	place := func(id pulsar.MessageID) [3]int64 {
+		return [3]int64{id.LedgerID(), id.EntryID(), int64(max(id.BatchIdx(), 0))}
+	}
+	for seen := map[[3]int64]bool{}; !seen[place(last[0])]; {
+		received, err := keeper.Receive(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -154,7 +163,9 @@ func (t *topic) readBack(ctx context.Context, client pulsar.Client) (stored []st
 		if err != nil {
 			return nil, err
 		}
-		stored = append(stored, s)
+		if at := place(received.ID()); !seen[at] {
+			seen[at], stored = true, append(stored, s)
+		}
 	}
 	return stored, nil
 }
