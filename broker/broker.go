@@ -57,6 +57,9 @@ const (
 // rollPatience is how long a full ledger's producers wait for etcd before it takes more.
 const rollPatience = time.Second
 
+// lookupGrace lets clients that were just evicted finish any lookup that they sent here.
+const lookupGrace = 200 * time.Millisecond
+
 // Config describes a broker.
 type Config struct {
 	Settings
@@ -177,6 +180,7 @@ func (b *Broker) Close(ctx context.Context) error {
 	// Clients may still be on their way here, by lookups that were answered a moment ago.
 	if b.cluster != nil {
 		b.cluster.Drain(ctx)
+		metastore.Sleep(ctx, lookupGrace)
 	}
 	b.pulsar.StopAccepting()
 	err := b.topics.Shut(ctx)

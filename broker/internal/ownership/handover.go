@@ -110,7 +110,11 @@ func (m *Member) handOver(given move) {
 			m.endHandover(name, h)
 			return
 		}
-		m.config.Topics.Close(given.from.Range, func() { m.loop.Post(func() { m.storeMove(given, func() { m.endHandover(name, h) }) }) })
+		heir := ""
+		if to := m.peers[given.to]; to != nil && given.part == given.from.Range {
+			heir = to.record.GetPulsarAddress()
+		}
+		m.config.Topics.Close(given.from.Range, heir, func() { m.loop.Post(func() { m.storeMove(given, func() { m.endHandover(name, h) }) }) })
 	})
 }
 

@@ -26,8 +26,9 @@ type Topics interface {
 	Has(names.Topic) bool
 	// TakeWork is each one's traffic since the last call.
 	TakeWork() map[names.Topic]int64
-	// Close closes those in a range, and calls done on any goroutine, in bounded time.
-	Close(in Range, done func())
+	// Close closes those in a range, and sends their clients to a Pulsar address, if that is
+	// not empty. It calls done on any goroutine, in bounded time.
+	Close(in Range, heir string, done func())
 	// Abandon ends those in a range at once.
 	Abandon(in Range)
 	// Verify has each ask its bookies whether it has been loaded elsewhere.

@@ -61,11 +61,11 @@ type node struct {
 	closing        chan func()
 }
 
-func (*node) Has(names.Topic) bool            { return false }
-func (*node) TakeWork() map[names.Topic]int64 { return nil }
-func (n *node) Close(_ Range, done func())    { n.closing <- done }
-func (*node) Abandon(Range)                   {}
-func (*node) Verify()                         {}
+func (*node) Has(names.Topic) bool                   { return false }
+func (*node) TakeWork() map[names.Topic]int64        { return nil }
+func (n *node) Close(_ Range, _ string, done func()) { n.closing <- done }
+func (*node) Abandon(Range)                          {}
+func (*node) Verify()                                {}
 
 func startNodes(t *testing.T) (a, b *node) {
 	t.Parallel()

@@ -28,7 +28,7 @@ var ErrStopping = errors.New("the broker is shutting down")
 
 // Topic is a loaded topic. Only Close blocks.
 type Topic interface {
-	Close(ctx context.Context) error
+	Close(ctx context.Context, heir string) error
 	Abandon()
 	Verify()
 	TakeWork() int64
@@ -173,11 +173,11 @@ func (s *slot[T]) abandon() {
 }
 
 // Close implements Topics.
-func (t *Table[T]) Close(in Range, done func()) {
+func (t *Table[T]) Close(in Range, heir string, done func()) {
 	slots := t.matching(in.holds)
 	go func() {
 		defer done()
-		if err := t.closeInTime(context.Background(), slots); err != nil {
+		if err := t.closeInTime(context.Background(), slots, heir); err != nil {
 			t.logger.Warn("leaving a topic for its next owner to recover", "error", err)
 		}
 	}()
@@ -186,15 +186,15 @@ func (t *Table[T]) Close(in Range, done func()) {
 // Unload closes one topic, if it is there. It goes on if ctx ends.
 func (t *Table[T]) Unload(ctx context.Context, name names.Topic) error {
 	if s := t.find(name); s != nil {
-		return t.closeInTime(context.WithoutCancel(ctx), []*slot[T]{s})
+		return t.closeInTime(context.WithoutCancel(ctx), []*slot[T]{s}, "")
 	}
 	return nil
 }
 
-func (t *Table[T]) closeInTime(ctx context.Context, slots []*slot[T]) error {
+func (t *Table[T]) closeInTime(ctx context.Context, slots []*slot[T], heir string) error {
 	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
-	return t.closeAll(ctx, slots)
+	return t.closeAll(ctx, slots, heir)
 }
 
 // Shut refuses all further loads, and closes every topic. It reports the first failure.
@@ -202,7 +202,7 @@ func (t *Table[T]) Shut(ctx context.Context) error {
 	t.mu.Lock()
 	t.stopping = true
 	t.mu.Unlock()
-	return t.closeAll(ctx, t.matching(func(place) bool { return true }))
+	return t.closeAll(ctx, t.matching(func(place) bool { return true }), "")
 }
 
 func (t *Table[T]) matching(matches func(place) bool) (slots []*slot[T]) {
@@ -214,7 +214,7 @@ func (t *Table[T]) matching(matches func(place) bool) (slots []*slot[T]) {
 	return slots
 }
 
-func (t *Table[T]) closeAll(ctx context.Context, slots []*slot[T]) error {
+func (t *Table[T]) closeAll(ctx context.Context, slots []*slot[T], heir string) error {
 	var closes errgroup.Group
 	closes.SetLimit(parallelCloses)
 	for _, s := range slots {
@@ -227,7 +227,7 @@ func (t *Table[T]) closeAll(ctx context.Context, slots []*slot[T]) error {
 			if !serving {
 				return nil
 			}
-			return s.topic.Close(ctx)
+			return s.topic.Close(ctx, heir)
 		})
 	}
 	return closes.Wait()

@@ -122,7 +122,7 @@ func (b *broker) Abandon(in ownership.Range) {
 	}
 }
 
-func (b *broker) Close(in ownership.Range, done func()) {
+func (b *broker) Close(in ownership.Range, _ string, done func()) {
 	finished := false
 	finish := func() {
 		if !finished {

@@ -156,7 +156,7 @@ func (s *subscription) detach(c *Consumer) {
 func (s *subscription) evictConsumers() {
 	for _, c := range slices.Clone(s.consumers) {
 		s.detach(c)
-		c.client.Evicted()
+		c.client.Evicted(s.topic.heir)
 	}
 }
 

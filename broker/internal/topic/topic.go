@@ -42,9 +42,9 @@ type Config struct {
 
 // Client is the far end of a producer or a consumer.
 type Client interface {
-	// Evicted says that the topic has detached the client, which should attach again.
-	// It is called on the loop, and must not block.
-	Evicted()
+	// Evicted says that the topic has detached the client, which should attach again: at
+	// heir, if that is not empty. It is called on the loop, and must not block.
+	Evicted(heir string)
 	// Gone finds out whether the client's connection is dead, and if so waits until
 	// everything on it has detached. It fails if it cannot tell.
 	Gone(ctx context.Context) (bool, error)
@@ -78,6 +78,7 @@ type Topic struct {
 	lastActive    time.Time
 	idleTimer     loop.Timer
 	verifying     bool
+	heir          string
 	closing       bool
 	ended         bool
 }
@@ -201,8 +202,12 @@ func (t *Topic) checkIdle() {
 
 // Close confirms what is pending, evicts the clients, saves the state and closes the
 // ledgers. If ctx ends first, the rest is left to the next load's recovery.
-func (t *Topic) Close(ctx context.Context) error {
-	t.loop.Post(t.close)
+// heir is the Pulsar address of the next owner, if that is known.
+func (t *Topic) Close(ctx context.Context, heir string) error {
+	t.loop.Post(func() {
+		t.heir = heir
+		t.close()
+	})
 	select {
 	case <-t.done:
 		return nil
@@ -266,7 +271,7 @@ func (t *Topic) end(cause error) {
 func (t *Topic) evictAll() {
 	for _, p := range t.producers {
 		p.detach()
-		p.client.Evicted()
+		p.client.Evicted(t.heir)
 	}
 	for _, s := range t.subscriptions {
 		s.evictConsumers()

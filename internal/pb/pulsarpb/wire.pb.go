@@ -2316,9 +2316,11 @@ func (x *SendError) GetReason() string {
 }
 
 type CloseProducer struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Producer      *uint64                `protobuf:"varint,1,req,name=producer" json:"producer,omitempty"`
-	Request       *uint64                `protobuf:"varint,2,req,name=request" json:"request,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Producer *uint64                `protobuf:"varint,1,req,name=producer" json:"producer,omitempty"`
+	Request  *uint64                `protobuf:"varint,2,req,name=request" json:"request,omitempty"`
+	// Where to attach again, with no lookup.
+	NextUrl       *string `protobuf:"bytes,3,opt,name=next_url,json=nextUrl" json:"next_url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2365,6 +2367,13 @@ func (x *CloseProducer) GetRequest() uint64 {
 		return *x.Request
 	}
 	return 0
+}
+
+func (x *CloseProducer) GetNextUrl() string {
+	if x != nil && x.NextUrl != nil {
+		return *x.NextUrl
+	}
+	return ""
 }
 
 type Subscribe struct {
@@ -3090,9 +3099,11 @@ func (x *Unsubscribe) GetForce() bool {
 }
 
 type CloseConsumer struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Consumer      *uint64                `protobuf:"varint,1,req,name=consumer" json:"consumer,omitempty"`
-	Request       *uint64                `protobuf:"varint,2,req,name=request" json:"request,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Consumer *uint64                `protobuf:"varint,1,req,name=consumer" json:"consumer,omitempty"`
+	Request  *uint64                `protobuf:"varint,2,req,name=request" json:"request,omitempty"`
+	// Where to attach again, with no lookup.
+	NextUrl       *string `protobuf:"bytes,3,opt,name=next_url,json=nextUrl" json:"next_url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3139,6 +3150,13 @@ func (x *CloseConsumer) GetRequest() uint64 {
 		return *x.Request
 	}
 	return 0
+}
+
+func (x *CloseConsumer) GetNextUrl() string {
+	if x != nil && x.NextUrl != nil {
+		return *x.NextUrl
+	}
+	return ""
 }
 
 var File_varve_pulsar_v1_wire_proto protoreflect.FileDescriptor
@@ -3308,10 +3326,11 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\bproducer\x18\x01 \x02(\x04R\bproducer\x12\x1a\n" +
 	"\bsequence\x18\x02 \x02(\x04R\bsequence\x12)\n" +
 	"\x04code\x18\x03 \x02(\x0e2\x15.varve.pulsar.v1.CodeR\x04code\x12\x16\n" +
-	"\x06reason\x18\x04 \x02(\tR\x06reason\"E\n" +
+	"\x06reason\x18\x04 \x02(\tR\x06reason\"`\n" +
 	"\rCloseProducer\x12\x1a\n" +
 	"\bproducer\x18\x01 \x02(\x04R\bproducer\x12\x18\n" +
-	"\arequest\x18\x02 \x02(\x04R\arequest\"\xf5\x04\n" +
+	"\arequest\x18\x02 \x02(\x04R\arequest\x12\x19\n" +
+	"\bnext_url\x18\x03 \x01(\tR\anextUrl\"\xf5\x04\n" +
 	"\tSubscribe\x12\x14\n" +
 	"\x05topic\x18\x01 \x02(\tR\x05topic\x12\"\n" +
 	"\fsubscription\x18\x02 \x02(\tR\fsubscription\x123\n" +
@@ -3383,10 +3402,11 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\vUnsubscribe\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\x12\x18\n" +
 	"\arequest\x18\x02 \x02(\x04R\arequest\x12\x14\n" +
-	"\x05force\x18\x03 \x01(\bR\x05force\"E\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\"`\n" +
 	"\rCloseConsumer\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\x12\x18\n" +
-	"\arequest\x18\x02 \x02(\x04R\arequest*\xe8\a\n" +
+	"\arequest\x18\x02 \x02(\x04R\arequest\x12\x19\n" +
+	"\bnext_url\x18\x03 \x01(\tR\anextUrl*\xe8\a\n" +
 	"\x04Kind\x12\x10\n" +
 	"\fKIND_CONNECT\x10\x02\x12\x12\n" +
 	"\x0eKIND_CONNECTED\x10\x03\x12\x12\n" +

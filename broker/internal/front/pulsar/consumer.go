@@ -35,8 +35,10 @@ func (c *conn) subscribe(s *slot, request *pulsarpb.Subscribe) error {
 	}
 	// A repeat starts afresh: the client has dropped what it had queued, and its permits.
 	s.close(false)
-	a = c.newAttachment(request.GetConsumer(), topic, &pulsarpb.Command{
-		Kind: pulsarpb.Kind_KIND_CLOSE_CONSUMER.Enum(), CloseConsumer: &pulsarpb.CloseConsumer{Consumer: request.Consumer, Request: new(noRequest)},
+	a = c.newAttachment(request.GetConsumer(), topic, func(next *string) *pulsarpb.Command {
+		return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CLOSE_CONSUMER.Enum(), CloseConsumer: &pulsarpb.CloseConsumer{
+			Consumer: request.Consumer, Request: new(noRequest), NextUrl: next,
+		}}
 	})
 	a.subscription, wanted.Client, wanted.Sink = wanted.Subscription, a, a
 	if a.consumer, err = c.server.config.Service.Subscribe(c.ctx, c.who, topic, request.GetCreateTopic(), wanted); err != nil {

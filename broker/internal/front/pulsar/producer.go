@@ -49,8 +49,10 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 	// A repeat of the same request just succeeds again.
 	if !a.isLive() || open.GetEpoch() > a.epoch {
 		s.close(false)
-		a = c.newAttachment(open.GetProducer(), topic, &pulsarpb.Command{
-			Kind: pulsarpb.Kind_KIND_CLOSE_PRODUCER.Enum(), CloseProducer: &pulsarpb.CloseProducer{Producer: open.Producer, Request: new(noRequest)},
+		a = c.newAttachment(open.GetProducer(), topic, func(next *string) *pulsarpb.Command {
+			return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CLOSE_PRODUCER.Enum(), CloseProducer: &pulsarpb.CloseProducer{
+				Producer: open.Producer, Request: new(noRequest), NextUrl: next,
+			}}
 		})
 		a.epoch = open.GetEpoch()
 		a.producer, err = c.server.config.Service.OpenProducer(c.ctx, c.who, topic, service.OpenProducer{

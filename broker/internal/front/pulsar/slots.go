@@ -117,8 +117,8 @@ type attachment struct {
 	id        uint64
 	topic     names.Topic
 	partition int32
-	// eviction tells the client to attach again.
-	eviction *pulsarpb.Command
+	// eviction tells the client to attach again, at a URL if that is not nil.
+	eviction func(next *string) *pulsarpb.Command
 
 	// Either the first two or the last two are set, before the attachment is in its slot.
 	producer     *service.Producer
@@ -133,7 +133,7 @@ type attachment struct {
 	ended bool
 }
 
-func (c *conn) newAttachment(id uint64, topic names.Topic, eviction *pulsarpb.Command) *attachment {
+func (c *conn) newAttachment(id uint64, topic names.Topic, eviction func(*string) *pulsarpb.Command) *attachment {
 	_, partition, _ := topic.Partition()
 	return &attachment{conn: c, id: id, topic: topic, partition: partition, eviction: eviction}
 }
@@ -162,7 +162,13 @@ func (a *attachment) end(notice *pulsarpb.Command) {
 }
 
 // Evicted implements service.Client.
-func (a *attachment) Evicted() { a.end(a.eviction) }
+func (a *attachment) Evicted(heir string) {
+	if heir == "" {
+		a.end(a.eviction(nil))
+	} else {
+		a.end(a.eviction(new("pulsar://" + heir)))
+	}
+}
 
 // Gone implements service.Client.
 func (a *attachment) Gone(ctx context.Context) (bool, error) { return a.conn.probe(ctx) }
