@@ -163,7 +163,8 @@ func (a *attachment) end(notice *pulsarpb.Command) {
 
 // Evicted implements service.Client.
 func (a *attachment) Evicted(heir string) {
-	if heir == "" {
+	// A client that needs relaying may not reach the heir's own address.
+	if heir == "" || a.conn.server.config.Relay {
 		a.end(a.eviction(nil))
 	} else {
 		a.end(a.eviction(new("pulsar://" + heir)))
