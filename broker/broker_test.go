@@ -87,6 +87,9 @@ func TestMessageIndexIsGaplessAcrossLoadsAndEmptyLedgers(t *testing.T) {
 	if links := c.record().GetLinks(); len(links) != 2 || links[1].GetEntriesBefore() != 2 || links[1].GetMessagesBefore() != 10 {
 		t.Fatalf("the chain is %v", links)
 	}
+	if ledgers, _, err := c.kv.List(t.Context(), "ledgers/"); len(ledgers) != 2 {
+		t.Fatalf("the empty ledger was unlinked, and %d have records; %v", len(ledgers), err)
+	}
 }
 
 func TestIdleTopicClosesItsLedgersAndThenUnloads(t *testing.T) {

@@ -208,3 +208,37 @@ func TestLaterClaimEndsTheEarlierOne(t *testing.T) {
 		t.Fatalf("stored %v, %v; want two updates", stored.Record, err)
 	}
 }
+
+// oneRenewal lets the first through, and notes when it was sent.
+type oneRenewal struct {
+	metastore.KV
+	sent chan time.Time
+}
+
+func (l oneRenewal) Renew(ctx context.Context, lease metastore.Lease) error {
+	select {
+	case l.sent <- time.Now():
+		return l.KV.Renew(ctx, lease)
+	default:
+		return testkit.ErrInjected
+	}
+}
+
+func TestLeaseCountsFromWhenItsRenewalWasSent(t *testing.T) {
+	kv, l := oneRenewal{testkit.StartEtcd(t).NewKV(), make(chan time.Time, 1)}, loop.NewSerial(t.Context())
+	counted := make(chan time.Time, 2)
+	presence := &metastore.Presence{
+		Loop: l, KV: kv, TTL: 20 * time.Second, Logger: testkit.NewLog(t).Logger(),
+		Record: func(metastore.Lease) metastore.Write {
+			return metastore.Put(metastore.Brokers.Of("b"), &metapb.Broker{})
+		},
+		Joined: func(int64) {}, Renewed: func(sent time.Time) { counted <- sent }, Lost: func(bool) {},
+	}
+	l.Post(presence.Start)
+	testkit.Receive(t, "the grant", counted)
+	renewed := testkit.Receive(t, "a renewal", counted)
+	l.Post(func() { presence.Stop(func() {}) })
+	if sent := <-kv.sent; renewed.After(sent) {
+		t.Fatalf("it counts from %v after the renewal was sent", renewed.Sub(sent))
+	}
+}

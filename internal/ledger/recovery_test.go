@@ -45,7 +45,7 @@ func TestRecoveryDoesNotGuess(t *testing.T) {
 	other := world.node()
 	for calls, cause := range map[testkit.Calls]string{
 		testkit.Fences: "too few bookies answer to fence it",
-		testkit.Reads:  "cannot tell whether entry",
+		testkit.Reads:  "to tell whether entry",
 	} {
 		other.gates[0].Fail(calls)
 		other.gates[1].Fail(calls)

@@ -107,7 +107,7 @@ func (w *Writer) Probe(done func(error)) {
 				}
 				switch result = tally.answer(slot, err); result {
 				case yes:
-					done(nil)
+					done(w.checkSettled())
 				case no, unknown:
 					done(fmt.Errorf("too few bookies say that ledger %d is unfenced: %w", w.ledger.ID, errors.Join(tally.failures...)))
 				case undecided:
@@ -115,6 +115,15 @@ func (w *Writer) Probe(done func(error)) {
 			})
 		})
 	}
+}
+
+// checkSettled fails while etcd may know more than the writer. Nobody fences a ledger that is
+// closed already, nor bookies that it has left.
+func (w *Writer) checkSettled() error {
+	if w.storing || w.stopped {
+		return fmt.Errorf("ledger %d is waiting for etcd, so its bookies cannot tell whose it is", w.ledger.ID)
+	}
+	return nil
 }
 
 // Abandon stops the writer with no further event, and leaves the ledger to recovery.

@@ -147,3 +147,23 @@ func TestLedgerIDsGrowAcrossBrokers(t *testing.T) {
 		last = next
 	}
 }
+
+func TestWriterGoesOnAfterAConflictOnAnOpenLedger(t *testing.T) {
+	world := newWorld(t, 3)
+	w := world.node().write(threeCopies)
+	w.addAndConfirm(3)
+	stored, err := metastore.Get(t.Context(), world.kv, metastore.LedgerKey(w.id))
+	testkit.Must(t, err)
+	_, err = world.kv.Txn(t.Context(), metastore.Txn{Writes: []metastore.Write{metastore.Put(metastore.LedgerKey(w.id), stored.Record)}})
+	testkit.Must(t, err)
+	w.wantWhole(w.mustClose(), 3, 3)
+}
+
+func TestFailureAfterConfirmationReplacesTheBookie(t *testing.T) {
+	world := newWorld(t, 4)
+	w := world.node().write(threeCopies)
+	w.gates[1].Hold(testkit.Adds)
+	w.addAndConfirm(3)
+	w.gates[1].Drop(testkit.ErrInjected)
+	testkit.Eventually(t, "the spare takes over", func() bool { return world.fragments(w.id) == "0 [b0 b1 b2]3 [b0 b3 b2]" })
+}

@@ -97,3 +97,26 @@ func TestClusterSendsAdminCallsToTheOwner(t *testing.T) {
 		})
 	}
 }
+
+func TestClusterTakesBundlesBackFromABrokerThatClientsCannotReach(t *testing.T) {
+	c := startCluster(t, 1, "--balance-every", "200ms", "--lease", "2s")
+	c.brokers[1].stop()
+	client, topics := c.brokers[0].client(), testkit.Numbered(0, 8)
+	var producers []pulsar.Producer
+	for _, topic := range topics {
+		producers = append(producers, client.Producer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true, SendTimeout: -1}))
+	}
+	misled := c.newBroker("--advertised-pulsar-addr", freeAddress(t), "--lease", "2s")
+	misled.restart()
+	step := func() {
+		for _, producer := range producers {
+			testkit.Publish(t, producer, strings.Repeat("x", 32000))
+		}
+	}
+	testkit.Eventually(t, "a bundle has gone there and come back", func() bool {
+		step()
+		return misled.metric("varve_bundle_handovers_total") > 0
+	})
+	step()
+	c.brokers[0].awaitStatus("check its --advertised-pulsar-addr")
+}

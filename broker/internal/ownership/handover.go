@@ -9,9 +9,16 @@ import (
 	"github.com/varve-io/varve/metastore"
 )
 
-// roundsBeforeMoving is how long an imbalance must last. By then every broker's
-// report covers only the time since the last move.
-const roundsBeforeMoving = 3
+const (
+	// roundsBeforeMoving is how long an imbalance must last. By then every broker's
+	// report covers only the time since the last move.
+	roundsBeforeMoving = 3
+	// retryUnreachedAfter is when a broker that clients did not reach is tried again.
+	retryUnreachedAfter = time.Hour
+)
+
+// trialTime is how long a broker has to see a client of the first busy bundle that it is given.
+func (m *Member) trialTime() time.Duration { return 2 * m.config.LeaseTTL }
 
 // measurement is this broker's load over the last round.
 type measurement struct {
@@ -38,7 +45,7 @@ func (m *Member) endRound() {
 	m.loop.After(m.config.BalanceEvery, m.endRound)
 	own := m.measure()
 	// A broker that clients may not reach would look idle for ever, and be given everything.
-	takers := slices.DeleteFunc(m.takers(), func(t taker) bool { return t.unproven && m.peers[t.id].tried })
+	takers := slices.DeleteFunc(m.takers(), func(t taker) bool { return t.unproven && !m.peers[t.id].triedAt.IsZero() })
 	moves := planMoves(own, takers)
 	if m.load.uneven++; len(moves) == 0 || m.load.disturbed || m.draining || m.InDoubt() || m.isHandingOver() {
 		m.load.uneven, m.load.disturbed = 0, false
@@ -46,14 +53,16 @@ func (m *Member) endRound() {
 	if m.load.uneven >= roundsBeforeMoving {
 		for _, next := range moves {
 			to := m.peers[next.to]
-			to.tried = true
+			to.triedAt = m.loop.Now()
 			m.config.Logger.Info("moving a bundle to a broker with less load",
 				"bundle", next.part.String(), "split", next.part != next.from.Range, "to", to.record.GetPulsarAddress())
 			m.handOver(next)
 		}
 	}
 	for _, p := range m.sortedPeers() {
-		m.ask(p)
+		if m.ask(p); m.loop.Now().Sub(p.triedAt) > retryUnreachedAfter {
+			p.triedAt = time.Time{}
+		}
 	}
 }
 
@@ -105,7 +114,8 @@ func (m *Member) isHandingOver() bool {
 func (m *Member) handOver(given move) {
 	name, h := given.from.name(), &handover{revision: given.from.revision, to: given.to}
 	m.handovers[name] = h
-	m.loop.After(m.pulse()/10, func() {
+	onLoop := func(f func()) func() { return func() { m.loop.Post(f) } }
+	closeTopics := func() {
 		if h.closing = true; m.bundles.at(place{given.from.namespace, given.from.start}) != given.from {
 			m.endHandover(name, h)
 			return
@@ -114,8 +124,9 @@ func (m *Member) handOver(given move) {
 		if to := m.peers[given.to]; to != nil && given.part == given.from.Range {
 			heir = to.record.GetPulsarAddress()
 		}
-		m.config.Topics.Close(given.from.Range, heir, func() { m.loop.Post(func() { m.storeMove(given, func() { m.endHandover(name, h) }) }) })
-	})
+		m.config.Topics.Close(given.from.Range, heir, onLoop(func() { m.storeMove(given, func() { m.endHandover(name, h) }) }))
+	}
+	m.loop.After(m.pulse()/5, func() { m.config.Topics.AwaitArrivals(given.from.Range, onLoop(closeTopics)) })
 }
 
 func (m *Member) storeMove(given move, done func()) {

@@ -35,6 +35,8 @@ type Locator interface {
 	// IsOther reports whether a Pulsar address is another broker's, and fails if it is nobody's.
 	IsOther(ctx context.Context, address string) (bool, error)
 	Status(ctx context.Context) (Status, error)
+	// InDoubt reports whether etcd has been out of reach for a whole lease. It does not block.
+	InDoubt() bool
 }
 
 // Sole is the Locator of a broker that has its etcd to itself. It needs no lease, so no
@@ -57,6 +59,9 @@ func (Sole) IsOther(context.Context, string) (bool, error) { return false, nil }
 
 // Status implements Locator. It lists nobody.
 func (Sole) Status(context.Context) (Status, error) { return Status{}, nil }
+
+// InDoubt implements Locator.
+func (Sole) InDoubt() bool { return false }
 
 // Clustered is the Locator of a Member.
 type Clustered struct{ Member *Member }
@@ -94,6 +99,9 @@ func (c Clustered) IsOther(ctx context.Context, address string) (bool, error) {
 func (c Clustered) Status(ctx context.Context) (Status, error) {
 	return loop.Await(ctx, c.Member.loop, func(done func(Status, error)) { done(c.Member.Status(), nil) })
 }
+
+// InDoubt implements Locator.
+func (c Clustered) InDoubt() bool { return c.Member.InDoubt() }
 
 // Drain is Member.Drain. If ctx ends first, what is left goes with the lease.
 func (c Clustered) Drain(ctx context.Context) {

@@ -99,9 +99,11 @@ func (m *Member) answerForSelf(r *request, b bundle) (waitingFor string) {
 
 func (m *Member) answerForPeer(r *request, b bundle, p *peer) (waitingFor string) {
 	switch {
-	case p.isVouchedFor(m.renewed, m.config.LeaseTTL):
+	case p.isVouchedFor(m.unbrokenSince, m.renewed, m.config.LeaseTTL):
 	case !m.hasAnswered(p, r):
 		return "its owner does not answer"
+	case p.report.InDoubt && !m.InDoubt():
+		return "its owner has lost etcd" // Its lease is about to end, or to be renewed.
 	case p.report.Draining || p.report.Leaving[b.name()] >= b.revision:
 		return "its bundle is being handed over"
 	}
@@ -125,7 +127,7 @@ func (m *Member) hasAnswered(p *peer, r *request) bool {
 // run of assignments, so each bundle also counts for the cluster's average.
 func (m *Member) heir() (heir string) {
 	takers := m.takers()
-	if !m.draining {
+	if !m.draining && (len(takers) == 0 || !m.isShunned()) {
 		takers = append(takers, taker{id: m.id, load: m.load.total})
 	}
 	counts := map[string]int64{}

@@ -26,6 +26,9 @@ type Topics interface {
 	Has(names.Topic) bool
 	// TakeWork is each one's traffic since the last call.
 	TakeWork() map[names.Topic]int64
+	// AwaitArrivals calls done, on any goroutine and in bounded time, once the clients that are
+	// attaching to topics in a range have done so.
+	AwaitArrivals(in Range, done func())
 	// Close closes those in a range, and sends their clients to a Pulsar address, if that is
 	// not empty. It calls done on any goroutine, in bounded time.
 	Close(in Range, heir string, done func())
@@ -73,8 +76,8 @@ type Member struct {
 	presence                       *metastore.Presence
 	refreshBrokers, refreshBundles func()
 	// joinedAt is the revision at which this broker was listed under its present lease, or zero.
-	joinedAt, brokersAt, bundlesAt int64
-	renewed, exemptUntil           time.Time
+	joinedAt, brokersAt, bundlesAt      int64
+	renewed, unbrokenSince, exemptUntil time.Time
 
 	peers      map[string]*peer
 	heartbeats uint64 // Counts those sent.
@@ -145,6 +148,9 @@ func (m *Member) onJoined(revision int64) {
 }
 
 func (m *Member) onRenewed(sent time.Time) {
+	if sent.Sub(m.renewed) > m.config.LeaseTTL/4 {
+		m.unbrokenSince = sent
+	}
 	m.renewed = sent
 	m.reconsider()
 }
@@ -200,7 +206,7 @@ func (m *Member) reconsider() {
 	m.requests = nil
 	held = slices.DeleteFunc(held, m.answer) // An answer may bring a new request.
 	m.requests = append(held, m.requests...)
-	if m.draining {
+	if m.draining || m.isShunned() && len(m.takers()) > 0 {
 		m.drain()
 	}
 	m.metrics.observe(m)

@@ -27,16 +27,17 @@ func TestOnlyACertainDeathRevokes(t *testing.T) {
 		heartbeats []outcome
 		dead       bool
 	}{
-		"it answered and now refuses":       {false, []outcome{answered, silent, refused}, true},
-		"another has started in its place":  {false, []outcome{answered, another}, true},
-		"it is frozen, or starved of CPU":   {false, []outcome{answered, silent, silent}, false},
-		"its advertised address is wrong":   {false, []outcome{refused, another, refused}, false},
-		"something else answers there":      {false, []outcome{answered, {}}, false},
-		"it was alive when it last refused": {true, []outcome{answered, refused}, false},
+		"it answered and now refuses":        {false, []outcome{answered, silent, refused}, true},
+		"another has started in its place":   {false, []outcome{answered, another}, true},
+		"it is frozen, or starved of CPU":    {false, []outcome{answered, silent, silent}, false},
+		"its advertised address is wrong":    {false, []outcome{refused, another, refused}, false},
+		"it shares its address with another": {false, []outcome{answered, {report: Report{Broker: "neighbour"}}}, false},
+		"something else answers there":       {false, []outcome{answered, {}}, false},
+		"it was alive when it last refused":  {true, []outcome{answered, refused}, false},
 	} {
 		p, dead := &peer{id: "peer", record: &metapb.Broker{WronglyRevoked: test.exempt}}, false
 		for i, heartbeat := range test.heartbeats {
-			dead = p.onHeartbeat(uint64(i+1), time.Unix(1, 0), heartbeat.report, heartbeat.err) || dead
+			dead = p.onHeartbeat(uint64(i+1), time.Unix(1, 0), heartbeat.report, heartbeat.err, heartbeat.report.Broker != "neighbour") || dead
 		}
 		if dead != test.dead {
 			t.Errorf("%s: dead is %v", name, dead)
@@ -47,10 +48,13 @@ func TestOnlyACertainDeathRevokes(t *testing.T) {
 func TestSilentBrokerIsVouchedForOnlyByALeaseThatLasts(t *testing.T) {
 	const ttl = 5 * time.Second
 	p, start := &peer{id: "peer", record: &metapb.Broker{}}, time.Unix(1000, 0)
-	p.onHeartbeat(1, start, Report{}, context.DeadlineExceeded)
-	p.onHeartbeat(2, start.Add(ttl), Report{}, context.DeadlineExceeded)
-	if p.isVouchedFor(start.Add(ttl), ttl) || !p.isVouchedFor(start.Add(2*ttl), ttl) || p.canTake() {
+	p.onHeartbeat(1, start, Report{}, context.DeadlineExceeded, false)
+	p.onHeartbeat(2, start.Add(ttl), Report{}, context.DeadlineExceeded, false)
+	if p.isVouchedFor(start, start.Add(ttl), ttl) || !p.isVouchedFor(start, start.Add(2*ttl), ttl) || p.canTake() {
 		t.Fatal("a silent broker must be passed over for two lease times, and never be given more")
+	}
+	if p.isVouchedFor(start.Add(2*ttl), start.Add(3*ttl), ttl) {
+		t.Fatal("time in which etcd was away is counted")
 	}
 }
 
@@ -59,15 +63,34 @@ type node struct {
 	Clustered
 	frozen, killed atomic.Bool
 	closing        chan func()
+	kv             metastore.KV
+	// blind fails its listings, and lonely empties those of the brokers.
+	blind, lonely atomic.Bool
+}
+
+type view struct {
+	metastore.KV
+	node *node
+}
+
+func (v view) List(ctx context.Context, prefix string) ([]metastore.Value, int64, error) {
+	values, revision, err := v.KV.List(ctx, prefix)
+	if v.node.blind.Load() {
+		err = testkit.ErrInjected
+	} else if v.node.lonely.Load() && prefix == string(metastore.Brokers) {
+		values = nil
+	}
+	return values, revision, err
 }
 
 func (*node) Has(names.Topic) bool                   { return false }
 func (*node) TakeWork() map[names.Topic]int64        { return nil }
 func (n *node) Close(_ Range, _ string, done func()) { n.closing <- done }
+func (*node) AwaitArrivals(_ Range, done func())     { done() }
 func (*node) Abandon(Range)                          {}
 func (*node) Verify()                                {}
 
-func startNodes(t *testing.T) (a, b *node) {
+func startNodes(t *testing.T, ttl time.Duration) (a, b *node) {
 	t.Parallel()
 	kv := testkit.StartEtcd(t).NewKV()
 	nodes := map[string]*node{"a": {closing: make(chan func(), firstBundles)}, "b": {closing: make(chan func(), firstBundles)}}
@@ -86,9 +109,10 @@ func startNodes(t *testing.T) (a, b *node) {
 		}()
 	}
 	for address, n := range nodes {
+		n.kv = kv
 		n.Member = Join(MemberConfig{
-			Loop: loop.NewSerial(t.Context()), KV: kv, Topics: n, Heartbeat: heartbeat, Pulsar: address, HTTP: address,
-			LeaseTTL: time.Hour, BalanceEvery: time.Hour, Random: rand.Uint64, Logger: testkit.NewLog(t).Logger(),
+			Loop: loop.NewSerial(t.Context()), KV: view{kv, n}, Topics: n, Heartbeat: heartbeat, Pulsar: address, HTTP: address,
+			LeaseTTL: ttl, BalanceEvery: time.Hour, Random: rand.Uint64, Logger: testkit.NewLog(t).Logger(),
 		})
 	}
 	close(joined)
@@ -134,7 +158,7 @@ func awaitOwner(t *testing.T, n *node, want string) {
 }
 
 func TestRequestsAreHeldWhileTheOwnerIsSilent(t *testing.T) {
-	a, b := startNodes(t)
+	a, b := startNodes(t, time.Hour)
 	testkit.Must(t, a.grant(t))
 	awaitOwner(t, b, "a")
 	if err := b.grant(t); !errors.Is(err, ErrNotOwner) {
@@ -152,11 +176,11 @@ func TestRequestsAreHeldWhileTheOwnerIsSilent(t *testing.T) {
 }
 
 func TestLookupsAreHeldUntilAHandoverIsDone(t *testing.T) {
-	a, b := startNodes(t)
+	a, b := startNodes(t, time.Hour)
 	testkit.Must(t, a.grant(t))
 	awaitOwner(t, b, "a")
 	a.Member.loop.Post(func() {
-		a.Member.config.LeaseTTL = time.Minute // It sets how long those on their way are let in.
+		a.Member.config.LeaseTTL = 30 * time.Second // It sets how long those on their way are let in.
 		a.Member.Drain(func() {})
 	})
 	atOwner, atOther := a.heldLookup(t), b.heldLookup(t)
@@ -172,7 +196,7 @@ func TestLookupsAreHeldUntilAHandoverIsDone(t *testing.T) {
 }
 
 func TestBundlesAskedForAtOnceAreSpread(t *testing.T) {
-	a, _ := startNodes(t)
+	a, _ := startNodes(t, time.Hour)
 	owners := make(chan string)
 	for i := range 200 {
 		go func() {
@@ -186,4 +210,57 @@ func TestBundlesAskedForAtOnceAreSpread(t *testing.T) {
 	if status, _ := a.Status(t.Context()); len(status.Bundles) != firstBundles || status.Brokers[0].Bundles < 6 || status.Brokers[1].Bundles < 6 {
 		t.Fatalf("the brokers are %+v", status.Brokers)
 	}
+}
+
+func TestGrantEndsInEtcdWhenItsBundleMoves(t *testing.T) {
+	a, b := startNodes(t, time.Hour)
+	var while []metastore.Condition
+	testkit.Must(t, a.Grant(t.Context(), orders, func(guard []metastore.Condition) { while = guard }))
+	holds := func() bool {
+		result, err := a.kv.Txn(t.Context(), metastore.Txn{If: while})
+		testkit.Must(t, err)
+		return result.Applied
+	}
+	awaitOwner(t, b, "a")
+	before := holds()
+	a.killed.Store(true)
+	if testkit.Must(t, b.grant(t)); !before || holds() {
+		t.Fatalf("the grant holds before the move: %v, and after: %v", before, holds())
+	}
+}
+
+func TestBundleIsNotTakenFromALeaseThatLasts(t *testing.T) {
+	a, b := startNodes(t, time.Hour)
+	testkit.Must(t, a.grant(t))
+	awaitOwner(t, b, "a")
+	b.lonely.Store(true)
+	b.Member.loop.Post(b.Member.refresh)
+	awaitOwner(t, b, "")
+	lookup := b.heldLookup(t)
+	b.lonely.Store(false)
+	b.Member.loop.Post(b.Member.refresh)
+	if owner := testkit.Receive(t, "the lookup", lookup); owner != "a" {
+		t.Fatalf("the lookup names %q", owner)
+	}
+}
+
+func TestDoubtLastsUntilTheViewIsNewerThanTheLease(t *testing.T) {
+	a, _ := startNodes(t, 5*time.Second)
+	lease := func() int64 {
+		stored, _ := metastore.Get(t.Context(), a.kv, metastore.Brokers.Of(a.Member.id))
+		return stored.Record.GetLease()
+	}
+	a.blind.Store(true)
+	first := lease()
+	testkit.Must(t, a.kv.Revoke(t.Context(), metastore.Lease(first)))
+	testkit.Eventually(t, "it has joined again", func() bool {
+		now := lease()
+		joined, _ := loop.Await(t.Context(), a.Member.loop, func(done func(bool, error)) { done(a.Member.joinedAt != 0, nil) })
+		return now != 0 && now != first && joined
+	})
+	if !a.InDoubt() {
+		t.Fatal("it is sure of bundles that it has not listed since it was away")
+	}
+	a.blind.Store(false)
+	testkit.Eventually(t, "it is sure", func() bool { return !a.InDoubt() })
 }

@@ -24,6 +24,10 @@ type Report struct {
 	Served   bool `json:"served"`
 	InDoubt  bool `json:"inDoubt"`
 	Draining bool `json:"draining"`
+	// Unreached is the peers that it gave a busy bundle, whose clients never came to them.
+	// Shunned means that it is one of those itself.
+	Unreached []string `json:"unreached,omitempty"`
+	Shunned   bool     `json:"shunned"`
 	// Leaving has the revision of each bundle that it is giving away, or just has.
 	Leaving map[string]int64 `json:"leaving,omitempty"`
 }
@@ -32,7 +36,12 @@ type Report struct {
 func (m *Member) Report() Report {
 	report := Report{
 		Broker: m.id, Load: m.load.total, Topics: m.load.topics, Served: m.served, InDoubt: m.InDoubt(), Draining: m.draining,
-		Leaving: map[string]int64{},
+		Shunned: m.isShunned(), Leaving: map[string]int64{},
+	}
+	for _, p := range m.sortedPeers() {
+		if !p.triedAt.IsZero() && !p.report.Served && m.loop.Now().Sub(p.triedAt) > m.trialTime() {
+			report.Unreached = append(report.Unreached, p.id)
+		}
 	}
 	for name, h := range m.handovers {
 		report.Leaving[name] = h.revision
@@ -54,18 +63,23 @@ type peer struct {
 	// silentSince is when the first unanswered heartbeat was sent; zero if the last was answered.
 	silentSince time.Time
 	revoking    bool
-	// tried is set once it has been given a bundle to balance the load.
-	tried bool
+	// triedAt is when it was given a bundle to balance the load, if it has been.
+	triedAt time.Time
+	// listedAfter counts the heartbeats that had been sent when it was first listed.
+	listedAfter uint64
 }
 
 func (p *peer) isAnswering() bool { return p.answered > 0 && p.silentSince.IsZero() }
 
 // canTake reports whether it should be given bundles.
-func (p *peer) canTake() bool { return p.isAnswering() && !p.report.Draining && !p.report.InDoubt }
+func (p *peer) canTake() bool {
+	return p.isAnswering() && !p.report.Draining && !p.report.InDoubt && !p.report.Shunned
+}
 
 // onHeartbeat reports whether the broker is certainly dead, so that its lease may be revoked.
 // Silence is never certain, and nor is anything from an address at which it has never answered.
-func (p *peer) onHeartbeat(number uint64, sent time.Time, report Report, err error) (dead bool) {
+// newcomer says that whoever answered has started since the broker last did.
+func (p *peer) onHeartbeat(number uint64, sent time.Time, report Report, err error, newcomer bool) (dead bool) {
 	if p.troubles++; err == nil && report.Broker == p.id {
 		p.report, p.answered, p.silentSince = report, number, time.Time{}
 		if !report.InDoubt {
@@ -76,14 +90,25 @@ func (p *peer) onHeartbeat(number uint64, sent time.Time, report Report, err err
 	if p.silentSince.IsZero() {
 		p.silentSince = sent
 	}
-	restarted := err == nil && report.Broker != ""
+	restarted := err == nil && report.Broker != "" && newcomer
 	return p.answered > 0 && (errors.Is(err, ErrRefused) || restarted) && !p.record.GetWronglyRevoked()
 }
 
 // isVouchedFor reports whether a silent broker has kept its lease for so long that the fault
-// must lie between us and it. renewed shows how lately etcd was there to end that lease.
-func (p *peer) isVouchedFor(renewed time.Time, ttl time.Duration) bool {
-	return !p.silentSince.IsZero() && renewed.Sub(p.silentSince) >= 2*ttl
+// must lie between us and it. Only the time in which etcd renewed ours without a break counts:
+// an election there prolongs every lease.
+func (p *peer) isVouchedFor(unbrokenSince, renewed time.Time, ttl time.Duration) bool {
+	return !p.silentSince.IsZero() && min(renewed.Sub(p.silentSince), renewed.Sub(unbrokenSince)) >= 2*ttl
+}
+
+// isShunned reports whether clients seem unable to reach this broker, as with a wrong advertised address.
+func (m *Member) isShunned() bool {
+	for _, p := range m.peers {
+		if !m.served && slices.Contains(p.report.Unreached, m.id) {
+			return true
+		}
+	}
+	return false
 }
 
 func (m *Member) sortedPeers() (peers []*peer) {
@@ -99,7 +124,7 @@ func (m *Member) onBrokers(listing metastore.Listing[metapb.Broker]) {
 		if known := m.peers[id]; known != nil {
 			known.record = listing.Records[id].Record
 		} else if id != m.id {
-			m.peers[id] = &peer{id: id, record: listing.Records[id].Record}
+			m.peers[id] = &peer{id: id, record: listing.Records[id].Record, listedAfter: m.heartbeats}
 			m.ask(m.peers[id])
 		}
 	}
@@ -120,7 +145,9 @@ func (m *Member) ask(p *peer) {
 	sent := m.loop.Now()
 	m.config.Heartbeat(p.record.GetHttpAddress(), func(report Report, err error) {
 		m.loop.Post(func() {
-			if p.onHeartbeat(p.asked, sent, report, err) {
+			// Brokers that share an advertised address answer for each other, and are all alive.
+			other := m.peers[report.Broker]
+			if p.onHeartbeat(p.asked, sent, report, err, report.Broker != m.id && (other == nil || other.listedAfter >= p.answered)) {
 				m.revoke(p)
 			}
 			wait := m.pulse()

@@ -20,6 +20,8 @@ const (
 	Stopping State = "stopping"
 	// Silent means that it does not answer heartbeats.
 	Silent State = "silent"
+	// Unreached means that clients which were sent to it did not come.
+	Unreached State = "unreached"
 	// InDoubt means that it has not renewed its lease.
 	InDoubt State = "in doubt"
 )
@@ -51,6 +53,8 @@ func (m *Member) Status() (status Status) {
 			state = Silent
 		case report.Draining:
 			state = Stopping
+		case report.Shunned:
+			state = Unreached
 		case report.InDoubt:
 			state = InDoubt
 		}

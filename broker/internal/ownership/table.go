@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"sync"
 	"time"
 
@@ -19,6 +20,8 @@ import (
 const (
 	// parallelCloses bounds the etcd transactions that closing one range has under way.
 	parallelCloses = 128
+	// arrivalTimeout is how long a handover waits for clients that are attaching.
+	arrivalTimeout = 2 * time.Second
 	// closeTimeout is how long a bundle's topics have to close before they are left to recovery.
 	closeTimeout = 15 * time.Second
 )
@@ -46,6 +49,7 @@ type Table[T Topic] struct {
 
 	mu       sync.Mutex
 	topics   map[names.Topic]*slot[T]
+	arrivals map[chan struct{}]place
 	stopping bool
 }
 
@@ -60,7 +64,7 @@ type slot[T Topic] struct {
 
 // NewTable returns an empty table.
 func NewTable[T Topic](load Loader[T], logger *slog.Logger) *Table[T] {
-	return &Table[T]{load: load, logger: logger, topics: map[names.Topic]*slot[T]{}}
+	return &Table[T]{load: load, logger: logger, topics: map[names.Topic]*slot[T]{}, arrivals: map[chan struct{}]place{}}
 }
 
 func (t *Table[T]) find(name names.Topic) *slot[T] {
@@ -170,6 +174,39 @@ func (s *slot[T]) abandon() {
 	if s.abandoned = true; s.serving {
 		s.topic.Abandon()
 	}
+}
+
+// Arrive notes that a client is attaching to a topic, until attached is called.
+func (t *Table[T]) Arrive(name names.Topic) (attached func()) {
+	over := make(chan struct{})
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.arrivals[over] = placeOf(name)
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.arrivals, over)
+		close(over)
+	}
+}
+
+// AwaitArrivals implements Topics.
+func (t *Table[T]) AwaitArrivals(in Range, done func()) {
+	t.mu.Lock()
+	arrivals := maps.Clone(t.arrivals)
+	t.mu.Unlock()
+	maps.DeleteFunc(arrivals, func(_ chan struct{}, p place) bool { return !in.holds(p) })
+	go func() {
+		defer done()
+		timeout := time.After(arrivalTimeout)
+		for over := range arrivals {
+			select {
+			case <-over:
+			case <-timeout:
+				return
+			}
+		}
+	}()
 }
 
 // Close implements Topics.

@@ -60,10 +60,14 @@ func (s *Service) ClusterStatus(ctx context.Context, _ Principal) (status Cluste
 		return status, err
 	}
 	for _, b := range status.Brokers {
-		if b.State == ownership.Silent {
+		switch b.State {
+		case ownership.Silent:
 			problem("Broker %s does not answer heartbeats at %s.", b.Pulsar, b.HTTP)
-		} else if b.State == ownership.InDoubt {
+		case ownership.InDoubt:
 			problem("Broker %s has not renewed its lease in etcd.", b.Pulsar)
+		case ownership.Unreached:
+			problem("Clients do not reach broker %s, so it is given no bundles; check its --advertised-pulsar-addr.", b.Pulsar)
+		case ownership.Up, ownership.Stopping:
 		}
 	}
 

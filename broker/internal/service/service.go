@@ -83,6 +83,7 @@ type Service struct {
 	lastNamed atomic.Uint64
 	// namespaces holds those seen to exist, so that lookups go on without etcd. None is ever deleted.
 	namespaces sync.Map
+	shapes     shapeCache
 }
 
 // New returns a service.
@@ -145,6 +146,7 @@ func checkName(what, name string) error {
 }
 
 func attach[T any](ctx context.Context, s *Service, who Principal, name names.Topic, create bool, to func(*topic.Topic) (*T, error)) (*T, error) {
+	defer s.config.Topics.Arrive(name)()
 	for range maxAttempts {
 		loaded, err := s.load(ctx, who, name, create)
 		if err != nil {

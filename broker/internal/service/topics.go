@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/names"
@@ -27,8 +28,48 @@ func (s *Service) Describe(ctx context.Context, _ Principal, name names.Topic) (
 	if s.config.Topics.Has(name) {
 		return Shape{Exists: true}, nil
 	}
+	// It is every client's first question, so without etcd the last answer has to do.
+	known := s.shapes.get(name)
+	if known.Exists && s.config.Locator.InDoubt() {
+		return known, nil
+	}
 	shape, _, err := s.describe(ctx, name)
+	if known.Exists && errors.Is(err, metastore.ErrUnreachable) {
+		return known, nil
+	}
+	if err == nil {
+		s.shapes.put(name, shape)
+	}
 	return shape, err
+}
+
+// maxShapes bounds the topics whose shapes are remembered. Past it, any one is forgotten.
+const maxShapes = 100_000
+
+type shapeCache struct {
+	mu     sync.Mutex
+	shapes map[names.Topic]Shape
+}
+
+func (c *shapeCache) get(name names.Topic) Shape {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.shapes[name]
+}
+
+func (c *shapeCache) put(name names.Topic, shape Shape) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.shapes == nil {
+		c.shapes = map[names.Topic]Shape{}
+	}
+	for other := range c.shapes {
+		if len(c.shapes) < maxShapes {
+			break
+		}
+		delete(c.shapes, other)
+	}
+	c.shapes[name] = shape
 }
 
 // describe also says whether the topic has a record: a partition exists without one.
@@ -93,6 +134,9 @@ func (s *Service) storedShape(ctx context.Context, name names.Topic) (Shape, err
 	stored, err := metastore.Get(ctx, s.config.KV, metastore.TopicKey(name))
 	if errors.Is(err, metastore.ErrNotFound) {
 		return Shape{}, nil
+	}
+	if err == nil {
+		s.namespaces.Store(name.NamespacePath(), true)
 	}
 	return Shape{Exists: err == nil, Partitions: stored.Record.GetPartitions()}, err
 }

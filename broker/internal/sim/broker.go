@@ -122,6 +122,8 @@ func (b *broker) Abandon(in ownership.Range) {
 	}
 }
 
+func (*broker) AwaitArrivals(_ ownership.Range, done func()) { done() }
+
 func (b *broker) Close(in ownership.Range, _ string, done func()) {
 	finished := false
 	finish := func() {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -80,7 +81,7 @@ func (c *cluster) arrive() {
 		}
 		c.lookUp(c.brokers[c.random.IntN(len(c.brokers))], name, func(owner *broker) {
 			owner.Post(func() {
-				owner.member.Grant(name, func(while []metastore.Condition) { owner.load(name, while) }, func(error) {})
+				owner.member.Grant(name, func(while []metastore.Condition) { owner.load(name, while) }, c.wantNoRefusal)
 			})
 		})
 		if !c.over {
@@ -92,13 +93,20 @@ func (c *cluster) arrive() {
 func (c *cluster) lookUp(asked *broker, name names.Topic, found func(*broker)) {
 	asked.Post(func() {
 		asked.member.Lookup(name, func(owner ownership.Owner, err error) {
-			if err == nil && owner.Ask {
+			if c.wantNoRefusal(err); err == nil && owner.Ask {
 				c.lookUp(c.at(owner.Pulsar), name, found)
 			} else if err == nil {
 				found(c.at(owner.Pulsar))
 			}
 		})
 	})
+}
+
+// wantNoRefusal holds because no fault lasts as long as a request may be held.
+func (c *cluster) wantNoRefusal(err error) {
+	if err != nil && !errors.Is(err, ownership.ErrNotOwner) && !errors.Is(err, ownership.ErrStopping) {
+		c.failf("a request is refused: %v", err)
+	}
 }
 
 func (c *cluster) strike() {
@@ -126,7 +134,11 @@ func (c *cluster) strike() {
 		b.pause(lasting)
 	case 3, 4:
 		c.tracef("broker %s is cut off from etcd", b.address)
-		b.etcd.cutUntil = min(c.now+2*lasting, clusterFaultsLast+settling*3/4)
+		if until := min(c.now+2*lasting, clusterFaultsLast+settling*3/4); c.chance(0.5) {
+			b.etcd.cutUntil = until
+		} else {
+			b.etcd.cutAtNextWrite = until
+		}
 	case 5:
 		c.tracef("broker %s refuses heartbeats for %v", b.address, lasting)
 		b.rejectUntil = c.now + lasting
@@ -145,11 +157,16 @@ func (c *cluster) onLoaded(o *owner) {
 		if earlier.dead || earlier.cursor == nil {
 			continue
 		}
-		c.after(staleFor, func() {
-			if !earlier.dead && earlier.resumeAt+staleFor < c.now {
+		var check func()
+		check = func() {
+			// A pause puts its time off.
+			if left := earlier.resumeAt + staleFor - c.now; left > 0 {
+				c.after(left, check)
+			} else if !earlier.dead {
 				c.failf("owner %d still serves, %v after owner %d loaded the topic", earlier.number, staleFor, o.number)
 			}
-		})
+		}
+		c.after(staleFor, check)
 	}
 }
 
@@ -167,6 +184,10 @@ func (c *cluster) judge() {
 		return slices.DeleteFunc(slices.Clone(c.brokers), func(b *broker) bool { return !b.Has(name) })
 	}
 	unheld := func(name names.Topic) bool { return len(holders(name)) != 1 }
+	allUp := func() bool { return !slices.ContainsFunc(c.brokers, func(b *broker) bool { return b.dead || b.stopping }) }
+	if !c.runUntil(c.now+patience, allUp) {
+		c.failf("after healing, a broker does not finish stopping")
+	}
 	for deadline := c.now + patience; !c.hasFailed(); {
 		before, allHeld := lastMove(), !slices.ContainsFunc(c.topics, unheld)
 		if c.runUntil(c.now+quietFor, c.hasFailed); allHeld && lastMove() == before {

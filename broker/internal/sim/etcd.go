@@ -126,6 +126,8 @@ type flakyEtcd struct {
 	world *world
 	// cutUntil is when requests get through again.
 	cutUntil time.Duration
+	// cutAtNextWrite becomes cutUntil between a commit and its reply.
+	cutAtNextWrite time.Duration
 }
 
 func flaky[T any](f *flakyEtcd, request func() (T, error)) (none T, err error) {
@@ -147,6 +149,10 @@ func flaky[T any](f *flakyEtcd, request func() (T, error)) (none T, err error) {
 }
 
 func (f *flakyEtcd) Txn(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+	if now := f.world.now; len(txn.Writes) > 0 && f.cutUntil <= now && now < f.cutAtNextWrite {
+		_, _ = f.world.etcd.Txn(ctx, txn)
+		f.cutUntil = f.cutAtNextWrite
+	}
 	return flaky(f, func() (metastore.TxnResult, error) { return f.world.etcd.Txn(ctx, txn) })
 }
 

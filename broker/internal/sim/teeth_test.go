@@ -25,6 +25,7 @@ func TestKnownBugsAreCaught(t *testing.T) {
 		"recovery starts before its fragment":    {"internal/ledger/recovery.go", "fragment.GetFirstEntry() - 1", "None"},
 		"an idle owner in doubt goes on serving": {"broker/internal/ownership/member.go", "m.config.Topics.Verify()", ""},
 		"a lost bundle's topics stay loaded":     {"broker/internal/ownership/member.go", "m.config.Topics.Abandon(replaced.Range)", ""},
+		"a ledger that may be closed is probed":  {"internal/ledger/writer.go", "done(w.checkSettled())", "done(nil)"},
 		"a move may overshoot":                   {"broker/internal/ownership/balance.go", "gap*2/3", "gap*3"},
 		"a load ignores the next ledger":         {"broker/internal/log/log.go", "err == nil && next != 0", "err == nil && next < 0"},
 		"a load ignores the next state ledger":   {"broker/internal/state/state.go", "if next == 0 {", "if next >= 0 {"},
