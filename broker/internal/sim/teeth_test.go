@@ -3,12 +3,8 @@
 package sim
 
 import (
-	"encoding/json"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/varve-io/varve/internal/testkit"
@@ -32,18 +28,7 @@ func TestKnownBugsAreCaught(t *testing.T) {
 		"a fence is forgotten by a restart":      {"bookie/open.go", "newCore(b.index.Fenced())", "newCore(nil)"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			original, err := filepath.Abs(filepath.Join("../../..", bug.file))
-			testkit.Must(t, err)
-			source, err := os.ReadFile(original)
-			testkit.Must(t, err)
-			if strings.Count(string(source), bug.right) != 1 {
-				t.Fatalf("%s no longer has %q exactly once", bug.file, bug.right)
-			}
-			mutant, overlay := filepath.Join(t.TempDir(), "mutant.go"), filepath.Join(t.TempDir(), "overlay.json")
-			replacements, _ := json.Marshal(map[string]any{"Replace": map[string]string{original: mutant}})
-			testkit.Must(t, os.WriteFile(mutant, []byte(strings.Replace(string(source), bug.right, bug.wrong, 1)), 0o600))
-			testkit.Must(t, os.WriteFile(overlay, replacements, 0o600))
-
+			overlay := testkit.Bug{File: bug.file, Right: bug.right, Wrong: bug.wrong}.Overlay(t)
 			output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "TestSchedules", "-cpu", "1", ".", "-seeds", "5000").CombinedOutput()
 			caught := regexp.MustCompile(`seed \d+ breaks a promise.*`).Find(output)
 			if caught == nil {
