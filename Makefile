@@ -40,6 +40,8 @@ sim: ## Run SEEDS simulated fault schedules, from SEED on
 sim-teeth: ## Put known bugs back, and check that the simulator catches each
 	go test -count=1 -v -tags teeth ./broker/internal/sim -run TestKnownBugsAreCaught
 
+include test/chaos/chaos.mk
+
 bench: build ## Measure Varve beside its limit and NATS JetStream (BENCH_FLAGS=-help)
 	cd bench && go run . -varve ../bin/varve $(BENCH_FLAGS)
 

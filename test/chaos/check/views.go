@@ -1,0 +1,101 @@
+package check
+
+import (
+	"iter"
+
+	"github.com/varve-io/varve/test/chaos/history"
+)
+
+// reading is all that one reader read.
+type reading struct {
+	reader, topic string
+	final         bool
+	messages      []history.Message
+}
+
+func readings(h *history.History) (all []*reading) {
+	byReader := map[string]*reading{}
+	for _, read := range h.Reads {
+		r := byReader[read.Reader]
+		if r == nil {
+			r = &reading{reader: read.Reader, topic: read.ID.Topic, final: read.Final}
+			byReader[read.Reader], all = r, append(all, r)
+		}
+		r.messages = append(r.messages, read.Message)
+	}
+	return all
+}
+
+// logs is the first final reading of each topic, which the others are compared with.
+func logs(all []*reading) map[string]*reading {
+	byTopic := map[string]*reading{}
+	for _, r := range all {
+		if r.final && byTopic[r.topic] == nil {
+			byTopic[r.topic] = r
+		}
+	}
+	return byTopic
+}
+
+func (r *reading) ids() map[history.ID]bool {
+	ids := make(map[history.ID]bool, len(r.messages))
+	for _, m := range r.messages {
+		ids[m.ID] = true
+	}
+	return ids
+}
+
+// endsBefore is true of an id that was stored after the reading, as a late repeat can be.
+func (r *reading) endsBefore(id history.ID) bool {
+	return r.messages[len(r.messages)-1].ID.Compare(id) < 0
+}
+
+// received yields every message that reached a client, with the reader's or subscription's name.
+func received(h *history.History) iter.Seq2[string, history.Message] {
+	return func(yield func(string, history.Message) bool) {
+		for _, read := range h.Reads {
+			if !yield(read.Reader, read.Message) {
+				return
+			}
+		}
+		for _, delivery := range h.Deliveries {
+			if !yield(delivery.Subscription, delivery.Message) {
+				return
+			}
+		}
+	}
+}
+
+func confirmedSends(h *history.History) iter.Seq[history.Send] {
+	return func(yield func(history.Send) bool) {
+		for _, send := range h.Sends {
+			if send.Outcome == history.Confirmed && !yield(send) {
+				return
+			}
+		}
+	}
+}
+
+func sendsByPayload(h *history.History) map[history.Payload]*history.Send {
+	sends := make(map[history.Payload]*history.Send, len(h.Sends))
+	for i := range h.Sends {
+		sends[h.Sends[i].Payload] = &h.Sends[i]
+	}
+	return sends
+}
+
+// onTopic is a client or a subscription on one topic.
+type onTopic struct{ name, topic string }
+
+// subscriptions lists each once, however many consumers it has.
+func subscriptions(h *history.History) (all []onTopic) {
+	listed := map[onTopic]bool{}
+	for _, client := range h.Clients {
+		for _, topic := range client.Topics {
+			if s := (onTopic{client.Subscription, topic}); client.Role == history.Consumer && !listed[s] {
+				listed[s], all = true, append(all, s)
+			}
+		}
+	}
+	return all
+}

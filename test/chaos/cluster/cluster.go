@@ -1,0 +1,127 @@
+//go:build chaos
+
+// Package cluster runs each server as a process on a host of its own, watches them from
+// outside, and does a schedule's faults to them.
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/varve-io/varve/test/chaos/network"
+	"github.com/varve-io/varve/test/chaos/schedule"
+)
+
+// TimeFormat is that of the servers' logs, so that lines of several logs can be sorted together.
+const TimeFormat = "2006-01-02T15:04:05.000Z07:00"
+
+const (
+	etcdPort, etcdPeerPort         = 2379, 2380
+	bookiePort                     = 3181
+	pulsarPort, httpPort, grpcPort = 6650, 8080, 6660
+	// ClosedPort is one that no server listens on.
+	ClosedPort = 9
+)
+
+// Config describes a cluster.
+type Config struct {
+	Binary string
+	// Dir gets each server's data, and its log as NAME.log.
+	Dir         string
+	Shape       schedule.Shape
+	BrokerFlags []string
+}
+
+// Cluster is the servers and their network.
+type Cluster struct {
+	Network                *network.Network
+	Etcd, Bookies, Brokers []*Process
+
+	observer *http.Client
+}
+
+// New starts no server.
+func New(config Config) (c *Cluster, err error) {
+	c = &Cluster{}
+	if c.Network, err = network.New(); err != nil {
+		return nil, err
+	}
+	c.observer = &http.Client{Transport: &http.Transport{DialContext: c.Network.Observer().DialContext}}
+	for i, servers := range []*[]*Process{&c.Etcd, &c.Bookies, &c.Brokers} {
+		role := []schedule.Role{schedule.Etcd, schedule.Bookie, schedule.Broker}[i]
+		for number := range config.Shape[role] {
+			p := &Process{Name: role.Name(number), Role: role, binary: config.Binary, logPath: filepath.Join(config.Dir, role.Name(number)+".log")}
+			if p.Host, err = c.Network.AddHost(); err != nil {
+				return nil, err
+			}
+			*servers = append(*servers, p)
+		}
+	}
+	for _, p := range c.All() {
+		p.args = c.argsOf(p, config)
+	}
+	return c, nil
+}
+
+func (c *Cluster) argsOf(p *Process, config Config) []string {
+	dir, etcd, at := filepath.Join(config.Dir, p.Name), strings.Join(addresses(c.Etcd, etcdPort), ","), p.Host.Address
+	switch p.Role {
+	case schedule.Etcd:
+		members := strings.Join(addresses(c.Etcd, etcdPeerPort), ",")
+		return []string{"metastore", "--data-dir", dir, "--listen-addr", at(etcdPort), "--peer-addr", at(etcdPeerPort), "--members", members}
+	case schedule.Bookie:
+		return []string{"bookie", "--etcd", etcd, "--data-dir", dir, "--listen-addr", at(bookiePort), "--http-addr", at(httpPort)}
+	case schedule.Broker:
+		return append([]string{
+			"broker", "--etcd", etcd, "--pulsar-addr", at(pulsarPort), "--http-addr", at(httpPort), "--grpc-addr", at(grpcPort), "--pprof",
+		}, config.BrokerFlags...)
+	}
+	panic(fmt.Sprintf("no role is called %q", p.Role))
+}
+
+// All is every server.
+func (c *Cluster) All() []*Process { return slices.Concat(c.Etcd, c.Bookies, c.Brokers) }
+
+// Heal lifts every rule of the network, and thaws or starts every server.
+func (c *Cluster) Heal() error {
+	err := c.Network.Heal()
+	for _, p := range c.All() {
+		p.Thaw()
+		err = errors.Join(err, p.Start())
+	}
+	return err
+}
+
+// Close kills the servers, and reports any that had crashed or exited unasked.
+func (c *Cluster) Close() (err error) {
+	for _, p := range c.All() {
+		p.Kill()
+		err = errors.Join(err, p.crashes())
+	}
+	c.observer.CloseIdleConnections()
+	return errors.Join(err, c.Network.Close())
+}
+
+// Hosts are those of the servers.
+func Hosts(servers ...*Process) (hosts []*network.Host) {
+	for _, p := range servers {
+		hosts = append(hosts, p.Host)
+	}
+	return hosts
+}
+
+// ServiceURL gives a client these brokers to ask.
+func ServiceURL(brokers ...*Process) string {
+	return "pulsar://" + strings.Join(addresses(brokers, pulsarPort), ",")
+}
+
+func addresses(servers []*Process, port int) (all []string) {
+	for _, p := range servers {
+		all = append(all, p.Host.Address(port))
+	}
+	return all
+}

@@ -1,0 +1,16 @@
+// Package chaos is the fault harness: real processes on a network of their own, stock
+// clients, faults from a seed or a script, and a checker over what the clients were told.
+//
+//	network    hosts, and the faults between them
+//	cluster    the servers, and the faults done to them
+//	schedule   which faults a seed stands for
+//	workload   the clients
+//	history    what they were told
+//	check      the promises, as functions of a history
+//
+// A feature joins in with a workload.Actor, records of its own in history.History if it needs
+// them, and a check.Check with a bad history in that package's test.
+//
+// The tests here need the build tag chaos, Linux with user namespaces or root, and the
+// programs ip, tc and nft. `make chaos-ci` runs a fixed set, and `make chaos` runs long.
+package chaos

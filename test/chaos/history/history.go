@@ -1,0 +1,114 @@
+// Package history is what clients asked for and were told, in the order that each saw it.
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+)
+
+// History is one run. Its times count from the run's start, on one monotonic clock.
+type History struct {
+	Clients    []Client
+	Sends      []Send
+	Reads      []Read
+	Deliveries []Delivery
+	Acks       []Ack
+	Surrenders []Surrender
+	// Healed is when the last fault ended.
+	Healed time.Duration
+}
+
+// Role is what a client does.
+type Role string
+
+// The roles.
+const (
+	Producer Role = "producer"
+	Consumer Role = "consumer"
+	Reader   Role = "reader"
+)
+
+// Client is one that lasts through the faults, and so must get on after them.
+type Client struct {
+	Name string
+	Role Role
+	// Topics has each partition by its own name, as does every record.
+	Topics       []string
+	Subscription string
+}
+
+// Outcome is how a request ended.
+type Outcome string
+
+// An unknown request may or may not have taken effect. A failed one certainly has not.
+const (
+	Unknown   Outcome = "unknown"
+	Confirmed Outcome = "confirmed"
+	Failed    Outcome = "failed"
+)
+
+// ID is a message id.
+type ID struct {
+	Topic         string
+	Ledger, Entry int64
+	InBatch       int32
+}
+
+func (id ID) String() string {
+	return fmt.Sprintf("%s@%d:%d:%d", id.Topic, id.Ledger, id.Entry, id.InBatch)
+}
+
+// Compare orders two ids of one topic.
+func (id ID) Compare(other ID) int {
+	return cmp.Or(cmp.Compare(id.Ledger, other.Ledger), cmp.Compare(id.Entry, other.Entry), cmp.Compare(id.InBatch, other.InBatch))
+}
+
+// Payload stands for a message's bytes. No two sends have the same one.
+type Payload string
+
+// Message is a payload under an id.
+type Message struct {
+	ID      ID
+	Payload Payload
+}
+
+// Send is one message given to a producer. Unless it is confirmed, its id has only a topic.
+type Send struct {
+	Message
+	Producer string
+	// Number rises with each send of the producer.
+	Number int
+	// Ended is zero while there is no answer.
+	Began, Ended time.Duration
+	Outcome      Outcome
+}
+
+// Read is one message from a reader, which reads one topic from its start.
+type Read struct {
+	Message
+	Reader string
+	// Final marks a reader that began after the last send, and reached the end.
+	Final bool
+}
+
+// Delivery is one message from a subscription.
+type Delivery struct {
+	Message
+	Subscription string
+	// Subscribed is when the consumer asked to subscribe.
+	Subscribed time.Duration
+	// Final marks a consumer that began after the last ack, to see what was left.
+	Final bool
+}
+
+// Ack is an acknowledgement that asked for a receipt.
+type Ack struct {
+	ID                     ID
+	Subscription, Consumer string
+	Began, Ended           time.Duration
+	Outcome                Outcome
+}
+
+// Surrender is a client that stopped for good, without being told to.
+type Surrender struct{ Client, Reason string }

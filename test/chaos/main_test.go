@@ -1,0 +1,50 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/varve-io/varve/test/chaos/network"
+)
+
+const binaryVariable = "CHAOS_BINARY"
+
+func TestMain(m *testing.M) {
+	if network.Sandboxed() {
+		os.Exit(m.Run())
+	}
+	code, err := buildAndRerun()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+// buildAndRerun builds first, because modules cannot be downloaded from inside the sandbox.
+func buildAndRerun() (exitCode int, err error) {
+	dir, err := os.MkdirTemp("", "varve-chaos-binary")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	binary, err := build(dir)
+	if err != nil {
+		return 0, err
+	}
+	return network.Rerun(binaryVariable + "=" + binary)
+}
+
+func build(dir string, flags ...string) (binary string, err error) {
+	binary = filepath.Join(dir, "varve")
+	args := append(append([]string{"build", "-o", binary}, flags...), "../../cmd/varve")
+	if output, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("cannot build the server: %w\n%s", err, output)
+	}
+	return binary, nil
+}

@@ -1,0 +1,69 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"errors"
+
+	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/test/chaos/check"
+	"github.com/varve-io/varve/test/chaos/history"
+	"github.com/varve-io/varve/test/chaos/workload"
+)
+
+// verify ends a run whose faults are over, and fails the test for each broken promise.
+func (r *run) verify(leastConfirmed int, more ...check.Check) {
+	r.t.Helper()
+	for _, violation := range r.judge(append(more, check.Enough(leastConfirmed))...) {
+		r.t.Error(violation)
+	}
+}
+
+func (r *run) judge(more ...check.Check) []check.Violation {
+	r.t.Helper()
+	recorder := r.workload.Recorder
+	recorder.Record(func(h *history.History) { h.Healed = recorder.Now() })
+	checks := check.Standard(more...)
+	// A client that is stuck does not excuse the servers from the rest.
+	if err := errors.Join(r.finishClients(), r.readBack()); err != nil {
+		r.t.Error(err)
+	}
+
+	h, outcomes := r.history(), map[history.Outcome]int{}
+	for _, send := range h.Sends {
+		outcomes[send.Outcome]++
+	}
+	r.logf("judging sends %v, %d reads, %d deliveries and %d acks", outcomes, len(h.Reads), len(h.Deliveries), len(h.Acks))
+	return check.Run(h, checks...)
+}
+
+// giveTime waits for a promise that needs time. If it stays broken, the verdict says so.
+func (r *run) giveTime(promise check.Check) {
+	r.eventually(func() bool {
+		h := r.history()
+		return len(h.Surrenders) > 0 || check.Run(h, promise) == nil
+	})
+}
+
+// finishClients restarts nothing: the clients that saw the faults must get on by themselves.
+func (r *run) finishClients() error {
+	r.giveTime(check.Progress)
+	r.logf("stopping the producers")
+	err := errors.Join(r.workload.StopSending(r.context()), r.workload.Seal(r.context(), r.connect(workload.Impatient, r.Brokers...)))
+	r.giveTime(check.Drained)
+	return errors.Join(err, r.workload.StopReceiving(r.context()))
+}
+
+// readBack reads from the brokers that saw the faults, and then from new ones, which know only what was stored.
+func (r *run) readBack() error {
+	r.logf("reading back")
+	err := r.workload.ReadToEnd(r.context(), r.connect(workload.Impatient, r.Brokers[0]))
+	for _, broker := range r.Brokers {
+		broker.Kill()
+		testkit.Must(r.t, broker.Start())
+		r.awaitReady(broker)
+	}
+	r.logf("reading back from new brokers")
+	client := r.connect(workload.Impatient, r.Brokers[len(r.Brokers)-1])
+	return errors.Join(err, r.workload.ReadToEnd(r.context(), client), r.workload.TakeWhatIsLeft(r.context(), client))
+}

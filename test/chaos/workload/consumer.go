@@ -1,0 +1,131 @@
+package workload
+
+import (
+	"context"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/varve-io/varve/test/chaos/history"
+)
+
+const (
+	// holeEvery leaves some messages unacknowledged for good, so that cursors have holes and batches are partly acknowledged.
+	holeEvery = 25
+	maxAckIDs = 200
+	// ackEvery bounds the fsyncs that one consumer causes.
+	ackEvery = 10 * time.Millisecond
+)
+
+// Consumer is an Actor that acknowledges what it gets, and asks for receipts.
+type Consumer struct {
+	Name, Subscription string
+	Topic              Topic
+	Type               pulsar.SubscriptionType
+	// ResubscribeAfter is a number of acks, or zero for never. Only a new consumer can show that an
+	// ack was undone. It is not a time, so that a stuck consumer is not rescued.
+	ResubscribeAfter int
+}
+
+// Describe implements Actor.
+func (c Consumer) Describe() history.Client {
+	return history.Client{Name: c.Name, Role: history.Consumer, Topics: c.Topic.Parts(), Subscription: c.Subscription}
+}
+
+// Run implements Actor.
+func (c Consumer) Run(ctx context.Context, client pulsar.Client, record *history.Recorder) error {
+	for ctx.Err() == nil {
+		a, err := c.attach(ctx, client, record)
+		if err != nil {
+			return err
+		}
+		for acks := 0; err == nil && (c.ResubscribeAfter == 0 || acks < c.ResubscribeAfter); {
+			var messages []pulsar.Message
+			messages, err = a.receiveSome(ctx)
+			acks += a.acknowledge(messages)
+		}
+		if a.consumer.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// attachment is one call of Subscribe, through all its reconnections.
+type attachment struct {
+	config     Consumer
+	consumer   pulsar.Consumer
+	record     *history.Recorder
+	subscribed time.Duration
+	final      bool
+}
+
+func (c Consumer) attach(ctx context.Context, client pulsar.Client, record *history.Recorder) (*attachment, error) {
+	return open(ctx, func() (_ *attachment, err error) {
+		a := &attachment{config: c, record: record, subscribed: record.Now()}
+		a.consumer, err = client.Subscribe(pulsar.ConsumerOptions{
+			Topic: c.Topic.Name, SubscriptionName: c.Subscription, Name: c.Name, Type: c.Type,
+			SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest, BackOffPolicyFunc: newSteadyBackoff,
+			ReceiverQueueSize: maxAckIDs, MessageChannel: make(chan pulsar.ConsumerMessage, maxAckIDs),
+			// Without batch indexes the client reports success for an ack of part of a batch, and sends nothing.
+			AckWithResponse: true, EnableBatchIndexAcknowledgment: true,
+			// Grouping would have the client hide a message that comes again.
+			AckGroupingOptions: &pulsar.AckGroupingOptions{MaxSize: 1},
+		})
+		return a, err
+	})
+}
+
+func (a *attachment) receive(ctx context.Context) (pulsar.Message, error) {
+	m, err := a.consumer.Receive(ctx)
+	if err == nil {
+		delivery := history.Delivery{Message: messageOf(m), Subscription: a.config.Subscription, Subscribed: a.subscribed, Final: a.final}
+		a.record.Record(func(h *history.History) { h.Deliveries = append(h.Deliveries, delivery) })
+	}
+	return m, err
+}
+
+// receiveSome waits for one message, and takes those that follow it closely.
+func (a *attachment) receiveSome(ctx context.Context) ([]pulsar.Message, error) {
+	first, err := a.receive(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, ackEvery)
+	defer cancel()
+	messages := []pulsar.Message{first}
+	for len(messages) < maxAckIDs {
+		next, err := a.receive(ctx)
+		if err != nil {
+			break
+		}
+		messages = append(messages, next)
+	}
+	return messages, nil
+}
+
+// acknowledge uses AckIDList because Ack, on a consumer that is closing, can report success with nothing sent.
+func (a *attachment) acknowledge(messages []pulsar.Message) (count int) {
+	byTopic := map[string][]pulsar.MessageID{}
+	for _, m := range messages {
+		if topic := messageOf(m).ID.Topic; numberOf(m.Payload())%holeEvery != 0 {
+			byTopic[topic] = append(byTopic[topic], m.ID())
+		}
+	}
+	for topic, ids := range byTopic {
+		ack := history.Ack{Subscription: a.config.Subscription, Consumer: a.config.Name, Began: a.record.Now(), Outcome: history.Confirmed}
+		// No error is certain: the next ack in the same batch carries this one too.
+		if a.consumer.AckIDList(ids) != nil {
+			ack.Outcome = history.Unknown
+		}
+		ack.Ended = a.record.Now()
+		a.record.Record(func(h *history.History) {
+			for _, id := range ids {
+				ack.ID = idOf(topic, id)
+				h.Acks = append(h.Acks, ack)
+			}
+		})
+		count += len(ids)
+	}
+	return count
+}
