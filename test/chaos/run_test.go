@@ -27,8 +27,8 @@ import (
 	"github.com/varve-io/varve/test/chaos/workload"
 )
 
-// patience outlasts a client's default keep-alive twice over, and then a takeover.
-const patience = 2 * time.Minute
+// patience lets a patient client leave a silent broker, and then wait out a takeover.
+const patience = 3 * workload.Patient
 
 // run is one cluster with its clients. Its methods end the test on an error of the harness.
 type run struct {

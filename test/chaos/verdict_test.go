@@ -39,10 +39,12 @@ func (r *run) judge(more ...check.Check) []check.Violation {
 
 // giveTime waits for a promise that needs time. If it stays broken, the verdict says so.
 func (r *run) giveTime(promise check.Check) {
-	r.eventually(func() bool {
+	if !r.eventually(func() bool {
 		h := r.history()
 		return len(h.Surrenders) > 0 || check.Run(h, promise) == nil
-	})
+	}) {
+		r.logf("still waiting: %v", check.Run(r.history(), promise))
+	}
 }
 
 // finishClients restarts nothing: the clients that saw the faults must get on by themselves.

@@ -1,0 +1,78 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/test/chaos/cluster"
+	"github.com/varve-io/varve/test/chaos/network"
+)
+
+// A rule that did nothing would let every other test pass.
+func TestRulesDoWhatTheySay(t *testing.T) {
+	t.Parallel()
+	r := start(t, shape(0, 0))
+	clients, server := []*network.Host{r.Network.Clients}, cluster.Hosts(r.Etcd[0])
+	dial := func(limit time.Duration) error {
+		conn, err := net.DialTimeout("tcp", r.Etcd[0].Host.Address(2379), limit)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}
+	const works, isSilent, isRefused = "works", "is silent", "is refused"
+	for _, c := range []struct {
+		rule network.Rule
+		want string
+	}{
+		{network.Rule{Effect: network.Cut, From: server, To: clients}, isSilent},
+		{network.Rule{Effect: network.Drop, From: clients, To: server}, isSilent},
+		{network.Rule{Effect: network.Drop, From: server, To: clients}, isSilent},
+		{network.Rule{Effect: network.Block, From: clients, To: server}, isSilent},
+		{network.Rule{Effect: network.Block, From: server, To: clients}, works},
+		{network.Rule{Effect: network.Reject, From: clients, To: server}, isRefused},
+		{network.Rule{Effect: network.Reject, From: server, To: clients}, works},
+		{network.Rule{Effect: network.Cut, From: clients, To: cluster.Hosts(r.Etcd[1])}, works},
+	} {
+		lift, err := r.Network.Impose(c.rule)
+		testkit.Must(t, err)
+		limit := patience
+		if c.want == isSilent {
+			limit = 300 * time.Millisecond
+		}
+		err = dial(limit)
+		if !map[string]bool{
+			works: err == nil, isRefused: errors.Is(err, syscall.ECONNREFUSED),
+			isSilent: errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded),
+		}[c.want] {
+			t.Errorf("under %+v, dialling gives %v; want that it %s", c.rule, err, c.want)
+		}
+		r.metric("etcd_server_is_leader", r.Etcd[0]) // The observer is never cut off.
+		testkit.Must(t, lift())
+		testkit.Must(t, dial(patience))
+	}
+}
+
+func TestCuttingOffEtcdsLeaderDeposesIt(t *testing.T) {
+	t.Parallel()
+	r := start(t, shape(0, 0))
+	var first *cluster.Process
+	r.await("etcd has a leader", func() bool {
+		leader, err := r.EtcdLeader(r.context())
+		first = leader
+		return err == nil
+	})
+	r.impose(network.Cut, only(first), r.Etcd)
+	r.await("another member leads", func() bool {
+		leader, err := r.EtcdLeader(r.context())
+		return err == nil && leader != first
+	})
+}
