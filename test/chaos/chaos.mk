@@ -3,10 +3,14 @@
 # 0 draws a seed. A failure prints the values that apply its schedule again.
 CHAOS_SEED ?= 0
 CHAOS_TIME ?= 30m
+# Elsewhere the tests are left out of the build, and would seem to pass.
+NEED_LINUX = @test "$$(uname)" = Linux || { echo "the fault harness needs Linux"; exit 1; }
 
 chaos: ## Run seeded faults on real processes for CHAOS_TIME, from CHAOS_SEED on; needs Linux, ip, tc and nft
+	$(NEED_LINUX)
 	cd test/chaos && go test -count=1 -timeout 0 -v -tags chaos -run TestLong -seed $(CHAOS_SEED) -time $(CHAOS_TIME)
 
 # Most of a case is spent waiting out a fault, so more of them run at once than there are cores.
 chaos-ci: ## Run the scripted faults, a few fixed seeds, and a server without fencing, which must be caught
+	$(NEED_LINUX)
 	go test -count=1 -timeout 20m -parallel 4 -tags chaos ./test/chaos

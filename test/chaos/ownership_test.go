@@ -1,4 +1,4 @@
-//go:build chaos
+//go:build chaos && linux
 
 package chaos
 
@@ -135,11 +135,8 @@ func TestWrongAdvertisedAddressMovesNothing(t *testing.T) {
 			wrong.Flags = []string{"--advertised-" + protocol + "-addr", wrong.Host.Address(cluster.ClosedPort)}
 			r.heal()
 			r.await("the misconfigured broker has reached its peer", func() bool { return r.metric("varve_broker_peers", wrong) == 1 })
-			topics := []workload.Topic{{Name: "red"}, {Name: "green"}}
+			topics := []workload.Topic{{Name: "red"}, {Name: "green"}} // One goes to each broker.
 			seen := r.newOwners(topics...)
-			for q, first := range seen {
-				r.logf("%s says that %s is on %s", q.asked.Name, q.topic, first[0])
-			}
 			r.startMix(workload.Impatient, topics...)
 
 			r.watch(seen, 15*time.Second) // Three leases.

@@ -1,4 +1,4 @@
-//go:build chaos
+//go:build chaos && linux
 
 package chaos
 
@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime/pprof"
 	"slices"
 	"testing"
 	"time"
@@ -67,6 +68,9 @@ func prepare(t *testing.T, config cluster.Config) *run {
 		r.note("%s is %s", p.Name, p.Host.IP)
 	}
 	t.Cleanup(func() {
+		// They show where a client is stuck, until it is closed.
+		stacks := create("client-stacks.txt")
+		testkit.Must(t, errors.Join(pprof.Lookup("goroutine").WriteTo(stacks, 1), stacks.Close()))
 		r.workload.Close()
 		if err := errors.Join(r.Close(), clientLog.Close(), r.journal.Close()); err != nil {
 			t.Error(err)

@@ -1,4 +1,4 @@
-//go:build chaos
+//go:build chaos && linux
 
 // Package cluster runs each server as a process on a host of its own, watches them from
 // outside, and does a schedule's faults to them.
@@ -96,14 +96,21 @@ func (c *Cluster) Heal() error {
 	return err
 }
 
-// Close kills the servers, and reports any that had crashed or exited unasked.
-func (c *Cluster) Close() (err error) {
+// Crashes reports each server that has panicked, or exited unasked.
+func (c *Cluster) Crashes() (err error) {
 	for _, p := range c.All() {
-		p.Kill()
 		err = errors.Join(err, p.crashes())
 	}
+	return err
+}
+
+// Close kills the servers, and reports Crashes.
+func (c *Cluster) Close() error {
+	for _, p := range c.All() {
+		p.Kill()
+	}
 	c.observer.CloseIdleConnections()
-	return errors.Join(err, c.Network.Close())
+	return errors.Join(c.Crashes(), c.Network.Close())
 }
 
 // Hosts are those of the servers.

@@ -1,4 +1,4 @@
-//go:build chaos
+//go:build chaos && linux
 
 package cluster
 
@@ -137,9 +137,11 @@ func (p *Process) Log() (string, error) {
 
 var crashPattern = regexp.MustCompile(`.*(panic|fatal error:|DATA RACE).*`)
 
-// crashes reports its panics, and the exits that nobody asked for.
 func (p *Process) crashes() error {
 	log, err := p.Log()
+	if errors.Is(err, os.ErrNotExist) {
+		return nil // It never started.
+	}
 	if line := crashPattern.FindString(log); line != "" {
 		err = fmt.Errorf("%s crashed: %.300s", p.Name, line)
 	}

@@ -1,4 +1,4 @@
-//go:build chaos
+//go:build chaos && linux
 
 // Package network gives each server a host of its own, a Linux network namespace, and breaks
 // the links between hosts. The test's own process is the router, and the clients' host.

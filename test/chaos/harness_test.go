@@ -1,12 +1,15 @@
-//go:build chaos
+//go:build chaos && linux
 
 package chaos
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -14,6 +17,7 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/test/chaos/cluster"
 	"github.com/varve-io/varve/test/chaos/network"
+	"github.com/varve-io/varve/test/chaos/schedule"
 )
 
 // A rule that did nothing would let every other test pass.
@@ -75,4 +79,15 @@ func TestCuttingOffEtcdsLeaderDeposesIt(t *testing.T) {
 		leader, err := r.EtcdLeader(r.context())
 		return err == nil && leader != first
 	})
+}
+
+func TestACrashIsReported(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	c, err := cluster.New(cluster.Config{Binary: "false", Dir: dir, Shape: schedule.Shape{schedule.Bookie: 1}})
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "bookie0.log"), []byte("panic: in an earlier life\n"), 0o600))
+	testkit.Must(t, c.Heal())
+	testkit.Eventually(t, "the exit is noticed", func() bool { return strings.Contains(fmt.Sprint(c.Crashes()), "bookie0 exited unasked") })
+	testkit.WantError(t, c.Close(), "bookie0 exited unasked", "bookie0 crashed: panic: in an earlier life")
 }
