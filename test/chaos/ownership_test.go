@@ -6,6 +6,7 @@ import (
 	"context"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -133,9 +134,14 @@ func TestWrongAdvertisedAddressMovesNothing(t *testing.T) {
 			r := prepare(t, cluster.Config{Shape: shape(3, 2)})
 			wrong := r.Brokers[0]
 			wrong.Flags = []string{"--advertised-" + protocol + "-addr", wrong.Host.Address(cluster.ClosedPort)}
+			topics := []workload.Topic{{Name: "red"}, {Name: "green"}}
+			// It is alone at first, so that it has a topic to lose.
+			for _, p := range slices.Concat(r.Etcd, r.Bookies, only(wrong)) {
+				testkit.Must(t, p.Start())
+			}
+			r.awaitReady(wrong)
+			r.owner(topics[0])
 			r.heal()
-			r.await("the misconfigured broker has reached its peer", func() bool { return r.metric("varve_broker_peers", wrong) == 1 })
-			topics := []workload.Topic{{Name: "red"}, {Name: "green"}} // One goes to each broker.
 			seen := r.newOwners(topics...)
 			r.startMix(workload.Impatient, topics...)
 

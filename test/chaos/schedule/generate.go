@@ -13,7 +13,7 @@ const Lease = 3 * time.Second
 func Generate(seed uint64, length time.Duration) Schedule {
 	g := generator{Rand: rand.New(rand.NewPCG(seed, 0))}
 	g.shape = Shape{Etcd: 3, Bookie: 3 + g.IntN(2), Broker: 2 + g.IntN(2)}
-	// An owner that has lost etcd stalls at its next rollover, so only longer ledgers let owners overlap.
+	// Short ledgers keep rolling over, and long ones leave a fence as the only thing to stop an old owner.
 	s := Schedule{Shape: g.shape, LedgerMaxEntries: pick(g, 20, 100, 1000)}
 	for at := g.between(0, time.Second); at < length; at += g.between(0, 5*time.Second) {
 		fault := g.fault()
