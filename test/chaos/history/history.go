@@ -96,7 +96,7 @@ type Read struct {
 type Delivery struct {
 	Message
 	Subscription string
-	// Subscribed is when the consumer asked to subscribe.
+	// Subscribed is no later than when the consumer last asked to subscribe, which it also does on reconnecting.
 	Subscribed time.Duration
 	// Final marks a consumer that began after the last ack, to see what was left.
 	Final bool

@@ -22,8 +22,7 @@ type Consumer struct {
 	Name, Subscription string
 	Topic              Topic
 	Type               pulsar.SubscriptionType
-	// ResubscribeAfter is a number of acks, or zero for never. Only a new consumer can show that an
-	// ack was undone. It is not a time, so that a stuck consumer is not rescued.
+	// ResubscribeAfter is a number of acks, or zero for never. It is not a time, so that a stuck consumer is not rescued.
 	ResubscribeAfter int
 }
 
@@ -35,7 +34,7 @@ func (c Consumer) Describe() history.Client {
 // Run implements Actor.
 func (c Consumer) Run(ctx context.Context, client pulsar.Client, record *history.Recorder) error {
 	for ctx.Err() == nil {
-		a, err := c.attach(ctx, client, record)
+		a, err := c.attach(ctx, client, record, false)
 		if err != nil {
 			return err
 		}
@@ -53,41 +52,32 @@ func (c Consumer) Run(ctx context.Context, client pulsar.Client, record *history
 
 // attachment is one call of Subscribe, through all its reconnections.
 type attachment struct {
-	config     Consumer
-	consumer   pulsar.Consumer
-	record     *history.Recorder
-	subscribed time.Duration
-	final      bool
+	config   Consumer
+	consumer pulsar.Consumer
+	record   *history.Recorder
 }
 
-func (c Consumer) attach(ctx context.Context, client pulsar.Client, record *history.Recorder) (*attachment, error) {
-	return open(ctx, func() (_ *attachment, err error) {
-		a := &attachment{config: c, record: record, subscribed: record.Now()}
-		a.consumer, err = client.Subscribe(pulsar.ConsumerOptions{
+func (c Consumer) attach(ctx context.Context, client pulsar.Client, record *history.Recorder, final bool) (*attachment, error) {
+	consumer, err := open(ctx, func() (pulsar.Consumer, error) {
+		seen := &deliveries{config: c, record: record, final: final}
+		seen.noteSubscribing()
+		return client.Subscribe(pulsar.ConsumerOptions{
 			Topic: c.Topic.Name, SubscriptionName: c.Subscription, Name: c.Name, Type: c.Type,
-			SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest, BackOffPolicyFunc: newSteadyBackoff,
+			SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
+			Interceptors:                pulsar.ConsumerInterceptors{seen}, BackOffPolicyFunc: seen.onReconnecting,
 			ReceiverQueueSize: maxAckIDs, MessageChannel: make(chan pulsar.ConsumerMessage, maxAckIDs),
 			// Without batch indexes the client reports success for an ack of part of a batch, and sends nothing.
 			AckWithResponse: true, EnableBatchIndexAcknowledgment: true,
 			// Grouping would have the client hide a message that comes again.
 			AckGroupingOptions: &pulsar.AckGroupingOptions{MaxSize: 1},
 		})
-		return a, err
 	})
-}
-
-func (a *attachment) receive(ctx context.Context) (pulsar.Message, error) {
-	m, err := a.consumer.Receive(ctx)
-	if err == nil {
-		delivery := history.Delivery{Message: messageOf(m), Subscription: a.config.Subscription, Subscribed: a.subscribed, Final: a.final}
-		a.record.Record(func(h *history.History) { h.Deliveries = append(h.Deliveries, delivery) })
-	}
-	return m, err
+	return &attachment{config: c, consumer: consumer, record: record}, err
 }
 
 // receiveSome waits for one message, and takes those that follow it closely.
 func (a *attachment) receiveSome(ctx context.Context) ([]pulsar.Message, error) {
-	first, err := a.receive(ctx)
+	first, err := a.consumer.Receive(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +85,7 @@ func (a *attachment) receiveSome(ctx context.Context) ([]pulsar.Message, error) 
 	defer cancel()
 	messages := []pulsar.Message{first}
 	for len(messages) < maxAckIDs {
-		next, err := a.receive(ctx)
+		next, err := a.consumer.Receive(ctx)
 		if err != nil {
 			break
 		}

@@ -103,13 +103,13 @@ func (w *Workload) TakeWhatIsLeft(ctx context.Context, client pulsar.Client) err
 }
 
 func (c Consumer) takeThrough(ctx context.Context, client pulsar.Client, record *history.Recorder, end history.ID) error {
-	a, err := c.attach(ctx, client, record)
+	a, err := c.attach(ctx, client, record, true)
 	if err != nil {
 		return fmt.Errorf("cannot subscribe to %s on %s: %w", c.Subscription, end.Topic, err)
 	}
 	defer a.consumer.Close()
-	for a.final = true; ; {
-		m, err := a.receive(ctx)
+	for {
+		m, err := a.consumer.Receive(ctx)
 		if err != nil {
 			return fmt.Errorf("%s did not deliver %v: %w", c.Subscription, end, err)
 		}
