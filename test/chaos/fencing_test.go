@@ -44,10 +44,7 @@ func TestOldOwnerWakesAfterItWasFenced(t *testing.T) {
 
 // overlapOwners cuts the owner off from etcd and its peer, and not from its clients or the bookies.
 // Its ledger is long, so nothing but a fence stops it from confirming beside its successor.
-func overlapOwners(t *testing.T, binary string) *run {
-	r := prepare(t, cluster.Config{Binary: binary, Shape: shape(3, 2), BrokerFlags: []string{"--lease", schedule.Lease.String()}})
-	r.heal()
-	r.startMix(workload.Patient, oneTopic)
+func (r *run) overlapOwners() {
 	r.awaitProgress()
 	owner, other := r.owner(oneTopic)
 
@@ -55,14 +52,16 @@ func overlapOwners(t *testing.T, binary string) *run {
 	r.awaitTakeover(other)
 	r.publish(other, workload.Producer{Name: "newcomer", Topic: oneTopic}, 50)
 	since := r.workload.Recorder.Now()
-	r.await("the first producers get on, with either owner", func() bool { return r.confirmedSince(since) >= 50 })
+	r.await("sends are confirmed, by either owner", func() bool { return r.confirmedSince(since) >= 50 })
 	r.heal()
-	return r
 }
 
 func TestOldOwnerGoesOnWithoutItsLease(t *testing.T) {
 	t.Parallel()
-	overlapOwners(t, "").verify(100)
+	r := start(t, shape(3, 2), "--lease", schedule.Lease.String())
+	r.startMix(workload.Patient, oneTopic)
+	r.overlapOwners()
+	r.verify(100)
 }
 
 func TestCheckerCatchesAServerWithoutFencing(t *testing.T) {
@@ -71,7 +70,13 @@ func TestCheckerCatchesAServerWithoutFencing(t *testing.T) {
 	binary, err := build(t.TempDir(), "-overlay", takesAddsPastAFence.Overlay(t))
 	testkit.Must(t, err)
 
-	violations := overlapOwners(t, binary).judge()
+	r := prepare(t, cluster.Config{Binary: binary, Shape: shape(3, 2), BrokerFlags: []string{"--lease", schedule.Lease.String()}})
+	r.heal()
+	// There is no consumer: a new owner that finds acks beyond the topic's end refuses to load it, and nothing could be read.
+	r.workload.Start(r.connect(workload.Patient, r.Brokers...), workload.Producer{Name: "first", Topic: oneTopic}, workload.Tail{Name: "tail", Topic: oneTopic.Name})
+	r.overlapOwners()
+
+	violations := r.judge()
 	caught := slices.IndexFunc(violations, func(v check.Violation) bool {
 		return v.Promise == check.NoLoss.Promise || v.Promise == check.NoChange.Promise
 	})
