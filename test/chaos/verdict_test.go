@@ -39,12 +39,26 @@ func (r *run) judge(more ...check.Check) []check.Violation {
 
 // giveTime waits for a promise that needs time. If it stays broken, the verdict says so.
 func (r *run) giveTime(promise check.Check) {
-	if !r.eventually(func() bool {
+	r.eventually(func() bool {
 		h := r.history()
 		return len(h.Surrenders) > 0 || check.Run(h, promise) == nil
-	}) {
-		r.logf("still waiting: %v", check.Run(r.history(), promise))
+	})
+}
+
+// received counts each message once for each reader and subscription that has had it.
+func (r *run) received() int {
+	type receipt struct {
+		by string
+		id history.ID
 	}
+	h, distinct := r.history(), map[receipt]bool{}
+	for _, read := range h.Reads {
+		distinct[receipt{read.Reader, read.ID}] = true
+	}
+	for _, delivery := range h.Deliveries {
+		distinct[receipt{delivery.Subscription, delivery.ID}] = true
+	}
+	return len(distinct)
 }
 
 // finishClients restarts nothing: the clients that saw the faults must get on by themselves.
@@ -52,7 +66,10 @@ func (r *run) finishClients() error {
 	r.giveTime(check.Progress)
 	r.logf("stopping the producers")
 	err := errors.Join(r.workload.StopSending(r.context()), r.workload.Seal(r.context(), r.connect(workload.Impatient, r.Brokers...)))
-	r.giveTime(check.Drained)
+	// How long a backlog takes depends on the machine, so the wait goes on while it shrinks.
+	for before := -1; before < r.received(); r.giveTime(check.Drained) {
+		before = r.received()
+	}
 	return errors.Join(err, r.workload.StopReceiving(r.context()))
 }
 

@@ -54,7 +54,7 @@ func good() *history.History {
 func read(h *history.History, reader string, messages ...history.Message) {
 	h.Reads = slices.DeleteFunc(h.Reads, func(r history.Read) bool { return r.Reader == reader })
 	for _, m := range messages {
-		h.Reads = append(h.Reads, history.Read{Message: m, Reader: reader, Final: reader != "tail"})
+		h.Reads = append(h.Reads, history.Read{Message: m, Reader: reader, At: 122, Final: reader != "tail"})
 	}
 }
 

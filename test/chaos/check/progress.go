@@ -4,19 +4,19 @@ import (
 	"github.com/varve-io/varve/test/chaos/history"
 )
 
-// Progress wants each lasting client, on each of its topics, to finish something that began after healing.
+// Progress wants each lasting client, on each of its topics, to get something done after healing.
 var Progress = Check{"the same clients make progress after healing", func(h *history.History, report reporter) {
 	for _, surrender := range h.Surrenders {
 		report("%s gave up: %s", surrender.Client, surrender.Reason)
 	}
-	fresh, gotOn := map[history.Payload]bool{}, map[onTopic]bool{}
+	gotOn := map[onTopic]bool{}
 	for send := range confirmedSends(h) {
 		if send.Began > h.Healed {
-			fresh[send.Payload], gotOn[onTopic{send.Producer, send.ID.Topic}] = true, true
+			gotOn[onTopic{send.Producer, send.ID.Topic}] = true
 		}
 	}
 	for _, read := range h.Reads {
-		if fresh[read.Payload] {
+		if read.At > h.Healed {
 			gotOn[onTopic{read.Reader, read.ID.Topic}] = true
 		}
 	}

@@ -88,6 +88,7 @@ type Send struct {
 type Read struct {
 	Message
 	Reader string
+	At     time.Duration
 	// Final marks a reader that began after the last send, and reached the end.
 	Final bool
 }
