@@ -70,6 +70,8 @@ type sink struct {
 	delivery func(*sink, Delivery)
 }
 
+func (*sink) RefundsSkipped() bool { return true }
+
 func (s *sink) Ready() bool { return !s.blocked }
 
 func (s *sink) Deliver(d Delivery) {

@@ -118,14 +118,17 @@ func (s *Subscription) send(c *Consumer, e *entry.Entry) int {
 	open := s.cursor.Open(e.Number)
 	messages := int(e.Messages)
 	if open.Unacked != nil {
-		// Some clients return no permit for a member that they skip.
 		unacked := 0
 		for _, word := range open.Unacked {
 			unacked += bits.OnesCount64(word)
 		}
 		messages = min(messages, unacked)
 	}
-	c.permits -= int64(max(messages, 1))
+	if c.sink.RefundsSkipped() {
+		c.permits -= int64(max(e.Messages, 1))
+	} else {
+		c.permits -= int64(max(messages, 1))
+	}
 	s.largestBatch = max(s.largestBatch, e.Messages)
 	c.sink.Deliver(Delivery{Entry: e, OpenEntry: open, Epoch: c.epoch})
 	return messages

@@ -42,6 +42,9 @@ type Sink interface {
 	// it that the subscription is woken once it can.
 	Ready() bool
 	Deliver(Delivery)
+	// RefundsSkipped reports whether the client returns permits for a batch's members that were
+	// acknowledged already. Charged wrongly, it would either starve or be sent more than it can queue.
+	RefundsSkipped() bool
 }
 
 // Delivery is an entry on its way to a consumer.

@@ -184,7 +184,9 @@ func (c *cluster) judge() {
 		return slices.DeleteFunc(slices.Clone(c.brokers), func(b *broker) bool { return !b.Has(name) })
 	}
 	unheld := func(name names.Topic) bool { return len(holders(name)) != 1 }
-	allUp := func() bool { return !slices.ContainsFunc(c.brokers, func(b *broker) bool { return b.dead || b.stopping }) }
+	allUp := func() bool {
+		return !slices.ContainsFunc(c.brokers, func(b *broker) bool { return b.dead || b.stopping })
+	}
 	if !c.runUntil(c.now+patience, allUp) {
 		c.failf("after healing, a broker does not finish stopping")
 	}

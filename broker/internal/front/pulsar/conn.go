@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -48,6 +49,8 @@ type conn struct {
 	requests sync.WaitGroup
 	// detached is closed once nothing of this connection is attached to any topic.
 	detached chan struct{}
+
+	java bool // Set by the handshake.
 
 	// Owned by the reading goroutine.
 	reader               *pulsarwire.Reader
@@ -196,6 +199,7 @@ func (c *conn) handshake() error {
 		c.out.send(failure(noRequest, pulsarpb.Code_CODE_UNSUPPORTED_VERSION, err.Error()))
 		return err
 	}
+	c.java = strings.HasPrefix(command.Connect.GetClientVersion(), "Pulsar-Java")
 	c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECTED.Enum(), Connected: &pulsarpb.Connected{
 		ServerVersion:   new("Varve " + c.server.config.Version),
 		ProtocolVersion: new(min(version, pulsarwire.ProtocolVersion)),

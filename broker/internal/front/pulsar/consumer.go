@@ -76,6 +76,9 @@ func subscriptionOf(request *pulsarpb.Subscribe) (service.Subscribe, error) {
 // Ready implements the consumer's sink.
 func (a *attachment) Ready() bool { return a.conn.out.hasRoomFor(a) }
 
+// RefundsSkipped implements the consumer's sink. The Go and C++ clients do.
+func (a *attachment) RefundsSkipped() bool { return !a.conn.java }
+
 func (a *attachment) resume() { a.consumer.Flow(0, func(error) {}) }
 
 // Deliver implements the consumer's sink.
