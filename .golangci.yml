@@ -41,7 +41,6 @@ linters:
           files:
             - "!$test"
             - "${config-path}/internal/entry/**"
-            - "${config-path}/internal/batch/**"
             - "${config-path}/internal/budget/**"
             - "${config-path}/internal/loop/**"
             - "${config-path}/internal/names/**"
@@ -50,6 +49,27 @@ linters:
           deny: &ours
             - pkg: github.com/varve-io/varve/
               desc: see the layers in docs/architecture.md
+        batch:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/internal/batch/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/pb/pulsarpb
+        policy:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/internal/policy/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/loop
+            - github.com/varve-io/varve/internal/names
+            - github.com/varve-io/varve/internal/pb/metapb
+            - github.com/varve-io/varve/internal/units
+            - github.com/varve-io/varve/metastore$
         vfs:
           list-mode: lax
           files:
@@ -121,11 +141,13 @@ linters:
             - github.com/varve-io/varve/internal/loop
             - github.com/varve-io/varve/internal/pb/metapb
             - github.com/varve-io/varve/metastore$
-        cursor:
+        sections:
           list-mode: lax
           files:
             - "!$test"
             - "${config-path}/broker/internal/cursor/**"
+            - "${config-path}/broker/internal/dedup/**"
+            - "${config-path}/broker/internal/delay/**"
           deny: *ours
           allow:
             - github.com/varve-io/varve/internal/entry
@@ -149,6 +171,8 @@ linters:
           deny: *ours
           allow:
             - github.com/varve-io/varve/broker/internal/cursor
+            - github.com/varve-io/varve/broker/internal/dedup
+            - github.com/varve-io/varve/broker/internal/delay
             - github.com/varve-io/varve/broker/internal/dispatch
             - github.com/varve-io/varve/broker/internal/log
             - github.com/varve-io/varve/broker/internal/refusal
@@ -158,6 +182,8 @@ linters:
             - github.com/varve-io/varve/internal/ledger
             - github.com/varve-io/varve/internal/loop
             - github.com/varve-io/varve/internal/names
+            - github.com/varve-io/varve/internal/pb/metapb
+            - github.com/varve-io/varve/internal/policy
             - github.com/varve-io/varve/metastore$
         ownership:
           list-mode: lax
@@ -175,8 +201,10 @@ linters:
           files:
             - "!$test"
             - "${config-path}/broker/internal/service/**"
+            - "${config-path}/broker/internal/janitor/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/policy
             - github.com/varve-io/varve/broker/internal/dispatch
             - github.com/varve-io/varve/broker/internal/ownership
             - github.com/varve-io/varve/broker/internal/refusal
@@ -201,6 +229,7 @@ linters:
             - github.com/varve-io/varve/internal/loop
             - github.com/varve-io/varve/internal/names
             - github.com/varve-io/varve/internal/pb/pulsarpb
+            - github.com/varve-io/varve/internal/policy
             - github.com/varve-io/varve/internal/pulsarwire
 
 formatters:

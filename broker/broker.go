@@ -16,6 +16,7 @@ import (
 
 	"github.com/varve-io/varve/broker/internal/front/admin"
 	"github.com/varve-io/varve/broker/internal/front/pulsar"
+	"github.com/varve-io/varve/broker/internal/janitor"
 	"github.com/varve-io/varve/broker/internal/log"
 	"github.com/varve-io/varve/broker/internal/ownership"
 	"github.com/varve-io/varve/broker/internal/service"
@@ -25,6 +26,8 @@ import (
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -34,16 +37,28 @@ type Settings struct {
 	MemoryBytes int64
 	// A ledger is closed as soon as it has either this many bytes or this many entries.
 	LedgerMaxBytes, LedgerMaxEntries int64
+	// LedgerMaxAge also closes one, within a minute.
+	LedgerMaxAge time.Duration
+	// MaxMessageBytes is announced to clients, which chunk or refuse what is larger.
+	MaxMessageBytes int64
+	// Policies are checked values, by name, for topics that have no other.
+	Policies map[string]string
+	// SweepEvery is how often policies are applied to the topics that are not loaded.
+	SweepEvery time.Duration
 	// KeepAlive is the silence after which a client is pinged.
 	KeepAlive time.Duration
 	// TopicIdleAfter is how long a topic goes unused before it closes its ledgers.
 	TopicIdleAfter time.Duration
 }
 
+// MaxMessageBytes is the most that Settings may allow.
+const MaxMessageBytes = pulsarwire.MaxMessageBytes
+
 // DefaultSettings suit a small machine.
 func DefaultSettings() Settings {
 	return Settings{
 		MemoryBytes: 256 << 20, LedgerMaxBytes: 1 << 30, LedgerMaxEntries: 1_000_000,
+		LedgerMaxAge: 4 * time.Hour, MaxMessageBytes: MaxMessageBytes, Policies: map[string]string{}, SweepEvery: 30 * time.Second,
 		KeepAlive: 30 * time.Second, TopicIdleAfter: 5 * time.Minute,
 	}
 }
@@ -120,13 +135,25 @@ func Start(config Config) (*Broker, error) {
 		locator, relay, topics.InDoubt, topics.Log.RollPatience = b.cluster, m.Relay, member.InDoubt, rollPatience
 		routes.Handle("GET "+ownership.HeartbeatPath, member)
 	}
+	sweepSoon := make(chan struct{}, 1)
+	policies := policy.Open(work, config.KV, config.Policies, config.Logger, func() {
+		b.topics.Each((*topic.Topic).PoliciesChanged)
+		select {
+		case sweepSoon <- struct{}{}:
+		default:
+		}
+	})
+	topics.Policies = policies.Resolve
+	go janitor.Janitor{
+		KV: config.KV, Topics: b.topics, Locator: locator, Policies: policies, Every: config.SweepEvery, Soon: sweepSoon, Logger: config.Logger,
+	}.Run(work)
 	svc := service.New(service.Config{
-		KV: config.KV, Topics: b.topics, Locator: locator, Bookies: config.Bookies, Quorum: config.Quorum,
+		KV: config.KV, Policies: policies, Topics: b.topics, Locator: locator, Bookies: config.Bookies, Quorum: config.Quorum,
 		NamePrefix: fmt.Sprintf("%s-%016x", config.Cluster, rand.Uint64()), Logger: config.Logger,
 	})
 	routes.Handle("/", admin.NewHandler(admin.Config{Service: svc, Relay: relay, Logger: config.Logger}))
 	b.pulsar = pulsar.Serve(config.Pulsar, pulsar.Config{
-		Service: svc, Memory: memory, KeepAlive: config.KeepAlive, Relay: relay,
+		Service: svc, Memory: memory, MaxMessageBytes: int(config.MaxMessageBytes), KeepAlive: config.KeepAlive, Relay: relay,
 		Version: config.Version, Logger: config.Logger, Metrics: config.Metrics,
 	})
 	return b, nil
@@ -151,7 +178,8 @@ func topicConfig(config Config, memory *budget.Budget) *topic.Config {
 			Ledgers: ledgers, Quorum: config.Quorum, MaxEntries: config.LedgerMaxEntries, MaxBytes: config.LedgerMaxBytes, Cache: cache,
 		},
 		State:  state.Config{Ledgers: ledgers, Quorum: config.Quorum, MaxEntries: stateMaxEntries, MaxDeltaBytes: stateMaxDeltaBytes},
-		Memory: memory, IdleAfter: config.TopicIdleAfter, InDoubt: func() bool { return false }, Random: rand.Uint64,
+		Memory: memory, IdleAfter: config.TopicIdleAfter, LedgerMaxAge: config.LedgerMaxAge,
+		InDoubt: func() bool { return false }, Random: rand.Uint64,
 		Logger: config.Logger, Metrics: topic.NewMetrics(config.Metrics),
 	}
 }

@@ -37,7 +37,9 @@ func joined(t *testing.T, etcd *testkit.Etcd) metastore.KV {
 func newCluster(t *testing.T) *cluster {
 	t.Parallel()
 	kv := joined(t, testkit.StartEtcd(t))
-	return &cluster{T: t, kv: kv, bookies: testkit.StartBookies(t, kv, 3), settings: broker.DefaultSettings()}
+	c := &cluster{T: t, kv: kv, bookies: testkit.StartBookies(t, kv, 3), settings: broker.DefaultSettings()}
+	c.settings.Policies["retention"] = "forever"
+	return c
 }
 
 func (c *cluster) start() *node {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -22,12 +23,15 @@ type Claim struct {
 	while  []Condition
 
 	stored  Stored[metapb.Topic]
+	rest    *metapb.Rest
 	updates []update // The first is under way.
 }
 
 type update struct {
-	edit func(*metapb.Topic) []Write
-	done func(revision int64, err error)
+	while   []Condition
+	edit    func(*metapb.Topic) []Write
+	removal bool
+	done    func(revision int64, err error)
 }
 
 // TakeClaim claims a topic that exists. token must be random. The claim, and each update,
@@ -43,9 +47,9 @@ func TakeClaim(l loop.Loop, kv KV, logger *slog.Logger, name names.Topic, token 
 			done(nil, err)
 			return
 		}
-		c := &Claim{loop: l, kv: kv, logger: logger, name: name, while: while, stored: stored}
+		c := &Claim{loop: l, kv: kv, logger: logger, name: name, while: while, stored: stored, rest: stored.Record.GetRest()}
 		c.Update(func(record *metapb.Topic) []Write {
-			record.Claim = token
+			record.Claim, record.Rest = token, nil
 			return nil
 		}, func(_ int64, err error) { done(c, err) })
 	})
@@ -57,11 +61,28 @@ func (c *Claim) Name() names.Topic { return c.name }
 // Record is the record as last stored. The caller must not change it.
 func (c *Claim) Record() *metapb.Topic { return c.stored.Record }
 
+// Rest is what the record said of the topic until it was claimed; nil unless it had been put to rest.
+func (c *Claim) Rest() *metapb.Rest { return c.rest }
+
 // Update edits a copy of the record, after all earlier updates, and commits it together
 // with the writes that edit returns. Any error means that the claim is lost: it is
 // never renewed at a fresh revision, which would keep two owners alive.
 func (c *Claim) Update(edit func(*metapb.Topic) []Write, done func(revision int64, err error)) {
-	if c.updates = append(c.updates, update{edit, done}); len(c.updates) == 1 {
+	c.UpdateWhile(nil, edit, done)
+}
+
+// UpdateWhile is an Update that also loses the claim unless more conditions hold.
+func (c *Claim) UpdateWhile(while []Condition, edit func(*metapb.Topic) []Write, done func(revision int64, err error)) {
+	c.enqueue(update{while: while, edit: edit, done: done})
+}
+
+// Remove deletes the record, together with the writes that last returns. The claim ends with it.
+func (c *Claim) Remove(last func(*metapb.Topic) []Write, done func(error)) {
+	c.enqueue(update{edit: last, removal: true, done: func(_ int64, err error) { done(err) }})
+}
+
+func (c *Claim) enqueue(next update) {
+	if c.updates = append(c.updates, next); len(c.updates) == 1 {
 		c.commitFirst()
 	}
 }
@@ -71,9 +92,12 @@ func (c *Claim) commitFirst() {
 	record := proto.CloneOf(c.stored.Record)
 	also := first.edit(record)
 	record.Writes++
-	swap := Swap{Write: Put(TopicKey(c.name), record), Revision: c.stored.Revision, While: c.while, Also: also}
+	swap := Swap{Write: Put(TopicKey(c.name), record), Revision: c.stored.Revision, While: slices.Concat(c.while, first.while), Also: also}
+	if first.removal {
+		swap.Write.Value = nil
+	}
 	swap.Settle(c.loop, c.kv, c.logger, func(revision int64, err error) {
-		if err == nil {
+		if err == nil && !first.removal {
 			c.stored = Stored[metapb.Topic]{Record: record, Revision: revision}
 		}
 		if c.updates = c.updates[1:]; len(c.updates) > 0 {
@@ -83,15 +107,15 @@ func (c *Claim) commitFirst() {
 	})
 }
 
-// ChainPages reads the pages that the record counts.
-func (c *Claim) ChainPages(done func([]*metapb.ChainPage, error)) {
+// ChainPages reads the pages that the record counts, from one of them on.
+func (c *Claim) ChainPages(first uint32, done func([]*metapb.ChainPage, error)) {
 	count := c.Record().GetPages()
-	if count == 0 {
+	if first >= count {
 		done(nil, nil)
 		return
 	}
 	loop.Call(c.loop, func(ctx context.Context) (pages []*metapb.ChainPage, err error) {
-		for number := range count {
+		for number := first; number < count; number++ {
 			page, err := Get(ctx, c.kv, ChainPageKey(c.name, number))
 			if err != nil {
 				return nil, err

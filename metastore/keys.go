@@ -23,17 +23,28 @@ func tenantKey(tenant string) Key[metapb.Tenant] { return Key[metapb.Tenant]("te
 
 // NamespaceKey takes tenant/namespace.
 func NamespaceKey(path string) Key[metapb.Namespace] {
-	return Key[metapb.Namespace]("namespaces/" + path)
+	return Namespaces.Of(path)
 }
 
 // TopicKey serves plain and partitioned topics alike, so that a name cannot be both.
 func TopicKey(topic names.Topic) Key[metapb.Topic] {
-	return Key[metapb.Topic]("topics/" + topic.Path())
+	return TopicsOf(topic.NamespacePath(), topic.Volatile).Of(topic.Local)
 }
 
-// TopicsOf is the prefix of a namespace's topics.
-func TopicsOf(namespacePath string) Key[metapb.Topic] {
+// TopicsOf is the prefix of a namespace's persistent topics, or of its others.
+func TopicsOf(namespacePath string, volatile bool) Key[metapb.Topic] {
+	if volatile {
+		return Key[metapb.Topic]("volatile-topics/" + namespacePath + "/")
+	}
 	return Key[metapb.Topic]("topics/" + namespacePath + "/")
+}
+
+// NamespacePoliciesKey takes tenant/namespace.
+func NamespacePoliciesKey(path string) Key[metapb.Policies] { return Policies.Of(path) }
+
+// TopicPoliciesKey is apart from the topic's record, which only its owner writes.
+func TopicPoliciesKey(topic names.Topic) Key[metapb.Policies] {
+	return Policies.Of(topic.NamespacePath() + "/" + topic.Domain() + "/" + topic.Local)
 }
 
 // ChainPageKey holds older links of a topic's chain.
@@ -53,6 +64,12 @@ const (
 	Bookies Key[metapb.Bookie] = "bookies/"
 	Brokers Key[metapb.Broker] = "brokers/"
 	Bundles Key[metapb.Bundle] = "bundles/"
+)
+
+// Prefixes of keys that have functions of their own.
+const (
+	Namespaces Key[metapb.Namespace] = "namespaces/"
+	Policies   Key[metapb.Policies]  = "policies/"
 )
 
 // Of is the key of one record under a prefix.

@@ -74,7 +74,7 @@ func TestListCrossesPagesAndKeepsToItsPrefix(t *testing.T) {
 			writes = nil
 		}
 	}
-	if listed, err := metastore.List(ctx, kv, metastore.TopicsOf("t/ns")); len(listed.Records) != 2100 || listed.Records["998"].Record.GetWrites() != 998 {
+	if listed, err := metastore.List(ctx, kv, metastore.TopicsOf("t/ns", false)); len(listed.Records) != 2100 || listed.Records["998"].Record.GetWrites() != 998 {
 		t.Fatalf("listed %d topics, %v", len(listed.Records), err)
 	}
 }

@@ -1,5 +1,5 @@
 // Package batch reads the payload of a Pulsar SEND far enough to verify it and
-// count its messages. It never decompresses or decrypts.
+// describe it. Only Unpack and LastSequence decompress, and nothing decrypts.
 //
 // A payload, big-endian:
 //
@@ -9,13 +9,17 @@
 package batch
 
 import (
+	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"hash/fnv"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/varve-io/varve/internal/entry"
 )
 
 const (
@@ -28,33 +32,28 @@ const (
 
 // Fields of MessageMetadata.
 const (
-	fieldProducerName = 1
-	fieldSequence     = 2
-	fieldPublishTime  = 3
-	fieldBatchSize    = 11
-	fieldDeliverAt    = 19
-	fieldMarker       = 20
-	fieldChunkedID    = 26
-	fieldChunks       = 27
-	fieldChunk        = 29
+	fieldProducerName   = 1
+	fieldSequence       = 2
+	fieldPublishTime    = 3
+	fieldKey            = 6
+	fieldCompression    = 8
+	fieldPlainBytes     = 9
+	fieldEncryptionKeys = 13
+	fieldKeyIsBase64    = 17
+	fieldOrderingKey    = 18
+	fieldHighest        = 24
+	fieldBatchSize      = 11
+	fieldDeliverAt      = 19
+	fieldMarker         = 20
+	fieldChunkedID      = 26
+	fieldChunks         = 27
+	fieldChunk          = 29
 )
 
 // ErrChecksum means that a payload changed after its producer built it.
 var ErrChecksum = errors.New("the message does not match its checksum")
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// Summary is what the broker needs from a payload's metadata.
-type Summary struct {
-	Messages uint32
-	// Batch is true whenever the count is stated, even as 1.
-	Batch bool
-	// ChunkOf is a hash, never zero, of the id that a message's chunks share. Only the
-	// last of them counts a message.
-	ChunkOf uint64
-	// Delayed is true if the producer asked for delivery at a later time.
-	Delayed bool
-}
 
 // HasChecksum reports whether a payload that starts with these bytes carries one.
 func HasChecksum(start []byte) bool {
@@ -68,28 +67,41 @@ func AddChecksum(payload []byte) {
 	binary.BigEndian.PutUint32(payload[2:], crc32.Checksum(payload[ChecksumBytes:], castagnoli))
 }
 
-// Inspect verifies a payload that opens with a checksum, and summarises it.
-func Inspect(payload []byte) (Summary, error) {
+// Inspect verifies a payload that opens with a checksum, and describes it.
+func Inspect(payload []byte) (entry.Envelope, error) {
+	encoded, _, err := split(payload)
+	if len(payload) >= ChecksumBytes && crc32.Checksum(payload[ChecksumBytes:], castagnoli) != binary.BigEndian.Uint32(payload[2:]) && HasChecksum(payload) {
+		err = ErrChecksum
+	}
+	if err != nil {
+		return entry.Envelope{}, err
+	}
+	var m metadata
+	if err := m.decode(encoded); err != nil {
+		return entry.Envelope{}, fmt.Errorf("malformed message metadata: %w", err)
+	}
+	return m.describe()
+}
+
+func split(payload []byte) (metadata, body []byte, err error) {
 	if len(payload) < ChecksumBytes+4 || !HasChecksum(payload) {
-		return Summary{}, errors.New("the message is too short to hold its metadata")
+		return nil, nil, errors.New("the message is too short to hold its metadata")
 	}
-	covered := payload[ChecksumBytes:]
-	if crc32.Checksum(covered, castagnoli) != binary.BigEndian.Uint32(payload[2:]) {
-		return Summary{}, ErrChecksum
-	}
-	size, rest := binary.BigEndian.Uint32(covered), covered[4:]
+	size, rest := binary.BigEndian.Uint32(payload[ChecksumBytes:]), payload[ChecksumBytes+4:]
 	if int64(size) > int64(len(rest)) {
-		return Summary{}, fmt.Errorf("the message claims %d bytes of metadata and has %d", size, len(rest))
+		return nil, nil, fmt.Errorf("the message claims %d bytes of metadata and has %d", size, len(rest))
 	}
-	return summarise(rest[:size])
+	return rest[:size], rest[size:], nil
 }
 
 // metadata is the fields of MessageMetadata that matter here.
 type metadata struct {
-	present   uint32 // A bit per field number.
-	numbers   [32]uint64
-	chunkedID []byte
+	present                     uint32 // A bit per field number.
+	numbers                     [32]uint64
+	chunkedID, key, orderingKey []byte
 }
+
+const textFields = 1<<fieldProducerName | 1<<fieldKey | 1<<fieldEncryptionKeys | 1<<fieldOrderingKey | 1<<fieldChunkedID
 
 func (m *metadata) has(field int) bool { return m.present&(1<<field) != 0 }
 
@@ -107,14 +119,22 @@ func (m *metadata) decode(encoded []byte) error {
 		if valueBytes < 0 {
 			return protowire.ParseError(valueBytes)
 		}
-		encoded = value[valueBytes:]
+		if encoded = value[valueBytes:]; int(field) >= len(m.numbers) {
+			continue
+		}
 
-		switch isText := field == fieldProducerName || field == fieldChunkedID; {
+		switch isText := textFields&(1<<field) != 0; {
 		case isText && wireType == protowire.BytesType:
-			if m.present |= 1 << field; field == fieldChunkedID {
-				m.chunkedID, _ = protowire.ConsumeBytes(value)
+			m.present |= 1 << field
+			switch text, _ := protowire.ConsumeBytes(value); field {
+			case fieldChunkedID:
+				m.chunkedID = text
+			case fieldKey:
+				m.key = text
+			case fieldOrderingKey:
+				m.orderingKey = text
 			}
-		case !isText && wireType == protowire.VarintType && int(field) < len(m.numbers):
+		case !isText && wireType == protowire.VarintType:
 			m.present |= 1 << field
 			m.numbers[field], _ = protowire.ConsumeVarint(value)
 		}
@@ -122,31 +142,45 @@ func (m *metadata) decode(encoded []byte) error {
 	return nil
 }
 
-func summarise(encoded []byte) (Summary, error) {
-	var m metadata
-	if err := m.decode(encoded); err != nil {
-		return Summary{}, fmt.Errorf("malformed message metadata: %w", err)
-	}
+func (m *metadata) describe() (e entry.Envelope, err error) {
 	// Consumers acknowledge and drop what they cannot parse, so it must not be confirmed.
 	if !m.has(fieldProducerName) || !m.has(fieldSequence) || !m.has(fieldPublishTime) {
-		return Summary{}, errors.New("the message metadata lacks its producer name, sequence id or publish time")
+		return e, errors.New("the message metadata lacks its producer name, sequence id or publish time")
 	}
 	if m.has(fieldMarker) {
-		return Summary{}, errors.New("only brokers write marker messages")
+		return e, errors.New("only brokers write marker messages")
 	}
-	summary := Summary{Messages: 1, Batch: m.has(fieldBatchSize), Delayed: int64(m.numbers[fieldDeliverAt]) > int64(m.numbers[fieldPublishTime])}
-	if count := m.numbers[fieldBatchSize]; summary.Batch {
+	e = entry.Envelope{Format: entry.FormatPulsar, Messages: 1, Batch: m.has(fieldBatchSize), Sequence: int64(m.numbers[fieldSequence])}
+	e.Highest, e.Derived = max(e.Sequence, int64(m.numbers[fieldHighest])), e.Batch && !m.has(fieldHighest)
+	e.DueMillis = max(int64(m.numbers[fieldDeliverAt]), 0)
+	if count := m.numbers[fieldBatchSize]; e.Batch {
 		if count < 1 || count > MaxMessages {
-			return Summary{}, fmt.Errorf("a batch holds 1 to %d messages, not %d", MaxMessages, int64(count))
+			return e, fmt.Errorf("a batch holds 1 to %d messages, not %d", MaxMessages, int64(count))
 		}
-		summary.Messages = uint32(count)
+		e.Messages = uint32(count)
 	}
 	if chunks := m.numbers[fieldChunks]; chunks > 1 {
+		// A producer that restarts gives its next message the same id, and another time.
 		hash := fnv.New64a()
-		_, _ = hash.Write(m.chunkedID) // It never fails.
-		if summary.ChunkOf = hash.Sum64() | 1; m.numbers[fieldChunk] != chunks-1 {
-			summary.Messages = 0
+		_, _ = hash.Write(binary.AppendUvarint(slices.Clip(m.chunkedID), m.numbers[fieldPublishTime])) // It never fails.
+		if e.ChunkOf, e.Chunk = hash.Sum64()|1, uint32(m.numbers[fieldChunk]); m.numbers[fieldChunk] != chunks-1 {
+			e.Messages = 0
 		}
 	}
-	return summary, nil
+	if e.Keyed = m.has(fieldOrderingKey) || m.has(fieldKey); e.Keyed {
+		e.KeyHash = KeyHash(m.stickyKey())
+	}
+	return e, nil
+}
+
+func (m *metadata) stickyKey() []byte {
+	if m.has(fieldOrderingKey) {
+		return m.orderingKey
+	}
+	if m.numbers[fieldKeyIsBase64] != 0 {
+		if decoded, err := base64.StdEncoding.AppendDecode(nil, m.key); err == nil {
+			return decoded
+		}
+	}
+	return m.key
 }

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
 )
 
 // A producer name, a sequence id and a publish time.
@@ -18,14 +21,16 @@ func payloadOf(metadata string) []byte {
 }
 
 func TestInspect(t *testing.T) {
-	for metadata, want := range map[string]Summary{
-		required:                  {Messages: 1},
-		required + "\x58\x01":     {Messages: 1, Batch: true},
-		required + "\x98\x01\x09": {Messages: 1, Delayed: true},
-		required + "\xd2\x01\x01a\xd8\x01\x02\xe8\x01\x00": {ChunkOf: 0xaf63dc4c8601ec8d},
-		required + "\xd2\x01\x01a\xd8\x01\x02\xe8\x01\x01": {ChunkOf: 0xaf63dc4c8601ec8d, Messages: 1},
-		"\x58\x64" + required:                              {Messages: 100, Batch: true},
+	for metadata, want := range map[string]entry.Envelope{
+		required:                              {Messages: 1},
+		required + "\x58\x01":                 {Messages: 1, Batch: true, Derived: true},
+		required + "\x98\x01\x09":             {Messages: 1, DueMillis: 9},
+		"\x58\x64\xc0\x01\x6a" + required:     {Messages: 100, Batch: true, Highest: 106},
+		required + "\x32\x03abc":              {Messages: 1, Keyed: true, KeyHash: 37882},
+		required + "\x32\x04YWJj\x88\x01\x01": {Messages: 1, Keyed: true, KeyHash: 37882},
+		required + "\x32\x01x\x92\x01\x03abc": {Messages: 1, Keyed: true, KeyHash: 37882},
 	} {
+		want.Format, want.Sequence, want.Highest = entry.FormatPulsar, 7, max(want.Highest, 7)
 		if got, err := Inspect(payloadOf(metadata)); got != want || err != nil {
 			t.Errorf("metadata %q gives %+v, %v; want %+v", metadata, got, err, want)
 		}
@@ -40,6 +45,25 @@ func TestInspect(t *testing.T) {
 	} {
 		if _, err := Inspect(payloadOf(metadata)); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("metadata %q fails with %v; want %q", metadata, err, cause)
+		}
+	}
+}
+
+func TestChunksShareAnIDThatARestartedProducerDoesNot(t *testing.T) {
+	const twoChunks = "\xd2\x01\x01a\xd8\x01\x02"
+	first, _ := Inspect(payloadOf(required + twoChunks + "\xe8\x01\x00"))
+	last, _ := Inspect(payloadOf(required + twoChunks + "\xe8\x01\x01"))
+	later, _ := Inspect(payloadOf(required + "\x18\x02" + twoChunks + "\xe8\x01\x00"))
+	if first.ChunkOf == 0 || first.ChunkOf != last.ChunkOf || first.ChunkOf == later.ChunkOf || first.Messages != 0 || last.Messages != 1 || last.Chunk != 1 {
+		t.Fatalf("the chunks are %+v and %+v, and a later one %+v", first, last, later)
+	}
+}
+
+// The values are those of the Murmur3 that pulsar-client-go uses.
+func TestKeyHash(t *testing.T) {
+	for key, want := range map[string]uint16{"": 0, "a": 27058, "ab": 55135, "NONE_KEY": 48803, "key-shared-1": 9321} {
+		if got := KeyHash([]byte(key)); got != want {
+			t.Errorf("key %q has slot %d; want %d", key, got, want)
 		}
 	}
 }
@@ -60,6 +84,10 @@ func FuzzInspect(f *testing.F) {
 	f.Fuzz(func(t *testing.T, covered []byte) {
 		payload := append(make([]byte, ChecksumBytes), covered...)
 		AddChecksum(payload)
+		LastSequence(payload)
+		if _, body, err := Unpack(payload); err == nil {
+			_ = EachMember(body, func(*pulsarpb.Member, []byte) {})
+		}
 		if got, err := Inspect(payload); err == nil && (got.Messages < 1 && got.ChunkOf == 0 || got.Messages > MaxMessages) {
 			t.Fatalf("accepted a count of %d", got.Messages)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/broker"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/server"
@@ -50,7 +51,7 @@ func newBookie() *cobra.Command {
 }
 
 func newBroker() *cobra.Command {
-	role := &server.Broker{Quorum: ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2}}
+	role := &server.Broker{Settings: broker.DefaultSettings(), Quorum: ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2}}
 	role.Membership.LeaseTTL, role.Membership.BalanceEvery = 5*time.Second, 5*time.Second
 	command := &cobra.Command{
 		Use:     "broker",

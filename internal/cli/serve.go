@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/varve-io/varve/broker"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/server"
 	"github.com/varve-io/varve/internal/units"
 )
@@ -57,8 +59,9 @@ func addEtcdFlag(command *cobra.Command, endpoints *[]string) {
 	command.Flags().Var(addressesValue(endpoints), "etcd", "the members of etcd, separated by commas")
 }
 
+// addBrokerFlags takes the settings' defaults.
 func addBrokerFlags(command *cobra.Command, process *server.Process, cluster *string, settings *broker.Settings) {
-	*cluster, *settings = "standalone", broker.DefaultSettings()
+	*cluster = "standalone"
 	flags := command.Flags()
 	flags.Var(addressValue(&process.Addresses.Pulsar, defaultPulsarAddr), "pulsar-addr", "for Pulsar clients")
 	addHTTPFlags(command, process, defaultHTTPAddr, "the admin API, health and metrics")
@@ -68,8 +71,44 @@ func addBrokerFlags(command *cobra.Command, process *server.Process, cluster *st
 	flags.Var(sizeValue(&settings.MemoryBytes, 16*units.MiB), "memory-budget", "memory for messages being written, cached and delivered")
 	flags.Var(sizeValue(&settings.LedgerMaxBytes, 1), "ledger-max-bytes", "start a new ledger at this size")
 	flags.Var(countValue(&settings.LedgerMaxEntries, 1), "ledger-max-entries", "start a new ledger at this many entries")
+	flags.Var(durationValue(&settings.LedgerMaxAge, time.Second), "ledger-max-age", "close a ledger at this age")
+	flags.Var(messageSizeValue(&settings.MaxMessageBytes), "max-message-size", "the largest message or batch; clients may split larger ones into chunks")
+	flags.Var(durationValue(&settings.SweepEvery, 100*time.Millisecond), "sweep-every", "apply policies to the topics that are not loaded this often")
+	for _, p := range policy.Table {
+		flags.Var(policyValue{p, settings.Policies}, p.Name, p.Help+", where no policy says otherwise")
+	}
 	flags.Var(durationValue(&settings.KeepAlive, time.Second), "keep-alive", "ping a client after this much silence, and drop it after twice that")
 	flags.Var(durationValue(&settings.TopicIdleAfter, 100*time.Millisecond), "topic-idle-after", "close an unused topic's ledgers after this long")
+}
+
+func messageSizeValue(target *int64) value[int64] {
+	v := sizeValue(target, units.KiB)
+	parse := v.parse
+	v.parse = func(text string) (int64, error) {
+		size, err := parse(text)
+		if err == nil && size > broker.MaxMessageBytes {
+			err = fmt.Errorf("%s is too large; the most is %v", text, units.Size(broker.MaxMessageBytes))
+		}
+		return size, err
+	}
+	return v
+}
+
+// policyValue is a policy at the broker's level.
+type policyValue struct {
+	policy *policy.Policy
+	values map[string]string
+}
+
+func (policyValue) Type() string     { return "policy" }
+func (v policyValue) String() string { return cmp.Or(v.values[v.policy.Name], v.policy.Default) }
+
+func (v policyValue) Set(text string) error {
+	value, err := v.policy.Check(text)
+	if err == nil {
+		v.values[v.policy.Name] = value
+	}
+	return err
 }
 
 func notEmpty(text string) error {

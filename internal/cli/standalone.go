@@ -8,11 +8,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/broker"
+	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/server"
 )
 
 func newStandalone() *cobra.Command {
-	role := &server.Standalone{Process: server.Process{DataDir: "./data"}}
+	role := &server.Standalone{Process: server.Process{DataDir: "./data"}, Settings: broker.DefaultSettings()}
+	// Somebody who is trying it out expects to read what they have just written.
+	role.Settings.Policies[policy.NameRetention] = "10GiB"
 	command := &cobra.Command{
 		Use:   "standalone",
 		Short: "Run a whole server in one process",
@@ -22,10 +26,12 @@ A message is confirmed only after it is fsynced. SIGTERM or Ctrl-C stops it clea
 	}
 	addDataDirFlag(command, &role.Process)
 	addBrokerFlags(command, &role.Process, &role.Cluster, &role.Settings)
-	return serve(command, &role.Process, role.Run, func(addresses server.Addresses) string { return banner(addresses, role.DataDir, os.Args[0]) })
+	return serve(command, &role.Process, role.Run, func(addresses server.Addresses) string {
+		return banner(addresses, role.DataDir, role.Settings.Policies[policy.NameRetention], os.Args[0])
+	})
 }
 
-func banner(addresses server.Addresses, dataDir, program string) string {
+func banner(addresses server.Addresses, dataDir, retention, program string) string {
 	if absolute, err := filepath.Abs(dataDir); err == nil {
 		dataDir = absolute
 	}
@@ -38,13 +44,14 @@ func banner(addresses server.Addresses, dataDir, program string) string {
   Pulsar  pulsar://%s
   HTTP    http://%s
   gRPC    %s
-  Data    %s (every message is kept)
+  Data    %s
+  Keeps   what subscriptions have yet to acknowledge, and of the rest of each topic: %[7]s (--retention)
 
 Try it:
 
   echo hello | %[5]s produce greetings%[6]s && %[5]s consume greetings --from earliest -n 1%[6]s
 
-`, addresses.Pulsar, addresses.HTTP, addresses.GRPC, dataDir, program, url)
+`, addresses.Pulsar, addresses.HTTP, addresses.GRPC, dataDir, program, url, retention)
 }
 
 // dialable turns "every interface" into one that a client can be given.

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -13,7 +12,7 @@ import (
 //
 //	0   u8   envelope version
 //	1   u8   the payload's format
-//	2   u8   flags; bit 0: the payload is a batch, even if of one message
+//	2   u8   flags; bit 0: Batch, 1: Derived, 2: AfterDelayed
 //	3   u8   zero
 //	4   u16  size of the tagged fields
 //	6   u32  message count
@@ -24,12 +23,34 @@ import (
 //
 // The tagged fields:
 //
-//	1  fixed64  for a chunk, what it shares with the other chunks of its message
+//	1  fixed64  ChunkOf
+//	2  varint   Chunk
+//	3  fixed64  Producer
+//	4  varint   Sequence
+//	5  varint   Highest, less Sequence
+//	6  varint   KeyHash, plus one
+//	7  varint   DueMillis
 const (
 	envelopeVersion = 1
 	envelopeBytes   = 26
-	flagBatch       = 1
-	fieldChunkOf    = 1
+	// maxTaggedBytes is the most that this version writes.
+	maxTaggedBytes = 2*9 + 6 + 3*11 + 4
+)
+
+const (
+	flagBatch = 1 << iota
+	flagDerived
+	flagAfterDelayed
+)
+
+const (
+	fieldChunkOf = 1 + iota
+	fieldChunk
+	fieldProducer
+	fieldSequence
+	fieldHighest
+	fieldKeyHash
+	fieldDue
 )
 
 // Format says which protocol's encoding a payload is in.
@@ -42,52 +63,112 @@ const FormatPulsar Format = 1
 type Envelope struct {
 	Format Format
 	Batch  bool
+	// Derived means that the producer did not state Highest, so the batch may have been
+	// sent out of order with others.
+	Derived bool
+	// AfterDelayed is set on a topic's first delayed entry, and on all that follow it.
+	AfterDelayed bool
+	Keyed        bool
+	// KeyHash is the key's slot, by which consumers share a Key_Shared subscription.
+	KeyHash uint16
 	// Messages counts a chunked message once, at its last chunk.
 	Messages uint32
-	// ChunkOf is the same, and not zero, for all chunks of a message.
+	// ChunkOf is the same, and not zero, for all chunks of a message. Chunk counts them from 0.
+	Chunk   uint32
 	ChunkOf uint64
+	// Producer is a hash of its name, and Sequence and Highest the least and greatest of the ids that it gave.
+	Producer          uint64
+	Sequence, Highest int64
+	// DueMillis is when to deliver it; zero for at once.
+	DueMillis int64
 	// UnixMillis is the broker's time. It never decreases within a topic.
 	UnixMillis int64
 	// FirstMessage counts the messages before this entry in the topic.
 	FirstMessage int64
 }
 
+// Delayed reports whether the entry was stored before it was due.
+func (e *Envelope) Delayed() bool { return e.DueMillis > e.UnixMillis }
+
 // Draft is an entry on its way to the log. It has room for the envelope in front
 // of the payload, so that the payload is never copied to gain one.
 type Draft []byte
 
 // NewDraft allocates a draft for a payload of the given size.
-func NewDraft(payloadBytes int) Draft { return make(Draft, envelopeBytes+payloadBytes) }
+func NewDraft(payloadBytes int) Draft {
+	d := make(Draft, envelopeBytes+maxTaggedBytes+payloadBytes)
+	binary.BigEndian.PutUint16(d[4:], maxTaggedBytes)
+	return d
+}
 
 // Payload is the part of the draft that the producer's bytes go in.
 func (d Draft) Payload() []byte { return d[payloadStart(d):] }
 
 func payloadStart(data []byte) int { return envelopeBytes + int(binary.BigEndian.Uint16(data[4:])) }
 
-// Describe fills in what the protocol front knows, which is all but the time and the
-// first message. It is called once, and copies the draft if that needs tagged fields.
-func (d Draft) Describe(e Envelope) Draft {
-	d[0], d[1] = envelopeVersion, byte(e.Format)
-	if e.Batch {
-		d[2] = flagBatch
+// Describe fills in all but what Stamp does. It is called once, and its result replaces the draft.
+func (d Draft) Describe(e *Envelope) Draft {
+	var scratch [maxTaggedBytes]byte
+	tagged := appendFixed(scratch[:0], fieldChunkOf, e.ChunkOf)
+	tagged = appendVarint(tagged, fieldChunk, uint64(e.Chunk))
+	tagged = appendFixed(tagged, fieldProducer, e.Producer)
+	tagged = appendVarint(tagged, fieldSequence, uint64(e.Sequence))
+	tagged = appendVarint(tagged, fieldHighest, uint64(e.Highest-e.Sequence))
+	if e.Keyed {
+		tagged = appendVarint(tagged, fieldKeyHash, uint64(e.KeyHash)+1)
 	}
-	binary.BigEndian.PutUint32(d[6:], e.Messages)
-	if e.ChunkOf == 0 {
-		return d
-	}
-	tagged := protowire.AppendFixed64(protowire.AppendTag(nil, fieldChunkOf, protowire.Fixed64Type), e.ChunkOf)
+	tagged = appendVarint(tagged, fieldDue, uint64(e.DueMillis))
+
+	d = d[maxTaggedBytes-len(tagged):]
+	d[0], d[1], d[2], d[3] = envelopeVersion, byte(e.Format), flag(e.Batch, flagBatch)|flag(e.Derived, flagDerived), 0
 	binary.BigEndian.PutUint16(d[4:], uint16(len(tagged)))
-	return slices.Concat(d[:envelopeBytes], tagged, d[envelopeBytes:])
+	binary.BigEndian.PutUint32(d[6:], e.Messages)
+	copy(d[envelopeBytes:], tagged)
+	return d
 }
 
-// Stamp fills in what the log decides. The draft must not change afterwards.
-func (d Draft) Stamp(unixMillis, firstMessage int64) Envelope {
-	binary.BigEndian.PutUint64(d[10:], uint64(unixMillis))
-	binary.BigEndian.PutUint64(d[18:], uint64(firstMessage))
+func flag(set bool, bit byte) byte {
+	if set {
+		return bit
+	}
+	return 0
+}
+
+// A field that is zero is left out.
+func appendFixed(tagged []byte, field protowire.Number, value uint64) []byte {
+	if value == 0 {
+		return tagged
+	}
+	return protowire.AppendFixed64(protowire.AppendTag(tagged, field, protowire.Fixed64Type), value)
+}
+
+func appendVarint(tagged []byte, field protowire.Number, value uint64) []byte {
+	if value == 0 {
+		return tagged
+	}
+	return protowire.AppendVarint(protowire.AppendTag(tagged, field, protowire.VarintType), value)
+}
+
+// Messages is what Describe was told.
+func (d Draft) Messages() int { return int(binary.BigEndian.Uint32(d[6:])) }
+
+// Envelope is what has been filled in so far.
+func (d Draft) Envelope() Envelope {
 	envelope, _, err := Parse(d)
 	if err != nil {
-		panic(fmt.Sprintf("entry: stamped a draft that was not described: %v", err))
+		panic(fmt.Sprintf("entry: used a draft that was not described: %v", err))
 	}
+	return envelope
+}
+
+// Stamp fills in what the log decides. afterDelayed is that of the entry before.
+// The draft must not change afterwards.
+func (d Draft) Stamp(unixMillis, firstMessage int64, afterDelayed bool) Envelope {
+	binary.BigEndian.PutUint64(d[10:], uint64(unixMillis))
+	binary.BigEndian.PutUint64(d[18:], uint64(firstMessage))
+	envelope := d.Envelope()
+	envelope.AfterDelayed = afterDelayed || envelope.Delayed()
+	d[2] |= flag(envelope.AfterDelayed, flagAfterDelayed)
 	return envelope
 }
 
@@ -104,19 +185,51 @@ func Parse(data []byte) (Envelope, []byte, error) {
 	envelope := Envelope{
 		Format:       Format(data[1]),
 		Batch:        data[2]&flagBatch != 0,
+		Derived:      data[2]&flagDerived != 0,
+		AfterDelayed: data[2]&flagAfterDelayed != 0,
 		Messages:     binary.BigEndian.Uint32(data[6:]),
 		UnixMillis:   int64(binary.BigEndian.Uint64(data[10:])),
 		FirstMessage: int64(binary.BigEndian.Uint64(data[18:])),
 	}
 	for tagged := data[envelopeBytes:payloadStart(data)]; len(tagged) > 0; {
-		field, wireType, size := protowire.ConsumeField(tagged)
+		field, wireType, size := protowire.ConsumeTag(tagged)
 		if size < 0 {
 			return Envelope{}, nil, errMalformed
 		}
-		if field == fieldChunkOf && wireType == protowire.Fixed64Type {
-			envelope.ChunkOf, _ = protowire.ConsumeFixed64(tagged[size-8:])
+		var value uint64
+		switch tagged = tagged[size:]; wireType {
+		case protowire.VarintType:
+			value, size = protowire.ConsumeVarint(tagged)
+		case protowire.Fixed64Type:
+			value, size = protowire.ConsumeFixed64(tagged)
+		default:
+			field, size = 0, protowire.ConsumeFieldValue(field, wireType, tagged)
 		}
+		if size < 0 {
+			return Envelope{}, nil, errMalformed
+		}
+		envelope.set(field, value)
 		tagged = tagged[size:]
 	}
+	envelope.Highest += envelope.Sequence
 	return envelope, data[payloadStart(data):], nil
+}
+
+func (e *Envelope) set(field protowire.Number, value uint64) {
+	switch field {
+	case fieldChunkOf:
+		e.ChunkOf = value
+	case fieldChunk:
+		e.Chunk = uint32(value)
+	case fieldProducer:
+		e.Producer = value
+	case fieldSequence:
+		e.Sequence = int64(value)
+	case fieldHighest:
+		e.Highest = int64(value)
+	case fieldKeyHash:
+		e.Keyed, e.KeyHash = true, uint16(value-1)
+	case fieldDue:
+		e.DueMillis = int64(value)
+	}
 }

@@ -11,9 +11,9 @@ const golden = "01010100" + "0000" + "00000003" + "0000018bcfe56800" + "00000000
 func TestEnvelopeFormat(t *testing.T) {
 	draft := NewDraft(2)
 	copy(draft.Payload(), "hi")
-	draft = draft.Describe(Envelope{Format: FormatPulsar, Messages: 3, Batch: true})
+	draft = draft.Describe(&Envelope{Format: FormatPulsar, Messages: 3, Batch: true})
 	want := Envelope{Format: FormatPulsar, Batch: true, Messages: 3, UnixMillis: 1_700_000_000_000, FirstMessage: 42}
-	if got := draft.Stamp(want.UnixMillis, 42); got != want || hex.EncodeToString(draft) != golden {
+	if got := draft.Stamp(want.UnixMillis, 42, false); got != want || hex.EncodeToString(draft) != golden {
 		t.Fatalf("stamped %+v as %x", got, draft)
 	}
 
@@ -21,13 +21,27 @@ func TestEnvelopeFormat(t *testing.T) {
 	if got, payload, err := Parse(withUnknownField); got != want || string(payload) != "hi" || err != nil {
 		t.Fatalf("parsed %+v, %q, %v", got, payload, err)
 	}
-	chunk := append(NewDraft(0), "hi"...).Describe(Envelope{Format: FormatPulsar, ChunkOf: 77})
-	if got := chunk.Stamp(1, 2); got.ChunkOf != 77 || string(chunk.Payload()) != "hi" {
-		t.Fatalf("a chunk is stamped %+v, with payload %q", got, chunk.Payload())
-	}
 	draft[0] = 2
 	if _, _, err := Parse(draft); err == nil || !strings.Contains(err.Error(), "version 2") {
 		t.Fatalf("a newer envelope gives %v", err)
+	}
+}
+
+func TestTaggedFields(t *testing.T) {
+	const goldenTagged = "094d00000000000000" + "1002" + "190500000000000000" + "2007" + "2802" + "3001" + "38e807"
+	usual := Envelope{ChunkOf: 77, Chunk: 2, Producer: 5, Sequence: 7, Highest: 9, Keyed: true, DueMillis: 1000, Derived: true, AfterDelayed: true}
+	largest := Envelope{ChunkOf: 1, Chunk: 1<<32 - 1, Producer: 1, Sequence: -1, Highest: -2, Keyed: true, KeyHash: 65535, DueMillis: -1}
+	for _, want := range []Envelope{usual, largest} {
+		draft := NewDraft(2)
+		copy(draft.Payload(), "hi")
+		draft = draft.Describe(&want)
+		draft.Stamp(0, 0, false)
+		if got, payload, err := Parse(draft); got != want || string(payload) != "hi" || err != nil {
+			t.Fatalf("%+v is read as %+v, with payload %q, %v", want, got, payload, err)
+		}
+		if tagged := hex.EncodeToString(draft[envelopeBytes : len(draft)-2]); want == usual && tagged != goldenTagged {
+			t.Fatalf("the tagged fields are %s", tagged)
+		}
 	}
 }
 

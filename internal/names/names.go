@@ -21,7 +21,8 @@ const (
 )
 
 const (
-	domain         = "persistent"
+	persistent     = "persistent"
+	nonPersistent  = "non-persistent"
 	partitionInfix = "-partition-"
 )
 
@@ -30,6 +31,8 @@ var identifier = regexp.MustCompile(`^[-=:.\w]+$`)
 // Topic is a checked topic name.
 type Topic struct {
 	Tenant, Namespace, Local string
+	// Volatile is true for a non-persistent topic, which stores nothing.
+	Volatile bool
 }
 
 // ParseTopic reads persistent://tenant/namespace/topic, tenant/namespace/topic or topic.
@@ -37,11 +40,8 @@ func ParseTopic(name string) (Topic, error) {
 	path := name
 	scheme, rest, hasScheme := strings.Cut(name, "://")
 	if hasScheme {
-		if scheme == "non-persistent" {
-			return Topic{}, fmt.Errorf("topic %s: non-persistent topics are not supported", Quote(name))
-		}
-		if scheme != domain {
-			return Topic{}, fmt.Errorf("topic %s: the scheme must be %s://", Quote(name), domain)
+		if scheme != persistent && scheme != nonPersistent {
+			return Topic{}, fmt.Errorf("topic %s: the scheme must be %s:// or %s://", Quote(name), persistent, nonPersistent)
 		}
 		path = rest
 	}
@@ -49,7 +49,9 @@ func ParseTopic(name string) (Topic, error) {
 	case len(parts) == 1 && !hasScheme:
 		return NewTopic(DefaultTenant, DefaultNamespace, path)
 	case len(parts) == 3:
-		return NewTopic(parts[0], parts[1], parts[2])
+		topic, err := NewTopic(parts[0], parts[1], parts[2])
+		topic.Volatile = hasScheme && scheme == nonPersistent
+		return topic, err
 	}
 	return Topic{}, fmt.Errorf("topic %s: write TOPIC or persistent://TENANT/NAMESPACE/TOPIC, with no other slash", Quote(name))
 }
@@ -68,7 +70,15 @@ func NewTopic(tenant, namespace, local string) (Topic, error) {
 	return Topic{Tenant: tenant, Namespace: namespace, Local: local}, nil
 }
 
-func (t Topic) String() string { return domain + "://" + t.Path() }
+func (t Topic) String() string { return t.Domain() + "://" + t.Path() }
+
+// Domain is the name's scheme.
+func (t Topic) Domain() string {
+	if t.Volatile {
+		return nonPersistent
+	}
+	return persistent
+}
 
 // Path is the name without its scheme.
 func (t Topic) Path() string { return t.NamespacePath() + "/" + t.Local }
@@ -93,7 +103,8 @@ func (t Topic) Partition() (parent Topic, index int32, ok bool) {
 
 // PartitionName is the name of one of t's partitions.
 func (t Topic) PartitionName(index int32) (Topic, error) {
-	return NewTopic(t.Tenant, t.Namespace, t.Local+partitionInfix+strconv.Itoa(int(index)))
+	t.Local += partitionInfix + strconv.Itoa(int(index))
+	return t, checkPathSegment("topic", t.Local)
 }
 
 // CheckText accepts any printable name of a bounded size. what says whose name it is.

@@ -55,6 +55,8 @@ type Delivery struct {
 	Unacked []uint64
 	// Epoch is nil for a consumer that does not use epochs.
 	Epoch *uint64
+	// BrokerMillis, if not zero, goes before the payload, with the index in the topic of the entry's last message.
+	BrokerMillis, LastMessage int64
 }
 
 // AppendDelivery appends a MESSAGE frame up to its payload.
@@ -71,7 +73,15 @@ func AppendDelivery(dst []byte, d Delivery, payloadBytes int) []byte {
 	if d.Epoch != nil {
 		body = appendNumber(body, 5, *d.Epoch)
 	}
-	return appendFrame(dst, pulsarpb.Kind_KIND_DELIVERY, body, payloadBytes)
+	if d.BrokerMillis == 0 {
+		return appendFrame(dst, pulsarpb.Kind_KIND_DELIVERY, body, payloadBytes)
+	}
+	const entryMetadataMagic, headerBytes = 0x0e02, 6
+	var fields [24]byte
+	metadata := appendNumber(appendNumber(fields[:0], 1, uint64(d.BrokerMillis)), 2, uint64(d.LastMessage))
+	dst = appendFrame(dst, pulsarpb.Kind_KIND_DELIVERY, body, headerBytes+len(metadata)+payloadBytes)
+	dst = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(dst, entryMetadataMagic), uint32(len(metadata)))
+	return append(dst, metadata...)
 }
 
 func appendFrame(dst []byte, kind pulsarpb.Kind, body []byte, payloadBytes int) []byte {

@@ -96,7 +96,7 @@ func newMember(t *testing.T, listen, peer string, peers []string) *process {
 func (c *cluster) newBroker(flags ...string) *server {
 	b := &server{pulsar: freeAddress(c.t), http: freeAddress(c.t)}
 	b.process = newProcess(c.t, func() []string {
-		return append([]string{"broker", "--etcd", strings.Join(c.etcd, ","), "--pulsar-addr", b.pulsar, "--http-addr", b.http, "--grpc-addr", anyPort}, flags...)
+		return append([]string{"broker", "--etcd", strings.Join(c.etcd, ","), "--pulsar-addr", b.pulsar, "--http-addr", b.http, "--grpc-addr", anyPort, "--retention", "forever"}, flags...)
 	})
 	return b
 }

@@ -18,7 +18,17 @@ type Cursor struct {
 	acked roaring64.Bitmap           // Only entries above mark.
 	open  map[entry.Number]OpenEntry // Only entries that are not acknowledged.
 
+	details Details
+
 	journal *journal // Nil for a cursor that is not stored.
+}
+
+// Details is what a subscription keeps besides its progress.
+type Details struct {
+	// Properties is never changed in place.
+	Properties map[string]string
+	// UnusedSinceMillis is when its last consumer left; zero while it has one.
+	UnusedSinceMillis int64
 }
 
 // OpenEntry is what is known of an entry that is not wholly acknowledged.
@@ -40,17 +50,32 @@ func (c *Cursor) IsAcked(n entry.Number) bool { return n < c.mark || c.acked.Con
 
 // NextUnacked is the first entry at or after n that is not acknowledged.
 func (c *Cursor) NextUnacked(n entry.Number) entry.Number {
-	if n = max(n, c.mark); !c.acked.Contains(uint64(n)) {
-		return n
-	}
-	if !c.acked.Contains(uint64(n + 1)) {
-		return n + 1
+	return NextAbsent(&c.acked, max(n, c.mark))
+}
+
+// NextAbsent is the first number at or after n that is not in a set.
+func NextAbsent(set *roaring64.Bitmap, n entry.Number) entry.Number {
+	const nearby = 4
+	for end := n + nearby; n < end; n++ {
+		if !set.Contains(uint64(n)) {
+			return n
+		}
 	}
 	// One old hole can be followed by a run of millions, so the run's end is found by bisection.
-	rank, longest := c.acked.Rank(uint64(n)), int(c.acked.Maximum()-uint64(n))+1
+	n--
+	rank, longest := set.Rank(uint64(n)), int(set.Maximum()-uint64(n))+1
 	return n + entry.Number(sort.Search(longest, func(ahead int) bool {
-		return c.acked.Rank(uint64(n)+uint64(ahead))-rank < uint64(ahead)
+		return set.Rank(uint64(n)+uint64(ahead))-rank < uint64(ahead)
 	}))
+}
+
+// Details returns what SetDetails was given.
+func (c *Cursor) Details() Details { return c.details }
+
+// SetDetails replaces them.
+func (c *Cursor) SetDetails(details Details) {
+	c.details = details
+	c.journal.noteDetails()
 }
 
 // Open returns what is known of an entry that is not acknowledged.
@@ -85,6 +110,28 @@ func (c *Cursor) AckBefore(n entry.Number) {
 	}
 	c.mark = n
 	c.journal.note()
+}
+
+// AckBeforeExcept acknowledges every entry below n that is not spared.
+func (c *Cursor) AckBeforeExcept(n entry.Number, spared *roaring64.Bitmap) {
+	if n <= c.mark {
+		return
+	}
+	var kept, fresh roaring64.Bitmap
+	kept.AddRange(uint64(c.mark), uint64(n))
+	kept.And(spared)
+	if kept.AndNot(&c.acked); kept.IsEmpty() {
+		c.AckBefore(n)
+		return
+	}
+	c.AckBefore(entry.Number(kept.Minimum()))
+	fresh.AddRange(uint64(c.mark), uint64(n))
+	fresh.AndNot(&kept)
+	if fresh.AndNot(&c.acked); !fresh.IsEmpty() {
+		c.acked.Or(&fresh)
+		maps.DeleteFunc(c.open, func(open entry.Number, _ OpenEntry) bool { return fresh.Contains(uint64(open)) })
+		c.journal.noteAcks(&fresh)
+	}
 }
 
 // AckMembers acknowledges the members of a batch whose bits are clear or absent.
@@ -130,6 +177,6 @@ func (c *Cursor) setOpen(n entry.Number, open OpenEntry) {
 
 // Reset makes n the next entry, and forgets all that was known of later ones.
 func (c *Cursor) Reset(n entry.Number) {
-	*c = Cursor{mark: n, journal: c.journal}
+	*c = Cursor{mark: n, details: c.details, journal: c.journal}
 	c.journal.noteReplaced()
 }

@@ -28,8 +28,8 @@ type journal struct {
 	name   string
 	listed bool // In set.changed.
 
-	replaced      bool
-	acked, opened roaring64.Bitmap
+	replaced, detailed bool
+	acked, opened      roaring64.Bitmap
 }
 
 // NewSet returns an empty set, which calls onChange when it has a new Delta.
@@ -42,6 +42,25 @@ func (s *Set) Get(name string) *Cursor { return s.cursors[name] }
 
 // Len is the number of cursors.
 func (s *Set) Len() int { return len(s.cursors) }
+
+// All yields the cursors in order of name.
+func (s *Set) All() iter.Seq2[string, *Cursor] {
+	return func(yield func(string, *Cursor) bool) {
+		for _, name := range slices.Sorted(maps.Keys(s.cursors)) {
+			if !yield(name, s.cursors[name]) {
+				return
+			}
+		}
+	}
+}
+
+// SlowestMark is the first entry that any cursor has not acknowledged, or else end.
+func (s *Set) SlowestMark(end entry.Number) entry.Number {
+	for _, c := range s.cursors {
+		end = min(end, c.mark)
+	}
+	return end
+}
 
 // Create adds a cursor with everything before mark acknowledged.
 func (s *Set) Create(name string, mark entry.Number) *Cursor {
@@ -87,6 +106,18 @@ func (j *journal) noteAck(n entry.Number) {
 	}
 }
 
+func (j *journal) noteAcks(acked *roaring64.Bitmap) {
+	if j.note(); j != nil {
+		j.acked.Or(acked)
+	}
+}
+
+func (j *journal) noteDetails() {
+	if j.note(); j != nil {
+		j.detailed = true
+	}
+}
+
 func (j *journal) noteOpen(n entry.Number) {
 	if j.note(); j != nil {
 		j.opened.Add(uint64(n))
@@ -126,7 +157,7 @@ func (s *Set) Delta() []byte {
 
 func (c *Cursor) whole() *statepb.CursorChange {
 	change := c.encode(&c.acked, slices.Values(slices.Sorted(maps.Keys(c.open))))
-	change.Replace = true
+	change.Replace, change.Details = true, c.details.encode()
 	return change
 }
 
@@ -136,7 +167,15 @@ func (c *Cursor) sinceLastDelta() *statepb.CursorChange {
 		return c.whole()
 	}
 	j.acked.RemoveRange(0, uint64(c.mark))
-	return c.encode(&j.acked, Numbers(&j.opened))
+	change := c.encode(&j.acked, Numbers(&j.opened))
+	if j.detailed {
+		change.Details = c.details.encode()
+	}
+	return change
+}
+
+func (d Details) encode() *statepb.CursorDetails {
+	return &statepb.CursorDetails{Properties: d.Properties, UnusedSinceUnixMillis: d.UnusedSinceMillis}
 }
 
 func (c *Cursor) encode(acked *roaring64.Bitmap, opened iter.Seq[entry.Number]) *statepb.CursorChange {
@@ -181,6 +220,9 @@ func (s *Set) Apply(data []byte) error {
 
 func (c *Cursor) apply(change *statepb.CursorChange) error {
 	c.AckBefore(entry.Number(change.GetMark()))
+	if details := change.GetDetails(); details != nil {
+		c.details = Details{details.GetProperties(), details.GetUnusedSinceUnixMillis()}
+	}
 	if len(change.GetAcked()) > 0 {
 		var acked roaring64.Bitmap
 		if err := acked.UnmarshalBinary(change.GetAcked()); err != nil {

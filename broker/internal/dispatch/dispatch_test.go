@@ -1,173 +1,167 @@
 package dispatch
 
 import (
-	"context"
-	"errors"
-	"log/slog"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
-
-	"github.com/varve-io/varve/broker/internal/cursor"
-	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/internal/loop"
 )
 
-// stage is a loop that runs only when told to, and a log with nothing cached.
-type stage struct {
-	queue     []func()
-	end       entry.Number
-	failReads int
-}
-
-func (s *stage) Post(f func())                              { s.queue = append(s.queue, f) }
-func (s *stage) After(_ time.Duration, f func()) loop.Timer { s.Post(f); return nil }
-func (*stage) Go(func(context.Context), func())             { panic("dispatch does no blocking work") }
-func (*stage) Now() time.Time                               { return time.Time{} }
-
-func (s *stage) step() bool {
-	if len(s.queue) == 0 {
-		return false
+func (s *stage) want(t *testing.T, holds string, sinks ...*sink) {
+	t.Helper()
+	s.run()
+	got := ""
+	for _, c := range sinks {
+		got += fmt.Sprint(c.holds)
 	}
-	f := s.queue[0]
-	s.queue = s.queue[1:]
-	f()
-	return true
-}
-
-func (s *stage) settle() {
-	for more := true; more; {
-		more = s.step()
+	if got != holds {
+		t.Fatalf("the consumers have %s; want %s", got, holds)
 	}
 }
 
-func (s *stage) End() entry.Number               { return s.end }
-func (*stage) Cached(entry.Number) []entry.Entry { return nil }
-func (*stage) ReadCost(entry.Number) int64       { return 100 }
-
-func (s *stage) Read(from entry.Number, done func([]entry.Entry, error)) {
-	var entries []entry.Entry
-	for n := from; n < min(from+3, s.end); n++ {
-		entries = append(entries, entry.Entry{Number: n, Envelope: entry.Envelope{Messages: 1 + uint32(n%3)}, Payload: []byte{0}})
+func (s *stage) wantStalled(t *testing.T, words string) {
+	t.Helper()
+	if why := s.Status().Stalled; !strings.Contains(why, words) {
+		t.Fatalf("it says %q; want %q", why, words)
 	}
-	s.Post(func() {
-		if s.failReads--; s.failReads >= 0 {
-			done(nil, errors.New("unreadable"))
-		} else {
-			done(entries, nil)
-		}
-	})
 }
 
-type sink struct {
-	*Consumer
-	blocked  bool
-	permits  int
-	holds    []entry.Number
-	delivery func(*sink, Delivery)
-}
-
-func (*sink) RefundsSkipped() bool { return true }
-
-func (s *sink) Ready() bool { return !s.blocked }
-
-func (s *sink) Deliver(d Delivery) {
-	if s.delivery != nil {
-		s.delivery(s, d)
-	}
-	s.permits, s.holds = s.permits-int(d.Messages), append(s.holds, d.Number)
-}
-
-func newSubscription(st *stage, memory *budget.Pool) (*Subscription, *cursor.Cursor) {
-	position := cursor.New(0)
-	return New(&Config{Loop: st, Log: st, Memory: memory, Logger: slog.New(slog.DiscardHandler), Delivered: func(int, int) {}}, "s", position), position
-}
+func plain(count int) []entry.Envelope { return make([]entry.Envelope, count) }
 
 func TestSharedTakesTurnsAndSendsWholeBatches(t *testing.T) {
-	st := &stage{end: 9}
-	s, _ := newSubscription(st, budget.NewPool(1000))
-	a, b := &sink{}, &sink{}
-	a.Consumer, b.Consumer = s.Attach(Shared, a, nil), s.Attach(Shared, b, nil)
-	s.Flow(a.Consumer, 2)
-	s.Flow(b.Consumer, 6)
-	s.Wake(nil)
-	st.settle()
-	// The entries hold 1, 2, 3, 1, 2, 3 messages.
-	if !slices.Equal(a.holds, []entry.Number{0, 2}) || !slices.Equal(b.holds, []entry.Number{1, 3, 4, 5}) {
-		t.Fatalf("a has %v and b has %v", a.holds, b.holds)
+	s := newStage(1000)
+	for n := range uint32(9) {
+		s.publish(entry.Envelope{Messages: 1 + n%3})
+	}
+	s.wantStalled(t, "no consumer")
+	a, b := s.join(Attach{Type: Shared, Name: "a"}, 2), s.join(Attach{Type: Shared}, 6)
+	s.want(t, "[0 2][1 3 4 5]", a, b)
+	s.wantStalled(t, `"a" has no permits`)
+}
+
+func TestWorsePriorityGetsOnlyWhatTheBetterCannotTake(t *testing.T) {
+	s := newStage(1000)
+	s.publish(plain(6)...)
+	s.want(t, "[4 5][0 2][1 3]", s.join(Attach{Type: Shared, Priority: 1}, 9), s.join(Attach{Type: Shared}, 2), s.join(Attach{Type: Shared}, 2))
+}
+
+func TestLimitsOnUnackedMessages(t *testing.T) {
+	s := newStage(1000)
+	s.config.MaxUnackedOfConsumer, s.config.MaxUnacked = 2, 3
+	s.publish(plain(6)...)
+	a := s.join(Attach{Type: Shared, Name: "a"}, 9)
+	s.want(t, "[0 1]", a)
+	s.wantStalled(t, "the limit for a consumer is 2")
+	b := s.join(Attach{Type: Shared}, 9)
+	s.want(t, "[0 1][2]", a, b)
+	s.wantStalled(t, "the limit for a subscription is 3")
+	s.Ack(b.Consumer, 2, nil)
+	s.want(t, "[0 1][2 3]", a, b)
+}
+
+func TestFailoverStartsOverWithTheNextConsumer(t *testing.T) {
+	s := newStage(1000)
+	s.publish(plain(3)...)
+	first, second := s.join(Attach{Type: Failover, Name: "z"}, 9), s.join(Attach{Type: Failover, Name: "a"}, 9)
+	s.want(t, "[0 1 2][]", first, second)
+	s.Ack(first.Consumer, 1, nil)
+	s.Redeliver(second.Consumer, nil, nil)
+	s.want(t, "[0 1 2][]", first, second)
+	if s.Detach(first.Consumer); !first.active || !second.active {
+		t.Fatal("a consumer was not told that it is active")
+	}
+	s.want(t, "[0 2]", second)
+}
+
+func TestFailoverSpreadsPartitionsByName(t *testing.T) {
+	active := ""
+	for partition := range int32(3) {
+		s := newStage(1000)
+		s.config.Partition = partition
+		for _, c := range []*sink{
+			s.join(Attach{Type: Failover, Name: "c"}, 1), s.join(Attach{Type: Failover, Name: "a", Priority: 1}, 1), s.join(Attach{Type: Failover, Name: "b"}, 1),
+		} {
+			if c.active {
+				active += c.Name
+			}
+		}
+	}
+	if active != "bcb" {
+		t.Fatalf("the partitions go to %q", active)
 	}
 }
 
-// TestNothingIsLostOrSentTwice checks, whatever happens in whatever order, that an entry has one
-// holder at a time, that permits are honoured, and that every unacknowledged entry arrives.
-func TestNothingIsLostOrSentTwice(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		st, memory := &stage{}, budget.NewPool(50)
-		s, position := newSubscription(st, memory)
-		kind := rapid.SampledFrom([]Type{Exclusive, Shared}).Draw(t, "type")
-		var sinks []*sink
-		holder := func(n entry.Number) int {
-			return slices.IndexFunc(sinks, func(c *sink) bool { return slices.Contains(c.holds, n) })
+func TestKeysAreSplitAsPulsarSplitsThem(t *testing.T) {
+	s := newStage(1000)
+	var sinks []*sink
+	for range 3 {
+		sinks = append(sinks, s.join(Attach{Type: KeyShared}, 0))
+	}
+	ranges := func() (all []KeyRange) {
+		for _, c := range sinks {
+			all = append(all, s.StatusOf(c.Consumer).Ranges...)
 		}
-		attach := func(*rapid.T) {
-			if s.Admits(kind) {
-				c := &sink{delivery: func(c *sink, d Delivery) {
-					outOfOrder := kind == Exclusive && len(c.holds) > 0 && d.Number < slices.Max(c.holds)
-					if c.permits <= 0 || c.blocked || position.IsAcked(d.Number) || holder(d.Number) >= 0 || outOfOrder {
-						t.Fatalf("entry %d went to %+v", d.Number, c)
-					}
-				}}
-				c.Consumer, sinks = s.Attach(kind, c, nil), append(sinks, c)
-			}
-		}
-		by := func(act func(t *rapid.T, c *sink, n entry.Number)) func(*rapid.T) {
-			return func(t *rapid.T) {
-				if len(sinks) > 0 && st.end > 0 {
-					act(t, sinks[rapid.IntRange(0, len(sinks)-1).Draw(t, "by")], entry.Number(rapid.IntRange(0, int(st.end)-1).Draw(t, "entry")))
-				}
-			}
-		}
-		without := func(holds []entry.Number, n entry.Number) []entry.Number {
-			return slices.DeleteFunc(holds, func(held entry.Number) bool { return held == n })
-		}
-		t.Repeat(map[string]func(*rapid.T){
-			"":          func(*rapid.T) { s.Wake(nil) },
-			"publish":   func(*rapid.T) { st.end += 4 },
-			"step":      func(*rapid.T) { st.step() },
-			"settle":    func(*rapid.T) { st.settle() },
-			"fail read": func(*rapid.T) { st.failReads = 1 },
-			"attach":    attach,
-			"block":     by(func(_ *rapid.T, c *sink, _ entry.Number) { c.blocked = !c.blocked }),
-			"flow":      by(func(_ *rapid.T, c *sink, _ entry.Number) { s.Flow(c.Consumer, 5); c.permits += 5 }),
-			"ack":       by(func(_ *rapid.T, c *sink, n entry.Number) { s.Ack(c.Consumer, n, nil) }),
-			"nack": by(func(_ *rapid.T, c *sink, n entry.Number) {
-				s.Redeliver(c.Consumer, []entry.Number{n}, nil)
-				if c.holds = without(c.holds, n); kind == Exclusive {
-					c.holds = nil
-				}
-			}),
-			"detach": by(func(_ *rapid.T, c *sink, _ entry.Number) {
-				s.Detach(c.Consumer)
-				sinks = slices.DeleteFunc(sinks, func(other *sink) bool { return other == c })
-			}),
-		})
+		return all
+	}
+	if got := ranges(); !slices.Equal(got, []KeyRange{{32769, 65535}, {16385, 32768}, {0, 16384}}) {
+		t.Fatalf("the ranges are %v", got)
+	}
+	s.Detach(sinks[0].Consumer)
+	if got := ranges(); !slices.Equal(got, []KeyRange{{16385, 65535}, {0, 16384}}) {
+		t.Fatalf("the ranges are %v", got)
+	}
+}
 
-		attach(t)
-		last := sinks[len(sinks)-1]
-		last.blocked, last.permits = false, last.permits+1e6
-		s.Flow(last.Consumer, 1e6)
-		s.Wake(nil)
-		st.settle()
-		for n := range st.end {
-			if !position.IsAcked(n) && holder(n) < 0 {
-				t.Fatalf("entry %d never arrived", n)
-			}
+func TestHeldMessageBlocksOnlyItsOwnKey(t *testing.T) {
+	s := newStage(1000)
+	s.publish(keyed(1))
+	old := s.join(Attach{Type: KeyShared, Name: "old"}, 9)
+	s.want(t, "[0]", old)
+	newcomer := s.join(Attach{Type: KeyShared}, 9)
+	s.publish(keyed(1), keyed(2), keyed(60000), keyed(1))
+	s.want(t, "[0 3][2]", old, newcomer)
+	s.wantStalled(t, `held by consumer "old"`)
+	s.Ack(old.Consumer, 0, nil)
+	s.want(t, "[0 3][2 1 4]", old, newcomer)
+}
+
+func TestStickyRanges(t *testing.T) {
+	s := newStage(1000)
+	sticky := func(first, last int32) Attach {
+		return Attach{Type: KeyShared, Keys: KeyPolicy{Sticky: true, Ranges: []KeyRange{{first, last}}}}
+	}
+	s.publish(keyed(10), keyed(5), keyed(11))
+	low := s.join(sticky(0, 9), 9)
+	s.want(t, "[1]", low)
+	s.wantStalled(t, "no consumer has asked for key hash 10")
+	for _, refused := range []Attach{sticky(9, 20), {Type: KeyShared}, {Type: Shared}} {
+		if _, err := s.tryJoin(refused, 0); err == nil {
+			t.Fatalf("%+v is let in", refused)
 		}
-		if memory.Used() != 0 {
-			t.Fatalf("%d bytes are still reserved", memory.Used())
-		}
-	})
+	}
+	s.want(t, "[1][0 2]", low, s.join(sticky(10, 20), 9))
+}
+
+func TestChunksGoToOneConsumerAndHoldUpNoOther(t *testing.T) {
+	s := newStage(1000)
+	s.publish(entry.Envelope{ChunkOf: 7})
+	a, b := s.join(Attach{Type: Shared}, 1), s.join(Attach{Type: Shared}, 9)
+	s.want(t, "[0][]", a, b)
+	a.blocked = true
+	s.publish(entry.Envelope{ChunkOf: 7, Messages: 1}, entry.Envelope{})
+	s.want(t, "[0][2]", a, b)
+	a.blocked = false
+	s.want(t, "[0 1][2]", a, b)
+}
+
+func TestTimeToLiveOfADelayedEntryStartsWhenItIsDue(t *testing.T) {
+	s := newStage(1000)
+	s.config.TTL, s.now = 5*time.Second, time.UnixMilli(16_000)
+	s.publish(entry.Envelope{UnixMillis: 1}, entry.Envelope{UnixMillis: 1, DueMillis: 15_000}, entry.Envelope{UnixMillis: 12_000})
+	if s.want(t, "[1 2]", s.join(Attach{Type: Shared}, 9)); !s.cursor.IsAcked(0) {
+		t.Fatal("the expired entry is still in the backlog")
+	}
 }

@@ -2,7 +2,9 @@ package dispatch
 
 import (
 	"maps"
-	"math/bits"
+	"math"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/loop"
@@ -11,9 +13,14 @@ import (
 const (
 	// turnBytes is how much a subscription that had to wait for memory may send in its turn.
 	turnBytes = 256 << 10
+	// maxParked is how many entries may wait for particular consumers before no more are read
+	// for the others. Each takes about two bytes.
+	maxParked = 1_000_000
 	// maxAssembling bounds the chunked messages in progress. Producers that died in the
 	// middle of one leave theirs for ever.
 	maxAssembling = 10_000
+	// scatteredRead is how far a read goes to take in more entries that are wanted out of order.
+	scatteredRead = 256
 )
 
 // Wake sends whatever can be sent. The topic calls it after any event that may have
@@ -24,76 +31,135 @@ func (s *Subscription) Wake(fresh []entry.Entry) {
 	}
 }
 
+// work is the entry to deal with next.
+type work struct {
+	n entry.Number
+	// from is the set to take it out of; nil for the subscription's next.
+	from *roaring64.Bitmap
+	// to can take it. If queued is false, it is only the consumer whose turn it is.
+	to     *Consumer
+	queued bool
+}
+
+// nextWork takes replay first: what it holds may belong ahead of what is queued.
+func (s *Subscription) nextWork() (w work, found bool) {
+	ready := s.readyConsumer()
+	if ready != nil && !s.replay.IsEmpty() {
+		return work{n: entry.Number(s.replay.Minimum()), from: &s.replay, to: ready}, true
+	}
+	for i := 0; s.parked > 0 && i < len(s.consumers); i++ {
+		// Like a batch, a chunked message goes whole, whatever that does to its consumer's permits.
+		if c := s.consumers[i]; !c.queue.IsEmpty() && (s.kind == Shared && c.Sink.Ready() || ready != nil && s.canTake(c)) {
+			if n := entry.Number(c.queue.Minimum()); !found || n < w.n {
+				w, found = work{n, &c.queue, c, true}, true
+			}
+		}
+	}
+	if found || ready == nil || s.parked >= maxParked {
+		return w, found
+	}
+	return work{n: s.advance(), to: ready}, s.next < s.config.Log.End()
+}
+
+func (s *Subscription) take(w work) {
+	if w.from == nil {
+		s.next++
+		return
+	}
+	if w.from.Remove(uint64(w.n)); w.queued {
+		s.parked--
+	}
+}
+
 // pump may send reserved bytes even if the memory pool is full.
 func (s *Subscription) pump(atHand []entry.Entry, reserved int64) {
-	messages, bytes := 0, 0
+	before, now := s.counts, s.config.Loop.Now()
 	for {
-		n := s.Wanted()
-		if n >= s.config.Log.End() || s.readyConsumer() == nil {
+		w, found := s.nextWork()
+		if !found {
 			break
 		}
-		if len(atHand) == 0 || n < atHand[0].Number || n > atHand[len(atHand)-1].Number {
-			if atHand = s.config.Log.Cached(n); len(atHand) == 0 {
-				s.read(n)
+		if w.from != nil && s.cursor.IsAcked(w.n) {
+			s.take(w)
+			continue
+		}
+		if len(atHand) == 0 || w.n < atHand[0].Number || w.n > atHand[len(atHand)-1].Number {
+			if atHand = s.config.Log.Cached(w.n); len(atHand) == 0 {
+				s.read(w)
 				break
 			}
 		}
-		if int64(bytes) >= reserved && s.config.Memory.Full() {
+		if s.counts.Bytes-before.Bytes >= reserved && s.config.Memory.Full() {
 			s.reserve(turnBytes, func(release func()) {
 				s.pump(nil, turnBytes)
 				release()
 			})
 			break
 		}
-		e := &atHand[n-atHand[0].Number]
-		c := s.consumerFor(e)
-		if c == nil {
-			break
+		s.take(w)
+		if e := &atHand[w.n-atHand[0].Number]; s.config.HasExpired(&e.Envelope, now) {
+			s.cursor.Ack(e.Number)
+			s.config.Expired(1)
+		} else if w.queued {
+			s.send(w.to, e)
+		} else {
+			s.route(e, w.to)
 		}
-		messages, bytes = messages+s.send(c, e), bytes+len(e.Payload)
 	}
-	if bytes > 0 {
-		s.config.Delivered(messages, bytes)
+	if bytes := s.counts.Bytes - before.Bytes; bytes > 0 {
+		s.config.Delivered(int(s.counts.Messages-before.Messages), int(bytes))
 	}
 }
 
-// readyConsumer moves the turn to a consumer that can take an entry, if there is one.
-func (s *Subscription) readyConsumer() *Consumer {
-	for range s.consumers {
-		s.turn %= len(s.consumers)
-		if c := s.consumers[s.turn]; c.permits > 0 && c.sink.Ready() {
-			return c
+// route sends an entry to the consumer that it is for, or parks it.
+func (s *Subscription) route(e *entry.Entry, inTurn *Consumer) {
+	switch c := inTurn; s.kind {
+	case Exclusive, Failover:
+		if c.Keys.wants(slotOf(e)) {
+			s.send(c, e)
+		} else {
+			s.cursor.Ack(e.Number)
 		}
-		s.turn++
+	case KeyShared:
+		if c = s.keys.receiver(slotOf(e)); c == nil {
+			s.keys.block(slotOf(e), e.Number)
+			s.parked++
+			return
+		}
+		s.sendOrQueue(c, e, s.canTake(c))
+	case Shared:
+		if began := s.assembling[e.ChunkOf].by; began != nil {
+			c = began
+		} else {
+			s.turn++
+		}
+		if e.ChunkOf != 0 {
+			s.noteChunk(e, c)
+		}
+		s.sendOrQueue(c, e, c == inTurn || c.Sink.Ready())
 	}
-	return nil
 }
 
-// consumerFor follows a successful readyConsumer. Like a batch, a chunked message goes
-// whole to the consumer that began it, whatever that does to its permits.
-func (s *Subscription) consumerFor(e *entry.Entry) *Consumer {
-	c := s.assembling[e.ChunkOf].by
-	if c == nil {
-		c = s.consumers[s.turn]
-		s.turn++
-	} else if !c.sink.Ready() {
-		return nil
+func (s *Subscription) sendOrQueue(c *Consumer, e *entry.Entry, canTake bool) {
+	if canTake && (s.parked == 0 || c.queue.IsEmpty()) {
+		s.send(c, e)
+		return
 	}
-	if e.ChunkOf != 0 && e.Messages == 0 {
-		s.noteAssembling(e, c)
-	} else {
-		delete(s.assembling, e.ChunkOf)
-	}
-	return c
+	c.queue.Add(uint64(e.Number))
+	s.parked++
 }
 
-// assembly is a chunked message whose last chunk is yet to be sent.
+// assembly is a chunked message whose last chunk is yet to be given a consumer.
 type assembly struct {
 	by     *Consumer
 	latest entry.Number
 }
 
-func (s *Subscription) noteAssembling(chunk *entry.Entry, by *Consumer) {
+func (s *Subscription) noteChunk(chunk *entry.Entry, by *Consumer) {
+	if chunk.Messages > 0 {
+		delete(s.assembling, chunk.ChunkOf)
+		return
+	}
 	if s.assembling == nil {
 		s.assembling = map[uint64]assembly{}
 	}
@@ -105,33 +171,22 @@ func (s *Subscription) noteAssembling(chunk *entry.Entry, by *Consumer) {
 	}
 }
 
-// send hands over the wanted entry, and counts its messages.
-func (s *Subscription) send(c *Consumer, e *entry.Entry) int {
-	if e.Number == s.next {
-		s.next++
-	} else {
-		s.replay.Remove(uint64(e.Number))
-	}
-	if s.kind == Shared {
-		c.held.Add(uint64(e.Number))
-	}
+func (s *Subscription) send(c *Consumer, e *entry.Entry) {
 	open := s.cursor.Open(e.Number)
-	messages := int(e.Messages)
-	if open.Unacked != nil {
-		unacked := 0
-		for _, word := range open.Unacked {
-			unacked += bits.OnesCount64(word)
-		}
-		messages = min(messages, unacked)
+	messages := open.UnackedOf(e.Messages)
+	if s.kind.IsShared() {
+		s.hold(c, e.Number, hold{messages, slotOf(e)})
 	}
-	if c.sink.RefundsSkipped() {
-		c.permits -= int64(max(e.Messages, 1))
-	} else {
-		c.permits -= int64(max(messages, 1))
+	charge := messages
+	if open.Unacked != nil && c.Sink.RefundsSkipped() {
+		charge = e.Messages
 	}
+	c.permits -= int64(max(charge, 1))
 	s.largestBatch = max(s.largestBatch, e.Messages)
-	c.sink.Deliver(Delivery{Entry: e, OpenEntry: open, Epoch: c.epoch})
-	return messages
+	for _, counts := range [...]*Counts{&s.counts, &c.counts} {
+		counts.Messages, counts.Bytes = counts.Messages+int64(messages), counts.Bytes+int64(len(e.Payload))
+	}
+	c.Sink.Deliver(Delivery{Entry: e, OpenEntry: open, Epoch: c.Epoch})
 }
 
 // reserve runs then once the bytes are held. Nothing is held while waiting for a
@@ -146,17 +201,34 @@ func (s *Subscription) reserve(bytes int64, then func(release func())) {
 	})
 }
 
-func (s *Subscription) read(from entry.Number) {
-	cost := s.config.Log.ReadCost(from)
+// lastToRead keeps a few redeliveries, or delayed entries, from each costing a whole read.
+func lastToRead(w work) entry.Number {
+	if w.from == nil {
+		return math.MaxInt64
+	}
+	last := w.n
+	for members := w.from.Iterator(); members.HasNext() && last < w.n+4*scatteredRead; {
+		following := entry.Number(members.Next())
+		if following > last+scatteredRead {
+			break
+		}
+		last = following
+	}
+	return last
+}
+
+func (s *Subscription) read(w work) {
+	cost, last := s.config.Log.ReadCost(w.n), lastToRead(w)
 	s.reserve(cost, func(release func()) {
 		s.waiting = true
-		s.config.Log.Read(from, func(entries []entry.Entry, err error) {
+		s.config.Log.Read(w.n, last, func(entries []entry.Entry, err error) {
 			defer release()
-			if err != nil {
+			// An entry that was acknowledged meanwhile may be gone, and is not needed.
+			if err != nil && !s.cursor.IsAcked(w.n) {
 				s.retryRead(err)
 				return
 			}
-			s.waiting, s.readFailures = false, 0
+			s.waiting, s.readError, s.retries = false, nil, 0
 			s.pump(entries, cost)
 		})
 	})
@@ -164,12 +236,12 @@ func (s *Subscription) read(from entry.Number) {
 
 // retryRead never skips: an entry that cannot be read is not one that is absent.
 func (s *Subscription) retryRead(err error) {
-	if s.readFailures == 0 {
+	if s.readError == nil {
 		s.config.Logger.Error("a subscription is waiting for an entry that cannot be read", "subscription", s.name, "error", err)
 	}
-	s.config.Loop.After(loop.Backoff(s.readFailures), func() {
+	s.config.Loop.After(loop.Backoff(s.retries), func() {
 		s.waiting = false
 		s.Wake(nil)
 	})
-	s.readFailures++
+	s.readError, s.retries = err, s.retries+1
 }

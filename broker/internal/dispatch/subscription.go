@@ -4,9 +4,7 @@ package dispatch
 
 import (
 	"log/slog"
-	"maps"
-	"math"
-	"slices"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -24,16 +22,25 @@ const (
 	Exclusive Type = iota
 	// Shared deals entries out in turn to the consumers that have permits.
 	Shared
+	// Failover is Exclusive, with other consumers standing by.
+	Failover
+	// KeyShared gives each key's entries, in order, to one consumer at a time.
+	KeyShared
 )
 
-func (t Type) String() string { return [...]string{"Exclusive", "Shared"}[t] }
+// String is Pulsar's name for the type.
+func (t Type) String() string { return [...]string{"Exclusive", "Shared", "Failover", "Key_Shared"}[t] }
+
+// IsShared reports whether several consumers receive at once. Only then are acks individual,
+// delays honoured, and entries tracked by who holds them.
+func (t Type) IsShared() bool { return t == Shared || t == KeyShared }
 
 // Log is the entries that a subscription reads. See package log.
 type Log interface {
 	End() entry.Number
 	Cached(n entry.Number) []entry.Entry
 	ReadCost(from entry.Number) int64
-	Read(from entry.Number, done func([]entry.Entry, error))
+	Read(from, last entry.Number, done func([]entry.Entry, error))
 }
 
 // Sink is where a consumer's entries go. Its methods must not block.
@@ -45,6 +52,8 @@ type Sink interface {
 	// RefundsSkipped reports whether the client returns permits for a batch's members that were
 	// acknowledged already. Charged wrongly, it would either starve or be sent more than it can queue.
 	RefundsSkipped() bool
+	// SetActive tells a Failover consumer whether it is the one that receives.
+	SetActive(active bool)
 }
 
 // Delivery is an entry on its way to a consumer.
@@ -59,41 +68,61 @@ type Delivery struct {
 type Config struct {
 	Loop loop.Loop
 	Log  Log
+	// Partition is the topic's index among its siblings, or -1.
+	Partition int32
+	// Pending is the entries that are not yet due.
+	Pending *roaring64.Bitmap
+	// TTL is how long an entry may be delivered for, from when it is stored or due. Zero is for ever.
+	TTL time.Duration
+	// A consumer, or all of a subscription's, get no more once they hold this many messages. Zero is no limit.
+	MaxUnackedOfConsumer, MaxUnacked int64
 	// Memory is charged by sinks for what they hold. Reads reserve from it.
 	Memory *budget.Pool
 	Logger *slog.Logger
 	// Delivered is told after each round of deliveries how much went out.
 	Delivered func(messages, bytes int)
+	// Expired is told of each entry that is acknowledged for being too old.
+	Expired func(entries int64)
 }
 
-// Subscription hands out the entries that its cursor has not acknowledged. Each such
-// entry is at or after next, or in replay, or held by a consumer.
+// HasExpired reports whether an entry has outlived its time to live.
+func (c *Config) HasExpired(e *entry.Envelope, now time.Time) bool {
+	return c.TTL > 0 && now.UnixMilli()-max(e.UnixMillis, e.DueMillis) >= c.TTL.Milliseconds()
+}
+
+// Subscription hands out the entries that its cursor has not acknowledged. Each such entry
+// is at or after next, or not yet due, or in replay, or parked for a consumer or a key, or held.
 type Subscription struct {
 	config *Config
 	name   string
 	cursor *cursor.Cursor
 
-	kind      Type // Meaningful while there are consumers.
-	consumers []*Consumer
-	turn      int
+	kind      Type        // Meaningful while there are consumers.
+	consumers []*Consumer // In order of arrival.
+	// levels is the consumers that may receive, by priority.
+	levels [][]*Consumer
+	turn   int
 
-	next       entry.Number
-	replay     roaring64.Bitmap    // Shared only: entries given back.
+	next entry.Number
+	// replay is entries before next that have yet to be given a consumer.
+	replay roaring64.Bitmap
+	// parked counts those in consumers' queues and in keys.blocked.
+	parked     int64
+	unacked    int64
+	keys       keys
 	assembling map[uint64]assembly // By ChunkOf.
 	// largestBatch is the most messages that any entry sent has had.
 	largestBatch uint32
 
-	waiting      bool // For memory, a read, or the time to retry one.
-	readFailures int
+	waiting   bool // For memory, a read, or the time to retry one.
+	readError error
+	retries   int
+	counts    Counts
 }
 
-// Consumer is one attachment to a subscription.
-type Consumer struct {
-	sink Sink
-	// permits counts messages. A batch is sent whole, so it can go below zero.
-	permits int64
-	epoch   *uint64
-	held    roaring64.Bitmap // Shared only: sent, and not acknowledged or given back.
+// Counts are totals of what has been sent.
+type Counts struct {
+	Messages, Bytes, Redelivered int64
 }
 
 // New returns a subscription with no consumers.
@@ -101,42 +130,8 @@ func New(config *Config, name string, c *cursor.Cursor) *Subscription {
 	return &Subscription{config: config, name: name, cursor: c}
 }
 
-// Admits reports whether a consumer of the given type may attach now.
-func (s *Subscription) Admits(kind Type) bool {
-	return len(s.consumers) == 0 || s.kind == Shared && kind == Shared
-}
-
 // Type is that of the attached consumers.
 func (s *Subscription) Type() Type { return s.kind }
-
-// Attach adds a consumer that the subscription Admits. It starts with no permits.
-func (s *Subscription) Attach(kind Type, sink Sink, epoch *uint64) *Consumer {
-	c := &Consumer{sink: sink, epoch: epoch}
-	s.kind, s.consumers = kind, append(s.consumers, c)
-	return c
-}
-
-// Detach hands what a consumer held to the others. That is no redelivery to count:
-// most of it was only prefetched.
-func (s *Subscription) Detach(c *Consumer) {
-	s.consumers = slices.DeleteFunc(s.consumers, func(other *Consumer) bool { return other == c })
-	maps.DeleteFunc(s.assembling, func(_ uint64, a assembly) bool { return a.by == c })
-	if len(s.consumers) == 0 {
-		s.rewind()
-		return
-	}
-	s.replay.Or(&c.held)
-}
-
-func (s *Subscription) rewind() {
-	s.next = 0
-	s.replay.Clear()
-}
-
-// Flow adds to a consumer's permits.
-func (s *Subscription) Flow(c *Consumer, permits uint32) {
-	c.permits = min(c.permits+int64(permits), math.MaxUint32)
-}
 
 // FitsABatch reports whether an ack set could belong to one of the subscription's
 // entries. Ack sets are stored, so their size must follow from what was published.
@@ -154,50 +149,118 @@ func (s *Subscription) Ack(by *Consumer, n entry.Number, unacked []uint64) {
 	} else {
 		s.cursor.AckMembers(n, unacked)
 	}
-	if s.kind != Shared || !s.cursor.IsAcked(n) || by.held.CheckedRemove(uint64(n)) || s.replay.CheckedRemove(uint64(n)) {
+	if !s.kind.IsShared() || s.settle(by, n) {
 		return
 	}
 	for _, c := range s.consumers {
-		c.held.Remove(uint64(n))
+		s.settle(c, n)
 	}
 }
 
-// AckBefore acknowledges all entries below n. A Shared subscription ignores it, since
+// settle brings what a consumer holds of an entry into line with the cursor, if it holds any.
+func (s *Subscription) settle(c *Consumer, n entry.Number) (held bool) {
+	h, held := c.held[n]
+	switch {
+	case !held:
+	case s.cursor.IsAcked(n):
+		s.release(c, n, h)
+	default:
+		left := s.cursor.Open(n).UnackedOf(h.messages)
+		c.unacked, s.unacked = c.unacked-int64(h.messages-left), s.unacked-int64(h.messages-left)
+		c.held[n] = hold{left, h.slot}
+	}
+	return held
+}
+
+// Reconcile follows a change to the cursor that no consumer made.
+func (s *Subscription) Reconcile() {
+	for _, c := range s.consumers {
+		for n := range c.held {
+			s.settle(c, n)
+		}
+	}
+	forget := func(parked *roaring64.Bitmap) {
+		before := parked.GetCardinality()
+		parked.RemoveRange(0, uint64(s.cursor.Mark()))
+		s.parked -= int64(before - parked.GetCardinality())
+	}
+	for _, c := range s.consumers {
+		forget(&c.queue)
+	}
+	for slot, blocked := range s.keys.blocked {
+		if forget(blocked); blocked.IsEmpty() {
+			delete(s.keys.blocked, slot)
+		}
+	}
+	s.replay.RemoveRange(0, uint64(s.cursor.Mark()))
+}
+
+// AckBefore acknowledges all entries below n. A shared subscription ignores it, since
 // it would cover entries that others hold.
 func (s *Subscription) AckBefore(n entry.Number) (applied bool) {
-	if s.kind == Shared {
+	if s.kind.IsShared() {
 		return false
 	}
 	s.cursor.AckBefore(n)
 	return true
 }
 
-// Redeliver takes back the given entries, if the consumer holds them. An Exclusive
-// subscription keeps its order instead, by starting over from its first unacknowledged entry.
+// Redeliver takes back the given entries, if the consumer holds them. A subscription that is not
+// shared keeps its order instead, by starting over from its first unacknowledged entry.
 func (s *Subscription) Redeliver(c *Consumer, numbers []entry.Number, epoch *uint64) {
-	if epoch != nil && (c.epoch == nil || *epoch > *c.epoch) {
-		c.epoch = epoch
+	if epoch != nil && (c.Epoch == nil || *epoch > *c.Epoch) {
+		c.Epoch = epoch
 	}
-	if s.kind == Exclusive {
-		s.rewind()
+	if !s.kind.IsShared() {
+		if c == s.levels[0][0] {
+			s.next = 0
+		}
 		return
 	}
 	for _, n := range numbers {
-		if c.held.CheckedRemove(uint64(n)) {
+		if h, held := c.held[n]; held {
+			s.release(c, n, h)
 			s.cursor.CountRedelivery(n)
 			s.replay.Add(uint64(n))
+			s.counts.Redelivered += int64(h.messages)
 		}
 	}
 }
 
-// Held lists what a consumer of a Shared subscription holds.
-func (c *Consumer) Held() []entry.Number { return slices.Collect(cursor.Numbers(&c.held)) }
-
-// Wanted is the earliest entry that the subscription has yet to send.
-func (s *Subscription) Wanted() entry.Number {
-	if !s.replay.IsEmpty() {
-		return entry.Number(s.replay.Minimum())
+// Due takes entries that have just left Config.Pending.
+func (s *Subscription) Due(numbers []entry.Number) {
+	if s.honoursDelays() {
+		for _, n := range numbers {
+			if n < s.next {
+				s.replay.Add(uint64(n))
+			}
+		}
 	}
-	s.next = s.cursor.NextUnacked(s.next)
-	return s.next
+}
+
+func (s *Subscription) honoursDelays() bool { return len(s.consumers) > 0 && s.kind.IsShared() }
+
+// Wanted is the earliest entry that the subscription is about to send.
+func (s *Subscription) Wanted() entry.Number {
+	wanted := s.advance()
+	if !s.replay.IsEmpty() {
+		wanted = min(wanted, entry.Number(s.replay.Minimum()))
+	}
+	for i := 0; s.parked > 0 && i < len(s.consumers); i++ {
+		if queue := &s.consumers[i].queue; !queue.IsEmpty() {
+			wanted = min(wanted, entry.Number(queue.Minimum()))
+		}
+	}
+	return wanted
+}
+
+// advance moves next past all that need not be read.
+func (s *Subscription) advance() entry.Number {
+	for {
+		s.next = s.cursor.NextUnacked(s.next)
+		if s.config.Pending.IsEmpty() || !s.honoursDelays() || !s.config.Pending.Contains(uint64(s.next)) {
+			return s.next
+		}
+		s.next = cursor.NextAbsent(s.config.Pending, s.next)
+	}
 }

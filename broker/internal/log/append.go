@@ -30,6 +30,24 @@ func (l *Log) Append(draft entry.Draft, done func(entry.ID, error)) {
 	}
 }
 
+// After calls done right after the last append so far is answered, and before any later one is.
+func (l *Log) After(done func(error)) {
+	pending := l.queued
+	if len(pending) == 0 {
+		pending = l.writing
+	}
+	if len(pending) == 0 {
+		done(l.stopped)
+		return
+	}
+	last := &pending[len(pending)-1]
+	answer := last.done
+	last.done = func(id entry.ID, err error) {
+		answer(id, err)
+		done(err)
+	}
+}
+
 // Sync calls done once every append so far has been answered.
 func (l *Log) Sync(done func(error)) {
 	l.wait(&l.syncs, done)
@@ -69,6 +87,12 @@ func (w *waiters) answer(reached entry.Number, err error) {
 func (l *Log) advance() {
 	switch {
 	case l.stopped != nil || l.switching:
+	case l.volatile:
+		if stamped := l.stamp(func(int64, int64) bool { return true }); len(stamped) > 0 {
+			l.onConfirmed(int64(l.stamped.entries) - 1)
+			l.chain.trimmed.start = l.chain.end
+		}
+		l.parks.answer(l.End(), nil)
 	case l.writer == nil && len(l.queued) > 0:
 		l.openLedger()
 	case l.writer == nil:
@@ -94,22 +118,27 @@ func (l *Log) isFull(entries, bytes int64) bool {
 // fill gives the writer as much of the queue as its ledger has room for.
 func (l *Log) fill() {
 	entries, bytes := l.writer.Added()
-	l.tick()
-	data := make([][]byte, 0, len(l.queued))
-	for _, next := range l.queued {
-		if l.isFull(entries, bytes) && !l.roll.overdue {
-			break
-		}
-		next.envelope = next.draft.Stamp(l.stamped.unixMillis, l.stamped.messages)
-		l.stamped.entries++
-		l.stamped.messages += int64(next.envelope.Messages)
-		l.writing, data = append(l.writing, next), append(data, next.draft)
-		entries, bytes = entries+1, bytes+int64(len(next.draft))
-	}
-	if len(data) > 0 {
-		l.queued = slices.Delete(l.queued, 0, len(data))
+	if data := l.stamp(func(more, moreBytes int64) bool { return l.roll.overdue || !l.isFull(entries+more, bytes+moreBytes) }); len(data) > 0 {
 		l.writer.Add(data...)
 	}
+}
+
+// stamp moves appends from queued to writing, for as long as there is room after those before.
+func (l *Log) stamp(hasRoom func(entries, bytes int64) bool) (data [][]byte) {
+	l.tick()
+	data, bytes := make([][]byte, 0, len(l.queued)), int64(0)
+	for _, next := range l.queued {
+		if !hasRoom(int64(len(data)), bytes) {
+			break
+		}
+		next.envelope = next.draft.Stamp(l.stamped.unixMillis, l.stamped.messages, l.afterDelayed)
+		l.afterDelayed = next.envelope.AfterDelayed
+		l.stamped.entries++
+		l.stamped.messages += int64(next.envelope.Messages)
+		l.writing, data, bytes = append(l.writing, next), append(data, next.draft), bytes+int64(len(next.draft))
+	}
+	l.queued = slices.Delete(l.queued, 0, len(data))
+	return data
 }
 
 // tick moves the topic's time on, never back, whatever the clock does.

@@ -1,6 +1,7 @@
 package log
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/varve-io/varve/internal/entry"
@@ -28,16 +29,34 @@ type link struct {
 
 // chain maps between a topic's entry numbers and its ids. It does no I/O.
 type chain struct {
-	links []link // Only the last can be empty.
-	end   point  // After the last confirmed entry.
+	// trimmed is the last ledger to have been deleted, and where the chain starts after it.
+	trimmed link
+	links   []link // Only the last can be empty.
+	end     point  // After the last confirmed entry.
+}
+
+func decodeLink(l *metapb.Link) link {
+	return link{entry.LedgerID(l.GetLedger()), point{entry.Number(l.GetEntriesBefore()), l.GetMessagesBefore(), l.GetBytesBefore(), l.GetStartUnixMillis()}}
+}
+
+func (l link) encode() *metapb.Link {
+	return &metapb.Link{
+		Ledger: int64(l.ledger), EntriesBefore: int64(l.start.entries), MessagesBefore: l.start.messages,
+		BytesBefore: l.start.bytes, StartUnixMillis: l.start.unixMillis,
+	}
 }
 
 func (c *chain) restore(stored []*metapb.Link) {
 	for _, l := range stored {
-		c.extend(link{entry.LedgerID(l.GetLedger()), point{
-			entry.Number(l.GetEntriesBefore()), l.GetMessagesBefore(), l.GetBytesBefore(), l.GetStartUnixMillis(),
-		}})
+		if next := decodeLink(l); next.ledger > c.trimmed.ledger {
+			c.extend(next)
+		}
 	}
+}
+
+func (c *chain) trim(count int) {
+	c.trimmed = link{c.links[count-1].ledger, c.endOf(count - 1)}
+	c.links = slices.Clone(c.links[count:])
 }
 
 // extend adds a link, in place of the last if that is empty.
@@ -58,17 +77,14 @@ func storeLink(claim *metastore.Claim, record *metapb.Topic, next link) (also []
 		also = append(also, metastore.Put(metastore.ChainPageKey(claim.Name(), record.Pages), &metapb.ChainPage{Links: record.Links}))
 		record.Pages, record.Links = record.Pages+1, nil
 	}
-	record.Links = append(record.Links, &metapb.Link{
-		Ledger: int64(next.ledger), EntriesBefore: int64(next.start.entries), MessagesBefore: next.start.messages,
-		BytesBefore: next.start.bytes, StartUnixMillis: next.start.unixMillis,
-	})
+	record.Links = append(record.Links, next.encode())
 	return also
 }
 
-// lastLedger is zero for an empty chain.
+// lastLedger is zero if there has never been one.
 func (c *chain) lastLedger() entry.LedgerID {
 	if len(c.links) == 0 {
-		return 0
+		return c.trimmed.ledger
 	}
 	return c.links[len(c.links)-1].ledger
 }
@@ -87,7 +103,7 @@ func (c *chain) linkOf(n entry.Number) (found link, end point) {
 }
 
 func (c *chain) idOf(n entry.Number) entry.ID {
-	if n < 0 {
+	if n < c.trimmed.start.entries {
 		return entry.Earliest
 	}
 	found, _ := c.linkOf(n)
@@ -115,7 +131,7 @@ func (c *chain) find(id entry.ID) (n entry.Number, exact bool) {
 func (c *chain) spanOfTime(unixMillis int64) (from, to entry.Number) {
 	i := sort.Search(len(c.links), func(i int) bool { return c.links[i].start.unixMillis >= unixMillis }) - 1
 	if i < 0 {
-		return 0, 0
+		return c.trimmed.start.entries, c.trimmed.start.entries
 	}
 	return c.links[i].start.entries, c.endOf(i).entries
 }

@@ -40,6 +40,8 @@ type Log struct {
 	loop   loop.Loop
 	claim  *metastore.Claim
 	events Events
+	// volatile stores nothing: an entry is confirmed at once, and gone once it has been passed on.
+	volatile bool
 
 	chain    chain
 	last     entry.Envelope // Of the last confirmed entry.
@@ -49,10 +51,12 @@ type Log struct {
 	// Appends move from queued to writing to answered, in order. Producers' charges
 	// on the memory budget bound both.
 	queued, writing []pendingAppend
+	afterDelayed    bool // Of the last entry stamped.
 	// stamped is the chain's end once all of writing is confirmed; bytes is not kept.
 	stamped      point
 	writer       *ledger.Writer // Nil while no ledger is open.
 	switching    bool           // A ledger is being created or closed, with no other open.
+	openSince    time.Time
 	roll         roll
 	flushPosted  bool
 	syncs, parks waiters
@@ -62,7 +66,15 @@ type Log struct {
 // Load recovers the topic's last ledger, fencing whoever was writing it.
 func Load(config *Config, l loop.Loop, claim *metastore.Claim, events Events, done func(*Log, error)) {
 	log := &Log{config: config, loop: l, claim: claim, events: events}
-	claim.ChainPages(func(pages []*metapb.ChainPage, err error) {
+	if log.volatile = claim.Name().Volatile; log.volatile {
+		// Clients expect ids to grow, across loads too.
+		log.chain.extend(link{ledger: entry.LedgerID(l.Now().UnixMilli())})
+		done(log, nil)
+		return
+	}
+	log.chain.trimmed = decodeLink(claim.Record().GetStart())
+	log.chain.end = log.chain.trimmed.start
+	claim.ChainPages(claim.Record().GetFirstPage(), func(pages []*metapb.ChainPage, err error) {
 		if err != nil {
 			done(nil, err)
 			return
@@ -72,7 +84,7 @@ func Load(config *Config, l loop.Loop, claim *metastore.Claim, events Events, do
 		}
 		log.chain.restore(claim.Record().GetLinks())
 		finish := func(err error) {
-			log.stamped = log.chain.end
+			log.stamped, log.afterDelayed = log.chain.end, log.last.AfterDelayed
 			done(log, err)
 		}
 		log.recoverEnd(func(err error) {
@@ -100,7 +112,7 @@ func (l *Log) recoverEnd(done func(error)) {
 		end := &l.chain.end
 		end.entries += entry.Number(closed.Entries())
 		end.bytes += closed.Bytes()
-		if end.entries == 0 {
+		if end.entries == l.Start() {
 			done(nil)
 			return
 		}
@@ -115,13 +127,24 @@ func (l *Log) recoverEnd(done func(error)) {
 	})
 }
 
+// Start is the number of the first entry that is still stored, or End.
+func (l *Log) Start() entry.Number { return l.chain.trimmed.start.entries }
+
+// WasTrimmed reports whether an id is of a ledger that has been deleted.
+func (l *Log) WasTrimmed(id entry.ID) bool {
+	return 0 < id.Ledger && id.Ledger <= l.chain.trimmed.ledger
+}
+
+// OpenSince is when the open ledger was begun.
+func (l *Log) OpenSince() time.Time { return l.openSince }
+
 // End is the number that the next confirmed entry will have.
 func (l *Log) End() entry.Number { return l.chain.end.entries }
 
 // Last describes the last confirmed entry. In an empty log its id is entry.Earliest.
 func (l *Log) Last() (entry.ID, entry.Envelope) { return l.chain.idOf(l.End() - 1), l.last }
 
-// IDOf takes the number of a confirmed entry, or -1 for entry.Earliest.
+// IDOf takes the number of a confirmed entry, or one before Start for entry.Earliest.
 func (l *Log) IDOf(n entry.Number) entry.ID { return l.chain.idOf(n) }
 
 // Find returns the first confirmed entry at or after id, or End, and whether it is id.

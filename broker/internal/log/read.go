@@ -1,6 +1,7 @@
 package log
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,12 +12,14 @@ import (
 // rememberedLedgers bounds the closed ledgers whose metadata a log keeps at hand.
 const rememberedLedgers = 8
 
+var errTrimmed = errors.New("the entry has been deleted")
+
 // Cached returns confirmed entries from n on, if they are in memory.
 func (l *Log) Cached(n entry.Number) []entry.Entry { return l.config.Cache.get(&l.shelf, n) }
 
 // Keep caches consecutive entries for as long as there is room.
 func (l *Log) Keep(entries []entry.Entry) {
-	if l.stopped == nil {
+	if l.stopped == nil && !l.volatile {
 		l.config.Cache.put(&l.shelf, entries)
 	}
 }
@@ -34,11 +37,10 @@ func (l *Log) ReadCost(from entry.Number) int64 {
 	return max(min(bytes, ledger.MaxCallBytes), bytes/entries)
 }
 
-// Read fetches confirmed entries from storage, at least one, and caches them.
-func (l *Log) Read(from entry.Number, done func([]entry.Entry, error)) {
-	last := l.config.Cache.nextAfter(&l.shelf, from, l.End()) - 1
-	l.read(from, last, func(entries []entry.Entry, err error) {
-		if err == nil {
+// Read fetches confirmed entries from storage, at least one and none after last, and caches them.
+func (l *Log) Read(from, last entry.Number, done func([]entry.Entry, error)) {
+	l.Scan(from, min(last, l.config.Cache.nextAfter(&l.shelf, from, l.End())-1), func(entries []entry.Entry, err error) {
+		if err == nil && from >= l.Start() {
 			l.Keep(entries)
 		}
 		done(entries, err)
@@ -51,7 +53,7 @@ func (l *Log) Envelope(n entry.Number, done func(entry.Envelope, error)) {
 		done(cached[0].Envelope, nil)
 		return
 	}
-	l.read(n, n, func(entries []entry.Entry, err error) {
+	l.Scan(n, n, func(entries []entry.Entry, err error) {
 		if err != nil {
 			done(entry.Envelope{}, err)
 			return
@@ -60,7 +62,12 @@ func (l *Log) Envelope(n entry.Number, done func(entry.Envelope, error)) {
 	})
 }
 
-func (l *Log) read(from, last entry.Number, done func([]entry.Entry, error)) {
+// Scan is Read for entries that are not worth caching.
+func (l *Log) Scan(from, last entry.Number, done func([]entry.Entry, error)) {
+	if from < l.Start() {
+		done(nil, errTrimmed)
+		return
+	}
 	found, end := l.chain.linkOf(from)
 	firstID, lastID := int64(from-found.start.entries), int64(min(last, end.entries-1)-found.start.entries)
 	l.lookup(found.ledger, func(source ledger.Ledger, err error) {
@@ -116,25 +123,50 @@ func (l *Log) remember(closed ledger.Ledger) {
 	}
 }
 
-// FindTime returns the first entry whose broker time is at or after the given one, or End.
-func (l *Log) FindTime(unixMillis int64, done func(entry.Number, error)) {
-	var bisect func(from, to entry.Number)
-	bisect = func(from, to entry.Number) {
-		if from == to {
-			done(from, nil)
-			return
-		}
-		middle := from + (to-from)/2
-		l.Envelope(middle, func(envelope entry.Envelope, err error) {
-			switch {
-			case err != nil:
-				done(0, err)
-			case envelope.UnixMillis < unixMillis:
-				bisect(middle+1, to)
-			default:
-				bisect(from, middle)
-			}
-		})
+// MessagesBefore counts those of the entries before n, from the topic's creation on.
+func (l *Log) MessagesBefore(n entry.Number, done func(int64, error)) {
+	switch {
+	case n == l.End():
+		done(l.chain.end.messages, nil)
+	case n <= l.Start():
+		done(l.chain.trimmed.start.messages, nil)
+	default:
+		l.Envelope(n, func(envelope entry.Envelope, err error) { done(envelope.FirstMessage, err) })
 	}
-	bisect(l.chain.spanOfTime(unixMillis))
+}
+
+// BytesFrom is the size of the entries from n on, taking those of n's ledger to be alike.
+func (l *Log) BytesFrom(n entry.Number) int64 {
+	if n >= l.End() {
+		return 0
+	}
+	found, end := l.chain.linkOf(max(n, l.Start()))
+	share := float64(end.entries-max(n, l.Start())) / float64(end.entries-found.start.entries)
+	return l.chain.end.bytes - end.bytes + int64(share*float64(end.bytes-found.start.bytes))
+}
+
+// FindTime returns the first entry from one on whose broker time is at or after the given one, or End.
+func (l *Log) FindTime(from entry.Number, unixMillis int64, done func(entry.Number, error)) {
+	first, last := l.chain.spanOfTime(unixMillis)
+	l.Bisect(max(first, from), max(last, from), func(e *entry.Envelope) bool { return e.UnixMillis >= unixMillis }, done)
+}
+
+// Bisect returns the first entry before to that has come to something which all later ones
+// have too, or else to.
+func (l *Log) Bisect(from, to entry.Number, reached func(*entry.Envelope) bool, done func(entry.Number, error)) {
+	if from = max(from, l.Start()); from >= to {
+		done(from, nil)
+		return
+	}
+	middle := from + (to-from)/2
+	l.Envelope(middle, func(envelope entry.Envelope, err error) {
+		switch {
+		case middle < l.Start() || err == nil && !reached(&envelope):
+			l.Bisect(middle+1, to, reached, done)
+		case err != nil:
+			done(0, err)
+		default:
+			l.Bisect(from, middle, reached, done)
+		}
+	})
 }

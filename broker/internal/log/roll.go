@@ -31,14 +31,6 @@ func (r *roll) stopWaiting() {
 	r.patience, r.overdue = nil, false
 }
 
-// nextStart is where a ledger that is opened now begins.
-func (l *Log) nextStart() point {
-	l.tick()
-	start := l.chain.end
-	start.unixMillis = l.stamped.unixMillis
-	return start
-}
-
 func (l *Log) create(record func(*metapb.Topic, entry.LedgerID) []metastore.Write, then func(ledger.Ledger)) {
 	creation := ledger.Creation{Claim: l.claim, Quorum: l.config.Quorum, After: l.chain.lastLedger(), Link: record}
 	l.config.Ledgers.Create(l.loop, creation, func(created ledger.Ledger, err error) {
@@ -53,13 +45,14 @@ func (l *Log) create(record func(*metapb.Topic, entry.LedgerID) []metastore.Writ
 
 func (l *Log) startWriting(created ledger.Ledger, start point) {
 	l.chain.extend(link{created.ID, start})
+	l.openSince = l.loop.Now()
 	l.writer = l.config.Ledgers.NewWriter(l.loop, created, ledger.Events{Confirmed: l.onConfirmed, Failed: l.fail})
 }
 
 // openLedger is for a log that has none open.
 func (l *Log) openLedger() {
 	l.switching = true
-	start := l.nextStart()
+	start := l.chain.end
 	l.create(func(record *metapb.Topic, id entry.LedgerID) []metastore.Write {
 		return storeLink(l.claim, record, link{id, start})
 	}, func(created ledger.Ledger) {
@@ -101,7 +94,7 @@ func (l *Log) prepareSuccessor() {
 }
 
 func (l *Log) moveToSuccessor() {
-	full, next := l.writer, link{l.roll.successor.ID, l.nextStart()}
+	full, next := l.writer, link{l.roll.successor.ID, l.chain.end}
 	l.remember(full.Ledger())
 	l.startWriting(*l.roll.successor, next.start)
 	l.roll.stopWaiting()

@@ -34,7 +34,6 @@ func (m *Member) Lookup(topic names.Topic, done func(Owner, error)) {
 // Grant calls load if the topic is this broker's, and otherwise fails with ErrNotOwner. By the
 // time that load returns, the topic must be among the Topics.
 func (m *Member) Grant(topic names.Topic, load func(while []metastore.Condition), done func(error)) {
-	m.served = true
 	m.hold(&request{topic: topic, load: load, done: func(_ Owner, err error) { done(err) }})
 }
 

@@ -24,6 +24,8 @@ const exemptFor = time.Minute
 // Topics is the topics that this broker has loaded or is loading. Its methods do not block.
 type Topics interface {
 	Has(names.Topic) bool
+	// Served reports whether a client has ever come to this broker for a topic.
+	Served() bool
 	// TakeWork is each one's traffic since the last call.
 	TakeWork() map[names.Topic]int64
 	// AwaitArrivals calls done, on any goroutine and in bounded time, once the clients that are
@@ -86,7 +88,6 @@ type Member struct {
 	assigning  map[string]string // The heir of each bundle that this broker is giving an owner.
 	handovers  map[string]*handover
 	load       measurement
-	served     bool
 	draining   bool
 	onDrained  func()
 	left       bool

@@ -35,7 +35,7 @@ type Report struct {
 // Report is what this broker tells its peers.
 func (m *Member) Report() Report {
 	report := Report{
-		Broker: m.id, Load: m.load.total, Topics: m.load.topics, Served: m.served, InDoubt: m.InDoubt(), Draining: m.draining,
+		Broker: m.id, Load: m.load.total, Topics: m.load.topics, Served: m.config.Topics.Served(), InDoubt: m.InDoubt(), Draining: m.draining,
 		Shunned: m.isShunned(), Leaving: map[string]int64{},
 	}
 	for _, p := range m.sortedPeers() {
@@ -104,7 +104,7 @@ func (p *peer) isVouchedFor(unbrokenSince, renewed time.Time, ttl time.Duration)
 // isShunned reports whether clients seem unable to reach this broker, as with a wrong advertised address.
 func (m *Member) isShunned() bool {
 	for _, p := range m.peers {
-		if !m.served && slices.Contains(p.report.Unreached, m.id) {
+		if !m.config.Topics.Served() && slices.Contains(p.report.Unreached, m.id) {
 			return true
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -46,6 +47,7 @@ type Loader[T Topic] func(name names.Topic, while []metastore.Condition, onGone 
 type Table[T Topic] struct {
 	load   Loader[T]
 	logger *slog.Logger
+	served atomic.Bool
 
 	mu       sync.Mutex
 	topics   map[names.Topic]*slot[T]
@@ -153,10 +155,13 @@ func (t *Table[T]) TakeWork() map[names.Topic]int64 {
 }
 
 // Verify implements Topics.
-func (t *Table[T]) Verify() {
+func (t *Table[T]) Verify() { t.Each(T.Verify) }
+
+// Each visits the topics that have loaded. visit must not block.
+func (t *Table[T]) Each(visit func(T)) {
 	t.each(func(_ names.Topic, s *slot[T]) {
 		if s.serving {
-			s.topic.Verify()
+			visit(s.topic)
 		}
 	})
 }
@@ -176,7 +181,13 @@ func (s *slot[T]) abandon() {
 	}
 }
 
-// Arrive notes that a client is attaching to a topic, until attached is called.
+// NoteClient says that a producer or a consumer has reached this broker.
+func (t *Table[T]) NoteClient() { t.served.Store(true) }
+
+// Served implements Topics.
+func (t *Table[T]) Served() bool { return t.served.Load() }
+
+// Arrive notes that a request needs a topic, until attached is called.
 func (t *Table[T]) Arrive(name names.Topic) (attached func()) {
 	over := make(chan struct{})
 	t.mu.Lock()

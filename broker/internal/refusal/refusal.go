@@ -21,6 +21,13 @@ const (
 	Unsupported
 	ProducerBusy
 	ConsumerBusy
+	NoSubscription
+	// InUse refuses to delete what has clients.
+	InUse
+	ProducerFenced
+	Terminated
+	// KeysTaken refuses a Key_Shared consumer its ranges.
+	KeysTaken
 )
 
 // Error is a refusal.

@@ -3,6 +3,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,45 +11,16 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
-	"github.com/varve-io/varve/broker/internal/dispatch"
 	"github.com/varve-io/varve/broker/internal/ownership"
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/topic"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/metastore"
-)
-
-// What fronts see of the layers below.
-type (
-	// Producer publishes to a topic.
-	Producer = topic.Producer
-	// Consumer reads from a subscription.
-	Consumer = topic.Consumer
-	// Client is the far end of either.
-	Client = topic.Client
-	// Subscribe asks for a Consumer.
-	Subscribe = topic.Subscribe
-	// Start is a place to read from.
-	Start = topic.Start
-	// Ack names an entry, or part of a batch.
-	Ack = topic.Ack
-	// Acks is one acknowledgement.
-	Acks = topic.Acks
-	// Position is how far a topic and a subscription have got.
-	Position = topic.Position
-	// Owner is where a topic is served.
-	Owner = ownership.Owner
-	// Delivery is an entry on its way to a consumer.
-	Delivery = dispatch.Delivery
-)
-
-// The subscription types.
-const (
-	Exclusive = dispatch.Exclusive
-	Shared    = dispatch.Shared
 )
 
 const (
@@ -58,6 +30,9 @@ const (
 	// reloadFor is how long a request waits for a load that fails for a passing reason. It
 	// outlasts a silent bookie's timeout.
 	reloadFor = 8 * time.Second
+
+	maxPropertyBytes = 64 << 10
+	maxKeyRanges     = 1 << 16
 )
 
 // Principal is who makes a call.
@@ -67,11 +42,12 @@ type Principal struct {
 
 // Config is what a Service works with.
 type Config struct {
-	KV      metastore.KV
-	Topics  *ownership.Table[*topic.Topic]
-	Locator ownership.Locator
-	Bookies ledger.Cluster
-	Quorum  ledger.Quorum
+	KV       metastore.KV
+	Topics   *ownership.Table[*topic.Topic]
+	Locator  ownership.Locator
+	Policies *policy.Store
+	Bookies  ledger.Cluster
+	Quorum   ledger.Quorum
 	// NamePrefix starts generated producer names. It differs for each start of each broker.
 	NamePrefix string
 	Logger     *slog.Logger
@@ -83,6 +59,7 @@ type Service struct {
 	lastNamed atomic.Uint64
 	// namespaces holds those seen to exist, so that lookups go on without etcd. None is ever deleted.
 	namespaces sync.Map
+	watches    watchHub
 	shapes     shapeCache
 }
 
@@ -98,44 +75,70 @@ func ParseTopic(text string) (names.Topic, error) {
 	return name, nil
 }
 
-// OpenProducer asks for a Producer.
-type OpenProducer struct {
-	// Name is generated if it is empty.
-	Name string
-	// InitialSubscription, if not empty, exists by the time that the producer does.
-	InitialSubscription string
-	Client              Client
-}
-
-// OpenProducer attaches a producer, creating the topic if need be.
-func (s *Service) OpenProducer(ctx context.Context, who Principal, name names.Topic, request OpenProducer) (*Producer, error) {
+// OpenProducer attaches a producer, creating the topic if need be. A name is generated if the request
+// has none. firstSubscription, if not empty, exists by the time that the producer does.
+func (s *Service) OpenProducer(ctx context.Context, who Principal, name names.Topic, firstSubscription string, request OpenProducer) (p *Producer, err error) {
+	s.config.Topics.NoteClient()
 	if request.Name == "" {
 		request.Name = fmt.Sprintf("%s-%d", s.config.NamePrefix, s.lastNamed.Add(1))
 	}
-	if err := checkName("producer", request.Name); err != nil {
+	if err := cmp.Or(checkName("producer", request.Name), CheckProperties(request.About.Metadata)); err != nil {
 		return nil, err
 	}
-	if request.InitialSubscription != "" {
-		if err := checkName("subscription", request.InitialSubscription); err != nil {
+	if firstSubscription != "" {
+		if err := CheckSubscription(firstSubscription); err != nil {
 			return nil, err
 		}
 	}
-	return attach(ctx, s, who, name, true, func(t *topic.Topic) (*Producer, error) {
-		if request.InitialSubscription != "" {
-			if err := t.EnsureSubscription(request.InitialSubscription); err != nil {
-				return nil, err
-			}
+	err = s.WithTopic(ctx, who, name, true, func(t *Topic) (err error) {
+		if firstSubscription != "" {
+			err = t.EnsureSubscription(firstSubscription)
 		}
-		return t.AttachProducer(request.Name, request.Client)
+		if err == nil {
+			p, err = t.AttachProducer(request)
+		}
+		return err
 	})
+	return p, err
 }
 
 // Subscribe attaches a consumer. With create, a missing topic is created.
-func (s *Service) Subscribe(ctx context.Context, who Principal, name names.Topic, create bool, request Subscribe) (*Consumer, error) {
-	if err := checkName("subscription", request.Subscription); err != nil {
+func (s *Service) Subscribe(ctx context.Context, who Principal, name names.Topic, create bool, request Subscribe) (c *Consumer, err error) {
+	s.config.Topics.NoteClient()
+	if err := cmp.Or(CheckSubscription(request.Subscription), CheckProperties(request.Properties), CheckProperties(request.About.Metadata)); err != nil {
 		return nil, err
 	}
-	return attach(ctx, s, who, name, create, func(t *topic.Topic) (*Consumer, error) { return t.Subscribe(request) })
+	if len(request.Name) > names.MaxBytes || len(request.Keys.Ranges) > maxKeyRanges {
+		return nil, refusal.New(refusal.Invalid, "a consumer has a name of at most %d bytes, and at most %d ranges of keys", names.MaxBytes, maxKeyRanges)
+	}
+	err = s.WithTopic(ctx, who, name, create, func(t *Topic) (err error) {
+		c, err = t.Subscribe(request)
+		return err
+	})
+	return c, err
+}
+
+// CheckSubscription accepts the name of one.
+func CheckSubscription(name string) error {
+	// Clients' HTTP libraries would drop it from an admin path.
+	if name == "." || name == ".." {
+		return refusal.New(refusal.Invalid, "subscription name %q cannot be a part of a path", name)
+	}
+	return checkName("subscription", name)
+}
+
+// CheckProperties bounds what a client may have kept about a subscription or itself.
+func CheckProperties(properties map[string]string) error {
+	bytes := 0
+	for key, value := range properties {
+		if bytes += len(key) + len(value) + 8; !utf8.ValidString(key) || !utf8.ValidString(value) {
+			return refusal.New(refusal.Invalid, "property %s is not UTF-8", names.Quote(key))
+		}
+	}
+	if bytes > maxPropertyBytes {
+		return refusal.New(refusal.Invalid, "the properties have %d bytes; the limit is %d", bytes, maxPropertyBytes)
+	}
+	return nil
 }
 
 func checkName(what, name string) error {
@@ -145,48 +148,51 @@ func checkName(what, name string) error {
 	return nil
 }
 
-func attach[T any](ctx context.Context, s *Service, who Principal, name names.Topic, create bool, to func(*topic.Topic) (*T, error)) (*T, error) {
+// WithTopic calls use with a topic that this broker owns, and again if the topic is unloaded under it.
+// With create, a missing topic is created.
+func (s *Service) WithTopic(ctx context.Context, who Principal, name names.Topic, create bool, use func(*Topic) error) error {
 	defer s.config.Topics.Arrive(name)()
 	for range maxAttempts {
 		loaded, err := s.load(ctx, who, name, create)
-		if err != nil {
-			return nil, err
+		if errors.Is(err, topic.ErrDeleted) {
+			continue
+		} else if err != nil {
+			return err
 		}
-		attached, err := to(loaded)
-		if err != nil && loaded.IsEnding() {
+		if err = use(loaded); err != nil && refusal.KindOf(err) == refusal.Unavailable && loaded.IsEnding() {
 			select {
 			case <-loaded.Done():
 				continue
 			case <-ctx.Done():
-				return nil, context.Cause(ctx)
+				return context.Cause(ctx)
 			}
 		}
 		// The holder is often this very client, on a connection that it has given up.
 		// Clients take "busy" as final, so it is said only of a holder that answers.
 		if busy, ok := errors.AsType[*topic.BusyError](err); ok {
 			if gone, probeErr := busy.Holder.Gone(ctx); probeErr != nil {
-				return nil, probeErr
+				return probeErr
 			} else if gone {
 				continue
 			}
 		}
-		if err != nil {
-			return nil, err
-		}
-		return attached, nil
+		return err
 	}
-	return nil, fmt.Errorf("%v keeps changing hands", name)
+	return fmt.Errorf("%v keeps changing hands", name)
 }
 
 func (s *Service) load(ctx context.Context, who Principal, name names.Topic, create bool) (*topic.Topic, error) {
-	if !s.config.Topics.Has(name) {
-		if err := s.ensureTopic(ctx, who, name, create); err != nil {
-			return nil, err
-		}
+	if err := s.config.Policies.Await(ctx); err != nil {
+		return nil, err
 	}
 	for retry, started := 0, time.Now(); ; retry++ {
+		if !s.config.Topics.Has(name) {
+			if err := s.ensureTopic(ctx, who, name, create); err != nil {
+				return nil, err
+			}
+		}
 		loaded, err := s.config.Topics.Get(ctx, name, s.config.Locator)
-		passing := errors.Is(err, metastore.ErrConflict) || errors.Is(err, ledger.ErrTooFewBookies)
+		passing := errors.Is(err, metastore.ErrConflict) || errors.Is(err, metastore.ErrNotFound) || errors.Is(err, ledger.ErrTooFewBookies)
 		if !passing || time.Since(started) > reloadFor {
 			return loaded, err
 		}

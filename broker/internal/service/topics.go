@@ -3,9 +3,9 @@ package service
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/names"
@@ -43,35 +43,6 @@ func (s *Service) Describe(ctx context.Context, _ Principal, name names.Topic) (
 	return shape, err
 }
 
-// maxShapes bounds the topics whose shapes are remembered. Past it, any one is forgotten.
-const maxShapes = 100_000
-
-type shapeCache struct {
-	mu     sync.Mutex
-	shapes map[names.Topic]Shape
-}
-
-func (c *shapeCache) get(name names.Topic) Shape {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.shapes[name]
-}
-
-func (c *shapeCache) put(name names.Topic, shape Shape) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.shapes == nil {
-		c.shapes = map[names.Topic]Shape{}
-	}
-	for other := range c.shapes {
-		if len(c.shapes) < maxShapes {
-			break
-		}
-		delete(c.shapes, other)
-	}
-	c.shapes[name] = shape
-}
-
 // describe also says whether the topic has a record: a partition exists without one.
 func (s *Service) describe(ctx context.Context, name names.Topic) (shape Shape, stored bool, err error) {
 	if shape, err = s.storedShape(ctx, name); err != nil || shape.Exists {
@@ -105,29 +76,43 @@ func (s *Service) checkNamespace(ctx context.Context, path string) error {
 	return err
 }
 
-// ListTopics takes tenant/namespace. It lists a partitioned topic as its partitions.
-func (s *Service) ListTopics(ctx context.Context, _ Principal, namespacePath string) ([]names.Topic, error) {
+// Listed is a topic that has been created.
+type Listed struct {
+	Name names.Topic
+	// Partitions is zero for a plain topic, and for a partition.
+	Partitions uint32
+}
+
+// ListStored takes tenant/namespace. It lists its persistent topics or its others, in order, and
+// only those partitions that have been used.
+func (s *Service) ListStored(ctx context.Context, _ Principal, namespacePath string, volatile bool) (listed []Listed, err error) {
 	if err := s.checkNamespace(ctx, namespacePath); err != nil {
 		return nil, err
 	}
-	stored, err := metastore.List(ctx, s.config.KV, metastore.TopicsOf(namespacePath))
-	if err != nil {
-		return nil, err
-	}
+	stored, err := metastore.List(ctx, s.config.KV, metastore.TopicsOf(namespacePath, volatile))
 	tenant, namespace, _ := strings.Cut(namespacePath, "/")
-	var topics []names.Topic
-	for local, topic := range stored.Records {
-		name := names.Topic{Tenant: tenant, Namespace: namespace, Local: local}
-		if topic.Record.GetPartitions() == 0 {
-			topics = append(topics, name)
+	for _, local := range slices.Sorted(maps.Keys(stored.Records)) {
+		if record := stored.Records[local].Record; !record.GetDeleting() {
+			listed = append(listed, Listed{names.Topic{Tenant: tenant, Namespace: namespace, Local: local, Volatile: volatile}, record.GetPartitions()})
 		}
-		for index := range int32(topic.Record.GetPartitions()) {
-			partition, _ := name.PartitionName(index) // It was checked at creation.
+	}
+	return listed, err
+}
+
+// ListTopics is ListStored with each partitioned topic as all of its partitions.
+func (s *Service) ListTopics(ctx context.Context, who Principal, namespacePath string, volatile bool) (topics []names.Topic, err error) {
+	listed, err := s.ListStored(ctx, who, namespacePath, volatile)
+	for _, stored := range listed {
+		if stored.Partitions == 0 {
+			topics = append(topics, stored.Name)
+		}
+		for index := range int32(stored.Partitions) {
+			partition, _ := stored.Name.PartitionName(index) // It was checked at creation.
 			topics = append(topics, partition)
 		}
 	}
 	slices.SortFunc(topics, func(a, b names.Topic) int { return strings.Compare(a.Local, b.Local) })
-	return slices.Compact(topics), nil
+	return slices.Compact(topics), err
 }
 
 func (s *Service) storedShape(ctx context.Context, name names.Topic) (Shape, error) {

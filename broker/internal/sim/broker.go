@@ -30,10 +30,10 @@ type broker struct {
 	rejectUntil time.Duration
 	stopping    bool
 
-	loaded    []names.Topic
-	owner     *owner // Of the judged topic, while that is loaded or loading.
-	measured  time.Duration
-	verifying bool
+	loaded            []names.Topic
+	owner             *owner // Of the judged topic, while that is loaded or loading.
+	measured          time.Duration
+	served, verifying bool
 }
 
 func (c *cluster) boot(slot int) {
@@ -75,7 +75,7 @@ func (b *broker) pause(d time.Duration) {
 }
 
 func (b *broker) load(name names.Topic, while []metastore.Condition) {
-	if b.Has(name) {
+	if b.served = true; b.Has(name) {
 		return
 	}
 	if b.loaded = append(b.loaded, name); name != topic {
@@ -104,6 +104,8 @@ func (b *broker) drop(name names.Topic, why string) {
 }
 
 func (b *broker) Has(name names.Topic) bool { return slices.Contains(b.loaded, name) }
+
+func (b *broker) Served() bool { return b.served }
 
 func (b *broker) TakeWork() map[names.Topic]int64 {
 	work := map[names.Topic]int64{}

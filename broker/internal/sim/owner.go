@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/cursor"
@@ -101,7 +102,7 @@ func (o *owner) work() {
 	case action < 16:
 		o.ack(entry.Number(w.random.Int64N(end)), func() {})
 	case action < 19:
-		o.log.Read(entry.Number(w.random.Int64N(end)), func(entries []entry.Entry, _ error) { w.history.read(entries) })
+		o.log.Read(entry.Number(w.random.Int64N(end)), math.MaxInt64, func(entries []entry.Entry, _ error) { w.history.read(entries) })
 	default:
 		o.log.Park(func(error) {})
 		o.state.Park(func(error) {})
@@ -114,7 +115,7 @@ func (o *owner) publish(confirmed func()) {
 	o.sent++
 	draft := entry.NewDraft(len(payload))
 	copy(draft.Payload(), payload)
-	o.log.Append(draft.Describe(entry.Envelope{Format: entry.FormatPulsar, Messages: 1}), func(id entry.ID, err error) {
+	o.log.Append(draft.Describe(&entry.Envelope{Format: entry.FormatPulsar, Messages: 1}), func(id entry.ID, err error) {
 		if err == nil {
 			n, _ := o.log.Find(id)
 			o.world.history.observe(n, id, payload)

@@ -165,7 +165,7 @@ func (w *world) finish() {
 		if done = entry.Number(len(entries)) == last.log.End(); done {
 			return
 		}
-		last.log.Read(entry.Number(len(entries)), func(more []entry.Entry, err error) {
+		last.log.Read(entry.Number(len(entries)), last.log.End()-1, func(more []entry.Entry, err error) {
 			if entries = append(entries, more...); err != nil {
 				w.failf("after healing: %v", err)
 				return

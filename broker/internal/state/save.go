@@ -20,7 +20,7 @@ const (
 
 // Changed says that a section has something new.
 func (s *Store) Changed() {
-	if s.dirty || s.stopped != nil {
+	if s.dirty || s.stopped != nil || s.claim.Name().Volatile {
 		return
 	}
 	s.dirty = true
@@ -94,7 +94,10 @@ func (s *Store) endStep() {
 
 func (s *Store) isFull() bool {
 	entries, bytes := s.writer.Added()
-	return entries >= s.config.MaxEntries || bytes-s.snapshotBytes >= max(s.config.MaxDeltaBytes, s.snapshotBytes)
+	// Writing a large snapshot again must be worth it. An entry costs about as much to replay as this many bytes.
+	const entryBytes = 256
+	deltaBytes := bytes - s.snapshotBytes
+	return (entries >= s.config.MaxEntries || deltaBytes >= s.config.MaxDeltaBytes) && deltaBytes+entries*entryBytes >= s.snapshotBytes
 }
 
 func (s *Store) write(record []byte, written func()) {
@@ -183,7 +186,7 @@ func (s *Store) park() {
 	}
 	s.dropWriter()
 	s.claim.Update(func(record *metapb.Topic) []metastore.Write {
-		replaced := deleteLedgers(record.StateLedger, record.NextStateLedger)
+		replaced := Erase(record)
 		record.StateLedger, record.NextStateLedger, record.ParkedState = 0, 0, cutRecord(snapshot)[0]
 		return replaced
 	}, func(_ int64, err error) {
@@ -201,6 +204,11 @@ func (s *Store) dropWriter() {
 		s.writer.Abandon()
 		s.writer = nil
 	}
+}
+
+// Erase is the writes that delete the ledgers of a topic's state.
+func Erase(record *metapb.Topic) []metastore.Write {
+	return deleteLedgers(record.StateLedger, record.NextStateLedger)
 }
 
 func deleteLedgers(ids ...int64) (writes []metastore.Write) {

@@ -17,9 +17,13 @@ var (
 // the order called, and call done on the topic's loop, where it must not block.
 type Consumer struct {
 	subscription *subscription
-	client       Client
+	client       ConsumerClient
+	about        About
 
-	attachment *dispatch.Consumer // Owned by the loop; nil once detached.
+	// Owned by the loop.
+	attachment *dispatch.Consumer // Nil once detached.
+	out        meter
+	toldOfEnd  bool
 }
 
 // Ack names an entry, or part of a batch.
@@ -40,7 +44,7 @@ type Acks struct {
 
 // Position is how far a topic and a subscription have got.
 type Position struct {
-	// Last is the last entry, or entry.Earliest.
+	// Last is the last entry that can be delivered, or entry.Earliest.
 	Last         entry.ID
 	LastEnvelope entry.Envelope
 	// AckedThrough is the entry before the first unacknowledged one, or entry.Earliest.
@@ -64,6 +68,7 @@ func (c *Consumer) Flow(permits uint32, done func(error)) {
 	c.do(done, func(s *subscription) {
 		s.dispatch.Flow(c.attachment, permits)
 		s.wake()
+		s.tellIfEnded()
 		done(nil)
 	})
 }
@@ -78,6 +83,10 @@ func (c *Consumer) Ack(acks Acks, done func(error)) {
 			}
 		}
 		s.topic.config.Metrics.acks.Add(float64(len(acks.Entries)))
+		// It may have been held back by a limit, or have held a key that another waits for.
+		if s.tellIfEnded(); s.dispatch.Type().IsShared() {
+			s.wake()
+		}
 		if acks.Durable && refused == nil {
 			s.sync(done)
 		} else {
@@ -91,13 +100,16 @@ func (c *Consumer) ack(ack Ack, cumulative bool) error {
 	if !s.dispatch.FitsABatch(ack.Unacked) {
 		return errAckSetSize
 	}
+	if s.topic.log.WasTrimmed(ack.ID) || s.topic.name.Volatile {
+		return nil
+	}
 	n, exact := s.topic.log.Find(ack.ID)
 	// Clients acknowledge "the entry before this one", which at a ledger's start is entry -1.
 	if !exact && (!cumulative || n == s.topic.log.End() && ack.ID.Entry >= 0) {
 		return refusal.New(refusal.Invalid, "%v has no entry %v to acknowledge", s.topic.name, ack.ID)
 	}
 	if cumulative && !s.dispatch.AckBefore(n) {
-		return refusal.New(refusal.Invalid, "a Shared subscription takes no cumulative acknowledgement")
+		return refusal.New(refusal.Invalid, "a %v subscription takes no cumulative acknowledgement", s.dispatch.Type())
 	}
 	if exact {
 		s.dispatch.Ack(c.attachment, n, ack.Unacked)
@@ -110,7 +122,7 @@ func (c *Consumer) ack(ack Ack, cumulative bool) error {
 func (c *Consumer) Discarded(id entry.ID, done func(error)) {
 	c.do(done, func(s *subscription) {
 		n, exact := s.topic.log.Find(id)
-		if !exact {
+		if !exact || n < s.topic.log.Start() {
 			done(nil)
 			return
 		}
@@ -154,6 +166,10 @@ func (c *Consumer) Position(done func(Position, error)) {
 				return
 			}
 			last, envelope := s.topic.log.Last()
+			// A reader would wait for ever for an entry that it is never sent.
+			if s.topic.dispatch.HasExpired(&envelope, s.topic.loop.Now()) {
+				last, envelope = entry.Earliest, entry.Envelope{}
+			}
 			done(Position{Last: last, LastEnvelope: envelope, AckedThrough: s.topic.log.IDOf(s.cursor.Mark() - 1)}, nil)
 		})
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/metastore"
 )
@@ -27,7 +28,8 @@ func TestOwnerInDoubtAsksItsBookiesBeforeItAdmitsAClient(t *testing.T) {
 	testkit.Must(t, err)
 	var inDoubt atomic.Bool
 	config := &Config{
-		KV: kv, Memory: memory, IdleAfter: time.Hour, InDoubt: inDoubt.Load, Random: rand.Uint64, Logger: logger, Metrics: NewMetrics(nil),
+		KV: kv, Memory: memory, IdleAfter: time.Hour, LedgerMaxAge: time.Hour, Policies: func(policy.Target) policy.Resolved { return policy.Resolved{} },
+		InDoubt: inDoubt.Load, Random: rand.Uint64, Logger: logger, Metrics: NewMetrics(nil),
 		Log:   log.Config{Ledgers: ledgers, Quorum: quorum, MaxEntries: 100, MaxBytes: 1 << 20, Cache: log.NewCache(memory)},
 		State: state.Config{Ledgers: ledgers, Quorum: quorum, MaxEntries: 100, MaxDeltaBytes: 1 << 20},
 	}

@@ -9,9 +9,10 @@ import (
 type Metrics struct {
 	topics, producers, consumers prometheus.Gauge
 
-	publishedMessages, publishedBytes prometheus.Counter
-	deliveredMessages, deliveredBytes prometheus.Counter
-	acks, redeliveryRequests          prometheus.Counter
+	publishedMessages, publishedBytes                           prometheus.Counter
+	deliveredMessages, deliveredBytes                           prometheus.Counter
+	duplicates, expiredEntries, trimmedLedgers, replayedEntries prometheus.Counter
+	acks, redeliveryRequests                                    prometheus.Counter
 
 	confirmSeconds prometheus.Histogram
 }
@@ -35,6 +36,10 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		deliveredBytes:     counter("varve_delivered_bytes_total", "Bytes sent to consumers."),
 		acks:               counter("varve_acks_total", "Message ids acknowledged."),
 		redeliveryRequests: counter("varve_redelivery_requests_total", "Requests from consumers to send messages again."),
+		duplicates:         counter("varve_duplicate_messages_total", "Messages that were confirmed without being stored again."),
+		expiredEntries:     counter("varve_expired_entries_total", "Entries acknowledged for outliving their time to live, once for each subscription."),
+		trimmedLedgers:     counter("varve_trimmed_ledgers_total", "Ledgers deleted by retention."),
+		replayedEntries:    counter("varve_replayed_entries_total", "Entries read at loads to bring deduplication and delays up to date."),
 		confirmSeconds: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "varve_confirm_seconds", Help: "Time from stamping to confirmation, to the millisecond, for the oldest of each group of entries.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 14),

@@ -1,65 +1,261 @@
 package topic
 
 import (
+	"maps"
+	"slices"
+
+	"github.com/varve-io/varve/broker/internal/dedup"
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/pb/metapb"
 )
+
+// Access is whether a producer shares its topic.
+type Access int
+
+// The kinds of access.
+const (
+	SharedAccess Access = iota
+	// ExclusiveAccess is refused while the topic has another producer.
+	ExclusiveAccess
+	// AwaitedAccess is exclusive, and waits its turn.
+	AwaitedAccess
+	// SeizedAccess is exclusive, and evicts the others.
+	SeizedAccess
+)
+
+// String is Pulsar's name for it.
+func (a Access) String() string {
+	return [...]string{"Shared", "Exclusive", "WaitForExclusive", "ExclusiveWithFencing"}[a]
+}
+
+// ProducerClient is the far end of a producer.
+type ProducerClient interface {
+	Client
+	// Admitted ends a wait for exclusive access. It is called on the loop, and must not block.
+	Admitted(Admission, error)
+}
+
+// OpenProducer asks for a producer.
+type OpenProducer struct {
+	Name   string
+	Access Access
+	// Epoch is that of the exclusive access which the producer had before it reconnected, if any.
+	Epoch  *uint64
+	About  About
+	Client ProducerClient
+}
+
+// Admission lets a producer publish.
+type Admission struct {
+	// LastSequence is the highest id that its name has stored, or -1, as it always is without deduplication.
+	LastSequence int64
+	// Epoch is set for exclusive access.
+	Epoch *uint64
+}
 
 // Producer is one attachment for publishing.
 type Producer struct {
-	topic  *Topic
-	name   string
-	client Client
+	topic   *Topic
+	request OpenProducer
+	id      uint64
+	// admission is set before AttachProducer returns, or never.
+	admission *Admission
 
-	detached bool // Owned by the loop.
+	// Owned by the loop.
+	admitted, detached bool
+	in                 meter
 }
 
-// AttachProducer fails with a BusyError if the name is taken.
-func (t *Topic) AttachProducer(name string, client Client) (*Producer, error) {
+// AttachProducer fails with a BusyError if another producer is in the way.
+func (t *Topic) AttachProducer(request OpenProducer) (*Producer, error) {
 	return await(t, func(done func(*Producer, error)) {
-		if holder := t.producers[name]; holder != nil {
-			done(nil, &BusyError{refusal.New(refusal.ProducerBusy, "a producer named %q is already connected to %v", name, t.name), holder.client})
+		if err := t.checkProducer(request); err != nil {
+			done(nil, err)
 			return
 		}
-		p := &Producer{topic: t, name: name, client: client}
-		t.producers[name] = p
+		if request.Access == SeizedAccess {
+			t.evictProducers(refusal.New(refusal.ProducerFenced, "producer %q has taken %v for itself", request.Name, t.name))
+		}
+		request.About.Since = t.loop.Now()
+		p := &Producer{topic: t, request: request, id: dedup.ProducerID(request.Name)}
+		mustWait := request.Access == AwaitedAccess && len(t.producers) > 0
+		t.producers[request.Name] = p
 		t.config.Metrics.producers.Inc()
-		done(p, nil)
+		if t.noteUse(); mustWait {
+			t.waiting = append(t.waiting, p)
+			done(p, nil)
+			return
+		}
+		p.admit(func(admission Admission, err error) {
+			p.admission = &admission
+			done(p, err)
+		})
+	})
+}
+
+func (t *Topic) checkProducer(request OpenProducer) error {
+	busy := func(holder *Producer, kind refusal.Kind, format string, args ...any) error {
+		return &BusyError{refusal.New(kind, format, args...), holder.request.Client}
+	}
+	switch named := t.producers[request.Name]; {
+	case t.terminated:
+		return t.errTerminated()
+	case request.Access != SharedAccess && t.hasOutlived(request.Epoch):
+		return t.errFenced()
+	case request.Access == SeizedAccess:
+	case named != nil:
+		return busy(named, refusal.ProducerBusy, "a producer named %q is already connected to %v", request.Name, t.name)
+	case request.Access == SharedAccess && t.exclusive != nil:
+		return busy(t.exclusive, refusal.ProducerBusy, "producer %q has %v to itself", t.exclusive.request.Name, t.name)
+	case request.Access == SharedAccess && len(t.waiting) > 0:
+		return busy(t.waiting[0], refusal.ProducerBusy, "producer %q is waiting to have %v to itself", t.waiting[0].request.Name, t.name)
+	case request.Access == ExclusiveAccess && len(t.producers) > 0:
+		other := t.producers[slices.Min(slices.Collect(maps.Keys(t.producers)))]
+		return busy(other, refusal.ProducerFenced, "%v already has producer %q", t.name, other.request.Name)
+	}
+	return nil
+}
+
+// hasOutlived reports whether exclusive access has been granted again since an epoch.
+func (t *Topic) hasOutlived(epoch *uint64) bool { return epoch != nil && *epoch+1 < t.producerEpochs }
+
+func (t *Topic) errFenced() error {
+	return refusal.New(refusal.ProducerFenced, "another producer has had %v to itself since this one did", t.name)
+}
+
+func (t *Topic) errTerminated() error {
+	return refusal.New(refusal.Terminated, "%v is terminated, and takes no more messages", t.name)
+}
+
+// admit stores a new epoch before anybody hears of it.
+func (p *Producer) admit(done func(Admission, error)) {
+	t, admission := p.topic, Admission{}
+	var steps []step
+	if p.request.Access != SharedAccess {
+		if t.exclusive, admission.Epoch = p, p.request.Epoch; admission.Epoch == nil {
+			admission.Epoch = new(t.producerEpochs)
+		}
+		if epochs := *admission.Epoch + 1; epochs > t.claim.Record().GetProducerEpochs() {
+			t.producerEpochs = epochs
+			steps = append(steps, t.edit(func(record *metapb.Topic) { record.ProducerEpochs = epochs }))
+		}
+	}
+	if t.dedup.Enabled() {
+		steps = append(steps, t.log.Sync) // Its last attachment may still have entries being written.
+	}
+	inTurn(steps, func(err error) {
+		if err == nil && p.detached {
+			err = ErrClosed
+		}
+		admission.LastSequence, p.admitted = t.dedup.LastSequence(p.id), err == nil
+		done(admission, err)
 	})
 }
 
 // Name is unique among the topic's producers.
-func (p *Producer) Name() string { return p.name }
+func (p *Producer) Name() string { return p.request.Name }
 
-// Publish calls done on the loop, once the entry is durable. Successes come in order.
-// After a failure nothing later is stored, and the producer is evicted if it has not closed.
+// ID is what its entries must have as their Producer.
+func (p *Producer) ID() uint64 { return p.id }
+
+// Admission is nil for a producer that had to wait. Its client is told instead.
+func (p *Producer) Admission() *Admission { return p.admission }
+
+// Deduplicates reports whether its entries need their exact Highest.
+func (p *Producer) Deduplicates() bool { return p.topic.deduplicating.Load() }
+
+// Publish calls done on the loop, once the entry is durable. Successes come in order, and one
+// that was stored before has the id entry.Earliest. After a failure nothing later is stored,
+// and the producer is evicted if it has not closed.
 func (p *Producer) Publish(draft entry.Draft, done func(entry.ID, error)) {
-	p.topic.loop.Post(func() {
-		if p.detached || p.topic.closing {
+	t := p.topic
+	t.loop.Post(func() {
+		if !p.admitted || p.detached || t.closing || t.terminated {
 			done(entry.ID{}, ErrClosed)
 			return
 		}
-		p.topic.log.Append(draft, done)
+		p.in.add(draft.Messages(), len(draft.Payload()))
+		if t.dedup.Enabled() {
+			if envelope := draft.Envelope(); !t.dedup.Admit(&envelope) {
+				t.config.Metrics.duplicates.Add(float64(envelope.Messages))
+				// The first copy may still be being written.
+				t.log.After(func(err error) { done(entry.Earliest, err) })
+				return
+			}
+		}
+		t.log.Append(draft, done)
 	})
 }
 
 // Close frees the producer's name. What it has published is still stored and answered,
 // and with flush, done waits for that. done runs on the loop.
 func (p *Producer) Close(flush bool, done func()) {
-	p.topic.loop.Post(func() {
-		if p.detach(); flush {
-			p.topic.log.Sync(func(error) { done() })
+	t := p.topic
+	t.loop.Post(func() {
+		p.detach()
+		if t.admitWaiting(); flush {
+			t.log.Sync(func(error) { done() })
 		} else {
 			done()
 		}
 	})
 }
 
-func (p *Producer) detach() {
-	if !p.detached {
-		p.detached = true
-		delete(p.topic.producers, p.name)
-		p.topic.config.Metrics.producers.Dec()
-		p.topic.noteActivity()
+func (t *Topic) admitWaiting() {
+	for len(t.waiting) > 0 && len(t.waiting) == len(t.producers) && !t.closing {
+		next := t.waiting[0]
+		if t.waiting = t.waiting[1:]; !t.hasOutlived(next.request.Epoch) {
+			next.admit(next.request.Client.Admitted)
+			return
+		}
+		next.detach()
+		next.request.Client.Admitted(Admission{}, t.errFenced())
 	}
+}
+
+func (p *Producer) detach() {
+	if p.detached {
+		return
+	}
+	t := p.topic
+	p.detached = true
+	delete(t.producers, p.request.Name)
+	if t.waiting = slices.DeleteFunc(t.waiting, func(other *Producer) bool { return other == p }); t.exclusive == p {
+		t.exclusive = nil
+	}
+	t.config.Metrics.producers.Dec()
+	t.noteUse()
+}
+
+// evictProducers tells those that are waiting why they will not be admitted.
+func (t *Topic) evictProducers(cause error) {
+	for _, p := range t.producers {
+		wasWaiting := slices.Contains(t.waiting, p)
+		if p.detach(); wasWaiting {
+			p.request.Client.Admitted(Admission{}, cause)
+		} else {
+			p.request.Client.Evicted(t.heir)
+		}
+	}
+}
+
+// Terminate refuses all further entries, for good, and returns the last one's id.
+func (t *Topic) Terminate() (entry.ID, error) {
+	return await(t, func(done func(entry.ID, error)) {
+		if t.name.Volatile {
+			done(entry.ID{}, refusal.New(refusal.Unsupported, "a non-persistent topic cannot be terminated"))
+			return
+		}
+		t.terminated = true
+		// Their receipts go first: a client that is evicted, and then refused, fails all that it has pending.
+		inTurn([]step{t.log.Park, t.edit(func(record *metapb.Topic) { record.Terminated = true })}, func(err error) {
+			t.evictProducers(t.errTerminated())
+			for _, s := range t.subscriptions {
+				s.tellIfEnded()
+			}
+			last, _ := t.log.Last()
+			done(last, err)
+		})
+	})
 }

@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -22,21 +23,30 @@ const (
 type Start struct {
 	// ID, if set, is the first entry wanted. One outside the log is clamped to it.
 	ID *entry.ID
+	// After starts just past ID.
+	After bool
 	// Time, if set, takes precedence.
 	Time time.Time
 }
 
+// ConsumerClient is the far end of a consumer.
+type ConsumerClient interface {
+	Client
+	// Ended says that the topic is terminated, and that the subscription has acknowledged all of it.
+	Ended()
+}
+
 // Subscribe asks for a consumer.
 type Subscribe struct {
+	dispatch.Attach
 	Subscription string
-	Type         dispatch.Type
 	// Durable is false for a reader, which leaves nothing behind.
 	Durable bool
-	// Start applies only if the subscription is new.
-	Start  Start
-	Epoch  *uint64
-	Client Client
-	Sink   dispatch.Sink
+	// Start and Properties apply only if the subscription is new, or has no properties.
+	Start      Start
+	Properties map[string]string
+	About      About
+	Client     ConsumerClient
 }
 
 // subscription exists only while it is in use. A durable one at rest is just its cursor.
@@ -48,6 +58,8 @@ type subscription struct {
 	dispatch  *dispatch.Subscription
 	consumers []*Consumer
 	expiry    loop.Timer // Set while a reader is away after a seek.
+	since     time.Time
+	out       meter
 }
 
 // Subscribe attaches a consumer. A new durable subscription is stored before it returns.
@@ -55,60 +67,70 @@ type subscription struct {
 func (t *Topic) Subscribe(request Subscribe) (*Consumer, error) {
 	return await(t, func(done func(*Consumer, error)) {
 		t.locate(request.Start, func(start entry.Number, err error) {
-			var s *subscription
+			var c *Consumer
 			if err == nil {
-				s, err = t.openSubscription(request, start)
+				c, err = t.attachConsumer(request, start)
 			}
 			if err != nil {
 				done(nil, err)
 				return
 			}
-			c := s.attach(request)
-			s.sync(func(err error) { done(c, err) })
+			if !request.Durable || t.unsavedCursors == 0 {
+				done(c, nil)
+				return
+			}
+			t.state.Sync(func(err error) { done(c, err) })
 		})
 	})
-}
-
-// EnsureSubscription creates a durable subscription at the topic's start, if there is none.
-func (t *Topic) EnsureSubscription(name string) error {
-	_, err := await(t, func(done func(struct{}, error)) {
-		if _, err := t.durableCursor(name, 0); err != nil {
-			done(struct{}{}, err)
-			return
-		}
-		t.state.Sync(func(err error) { done(struct{}{}, err) })
-	})
-	return err
 }
 
 func (t *Topic) locate(start Start, done func(entry.Number, error)) {
 	switch {
 	case !start.Time.IsZero():
-		t.log.FindTime(start.Time.UnixMilli(), func(n entry.Number, err error) {
+		t.log.FindTime(0, start.Time.UnixMilli(), func(n entry.Number, err error) {
 			if t.closing {
 				err = ErrClosed
 			}
 			done(n, err)
 		})
 	case start.ID != nil:
-		n, _ := t.log.Find(*start.ID)
-		done(n, nil)
+		n, exact := t.log.Find(*start.ID)
+		if exact && start.After {
+			n++
+		}
+		done(max(n, t.log.Start()), nil)
 	default:
 		done(t.log.End(), nil)
 	}
 }
 
-func (t *Topic) durableCursor(name string, start entry.Number) (*cursor.Cursor, error) {
-	if existing := t.cursors.Get(name); existing != nil {
-		return existing, nil
-	}
-	if t.subscriptions[name] != nil {
+func (t *Topic) durableCursor(name string, start entry.Number, properties map[string]string) (*cursor.Cursor, error) {
+	c := t.cursors.Get(name)
+	if c == nil && t.subscriptions[name] != nil {
 		return nil, refusal.New(refusal.Invalid, "subscription %q is in use by a reader, which is not durable", name)
 	}
-	if t.cursors.Len() >= maxSubscriptions {
+	if c == nil && t.cursors.Len() >= maxSubscriptions {
 		return nil, refusal.New(refusal.Invalid, "%v has %d subscriptions, which is the limit", t.name, maxSubscriptions)
 	}
-	return t.cursors.Create(name, start), nil
+	if c == nil {
+		c = t.cursors.Create(name, start)
+		t.noteUnused(c)
+		t.unsavedCursors++
+		defer t.state.Sync(func(error) { t.unsavedCursors-- })
+	}
+	adoptProperties(c, properties)
+	return c, nil
+}
+
+func adoptProperties(c *cursor.Cursor, properties map[string]string) {
+	if details := c.Details(); len(details.Properties) == 0 && len(properties) > 0 {
+		details.Properties = properties
+		c.SetDetails(details)
+	}
+}
+
+func (t *Topic) noteUnused(c *cursor.Cursor) {
+	c.SetDetails(cursor.Details{Properties: c.Details().Properties, UnusedSinceMillis: t.loop.Now().UnixMilli()})
 }
 
 func (t *Topic) openSubscription(request Subscribe, start entry.Number) (*subscription, error) {
@@ -116,33 +138,49 @@ func (t *Topic) openSubscription(request Subscribe, start entry.Number) (*subscr
 	position := cursor.New(start)
 	if request.Durable {
 		var err error
-		if position, err = t.durableCursor(name, start); err != nil {
+		if position, err = t.durableCursor(name, start, request.Properties); err != nil {
 			return nil, err
 		}
 	} else if t.cursors.Get(name) != nil {
 		return nil, refusal.New(refusal.Invalid, "subscription %q is durable, so a reader cannot use its name", name)
 	}
-
-	s := t.subscriptions[name]
-	if s == nil {
-		s = &subscription{topic: t, name: name, durable: request.Durable, cursor: position, dispatch: dispatch.New(&t.dispatch, name, position)}
-		t.subscriptions[name] = s
+	if s := t.subscriptions[name]; s != nil {
+		return s, nil
 	}
-	if !s.dispatch.Admits(request.Type) {
-		return nil, &BusyError{
-			refusal.New(refusal.ConsumerBusy, "subscription %q already has a consumer, of type %v", name, s.dispatch.Type()),
-			s.consumers[0].client,
-		}
-	}
-	return s, nil
+	adoptProperties(position, request.Properties)
+	return &subscription{
+		topic: t, name: name, durable: request.Durable, cursor: position, dispatch: dispatch.New(&t.dispatch, name, position), since: t.loop.Now(),
+	}, nil
 }
 
-func (s *subscription) attach(request Subscribe) *Consumer {
+func (t *Topic) attachConsumer(request Subscribe, start entry.Number) (*Consumer, error) {
+	if err := request.Keys.Check(); err != nil {
+		return nil, refusal.New(refusal.KeysTaken, "consumer %q cannot attach: %v", request.Name, err)
+	}
+	s, err := t.openSubscription(request, start)
+	if err != nil {
+		return nil, err
+	}
+	attachment, err := s.dispatch.Attach(request.Attach)
+	if conflict, ok := errors.AsType[*dispatch.Conflict](err); ok {
+		kind := map[bool]refusal.Kind{false: refusal.ConsumerBusy, true: refusal.KeysTaken}[conflict.OverKeys]
+		holder := s.consumers[slices.IndexFunc(s.consumers, func(c *Consumer) bool { return c.attachment == conflict.With })]
+		return nil, &BusyError{refusal.New(kind, "subscription %q %v", s.name, err), holder.client}
+	}
+	if err != nil {
+		return nil, refusal.New(refusal.KeysTaken, "consumer %q cannot attach: %v", request.Name, err)
+	}
 	s.stopExpiry()
-	c := &Consumer{subscription: s, client: request.Client, attachment: s.dispatch.Attach(request.Type, request.Sink, request.Epoch)}
-	s.consumers = append(s.consumers, c)
-	s.topic.config.Metrics.consumers.Inc()
-	return c
+	if details := s.cursor.Details(); details.UnusedSinceMillis != 0 {
+		s.cursor.SetDetails(cursor.Details{Properties: details.Properties})
+	}
+	request.About.Since = t.loop.Now()
+	c := &Consumer{subscription: s, client: request.Client, about: request.About, attachment: attachment}
+	t.subscriptions[s.name], s.consumers = s, append(s.consumers, c)
+	t.config.Metrics.consumers.Inc()
+	t.noteUse()
+	s.wake()
+	return c, nil
 }
 
 func (s *subscription) detach(c *Consumer) {
@@ -166,7 +204,9 @@ func (s *subscription) release() {
 	t := s.topic
 	delete(t.subscriptions, s.name)
 	t.log.Forget(t.wanted())
-	t.noteActivity()
+	if t.noteUse(); s.durable && !t.closing {
+		t.noteUnused(s.cursor)
+	}
 }
 
 func (s *subscription) stopExpiry() {
@@ -192,6 +232,24 @@ func (s *subscription) wake() {
 	}
 }
 
+// reconcile follows a change to the cursor that no consumer made.
+func (s *subscription) reconcile() {
+	s.dispatch.Reconcile()
+	s.wake()
+	s.tellIfEnded()
+}
+
+func (s *subscription) tellIfEnded() {
+	if t := s.topic; t.terminated && t.claim.Record().GetTerminated() && s.cursor.Mark() == t.log.End() {
+		for _, c := range s.consumers {
+			if !c.toldOfEnd {
+				c.toldOfEnd = true
+				c.client.Ended()
+			}
+		}
+	}
+}
+
 // moveTo evicts the consumers first, so that none reads from the old place afterwards.
 func (s *subscription) moveTo(n entry.Number, unacked []uint64) {
 	s.evictConsumers()
@@ -202,6 +260,7 @@ func (s *subscription) moveTo(n entry.Number, unacked []uint64) {
 	if s.durable {
 		s.release()
 	} else {
+		s.stopExpiry()
 		s.expiry = s.topic.loop.After(seekGrace, s.release)
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/cursor"
+	"github.com/varve-io/varve/broker/internal/dedup"
+	"github.com/varve-io/varve/broker/internal/delay"
 	"github.com/varve-io/varve/broker/internal/dispatch"
 	"github.com/varve-io/varve/broker/internal/log"
 	"github.com/varve-io/varve/broker/internal/state"
@@ -18,6 +20,8 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -26,13 +30,16 @@ var ErrClosed = errors.New("the topic is being unloaded")
 
 // Config is what all of a broker's topics share.
 type Config struct {
-	KV     metastore.KV
-	Log    log.Config
-	State  state.Config
-	Memory *budget.Budget
+	KV       metastore.KV
+	Log      log.Config
+	State    state.Config
+	Memory   *budget.Budget
+	Policies func(policy.Target) policy.Resolved
 	// IdleAfter is how long a topic goes without writes or acks before it closes its
 	// ledgers and, if it has no clients, unloads.
 	IdleAfter time.Duration
+	// LedgerMaxAge closes a ledger that fills slowly, so that retention can take it.
+	LedgerMaxAge time.Duration
 	// InDoubt reports whether another broker may have been given this one's topics.
 	InDoubt func() bool
 	Random  func() uint64
@@ -40,14 +47,22 @@ type Config struct {
 	Metrics *Metrics
 }
 
-// Client is the far end of a producer or a consumer.
+// Client is the far end of a producer or a consumer. Only Gone may block; the rest are called on the loop.
 type Client interface {
 	// Evicted says that the topic has detached the client, which should attach again: at
-	// heir, if that is not empty. It is called on the loop, and must not block.
+	// heir, if that is not empty.
 	Evicted(heir string)
 	// Gone finds out whether the client's connection is dead, and if so waits until
 	// everything on it has detached. It fails if it cannot tell.
 	Gone(ctx context.Context) (bool, error)
+}
+
+// About is what a client has said of itself, for statistics.
+type About struct {
+	Address, Version string
+	Metadata         map[string]string
+	// Since is set by the topic.
+	Since time.Time
 }
 
 // BusyError refuses a client because another has what it wants.
@@ -66,65 +81,39 @@ type Topic struct {
 	logger *slog.Logger
 	onGone func()
 	done   chan struct{}
-	work   atomic.Int64
 
-	// Owned by the loop.
-	log           *log.Log
-	state         *state.Store
-	cursors       *cursor.Set
-	dispatch      dispatch.Config
-	producers     map[string]*Producer
-	subscriptions map[string]*subscription // Those with consumers, or waiting for one after a seek.
-	lastActive    time.Time
-	idleTimer     loop.Timer
-	verifying     bool
-	heir          string
-	closing       bool
-	ended         bool
-}
+	work          atomic.Int64
+	deduplicating atomic.Bool
 
-// Load claims a topic, fences its last owner, and recovers its log and then its state.
-// Its record is written only while the given conditions hold. done runs on the loop.
-// onGone is called when a topic that loaded has ended, for any reason.
-func Load(config *Config, l loop.Loop, name names.Topic, while []metastore.Condition, onGone func(), done func(*Topic, error)) {
-	t := &Topic{
-		config: config, name: name, loop: l, logger: config.Logger.With("topic", name.String()),
-		onGone: onGone, done: make(chan struct{}),
-		producers: map[string]*Producer{}, subscriptions: map[string]*subscription{},
-	}
-	t.cursors = cursor.NewSet(func() {
-		t.state.Changed()
-		t.noteActivity()
-	})
-	failed := func(err error) bool {
-		if err != nil {
-			done(nil, fmt.Errorf("cannot load %v: %w", name, err))
-		}
-		return err != nil
-	}
-	metastore.TakeClaim(l, config.KV, config.Logger, name, config.Random(), while, func(claim *metastore.Claim, err error) {
-		if failed(err) {
-			return
-		}
-		log.Load(&config.Log, l, claim, log.Events{Confirmed: t.onConfirmed, Failed: t.fail}, func(loaded *log.Log, err error) {
-			if t.log = loaded; failed(err) {
-				return
-			}
-			state.Load(&config.State, l, claim, []state.Section{t.cursors}, t.fail, func(loaded *state.Store, err error) {
-				if t.state = loaded; failed(err) || failed(t.cursors.CheckWithin(t.log.End())) {
-					return
-				}
-				t.start()
-				done(t, nil)
-			})
-		})
-	})
-}
+	// The rest is owned by the loop.
+	claim   *metastore.Claim
+	log     *log.Log
+	state   *state.Store
+	cursors *cursor.Set
+	// unsavedCursors counts those that are new, and not yet stored.
+	unsavedCursors int
+	dedup          *dedup.Table
+	delays         delay.Index
+	policies       policy.Resolved
+	dispatch       dispatch.Config
 
-func (t *Topic) start() {
-	t.dispatch = dispatch.Config{Loop: t.loop, Log: t.log, Memory: t.config.Memory.Deliveries, Logger: t.logger, Delivered: t.onDelivered}
-	t.config.Metrics.topics.Inc()
-	t.noteActivity()
+	producers      map[string]*Producer // Those that are waiting too.
+	waiting        []*Producer          // For exclusive access, in order.
+	exclusive      *Producer            // The only one that may publish, if any.
+	producerEpochs uint64
+	subscriptions  map[string]*subscription // Those with consumers, or waiting for one after a seek.
+
+	derived derived
+	upkeep  upkeep
+	in, out meter
+
+	loadedAt time.Time
+	// lastActive is the last write or ack, and lastUsed when a client was last there.
+	lastActive, lastUsed time.Time
+	idle                 alarm
+
+	heir                                           string
+	started, terminated, verifying, closing, ended bool
 }
 
 // Done is closed once the topic has ended.
@@ -143,12 +132,17 @@ func (t *Topic) onConfirmed(entries []entry.Entry) {
 		messages, bytes = messages+int(entries[i].Messages), bytes+len(entries[i].Payload)
 	}
 	t.config.Metrics.observeConfirmed(messages, bytes, t.loop.Now().UnixMilli()-entries[0].UnixMillis)
+	t.in.add(messages, bytes)
 	t.noteWork(messages, bytes)
 	t.noteActivity()
+	t.observe(entries, bytes)
 	for _, s := range t.subscriptions {
 		s.dispatch.Wake(entries)
 	}
-	if t.wanted() < t.log.End() {
+	if t.name.Volatile {
+		// What no consumer could take is dropped.
+		t.eachCursor(func(c *cursor.Cursor) { c.AckBefore(t.log.End()) })
+	} else if t.wanted() < t.log.End() {
 		t.log.Keep(entries)
 	}
 }
@@ -156,6 +150,7 @@ func (t *Topic) onConfirmed(entries []entry.Entry) {
 func (t *Topic) onDelivered(messages, bytes int) {
 	t.config.Metrics.deliveredMessages.Add(float64(messages))
 	t.config.Metrics.deliveredBytes.Add(float64(bytes))
+	t.out.add(messages, bytes)
 	t.noteWork(messages, bytes)
 }
 
@@ -176,27 +171,57 @@ func (t *Topic) wanted() entry.Number {
 	return wanted
 }
 
-func (t *Topic) noteActivity() {
-	t.lastActive = t.loop.Now()
-	if t.idleTimer == nil && !t.closing {
-		t.idleTimer = t.loop.After(t.config.IdleAfter, t.checkIdle)
+// eachCursor changes the cursors, readers' too, behind their consumers' backs.
+func (t *Topic) eachCursor(change func(*cursor.Cursor)) {
+	for _, c := range t.cursors.All() {
+		change(c)
+	}
+	for _, s := range t.subscriptions {
+		if !s.durable {
+			change(s.cursor)
+		}
+		s.reconcile()
 	}
 }
 
-// checkIdle leaves an idle topic with no timer, open ledger or buffer.
+// floor is the first entry that any subscription or reader has not acknowledged.
+func (t *Topic) floor() entry.Number {
+	floor := t.cursors.SlowestMark(t.log.End())
+	for _, s := range t.subscriptions {
+		floor = min(floor, s.cursor.Mark())
+	}
+	return floor
+}
+
+func (t *Topic) hasClients() bool { return len(t.producers) > 0 || len(t.subscriptions) > 0 }
+
+// noteUse follows a client's coming or going.
+func (t *Topic) noteUse() {
+	t.noteActivity()
+	t.lastUsed, t.upkeep.unwanted = t.lastActive, false
+}
+
+func (t *Topic) noteActivity() {
+	if t.lastActive = t.loop.Now(); t.started && !t.closing {
+		t.idle.setBy(t.loop, t.lastActive.Add(t.config.IdleAfter), t.checkIdle)
+		t.upkeep.alarm.setBy(t.loop, t.lastActive.Add(upkeepEvery), t.startUpkeep)
+	}
+}
+
+// checkIdle leaves an idle topic with no open ledger or buffer, and no timer but for what falls due.
 func (t *Topic) checkIdle() {
-	t.idleTimer = nil
-	if left := t.config.IdleAfter - t.loop.Now().Sub(t.lastActive); left > 0 {
-		t.idleTimer = t.loop.After(left, t.checkIdle)
+	if idleAt := t.lastActive.Add(t.config.IdleAfter); t.loop.Now().Before(idleAt) {
+		t.idle.setBy(t.loop, idleAt, t.checkIdle)
 		return
 	}
-	if len(t.producers) == 0 && len(t.subscriptions) == 0 {
-		t.close()
+	if !t.hasClients() {
+		t.close(true)
 		return
 	}
 	t.log.Forget(t.log.End())
 	// A failure of either also comes to t.fail.
 	t.log.Park(func(error) {})
+	t.checkpoint()
 	t.state.Park(func(error) {})
 }
 
@@ -206,7 +231,8 @@ func (t *Topic) checkIdle() {
 func (t *Topic) Close(ctx context.Context, heir string) error {
 	t.loop.Post(func() {
 		t.heir = heir
-		t.close()
+		// A topic with clients is about to be loaded again.
+		t.close(!t.hasClients())
 	})
 	select {
 	case <-t.done:
@@ -221,30 +247,28 @@ func (t *Topic) Close(ctx context.Context, heir string) error {
 // Abandon ends the topic at once, saving nothing more, for another owner to recover.
 func (t *Topic) Abandon() { t.loop.Post(func() { t.end(ErrClosed) }) }
 
-func (t *Topic) close() {
+// close with toRest also records what the topic's policies will need to know while it is not loaded.
+func (t *Topic) close(toRest bool) {
 	if t.closing {
 		return
 	}
 	t.beginClosing()
-	t.log.Park(func(err error) {
-		if err != nil {
-			return // The log has stopped, and whoever stopped it ends the topic.
-		}
+	steps := []step{t.log.Park, func(next func(error)) {
 		t.evictAll()
-		t.state.Park(func(err error) {
-			if err == nil {
-				t.end(ErrClosed)
-			}
-		})
-	})
+		t.checkpoint()
+		t.state.Park(next)
+	}}
+	if toRest {
+		steps = append(steps, t.edit(func(record *metapb.Topic) { record.Rest = t.rest() }))
+	}
+	inTurn(steps, func(error) { t.end(ErrClosed) })
 }
 
 func (t *Topic) beginClosing() {
 	t.closing = true
-	if t.idleTimer != nil {
-		t.idleTimer.Stop()
-		t.idleTimer = nil
-	}
+	t.idle.stop()
+	t.upkeep.alarm.stop()
+	t.derived.due.stop()
 }
 
 func (t *Topic) fail(err error) {
@@ -254,25 +278,32 @@ func (t *Topic) fail(err error) {
 	t.end(err)
 }
 
+// stop is all that a load which fails needs of end.
+func (t *Topic) stop(cause error) {
+	t.beginClosing()
+	if t.log != nil {
+		t.log.Stop(cause)
+	}
+	if t.state != nil {
+		t.state.Stop(cause)
+	}
+}
+
 func (t *Topic) end(cause error) {
 	if t.ended {
 		return
 	}
 	t.ended = true
-	t.beginClosing()
-	t.log.Stop(cause)
-	t.state.Stop(cause)
-	t.evictAll()
-	t.config.Metrics.topics.Dec()
-	t.onGone()
+	if t.stop(cause); t.started {
+		t.evictAll()
+		t.config.Metrics.topics.Dec()
+		t.onGone()
+	}
 	close(t.done)
 }
 
 func (t *Topic) evictAll() {
-	for _, p := range t.producers {
-		p.detach()
-		p.client.Evicted(t.heir)
-	}
+	t.evictProducers(ErrClosed)
 	for _, s := range t.subscriptions {
 		s.evictConsumers()
 		s.release()
@@ -292,4 +323,34 @@ func await[T any](t *Topic, request func(done func(T, error))) (T, error) {
 			request(done)
 		})
 	})
+}
+
+// do is await for a request with no result.
+func (t *Topic) do(request step) error {
+	_, err := await(t, func(done func(struct{}, error)) { request(func(err error) { done(struct{}{}, err) }) })
+	return err
+}
+
+// alarm is a timer that only ever moves earlier, so that setting it often costs nothing.
+type alarm struct {
+	timer loop.Timer
+	at    time.Time
+}
+
+func (a *alarm) setBy(l loop.Loop, at time.Time, ring func()) {
+	if a.timer != nil && !at.Before(a.at) {
+		return
+	}
+	a.stop()
+	a.at, a.timer = at, l.After(at.Sub(l.Now()), func() {
+		a.timer = nil
+		ring()
+	})
+}
+
+func (a *alarm) stop() {
+	if a.timer != nil {
+		a.timer.Stop()
+		a.timer = nil
+	}
 }

@@ -200,6 +200,51 @@ func (*Namespace) Descriptor() ([]byte, []int) {
 	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{2}
 }
 
+// Policies are those set on one namespace or topic: by name, as package policy spells them.
+type Policies struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Values        map[string]string      `protobuf:"bytes,1,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Policies) Reset() {
+	*x = Policies{}
+	mi := &file_varve_meta_v1_records_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Policies) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Policies) ProtoMessage() {}
+
+func (x *Policies) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_meta_v1_records_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Policies.ProtoReflect.Descriptor instead.
+func (*Policies) Descriptor() ([]byte, []int) {
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Policies) GetValues() map[string]string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 // Cookie says that a bookie has joined, and so may have been trusted with entries.
 type Cookie struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -214,7 +259,7 @@ type Cookie struct {
 
 func (x *Cookie) Reset() {
 	*x = Cookie{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[3]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -226,7 +271,7 @@ func (x *Cookie) String() string {
 func (*Cookie) ProtoMessage() {}
 
 func (x *Cookie) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[3]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -239,7 +284,7 @@ func (x *Cookie) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cookie.ProtoReflect.Descriptor instead.
 func (*Cookie) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{3}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Cookie) GetDiskId() string {
@@ -273,7 +318,7 @@ type Bookie struct {
 
 func (x *Bookie) Reset() {
 	*x = Bookie{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -285,7 +330,7 @@ func (x *Bookie) String() string {
 func (*Bookie) ProtoMessage() {}
 
 func (x *Bookie) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -298,7 +343,7 @@ func (x *Bookie) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bookie.ProtoReflect.Descriptor instead.
 func (*Bookie) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{4}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Bookie) GetFreeBytes() int64 {
@@ -322,7 +367,7 @@ type Broker struct {
 
 func (x *Broker) Reset() {
 	*x = Broker{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -334,7 +379,7 @@ func (x *Broker) String() string {
 func (*Broker) ProtoMessage() {}
 
 func (x *Broker) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -347,7 +392,7 @@ func (x *Broker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Broker.ProtoReflect.Descriptor instead.
 func (*Broker) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{5}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Broker) GetPulsarAddress() string {
@@ -391,7 +436,7 @@ type Bundle struct {
 
 func (x *Bundle) Reset() {
 	*x = Bundle{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -403,7 +448,7 @@ func (x *Bundle) String() string {
 func (*Bundle) ProtoMessage() {}
 
 func (x *Bundle) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -416,7 +461,7 @@ func (x *Bundle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bundle.ProtoReflect.Descriptor instead.
 func (*Bundle) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{6}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Bundle) GetBroker() string {
@@ -445,7 +490,7 @@ type LedgerIds struct {
 
 func (x *LedgerIds) Reset() {
 	*x = LedgerIds{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -457,7 +502,7 @@ func (x *LedgerIds) String() string {
 func (*LedgerIds) ProtoMessage() {}
 
 func (x *LedgerIds) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -470,7 +515,7 @@ func (x *LedgerIds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerIds.ProtoReflect.Descriptor instead.
 func (*LedgerIds) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{7}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LedgerIds) GetNext() int64 {
@@ -505,7 +550,7 @@ type Ledger struct {
 
 func (x *Ledger) Reset() {
 	*x = Ledger{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -517,7 +562,7 @@ func (x *Ledger) String() string {
 func (*Ledger) ProtoMessage() {}
 
 func (x *Ledger) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -530,7 +575,7 @@ func (x *Ledger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
 func (*Ledger) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{8}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Ledger) GetState() LedgerState {
@@ -592,7 +637,7 @@ type Fragment struct {
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -604,7 +649,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -617,7 +662,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Fragment) GetFirstEntry() int64 {
@@ -651,14 +696,28 @@ type Topic struct {
 	NextStateLedger int64 `protobuf:"varint,8,opt,name=next_state_ledger,json=nextStateLedger,proto3" json:"next_state_ledger,omitempty"`
 	// The ledger after the last link. It may have entries already, and is linked once the one
 	// before it is closed.
-	NextLedger    int64 `protobuf:"varint,9,opt,name=next_ledger,json=nextLedger,proto3" json:"next_ledger,omitempty"`
+	NextLedger int64 `protobuf:"varint,9,opt,name=next_ledger,json=nextLedger,proto3" json:"next_ledger,omitempty"`
+	// Where the topic starts, once ledgers have been trimmed. Its ledger is the last of those.
+	// Pages before first_page are gone, and links before start are ignored.
+	Start     *Link  `protobuf:"bytes,10,opt,name=start,proto3" json:"start,omitempty"`
+	FirstPage uint32 `protobuf:"varint,11,opt,name=first_page,json=firstPage,proto3" json:"first_page,omitempty"`
+	// It takes no more entries.
+	Terminated bool `protobuf:"varint,12,opt,name=terminated,proto3" json:"terminated,omitempty"`
+	// Its deletion has begun, and whoever loads it must finish that.
+	Deleting bool `protobuf:"varint,13,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	// Counts the grants of exclusive access to producers.
+	ProducerEpochs uint64 `protobuf:"varint,14,opt,name=producer_epochs,json=producerEpochs,proto3" json:"producer_epochs,omitempty"`
+	// Subscriptions that its next load must create at its start.
+	FirstSubscriptions []string `protobuf:"bytes,15,rep,name=first_subscriptions,json=firstSubscriptions,proto3" json:"first_subscriptions,omitempty"`
+	// Present only while it is not loaded, having been closed cleanly.
+	Rest          *Rest `protobuf:"bytes,16,opt,name=rest,proto3" json:"rest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Topic) Reset() {
 	*x = Topic{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -670,7 +729,7 @@ func (x *Topic) String() string {
 func (*Topic) ProtoMessage() {}
 
 func (x *Topic) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -683,7 +742,7 @@ func (x *Topic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Topic.ProtoReflect.Descriptor instead.
 func (*Topic) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Topic) GetPartitions() uint32 {
@@ -749,6 +808,197 @@ func (x *Topic) GetNextLedger() int64 {
 	return 0
 }
 
+func (x *Topic) GetStart() *Link {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *Topic) GetFirstPage() uint32 {
+	if x != nil {
+		return x.FirstPage
+	}
+	return 0
+}
+
+func (x *Topic) GetTerminated() bool {
+	if x != nil {
+		return x.Terminated
+	}
+	return false
+}
+
+func (x *Topic) GetDeleting() bool {
+	if x != nil {
+		return x.Deleting
+	}
+	return false
+}
+
+func (x *Topic) GetProducerEpochs() uint64 {
+	if x != nil {
+		return x.ProducerEpochs
+	}
+	return 0
+}
+
+func (x *Topic) GetFirstSubscriptions() []string {
+	if x != nil {
+		return x.FirstSubscriptions
+	}
+	return nil
+}
+
+func (x *Topic) GetRest() *Rest {
+	if x != nil {
+		return x.Rest
+	}
+	return nil
+}
+
+// Rest is enough of an unloaded topic to tell whether its policies call for loading it.
+type Rest struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	LastUsedUnixMillis int64                  `protobuf:"varint,1,opt,name=last_used_unix_millis,json=lastUsedUnixMillis,proto3" json:"last_used_unix_millis,omitempty"`
+	Subscriptions      uint32                 `protobuf:"varint,2,opt,name=subscriptions,proto3" json:"subscriptions,omitempty"`
+	// Of the subscription that has been without a consumer for longest.
+	UnusedSinceUnixMillis int64 `protobuf:"varint,3,opt,name=unused_since_unix_millis,json=unusedSinceUnixMillis,proto3" json:"unused_since_unix_millis,omitempty"`
+	// From when the time to live of the next entry to expire counts; zero with no backlog.
+	BacklogSinceUnixMillis int64 `protobuf:"varint,4,opt,name=backlog_since_unix_millis,json=backlogSinceUnixMillis,proto3" json:"backlog_since_unix_millis,omitempty"`
+	// Absent unless every subscription has acknowledged the first ledger.
+	Oldest *Oldest `protobuf:"bytes,5,opt,name=oldest,proto3" json:"oldest,omitempty"`
+	// It has entries.
+	Stored        bool `protobuf:"varint,6,opt,name=stored,proto3" json:"stored,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rest) Reset() {
+	*x = Rest{}
+	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rest) ProtoMessage() {}
+
+func (x *Rest) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rest.ProtoReflect.Descriptor instead.
+func (*Rest) Descriptor() ([]byte, []int) {
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Rest) GetLastUsedUnixMillis() int64 {
+	if x != nil {
+		return x.LastUsedUnixMillis
+	}
+	return 0
+}
+
+func (x *Rest) GetSubscriptions() uint32 {
+	if x != nil {
+		return x.Subscriptions
+	}
+	return 0
+}
+
+func (x *Rest) GetUnusedSinceUnixMillis() int64 {
+	if x != nil {
+		return x.UnusedSinceUnixMillis
+	}
+	return 0
+}
+
+func (x *Rest) GetBacklogSinceUnixMillis() int64 {
+	if x != nil {
+		return x.BacklogSinceUnixMillis
+	}
+	return 0
+}
+
+func (x *Rest) GetOldest() *Oldest {
+	if x != nil {
+		return x.Oldest
+	}
+	return nil
+}
+
+func (x *Rest) GetStored() bool {
+	if x != nil {
+		return x.Stored
+	}
+	return false
+}
+
+type Oldest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// No entry of the ledger is later.
+	EndUnixMillis int64 `protobuf:"varint,1,opt,name=end_unix_millis,json=endUnixMillis,proto3" json:"end_unix_millis,omitempty"`
+	BytesAfter    int64 `protobuf:"varint,2,opt,name=bytes_after,json=bytesAfter,proto3" json:"bytes_after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Oldest) Reset() {
+	*x = Oldest{}
+	mi := &file_varve_meta_v1_records_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Oldest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Oldest) ProtoMessage() {}
+
+func (x *Oldest) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_meta_v1_records_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Oldest.ProtoReflect.Descriptor instead.
+func (*Oldest) Descriptor() ([]byte, []int) {
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Oldest) GetEndUnixMillis() int64 {
+	if x != nil {
+		return x.EndUnixMillis
+	}
+	return 0
+}
+
+func (x *Oldest) GetBytesAfter() int64 {
+	if x != nil {
+		return x.BytesAfter
+	}
+	return 0
+}
+
 type ChainPage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Links         []*Link                `protobuf:"bytes,1,rep,name=links,proto3" json:"links,omitempty"`
@@ -758,7 +1008,7 @@ type ChainPage struct {
 
 func (x *ChainPage) Reset() {
 	*x = ChainPage{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -770,7 +1020,7 @@ func (x *ChainPage) String() string {
 func (*ChainPage) ProtoMessage() {}
 
 func (x *ChainPage) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -783,7 +1033,7 @@ func (x *ChainPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChainPage.ProtoReflect.Descriptor instead.
 func (*ChainPage) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ChainPage) GetLinks() []*Link {
@@ -808,7 +1058,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +1070,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +1083,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{12}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Link) GetLedger() int64 {
@@ -880,7 +1130,12 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\b\n" +
 	"\x06Tenant\"\v\n" +
-	"\tNamespace\"O\n" +
+	"\tNamespace\"\x82\x01\n" +
+	"\bPolicies\x12;\n" +
+	"\x06values\x18\x01 \x03(\v2#.varve.meta.v1.Policies.ValuesEntryR\x06values\x1a9\n" +
+	"\vValuesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"O\n" +
 	"\x06Cookie\x12\x17\n" +
 	"\adisk_id\x18\x01 \x01(\tR\x06diskId\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
@@ -911,7 +1166,7 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\bFragment\x12\x1f\n" +
 	"\vfirst_entry\x18\x01 \x01(\x03R\n" +
 	"firstEntry\x12\x18\n" +
-	"\abookies\x18\x02 \x03(\tR\abookies\"\xa9\x02\n" +
+	"\abookies\x18\x02 \x03(\tR\abookies\"\xb2\x04\n" +
 	"\x05Topic\x12\x1e\n" +
 	"\n" +
 	"partitions\x18\x01 \x01(\rR\n" +
@@ -924,7 +1179,29 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\fparked_state\x18\a \x01(\fR\vparkedState\x12*\n" +
 	"\x11next_state_ledger\x18\b \x01(\x03R\x0fnextStateLedger\x12\x1f\n" +
 	"\vnext_ledger\x18\t \x01(\x03R\n" +
-	"nextLedger\"6\n" +
+	"nextLedger\x12)\n" +
+	"\x05start\x18\n" +
+	" \x01(\v2\x13.varve.meta.v1.LinkR\x05start\x12\x1d\n" +
+	"\n" +
+	"first_page\x18\v \x01(\rR\tfirstPage\x12\x1e\n" +
+	"\n" +
+	"terminated\x18\f \x01(\bR\n" +
+	"terminated\x12\x1a\n" +
+	"\bdeleting\x18\r \x01(\bR\bdeleting\x12'\n" +
+	"\x0fproducer_epochs\x18\x0e \x01(\x04R\x0eproducerEpochs\x12/\n" +
+	"\x13first_subscriptions\x18\x0f \x03(\tR\x12firstSubscriptions\x12'\n" +
+	"\x04rest\x18\x10 \x01(\v2\x13.varve.meta.v1.RestR\x04rest\"\x9a\x02\n" +
+	"\x04Rest\x121\n" +
+	"\x15last_used_unix_millis\x18\x01 \x01(\x03R\x12lastUsedUnixMillis\x12$\n" +
+	"\rsubscriptions\x18\x02 \x01(\rR\rsubscriptions\x127\n" +
+	"\x18unused_since_unix_millis\x18\x03 \x01(\x03R\x15unusedSinceUnixMillis\x129\n" +
+	"\x19backlog_since_unix_millis\x18\x04 \x01(\x03R\x16backlogSinceUnixMillis\x12-\n" +
+	"\x06oldest\x18\x05 \x01(\v2\x15.varve.meta.v1.OldestR\x06oldest\x12\x16\n" +
+	"\x06stored\x18\x06 \x01(\bR\x06stored\"Q\n" +
+	"\x06Oldest\x12&\n" +
+	"\x0fend_unix_millis\x18\x01 \x01(\x03R\rendUnixMillis\x12\x1f\n" +
+	"\vbytes_after\x18\x02 \x01(\x03R\n" +
+	"bytesAfter\"6\n" +
 	"\tChainPage\x12)\n" +
 	"\x05links\x18\x01 \x03(\v2\x13.varve.meta.v1.LinkR\x05links\"\xbd\x01\n" +
 	"\x04Link\x12\x16\n" +
@@ -952,33 +1229,41 @@ func file_varve_meta_v1_records_proto_rawDescGZIP() []byte {
 }
 
 var file_varve_meta_v1_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_varve_meta_v1_records_proto_goTypes = []any{
 	(LedgerState)(0),  // 0: varve.meta.v1.LedgerState
 	(*Cluster)(nil),   // 1: varve.meta.v1.Cluster
 	(*Tenant)(nil),    // 2: varve.meta.v1.Tenant
 	(*Namespace)(nil), // 3: varve.meta.v1.Namespace
-	(*Cookie)(nil),    // 4: varve.meta.v1.Cookie
-	(*Bookie)(nil),    // 5: varve.meta.v1.Bookie
-	(*Broker)(nil),    // 6: varve.meta.v1.Broker
-	(*Bundle)(nil),    // 7: varve.meta.v1.Bundle
-	(*LedgerIds)(nil), // 8: varve.meta.v1.LedgerIds
-	(*Ledger)(nil),    // 9: varve.meta.v1.Ledger
-	(*Fragment)(nil),  // 10: varve.meta.v1.Fragment
-	(*Topic)(nil),     // 11: varve.meta.v1.Topic
-	(*ChainPage)(nil), // 12: varve.meta.v1.ChainPage
-	(*Link)(nil),      // 13: varve.meta.v1.Link
+	(*Policies)(nil),  // 4: varve.meta.v1.Policies
+	(*Cookie)(nil),    // 5: varve.meta.v1.Cookie
+	(*Bookie)(nil),    // 6: varve.meta.v1.Bookie
+	(*Broker)(nil),    // 7: varve.meta.v1.Broker
+	(*Bundle)(nil),    // 8: varve.meta.v1.Bundle
+	(*LedgerIds)(nil), // 9: varve.meta.v1.LedgerIds
+	(*Ledger)(nil),    // 10: varve.meta.v1.Ledger
+	(*Fragment)(nil),  // 11: varve.meta.v1.Fragment
+	(*Topic)(nil),     // 12: varve.meta.v1.Topic
+	(*Rest)(nil),      // 13: varve.meta.v1.Rest
+	(*Oldest)(nil),    // 14: varve.meta.v1.Oldest
+	(*ChainPage)(nil), // 15: varve.meta.v1.ChainPage
+	(*Link)(nil),      // 16: varve.meta.v1.Link
+	nil,               // 17: varve.meta.v1.Policies.ValuesEntry
 }
 var file_varve_meta_v1_records_proto_depIdxs = []int32{
-	0,  // 0: varve.meta.v1.Ledger.state:type_name -> varve.meta.v1.LedgerState
-	10, // 1: varve.meta.v1.Ledger.fragments:type_name -> varve.meta.v1.Fragment
-	13, // 2: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
-	13, // 3: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
-	4,  // [4:4] is the sub-list for method output_type
-	4,  // [4:4] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	17, // 0: varve.meta.v1.Policies.values:type_name -> varve.meta.v1.Policies.ValuesEntry
+	0,  // 1: varve.meta.v1.Ledger.state:type_name -> varve.meta.v1.LedgerState
+	11, // 2: varve.meta.v1.Ledger.fragments:type_name -> varve.meta.v1.Fragment
+	16, // 3: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
+	16, // 4: varve.meta.v1.Topic.start:type_name -> varve.meta.v1.Link
+	13, // 5: varve.meta.v1.Topic.rest:type_name -> varve.meta.v1.Rest
+	14, // 6: varve.meta.v1.Rest.oldest:type_name -> varve.meta.v1.Oldest
+	16, // 7: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_varve_meta_v1_records_proto_init() }
@@ -992,7 +1277,7 @@ func file_varve_meta_v1_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_meta_v1_records_proto_rawDesc), len(file_varve_meta_v1_records_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

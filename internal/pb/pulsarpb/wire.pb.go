@@ -54,9 +54,11 @@ const (
 	Kind_KIND_LOOKUP_REPLY            Kind = 24
 	Kind_KIND_CONSUMER_STATS          Kind = 25
 	Kind_KIND_CONSUMER_STATS_REPLY    Kind = 26
+	Kind_KIND_END_OF_TOPIC            Kind = 27
 	Kind_KIND_SEEK                    Kind = 28
 	Kind_KIND_LAST_ID                 Kind = 29
 	Kind_KIND_LAST_ID_REPLY           Kind = 30
+	Kind_KIND_ACTIVE_CHANGE           Kind = 31
 	Kind_KIND_LIST_TOPICS             Kind = 32
 	Kind_KIND_LIST_TOPICS_REPLY       Kind = 33
 	Kind_KIND_GET_SCHEMA              Kind = 34
@@ -72,6 +74,8 @@ const (
 	Kind_KIND_END_TXN_ON_SUBSCRIPTION Kind = 60
 	Kind_KIND_CONNECT_COORDINATOR     Kind = 62
 	Kind_KIND_WATCH_TOPICS            Kind = 64
+	Kind_KIND_WATCH_STARTED           Kind = 65
+	Kind_KIND_TOPICS_CHANGED          Kind = 66
 	Kind_KIND_UNWATCH_TOPICS          Kind = 67
 )
 
@@ -103,9 +107,11 @@ var (
 		24: "KIND_LOOKUP_REPLY",
 		25: "KIND_CONSUMER_STATS",
 		26: "KIND_CONSUMER_STATS_REPLY",
+		27: "KIND_END_OF_TOPIC",
 		28: "KIND_SEEK",
 		29: "KIND_LAST_ID",
 		30: "KIND_LAST_ID_REPLY",
+		31: "KIND_ACTIVE_CHANGE",
 		32: "KIND_LIST_TOPICS",
 		33: "KIND_LIST_TOPICS_REPLY",
 		34: "KIND_GET_SCHEMA",
@@ -121,6 +127,8 @@ var (
 		60: "KIND_END_TXN_ON_SUBSCRIPTION",
 		62: "KIND_CONNECT_COORDINATOR",
 		64: "KIND_WATCH_TOPICS",
+		65: "KIND_WATCH_STARTED",
+		66: "KIND_TOPICS_CHANGED",
 		67: "KIND_UNWATCH_TOPICS",
 	}
 	Kind_value = map[string]int32{
@@ -149,9 +157,11 @@ var (
 		"KIND_LOOKUP_REPLY":            24,
 		"KIND_CONSUMER_STATS":          25,
 		"KIND_CONSUMER_STATS_REPLY":    26,
+		"KIND_END_OF_TOPIC":            27,
 		"KIND_SEEK":                    28,
 		"KIND_LAST_ID":                 29,
 		"KIND_LAST_ID_REPLY":           30,
+		"KIND_ACTIVE_CHANGE":           31,
 		"KIND_LIST_TOPICS":             32,
 		"KIND_LIST_TOPICS_REPLY":       33,
 		"KIND_GET_SCHEMA":              34,
@@ -167,6 +177,8 @@ var (
 		"KIND_END_TXN_ON_SUBSCRIPTION": 60,
 		"KIND_CONNECT_COORDINATOR":     62,
 		"KIND_WATCH_TOPICS":            64,
+		"KIND_WATCH_STARTED":           65,
+		"KIND_TOPICS_CHANGED":          66,
 		"KIND_UNWATCH_TOPICS":          67,
 	}
 )
@@ -212,17 +224,21 @@ func (Kind) EnumDescriptor() ([]byte, []int) {
 type Code int32
 
 const (
-	Code_CODE_UNKNOWN             Code = 0
-	Code_CODE_PERSISTENCE         Code = 2
-	Code_CODE_CONSUMER_BUSY       Code = 5
-	Code_CODE_NOT_READY           Code = 6
-	Code_CODE_CHECKSUM            Code = 9
-	Code_CODE_UNSUPPORTED_VERSION Code = 10
-	Code_CODE_TOPIC_NOT_FOUND     Code = 11
-	Code_CODE_CONSUMER_NOT_FOUND  Code = 13
-	Code_CODE_PRODUCER_BUSY       Code = 16
-	Code_CODE_INVALID_TOPIC_NAME  Code = 17
-	Code_CODE_NOT_ALLOWED         Code = 22
+	Code_CODE_UNKNOWN                Code = 0
+	Code_CODE_PERSISTENCE            Code = 2
+	Code_CODE_CONSUMER_BUSY          Code = 5
+	Code_CODE_NOT_READY              Code = 6
+	Code_CODE_CHECKSUM               Code = 9
+	Code_CODE_UNSUPPORTED_VERSION    Code = 10
+	Code_CODE_TOPIC_NOT_FOUND        Code = 11
+	Code_CODE_SUBSCRIPTION_NOT_FOUND Code = 12
+	Code_CODE_CONSUMER_NOT_FOUND     Code = 13
+	Code_CODE_TOPIC_TERMINATED       Code = 15
+	Code_CODE_PRODUCER_BUSY          Code = 16
+	Code_CODE_INVALID_TOPIC_NAME     Code = 17
+	Code_CODE_CONSUMER_ASSIGN        Code = 19
+	Code_CODE_NOT_ALLOWED            Code = 22
+	Code_CODE_PRODUCER_FENCED        Code = 25
 )
 
 // Enum value maps for Code.
@@ -235,23 +251,31 @@ var (
 		9:  "CODE_CHECKSUM",
 		10: "CODE_UNSUPPORTED_VERSION",
 		11: "CODE_TOPIC_NOT_FOUND",
+		12: "CODE_SUBSCRIPTION_NOT_FOUND",
 		13: "CODE_CONSUMER_NOT_FOUND",
+		15: "CODE_TOPIC_TERMINATED",
 		16: "CODE_PRODUCER_BUSY",
 		17: "CODE_INVALID_TOPIC_NAME",
+		19: "CODE_CONSUMER_ASSIGN",
 		22: "CODE_NOT_ALLOWED",
+		25: "CODE_PRODUCER_FENCED",
 	}
 	Code_value = map[string]int32{
-		"CODE_UNKNOWN":             0,
-		"CODE_PERSISTENCE":         2,
-		"CODE_CONSUMER_BUSY":       5,
-		"CODE_NOT_READY":           6,
-		"CODE_CHECKSUM":            9,
-		"CODE_UNSUPPORTED_VERSION": 10,
-		"CODE_TOPIC_NOT_FOUND":     11,
-		"CODE_CONSUMER_NOT_FOUND":  13,
-		"CODE_PRODUCER_BUSY":       16,
-		"CODE_INVALID_TOPIC_NAME":  17,
-		"CODE_NOT_ALLOWED":         22,
+		"CODE_UNKNOWN":                0,
+		"CODE_PERSISTENCE":            2,
+		"CODE_CONSUMER_BUSY":          5,
+		"CODE_NOT_READY":              6,
+		"CODE_CHECKSUM":               9,
+		"CODE_UNSUPPORTED_VERSION":    10,
+		"CODE_TOPIC_NOT_FOUND":        11,
+		"CODE_SUBSCRIPTION_NOT_FOUND": 12,
+		"CODE_CONSUMER_NOT_FOUND":     13,
+		"CODE_TOPIC_TERMINATED":       15,
+		"CODE_PRODUCER_BUSY":          16,
+		"CODE_INVALID_TOPIC_NAME":     17,
+		"CODE_CONSUMER_ASSIGN":        19,
+		"CODE_NOT_ALLOWED":            22,
+		"CODE_PRODUCER_FENCED":        25,
 	}
 )
 
@@ -345,7 +369,7 @@ func (x *PartitionsReply_Outcome) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use PartitionsReply_Outcome.Descriptor instead.
 func (PartitionsReply_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13, 0}
 }
 
 type LookupReply_Outcome int32
@@ -404,7 +428,7 @@ func (x *LookupReply_Outcome) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use LookupReply_Outcome.Descriptor instead.
 func (LookupReply_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14, 0}
 }
 
 type ListTopics_Mode int32
@@ -463,7 +487,7 @@ func (x *ListTopics_Mode) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ListTopics_Mode.Descriptor instead.
 func (ListTopics_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15, 0}
 }
 
 type OpenProducer_Access int32
@@ -525,7 +549,7 @@ func (x *OpenProducer_Access) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use OpenProducer_Access.Descriptor instead.
 func (OpenProducer_Access) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21, 0}
 }
 
 type Subscribe_Type int32
@@ -587,7 +611,7 @@ func (x *Subscribe_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Subscribe_Type.Descriptor instead.
 func (Subscribe_Type) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27, 0}
 }
 
 type Subscribe_Start int32
@@ -643,7 +667,63 @@ func (x *Subscribe_Start) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Subscribe_Start.Descriptor instead.
 func (Subscribe_Start) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21, 1}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27, 1}
+}
+
+type KeySharing_Mode int32
+
+const (
+	KeySharing_AUTO_SPLIT KeySharing_Mode = 0
+	KeySharing_STICKY     KeySharing_Mode = 1
+)
+
+// Enum value maps for KeySharing_Mode.
+var (
+	KeySharing_Mode_name = map[int32]string{
+		0: "AUTO_SPLIT",
+		1: "STICKY",
+	}
+	KeySharing_Mode_value = map[string]int32{
+		"AUTO_SPLIT": 0,
+		"STICKY":     1,
+	}
+)
+
+func (x KeySharing_Mode) Enum() *KeySharing_Mode {
+	p := new(KeySharing_Mode)
+	*p = x
+	return p
+}
+
+func (x KeySharing_Mode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (KeySharing_Mode) Descriptor() protoreflect.EnumDescriptor {
+	return file_varve_pulsar_v1_wire_proto_enumTypes[8].Descriptor()
+}
+
+func (KeySharing_Mode) Type() protoreflect.EnumType {
+	return &file_varve_pulsar_v1_wire_proto_enumTypes[8]
+}
+
+func (x KeySharing_Mode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *KeySharing_Mode) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = KeySharing_Mode(num)
+	return nil
+}
+
+// Deprecated: Use KeySharing_Mode.Descriptor instead.
+func (KeySharing_Mode) EnumDescriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28, 0}
 }
 
 type Ack_Scope int32
@@ -676,11 +756,11 @@ func (x Ack_Scope) String() string {
 }
 
 func (Ack_Scope) Descriptor() protoreflect.EnumDescriptor {
-	return file_varve_pulsar_v1_wire_proto_enumTypes[8].Descriptor()
+	return file_varve_pulsar_v1_wire_proto_enumTypes[9].Descriptor()
 }
 
 func (Ack_Scope) Type() protoreflect.EnumType {
-	return &file_varve_pulsar_v1_wire_proto_enumTypes[8]
+	return &file_varve_pulsar_v1_wire_proto_enumTypes[9]
 }
 
 func (x Ack_Scope) Number() protoreflect.EnumNumber {
@@ -699,7 +779,72 @@ func (x *Ack_Scope) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Ack_Scope.Descriptor instead.
 func (Ack_Scope) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{33, 0}
+}
+
+type Metadata_Compression int32
+
+const (
+	Metadata_NONE   Metadata_Compression = 0
+	Metadata_LZ4    Metadata_Compression = 1
+	Metadata_ZLIB   Metadata_Compression = 2
+	Metadata_ZSTD   Metadata_Compression = 3
+	Metadata_SNAPPY Metadata_Compression = 4
+)
+
+// Enum value maps for Metadata_Compression.
+var (
+	Metadata_Compression_name = map[int32]string{
+		0: "NONE",
+		1: "LZ4",
+		2: "ZLIB",
+		3: "ZSTD",
+		4: "SNAPPY",
+	}
+	Metadata_Compression_value = map[string]int32{
+		"NONE":   0,
+		"LZ4":    1,
+		"ZLIB":   2,
+		"ZSTD":   3,
+		"SNAPPY": 4,
+	}
+)
+
+func (x Metadata_Compression) Enum() *Metadata_Compression {
+	p := new(Metadata_Compression)
+	*p = x
+	return p
+}
+
+func (x Metadata_Compression) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Metadata_Compression) Descriptor() protoreflect.EnumDescriptor {
+	return file_varve_pulsar_v1_wire_proto_enumTypes[10].Descriptor()
+}
+
+func (Metadata_Compression) Type() protoreflect.EnumType {
+	return &file_varve_pulsar_v1_wire_proto_enumTypes[10]
+}
+
+func (x Metadata_Compression) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *Metadata_Compression) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = Metadata_Compression(num)
+	return nil
+}
+
+// Deprecated: Use Metadata_Compression.Descriptor instead.
+func (Metadata_Compression) EnumDescriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{41, 0}
 }
 
 // Command opens every frame. Its body is in the field whose number equals its kind.
@@ -731,9 +876,11 @@ type Command struct {
 	LookupReply          *LookupReply           `protobuf:"bytes,24,opt,name=lookup_reply,json=lookupReply" json:"lookup_reply,omitempty"`
 	ConsumerStats        *Request               `protobuf:"bytes,25,opt,name=consumer_stats,json=consumerStats" json:"consumer_stats,omitempty"`
 	ConsumerStatsReply   *TypedFailure          `protobuf:"bytes,26,opt,name=consumer_stats_reply,json=consumerStatsReply" json:"consumer_stats_reply,omitempty"`
+	EndOfTopic           *EndOfTopic            `protobuf:"bytes,27,opt,name=end_of_topic,json=endOfTopic" json:"end_of_topic,omitempty"`
 	Seek                 *Seek                  `protobuf:"bytes,28,opt,name=seek" json:"seek,omitempty"`
 	LastId               *LastId                `protobuf:"bytes,29,opt,name=last_id,json=lastId" json:"last_id,omitempty"`
 	LastIdReply          *LastIdReply           `protobuf:"bytes,30,opt,name=last_id_reply,json=lastIdReply" json:"last_id_reply,omitempty"`
+	ActiveChange         *ActiveChange          `protobuf:"bytes,31,opt,name=active_change,json=activeChange" json:"active_change,omitempty"`
 	ListTopics           *ListTopics            `protobuf:"bytes,32,opt,name=list_topics,json=listTopics" json:"list_topics,omitempty"`
 	ListTopicsReply      *ListTopicsReply       `protobuf:"bytes,33,opt,name=list_topics_reply,json=listTopicsReply" json:"list_topics_reply,omitempty"`
 	GetSchema            *Request               `protobuf:"bytes,34,opt,name=get_schema,json=getSchema" json:"get_schema,omitempty"`
@@ -748,8 +895,10 @@ type Command struct {
 	EndTxnOnPartition    *Request               `protobuf:"bytes,58,opt,name=end_txn_on_partition,json=endTxnOnPartition" json:"end_txn_on_partition,omitempty"`
 	EndTxnOnSubscription *Request               `protobuf:"bytes,60,opt,name=end_txn_on_subscription,json=endTxnOnSubscription" json:"end_txn_on_subscription,omitempty"`
 	ConnectCoordinator   *Request               `protobuf:"bytes,62,opt,name=connect_coordinator,json=connectCoordinator" json:"connect_coordinator,omitempty"`
-	WatchTopics          *Request               `protobuf:"bytes,64,opt,name=watch_topics,json=watchTopics" json:"watch_topics,omitempty"`
-	UnwatchTopics        *Request               `protobuf:"bytes,67,opt,name=unwatch_topics,json=unwatchTopics" json:"unwatch_topics,omitempty"`
+	WatchTopics          *WatchTopics           `protobuf:"bytes,64,opt,name=watch_topics,json=watchTopics" json:"watch_topics,omitempty"`
+	WatchStarted         *WatchStarted          `protobuf:"bytes,65,opt,name=watch_started,json=watchStarted" json:"watch_started,omitempty"`
+	TopicsChanged        *TopicsChanged         `protobuf:"bytes,66,opt,name=topics_changed,json=topicsChanged" json:"topics_changed,omitempty"`
+	UnwatchTopics        *UnwatchTopics         `protobuf:"bytes,67,opt,name=unwatch_topics,json=unwatchTopics" json:"unwatch_topics,omitempty"`
 	unknownFields        protoimpl.UnknownFields
 	sizeCache            protoimpl.SizeCache
 }
@@ -966,6 +1115,13 @@ func (x *Command) GetConsumerStatsReply() *TypedFailure {
 	return nil
 }
 
+func (x *Command) GetEndOfTopic() *EndOfTopic {
+	if x != nil {
+		return x.EndOfTopic
+	}
+	return nil
+}
+
 func (x *Command) GetSeek() *Seek {
 	if x != nil {
 		return x.Seek
@@ -983,6 +1139,13 @@ func (x *Command) GetLastId() *LastId {
 func (x *Command) GetLastIdReply() *LastIdReply {
 	if x != nil {
 		return x.LastIdReply
+	}
+	return nil
+}
+
+func (x *Command) GetActiveChange() *ActiveChange {
+	if x != nil {
+		return x.ActiveChange
 	}
 	return nil
 }
@@ -1085,14 +1248,28 @@ func (x *Command) GetConnectCoordinator() *Request {
 	return nil
 }
 
-func (x *Command) GetWatchTopics() *Request {
+func (x *Command) GetWatchTopics() *WatchTopics {
 	if x != nil {
 		return x.WatchTopics
 	}
 	return nil
 }
 
-func (x *Command) GetUnwatchTopics() *Request {
+func (x *Command) GetWatchStarted() *WatchStarted {
+	if x != nil {
+		return x.WatchStarted
+	}
+	return nil
+}
+
+func (x *Command) GetTopicsChanged() *TopicsChanged {
+	if x != nil {
+		return x.TopicsChanged
+	}
+	return nil
+}
+
+func (x *Command) GetUnwatchTopics() *UnwatchTopics {
 	if x != nil {
 		return x.UnwatchTopics
 	}
@@ -1474,19 +1651,124 @@ func (x *Schema) GetDefinition() []byte {
 	return nil
 }
 
+type Property struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           *string                `protobuf:"bytes,1,req,name=key" json:"key,omitempty"`
+	Value         *string                `protobuf:"bytes,2,req,name=value" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Property) Reset() {
+	*x = Property{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Property) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Property) ProtoMessage() {}
+
+func (x *Property) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Property.ProtoReflect.Descriptor instead.
+func (*Property) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Property) GetKey() string {
+	if x != nil && x.Key != nil {
+		return *x.Key
+	}
+	return ""
+}
+
+func (x *Property) GetValue() string {
+	if x != nil && x.Value != nil {
+		return *x.Value
+	}
+	return ""
+}
+
+type Features struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	EntryMetadata *bool                  `protobuf:"varint,2,opt,name=entry_metadata,json=entryMetadata" json:"entry_metadata,omitempty"`
+	TopicWatchers *bool                  `protobuf:"varint,4,opt,name=topic_watchers,json=topicWatchers" json:"topic_watchers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Features) Reset() {
+	*x = Features{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Features) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Features) ProtoMessage() {}
+
+func (x *Features) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Features.ProtoReflect.Descriptor instead.
+func (*Features) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Features) GetEntryMetadata() bool {
+	if x != nil && x.EntryMetadata != nil {
+		return *x.EntryMetadata
+	}
+	return false
+}
+
+func (x *Features) GetTopicWatchers() bool {
+	if x != nil && x.TopicWatchers != nil {
+		return *x.TopicWatchers
+	}
+	return false
+}
+
 type Connect struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	ClientVersion   *string                `protobuf:"bytes,1,req,name=client_version,json=clientVersion" json:"client_version,omitempty"`
 	ProtocolVersion *int32                 `protobuf:"varint,4,opt,name=protocol_version,json=protocolVersion" json:"protocol_version,omitempty"`
 	// The broker that the client wants, when it has dialled another address.
-	ProxyTo       *string `protobuf:"bytes,6,opt,name=proxy_to,json=proxyTo" json:"proxy_to,omitempty"`
+	ProxyTo       *string   `protobuf:"bytes,6,opt,name=proxy_to,json=proxyTo" json:"proxy_to,omitempty"`
+	Features      *Features `protobuf:"bytes,10,opt,name=features" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Connect) Reset() {
 	*x = Connect{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[8]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1498,7 +1780,7 @@ func (x *Connect) String() string {
 func (*Connect) ProtoMessage() {}
 
 func (x *Connect) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[8]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1511,7 +1793,7 @@ func (x *Connect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connect.ProtoReflect.Descriptor instead.
 func (*Connect) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{8}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Connect) GetClientVersion() string {
@@ -1535,18 +1817,26 @@ func (x *Connect) GetProxyTo() string {
 	return ""
 }
 
+func (x *Connect) GetFeatures() *Features {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
 type Connected struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	ServerVersion   *string                `protobuf:"bytes,1,req,name=server_version,json=serverVersion" json:"server_version,omitempty"`
 	ProtocolVersion *int32                 `protobuf:"varint,2,opt,name=protocol_version,json=protocolVersion" json:"protocol_version,omitempty"`
 	MaxMessageBytes *int32                 `protobuf:"varint,3,opt,name=max_message_bytes,json=maxMessageBytes" json:"max_message_bytes,omitempty"`
+	Features        *Features              `protobuf:"bytes,4,opt,name=features" json:"features,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Connected) Reset() {
 	*x = Connected{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1558,7 +1848,7 @@ func (x *Connected) String() string {
 func (*Connected) ProtoMessage() {}
 
 func (x *Connected) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1571,7 +1861,7 @@ func (x *Connected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connected.ProtoReflect.Descriptor instead.
 func (*Connected) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{9}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Connected) GetServerVersion() string {
@@ -1595,6 +1885,13 @@ func (x *Connected) GetMaxMessageBytes() int32 {
 	return 0
 }
 
+func (x *Connected) GetFeatures() *Features {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
 type TopicQuery struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Topic         *string                `protobuf:"bytes,1,req,name=topic" json:"topic,omitempty"`
@@ -1605,7 +1902,7 @@ type TopicQuery struct {
 
 func (x *TopicQuery) Reset() {
 	*x = TopicQuery{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1617,7 +1914,7 @@ func (x *TopicQuery) String() string {
 func (*TopicQuery) ProtoMessage() {}
 
 func (x *TopicQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1630,7 +1927,7 @@ func (x *TopicQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicQuery.ProtoReflect.Descriptor instead.
 func (*TopicQuery) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{10}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TopicQuery) GetTopic() string {
@@ -1660,7 +1957,7 @@ type PartitionsReply struct {
 
 func (x *PartitionsReply) Reset() {
 	*x = PartitionsReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1672,7 +1969,7 @@ func (x *PartitionsReply) String() string {
 func (*PartitionsReply) ProtoMessage() {}
 
 func (x *PartitionsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1685,7 +1982,7 @@ func (x *PartitionsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionsReply.ProtoReflect.Descriptor instead.
 func (*PartitionsReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PartitionsReply) GetPartitions() uint32 {
@@ -1739,7 +2036,7 @@ type LookupReply struct {
 
 func (x *LookupReply) Reset() {
 	*x = LookupReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1751,7 +2048,7 @@ func (x *LookupReply) String() string {
 func (*LookupReply) ProtoMessage() {}
 
 func (x *LookupReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1764,7 +2061,7 @@ func (x *LookupReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookupReply.ProtoReflect.Descriptor instead.
 func (*LookupReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LookupReply) GetUrl() string {
@@ -1827,7 +2124,7 @@ type ListTopics struct {
 
 func (x *ListTopics) Reset() {
 	*x = ListTopics{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1839,7 +2136,7 @@ func (x *ListTopics) String() string {
 func (*ListTopics) ProtoMessage() {}
 
 func (x *ListTopics) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1852,7 +2149,7 @@ func (x *ListTopics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTopics.ProtoReflect.Descriptor instead.
 func (*ListTopics) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListTopics) GetRequest() uint64 {
@@ -1887,7 +2184,7 @@ type ListTopicsReply struct {
 
 func (x *ListTopicsReply) Reset() {
 	*x = ListTopicsReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1899,7 +2196,7 @@ func (x *ListTopicsReply) String() string {
 func (*ListTopicsReply) ProtoMessage() {}
 
 func (x *ListTopicsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1912,7 +2209,7 @@ func (x *ListTopicsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTopicsReply.ProtoReflect.Descriptor instead.
 func (*ListTopicsReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListTopicsReply) GetRequest() uint64 {
@@ -1929,24 +2226,283 @@ func (x *ListTopicsReply) GetTopics() []string {
 	return nil
 }
 
+type WatchTopics struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       *uint64                `protobuf:"varint,1,req,name=request" json:"request,omitempty"`
+	Watcher       *uint64                `protobuf:"varint,2,req,name=watcher" json:"watcher,omitempty"`
+	Namespace     *string                `protobuf:"bytes,3,req,name=namespace" json:"namespace,omitempty"`
+	Pattern       *string                `protobuf:"bytes,4,req,name=pattern" json:"pattern,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchTopics) Reset() {
+	*x = WatchTopics{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchTopics) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchTopics) ProtoMessage() {}
+
+func (x *WatchTopics) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchTopics.ProtoReflect.Descriptor instead.
+func (*WatchTopics) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *WatchTopics) GetRequest() uint64 {
+	if x != nil && x.Request != nil {
+		return *x.Request
+	}
+	return 0
+}
+
+func (x *WatchTopics) GetWatcher() uint64 {
+	if x != nil && x.Watcher != nil {
+		return *x.Watcher
+	}
+	return 0
+}
+
+func (x *WatchTopics) GetNamespace() string {
+	if x != nil && x.Namespace != nil {
+		return *x.Namespace
+	}
+	return ""
+}
+
+func (x *WatchTopics) GetPattern() string {
+	if x != nil && x.Pattern != nil {
+		return *x.Pattern
+	}
+	return ""
+}
+
+type WatchStarted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       *uint64                `protobuf:"varint,1,req,name=request" json:"request,omitempty"`
+	Watcher       *uint64                `protobuf:"varint,2,req,name=watcher" json:"watcher,omitempty"`
+	Topics        []string               `protobuf:"bytes,3,rep,name=topics" json:"topics,omitempty"`
+	Hash          *string                `protobuf:"bytes,4,req,name=hash" json:"hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchStarted) Reset() {
+	*x = WatchStarted{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchStarted) ProtoMessage() {}
+
+func (x *WatchStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchStarted.ProtoReflect.Descriptor instead.
+func (*WatchStarted) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *WatchStarted) GetRequest() uint64 {
+	if x != nil && x.Request != nil {
+		return *x.Request
+	}
+	return 0
+}
+
+func (x *WatchStarted) GetWatcher() uint64 {
+	if x != nil && x.Watcher != nil {
+		return *x.Watcher
+	}
+	return 0
+}
+
+func (x *WatchStarted) GetTopics() []string {
+	if x != nil {
+		return x.Topics
+	}
+	return nil
+}
+
+func (x *WatchStarted) GetHash() string {
+	if x != nil && x.Hash != nil {
+		return *x.Hash
+	}
+	return ""
+}
+
+type TopicsChanged struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Watcher       *uint64                `protobuf:"varint,1,req,name=watcher" json:"watcher,omitempty"`
+	Added         []string               `protobuf:"bytes,2,rep,name=added" json:"added,omitempty"`
+	Removed       []string               `protobuf:"bytes,3,rep,name=removed" json:"removed,omitempty"`
+	Hash          *string                `protobuf:"bytes,4,req,name=hash" json:"hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TopicsChanged) Reset() {
+	*x = TopicsChanged{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TopicsChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TopicsChanged) ProtoMessage() {}
+
+func (x *TopicsChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TopicsChanged.ProtoReflect.Descriptor instead.
+func (*TopicsChanged) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *TopicsChanged) GetWatcher() uint64 {
+	if x != nil && x.Watcher != nil {
+		return *x.Watcher
+	}
+	return 0
+}
+
+func (x *TopicsChanged) GetAdded() []string {
+	if x != nil {
+		return x.Added
+	}
+	return nil
+}
+
+func (x *TopicsChanged) GetRemoved() []string {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
+func (x *TopicsChanged) GetHash() string {
+	if x != nil && x.Hash != nil {
+		return *x.Hash
+	}
+	return ""
+}
+
+type UnwatchTopics struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       *uint64                `protobuf:"varint,1,req,name=request" json:"request,omitempty"`
+	Watcher       *uint64                `protobuf:"varint,2,req,name=watcher" json:"watcher,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnwatchTopics) Reset() {
+	*x = UnwatchTopics{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnwatchTopics) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnwatchTopics) ProtoMessage() {}
+
+func (x *UnwatchTopics) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnwatchTopics.ProtoReflect.Descriptor instead.
+func (*UnwatchTopics) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *UnwatchTopics) GetRequest() uint64 {
+	if x != nil && x.Request != nil {
+		return *x.Request
+	}
+	return 0
+}
+
+func (x *UnwatchTopics) GetWatcher() uint64 {
+	if x != nil && x.Watcher != nil {
+		return *x.Watcher
+	}
+	return 0
+}
+
 type OpenProducer struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Topic    *string                `protobuf:"bytes,1,req,name=topic" json:"topic,omitempty"`
 	Producer *uint64                `protobuf:"varint,2,req,name=producer" json:"producer,omitempty"`
 	Request  *uint64                `protobuf:"varint,3,req,name=request" json:"request,omitempty"`
 	Name     *string                `protobuf:"bytes,4,opt,name=name" json:"name,omitempty"`
+	Metadata []*Property            `protobuf:"bytes,6,rep,name=metadata" json:"metadata,omitempty"`
 	Schema   *Schema                `protobuf:"bytes,7,opt,name=schema" json:"schema,omitempty"`
 	// Rises each time the client reconnects this producer.
-	Epoch               *uint64              `protobuf:"varint,8,opt,name=epoch" json:"epoch,omitempty"`
-	Access              *OpenProducer_Access `protobuf:"varint,10,opt,name=access,enum=varve.pulsar.v1.OpenProducer_Access" json:"access,omitempty"`
-	InitialSubscription *string              `protobuf:"bytes,13,opt,name=initial_subscription,json=initialSubscription" json:"initial_subscription,omitempty"`
+	Epoch  *uint64              `protobuf:"varint,8,opt,name=epoch" json:"epoch,omitempty"`
+	Access *OpenProducer_Access `protobuf:"varint,10,opt,name=access,enum=varve.pulsar.v1.OpenProducer_Access" json:"access,omitempty"`
+	// That of the exclusive access which it had before.
+	TopicEpoch          *uint64 `protobuf:"varint,11,opt,name=topic_epoch,json=topicEpoch" json:"topic_epoch,omitempty"`
+	InitialSubscription *string `protobuf:"bytes,13,opt,name=initial_subscription,json=initialSubscription" json:"initial_subscription,omitempty"`
 	unknownFields       protoimpl.UnknownFields
 	sizeCache           protoimpl.SizeCache
 }
 
 func (x *OpenProducer) Reset() {
 	*x = OpenProducer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1958,7 +2514,7 @@ func (x *OpenProducer) String() string {
 func (*OpenProducer) ProtoMessage() {}
 
 func (x *OpenProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1971,7 +2527,7 @@ func (x *OpenProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenProducer.ProtoReflect.Descriptor instead.
 func (*OpenProducer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *OpenProducer) GetTopic() string {
@@ -2002,6 +2558,13 @@ func (x *OpenProducer) GetName() string {
 	return ""
 }
 
+func (x *OpenProducer) GetMetadata() []*Property {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
 func (x *OpenProducer) GetSchema() *Schema {
 	if x != nil {
 		return x.Schema
@@ -2023,6 +2586,13 @@ func (x *OpenProducer) GetAccess() OpenProducer_Access {
 	return OpenProducer_SHARED
 }
 
+func (x *OpenProducer) GetTopicEpoch() uint64 {
+	if x != nil && x.TopicEpoch != nil {
+		return *x.TopicEpoch
+	}
+	return 0
+}
+
 func (x *OpenProducer) GetInitialSubscription() string {
 	if x != nil && x.InitialSubscription != nil {
 		return *x.InitialSubscription
@@ -2036,6 +2606,9 @@ type ProducerOpened struct {
 	Name          *string                `protobuf:"bytes,2,req,name=name" json:"name,omitempty"`
 	LastSequence  *int64                 `protobuf:"varint,3,opt,name=last_sequence,json=lastSequence,def=-1" json:"last_sequence,omitempty"`
 	SchemaVersion []byte                 `protobuf:"bytes,4,opt,name=schema_version,json=schemaVersion" json:"schema_version,omitempty"`
+	TopicEpoch    *uint64                `protobuf:"varint,5,opt,name=topic_epoch,json=topicEpoch" json:"topic_epoch,omitempty"`
+	// False while it waits for exclusive access. The same request is then answered again.
+	Ready         *bool `protobuf:"varint,6,opt,name=ready,def=1" json:"ready,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2043,11 +2616,12 @@ type ProducerOpened struct {
 // Default values for ProducerOpened fields.
 const (
 	Default_ProducerOpened_LastSequence = int64(-1)
+	Default_ProducerOpened_Ready        = bool(true)
 )
 
 func (x *ProducerOpened) Reset() {
 	*x = ProducerOpened{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2059,7 +2633,7 @@ func (x *ProducerOpened) String() string {
 func (*ProducerOpened) ProtoMessage() {}
 
 func (x *ProducerOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2072,7 +2646,7 @@ func (x *ProducerOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerOpened.ProtoReflect.Descriptor instead.
 func (*ProducerOpened) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ProducerOpened) GetRequest() uint64 {
@@ -2103,6 +2677,20 @@ func (x *ProducerOpened) GetSchemaVersion() []byte {
 	return nil
 }
 
+func (x *ProducerOpened) GetTopicEpoch() uint64 {
+	if x != nil && x.TopicEpoch != nil {
+		return *x.TopicEpoch
+	}
+	return 0
+}
+
+func (x *ProducerOpened) GetReady() bool {
+	if x != nil && x.Ready != nil {
+		return *x.Ready
+	}
+	return Default_ProducerOpened_Ready
+}
+
 type Send struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Producer        *uint64                `protobuf:"varint,1,req,name=producer" json:"producer,omitempty"`
@@ -2116,7 +2704,7 @@ type Send struct {
 
 func (x *Send) Reset() {
 	*x = Send{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2128,7 +2716,7 @@ func (x *Send) String() string {
 func (*Send) ProtoMessage() {}
 
 func (x *Send) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2141,7 +2729,7 @@ func (x *Send) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Send.ProtoReflect.Descriptor instead.
 func (*Send) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Send) GetProducer() uint64 {
@@ -2191,7 +2779,7 @@ type SendReceipt struct {
 
 func (x *SendReceipt) Reset() {
 	*x = SendReceipt{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2203,7 +2791,7 @@ func (x *SendReceipt) String() string {
 func (*SendReceipt) ProtoMessage() {}
 
 func (x *SendReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2216,7 +2804,7 @@ func (x *SendReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendReceipt.ProtoReflect.Descriptor instead.
 func (*SendReceipt) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SendReceipt) GetProducer() uint64 {
@@ -2259,7 +2847,7 @@ type SendError struct {
 
 func (x *SendError) Reset() {
 	*x = SendError{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2271,7 +2859,7 @@ func (x *SendError) String() string {
 func (*SendError) ProtoMessage() {}
 
 func (x *SendError) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2284,7 +2872,7 @@ func (x *SendError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendError.ProtoReflect.Descriptor instead.
 func (*SendError) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SendError) GetProducer() uint64 {
@@ -2327,7 +2915,7 @@ type CloseProducer struct {
 
 func (x *CloseProducer) Reset() {
 	*x = CloseProducer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2339,7 +2927,7 @@ func (x *CloseProducer) String() string {
 func (*CloseProducer) ProtoMessage() {}
 
 func (x *CloseProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2352,7 +2940,7 @@ func (x *CloseProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseProducer.ProtoReflect.Descriptor instead.
 func (*CloseProducer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{20}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CloseProducer) GetProducer() uint64 {
@@ -2383,17 +2971,20 @@ type Subscribe struct {
 	Type            *Subscribe_Type        `protobuf:"varint,3,req,name=type,enum=varve.pulsar.v1.Subscribe_Type" json:"type,omitempty"`
 	Consumer        *uint64                `protobuf:"varint,4,req,name=consumer" json:"consumer,omitempty"`
 	Request         *uint64                `protobuf:"varint,5,req,name=request" json:"request,omitempty"`
+	Name            *string                `protobuf:"bytes,6,opt,name=name" json:"name,omitempty"`
+	Priority        *int32                 `protobuf:"varint,7,opt,name=priority" json:"priority,omitempty"`
 	Durable         *bool                  `protobuf:"varint,8,opt,name=durable,def=1" json:"durable,omitempty"`
 	StartId         *MessageId             `protobuf:"bytes,9,opt,name=start_id,json=startId" json:"start_id,omitempty"`
+	Metadata        []*Property            `protobuf:"bytes,10,rep,name=metadata" json:"metadata,omitempty"`
 	Schema          *Schema                `protobuf:"bytes,12,opt,name=schema" json:"schema,omitempty"`
 	Start           *Subscribe_Start       `protobuf:"varint,13,opt,name=start,enum=varve.pulsar.v1.Subscribe_Start" json:"start,omitempty"`
 	CreateTopic     *bool                  `protobuf:"varint,15,opt,name=create_topic,json=createTopic,def=1" json:"create_topic,omitempty"`
 	RollbackSeconds *uint64                `protobuf:"varint,16,opt,name=rollback_seconds,json=rollbackSeconds" json:"rollback_seconds,omitempty"`
-	// Present when the consumer wants only some keys.
-	KeyRanges     *Empty  `protobuf:"bytes,17,opt,name=key_ranges,json=keyRanges" json:"key_ranges,omitempty"`
-	Epoch         *uint64 `protobuf:"varint,19,opt,name=epoch" json:"epoch,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Keys            *KeySharing            `protobuf:"bytes,17,opt,name=keys" json:"keys,omitempty"`
+	Properties      []*Property            `protobuf:"bytes,18,rep,name=properties" json:"properties,omitempty"`
+	Epoch           *uint64                `protobuf:"varint,19,opt,name=epoch" json:"epoch,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 // Default values for Subscribe fields.
@@ -2404,7 +2995,7 @@ const (
 
 func (x *Subscribe) Reset() {
 	*x = Subscribe{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2416,7 +3007,7 @@ func (x *Subscribe) String() string {
 func (*Subscribe) ProtoMessage() {}
 
 func (x *Subscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2429,7 +3020,7 @@ func (x *Subscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscribe.ProtoReflect.Descriptor instead.
 func (*Subscribe) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Subscribe) GetTopic() string {
@@ -2467,6 +3058,20 @@ func (x *Subscribe) GetRequest() uint64 {
 	return 0
 }
 
+func (x *Subscribe) GetName() string {
+	if x != nil && x.Name != nil {
+		return *x.Name
+	}
+	return ""
+}
+
+func (x *Subscribe) GetPriority() int32 {
+	if x != nil && x.Priority != nil {
+		return *x.Priority
+	}
+	return 0
+}
+
 func (x *Subscribe) GetDurable() bool {
 	if x != nil && x.Durable != nil {
 		return *x.Durable
@@ -2477,6 +3082,13 @@ func (x *Subscribe) GetDurable() bool {
 func (x *Subscribe) GetStartId() *MessageId {
 	if x != nil {
 		return x.StartId
+	}
+	return nil
+}
+
+func (x *Subscribe) GetMetadata() []*Property {
+	if x != nil {
+		return x.Metadata
 	}
 	return nil
 }
@@ -2509,9 +3121,16 @@ func (x *Subscribe) GetRollbackSeconds() uint64 {
 	return 0
 }
 
-func (x *Subscribe) GetKeyRanges() *Empty {
+func (x *Subscribe) GetKeys() *KeySharing {
 	if x != nil {
-		return x.KeyRanges
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Subscribe) GetProperties() []*Property {
+	if x != nil {
+		return x.Properties
 	}
 	return nil
 }
@@ -2519,6 +3138,162 @@ func (x *Subscribe) GetKeyRanges() *Empty {
 func (x *Subscribe) GetEpoch() uint64 {
 	if x != nil && x.Epoch != nil {
 		return *x.Epoch
+	}
+	return 0
+}
+
+type KeySharing struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Mode          *KeySharing_Mode       `protobuf:"varint,1,req,name=mode,enum=varve.pulsar.v1.KeySharing_Mode" json:"mode,omitempty"`
+	Ranges        []*KeySharing_Range    `protobuf:"bytes,3,rep,name=ranges" json:"ranges,omitempty"`
+	OutOfOrder    *bool                  `protobuf:"varint,4,opt,name=out_of_order,json=outOfOrder" json:"out_of_order,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeySharing) Reset() {
+	*x = KeySharing{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeySharing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeySharing) ProtoMessage() {}
+
+func (x *KeySharing) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeySharing.ProtoReflect.Descriptor instead.
+func (*KeySharing) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *KeySharing) GetMode() KeySharing_Mode {
+	if x != nil && x.Mode != nil {
+		return *x.Mode
+	}
+	return KeySharing_AUTO_SPLIT
+}
+
+func (x *KeySharing) GetRanges() []*KeySharing_Range {
+	if x != nil {
+		return x.Ranges
+	}
+	return nil
+}
+
+func (x *KeySharing) GetOutOfOrder() bool {
+	if x != nil && x.OutOfOrder != nil {
+		return *x.OutOfOrder
+	}
+	return false
+}
+
+type ActiveChange struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Consumer      *uint64                `protobuf:"varint,1,req,name=consumer" json:"consumer,omitempty"`
+	Active        *bool                  `protobuf:"varint,2,opt,name=active" json:"active,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActiveChange) Reset() {
+	*x = ActiveChange{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActiveChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActiveChange) ProtoMessage() {}
+
+func (x *ActiveChange) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActiveChange.ProtoReflect.Descriptor instead.
+func (*ActiveChange) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ActiveChange) GetConsumer() uint64 {
+	if x != nil && x.Consumer != nil {
+		return *x.Consumer
+	}
+	return 0
+}
+
+func (x *ActiveChange) GetActive() bool {
+	if x != nil && x.Active != nil {
+		return *x.Active
+	}
+	return false
+}
+
+type EndOfTopic struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Consumer      *uint64                `protobuf:"varint,1,req,name=consumer" json:"consumer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndOfTopic) Reset() {
+	*x = EndOfTopic{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndOfTopic) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndOfTopic) ProtoMessage() {}
+
+func (x *EndOfTopic) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndOfTopic.ProtoReflect.Descriptor instead.
+func (*EndOfTopic) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *EndOfTopic) GetConsumer() uint64 {
+	if x != nil && x.Consumer != nil {
+		return *x.Consumer
 	}
 	return 0
 }
@@ -2533,7 +3308,7 @@ type Flow struct {
 
 func (x *Flow) Reset() {
 	*x = Flow{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2545,7 +3320,7 @@ func (x *Flow) String() string {
 func (*Flow) ProtoMessage() {}
 
 func (x *Flow) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2558,7 +3333,7 @@ func (x *Flow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flow.ProtoReflect.Descriptor instead.
 func (*Flow) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Flow) GetConsumer() uint64 {
@@ -2588,7 +3363,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2600,7 +3375,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2613,7 +3388,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Delivery) GetConsumer() uint64 {
@@ -2667,7 +3442,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2679,7 +3454,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2692,7 +3467,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Ack) GetConsumer() uint64 {
@@ -2749,7 +3524,7 @@ type AckReply struct {
 
 func (x *AckReply) Reset() {
 	*x = AckReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2761,7 +3536,7 @@ func (x *AckReply) String() string {
 func (*AckReply) ProtoMessage() {}
 
 func (x *AckReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2774,7 +3549,7 @@ func (x *AckReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckReply.ProtoReflect.Descriptor instead.
 func (*AckReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{25}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *AckReply) GetConsumer() uint64 {
@@ -2816,7 +3591,7 @@ type Redeliver struct {
 
 func (x *Redeliver) Reset() {
 	*x = Redeliver{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2828,7 +3603,7 @@ func (x *Redeliver) String() string {
 func (*Redeliver) ProtoMessage() {}
 
 func (x *Redeliver) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2841,7 +3616,7 @@ func (x *Redeliver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redeliver.ProtoReflect.Descriptor instead.
 func (*Redeliver) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{26}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Redeliver) GetConsumer() uint64 {
@@ -2870,7 +3645,7 @@ type Seek struct {
 
 func (x *Seek) Reset() {
 	*x = Seek{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2882,7 +3657,7 @@ func (x *Seek) String() string {
 func (*Seek) ProtoMessage() {}
 
 func (x *Seek) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2895,7 +3670,7 @@ func (x *Seek) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seek.ProtoReflect.Descriptor instead.
 func (*Seek) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Seek) GetConsumer() uint64 {
@@ -2936,7 +3711,7 @@ type LastId struct {
 
 func (x *LastId) Reset() {
 	*x = LastId{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2948,7 +3723,7 @@ func (x *LastId) String() string {
 func (*LastId) ProtoMessage() {}
 
 func (x *LastId) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2961,7 +3736,7 @@ func (x *LastId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastId.ProtoReflect.Descriptor instead.
 func (*LastId) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *LastId) GetConsumer() uint64 {
@@ -2989,7 +3764,7 @@ type LastIdReply struct {
 
 func (x *LastIdReply) Reset() {
 	*x = LastIdReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3001,7 +3776,7 @@ func (x *LastIdReply) String() string {
 func (*LastIdReply) ProtoMessage() {}
 
 func (x *LastIdReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3014,7 +3789,7 @@ func (x *LastIdReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastIdReply.ProtoReflect.Descriptor instead.
 func (*LastIdReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *LastIdReply) GetLast() *MessageId {
@@ -3049,7 +3824,7 @@ type Unsubscribe struct {
 
 func (x *Unsubscribe) Reset() {
 	*x = Unsubscribe{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3061,7 +3836,7 @@ func (x *Unsubscribe) String() string {
 func (*Unsubscribe) ProtoMessage() {}
 
 func (x *Unsubscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3074,7 +3849,7 @@ func (x *Unsubscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unsubscribe.ProtoReflect.Descriptor instead.
 func (*Unsubscribe) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{30}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Unsubscribe) GetConsumer() uint64 {
@@ -3110,7 +3885,7 @@ type CloseConsumer struct {
 
 func (x *CloseConsumer) Reset() {
 	*x = CloseConsumer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3122,7 +3897,7 @@ func (x *CloseConsumer) String() string {
 func (*CloseConsumer) ProtoMessage() {}
 
 func (x *CloseConsumer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3135,7 +3910,7 @@ func (x *CloseConsumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseConsumer.ProtoReflect.Descriptor instead.
 func (*CloseConsumer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{31}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CloseConsumer) GetConsumer() uint64 {
@@ -3159,11 +3934,330 @@ func (x *CloseConsumer) GetNextUrl() string {
 	return ""
 }
 
+// Metadata opens each payload.
+type Metadata struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Producer        *string                `protobuf:"bytes,1,req,name=producer" json:"producer,omitempty"`
+	Sequence        *uint64                `protobuf:"varint,2,req,name=sequence" json:"sequence,omitempty"`
+	PublishMillis   *uint64                `protobuf:"varint,3,req,name=publish_millis,json=publishMillis" json:"publish_millis,omitempty"`
+	Properties      []*Property            `protobuf:"bytes,4,rep,name=properties" json:"properties,omitempty"`
+	Key             *string                `protobuf:"bytes,6,opt,name=key" json:"key,omitempty"`
+	Compression     *Metadata_Compression  `protobuf:"varint,8,opt,name=compression,enum=varve.pulsar.v1.Metadata_Compression" json:"compression,omitempty"`
+	PlainBytes      *uint32                `protobuf:"varint,9,opt,name=plain_bytes,json=plainBytes" json:"plain_bytes,omitempty"`
+	BatchSize       *int32                 `protobuf:"varint,11,opt,name=batch_size,json=batchSize" json:"batch_size,omitempty"`
+	EventMillis     *uint64                `protobuf:"varint,12,opt,name=event_millis,json=eventMillis" json:"event_millis,omitempty"`
+	EncryptionKeys  [][]byte               `protobuf:"bytes,13,rep,name=encryption_keys,json=encryptionKeys" json:"encryption_keys,omitempty"`
+	SchemaVersion   []byte                 `protobuf:"bytes,16,opt,name=schema_version,json=schemaVersion" json:"schema_version,omitempty"`
+	KeyIsBase64     *bool                  `protobuf:"varint,17,opt,name=key_is_base64,json=keyIsBase64" json:"key_is_base64,omitempty"`
+	OrderingKey     []byte                 `protobuf:"bytes,18,opt,name=ordering_key,json=orderingKey" json:"ordering_key,omitempty"`
+	DeliverAtMillis *int64                 `protobuf:"varint,19,opt,name=deliver_at_millis,json=deliverAtMillis" json:"deliver_at_millis,omitempty"`
+	HighestSequence *uint64                `protobuf:"varint,24,opt,name=highest_sequence,json=highestSequence" json:"highest_sequence,omitempty"`
+	ChunkedId       *string                `protobuf:"bytes,26,opt,name=chunked_id,json=chunkedId" json:"chunked_id,omitempty"`
+	Chunks          *int32                 `protobuf:"varint,27,opt,name=chunks" json:"chunks,omitempty"`
+	ChunkedBytes    *int32                 `protobuf:"varint,28,opt,name=chunked_bytes,json=chunkedBytes" json:"chunked_bytes,omitempty"`
+	Chunk           *int32                 `protobuf:"varint,29,opt,name=chunk" json:"chunk,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Metadata) Reset() {
+	*x = Metadata{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Metadata) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Metadata) ProtoMessage() {}
+
+func (x *Metadata) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Metadata.ProtoReflect.Descriptor instead.
+func (*Metadata) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *Metadata) GetProducer() string {
+	if x != nil && x.Producer != nil {
+		return *x.Producer
+	}
+	return ""
+}
+
+func (x *Metadata) GetSequence() uint64 {
+	if x != nil && x.Sequence != nil {
+		return *x.Sequence
+	}
+	return 0
+}
+
+func (x *Metadata) GetPublishMillis() uint64 {
+	if x != nil && x.PublishMillis != nil {
+		return *x.PublishMillis
+	}
+	return 0
+}
+
+func (x *Metadata) GetProperties() []*Property {
+	if x != nil {
+		return x.Properties
+	}
+	return nil
+}
+
+func (x *Metadata) GetKey() string {
+	if x != nil && x.Key != nil {
+		return *x.Key
+	}
+	return ""
+}
+
+func (x *Metadata) GetCompression() Metadata_Compression {
+	if x != nil && x.Compression != nil {
+		return *x.Compression
+	}
+	return Metadata_NONE
+}
+
+func (x *Metadata) GetPlainBytes() uint32 {
+	if x != nil && x.PlainBytes != nil {
+		return *x.PlainBytes
+	}
+	return 0
+}
+
+func (x *Metadata) GetBatchSize() int32 {
+	if x != nil && x.BatchSize != nil {
+		return *x.BatchSize
+	}
+	return 0
+}
+
+func (x *Metadata) GetEventMillis() uint64 {
+	if x != nil && x.EventMillis != nil {
+		return *x.EventMillis
+	}
+	return 0
+}
+
+func (x *Metadata) GetEncryptionKeys() [][]byte {
+	if x != nil {
+		return x.EncryptionKeys
+	}
+	return nil
+}
+
+func (x *Metadata) GetSchemaVersion() []byte {
+	if x != nil {
+		return x.SchemaVersion
+	}
+	return nil
+}
+
+func (x *Metadata) GetKeyIsBase64() bool {
+	if x != nil && x.KeyIsBase64 != nil {
+		return *x.KeyIsBase64
+	}
+	return false
+}
+
+func (x *Metadata) GetOrderingKey() []byte {
+	if x != nil {
+		return x.OrderingKey
+	}
+	return nil
+}
+
+func (x *Metadata) GetDeliverAtMillis() int64 {
+	if x != nil && x.DeliverAtMillis != nil {
+		return *x.DeliverAtMillis
+	}
+	return 0
+}
+
+func (x *Metadata) GetHighestSequence() uint64 {
+	if x != nil && x.HighestSequence != nil {
+		return *x.HighestSequence
+	}
+	return 0
+}
+
+func (x *Metadata) GetChunkedId() string {
+	if x != nil && x.ChunkedId != nil {
+		return *x.ChunkedId
+	}
+	return ""
+}
+
+func (x *Metadata) GetChunks() int32 {
+	if x != nil && x.Chunks != nil {
+		return *x.Chunks
+	}
+	return 0
+}
+
+func (x *Metadata) GetChunkedBytes() int32 {
+	if x != nil && x.ChunkedBytes != nil {
+		return *x.ChunkedBytes
+	}
+	return 0
+}
+
+func (x *Metadata) GetChunk() int32 {
+	if x != nil && x.Chunk != nil {
+		return *x.Chunk
+	}
+	return 0
+}
+
+// Member opens each message of a batch.
+type Member struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Properties    []*Property            `protobuf:"bytes,1,rep,name=properties" json:"properties,omitempty"`
+	Key           *string                `protobuf:"bytes,2,opt,name=key" json:"key,omitempty"`
+	PayloadBytes  *int32                 `protobuf:"varint,3,req,name=payload_bytes,json=payloadBytes" json:"payload_bytes,omitempty"`
+	EventMillis   *uint64                `protobuf:"varint,5,opt,name=event_millis,json=eventMillis" json:"event_millis,omitempty"`
+	Sequence      *uint64                `protobuf:"varint,8,opt,name=sequence" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *Member) GetProperties() []*Property {
+	if x != nil {
+		return x.Properties
+	}
+	return nil
+}
+
+func (x *Member) GetKey() string {
+	if x != nil && x.Key != nil {
+		return *x.Key
+	}
+	return ""
+}
+
+func (x *Member) GetPayloadBytes() int32 {
+	if x != nil && x.PayloadBytes != nil {
+		return *x.PayloadBytes
+	}
+	return 0
+}
+
+func (x *Member) GetEventMillis() uint64 {
+	if x != nil && x.EventMillis != nil {
+		return *x.EventMillis
+	}
+	return 0
+}
+
+func (x *Member) GetSequence() uint64 {
+	if x != nil && x.Sequence != nil {
+		return *x.Sequence
+	}
+	return 0
+}
+
+// Both ends are included.
+type KeySharing_Range struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         *int32                 `protobuf:"varint,1,req,name=first" json:"first,omitempty"`
+	Last          *int32                 `protobuf:"varint,2,req,name=last" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeySharing_Range) Reset() {
+	*x = KeySharing_Range{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeySharing_Range) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeySharing_Range) ProtoMessage() {}
+
+func (x *KeySharing_Range) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeySharing_Range.ProtoReflect.Descriptor instead.
+func (*KeySharing_Range) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28, 0}
+}
+
+func (x *KeySharing_Range) GetFirst() int32 {
+	if x != nil && x.First != nil {
+		return *x.First
+	}
+	return 0
+}
+
+func (x *KeySharing_Range) GetLast() int32 {
+	if x != nil && x.Last != nil {
+		return *x.Last
+	}
+	return 0
+}
+
 var File_varve_pulsar_v1_wire_proto protoreflect.FileDescriptor
 
 const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\n" +
-	"\x1avarve/pulsar/v1/wire.proto\x12\x0fvarve.pulsar.v1\"\xd7\x15\n" +
+	"\x1avarve/pulsar/v1/wire.proto\x12\x0fvarve.pulsar.v1\"\xef\x17\n" +
 	"\aCommand\x12)\n" +
 	"\x04kind\x18\x01 \x02(\x0e2\x15.varve.pulsar.v1.KindR\x04kind\x122\n" +
 	"\aconnect\x18\x02 \x01(\v2\x18.varve.pulsar.v1.ConnectR\aconnect\x128\n" +
@@ -3194,10 +4288,13 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x06lookup\x18\x17 \x01(\v2\x1b.varve.pulsar.v1.TopicQueryR\x06lookup\x12?\n" +
 	"\flookup_reply\x18\x18 \x01(\v2\x1c.varve.pulsar.v1.LookupReplyR\vlookupReply\x12?\n" +
 	"\x0econsumer_stats\x18\x19 \x01(\v2\x18.varve.pulsar.v1.RequestR\rconsumerStats\x12O\n" +
-	"\x14consumer_stats_reply\x18\x1a \x01(\v2\x1d.varve.pulsar.v1.TypedFailureR\x12consumerStatsReply\x12)\n" +
+	"\x14consumer_stats_reply\x18\x1a \x01(\v2\x1d.varve.pulsar.v1.TypedFailureR\x12consumerStatsReply\x12=\n" +
+	"\fend_of_topic\x18\x1b \x01(\v2\x1b.varve.pulsar.v1.EndOfTopicR\n" +
+	"endOfTopic\x12)\n" +
 	"\x04seek\x18\x1c \x01(\v2\x15.varve.pulsar.v1.SeekR\x04seek\x120\n" +
 	"\alast_id\x18\x1d \x01(\v2\x17.varve.pulsar.v1.LastIdR\x06lastId\x12@\n" +
-	"\rlast_id_reply\x18\x1e \x01(\v2\x1c.varve.pulsar.v1.LastIdReplyR\vlastIdReply\x12<\n" +
+	"\rlast_id_reply\x18\x1e \x01(\v2\x1c.varve.pulsar.v1.LastIdReplyR\vlastIdReply\x12B\n" +
+	"\ractive_change\x18\x1f \x01(\v2\x1d.varve.pulsar.v1.ActiveChangeR\factiveChange\x12<\n" +
 	"\vlist_topics\x18  \x01(\v2\x1b.varve.pulsar.v1.ListTopicsR\n" +
 	"listTopics\x12L\n" +
 	"\x11list_topics_reply\x18! \x01(\v2 .varve.pulsar.v1.ListTopicsReplyR\x0flistTopicsReply\x127\n" +
@@ -3213,9 +4310,11 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\aend_txn\x188 \x01(\v2\x18.varve.pulsar.v1.RequestR\x06endTxn\x12I\n" +
 	"\x14end_txn_on_partition\x18: \x01(\v2\x18.varve.pulsar.v1.RequestR\x11endTxnOnPartition\x12O\n" +
 	"\x17end_txn_on_subscription\x18< \x01(\v2\x18.varve.pulsar.v1.RequestR\x14endTxnOnSubscription\x12I\n" +
-	"\x13connect_coordinator\x18> \x01(\v2\x18.varve.pulsar.v1.RequestR\x12connectCoordinator\x12;\n" +
-	"\fwatch_topics\x18@ \x01(\v2\x18.varve.pulsar.v1.RequestR\vwatchTopics\x12?\n" +
-	"\x0eunwatch_topics\x18C \x01(\v2\x18.varve.pulsar.v1.RequestR\runwatchTopics\"\a\n" +
+	"\x13connect_coordinator\x18> \x01(\v2\x18.varve.pulsar.v1.RequestR\x12connectCoordinator\x12?\n" +
+	"\fwatch_topics\x18@ \x01(\v2\x1c.varve.pulsar.v1.WatchTopicsR\vwatchTopics\x12B\n" +
+	"\rwatch_started\x18A \x01(\v2\x1d.varve.pulsar.v1.WatchStartedR\fwatchStarted\x12E\n" +
+	"\x0etopics_changed\x18B \x01(\v2\x1e.varve.pulsar.v1.TopicsChangedR\rtopicsChanged\x12E\n" +
+	"\x0eunwatch_topics\x18C \x01(\v2\x1e.varve.pulsar.v1.UnwatchTopicsR\runwatchTopics\"\a\n" +
 	"\x05Empty\"#\n" +
 	"\aRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x02(\x04R\arequest\"#\n" +
@@ -3239,15 +4338,24 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x06Schema\x12\x1e\n" +
 	"\n" +
 	"definition\x18\x03 \x01(\fR\n" +
-	"definition\"v\n" +
+	"definition\"2\n" +
+	"\bProperty\x12\x10\n" +
+	"\x03key\x18\x01 \x02(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x02(\tR\x05value\"X\n" +
+	"\bFeatures\x12%\n" +
+	"\x0eentry_metadata\x18\x02 \x01(\bR\rentryMetadata\x12%\n" +
+	"\x0etopic_watchers\x18\x04 \x01(\bR\rtopicWatchers\"\xad\x01\n" +
 	"\aConnect\x12%\n" +
 	"\x0eclient_version\x18\x01 \x02(\tR\rclientVersion\x12)\n" +
 	"\x10protocol_version\x18\x04 \x01(\x05R\x0fprotocolVersion\x12\x19\n" +
-	"\bproxy_to\x18\x06 \x01(\tR\aproxyTo\"\x89\x01\n" +
+	"\bproxy_to\x18\x06 \x01(\tR\aproxyTo\x125\n" +
+	"\bfeatures\x18\n" +
+	" \x01(\v2\x19.varve.pulsar.v1.FeaturesR\bfeatures\"\xc0\x01\n" +
 	"\tConnected\x12%\n" +
 	"\x0eserver_version\x18\x01 \x02(\tR\rserverVersion\x12)\n" +
 	"\x10protocol_version\x18\x02 \x01(\x05R\x0fprotocolVersion\x12*\n" +
-	"\x11max_message_bytes\x18\x03 \x01(\x05R\x0fmaxMessageBytes\"<\n" +
+	"\x11max_message_bytes\x18\x03 \x01(\x05R\x0fmaxMessageBytes\x125\n" +
+	"\bfeatures\x18\x04 \x01(\v2\x19.varve.pulsar.v1.FeaturesR\bfeatures\"<\n" +
 	"\n" +
 	"TopicQuery\x12\x14\n" +
 	"\x05topic\x18\x01 \x02(\tR\x05topic\x12\x18\n" +
@@ -3289,28 +4397,52 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x03ALL\x10\x02\"C\n" +
 	"\x0fListTopicsReply\x12\x18\n" +
 	"\arequest\x18\x01 \x02(\x04R\arequest\x12\x16\n" +
-	"\x06topics\x18\x02 \x03(\tR\x06topics\"\xff\x02\n" +
+	"\x06topics\x18\x02 \x03(\tR\x06topics\"y\n" +
+	"\vWatchTopics\x12\x18\n" +
+	"\arequest\x18\x01 \x02(\x04R\arequest\x12\x18\n" +
+	"\awatcher\x18\x02 \x02(\x04R\awatcher\x12\x1c\n" +
+	"\tnamespace\x18\x03 \x02(\tR\tnamespace\x12\x18\n" +
+	"\apattern\x18\x04 \x02(\tR\apattern\"n\n" +
+	"\fWatchStarted\x12\x18\n" +
+	"\arequest\x18\x01 \x02(\x04R\arequest\x12\x18\n" +
+	"\awatcher\x18\x02 \x02(\x04R\awatcher\x12\x16\n" +
+	"\x06topics\x18\x03 \x03(\tR\x06topics\x12\x12\n" +
+	"\x04hash\x18\x04 \x02(\tR\x04hash\"m\n" +
+	"\rTopicsChanged\x12\x18\n" +
+	"\awatcher\x18\x01 \x02(\x04R\awatcher\x12\x14\n" +
+	"\x05added\x18\x02 \x03(\tR\x05added\x12\x18\n" +
+	"\aremoved\x18\x03 \x03(\tR\aremoved\x12\x12\n" +
+	"\x04hash\x18\x04 \x02(\tR\x04hash\"C\n" +
+	"\rUnwatchTopics\x12\x18\n" +
+	"\arequest\x18\x01 \x02(\x04R\arequest\x12\x18\n" +
+	"\awatcher\x18\x02 \x02(\x04R\awatcher\"\xd7\x03\n" +
 	"\fOpenProducer\x12\x14\n" +
 	"\x05topic\x18\x01 \x02(\tR\x05topic\x12\x1a\n" +
 	"\bproducer\x18\x02 \x02(\x04R\bproducer\x12\x18\n" +
 	"\arequest\x18\x03 \x02(\x04R\arequest\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\x12/\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\x125\n" +
+	"\bmetadata\x18\x06 \x03(\v2\x19.varve.pulsar.v1.PropertyR\bmetadata\x12/\n" +
 	"\x06schema\x18\a \x01(\v2\x17.varve.pulsar.v1.SchemaR\x06schema\x12\x14\n" +
 	"\x05epoch\x18\b \x01(\x04R\x05epoch\x12<\n" +
 	"\x06access\x18\n" +
-	" \x01(\x0e2$.varve.pulsar.v1.OpenProducer.AccessR\x06access\x121\n" +
+	" \x01(\x0e2$.varve.pulsar.v1.OpenProducer.AccessR\x06access\x12\x1f\n" +
+	"\vtopic_epoch\x18\v \x01(\x04R\n" +
+	"topicEpoch\x121\n" +
 	"\x14initial_subscription\x18\r \x01(\tR\x13initialSubscription\"W\n" +
 	"\x06Access\x12\n" +
 	"\n" +
 	"\x06SHARED\x10\x00\x12\r\n" +
 	"\tEXCLUSIVE\x10\x01\x12\x16\n" +
 	"\x12WAIT_FOR_EXCLUSIVE\x10\x02\x12\x1a\n" +
-	"\x16EXCLUSIVE_WITH_FENCING\x10\x03\"\x8e\x01\n" +
+	"\x16EXCLUSIVE_WITH_FENCING\x10\x03\"\xcb\x01\n" +
 	"\x0eProducerOpened\x12\x18\n" +
 	"\arequest\x18\x01 \x02(\x04R\arequest\x12\x12\n" +
 	"\x04name\x18\x02 \x02(\tR\x04name\x12'\n" +
 	"\rlast_sequence\x18\x03 \x01(\x03:\x02-1R\flastSequence\x12%\n" +
-	"\x0eschema_version\x18\x04 \x01(\fR\rschemaVersion\"\x9d\x01\n" +
+	"\x0eschema_version\x18\x04 \x01(\fR\rschemaVersion\x12\x1f\n" +
+	"\vtopic_epoch\x18\x05 \x01(\x04R\n" +
+	"topicEpoch\x12\x1a\n" +
+	"\x05ready\x18\x06 \x01(\b:\x04trueR\x05ready\"\x9d\x01\n" +
 	"\x04Send\x12\x1a\n" +
 	"\bproducer\x18\x01 \x02(\x04R\bproducer\x12\x1a\n" +
 	"\bsequence\x18\x02 \x02(\x04R\bsequence\x12\x17\n" +
@@ -3330,21 +4462,27 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\rCloseProducer\x12\x1a\n" +
 	"\bproducer\x18\x01 \x02(\x04R\bproducer\x12\x18\n" +
 	"\arequest\x18\x02 \x02(\x04R\arequest\x12\x19\n" +
-	"\bnext_url\x18\x03 \x01(\tR\anextUrl\"\xf5\x04\n" +
+	"\bnext_url\x18\x03 \x01(\tR\anextUrl\"\x91\x06\n" +
 	"\tSubscribe\x12\x14\n" +
 	"\x05topic\x18\x01 \x02(\tR\x05topic\x12\"\n" +
 	"\fsubscription\x18\x02 \x02(\tR\fsubscription\x123\n" +
 	"\x04type\x18\x03 \x02(\x0e2\x1f.varve.pulsar.v1.Subscribe.TypeR\x04type\x12\x1a\n" +
 	"\bconsumer\x18\x04 \x02(\x04R\bconsumer\x12\x18\n" +
-	"\arequest\x18\x05 \x02(\x04R\arequest\x12\x1e\n" +
+	"\arequest\x18\x05 \x02(\x04R\arequest\x12\x12\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\x12\x1a\n" +
+	"\bpriority\x18\a \x01(\x05R\bpriority\x12\x1e\n" +
 	"\adurable\x18\b \x01(\b:\x04trueR\adurable\x125\n" +
-	"\bstart_id\x18\t \x01(\v2\x1a.varve.pulsar.v1.MessageIdR\astartId\x12/\n" +
+	"\bstart_id\x18\t \x01(\v2\x1a.varve.pulsar.v1.MessageIdR\astartId\x125\n" +
+	"\bmetadata\x18\n" +
+	" \x03(\v2\x19.varve.pulsar.v1.PropertyR\bmetadata\x12/\n" +
 	"\x06schema\x18\f \x01(\v2\x17.varve.pulsar.v1.SchemaR\x06schema\x126\n" +
 	"\x05start\x18\r \x01(\x0e2 .varve.pulsar.v1.Subscribe.StartR\x05start\x12'\n" +
 	"\fcreate_topic\x18\x0f \x01(\b:\x04trueR\vcreateTopic\x12)\n" +
-	"\x10rollback_seconds\x18\x10 \x01(\x04R\x0frollbackSeconds\x125\n" +
+	"\x10rollback_seconds\x18\x10 \x01(\x04R\x0frollbackSeconds\x12/\n" +
+	"\x04keys\x18\x11 \x01(\v2\x1b.varve.pulsar.v1.KeySharingR\x04keys\x129\n" +
 	"\n" +
-	"key_ranges\x18\x11 \x01(\v2\x16.varve.pulsar.v1.EmptyR\tkeyRanges\x12\x14\n" +
+	"properties\x18\x12 \x03(\v2\x19.varve.pulsar.v1.PropertyR\n" +
+	"properties\x12\x14\n" +
 	"\x05epoch\x18\x13 \x01(\x04R\x05epoch\"?\n" +
 	"\x04Type\x12\r\n" +
 	"\tEXCLUSIVE\x10\x00\x12\n" +
@@ -3356,7 +4494,27 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x05Start\x12\n" +
 	"\n" +
 	"\x06LATEST\x10\x00\x12\f\n" +
-	"\bEARLIEST\x10\x01\"<\n" +
+	"\bEARLIEST\x10\x01\"\xf6\x01\n" +
+	"\n" +
+	"KeySharing\x124\n" +
+	"\x04mode\x18\x01 \x02(\x0e2 .varve.pulsar.v1.KeySharing.ModeR\x04mode\x129\n" +
+	"\x06ranges\x18\x03 \x03(\v2!.varve.pulsar.v1.KeySharing.RangeR\x06ranges\x12 \n" +
+	"\fout_of_order\x18\x04 \x01(\bR\n" +
+	"outOfOrder\x1a1\n" +
+	"\x05Range\x12\x14\n" +
+	"\x05first\x18\x01 \x02(\x05R\x05first\x12\x12\n" +
+	"\x04last\x18\x02 \x02(\x05R\x04last\"\"\n" +
+	"\x04Mode\x12\x0e\n" +
+	"\n" +
+	"AUTO_SPLIT\x10\x00\x12\n" +
+	"\n" +
+	"\x06STICKY\x10\x01\"B\n" +
+	"\fActiveChange\x12\x1a\n" +
+	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\x12\x16\n" +
+	"\x06active\x18\x02 \x01(\bR\x06active\"(\n" +
+	"\n" +
+	"EndOfTopic\x12\x1a\n" +
+	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\"<\n" +
 	"\x04Flow\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\x12\x18\n" +
 	"\apermits\x18\x02 \x02(\rR\apermits\"\xa6\x01\n" +
@@ -3406,7 +4564,47 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\rCloseConsumer\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\x12\x18\n" +
 	"\arequest\x18\x02 \x02(\x04R\arequest\x12\x19\n" +
-	"\bnext_url\x18\x03 \x01(\tR\anextUrl*\xe8\a\n" +
+	"\bnext_url\x18\x03 \x01(\tR\anextUrl\"\x84\x06\n" +
+	"\bMetadata\x12\x1a\n" +
+	"\bproducer\x18\x01 \x02(\tR\bproducer\x12\x1a\n" +
+	"\bsequence\x18\x02 \x02(\x04R\bsequence\x12%\n" +
+	"\x0epublish_millis\x18\x03 \x02(\x04R\rpublishMillis\x129\n" +
+	"\n" +
+	"properties\x18\x04 \x03(\v2\x19.varve.pulsar.v1.PropertyR\n" +
+	"properties\x12\x10\n" +
+	"\x03key\x18\x06 \x01(\tR\x03key\x12G\n" +
+	"\vcompression\x18\b \x01(\x0e2%.varve.pulsar.v1.Metadata.CompressionR\vcompression\x12\x1f\n" +
+	"\vplain_bytes\x18\t \x01(\rR\n" +
+	"plainBytes\x12\x1d\n" +
+	"\n" +
+	"batch_size\x18\v \x01(\x05R\tbatchSize\x12!\n" +
+	"\fevent_millis\x18\f \x01(\x04R\veventMillis\x12'\n" +
+	"\x0fencryption_keys\x18\r \x03(\fR\x0eencryptionKeys\x12%\n" +
+	"\x0eschema_version\x18\x10 \x01(\fR\rschemaVersion\x12\"\n" +
+	"\rkey_is_base64\x18\x11 \x01(\bR\vkeyIsBase64\x12!\n" +
+	"\fordering_key\x18\x12 \x01(\fR\vorderingKey\x12*\n" +
+	"\x11deliver_at_millis\x18\x13 \x01(\x03R\x0fdeliverAtMillis\x12)\n" +
+	"\x10highest_sequence\x18\x18 \x01(\x04R\x0fhighestSequence\x12\x1d\n" +
+	"\n" +
+	"chunked_id\x18\x1a \x01(\tR\tchunkedId\x12\x16\n" +
+	"\x06chunks\x18\x1b \x01(\x05R\x06chunks\x12#\n" +
+	"\rchunked_bytes\x18\x1c \x01(\x05R\fchunkedBytes\x12\x14\n" +
+	"\x05chunk\x18\x1d \x01(\x05R\x05chunk\"@\n" +
+	"\vCompression\x12\b\n" +
+	"\x04NONE\x10\x00\x12\a\n" +
+	"\x03LZ4\x10\x01\x12\b\n" +
+	"\x04ZLIB\x10\x02\x12\b\n" +
+	"\x04ZSTD\x10\x03\x12\n" +
+	"\n" +
+	"\x06SNAPPY\x10\x04\"\xb9\x01\n" +
+	"\x06Member\x129\n" +
+	"\n" +
+	"properties\x18\x01 \x03(\v2\x19.varve.pulsar.v1.PropertyR\n" +
+	"properties\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12#\n" +
+	"\rpayload_bytes\x18\x03 \x02(\x05R\fpayloadBytes\x12!\n" +
+	"\fevent_millis\x18\x05 \x01(\x04R\veventMillis\x12\x1a\n" +
+	"\bsequence\x18\b \x01(\x04R\bsequence*\xc8\b\n" +
 	"\x04Kind\x12\x10\n" +
 	"\fKIND_CONNECT\x10\x02\x12\x12\n" +
 	"\x0eKIND_CONNECTED\x10\x03\x12\x12\n" +
@@ -3433,10 +4631,12 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\vKIND_LOOKUP\x10\x17\x12\x15\n" +
 	"\x11KIND_LOOKUP_REPLY\x10\x18\x12\x17\n" +
 	"\x13KIND_CONSUMER_STATS\x10\x19\x12\x1d\n" +
-	"\x19KIND_CONSUMER_STATS_REPLY\x10\x1a\x12\r\n" +
+	"\x19KIND_CONSUMER_STATS_REPLY\x10\x1a\x12\x15\n" +
+	"\x11KIND_END_OF_TOPIC\x10\x1b\x12\r\n" +
 	"\tKIND_SEEK\x10\x1c\x12\x10\n" +
 	"\fKIND_LAST_ID\x10\x1d\x12\x16\n" +
-	"\x12KIND_LAST_ID_REPLY\x10\x1e\x12\x14\n" +
+	"\x12KIND_LAST_ID_REPLY\x10\x1e\x12\x16\n" +
+	"\x12KIND_ACTIVE_CHANGE\x10\x1f\x12\x14\n" +
 	"\x10KIND_LIST_TOPICS\x10 \x12\x1a\n" +
 	"\x16KIND_LIST_TOPICS_REPLY\x10!\x12\x13\n" +
 	"\x0fKIND_GET_SCHEMA\x10\"\x12\x19\n" +
@@ -3451,8 +4651,10 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x19KIND_END_TXN_ON_PARTITION\x10:\x12 \n" +
 	"\x1cKIND_END_TXN_ON_SUBSCRIPTION\x10<\x12\x1c\n" +
 	"\x18KIND_CONNECT_COORDINATOR\x10>\x12\x15\n" +
-	"\x11KIND_WATCH_TOPICS\x10@\x12\x17\n" +
-	"\x13KIND_UNWATCH_TOPICS\x10C*\x8d\x02\n" +
+	"\x11KIND_WATCH_TOPICS\x10@\x12\x16\n" +
+	"\x12KIND_WATCH_STARTED\x10A\x12\x17\n" +
+	"\x13KIND_TOPICS_CHANGED\x10B\x12\x17\n" +
+	"\x13KIND_UNWATCH_TOPICS\x10C*\xfd\x02\n" +
 	"\x04Code\x12\x10\n" +
 	"\fCODE_UNKNOWN\x10\x00\x12\x14\n" +
 	"\x10CODE_PERSISTENCE\x10\x02\x12\x16\n" +
@@ -3461,11 +4663,15 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\rCODE_CHECKSUM\x10\t\x12\x1c\n" +
 	"\x18CODE_UNSUPPORTED_VERSION\x10\n" +
 	"\x12\x18\n" +
-	"\x14CODE_TOPIC_NOT_FOUND\x10\v\x12\x1b\n" +
-	"\x17CODE_CONSUMER_NOT_FOUND\x10\r\x12\x16\n" +
+	"\x14CODE_TOPIC_NOT_FOUND\x10\v\x12\x1f\n" +
+	"\x1bCODE_SUBSCRIPTION_NOT_FOUND\x10\f\x12\x1b\n" +
+	"\x17CODE_CONSUMER_NOT_FOUND\x10\r\x12\x19\n" +
+	"\x15CODE_TOPIC_TERMINATED\x10\x0f\x12\x16\n" +
 	"\x12CODE_PRODUCER_BUSY\x10\x10\x12\x1b\n" +
-	"\x17CODE_INVALID_TOPIC_NAME\x10\x11\x12\x14\n" +
-	"\x10CODE_NOT_ALLOWED\x10\x16B0Z.github.com/varve-io/varve/internal/pb/pulsarpb"
+	"\x17CODE_INVALID_TOPIC_NAME\x10\x11\x12\x18\n" +
+	"\x14CODE_CONSUMER_ASSIGN\x10\x13\x12\x14\n" +
+	"\x10CODE_NOT_ALLOWED\x10\x16\x12\x18\n" +
+	"\x14CODE_PRODUCER_FENCED\x10\x19B0Z.github.com/varve-io/varve/internal/pb/pulsarpb"
 
 var (
 	file_varve_pulsar_v1_wire_proto_rawDescOnce sync.Once
@@ -3479,8 +4685,8 @@ func file_varve_pulsar_v1_wire_proto_rawDescGZIP() []byte {
 	return file_varve_pulsar_v1_wire_proto_rawDescData
 }
 
-var file_varve_pulsar_v1_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
-var file_varve_pulsar_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_varve_pulsar_v1_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 11)
+var file_varve_pulsar_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_varve_pulsar_v1_wire_proto_goTypes = []any{
 	(Kind)(0),                    // 0: varve.pulsar.v1.Kind
 	(Code)(0),                    // 1: varve.pulsar.v1.Code
@@ -3490,113 +4696,141 @@ var file_varve_pulsar_v1_wire_proto_goTypes = []any{
 	(OpenProducer_Access)(0),     // 5: varve.pulsar.v1.OpenProducer.Access
 	(Subscribe_Type)(0),          // 6: varve.pulsar.v1.Subscribe.Type
 	(Subscribe_Start)(0),         // 7: varve.pulsar.v1.Subscribe.Start
-	(Ack_Scope)(0),               // 8: varve.pulsar.v1.Ack.Scope
-	(*Command)(nil),              // 9: varve.pulsar.v1.Command
-	(*Empty)(nil),                // 10: varve.pulsar.v1.Empty
-	(*Request)(nil),              // 11: varve.pulsar.v1.Request
-	(*Success)(nil),              // 12: varve.pulsar.v1.Success
-	(*Failure)(nil),              // 13: varve.pulsar.v1.Failure
-	(*TypedFailure)(nil),         // 14: varve.pulsar.v1.TypedFailure
-	(*MessageId)(nil),            // 15: varve.pulsar.v1.MessageId
-	(*Schema)(nil),               // 16: varve.pulsar.v1.Schema
-	(*Connect)(nil),              // 17: varve.pulsar.v1.Connect
-	(*Connected)(nil),            // 18: varve.pulsar.v1.Connected
-	(*TopicQuery)(nil),           // 19: varve.pulsar.v1.TopicQuery
-	(*PartitionsReply)(nil),      // 20: varve.pulsar.v1.PartitionsReply
-	(*LookupReply)(nil),          // 21: varve.pulsar.v1.LookupReply
-	(*ListTopics)(nil),           // 22: varve.pulsar.v1.ListTopics
-	(*ListTopicsReply)(nil),      // 23: varve.pulsar.v1.ListTopicsReply
-	(*OpenProducer)(nil),         // 24: varve.pulsar.v1.OpenProducer
-	(*ProducerOpened)(nil),       // 25: varve.pulsar.v1.ProducerOpened
-	(*Send)(nil),                 // 26: varve.pulsar.v1.Send
-	(*SendReceipt)(nil),          // 27: varve.pulsar.v1.SendReceipt
-	(*SendError)(nil),            // 28: varve.pulsar.v1.SendError
-	(*CloseProducer)(nil),        // 29: varve.pulsar.v1.CloseProducer
-	(*Subscribe)(nil),            // 30: varve.pulsar.v1.Subscribe
-	(*Flow)(nil),                 // 31: varve.pulsar.v1.Flow
-	(*Delivery)(nil),             // 32: varve.pulsar.v1.Delivery
-	(*Ack)(nil),                  // 33: varve.pulsar.v1.Ack
-	(*AckReply)(nil),             // 34: varve.pulsar.v1.AckReply
-	(*Redeliver)(nil),            // 35: varve.pulsar.v1.Redeliver
-	(*Seek)(nil),                 // 36: varve.pulsar.v1.Seek
-	(*LastId)(nil),               // 37: varve.pulsar.v1.LastId
-	(*LastIdReply)(nil),          // 38: varve.pulsar.v1.LastIdReply
-	(*Unsubscribe)(nil),          // 39: varve.pulsar.v1.Unsubscribe
-	(*CloseConsumer)(nil),        // 40: varve.pulsar.v1.CloseConsumer
+	(KeySharing_Mode)(0),         // 8: varve.pulsar.v1.KeySharing.Mode
+	(Ack_Scope)(0),               // 9: varve.pulsar.v1.Ack.Scope
+	(Metadata_Compression)(0),    // 10: varve.pulsar.v1.Metadata.Compression
+	(*Command)(nil),              // 11: varve.pulsar.v1.Command
+	(*Empty)(nil),                // 12: varve.pulsar.v1.Empty
+	(*Request)(nil),              // 13: varve.pulsar.v1.Request
+	(*Success)(nil),              // 14: varve.pulsar.v1.Success
+	(*Failure)(nil),              // 15: varve.pulsar.v1.Failure
+	(*TypedFailure)(nil),         // 16: varve.pulsar.v1.TypedFailure
+	(*MessageId)(nil),            // 17: varve.pulsar.v1.MessageId
+	(*Schema)(nil),               // 18: varve.pulsar.v1.Schema
+	(*Property)(nil),             // 19: varve.pulsar.v1.Property
+	(*Features)(nil),             // 20: varve.pulsar.v1.Features
+	(*Connect)(nil),              // 21: varve.pulsar.v1.Connect
+	(*Connected)(nil),            // 22: varve.pulsar.v1.Connected
+	(*TopicQuery)(nil),           // 23: varve.pulsar.v1.TopicQuery
+	(*PartitionsReply)(nil),      // 24: varve.pulsar.v1.PartitionsReply
+	(*LookupReply)(nil),          // 25: varve.pulsar.v1.LookupReply
+	(*ListTopics)(nil),           // 26: varve.pulsar.v1.ListTopics
+	(*ListTopicsReply)(nil),      // 27: varve.pulsar.v1.ListTopicsReply
+	(*WatchTopics)(nil),          // 28: varve.pulsar.v1.WatchTopics
+	(*WatchStarted)(nil),         // 29: varve.pulsar.v1.WatchStarted
+	(*TopicsChanged)(nil),        // 30: varve.pulsar.v1.TopicsChanged
+	(*UnwatchTopics)(nil),        // 31: varve.pulsar.v1.UnwatchTopics
+	(*OpenProducer)(nil),         // 32: varve.pulsar.v1.OpenProducer
+	(*ProducerOpened)(nil),       // 33: varve.pulsar.v1.ProducerOpened
+	(*Send)(nil),                 // 34: varve.pulsar.v1.Send
+	(*SendReceipt)(nil),          // 35: varve.pulsar.v1.SendReceipt
+	(*SendError)(nil),            // 36: varve.pulsar.v1.SendError
+	(*CloseProducer)(nil),        // 37: varve.pulsar.v1.CloseProducer
+	(*Subscribe)(nil),            // 38: varve.pulsar.v1.Subscribe
+	(*KeySharing)(nil),           // 39: varve.pulsar.v1.KeySharing
+	(*ActiveChange)(nil),         // 40: varve.pulsar.v1.ActiveChange
+	(*EndOfTopic)(nil),           // 41: varve.pulsar.v1.EndOfTopic
+	(*Flow)(nil),                 // 42: varve.pulsar.v1.Flow
+	(*Delivery)(nil),             // 43: varve.pulsar.v1.Delivery
+	(*Ack)(nil),                  // 44: varve.pulsar.v1.Ack
+	(*AckReply)(nil),             // 45: varve.pulsar.v1.AckReply
+	(*Redeliver)(nil),            // 46: varve.pulsar.v1.Redeliver
+	(*Seek)(nil),                 // 47: varve.pulsar.v1.Seek
+	(*LastId)(nil),               // 48: varve.pulsar.v1.LastId
+	(*LastIdReply)(nil),          // 49: varve.pulsar.v1.LastIdReply
+	(*Unsubscribe)(nil),          // 50: varve.pulsar.v1.Unsubscribe
+	(*CloseConsumer)(nil),        // 51: varve.pulsar.v1.CloseConsumer
+	(*Metadata)(nil),             // 52: varve.pulsar.v1.Metadata
+	(*Member)(nil),               // 53: varve.pulsar.v1.Member
+	(*KeySharing_Range)(nil),     // 54: varve.pulsar.v1.KeySharing.Range
 }
 var file_varve_pulsar_v1_wire_proto_depIdxs = []int32{
 	0,  // 0: varve.pulsar.v1.Command.kind:type_name -> varve.pulsar.v1.Kind
-	17, // 1: varve.pulsar.v1.Command.connect:type_name -> varve.pulsar.v1.Connect
-	18, // 2: varve.pulsar.v1.Command.connected:type_name -> varve.pulsar.v1.Connected
-	30, // 3: varve.pulsar.v1.Command.subscribe:type_name -> varve.pulsar.v1.Subscribe
-	24, // 4: varve.pulsar.v1.Command.open_producer:type_name -> varve.pulsar.v1.OpenProducer
-	26, // 5: varve.pulsar.v1.Command.send:type_name -> varve.pulsar.v1.Send
-	27, // 6: varve.pulsar.v1.Command.send_receipt:type_name -> varve.pulsar.v1.SendReceipt
-	28, // 7: varve.pulsar.v1.Command.send_error:type_name -> varve.pulsar.v1.SendError
-	32, // 8: varve.pulsar.v1.Command.delivery:type_name -> varve.pulsar.v1.Delivery
-	33, // 9: varve.pulsar.v1.Command.ack:type_name -> varve.pulsar.v1.Ack
-	31, // 10: varve.pulsar.v1.Command.flow:type_name -> varve.pulsar.v1.Flow
-	39, // 11: varve.pulsar.v1.Command.unsubscribe:type_name -> varve.pulsar.v1.Unsubscribe
-	12, // 12: varve.pulsar.v1.Command.success:type_name -> varve.pulsar.v1.Success
-	13, // 13: varve.pulsar.v1.Command.failure:type_name -> varve.pulsar.v1.Failure
-	29, // 14: varve.pulsar.v1.Command.close_producer:type_name -> varve.pulsar.v1.CloseProducer
-	40, // 15: varve.pulsar.v1.Command.close_consumer:type_name -> varve.pulsar.v1.CloseConsumer
-	25, // 16: varve.pulsar.v1.Command.producer_opened:type_name -> varve.pulsar.v1.ProducerOpened
-	10, // 17: varve.pulsar.v1.Command.ping:type_name -> varve.pulsar.v1.Empty
-	10, // 18: varve.pulsar.v1.Command.pong:type_name -> varve.pulsar.v1.Empty
-	35, // 19: varve.pulsar.v1.Command.redeliver:type_name -> varve.pulsar.v1.Redeliver
-	19, // 20: varve.pulsar.v1.Command.partitions:type_name -> varve.pulsar.v1.TopicQuery
-	20, // 21: varve.pulsar.v1.Command.partitions_reply:type_name -> varve.pulsar.v1.PartitionsReply
-	19, // 22: varve.pulsar.v1.Command.lookup:type_name -> varve.pulsar.v1.TopicQuery
-	21, // 23: varve.pulsar.v1.Command.lookup_reply:type_name -> varve.pulsar.v1.LookupReply
-	11, // 24: varve.pulsar.v1.Command.consumer_stats:type_name -> varve.pulsar.v1.Request
-	14, // 25: varve.pulsar.v1.Command.consumer_stats_reply:type_name -> varve.pulsar.v1.TypedFailure
-	36, // 26: varve.pulsar.v1.Command.seek:type_name -> varve.pulsar.v1.Seek
-	37, // 27: varve.pulsar.v1.Command.last_id:type_name -> varve.pulsar.v1.LastId
-	38, // 28: varve.pulsar.v1.Command.last_id_reply:type_name -> varve.pulsar.v1.LastIdReply
-	22, // 29: varve.pulsar.v1.Command.list_topics:type_name -> varve.pulsar.v1.ListTopics
-	23, // 30: varve.pulsar.v1.Command.list_topics_reply:type_name -> varve.pulsar.v1.ListTopicsReply
-	11, // 31: varve.pulsar.v1.Command.get_schema:type_name -> varve.pulsar.v1.Request
-	14, // 32: varve.pulsar.v1.Command.get_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
-	34, // 33: varve.pulsar.v1.Command.ack_reply:type_name -> varve.pulsar.v1.AckReply
-	11, // 34: varve.pulsar.v1.Command.register_schema:type_name -> varve.pulsar.v1.Request
-	14, // 35: varve.pulsar.v1.Command.register_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
-	11, // 36: varve.pulsar.v1.Command.new_txn:type_name -> varve.pulsar.v1.Request
-	11, // 37: varve.pulsar.v1.Command.add_partition_to_txn:type_name -> varve.pulsar.v1.Request
-	11, // 38: varve.pulsar.v1.Command.add_subscription_to_txn:type_name -> varve.pulsar.v1.Request
-	11, // 39: varve.pulsar.v1.Command.end_txn:type_name -> varve.pulsar.v1.Request
-	11, // 40: varve.pulsar.v1.Command.end_txn_on_partition:type_name -> varve.pulsar.v1.Request
-	11, // 41: varve.pulsar.v1.Command.end_txn_on_subscription:type_name -> varve.pulsar.v1.Request
-	11, // 42: varve.pulsar.v1.Command.connect_coordinator:type_name -> varve.pulsar.v1.Request
-	11, // 43: varve.pulsar.v1.Command.watch_topics:type_name -> varve.pulsar.v1.Request
-	11, // 44: varve.pulsar.v1.Command.unwatch_topics:type_name -> varve.pulsar.v1.Request
-	1,  // 45: varve.pulsar.v1.Failure.code:type_name -> varve.pulsar.v1.Code
-	1,  // 46: varve.pulsar.v1.TypedFailure.code:type_name -> varve.pulsar.v1.Code
-	2,  // 47: varve.pulsar.v1.PartitionsReply.outcome:type_name -> varve.pulsar.v1.PartitionsReply.Outcome
-	1,  // 48: varve.pulsar.v1.PartitionsReply.code:type_name -> varve.pulsar.v1.Code
-	3,  // 49: varve.pulsar.v1.LookupReply.outcome:type_name -> varve.pulsar.v1.LookupReply.Outcome
-	1,  // 50: varve.pulsar.v1.LookupReply.code:type_name -> varve.pulsar.v1.Code
-	4,  // 51: varve.pulsar.v1.ListTopics.mode:type_name -> varve.pulsar.v1.ListTopics.Mode
-	16, // 52: varve.pulsar.v1.OpenProducer.schema:type_name -> varve.pulsar.v1.Schema
-	5,  // 53: varve.pulsar.v1.OpenProducer.access:type_name -> varve.pulsar.v1.OpenProducer.Access
-	15, // 54: varve.pulsar.v1.SendReceipt.id:type_name -> varve.pulsar.v1.MessageId
-	1,  // 55: varve.pulsar.v1.SendError.code:type_name -> varve.pulsar.v1.Code
-	6,  // 56: varve.pulsar.v1.Subscribe.type:type_name -> varve.pulsar.v1.Subscribe.Type
-	15, // 57: varve.pulsar.v1.Subscribe.start_id:type_name -> varve.pulsar.v1.MessageId
-	16, // 58: varve.pulsar.v1.Subscribe.schema:type_name -> varve.pulsar.v1.Schema
-	7,  // 59: varve.pulsar.v1.Subscribe.start:type_name -> varve.pulsar.v1.Subscribe.Start
-	10, // 60: varve.pulsar.v1.Subscribe.key_ranges:type_name -> varve.pulsar.v1.Empty
-	15, // 61: varve.pulsar.v1.Delivery.id:type_name -> varve.pulsar.v1.MessageId
-	8,  // 62: varve.pulsar.v1.Ack.scope:type_name -> varve.pulsar.v1.Ack.Scope
-	1,  // 63: varve.pulsar.v1.AckReply.code:type_name -> varve.pulsar.v1.Code
-	15, // 64: varve.pulsar.v1.Seek.id:type_name -> varve.pulsar.v1.MessageId
-	15, // 65: varve.pulsar.v1.LastIdReply.last:type_name -> varve.pulsar.v1.MessageId
-	15, // 66: varve.pulsar.v1.LastIdReply.acked_through:type_name -> varve.pulsar.v1.MessageId
-	67, // [67:67] is the sub-list for method output_type
-	67, // [67:67] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	21, // 1: varve.pulsar.v1.Command.connect:type_name -> varve.pulsar.v1.Connect
+	22, // 2: varve.pulsar.v1.Command.connected:type_name -> varve.pulsar.v1.Connected
+	38, // 3: varve.pulsar.v1.Command.subscribe:type_name -> varve.pulsar.v1.Subscribe
+	32, // 4: varve.pulsar.v1.Command.open_producer:type_name -> varve.pulsar.v1.OpenProducer
+	34, // 5: varve.pulsar.v1.Command.send:type_name -> varve.pulsar.v1.Send
+	35, // 6: varve.pulsar.v1.Command.send_receipt:type_name -> varve.pulsar.v1.SendReceipt
+	36, // 7: varve.pulsar.v1.Command.send_error:type_name -> varve.pulsar.v1.SendError
+	43, // 8: varve.pulsar.v1.Command.delivery:type_name -> varve.pulsar.v1.Delivery
+	44, // 9: varve.pulsar.v1.Command.ack:type_name -> varve.pulsar.v1.Ack
+	42, // 10: varve.pulsar.v1.Command.flow:type_name -> varve.pulsar.v1.Flow
+	50, // 11: varve.pulsar.v1.Command.unsubscribe:type_name -> varve.pulsar.v1.Unsubscribe
+	14, // 12: varve.pulsar.v1.Command.success:type_name -> varve.pulsar.v1.Success
+	15, // 13: varve.pulsar.v1.Command.failure:type_name -> varve.pulsar.v1.Failure
+	37, // 14: varve.pulsar.v1.Command.close_producer:type_name -> varve.pulsar.v1.CloseProducer
+	51, // 15: varve.pulsar.v1.Command.close_consumer:type_name -> varve.pulsar.v1.CloseConsumer
+	33, // 16: varve.pulsar.v1.Command.producer_opened:type_name -> varve.pulsar.v1.ProducerOpened
+	12, // 17: varve.pulsar.v1.Command.ping:type_name -> varve.pulsar.v1.Empty
+	12, // 18: varve.pulsar.v1.Command.pong:type_name -> varve.pulsar.v1.Empty
+	46, // 19: varve.pulsar.v1.Command.redeliver:type_name -> varve.pulsar.v1.Redeliver
+	23, // 20: varve.pulsar.v1.Command.partitions:type_name -> varve.pulsar.v1.TopicQuery
+	24, // 21: varve.pulsar.v1.Command.partitions_reply:type_name -> varve.pulsar.v1.PartitionsReply
+	23, // 22: varve.pulsar.v1.Command.lookup:type_name -> varve.pulsar.v1.TopicQuery
+	25, // 23: varve.pulsar.v1.Command.lookup_reply:type_name -> varve.pulsar.v1.LookupReply
+	13, // 24: varve.pulsar.v1.Command.consumer_stats:type_name -> varve.pulsar.v1.Request
+	16, // 25: varve.pulsar.v1.Command.consumer_stats_reply:type_name -> varve.pulsar.v1.TypedFailure
+	41, // 26: varve.pulsar.v1.Command.end_of_topic:type_name -> varve.pulsar.v1.EndOfTopic
+	47, // 27: varve.pulsar.v1.Command.seek:type_name -> varve.pulsar.v1.Seek
+	48, // 28: varve.pulsar.v1.Command.last_id:type_name -> varve.pulsar.v1.LastId
+	49, // 29: varve.pulsar.v1.Command.last_id_reply:type_name -> varve.pulsar.v1.LastIdReply
+	40, // 30: varve.pulsar.v1.Command.active_change:type_name -> varve.pulsar.v1.ActiveChange
+	26, // 31: varve.pulsar.v1.Command.list_topics:type_name -> varve.pulsar.v1.ListTopics
+	27, // 32: varve.pulsar.v1.Command.list_topics_reply:type_name -> varve.pulsar.v1.ListTopicsReply
+	13, // 33: varve.pulsar.v1.Command.get_schema:type_name -> varve.pulsar.v1.Request
+	16, // 34: varve.pulsar.v1.Command.get_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
+	45, // 35: varve.pulsar.v1.Command.ack_reply:type_name -> varve.pulsar.v1.AckReply
+	13, // 36: varve.pulsar.v1.Command.register_schema:type_name -> varve.pulsar.v1.Request
+	16, // 37: varve.pulsar.v1.Command.register_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
+	13, // 38: varve.pulsar.v1.Command.new_txn:type_name -> varve.pulsar.v1.Request
+	13, // 39: varve.pulsar.v1.Command.add_partition_to_txn:type_name -> varve.pulsar.v1.Request
+	13, // 40: varve.pulsar.v1.Command.add_subscription_to_txn:type_name -> varve.pulsar.v1.Request
+	13, // 41: varve.pulsar.v1.Command.end_txn:type_name -> varve.pulsar.v1.Request
+	13, // 42: varve.pulsar.v1.Command.end_txn_on_partition:type_name -> varve.pulsar.v1.Request
+	13, // 43: varve.pulsar.v1.Command.end_txn_on_subscription:type_name -> varve.pulsar.v1.Request
+	13, // 44: varve.pulsar.v1.Command.connect_coordinator:type_name -> varve.pulsar.v1.Request
+	28, // 45: varve.pulsar.v1.Command.watch_topics:type_name -> varve.pulsar.v1.WatchTopics
+	29, // 46: varve.pulsar.v1.Command.watch_started:type_name -> varve.pulsar.v1.WatchStarted
+	30, // 47: varve.pulsar.v1.Command.topics_changed:type_name -> varve.pulsar.v1.TopicsChanged
+	31, // 48: varve.pulsar.v1.Command.unwatch_topics:type_name -> varve.pulsar.v1.UnwatchTopics
+	1,  // 49: varve.pulsar.v1.Failure.code:type_name -> varve.pulsar.v1.Code
+	1,  // 50: varve.pulsar.v1.TypedFailure.code:type_name -> varve.pulsar.v1.Code
+	20, // 51: varve.pulsar.v1.Connect.features:type_name -> varve.pulsar.v1.Features
+	20, // 52: varve.pulsar.v1.Connected.features:type_name -> varve.pulsar.v1.Features
+	2,  // 53: varve.pulsar.v1.PartitionsReply.outcome:type_name -> varve.pulsar.v1.PartitionsReply.Outcome
+	1,  // 54: varve.pulsar.v1.PartitionsReply.code:type_name -> varve.pulsar.v1.Code
+	3,  // 55: varve.pulsar.v1.LookupReply.outcome:type_name -> varve.pulsar.v1.LookupReply.Outcome
+	1,  // 56: varve.pulsar.v1.LookupReply.code:type_name -> varve.pulsar.v1.Code
+	4,  // 57: varve.pulsar.v1.ListTopics.mode:type_name -> varve.pulsar.v1.ListTopics.Mode
+	19, // 58: varve.pulsar.v1.OpenProducer.metadata:type_name -> varve.pulsar.v1.Property
+	18, // 59: varve.pulsar.v1.OpenProducer.schema:type_name -> varve.pulsar.v1.Schema
+	5,  // 60: varve.pulsar.v1.OpenProducer.access:type_name -> varve.pulsar.v1.OpenProducer.Access
+	17, // 61: varve.pulsar.v1.SendReceipt.id:type_name -> varve.pulsar.v1.MessageId
+	1,  // 62: varve.pulsar.v1.SendError.code:type_name -> varve.pulsar.v1.Code
+	6,  // 63: varve.pulsar.v1.Subscribe.type:type_name -> varve.pulsar.v1.Subscribe.Type
+	17, // 64: varve.pulsar.v1.Subscribe.start_id:type_name -> varve.pulsar.v1.MessageId
+	19, // 65: varve.pulsar.v1.Subscribe.metadata:type_name -> varve.pulsar.v1.Property
+	18, // 66: varve.pulsar.v1.Subscribe.schema:type_name -> varve.pulsar.v1.Schema
+	7,  // 67: varve.pulsar.v1.Subscribe.start:type_name -> varve.pulsar.v1.Subscribe.Start
+	39, // 68: varve.pulsar.v1.Subscribe.keys:type_name -> varve.pulsar.v1.KeySharing
+	19, // 69: varve.pulsar.v1.Subscribe.properties:type_name -> varve.pulsar.v1.Property
+	8,  // 70: varve.pulsar.v1.KeySharing.mode:type_name -> varve.pulsar.v1.KeySharing.Mode
+	54, // 71: varve.pulsar.v1.KeySharing.ranges:type_name -> varve.pulsar.v1.KeySharing.Range
+	17, // 72: varve.pulsar.v1.Delivery.id:type_name -> varve.pulsar.v1.MessageId
+	9,  // 73: varve.pulsar.v1.Ack.scope:type_name -> varve.pulsar.v1.Ack.Scope
+	1,  // 74: varve.pulsar.v1.AckReply.code:type_name -> varve.pulsar.v1.Code
+	17, // 75: varve.pulsar.v1.Seek.id:type_name -> varve.pulsar.v1.MessageId
+	17, // 76: varve.pulsar.v1.LastIdReply.last:type_name -> varve.pulsar.v1.MessageId
+	17, // 77: varve.pulsar.v1.LastIdReply.acked_through:type_name -> varve.pulsar.v1.MessageId
+	19, // 78: varve.pulsar.v1.Metadata.properties:type_name -> varve.pulsar.v1.Property
+	10, // 79: varve.pulsar.v1.Metadata.compression:type_name -> varve.pulsar.v1.Metadata.Compression
+	19, // 80: varve.pulsar.v1.Member.properties:type_name -> varve.pulsar.v1.Property
+	81, // [81:81] is the sub-list for method output_type
+	81, // [81:81] is the sub-list for method input_type
+	81, // [81:81] is the sub-list for extension type_name
+	81, // [81:81] is the sub-list for extension extendee
+	0,  // [0:81] is the sub-list for field type_name
 }
 
 func init() { file_varve_pulsar_v1_wire_proto_init() }
@@ -3609,8 +4843,8 @@ func file_varve_pulsar_v1_wire_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_pulsar_v1_wire_proto_rawDesc), len(file_varve_pulsar_v1_wire_proto_rawDesc)),
-			NumEnums:      9,
-			NumMessages:   32,
+			NumEnums:      11,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -85,8 +85,10 @@ type CursorChange struct {
 	// Every entry below this is acknowledged.
 	Mark int64 `protobuf:"varint,3,opt,name=mark,proto3" json:"mark,omitempty"`
 	// Further acknowledged entries, as a portable 64-bit roaring bitmap.
-	Acked         []byte       `protobuf:"bytes,4,opt,name=acked,proto3" json:"acked,omitempty"`
-	Open          []*OpenEntry `protobuf:"bytes,5,rep,name=open,proto3" json:"open,omitempty"`
+	Acked []byte       `protobuf:"bytes,4,opt,name=acked,proto3" json:"acked,omitempty"`
+	Open  []*OpenEntry `protobuf:"bytes,5,rep,name=open,proto3" json:"open,omitempty"`
+	// Present when they have changed.
+	Details       *CursorDetails `protobuf:"bytes,6,opt,name=details,proto3" json:"details,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -156,6 +158,66 @@ func (x *CursorChange) GetOpen() []*OpenEntry {
 	return nil
 }
 
+func (x *CursorChange) GetDetails() *CursorDetails {
+	if x != nil {
+		return x.Details
+	}
+	return nil
+}
+
+type CursorDetails struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Properties map[string]string      `protobuf:"bytes,1,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// When its last consumer left; zero while it has one.
+	UnusedSinceUnixMillis int64 `protobuf:"varint,2,opt,name=unused_since_unix_millis,json=unusedSinceUnixMillis,proto3" json:"unused_since_unix_millis,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
+}
+
+func (x *CursorDetails) Reset() {
+	*x = CursorDetails{}
+	mi := &file_varve_state_v1_cursors_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CursorDetails) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CursorDetails) ProtoMessage() {}
+
+func (x *CursorDetails) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_state_v1_cursors_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CursorDetails.ProtoReflect.Descriptor instead.
+func (*CursorDetails) Descriptor() ([]byte, []int) {
+	return file_varve_state_v1_cursors_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *CursorDetails) GetProperties() map[string]string {
+	if x != nil {
+		return x.Properties
+	}
+	return nil
+}
+
+func (x *CursorDetails) GetUnusedSinceUnixMillis() int64 {
+	if x != nil {
+		return x.UnusedSinceUnixMillis
+	}
+	return 0
+}
+
 // OpenEntry is what is known of an entry that is not wholly acknowledged.
 type OpenEntry struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -169,7 +231,7 @@ type OpenEntry struct {
 
 func (x *OpenEntry) Reset() {
 	*x = OpenEntry{}
-	mi := &file_varve_state_v1_cursors_proto_msgTypes[2]
+	mi := &file_varve_state_v1_cursors_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -181,7 +243,7 @@ func (x *OpenEntry) String() string {
 func (*OpenEntry) ProtoMessage() {}
 
 func (x *OpenEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_state_v1_cursors_proto_msgTypes[2]
+	mi := &file_varve_state_v1_cursors_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -194,7 +256,7 @@ func (x *OpenEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenEntry.ProtoReflect.Descriptor instead.
 func (*OpenEntry) Descriptor() ([]byte, []int) {
-	return file_varve_state_v1_cursors_proto_rawDescGZIP(), []int{2}
+	return file_varve_state_v1_cursors_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *OpenEntry) GetNumber() int64 {
@@ -225,13 +287,22 @@ const file_varve_state_v1_cursors_proto_rawDesc = "" +
 	"\x1cvarve/state/v1/cursors.proto\x12\x0evarve.state.v1\"[\n" +
 	"\aCursors\x12\x18\n" +
 	"\adeleted\x18\x01 \x03(\tR\adeleted\x126\n" +
-	"\achanges\x18\x02 \x03(\v2\x1c.varve.state.v1.CursorChangeR\achanges\"\x95\x01\n" +
+	"\achanges\x18\x02 \x03(\v2\x1c.varve.state.v1.CursorChangeR\achanges\"\xce\x01\n" +
 	"\fCursorChange\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\areplace\x18\x02 \x01(\bR\areplace\x12\x12\n" +
 	"\x04mark\x18\x03 \x01(\x03R\x04mark\x12\x14\n" +
 	"\x05acked\x18\x04 \x01(\fR\x05acked\x12-\n" +
-	"\x04open\x18\x05 \x03(\v2\x19.varve.state.v1.OpenEntryR\x04open\"a\n" +
+	"\x04open\x18\x05 \x03(\v2\x19.varve.state.v1.OpenEntryR\x04open\x127\n" +
+	"\adetails\x18\x06 \x01(\v2\x1d.varve.state.v1.CursorDetailsR\adetails\"\xd6\x01\n" +
+	"\rCursorDetails\x12M\n" +
+	"\n" +
+	"properties\x18\x01 \x03(\v2-.varve.state.v1.CursorDetails.PropertiesEntryR\n" +
+	"properties\x127\n" +
+	"\x18unused_since_unix_millis\x18\x02 \x01(\x03R\x15unusedSinceUnixMillis\x1a=\n" +
+	"\x0fPropertiesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"a\n" +
 	"\tOpenEntry\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x18\n" +
 	"\aunacked\x18\x02 \x03(\x06R\aunacked\x12\"\n" +
@@ -249,20 +320,24 @@ func file_varve_state_v1_cursors_proto_rawDescGZIP() []byte {
 	return file_varve_state_v1_cursors_proto_rawDescData
 }
 
-var file_varve_state_v1_cursors_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_varve_state_v1_cursors_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_varve_state_v1_cursors_proto_goTypes = []any{
-	(*Cursors)(nil),      // 0: varve.state.v1.Cursors
-	(*CursorChange)(nil), // 1: varve.state.v1.CursorChange
-	(*OpenEntry)(nil),    // 2: varve.state.v1.OpenEntry
+	(*Cursors)(nil),       // 0: varve.state.v1.Cursors
+	(*CursorChange)(nil),  // 1: varve.state.v1.CursorChange
+	(*CursorDetails)(nil), // 2: varve.state.v1.CursorDetails
+	(*OpenEntry)(nil),     // 3: varve.state.v1.OpenEntry
+	nil,                   // 4: varve.state.v1.CursorDetails.PropertiesEntry
 }
 var file_varve_state_v1_cursors_proto_depIdxs = []int32{
 	1, // 0: varve.state.v1.Cursors.changes:type_name -> varve.state.v1.CursorChange
-	2, // 1: varve.state.v1.CursorChange.open:type_name -> varve.state.v1.OpenEntry
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	3, // 1: varve.state.v1.CursorChange.open:type_name -> varve.state.v1.OpenEntry
+	2, // 2: varve.state.v1.CursorChange.details:type_name -> varve.state.v1.CursorDetails
+	4, // 3: varve.state.v1.CursorDetails.properties:type_name -> varve.state.v1.CursorDetails.PropertiesEntry
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_varve_state_v1_cursors_proto_init() }
@@ -276,7 +351,7 @@ func file_varve_state_v1_cursors_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_state_v1_cursors_proto_rawDesc), len(file_varve_state_v1_cursors_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

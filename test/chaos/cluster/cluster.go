@@ -78,6 +78,8 @@ func (c *Cluster) argsOf(p *Process, config Config) []string {
 	case schedule.Broker:
 		return append([]string{
 			"broker", "--etcd", etcd, "--pulsar-addr", at(pulsarPort), "--http-addr", at(httpPort), "--grpc-addr", at(grpcPort), "--pprof",
+			// The checker reads everything back.
+			"--retention", "forever",
 		}, config.BrokerFlags...)
 	}
 	panic(fmt.Sprintf("no role is called %q", p.Role))

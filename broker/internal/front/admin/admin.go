@@ -27,6 +27,12 @@ var statuses = map[refusal.Kind]int{
 	refusal.Unsupported:  http.StatusNotImplemented,
 	refusal.ProducerBusy: http.StatusPreconditionFailed,
 	refusal.ConsumerBusy: http.StatusPreconditionFailed,
+
+	refusal.NoSubscription: http.StatusNotFound,
+	refusal.InUse:          http.StatusPreconditionFailed,
+	refusal.ProducerFenced: http.StatusPreconditionFailed,
+	refusal.Terminated:     http.StatusMethodNotAllowed,
+	refusal.KeysTaken:      http.StatusPreconditionFailed,
 }
 
 // Config is what the routes work with.

@@ -41,6 +41,10 @@ func (c *conn) handle(command *pulsarpb.Command, sizes pulsarwire.Sizes) error {
 		return route(in, command.Partitions, requestOverheadBytes, c.onPartitions)
 	case pulsarpb.Kind_KIND_LIST_TOPICS:
 		return route(in, command.ListTopics, listOverheadBytes, c.onListTopics)
+	case pulsarpb.Kind_KIND_WATCH_TOPICS:
+		return route(in, command.WatchTopics, listOverheadBytes, c.onWatchTopics)
+	case pulsarpb.Kind_KIND_UNWATCH_TOPICS:
+		return route(in, command.UnwatchTopics, commandOverheadBytes, c.onUnwatchTopics)
 	case pulsarpb.Kind_KIND_OPEN_PRODUCER:
 		return route(in, command.OpenProducer, requestOverheadBytes, c.onOpenProducer)
 	case pulsarpb.Kind_KIND_CLOSE_PRODUCER:
@@ -100,8 +104,6 @@ func (c *conn) refuseUnsupported(command *pulsarpb.Command) error {
 		typed = func(f *pulsarpb.TypedFailure) *pulsarpb.Command {
 			return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_REGISTER_SCHEMA_REPLY.Enum(), RegisterSchemaReply: f}
 		}
-	case pulsarpb.Kind_KIND_WATCH_TOPICS, pulsarpb.Kind_KIND_UNWATCH_TOPICS:
-		request, feature = cmp.Or(command.WatchTopics, command.UnwatchTopics), "topic list watchers"
 	default:
 		request, feature = cmp.Or(command.ConnectCoordinator, command.NewTxn, command.AddPartitionToTxn, command.AddSubscriptionToTxn,
 			command.EndTxn, command.EndTxnOnPartition, command.EndTxnOnSubscription), "transactions"

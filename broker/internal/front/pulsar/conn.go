@@ -50,9 +50,12 @@ type conn struct {
 	// detached is closed once nothing of this connection is attached to any topic.
 	detached chan struct{}
 
-	java bool // Set by the handshake.
+	// Set by the handshake.
+	version             string
+	entryMetadata, java bool
 
 	// Owned by the reading goroutine.
+	watchers             map[uint64]context.CancelFunc
 	reader               *pulsarwire.Reader
 	producers, consumers slots
 }
@@ -67,6 +70,21 @@ func newConn(ctx context.Context, server *Server, socket net.Conn) *conn {
 	c.out = newOutbox(socket, server.config.Memory.Deliveries, c.cancel)
 	c.reader = pulsarwire.NewReader(countingReader{socket, &c.health.bytesRead})
 	return c
+}
+
+func (c *conn) about(metadata []*pulsarpb.Property) service.About {
+	return service.About{Address: c.who.Address, Version: c.version, Metadata: propertiesOf(metadata)}
+}
+
+func propertiesOf(listed []*pulsarpb.Property) map[string]string {
+	if len(listed) == 0 {
+		return nil
+	}
+	properties := make(map[string]string, len(listed))
+	for _, p := range listed {
+		properties[p.GetKey()] = p.GetValue()
+	}
+	return properties
 }
 
 // drop hangs up from any goroutine.
@@ -199,11 +217,15 @@ func (c *conn) handshake() error {
 		c.out.send(failure(noRequest, pulsarpb.Code_CODE_UNSUPPORTED_VERSION, err.Error()))
 		return err
 	}
-	c.java = strings.HasPrefix(command.Connect.GetClientVersion(), "Pulsar-Java")
+	const entryMetadataVersion = 18
+	c.version = strings.Clone(command.Connect.GetClientVersion())
+	c.entryMetadata = version >= entryMetadataVersion && command.Connect.GetFeatures().GetEntryMetadata()
+	c.java = strings.HasPrefix(c.version, "Pulsar-Java")
 	c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECTED.Enum(), Connected: &pulsarpb.Connected{
 		ServerVersion:   new("Varve " + c.server.config.Version),
 		ProtocolVersion: new(min(version, pulsarwire.ProtocolVersion)),
-		MaxMessageBytes: new(int32(pulsarwire.MaxMessageBytes)),
+		MaxMessageBytes: new(int32(c.server.config.MaxMessageBytes)),
+		Features:        &pulsarpb.Features{TopicWatchers: new(true)},
 	}})
 	c.health.connected.Store(true)
 	return nil

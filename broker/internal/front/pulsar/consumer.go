@@ -14,7 +14,7 @@ import (
 
 func (c *conn) onSubscribe(request *pulsarpb.Subscribe, release func()) {
 	c.consumers.inTurn(c, request.GetConsumer(), release, func(s *slot) {
-		if err := c.subscribe(s, request); err != nil {
+		if err := untilAttached(func() error { return c.subscribe(s, request) }); err != nil {
 			c.refuseAttachment(request.GetRequest(), err)
 		}
 	})
@@ -41,25 +41,34 @@ func (c *conn) subscribe(s *slot, request *pulsarpb.Subscribe) error {
 		}}
 	})
 	a.subscription, wanted.Client, wanted.Sink = wanted.Subscription, a, a
+	wanted.About = c.about(request.GetMetadata())
 	if a.consumer, err = c.server.config.Service.Subscribe(c.ctx, c.who, topic, request.GetCreateTopic(), wanted); err != nil {
 		return err
 	}
 	s.attached.Store(a)
-	return a.confirm(success(request.GetRequest()))
+	return a.confirm(func() *pulsarpb.Command { return success(request.GetRequest()) })
+}
+
+var subscriptionTypes = map[pulsarpb.Subscribe_Type]service.SubscriptionType{
+	pulsarpb.Subscribe_EXCLUSIVE:  service.Exclusive,
+	pulsarpb.Subscribe_SHARED:     service.Shared,
+	pulsarpb.Subscribe_FAILOVER:   service.Failover,
+	pulsarpb.Subscribe_KEY_SHARED: service.KeyShared,
 }
 
 func subscriptionOf(request *pulsarpb.Subscribe) (service.Subscribe, error) {
-	wanted := service.Subscribe{Subscription: request.GetSubscription(), Durable: request.GetDurable(), Epoch: request.Epoch}
-	switch request.GetType() {
-	case pulsarpb.Subscribe_EXCLUSIVE:
-		wanted.Type = service.Exclusive
-	case pulsarpb.Subscribe_SHARED:
-		wanted.Type = service.Shared
-	default:
-		return wanted, unsupported("Failover and Key_Shared subscriptions")
+	wanted := service.Subscribe{Subscription: request.GetSubscription(), Durable: request.GetDurable(), Properties: propertiesOf(request.GetProperties())}
+	kind, known := subscriptionTypes[request.GetType()]
+	if !known {
+		return wanted, unsupported(fmt.Sprint("subscription type ", request.GetType()))
 	}
-	if request.KeyRanges != nil {
-		return wanted, unsupported("key hash ranges")
+	wanted.Type, wanted.Name, wanted.Priority, wanted.Epoch = kind, request.GetName(), request.GetPriority(), request.Epoch
+	// Some clients send their default policy for keys whatever the type.
+	if keys := request.GetKeys(); kind == service.KeyShared || kind == service.Exclusive && len(keys.GetRanges()) > 0 {
+		wanted.Keys.Sticky, wanted.Keys.OutOfOrder = keys.GetMode() == pulsarpb.KeySharing_STICKY, keys.GetOutOfOrder()
+		for _, r := range keys.GetRanges() {
+			wanted.Keys.Ranges = append(wanted.Keys.Ranges, service.KeyRange{First: r.GetFirst(), Last: r.GetLast()})
+		}
 	}
 	switch {
 	case request.GetRollbackSeconds() > 0:
@@ -84,13 +93,29 @@ func (a *attachment) resume() { a.consumer.Flow(0, func(error) {}) }
 // Deliver implements the consumer's sink.
 func (a *attachment) Deliver(d service.Delivery) {
 	// Repeating acknowledged members is better than a frame that the client hangs up on.
-	const commandBytes, bytesPerWord = 128, 11
-	if len(d.Payload)+commandBytes+bytesPerWord*len(d.Unacked) > pulsarwire.MaxFrameBytes {
+	const commandBytes, bytesPerWord = 160, 11
+	if len(d.Payload)+commandBytes+bytesPerWord*len(d.Unacked) > a.conn.server.maxFrameBytes() {
 		d.Unacked = nil
 	}
-	a.conn.out.sendDelivery(pulsarwire.Delivery{
-		Consumer: a.id, ID: d.ID, Partition: a.partition, Redeliveries: d.Redeliveries, Unacked: d.Unacked, Epoch: d.Epoch,
-	}, d.Payload)
+	delivery := pulsarwire.Delivery{Consumer: a.id, ID: d.ID, Partition: a.partition, Redeliveries: d.Redeliveries, Unacked: d.Unacked, Epoch: d.Epoch}
+	if a.conn.entryMetadata {
+		// A chunk has the index that its message will.
+		delivery.BrokerMillis, delivery.LastMessage = d.UnixMillis, d.FirstMessage+int64(max(d.Messages, 1))-1
+	}
+	a.conn.out.sendDelivery(delivery, d.Payload)
+}
+
+// SetActive implements the consumer's sink.
+func (a *attachment) SetActive(active bool) {
+	a.tell(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_ACTIVE_CHANGE.Enum(), ActiveChange: &pulsarpb.ActiveChange{Consumer: &a.id, Active: &active}})
+}
+
+// Ended implements the consumer's client.
+func (a *attachment) Ended() {
+	// The Go and C++ clients hang up on it.
+	if a.conn.java {
+		a.tell(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_END_OF_TOPIC.Enum(), EndOfTopic: &pulsarpb.EndOfTopic{Consumer: &a.id}})
+	}
 }
 
 func (c *conn) onCloseConsumer(request *pulsarpb.CloseConsumer, release func()) {

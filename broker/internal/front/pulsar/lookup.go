@@ -1,10 +1,8 @@
 package pulsar
 
 import (
-	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
-	"github.com/varve-io/varve/internal/pulsarwire"
 )
 
 // coordinatorTopic is how clients ask about transactions: no partitions means "off".
@@ -60,26 +58,5 @@ func (c *conn) onLookup(query *pulsarpb.TopicQuery, release func()) {
 			reply.ThroughServiceUrl = new(owner.Sole || c.server.config.Relay)
 		}
 		c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_LOOKUP_REPLY.Enum(), LookupReply: reply})
-	})
-}
-
-func (c *conn) onListTopics(query *pulsarpb.ListTopics, release func()) {
-	c.requests.Go(func() {
-		defer release()
-		topics, err := c.server.config.Service.ListTopics(c.ctx, c.who, query.GetNamespace())
-		reply := &pulsarpb.ListTopicsReply{Request: query.Request}
-		if query.GetMode() != pulsarpb.ListTopics_NON_PERSISTENT {
-			for _, topic := range topics {
-				reply.Topics = append(reply.Topics, topic.String())
-			}
-		}
-		if reply.SizeVT() > pulsarwire.MaxMessageBytes {
-			err = refusal.New(refusal.Invalid, "the names of %d topics do not fit in a frame", len(topics))
-		}
-		if err != nil {
-			c.answer(query.GetRequest(), err)
-			return
-		}
-		c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_LIST_TOPICS_REPLY.Enum(), ListTopicsReply: reply})
 	})
 }

@@ -1,6 +1,7 @@
 package pulsar
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -12,13 +13,20 @@ import (
 	"github.com/varve-io/varve/internal/pulsarwire"
 )
 
-// maxPayloadBytes leaves room for the command that will deliver the payload. Clients
-// hang up on a frame over the limit, so a larger one could be stored and never consumed.
-const maxPayloadBytes = pulsarwire.MaxFrameBytes - 1<<10
+// deliveryOverheadBytes leaves room for the command that will deliver a payload. Without it,
+// one could be stored and never consumed.
+const deliveryOverheadBytes = 1 << 10
+
+var accessModes = map[pulsarpb.OpenProducer_Access]service.Access{
+	pulsarpb.OpenProducer_SHARED:                 service.SharedAccess,
+	pulsarpb.OpenProducer_EXCLUSIVE:              service.ExclusiveAccess,
+	pulsarpb.OpenProducer_WAIT_FOR_EXCLUSIVE:     service.AwaitedAccess,
+	pulsarpb.OpenProducer_EXCLUSIVE_WITH_FENCING: service.SeizedAccess,
+}
 
 func (c *conn) onOpenProducer(open *pulsarpb.OpenProducer, release func()) {
 	c.producers.inTurn(c, open.GetProducer(), release, func(s *slot) {
-		if err := c.openProducer(s, open); err != nil {
+		if err := untilAttached(func() error { return c.openProducer(s, open) }); err != nil {
 			c.refuseAttachment(open.GetRequest(), err)
 		}
 	})
@@ -36,8 +44,9 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 	if err != nil {
 		return err
 	}
-	if open.GetAccess() != pulsarpb.OpenProducer_SHARED {
-		return unsupported("exclusive producers")
+	access, known := accessModes[open.GetAccess()]
+	if !known {
+		return unsupported(fmt.Sprint("access mode ", open.GetAccess()))
 	}
 	if err := checkSchema(open.Schema); err != nil {
 		return err
@@ -55,18 +64,41 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 			}}
 		})
 		a.epoch = open.GetEpoch()
-		a.producer, err = c.server.config.Service.OpenProducer(c.ctx, c.who, topic, service.OpenProducer{
-			Name: open.GetName(), InitialSubscription: open.GetInitialSubscription(), Client: a,
+		a.producer, err = c.server.config.Service.OpenProducer(c.ctx, c.who, topic, open.GetInitialSubscription(), service.OpenProducer{
+			Name: open.GetName(), Access: access, Epoch: open.TopicEpoch, About: c.about(open.GetMetadata()), Client: a,
 		})
 		if err != nil {
 			return err
 		}
 		s.attached.Store(a)
 	}
-	return a.confirm(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_PRODUCER_OPENED.Enum(), ProducerOpened: &pulsarpb.ProducerOpened{
-		// Older Java clients read the schema version without checking that it is there.
-		Request: open.Request, Name: new(a.producer.Name()), LastSequence: new(int64(-1)), SchemaVersion: []byte{},
-	}})
+	return a.confirm(func() *pulsarpb.Command {
+		a.opening, a.admission = open, cmp.Or(a.admission, a.producer.Admission())
+		return a.opened()
+	})
+}
+
+// opened needs the lock.
+func (a *attachment) opened() *pulsarpb.Command {
+	// Older Java clients read the schema version without checking that it is there.
+	reply := &pulsarpb.ProducerOpened{Request: a.opening.Request, Name: new(a.producer.Name()), SchemaVersion: []byte{}, Ready: new(a.admission != nil)}
+	if a.admission != nil {
+		reply.LastSequence, reply.TopicEpoch = &a.admission.LastSequence, a.admission.Epoch
+	}
+	return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_PRODUCER_OPENED.Enum(), ProducerOpened: reply}
+}
+
+// Admitted implements the producer's client.
+func (a *attachment) Admitted(admission service.Admission, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err != nil {
+		if a.ended = true; a.live.Swap(false) {
+			a.conn.answer(a.opening.GetRequest(), err)
+		}
+	} else if a.admission = &admission; a.live.Load() {
+		a.conn.out.send(a.opened())
+	}
 }
 
 func (c *conn) onCloseProducer(request *pulsarpb.CloseProducer, release func()) {
@@ -85,8 +117,8 @@ func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
 		// It was sent before the client heard of its eviction, and will be sent again.
 		return c.reader.Skip(payloadBytes)
 	}
-	if payloadBytes > maxPayloadBytes {
-		return c.refuseSend(send, fmt.Errorf("the message has %d bytes; the limit is %d", payloadBytes, pulsarwire.MaxMessageBytes))
+	if payloadBytes > c.server.maxFrameBytes()-deliveryOverheadBytes {
+		return c.refuseSend(send, fmt.Errorf("the message has %d bytes; the limit is %d", payloadBytes, c.server.config.MaxMessageBytes))
 	}
 	if send.TxnHigh != nil || send.TxnLow != nil {
 		return c.refuseSend(send, unsupported("transactions"))
@@ -109,18 +141,20 @@ func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
 		writes.Release(cost)
 		return err
 	}
-	summary, err := batch.Inspect(draft.Payload())
+	envelope, err := batch.Inspect(draft.Payload())
 	if err != nil {
 		writes.Release(cost)
 		return c.refuseSend(send, err)
 	}
-	if summary.Delayed && !a.warnedOfDelay {
-		// Refusing would not reach the application: clients answer a refused send by hanging or resending.
-		a.warnedOfDelay = true
-		c.logger.Warn("delayed delivery is not supported, so this producer's messages are delivered at once",
-			"topic", a.topic.String(), "producer", a.producer.Name())
+	envelope.Producer = a.producer.ID()
+	if stated := int64(send.GetHighestSequence()); stated > 0 {
+		envelope.Highest, envelope.Derived = max(envelope.Highest, stated), false
+	} else if envelope.Derived && envelope.Messages > 1 && a.producer.Deduplicates() {
+		if last, known := batch.LastSequence(draft.Payload()); known {
+			envelope.Highest = max(envelope.Highest, last)
+		}
 	}
-	draft = draft.Describe(entry.Envelope{Format: entry.FormatPulsar, Messages: summary.Messages, Batch: summary.Batch, ChunkOf: summary.ChunkOf})
+	draft = draft.Describe(&envelope)
 
 	sequence, highest := send.GetSequence(), send.GetHighestSequence()
 	a.producer.Publish(draft, func(id entry.ID, err error) {

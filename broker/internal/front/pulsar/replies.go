@@ -21,6 +21,12 @@ var codes = map[refusal.Kind]pulsarpb.Code{
 	refusal.Unsupported:  pulsarpb.Code_CODE_NOT_ALLOWED,
 	refusal.ProducerBusy: pulsarpb.Code_CODE_PRODUCER_BUSY,
 	refusal.ConsumerBusy: pulsarpb.Code_CODE_CONSUMER_BUSY,
+
+	refusal.NoSubscription: pulsarpb.Code_CODE_SUBSCRIPTION_NOT_FOUND,
+	refusal.InUse:          pulsarpb.Code_CODE_NOT_ALLOWED,
+	refusal.ProducerFenced: pulsarpb.Code_CODE_PRODUCER_FENCED,
+	refusal.Terminated:     pulsarpb.Code_CODE_TOPIC_TERMINATED,
+	refusal.KeysTaken:      pulsarpb.Code_CODE_CONSUMER_ASSIGN,
 }
 
 func codeOf(err error) pulsarpb.Code { return codes[refusal.KindOf(err)] }

@@ -19,6 +19,7 @@ import (
 	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/pulsarwire"
 )
 
 // maxConnections bounds the memory that is not in the budget: about 40 KiB each.
@@ -30,6 +31,8 @@ var errShuttingDown = errors.New("the server is shutting down")
 type Config struct {
 	Service *service.Service
 	Memory  *budget.Budget
+	// MaxMessageBytes is at most pulsarwire.MaxMessageBytes.
+	MaxMessageBytes int
 	// KeepAlive is the silence after which a client is pinged. After twice that it is dropped.
 	KeepAlive time.Duration
 	// Relay has clients reach every broker through the address that they dialled.
@@ -135,6 +138,11 @@ func (s *Server) watch(ctx context.Context) {
 			c.onTick()
 		}
 	}
+}
+
+// maxFrameBytes is what clients allow, having been told MaxMessageBytes. They hang up on a larger frame.
+func (s *Server) maxFrameBytes() int {
+	return s.config.MaxMessageBytes + pulsarwire.MaxFrameBytes - pulsarwire.MaxMessageBytes
 }
 
 func (s *Server) tick() time.Duration { return s.config.KeepAlive / keepAliveTicks }

@@ -126,11 +126,14 @@ type attachment struct {
 	consumer     *service.Consumer
 	subscription string
 
-	warnedOfDelay bool // Owned by the reading goroutine.
-
 	mu    sync.Mutex // Orders the reply to the opening with an eviction.
 	live  atomic.Bool
 	ended bool
+	// early is what the topic had to say before the reply was sent.
+	early []*pulsarpb.Command
+	// admission is nil while a producer waits for exclusive access, and opening is the request to answer then.
+	admission *service.Admission
+	opening   *pulsarpb.OpenProducer
 }
 
 func (c *conn) newAttachment(id uint64, topic names.Topic, eviction func(*string) *pulsarpb.Command) *attachment {
@@ -141,15 +144,41 @@ func (c *conn) newAttachment(id uint64, topic names.Topic, eviction func(*string
 func (a *attachment) isLive() bool { return a != nil && a.live.Load() }
 
 // confirm sends the reply that opens the attachment, unless it has ended already.
-func (a *attachment) confirm(reply *pulsarpb.Command) error {
+func (a *attachment) confirm(reply func() *pulsarpb.Command) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.ended {
 		return errEvicted
 	}
 	a.live.Store(true)
-	a.conn.out.send(reply)
+	for _, command := range append([]*pulsarpb.Command{reply()}, a.early...) {
+		a.conn.out.send(command)
+	}
+	a.early = nil
 	return nil
+}
+
+// tell sends a command about the attachment, never before the reply that opens it.
+func (a *attachment) tell(command *pulsarpb.Command) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.live.Load() {
+		a.conn.out.send(command)
+	} else if !a.ended {
+		a.early = append(a.early, command)
+	}
+}
+
+// untilAttached tries again if the topic evicts an attachment before its client has heard of it.
+// Clients give up on a first attempt that fails.
+func untilAttached(attach func() error) (err error) {
+	const attempts = 10
+	for range attempts {
+		if err = attach(); !errors.Is(err, errEvicted) {
+			break
+		}
+	}
+	return err
 }
 
 // end sends notice, if there is one, to a client that had been told of the opening.

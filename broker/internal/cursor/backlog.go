@@ -1,0 +1,67 @@
+package cursor
+
+import (
+	"maps"
+	"math/bits"
+	"slices"
+	"sort"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/varve-io/varve/internal/entry"
+)
+
+// Backlog is how many entries before end are not wholly acknowledged.
+func (c *Cursor) Backlog(end entry.Number) int64 {
+	return int64(end-c.mark) - int64(c.acked.GetCardinality())
+}
+
+// AfterUnacked is the entry that follows the first count unacknowledged ones, or end.
+func (c *Cursor) AfterUnacked(count int64, end entry.Number) entry.Number {
+	return c.mark + entry.Number(sort.Search(int(end-c.mark), func(ahead int) bool {
+		return ahead > 0 && int64(ahead)-int64(c.acked.Rank(uint64(c.mark)+uint64(ahead)-1)) >= count || count <= 0
+	}))
+}
+
+// Span is the entries from Start, up to and not including End.
+type Span struct{ Start, End entry.Number }
+
+// AckedSpans lists the runs of acknowledged entries after the mark, and whether that is all of them.
+func (c *Cursor) AckedSpans(most int) (spans []Span, all bool) {
+	for members := c.acked.Iterator(); members.HasNext(); {
+		if len(spans) == most {
+			return spans, false
+		}
+		start := entry.Number(members.PeekNext())
+		end := NextAbsent(&c.acked, start)
+		spans = append(spans, Span{start, end})
+		members.AdvanceIfNeeded(uint64(end))
+	}
+	return spans, true
+}
+
+// PartlyAcked lists, in order, the batches of which only some members are acknowledged.
+func (c *Cursor) PartlyAcked() []entry.Number {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.open)), func(n entry.Number) bool { return c.open[n].Unacked == nil })
+}
+
+// UnackedOf is how many of an entry's messages are not acknowledged.
+func (o OpenEntry) UnackedOf(messages uint32) uint32 {
+	if o.Unacked == nil {
+		return messages
+	}
+	unacked := 0
+	for _, word := range o.Unacked {
+		unacked += bits.OnesCount64(word)
+	}
+	return min(messages, uint32(unacked))
+}
+
+// UnackedAmong counts the entries of a set that are not wholly acknowledged.
+func (c *Cursor) UnackedAmong(set *roaring64.Bitmap) int64 {
+	count := set.GetCardinality() - set.AndCardinality(&c.acked)
+	if c.mark > 0 {
+		count -= set.Rank(uint64(c.mark - 1))
+	}
+	return int64(count)
+}

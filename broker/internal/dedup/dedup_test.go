@@ -1,0 +1,144 @@
+package dedup
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/varve-io/varve/internal/entry"
+)
+
+// topic is a log with a table, which is saved at checkpoints and replayed at loads.
+type topic struct {
+	*Table
+	log   []entry.Entry
+	saved [][]byte
+}
+
+func newTopic() *topic {
+	t := &topic{Table: New()}
+	t.Enable(0)
+	t.saved = [][]byte{t.Delta()}
+	return t
+}
+
+func (t *topic) send(e entry.Envelope) bool {
+	e.Producer = 1
+	fresh := t.Admit(&e)
+	if fresh {
+		t.log = append(t.log, entry.Entry{Number: entry.Number(len(t.log)), Envelope: e})
+		t.Observe(t.log[len(t.log)-1:])
+	}
+	return fresh
+}
+
+func (t *topic) checkpoint() {
+	t.Checkpoint(time.UnixMilli(0), nil)
+	t.saved = append(t.saved, t.Delta())
+}
+
+func (t *topic) reload() {
+	t.Table = New()
+	for _, section := range t.saved {
+		if err := t.Apply(section); err != nil {
+			panic(err)
+		}
+	}
+	t.Observe(t.log[t.Through():])
+}
+
+func batchOf(keyed bool, ids ...int64) entry.Envelope {
+	return entry.Envelope{Sequence: ids[0], Highest: slices.Max(ids), Messages: uint32(len(ids)), Batch: true, Derived: true, Keyed: keyed}
+}
+
+func single(id int64) entry.Envelope { return entry.Envelope{Sequence: id, Highest: id, Messages: 1} }
+
+func TestWhatIsARepeat(t *testing.T) {
+	chunk := func(of uint64, index, messages uint32) entry.Envelope {
+		return entry.Envelope{Sequence: 5, Highest: 5, ChunkOf: of, Chunk: index, Messages: messages}
+	}
+	for name, test := range map[string]struct {
+		before []entry.Envelope
+		sent   entry.Envelope
+		fresh  bool
+	}{
+		"a lower id":                          {[]entry.Envelope{single(9)}, single(4), false},
+		"a lower id, batched":                 {[]entry.Envelope{batchOf(false, 9)}, batchOf(false, 4), false},
+		"a batch that is part old":            {[]entry.Envelope{single(4)}, batchOf(false, 3, 4, 5), true},
+		"old ids with keys, batched afresh":   {[]entry.Envelope{batchOf(true, 0, 1), batchOf(true, 2, 3)}, batchOf(true, 1, 2), false},
+		"another key's batch":                 {[]entry.Envelope{batchOf(true, 0, 3)}, batchOf(true, 1, 2), true},
+		"a keyless batch among those by key":  {[]entry.Envelope{batchOf(true, 0, 3)}, batchOf(false, 1, 2), true},
+		"the next chunk":                      {[]entry.Envelope{chunk(7, 0, 0)}, chunk(7, 1, 0), true},
+		"an earlier chunk":                    {[]entry.Envelope{chunk(7, 0, 0), chunk(7, 1, 0)}, chunk(7, 0, 0), false},
+		"a chunk of a whole message":          {[]entry.Envelope{chunk(7, 0, 0), chunk(7, 1, 1)}, chunk(7, 0, 0), false},
+		"another message for an id cut short": {[]entry.Envelope{chunk(7, 0, 0)}, chunk(9, 0, 0), true},
+		"an id past the signed range":         {[]entry.Envelope{single(-5)}, single(-4), true},
+	} {
+		topic := newTopic()
+		for _, e := range test.before {
+			topic.send(e)
+		}
+		if topic.send(test.sent) != test.fresh {
+			t.Errorf("%s: fresh is %v", name, !test.fresh)
+		}
+	}
+}
+
+// A producer batches by key, as the Go client does, and after each failure sends again from any earlier batch.
+func TestEachBatchIsStoredOnceThroughAnyLoads(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var frames []entry.Envelope
+		next := int64(0)
+		for range rapid.IntRange(1, 8).Draw(t, "flushes") {
+			byKey := make([][]int64, rapid.IntRange(1, 3).Draw(t, "keys"))
+			for range rapid.IntRange(1, 6).Draw(t, "messages") {
+				key := rapid.IntRange(0, len(byKey)-1).Draw(t, "key")
+				byKey[key], next = append(byKey[key], next), next+1
+			}
+			for key, ids := range byKey {
+				if len(ids) > 0 {
+					frames = append(frames, batchOf(key > 0, ids...))
+				}
+			}
+		}
+		topic := newTopic()
+		for i, frame := range frames {
+			if !topic.send(frame) {
+				t.Fatalf("batch %d, %+v, is dropped", i, frame)
+			}
+			switch rapid.IntRange(0, 3).Draw(t, "event") {
+			case 0:
+				topic.checkpoint()
+			case 1:
+				topic.saved = [][]byte{topic.Snapshot()}
+			case 2:
+				topic.reload()
+			}
+			for _, again := range frames[rapid.IntRange(0, i).Draw(t, "resent from") : i+1] {
+				if topic.send(again) {
+					t.Fatalf("%+v is stored twice", again)
+				}
+			}
+		}
+		if last := topic.LastSequence(1); last != next-1 {
+			t.Fatalf("the last id is %d; want %d", last, next-1)
+		}
+	})
+}
+
+func TestOnlyIdleProducersAreForgotten(t *testing.T) {
+	topic := newTopic()
+	topic.send(single(3))
+	later := time.UnixMilli(0).Add(ForgetAfter)
+	if topic.Checkpoint(later, map[uint64]bool{1: true}); topic.LastSequence(1) != 3 {
+		t.Fatal("an attached producer is forgotten")
+	}
+	topic.saved = append(topic.saved, topic.Delta())
+	topic.Checkpoint(later, nil)
+	topic.saved = append(topic.saved, topic.Delta())
+	if topic.reload(); topic.LastSequence(1) != None {
+		t.Fatal("an idle producer is remembered")
+	}
+}

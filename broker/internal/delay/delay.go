@@ -1,0 +1,158 @@
+// Package delay knows when a topic's delayed entries are due. A topic has one Index, however
+// many subscriptions it has. It does no I/O.
+package delay
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/pb/statepb"
+)
+
+// tickMillis is what due times are rounded up to. It is part of the stored format.
+const tickMillis = 20
+
+// Index is a topic's delayed entries, and their section of its state.
+type Index struct {
+	// Pending is the entries that are not yet due. Young also has those that are due, and whose
+	// time to live, which counts from then, may not have run out. Callers only read them.
+	Pending, Young roaring64.Bitmap
+
+	waiting, ripe queue
+	through       entry.Number
+	active        bool
+
+	unsaved []item
+	due     bool
+}
+
+// Through is the first entry that has yet to be observed. It means nothing unless Active.
+func (x *Index) Through() entry.Number { return x.through }
+
+// Active reports whether the topic has ever had a delayed entry, as far as the index has seen.
+func (x *Index) Active() bool { return x.active }
+
+// Observe takes consecutive confirmed entries, and ignores those that it has seen.
+func (x *Index) Observe(entries []entry.Entry) {
+	if !entries[len(entries)-1].AfterDelayed {
+		return
+	}
+	x.active = true
+	for i := range entries {
+		e := &entries[i]
+		if e.Number < x.through {
+			continue
+		}
+		if x.through = e.Number + 1; e.Delayed() {
+			next := item{(e.DueMillis-1)/tickMillis + 1, e.Number}
+			x.Pending.Add(uint64(e.Number))
+			x.Young.Add(uint64(e.Number))
+			x.waiting.push(next)
+			x.unsaved = append(x.unsaved, next)
+		}
+	}
+}
+
+func (i item) time() time.Time {
+	// No timer is set for longer than centuries.
+	return time.UnixMilli(min(i.tick, 1<<43/tickMillis) * tickMillis)
+}
+
+// NextDue is when the next entry is, if any is pending.
+func (x *Index) NextDue() (time.Time, bool) {
+	next, _, found := x.waiting.first()
+	return next.time(), found
+}
+
+// Release returns entries that have become due, and at most so many.
+func (x *Index) Release(now time.Time, most int) (due []entry.Number) {
+	for len(due) < most {
+		next, found := x.waiting.popIf(func(i item) bool { return !i.time().After(now) })
+		if !found {
+			break
+		}
+		// A load may have found it in both a snapshot and a delta.
+		if x.Pending.CheckedRemove(uint64(next.n)) {
+			x.ripe.push(next)
+			due = append(due, next.n)
+		}
+	}
+	return due
+}
+
+// OldestYoung is when the earliest of Young is, or was, due.
+func (x *Index) OldestYoung() (time.Time, bool) {
+	if oldest, _, found := x.ripe.first(); found {
+		return oldest.time(), true
+	}
+	return x.NextDue()
+}
+
+// Age takes entries out of Young that were due by a time, or that nobody wants any more.
+func (x *Index) Age(dueBy time.Time, wantedFrom entry.Number) {
+	for {
+		old, found := x.ripe.popIf(func(i item) bool { return i.n < wantedFrom || !i.time().After(dueBy) })
+		if !found {
+			return
+		}
+		x.Young.Remove(uint64(old.n))
+	}
+}
+
+// Checkpoint puts all that has been observed in the next Delta.
+func (x *Index) Checkpoint() { x.due = x.active }
+
+// Tag implements state.Section.
+func (*Index) Tag() int { return 3 }
+
+// Snapshot implements state.Section.
+func (x *Index) Snapshot() []byte {
+	if !x.active {
+		return nil
+	}
+	return x.encode(slices.Concat(x.ripe.packed(), x.waiting.packed()))
+}
+
+// Delta implements state.Section. It only ever adds: what a load brings back needlessly is released and aged again.
+func (x *Index) Delta() []byte {
+	if !x.due {
+		return nil
+	}
+	slices.SortFunc(x.unsaved, compare)
+	delta := x.encode([][]byte{pack(slices.Values(x.unsaved))})
+	x.unsaved, x.due = nil, false
+	return delta
+}
+
+func (x *Index) encode(runs [][]byte) []byte {
+	encoded, _ := (&statepb.Delays{Through: int64(x.through), Runs: runs}).MarshalVT() // It cannot fail.
+	return encoded
+}
+
+// Apply implements state.Section.
+func (x *Index) Apply(data []byte) error {
+	var section statepb.Delays
+	if err := section.UnmarshalVTUnsafe(data); err != nil {
+		return fmt.Errorf("cannot decode the index of delayed messages: %w", err)
+	}
+	x.through, x.active = entry.Number(section.GetThrough()), true
+	for _, packed := range section.GetRuns() {
+		var numbers []uint64
+		r := run{rest: packed}
+		for r.step() {
+			numbers = append(numbers, uint64(r.head.n))
+		}
+		if len(r.rest) > 0 {
+			return errRun
+		}
+		slices.Sort(numbers)
+		x.Pending.AddMany(numbers)
+		x.Young.AddMany(numbers)
+		x.waiting.addRun(packed)
+	}
+	return nil
+}

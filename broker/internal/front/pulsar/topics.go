@@ -1,0 +1,164 @@
+package pulsar
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+)
+
+const (
+	maxWatchers     = 1000
+	maxPatternBytes = 4 << 10
+)
+
+func (c *conn) onListTopics(query *pulsarpb.ListTopics, release func()) {
+	c.requests.Go(func() {
+		defer release()
+		reply := &pulsarpb.ListTopicsReply{Request: query.Request}
+		for _, volatile := range []bool{false, true} {
+			if mode := query.GetMode(); mode != pulsarpb.ListTopics_ALL && volatile != (mode == pulsarpb.ListTopics_NON_PERSISTENT) {
+				continue
+			}
+			topics, err := c.server.config.Service.ListTopics(c.ctx, c.who, query.GetNamespace(), volatile)
+			if err != nil {
+				c.answer(query.GetRequest(), err)
+				return
+			}
+			for _, topic := range topics {
+				reply.Topics = append(reply.Topics, topic.String())
+			}
+		}
+		if err := c.sendIfItFits(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_LIST_TOPICS_REPLY.Enum(), ListTopicsReply: reply}); err != nil {
+			c.answer(query.GetRequest(), err)
+		}
+	})
+}
+
+func (c *conn) sendIfItFits(command *pulsarpb.Command) error {
+	if size := command.SizeVT(); size > c.server.config.MaxMessageBytes {
+		return refusal.New(refusal.Invalid, "the names of the topics take %d bytes, and do not fit in a frame", size)
+	}
+	c.out.send(command)
+	return nil
+}
+
+func (c *conn) onWatchTopics(request *pulsarpb.WatchTopics, release func()) {
+	c.unwatch(request.GetWatcher())
+	if len(c.watchers) >= maxWatchers {
+		c.answer(request.GetRequest(), refusal.New(refusal.Invalid, "a connection has at most %d topic list watchers", maxWatchers))
+		release()
+		return
+	}
+	ctx, stop := context.WithCancel(c.ctx)
+	if c.watchers == nil {
+		c.watchers = map[uint64]context.CancelFunc{}
+	}
+	c.watchers[request.GetWatcher()] = stop
+	c.requests.Go(func() {
+		defer stop()
+		pattern, err := compilePattern(request.GetPattern())
+		var (
+			lists   <-chan []names.Topic
+			matched []string
+		)
+		if err == nil {
+			lists, err = c.server.config.Service.WatchTopics(ctx, c.who, request.GetNamespace())
+		}
+		if err == nil {
+			matched, err = nextMatches(ctx, lists, pattern)
+		}
+		if err == nil {
+			err = c.sendIfItFits(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_WATCH_STARTED.Enum(), WatchStarted: &pulsarpb.WatchStarted{
+				Request: request.Request, Watcher: request.Watcher, Topics: matched, Hash: hashOf(matched),
+			}})
+		}
+		if release(); err != nil {
+			c.answer(request.GetRequest(), err)
+			return
+		}
+		c.sendChanges(ctx, request.Watcher, matched, lists, pattern)
+	})
+}
+
+func (c *conn) sendChanges(ctx context.Context, watcher *uint64, known []string, lists <-chan []names.Topic, pattern *regexp.Regexp) {
+	for {
+		matched, err := nextMatches(ctx, lists, pattern)
+		if err != nil {
+			return
+		}
+		change := &pulsarpb.TopicsChanged{Watcher: watcher, Added: without(matched, known), Removed: without(known, matched), Hash: hashOf(matched)}
+		if known = matched; len(change.Added)+len(change.Removed) == 0 {
+			continue
+		}
+		if err := c.sendIfItFits(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_TOPICS_CHANGED.Enum(), TopicsChanged: change}); err != nil {
+			c.drop("a watcher cannot be kept up to date: %v", err)
+		}
+	}
+}
+
+func (c *conn) onUnwatchTopics(request *pulsarpb.UnwatchTopics, release func()) {
+	c.unwatch(request.GetWatcher())
+	c.answer(request.GetRequest(), nil)
+	release()
+}
+
+func (c *conn) unwatch(watcher uint64) {
+	if stop := c.watchers[watcher]; stop != nil {
+		stop()
+		delete(c.watchers, watcher)
+	}
+}
+
+// compilePattern matches whole names, less their scheme.
+func compilePattern(text string) (*regexp.Regexp, error) {
+	if _, rest, hasScheme := strings.Cut(text, "://"); hasScheme {
+		text = rest
+	}
+	if len(text) > maxPatternBytes {
+		return nil, refusal.New(refusal.Invalid, "a pattern has at most %d bytes", maxPatternBytes)
+	}
+	_, err := regexp.Compile(text)
+	if err != nil {
+		return nil, refusal.New(refusal.Invalid, "pattern %s is not in RE2's syntax: %v", names.Quote(text), err)
+	}
+	return regexp.Compile("^(?:" + text + ")$")
+}
+
+// nextMatches matches a partition by the name of its partitioned topic. The result is sorted.
+func nextMatches(ctx context.Context, lists <-chan []names.Topic, pattern *regexp.Regexp) (matched []string, err error) {
+	select {
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case topics := <-lists:
+		for _, topic := range topics {
+			base := topic
+			if parent, _, isPartition := topic.Partition(); isPartition {
+				base = parent
+			}
+			if pattern.MatchString(base.Path()) {
+				matched = append(matched, topic.String())
+			}
+		}
+	}
+	return matched, nil
+}
+
+func without(all, sorted []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(name string) bool {
+		_, found := slices.BinarySearch(sorted, name)
+		return found
+	})
+}
+
+// hashOf is written as Pulsar writes it: the checksum's bytes in hexadecimal, lowest first.
+func hashOf(sorted []string) *string {
+	sum := crc32.Checksum([]byte(strings.Join(sorted, ",")), crc32.MakeTable(crc32.Castagnoli))
+	return new(fmt.Sprintf("%02x%02x%02x%02x", byte(sum), byte(sum>>8), byte(sum>>16), byte(sum>>24)))
+}

@@ -1,0 +1,133 @@
+package log
+
+import (
+	"slices"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/metastore"
+)
+
+// deletionsPerTxn keeps under etcd's limit of 128 operations.
+const deletionsPerTxn = 100
+
+// Segment describes one of the log's ledgers.
+type Segment struct {
+	Ledger     entry.LedgerID
+	Start, End entry.Number
+	Bytes      int64
+	// BytesAfter is the size of all later ledgers.
+	BytesAfter int64
+	// EndMillis is no earlier than the time of its last entry.
+	EndMillis int64
+	Open      bool
+}
+
+func (l *Log) segment(i int) Segment {
+	link, end := l.chain.links[i], l.chain.endOf(i)
+	return Segment{
+		Ledger: link.ledger, Start: link.start.entries, End: end.entries, Bytes: end.bytes - link.start.bytes,
+		BytesAfter: l.chain.end.bytes - end.bytes, EndMillis: end.unixMillis, Open: l.writer != nil && i == len(l.chain.links)-1,
+	}
+}
+
+// Segments yields the ledgers, oldest first.
+func (l *Log) Segments(yield func(Segment) bool) {
+	for i := range l.chain.links {
+		if l.volatile || !yield(l.segment(i)) {
+			return
+		}
+	}
+}
+
+// FirstSegment is the oldest, if there is any.
+func (l *Log) FirstSegment() (Segment, bool) {
+	for first := range l.Segments {
+		return first, true
+	}
+	return Segment{}, false
+}
+
+// OpenSegment is the one being written, if there is one.
+func (l *Log) OpenSegment() (Segment, bool) {
+	if l.writer == nil {
+		return Segment{}, false
+	}
+	return l.segment(len(l.chain.links) - 1), true
+}
+
+// Trim deletes the first closed ledgers for as long as they are unwanted, though perhaps not all
+// of those at once, and only while the conditions hold. It reports how many; if none, it does not call done.
+func (l *Log) Trim(unwanted func(Segment) bool, while []metastore.Condition, done func(error)) (count int) {
+	// The chain and the record agree only between those steps.
+	if l.stopped != nil || l.switching || l.roll.storing {
+		return 0
+	}
+	var deletions []metastore.Write
+	for segment := range l.Segments {
+		if segment.Open || len(deletions) == deletionsPerTxn || !unwanted(segment) {
+			break
+		}
+		deletions = append(deletions, ledger.Delete(segment.Ledger))
+	}
+	if count = len(deletions); count == 0 {
+		return 0
+	}
+	l.chain.trim(count)
+	l.Forget(l.Start())
+	start, left := l.chain.trimmed, len(l.chain.links)
+	l.claim.UpdateWhile(while, func(record *metapb.Topic) []metastore.Write {
+		record.Start = start.encode()
+		record.Links = slices.DeleteFunc(record.Links, func(stored *metapb.Link) bool { return stored.GetLedger() <= int64(start.ledger) })
+		for pagesLeft := uint32(left-len(record.Links)+pageLinks-1) / pageLinks; record.Pages-record.FirstPage > pagesLeft; record.FirstPage++ {
+			deletions = append(deletions, metastore.Delete(metastore.ChainPageKey(l.claim.Name(), record.FirstPage)))
+		}
+		return deletions
+	}, func(_ int64, err error) {
+		if err != nil {
+			l.fail(err)
+		}
+		done(err)
+	})
+	return count
+}
+
+// Erase deletes every ledger that a topic's record links, newest first. It needs no Log, and
+// whoever claims the topic next can go on from any step.
+func Erase(claim *metastore.Claim, done func(error)) {
+	record := claim.Record()
+	step := func(edit func(*metapb.Topic) []metastore.Write) {
+		claim.Update(edit, func(_ int64, err error) {
+			if err != nil {
+				done(err)
+				return
+			}
+			Erase(claim, done)
+		})
+	}
+	switch {
+	case len(record.GetLinks()) > 0:
+		step(func(record *metapb.Topic) (deletions []metastore.Write) {
+			kept := max(len(record.Links)-deletionsPerTxn, 0)
+			for _, stored := range record.Links[kept:] {
+				deletions = append(deletions, ledger.Delete(entry.LedgerID(stored.GetLedger())))
+			}
+			record.Links = record.Links[:kept]
+			return deletions
+		})
+	case record.GetPages() > record.GetFirstPage():
+		claim.ChainPages(record.GetPages()-1, func(pages []*metapb.ChainPage, err error) {
+			if err != nil {
+				done(err)
+				return
+			}
+			step(func(record *metapb.Topic) []metastore.Write {
+				record.Pages, record.Links = record.Pages-1, append(pages[0].GetLinks(), record.Links...)
+				return []metastore.Write{metastore.Delete(metastore.ChainPageKey(claim.Name(), record.Pages))}
+			})
+		})
+	default:
+		done(nil)
+	}
+}

@@ -1,0 +1,91 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/metastore"
+)
+
+// parallelWrites bounds what one call has under way in etcd.
+const parallelWrites = 32
+
+func (s *Service) partitioned(ctx context.Context, name names.Topic) (metastore.Stored[metapb.Topic], error) {
+	stored, err := metastore.Get(ctx, s.config.KV, metastore.TopicKey(name))
+	if errors.Is(err, metastore.ErrNotFound) || err == nil && stored.Record.GetPartitions() == 0 {
+		err = refusal.New(refusal.NotFound, "%v is not a partitioned topic", name)
+	}
+	return stored, err
+}
+
+// GrowPartitions must be called on the owner of the first partition, whose subscriptions the new
+// ones get. They have them before any client can know of them, so nothing that is published is missed.
+// A call that fails may be repeated.
+func (s *Service) GrowPartitions(ctx context.Context, who Principal, name names.Topic, count uint32) error {
+	stored, err := s.partitioned(ctx, name)
+	if err != nil {
+		return err
+	}
+	before := stored.Record.GetPartitions()
+	if count < before {
+		return refusal.New(refusal.Invalid, "%v has %d partitions, and cannot have fewer", name, before)
+	}
+	if err := checkPartitioning(name, count); err != nil || count == before {
+		return err
+	}
+	var subscriptions []string
+	first, _ := name.PartitionName(0) // It was checked at creation.
+	if err := s.WithTopic(ctx, who, first, false, func(t *Topic) (err error) {
+		subscriptions, err = t.Subscriptions()
+		return err
+	}); err != nil {
+		return err
+	}
+
+	var writes errgroup.Group
+	writes.SetLimit(parallelWrites)
+	for index := before; index < count && len(subscriptions) > 0 && !name.Volatile; index++ {
+		partition, _ := name.PartitionName(int32(index)) // The longest was just checked.
+		writes.Go(func() error { return s.seed(ctx, partition, subscriptions) })
+	}
+	if err := writes.Wait(); err != nil {
+		return err
+	}
+	stored.Record.Partitions = count
+	_, err = metastore.Swap{Write: metastore.Put(metastore.TopicKey(name), stored.Record), Revision: stored.Revision}.Commit(ctx, s.config.KV)
+	if errors.Is(err, metastore.ErrConflict) {
+		return refusal.New(refusal.Exists, "%v was changed by another request meanwhile", name)
+	}
+	return err
+}
+
+// seed may find a record that an earlier attempt left. If that is loaded, its owner loses its
+// claim at its next write, and loads it again.
+func (s *Service) seed(ctx context.Context, partition names.Topic, subscriptions []string) error {
+	key := metastore.TopicKey(partition)
+	stored, created, err := metastore.Ensure(ctx, s.config.KV, key, &metapb.Topic{FirstSubscriptions: subscriptions})
+	if err != nil || created || slices.Equal(stored.Record.GetFirstSubscriptions(), subscriptions) {
+		return err
+	}
+	stored.Record.FirstSubscriptions = subscriptions
+	_, err = metastore.Swap{Write: metastore.Put(key, stored.Record), Revision: stored.Revision}.Commit(ctx, s.config.KV)
+	return err
+}
+
+// ForgetPartitioned deletes a partitioned topic's own record and policies. The caller deletes its partitions first.
+func (s *Service) ForgetPartitioned(ctx context.Context, _ Principal, name names.Topic) error {
+	stored, err := s.partitioned(ctx, name)
+	if err != nil {
+		return err
+	}
+	_, err = metastore.Swap{
+		Write: metastore.Delete(metastore.TopicKey(name)), Revision: stored.Revision, Also: []metastore.Write{metastore.Delete(metastore.TopicPoliciesKey(name))},
+	}.Commit(ctx, s.config.KV)
+	return err
+}

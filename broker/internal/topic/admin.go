@@ -1,0 +1,215 @@
+package topic
+
+import (
+	"maps"
+	"time"
+
+	"github.com/varve-io/varve/broker/internal/cursor"
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/internal/entry"
+)
+
+// Subscriptions lists the durable ones, in order.
+func (t *Topic) Subscriptions() ([]string, error) {
+	return await(t, func(done func([]string, error)) {
+		listed := []string{}
+		for name := range t.cursors.All() {
+			listed = append(listed, name)
+		}
+		done(listed, nil)
+	})
+}
+
+// CreateSubscription makes a durable one with no consumer. It fails if there is one already.
+func (t *Topic) CreateSubscription(name string, start Start, properties map[string]string) error {
+	return t.do(func(done func(error)) {
+		t.locate(start, func(n entry.Number, err error) {
+			if err == nil && t.cursors.Get(name) != nil {
+				err = refusal.New(refusal.Exists, "%v already has subscription %q", t.name, name)
+			}
+			if err == nil {
+				_, err = t.durableCursor(name, n, properties)
+			}
+			if err != nil {
+				done(err)
+				return
+			}
+			t.state.Sync(done)
+		})
+	})
+}
+
+// EnsureSubscription creates a durable subscription at the topic's start, if there is none.
+func (t *Topic) EnsureSubscription(name string) error {
+	return t.do(func(done func(error)) {
+		if _, err := t.durableCursor(name, t.log.Start(), nil); err != nil {
+			done(err)
+			return
+		}
+		t.state.Sync(done)
+	})
+}
+
+// cursorOf finds a reader's too.
+func (t *Topic) cursorOf(name string) (*cursor.Cursor, error) {
+	if s := t.subscriptions[name]; s != nil {
+		return s.cursor, nil
+	}
+	if c := t.cursors.Get(name); c != nil {
+		return c, nil
+	}
+	return nil, refusal.New(refusal.NoSubscription, "%v has no subscription %q", t.name, name)
+}
+
+// change finds a place in the log, changes a subscription, and waits until that is stored.
+func (t *Topic) change(name string, at Start, change func(c *cursor.Cursor, n entry.Number) error) error {
+	return t.do(func(done func(error)) {
+		t.locate(at, func(n entry.Number, err error) {
+			var c *cursor.Cursor
+			if err == nil {
+				c, err = t.cursorOf(name)
+			}
+			if err == nil {
+				err = change(c, n)
+			}
+			if err != nil {
+				done(err)
+				return
+			}
+			if s := t.subscriptions[name]; s != nil {
+				s.reconcile()
+			}
+			t.state.Sync(done)
+		})
+	})
+}
+
+// DeleteSubscription fails while it has consumers, unless force evicts them.
+func (t *Topic) DeleteSubscription(name string, force bool) error {
+	return t.change(name, Start{}, func(*cursor.Cursor, entry.Number) error {
+		if s := t.subscriptions[name]; s != nil {
+			if len(s.consumers) > 0 && !force {
+				return refusal.New(refusal.InUse, "subscription %q has %d consumers attached", name, len(s.consumers))
+			}
+			s.evictConsumers()
+			s.release()
+		}
+		t.cursors.Delete(name)
+		return nil
+	})
+}
+
+// Skip acknowledges a subscription's next unacknowledged entries, or with a negative count all of them.
+func (t *Topic) Skip(name string, entries int64) error {
+	return t.change(name, Start{}, func(c *cursor.Cursor, end entry.Number) error {
+		if entries >= 0 {
+			end = c.AfterUnacked(entries, end)
+		}
+		c.AckBefore(end)
+		return nil
+	})
+}
+
+// Expire acknowledges a subscription's entries before a place. Before a time, it spares
+// those that are not yet due.
+func (t *Topic) Expire(name string, before Start) error {
+	return t.change(name, before, func(c *cursor.Cursor, n entry.Number) error {
+		if before.Time.IsZero() {
+			c.AckBefore(n)
+		} else {
+			c.AckBeforeExcept(n, &t.delays.Pending)
+		}
+		return nil
+	})
+}
+
+// Reset makes a place a subscription's next entry, and evicts its consumers.
+func (t *Topic) Reset(name string, to Start) error {
+	return t.change(name, to, func(c *cursor.Cursor, n entry.Number) error {
+		if s := t.subscriptions[name]; s != nil {
+			s.moveTo(n, nil)
+		} else {
+			c.Reset(n)
+		}
+		return nil
+	})
+}
+
+// SetProperties replaces a subscription's.
+func (t *Topic) SetProperties(name string, properties map[string]string) error {
+	return t.change(name, Start{}, func(c *cursor.Cursor, _ entry.Number) error {
+		c.SetDetails(cursor.Details{Properties: maps.Clone(properties), UnusedSinceMillis: c.Details().UnusedSinceMillis})
+		return nil
+	})
+}
+
+// Properties returns a subscription's. The caller must not change them.
+func (t *Topic) Properties(name string) (map[string]string, error) {
+	return await(t, func(done func(map[string]string, error)) {
+		if c, err := t.cursorOf(name); err != nil {
+			done(nil, err)
+		} else {
+			done(c.Details().Properties, nil)
+		}
+	})
+}
+
+// Peek returns a subscription's nth unacknowledged entry, counted from 1.
+func (t *Topic) Peek(name string, nth int64) (entry.Entry, error) {
+	return await(t, func(done func(entry.Entry, error)) {
+		c, err := t.cursorOf(name)
+		if err == nil && (nth < 1 || nth > c.Backlog(t.log.End())) {
+			err = refusal.New(refusal.NotFound, "subscription %q has %d entries in its backlog, so there is no number %d", name, c.Backlog(t.log.End()), nth)
+		}
+		if err != nil {
+			done(entry.Entry{}, err)
+			return
+		}
+		t.readOne(c.AfterUnacked(nth, t.log.End())-1, done)
+	})
+}
+
+// Get returns an entry by its id.
+func (t *Topic) Get(id entry.ID) (entry.Entry, error) {
+	return await(t, func(done func(entry.Entry, error)) {
+		if n, exact := t.log.Find(id); exact && n >= t.log.Start() {
+			t.readOne(n, done)
+		} else {
+			done(entry.Entry{}, refusal.New(refusal.NotFound, "%v has no entry %v", t.name, id))
+		}
+	})
+}
+
+func (t *Topic) readOne(n entry.Number, done func(entry.Entry, error)) {
+	t.log.Scan(n, n, func(entries []entry.Entry, err error) {
+		if err != nil {
+			done(entry.Entry{}, err)
+			return
+		}
+		done(entries[0], nil)
+	})
+}
+
+// FindTime returns the id of the first entry stored at or after a time. If there is none, it is one past the last.
+func (t *Topic) FindTime(at time.Time) (entry.ID, error) {
+	return await(t, func(done func(entry.ID, error)) {
+		t.locate(Start{Time: at}, func(n entry.Number, err error) { done(t.idOrNext(n), err) })
+	})
+}
+
+// idOrNext also takes the log's end.
+func (t *Topic) idOrNext(n entry.Number) entry.ID {
+	if n < t.log.End() {
+		return t.log.IDOf(n)
+	}
+	last, _ := t.log.Last()
+	return entry.ID{Ledger: last.Ledger, Entry: last.Entry + 1}
+}
+
+// Last describes the last entry. In a topic with none, its id is entry.Earliest.
+func (t *Topic) Last() (Position, error) {
+	return await(t, func(done func(Position, error)) {
+		last, envelope := t.log.Last()
+		done(Position{Last: last, LastEnvelope: envelope}, nil)
+	})
+}

@@ -1,0 +1,68 @@
+package topic
+
+import (
+	"cmp"
+
+	"github.com/varve-io/varve/broker/internal/log"
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/broker/internal/state"
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/metastore"
+)
+
+// Delete removes the topic with its entries, subscriptions and policies. Clients prevent that, unless force evicts them.
+func (t *Topic) Delete(force bool) error {
+	return t.do(func(done func(error)) {
+		consumers := 0
+		for _, s := range t.subscriptions {
+			consumers += len(s.consumers)
+		}
+		if !force && len(t.producers)+consumers > 0 {
+			done(refusal.New(refusal.InUse, "%v has %d producers and %d consumers attached", t.name, len(t.producers), consumers))
+			return
+		}
+		t.destroy(nil, done)
+	})
+}
+
+// destroy marks the record first, so that a topic is either whole or bound to go.
+func (t *Topic) destroy(while []metastore.Condition, done func(error)) {
+	t.stop(ErrClosed)
+	t.evictAll()
+	inTurn([]step{func(next func(error)) {
+		t.claim.UpdateWhile(while, func(record *metapb.Topic) []metastore.Write {
+			record.Deleting = true
+			return nil
+		}, func(_ int64, err error) { next(err) })
+	}, t.erase}, func(err error) {
+		t.end(ErrClosed)
+		done(err)
+	})
+}
+
+func (t *Topic) finishDeletion(next func(error)) {
+	if !t.claim.Record().GetDeleting() {
+		next(nil)
+		return
+	}
+	t.erase(func(err error) { next(cmp.Or(err, ErrDeleted)) })
+}
+
+func (t *Topic) erase(done func(error)) {
+	log.Erase(t.claim, func(err error) {
+		if err != nil {
+			done(err)
+			return
+		}
+		t.claim.Remove(func(record *metapb.Topic) []metastore.Write {
+			last := append(state.Erase(record), metastore.Delete(metastore.TopicPoliciesKey(t.name)))
+			// A ledger that was being created when the topic stopped may have been linked since.
+			for _, link := range append(record.Links, &metapb.Link{Ledger: record.NextLedger}) {
+				last = append(last, ledger.Delete(entry.LedgerID(link.GetLedger())))
+			}
+			return last
+		}, done)
+	})
+}

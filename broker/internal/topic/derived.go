@@ -1,0 +1,132 @@
+package topic
+
+import (
+	"math"
+
+	"github.com/varve-io/varve/internal/entry"
+)
+
+const (
+	// The dedup marks and the delay index are saved after this much, which bounds what a load reads again.
+	checkpointEntries = 10_000
+	checkpointBytes   = 16 << 20
+	// releasePerTurn keeps a million entries that are due at once from holding up the loop.
+	releasePerTurn = 10_000
+)
+
+// derived is the bookkeeping for the state that follows from the entries.
+type derived struct {
+	unsavedEntries, unsavedBytes int
+	due                          alarm
+}
+
+func (t *Topic) observe(entries []entry.Entry, bytes int) {
+	deduplicating, delaying := t.dedup.Enabled(), entries[len(entries)-1].AfterDelayed && !t.name.Volatile
+	if !deduplicating && !delaying {
+		return
+	}
+	if deduplicating {
+		t.dedup.Observe(entries)
+	}
+	if delaying {
+		t.delays.Observe(entries)
+		t.awaitDue()
+	}
+	d := &t.derived
+	if d.unsavedEntries, d.unsavedBytes = d.unsavedEntries+len(entries), d.unsavedBytes+bytes; d.unsavedEntries >= checkpointEntries || d.unsavedBytes >= checkpointBytes {
+		t.checkpoint()
+	}
+}
+
+// checkpoint has the next save cover every entry so far.
+func (t *Topic) checkpoint() {
+	if t.derived.unsavedEntries == 0 {
+		return
+	}
+	t.derived.unsavedEntries, t.derived.unsavedBytes = 0, 0
+	attached := map[uint64]bool{}
+	for _, p := range t.producers {
+		attached[p.id] = true
+	}
+	t.dedup.Checkpoint(t.loop.Now(), attached)
+	t.delays.Checkpoint()
+	t.state.Changed()
+}
+
+// replay brings both up to the log's end before any client is let in. It then saves them, so
+// that loads in quick succession do not each have more to read.
+func (t *Topic) replay(next func(error)) {
+	from := t.log.End()
+	enabling := t.policies.Dedup && !t.name.Volatile && !t.dedup.Enabled()
+	if enabling {
+		// The last owner may have had it on for too short a time to save that.
+		t.dedup.Enable(max(from-checkpointEntries/10, t.log.Start()))
+	}
+	if t.dedup.Enabled() {
+		from = t.dedup.Through()
+	}
+	readOn := func(from entry.Number) {
+		t.scan(from, func(err error) {
+			if t.checkpoint(); err != nil || !enabling {
+				next(err)
+				return
+			}
+			t.state.Changed()
+			t.state.Sync(next)
+		})
+	}
+	if _, last := t.log.Last(); !last.AfterDelayed {
+		readOn(from)
+		return
+	}
+	t.log.Envelope(max(min(t.delays.Through(), t.log.End()-1), t.log.Start()), func(first entry.Envelope, err error) {
+		if err == nil && first.AfterDelayed {
+			readOn(min(from, t.delays.Through()))
+			return
+		}
+		t.log.Bisect(t.delays.Through(), t.log.End(), func(e *entry.Envelope) bool { return e.AfterDelayed }, func(firstDelayed entry.Number, err error) {
+			if err != nil {
+				next(err)
+				return
+			}
+			readOn(min(from, firstDelayed))
+		})
+	})
+}
+
+func (t *Topic) scan(from entry.Number, done func(error)) {
+	if from = max(from, t.log.Start()); from >= t.log.End() {
+		done(nil)
+		return
+	}
+	t.log.Scan(from, math.MaxInt64, func(entries []entry.Entry, err error) {
+		if err != nil {
+			done(err)
+			return
+		}
+		t.observe(entries, 0)
+		t.config.Metrics.replayedEntries.Add(float64(len(entries)))
+		t.scan(from+entry.Number(len(entries)), done)
+	})
+}
+
+func (t *Topic) awaitDue() {
+	if at, pending := t.delays.NextDue(); pending && t.started && !t.closing {
+		// Due times are by the wall clock, which may be set while a long timer runs.
+		if soon := t.loop.Now().Add(clockCheckEvery); at.After(soon) {
+			at = soon
+		}
+		t.derived.due.setBy(t.loop, at, t.releaseDue)
+	}
+}
+
+func (t *Topic) releaseDue() {
+	if due := t.delays.Release(t.loop.Now(), releasePerTurn); len(due) > 0 {
+		for _, s := range t.subscriptions {
+			s.dispatch.Due(due)
+			s.wake()
+		}
+		t.upkeep.alarm.setBy(t.loop, t.loop.Now().Add(upkeepEvery), t.startUpkeep)
+	}
+	t.awaitDue()
+}

@@ -1,0 +1,143 @@
+package topic
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/varve-io/varve/broker/internal/cursor"
+	"github.com/varve-io/varve/broker/internal/dedup"
+	"github.com/varve-io/varve/broker/internal/dispatch"
+	"github.com/varve-io/varve/broker/internal/log"
+	"github.com/varve-io/varve/broker/internal/state"
+	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/metastore"
+)
+
+// ErrDeleted means that a load found the topic half deleted, and has finished that.
+var ErrDeleted = errors.New("the topic has been deleted")
+
+// Load claims a topic, fences its last owner, and recovers its log and then its state.
+// Its record is written only while the given conditions hold. done runs on the loop.
+// onGone is called when a topic that loaded has ended, for any reason. The policies must be known.
+func Load(config *Config, l loop.Loop, name names.Topic, while []metastore.Condition, onGone func(), done func(*Topic, error)) {
+	t := &Topic{
+		config: config, name: name, loop: l, logger: config.Logger.With("topic", name.String()),
+		onGone: onGone, done: make(chan struct{}), dedup: dedup.New(),
+		producers: map[string]*Producer{}, subscriptions: map[string]*subscription{},
+	}
+	t.cursors = cursor.NewSet(func() {
+		t.state.Changed()
+		t.noteActivity()
+	})
+	inTurn([]step{
+		func(next func(error)) {
+			metastore.TakeClaim(l, config.KV, config.Logger, name, config.Random(), while, func(claim *metastore.Claim, err error) {
+				t.claim = claim
+				next(err)
+			})
+		},
+		t.finishDeletion, t.loadLog, t.loadState, t.replay, t.createFirstSubscriptions,
+	}, func(err error) {
+		if err == nil && t.closing {
+			err = ErrClosed
+		}
+		if err != nil {
+			t.stop(err)
+			done(nil, fmt.Errorf("cannot load %v: %w", name, err))
+			return
+		}
+		t.start()
+		done(t, nil)
+		t.PoliciesChanged() // A change is told only to the topics that have loaded.
+	})
+}
+
+// A step calls next once, when it is over.
+type step func(next func(error))
+
+// inTurn stops at the first step that fails.
+func inTurn(steps []step, done func(error)) {
+	if len(steps) == 0 {
+		done(nil)
+		return
+	}
+	steps[0](func(err error) {
+		if err != nil {
+			done(err)
+			return
+		}
+		inTurn(steps[1:], done)
+	})
+}
+
+func (t *Topic) loadLog(next func(error)) {
+	log.Load(&t.config.Log, t.loop, t.claim, log.Events{Confirmed: t.onConfirmed, Failed: t.fail}, func(loaded *log.Log, err error) {
+		t.log = loaded
+		next(err)
+	})
+}
+
+func (t *Topic) loadState(next func(error)) {
+	state.Load(&t.config.State, t.loop, t.claim, []state.Section{t.cursors, t.dedup, &t.delays}, t.fail, func(loaded *state.Store, err error) {
+		if t.state = loaded; err == nil {
+			err = t.cursors.CheckWithin(t.log.End())
+		}
+		t.policies = t.config.Policies(policy.Target(t.name))
+		next(err)
+	})
+}
+
+// createFirstSubscriptions gives a new partition its siblings' subscriptions before any entry.
+func (t *Topic) createFirstSubscriptions(next func(error)) {
+	wanted := t.claim.Record().GetFirstSubscriptions()
+	if len(wanted) == 0 {
+		next(nil)
+		return
+	}
+	for _, name := range wanted {
+		if t.cursors.Get(name) == nil {
+			t.cursors.Create(name, t.log.Start())
+		}
+	}
+	inTurn([]step{t.state.Sync, t.edit(func(record *metapb.Topic) { record.FirstSubscriptions = nil })}, next)
+}
+
+// edit is a step that changes the topic's record. If it fails, the topic is given up.
+func (t *Topic) edit(change func(*metapb.Topic)) step {
+	return func(next func(error)) {
+		t.claim.Update(func(record *metapb.Topic) []metastore.Write {
+			change(record)
+			return nil
+		}, func(_ int64, err error) {
+			if err != nil {
+				t.fail(err)
+			}
+			next(err)
+		})
+	}
+}
+
+func (t *Topic) start() {
+	_, partition, _ := t.name.Partition()
+	t.dispatch = dispatch.Config{
+		Loop: t.loop, Log: t.log, Partition: partition, Pending: &t.delays.Pending, Memory: t.config.Memory.Deliveries, Logger: t.logger,
+		Delivered: t.onDelivered, Expired: func(entries int64) { t.config.Metrics.expiredEntries.Add(float64(entries)) },
+	}
+	now := t.loop.Now()
+	if t.loadedAt, t.lastUsed = now, now; t.claim.Rest() != nil {
+		t.lastUsed = time.UnixMilli(t.claim.Rest().GetLastUsedUnixMillis())
+	}
+	for _, c := range t.cursors.All() {
+		// A seek back may have been saved while the entries that it went to were being trimmed.
+		c.AckBefore(t.log.Start())
+	}
+	t.terminated, t.producerEpochs, t.started = t.claim.Record().GetTerminated(), t.claim.Record().GetProducerEpochs(), true
+	t.config.Metrics.topics.Inc()
+	t.applyPolicies()
+	t.releaseDue()
+	t.noteActivity()
+}

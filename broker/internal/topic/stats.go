@@ -1,0 +1,210 @@
+package topic
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/varve-io/varve/broker/internal/cursor"
+	"github.com/varve-io/varve/broker/internal/dispatch"
+	"github.com/varve-io/varve/broker/internal/log"
+	"github.com/varve-io/varve/internal/entry"
+)
+
+// maxHoles bounds the gaps in a cursor that statistics list, and read entries to count exactly.
+const maxHoles = 100
+
+// Traffic is totals since something was loaded or attached, and their recent rates a second.
+type Traffic struct {
+	Messages, Bytes        int64
+	MessageRate, BytesRate float64
+}
+
+// meter needs no timer: its rates are over the time between the last two readings that were a second apart.
+type meter struct {
+	Traffic
+	sampled                 time.Time
+	messagesThen, bytesThen int64
+}
+
+func (m *meter) add(messages, bytes int) {
+	m.Messages, m.Bytes = m.Messages+int64(messages), m.Bytes+int64(bytes)
+}
+
+func (m *meter) read(began, now time.Time) Traffic {
+	if m.sampled.IsZero() {
+		m.sampled = began
+	}
+	if seconds := now.Sub(m.sampled).Seconds(); seconds >= 1 {
+		m.MessageRate, m.BytesRate = float64(m.Messages-m.messagesThen)/seconds, float64(m.Bytes-m.bytesThen)/seconds
+		m.sampled, m.messagesThen, m.bytesThen = now, m.Messages, m.Bytes
+	}
+	return m.Traffic
+}
+
+func (m *meter) readFrom(counts dispatch.Counts, began, now time.Time) Traffic {
+	m.Messages, m.Bytes = counts.Messages, counts.Bytes
+	return m.read(began, now)
+}
+
+// Stats is a topic at one moment.
+type Stats struct {
+	In, Out Traffic
+	// BacklogBytes is what the slowest subscription keeps from being trimmed.
+	StoredEntries, StoredBytes, BacklogBytes int64
+	// EntriesEver counts those that were trimmed too.
+	EntriesEver int64
+	// Delayed is how many entries are not yet due.
+	Delayed                   int64
+	Last                      entry.ID
+	Terminated, Deduplicating bool
+	// ProducerEpoch is that of the last grant of exclusive access, if there has been one.
+	ProducerEpoch *uint64
+	Ledgers       []log.Segment
+	Producers     []ProducerStats     // In order of name.
+	Subscriptions []SubscriptionStats // In order of name, with readers'.
+}
+
+// ProducerStats is one producer.
+type ProducerStats struct {
+	About
+	Name    string
+	Access  Access
+	Waiting bool
+	In      Traffic
+}
+
+// SubscriptionStats is one subscription.
+type SubscriptionStats struct {
+	Name    string
+	Durable bool
+	// Type means nothing while there are no consumers.
+	Type       dispatch.Type
+	Properties map[string]string
+	Out        Traffic
+	// BacklogMessages is exact unless the cursor has many holes among batches of different sizes.
+	BacklogEntries, BacklogMessages, BacklogBytes int64
+	// Delayed is how many of the backlog's entries are not yet due.
+	Delayed, Unacked, Redelivered int64
+	Blocked                       bool
+	// Stalled says in words why it is not moving, or is empty.
+	Stalled string
+	// AckedThrough is the entry before the first unacknowledged one, and Next the one to be sent next.
+	AckedThrough, Next entry.ID
+	// Acked is the first and last entry of each run that is acknowledged beyond that, up to a bound.
+	Acked     [][2]entry.ID
+	Consumers []ConsumerStats
+}
+
+// ConsumerStats is one consumer.
+type ConsumerStats struct {
+	About
+	Name     string
+	Priority int32
+	Out      Traffic
+	dispatch.ConsumerStatus
+}
+
+// Stats reads a few entries for each subscription that has a backlog.
+func (t *Topic) Stats() (*Stats, error) {
+	return await(t, func(done func(*Stats, error)) {
+		now := t.loop.Now()
+		stats := &Stats{
+			In: t.in.read(t.loadedAt, now), Out: t.out.read(t.loadedAt, now), Ledgers: slices.Collect(t.log.Segments),
+			StoredEntries: int64(t.log.End() - t.log.Start()), StoredBytes: t.log.BytesFrom(t.log.Start()), EntriesEver: int64(t.log.End()),
+			BacklogBytes: t.log.BytesFrom(t.cursors.SlowestMark(t.log.End())), Delayed: int64(t.delays.Pending.GetCardinality()),
+			Terminated: t.terminated, Deduplicating: t.dedup.Enabled(),
+		}
+		if stats.Last, _ = t.log.Last(); t.producerEpochs > 0 {
+			stats.ProducerEpoch = new(t.producerEpochs - 1)
+		}
+		for _, name := range slices.Sorted(maps.Keys(t.producers)) {
+			p := t.producers[name]
+			stats.Producers = append(stats.Producers, ProducerStats{
+				p.request.About, name, p.request.Access, slices.Contains(t.waiting, p), p.in.read(p.request.About.Since, now),
+			})
+		}
+		cursors := maps.Collect(t.cursors.All())
+		for name, s := range t.subscriptions {
+			cursors[name] = s.cursor
+		}
+		var counting []step
+		for i, name := range slices.Sorted(maps.Keys(cursors)) {
+			stats.Subscriptions = append(stats.Subscriptions, t.subscriptionStats(name, cursors[name], now))
+			counting = append(counting, t.countBacklog(cursors[name], func(messages int64) { stats.Subscriptions[i].BacklogMessages = messages }))
+		}
+		inTurn(counting, func(err error) { done(stats, err) })
+	})
+}
+
+func (t *Topic) subscriptionStats(name string, c *cursor.Cursor, now time.Time) SubscriptionStats {
+	stats := SubscriptionStats{
+		Name: name, Durable: t.cursors.Get(name) != nil, Properties: c.Details().Properties,
+		BacklogEntries: c.Backlog(t.log.End()), BacklogBytes: t.log.BytesFrom(c.Mark()), Delayed: c.UnackedAmong(&t.delays.Pending),
+		AckedThrough: t.log.IDOf(c.Mark() - 1), Next: t.idOrNext(c.Mark()),
+	}
+	spans, _ := c.AckedSpans(maxHoles)
+	for _, span := range spans {
+		stats.Acked = append(stats.Acked, [2]entry.ID{t.log.IDOf(span.Start), t.log.IDOf(span.End - 1)})
+	}
+	s := t.subscriptions[name]
+	if s == nil {
+		stats.Stalled = dispatch.New(&t.dispatch, name, c).Status().Stalled
+		return stats
+	}
+	status := s.dispatch.Status()
+	stats.Type, stats.Next, stats.Out = s.dispatch.Type(), t.idOrNext(s.dispatch.Wanted()), s.out.readFrom(status.Counts, s.since, now)
+	stats.Unacked, stats.Redelivered, stats.Blocked, stats.Stalled = status.Unacked, status.Redelivered, status.Blocked, status.Stalled
+	for _, consumer := range s.consumers {
+		status := s.dispatch.StatusOf(consumer.attachment)
+		stats.Consumers = append(stats.Consumers, ConsumerStats{
+			consumer.about, consumer.attachment.Name, consumer.attachment.Priority, consumer.out.readFrom(status.Counts, consumer.about.Since, now), status,
+		})
+	}
+	return stats
+}
+
+// countBacklog is a step that counts the messages which a cursor has not acknowledged now, from
+// the message index at the ends of each unacknowledged run.
+func (t *Topic) countBacklog(c *cursor.Cursor, counted func(int64)) step {
+	mark, end, entries := c.Mark(), t.log.End(), c.Backlog(t.log.End())
+	acked, exact := c.AckedSpans(maxHoles)
+	partial := c.PartlyAcked()
+	if exact = exact && len(partial) <= maxHoles; !exact {
+		acked, partial = nil, nil
+	}
+	var (
+		total int64
+		steps []step
+	)
+	add := func(sign int64, before entry.Number) {
+		steps = append(steps, func(next func(error)) {
+			t.log.MessagesBefore(before, func(messages int64, err error) {
+				total += sign * messages
+				next(err)
+			})
+		})
+	}
+	if entries > 0 {
+		add(1, end)
+		add(-1, mark)
+	}
+	for _, span := range acked {
+		add(-1, span.End)
+		add(1, span.Start)
+	}
+	for _, n := range partial {
+		add(-1, n+1)
+		add(1, n)
+		total += int64(c.Open(n).UnackedOf(1 << 31))
+	}
+	return func(next func(error)) {
+		inTurn(steps, func(err error) {
+			if !exact {
+				total = int64(float64(total)*float64(entries)/float64(end-mark) + 0.5)
+			}
+			counted(total)
+			next(err)
+		})
+	}
+}

@@ -1,0 +1,293 @@
+package topic
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/varve-io/varve/broker/internal/cursor"
+	"github.com/varve-io/varve/broker/internal/log"
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/internal/policy"
+)
+
+const (
+	// upkeepEvery is the least time between two rounds.
+	upkeepEvery = time.Second
+	// clockCheckEvery is the most that a topic with anything to come goes without looking at the clock.
+	clockCheckEvery = time.Minute
+	// quietBeforeClosing is how long an open ledger that nobody wants waits for another entry.
+	quietBeforeClosing = 5 * time.Second
+)
+
+// upkeep applies the policies that act as time passes. A round runs a second after any
+// change, and when the last one found that something would fall due.
+type upkeep struct {
+	alarm   alarm
+	running bool
+	waiters []func()
+	// unwanted means that the topic was loaded only for this.
+	unwanted bool
+
+	// expiredBefore is how far the time to live is known to have run out, delays aside.
+	expiredBefore entry.Number
+	// No entry from oldestLive on is earlier than oldestMillis.
+	oldestLive   entry.Number
+	oldestMillis int64
+}
+
+// PoliciesChanged has the topic look at its policies again.
+func (t *Topic) PoliciesChanged() {
+	t.loop.Post(func() {
+		if !t.closing {
+			t.applyPolicies()
+		}
+	})
+}
+
+func (t *Topic) applyPolicies() {
+	before := t.policies
+	t.policies = t.config.Policies(policy.Target(t.name))
+	p, d := &t.policies, &t.dispatch
+	if d.MaxUnackedOfConsumer, d.MaxUnacked = p.MaxUnackedOfConsumer, p.MaxUnackedOfSubscription; d.TTL != p.TTL {
+		d.TTL, t.upkeep.expiredBefore = p.TTL, 0
+	}
+	if dedup := p.Dedup && !t.name.Volatile; dedup != t.dedup.Enabled() {
+		if t.dedup.Disable(); dedup {
+			t.dedup.Enable(t.log.End())
+		}
+		t.state.Changed()
+	}
+	t.deduplicating.Store(t.dedup.Enabled())
+	if p.Effective != before.Effective || p.Understood != before.Understood {
+		for _, s := range t.subscriptions {
+			s.wake()
+		}
+		t.upkeep.alarm.setBy(t.loop, t.loop.Now(), t.startUpkeep)
+	}
+}
+
+// Attend runs a round of upkeep on a topic that was loaded for it, and then unloads the
+// topic unless a client has come.
+func (t *Topic) Attend(ctx context.Context) {
+	_ = loop.Do(ctx, t.loop, func(done func(error)) {
+		if t.closing {
+			done(nil)
+			return
+		}
+		t.upkeep.unwanted = t.lastUsed.Compare(t.loadedAt) <= 0
+		t.upkeep.waiters = append(t.upkeep.waiters, func() {
+			if t.upkeep.unwanted && !t.hasClients() {
+				t.close(true)
+			}
+			done(nil)
+		})
+		t.startUpkeep()
+	})
+}
+
+func (t *Topic) startUpkeep() {
+	u := &t.upkeep
+	if u.running {
+		t.upkeepAt(t.loop.Now())
+		return
+	}
+	u.running = true
+	waiters := u.waiters
+	u.waiters = nil
+	steps := []step{t.expireSubscriptions, t.expireEntries, t.closeOldLedger, t.trim, t.deleteIfInactive}
+	for i, run := range steps {
+		steps[i] = func(next func(error)) {
+			// All of this destroys something, on the strength of policies that must be current.
+			if t.closing || !t.policies.Understood || t.config.InDoubt() {
+				next(ErrClosed)
+				return
+			}
+			run(next)
+		}
+	}
+	inTurn(steps, func(err error) {
+		if u.running = false; err != nil && t.policies.Understood {
+			t.logger.Debug("upkeep is put off", "error", err)
+			t.upkeepAt(t.loop.Now())
+		}
+		if t.closing {
+			waiters, u.waiters = append(waiters, u.waiters...), nil
+		}
+		for _, done := range waiters {
+			done()
+		}
+	})
+}
+
+func (t *Topic) upkeepAt(at time.Time) {
+	if now := t.loop.Now(); !t.closing {
+		t.upkeep.alarm.setBy(t.loop, now.Add(min(max(at.Sub(now), upkeepEvery), clockCheckEvery)), t.startUpkeep)
+	}
+}
+
+// isDue also sees to it that there is a round when a time comes.
+func (t *Topic) isDue(at time.Time) bool {
+	due := !t.loop.Now().Before(at)
+	if !due {
+		t.upkeepAt(at)
+	}
+	return due
+}
+
+func (t *Topic) expireSubscriptions(next func(error)) {
+	if after := t.policies.SubscriptionExpiry; after > 0 {
+		for name, c := range t.cursors.All() {
+			if t.subscriptions[name] != nil {
+				continue
+			}
+			// Its consumer was there when the topic was last closed, and has not come back.
+			if c.Details().UnusedSinceMillis == 0 {
+				t.noteUnused(c)
+			}
+			if t.isDue(time.UnixMilli(c.Details().UnusedSinceMillis).Add(after)) {
+				t.logger.Info("deleting a subscription that has had no consumer", "subscription", name, "for", after)
+				t.cursors.Delete(name)
+			}
+		}
+	}
+	next(nil)
+}
+
+// expireEntries acknowledges for every subscription what has outlived the time to live.
+func (t *Topic) expireEntries(next func(error)) {
+	u, ttl, floor := &t.upkeep, t.policies.TTL, t.floor()
+	if ttl == 0 {
+		t.delays.Age(time.Time{}, floor)
+		next(nil)
+		return
+	}
+	cutoff := t.loop.Now().Add(-ttl)
+	t.applyExpiry(cutoff)
+	if due, found := t.delays.OldestYoung(); found {
+		t.upkeepAt(due.Add(ttl))
+	}
+	from := max(floor, u.expiredBefore)
+	if from == t.log.End() || u.oldestLive <= from && !t.isDue(time.UnixMilli(u.oldestMillis).Add(ttl)) {
+		next(nil)
+		return
+	}
+	t.log.Envelope(from, func(oldest entry.Envelope, err error) {
+		if err != nil {
+			next(err)
+			return
+		}
+		if u.oldestLive, u.oldestMillis = from, oldest.UnixMillis; !t.isDue(time.UnixMilli(oldest.UnixMillis).Add(ttl)) {
+			next(nil)
+			return
+		}
+		// The one that was read has expired, however long reading it took.
+		t.log.FindTime(from+1, cutoff.UnixMilli()+1, func(firstLive entry.Number, err error) {
+			if err != nil || t.closing || t.policies.TTL != ttl {
+				next(err)
+				return
+			}
+			u.expiredBefore = firstLive
+			t.applyExpiry(cutoff)
+			t.upkeepAt(t.loop.Now())
+			next(nil)
+		})
+	})
+}
+
+func (t *Topic) applyExpiry(cutoff time.Time) {
+	t.delays.Age(cutoff, t.floor())
+	if t.floor() >= t.upkeep.expiredBefore {
+		return
+	}
+	t.eachCursor(func(c *cursor.Cursor) {
+		before := c.Backlog(t.log.End())
+		c.AckBeforeExcept(t.upkeep.expiredBefore, &t.delays.Young)
+		t.config.Metrics.expiredEntries.Add(float64(before - c.Backlog(t.log.End())))
+	})
+}
+
+// isUnwanted reports whether a ledger may go, and sees to a round when time will make it so.
+func (t *Topic) isUnwanted(s log.Segment, floor entry.Number) bool {
+	if s.End > floor {
+		return false
+	}
+	at, ever := releaseAt(&t.policies, time.UnixMilli(s.EndMillis), s.BytesAfter)
+	return ever && t.isDue(at)
+}
+
+// closeOldLedger lets the last ledger go too.
+func (t *Topic) closeOldLedger(next func(error)) {
+	open, isOpen := t.log.OpenSegment()
+	if isOpen && (t.isDue(t.log.OpenSince().Add(t.config.LedgerMaxAge)) ||
+		t.isUnwanted(open, t.floor()) && t.isDue(time.UnixMilli(open.EndMillis).Add(quietBeforeClosing))) {
+		t.log.Park(next)
+		return
+	}
+	next(nil)
+}
+
+// trim follows durable state only, so that no load finds a cursor or a replay without its entries.
+func (t *Topic) trim(next func(error)) {
+	saved := t.floor()
+	if first, found := t.log.FirstSegment(); !found || first.Open || !t.isUnwanted(first, saved) {
+		next(nil)
+		return
+	}
+	t.checkpoint()
+	t.state.Sync(func(err error) {
+		if err != nil || t.closing || !t.policies.Understood {
+			next(err)
+			return
+		}
+		floor := min(saved, t.floor())
+		count := t.log.Trim(func(s log.Segment) bool { return t.isUnwanted(s, floor) }, t.policies.While, func(err error) {
+			if err != nil {
+				next(err)
+				return
+			}
+			t.trim(next)
+		})
+		if t.config.Metrics.trimmedLedgers.Add(float64(count)); count == 0 {
+			t.upkeepAt(t.loop.Now())
+			next(nil)
+		}
+	})
+}
+
+func (t *Topic) deleteIfInactive(next func(error)) {
+	if at, ever := inactiveAt(t.rest(), &t.policies); !ever || t.hasClients() || !t.isDue(at) {
+		next(nil)
+		return
+	}
+	t.logger.Info("deleting the topic, which is inactive", "for", t.policies.Inactive.After)
+	t.destroy(t.policies.While, next)
+}
+
+func (t *Topic) rest() *metapb.Rest {
+	floor := t.floor()
+	rest := &metapb.Rest{LastUsedUnixMillis: t.lastUsed.UnixMilli(), Subscriptions: uint32(t.cursors.Len()), Stored: t.log.Start() < t.log.End()}
+	for _, c := range t.cursors.All() {
+		if since := cmp.Or(c.Details().UnusedSinceMillis, t.lastUsed.UnixMilli()); rest.UnusedSinceUnixMillis == 0 || since < rest.UnusedSinceUnixMillis {
+			rest.UnusedSinceUnixMillis = since
+		}
+	}
+	if u := &t.upkeep; floor < t.log.End() {
+		// Where it is not known, it is taken to be long ago: that costs one load.
+		rest.BacklogSinceUnixMillis = 1
+		if from := max(floor, u.expiredBefore); from == t.log.End() {
+			rest.BacklogSinceUnixMillis = t.loop.Now().UnixMilli()
+		} else if u.oldestLive <= from {
+			rest.BacklogSinceUnixMillis = max(u.oldestMillis, 1)
+		}
+		if due, found := t.delays.OldestYoung(); found {
+			rest.BacklogSinceUnixMillis = min(rest.BacklogSinceUnixMillis, due.UnixMilli())
+		}
+	}
+	if first, found := t.log.FirstSegment(); found && first.End <= floor {
+		rest.Oldest = &metapb.Oldest{EndUnixMillis: first.EndMillis, BytesAfter: first.BytesAfter}
+	}
+	return rest
+}

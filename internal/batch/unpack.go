@@ -1,0 +1,160 @@
+package batch
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+)
+
+// maxPlainBytes bounds what a payload may decompress to.
+const maxPlainBytes = 32 << 20
+
+// Fields of a member's metadata.
+const (
+	fieldMemberBytes    = 3
+	fieldMemberSequence = 8
+)
+
+var errMembers = errors.New("the batch's members are malformed")
+
+// Unpack returns a payload's metadata, and what follows it. That is decompressed, unless it
+// is encrypted or a chunk.
+func Unpack(payload []byte) (*pulsarpb.Metadata, []byte, error) {
+	encoded, body, err := split(payload)
+	if err != nil {
+		return nil, nil, err
+	}
+	metadata := &pulsarpb.Metadata{}
+	if err := metadata.UnmarshalVT(encoded); err != nil {
+		return nil, nil, fmt.Errorf("malformed message metadata: %w", err)
+	}
+	if len(metadata.GetEncryptionKeys()) == 0 && metadata.GetChunks() <= 1 {
+		body, err = decompress(metadata.GetCompression(), body, uint64(metadata.GetPlainBytes()))
+	}
+	return metadata, body, err
+}
+
+// LastSequence is the greatest sequence id among a batch's members, if they can be read.
+func LastSequence(payload []byte) (last int64, known bool) {
+	var m metadata
+	encoded, body, err := split(payload)
+	if err != nil || m.decode(encoded) != nil || m.has(fieldEncryptionKeys) {
+		return 0, false
+	}
+	if body, err = decompress(pulsarpb.Metadata_Compression(m.numbers[fieldCompression]), body, m.numbers[fieldPlainBytes]); err != nil {
+		return 0, false
+	}
+	for len(body) > 0 {
+		var sequence int64
+		if _, _, sequence, body, err = nextMember(body); err != nil {
+			return 0, false
+		}
+		last = max(last, sequence)
+	}
+	return last, true
+}
+
+// EachMember visits the messages of a batch that has been unpacked.
+func EachMember(body []byte, visit func(*pulsarpb.Member, []byte)) (err error) {
+	for len(body) > 0 {
+		var encoded, payload []byte
+		if encoded, payload, _, body, err = nextMember(body); err != nil {
+			return err
+		}
+		member := &pulsarpb.Member{}
+		if member.UnmarshalVT(encoded) != nil {
+			return errMembers
+		}
+		visit(member, payload)
+	}
+	return nil
+}
+
+// nextMember reads a u32 size, that much metadata, and the payload whose size the metadata gives.
+func nextMember(body []byte) (metadata, payload []byte, sequence int64, rest []byte, err error) {
+	if len(body) < 4 || int64(binary.BigEndian.Uint32(body)) > int64(len(body)-4) {
+		return nil, nil, 0, nil, errMembers
+	}
+	end := 4 + int(binary.BigEndian.Uint32(body))
+	var payloadBytes uint64
+	for fields := body[4:end]; len(fields) > 0; {
+		field, wireType, size := protowire.ConsumeTag(fields)
+		if size < 0 || wireType == protowire.StartGroupType {
+			return nil, nil, 0, nil, errMembers
+		}
+		var value uint64
+		if fields = fields[size:]; wireType == protowire.VarintType {
+			value, size = protowire.ConsumeVarint(fields)
+		} else {
+			size = protowire.ConsumeFieldValue(field, wireType, fields)
+		}
+		if size < 0 {
+			return nil, nil, 0, nil, errMembers
+		}
+		switch fields = fields[size:]; field {
+		case fieldMemberBytes:
+			payloadBytes = value
+		case fieldMemberSequence:
+			sequence = int64(value)
+		}
+	}
+	if payloadBytes > uint64(len(body)-end) {
+		return nil, nil, 0, nil, errMembers
+	}
+	return body[4:end], body[end:][:payloadBytes], sequence, body[end:][payloadBytes:], nil
+}
+
+// The decoder holds no state between calls, and is costly to make.
+var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
+	return zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(maxPlainBytes))
+})
+
+func decompress(codec pulsarpb.Metadata_Compression, body []byte, plainBytes uint64) (plain []byte, err error) {
+	if codec == pulsarpb.Metadata_NONE {
+		return body, nil
+	}
+	if plainBytes > maxPlainBytes {
+		return nil, fmt.Errorf("the message decompresses to %d bytes; the limit is %d", plainBytes, maxPlainBytes)
+	}
+	plain = make([]byte, plainBytes)
+	size := 0
+	switch codec {
+	case pulsarpb.Metadata_LZ4:
+		size, err = lz4.UncompressBlock(body, plain)
+	case pulsarpb.Metadata_ZLIB:
+		var reader io.Reader
+		if reader, err = zlib.NewReader(bytes.NewReader(body)); err == nil {
+			size, err = io.ReadFull(reader, plain)
+		}
+	case pulsarpb.Metadata_ZSTD:
+		var decoder *zstd.Decoder
+		if decoder, err = zstdDecoder(); err == nil {
+			plain, err = decoder.DecodeAll(body, plain[:0])
+			size = len(plain)
+		}
+	case pulsarpb.Metadata_SNAPPY:
+		if size, err = snappy.DecodedLen(body); err == nil && size == len(plain) {
+			plain, err = snappy.Decode(plain, body)
+		}
+	default:
+		err = errors.New("the codec is unknown")
+	}
+	if err == nil && uint64(size) != plainBytes {
+		err = fmt.Errorf("it has %d bytes, and claims %d", size, plainBytes)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot decompress the message (%v): %w", codec, err)
+	}
+	return plain, nil
+}
