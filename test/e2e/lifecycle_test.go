@@ -64,8 +64,11 @@ func startLoad(t *testing.T, client testkit.Client) *load {
 					}
 					l.mu.Lock()
 					defer l.mu.Unlock()
-					l.confirmed[idKey(id)] = n
-					l.confirmedCount.Add(1)
+					// A repeat's receipt has no id. Its message is still checked by its place in the order.
+					if id.LedgerID() != -1 {
+						l.confirmed[idKey(id)] = n
+						l.confirmedCount.Add(1)
+					}
 				})
 		}
 	})

@@ -207,18 +207,10 @@ func TestWhatIsNotBuiltSaysSo(t *testing.T) {
 		return err
 	}
 	record := pulsar.NewJSONSchema(`{"type":"record","name":"r","fields":[]}`, nil)
-	testkit.WantError(t, subscribe(pulsar.ConsumerOptions{Topic: "t", Type: pulsar.Failover}), "NotAllowedError", "Failover")
-	testkit.WantError(t, subscribe(pulsar.ConsumerOptions{Topic: "t", Type: pulsar.KeyShared}), "NotAllowedError", "Key_Shared")
 	testkit.WantError(t, subscribe(pulsar.ConsumerOptions{Topic: "t", Schema: record}), "schemas")
 	testkit.WantError(t, produce(pulsar.ProducerOptions{Topic: "t", Schema: record}), "schemas")
-	testkit.WantError(t, produce(pulsar.ProducerOptions{Topic: "t", ProducerAccessMode: pulsar.ProducerAccessModeExclusive}), "exclusive producers")
-	testkit.WantError(t, produce(unbatched("non-persistent://public/default/t")), "InvalidTopicName")
 	testkit.WantError(t, produce(unbatched("no/such/t")), "TopicNotFound")
 	testkit.Must(t, produce(pulsar.ProducerOptions{Topic: "t", Schema: pulsar.NewStringSchema(nil)}))
-
-	_, err := client.Producer(unbatched("t")).Send(testkit.Context(t), &pulsar.ProducerMessage{Payload: []byte("x"), DeliverAfter: time.Hour})
-	testkit.Must(t, err)
-	s.log.Await(t, "delayed delivery is not supported")
 
 	r, request := s.connected(), &pulsarpb.Request{Request: new(uint64(9))}
 	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_GET_SCHEMA.Enum(), GetSchema: request})

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"pgregory.net/rapid"
 
 	"github.com/varve-io/varve/internal/entry"
@@ -43,6 +44,21 @@ func (m *model) check(t *rapid.T, c *Cursor) {
 	}
 	if c.Mark() != next {
 		t.Fatalf("the mark is %d; want %d", c.Mark(), next)
+	}
+	spans, _ := c.AckedSpans(modelEntries)
+	var backlog int64
+	for n := next; n < modelEntries; n++ {
+		if inSpan := slices.ContainsFunc(spans, func(s Span) bool { return s.Start <= n && n < s.End }); inSpan != m[n].acked {
+			t.Fatalf("entry %d is in the spans %v: %v", n, spans, inSpan)
+		}
+		if !m[n].acked {
+			if backlog++; c.AfterUnacked(backlog, modelEntries) != n+1 {
+				t.Fatalf("unacknowledged entry number %d is before %d; want %d", backlog, c.AfterUnacked(backlog, modelEntries), n+1)
+			}
+		}
+	}
+	if c.Backlog(modelEntries) != backlog {
+		t.Fatalf("the backlog is %d; want %d", c.Backlog(modelEntries), backlog)
 	}
 }
 
@@ -87,6 +103,13 @@ func TestSetMatchesItsModel(t *testing.T) {
 				c.AckBefore(entry.Number(n / 2))
 				for i := range n / 2 {
 					m[i].acked = true
+				}
+			}),
+			"expire": on(func(t *rapid.T, c *Cursor, m *model, n int) {
+				spared := roaring64.BitmapOf(rapid.SliceOfN(rapid.Uint64Range(0, modelEntries), 0, 4).Draw(t, "spared")...)
+				c.AckBeforeExcept(entry.Number(n), spared)
+				for i := range n {
+					m[i].acked = m[i].acked || !spared.Contains(uint64(i))
 				}
 			}),
 			"ack members": on(func(t *rapid.T, c *Cursor, m *model, n int) {

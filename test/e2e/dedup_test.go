@@ -1,0 +1,125 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+// sendIDs has each message carry its sequence id, and returns how many were repeats.
+func sendIDs(t *testing.T, client testkit.Client, options pulsar.ProducerOptions, first, end int64) (last int64, repeats int) {
+	t.Helper()
+	options.Name = "p"
+	producer := client.Producer(options)
+	defer producer.Close()
+	last = producer.LastSequenceID()
+	var sends sync.WaitGroup
+	for id := first; id < end; id++ {
+		sends.Add(1)
+		message := &pulsar.ProducerMessage{SequenceID: &id, Key: fmt.Sprint(id % 3), Payload: fmt.Appendf(nil, "%3000d", id)}
+		producer.SendAsync(t.Context(), message, func(stored pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
+			defer sends.Done()
+			if err != nil {
+				t.Error(err)
+			} else if stored.LedgerID() == -1 {
+				repeats++
+			}
+		})
+	}
+	testkit.Must(t, producer.FlushWithCtx(testkit.Context(t)))
+	sends.Wait()
+	return last, repeats
+}
+
+func storedIDs(client testkit.Client) (ids []int) {
+	for _, message := range client.ReadAll("t") {
+		ids = append(ids, numberOf(message))
+	}
+	return ids
+}
+
+func TestResendAfterALoadIsStoredOnce(t *testing.T) {
+	kinds := map[string]pulsar.ProducerOptions{
+		"unbatched": unbatched("t"),
+		"chunked":   {Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 1000},
+		"by key":    {Topic: "t", BatchingMaxPublishDelay: time.Hour, BatcherBuilderType: pulsar.KeyBasedBatchBuilder},
+	}
+	for _, codec := range []pulsar.CompressionType{pulsar.NoCompression, pulsar.LZ4, pulsar.ZLib, pulsar.ZSTD, pulsar.SNAPPY} {
+		options := inBatchesOf(5, "t")
+		options.CompressionType = codec
+		kinds[fmt.Sprint("codec ", codec)] = options
+	}
+	for name, options := range kinds {
+		t.Run(name, func(t *testing.T) {
+			s := startServer(t, "--dedup", "on")
+			client := s.client()
+			sendIDs(t, client, options, 0, 20)
+			const rounds = 4
+			for round := range int64(rounds) {
+				if round%2 == 0 {
+					s.killAndRestart()
+				} else {
+					s.unload()
+				}
+				end := 20 + 10*round
+				if last, repeats := sendIDs(t, client, options, end-10, end); last != end-1 || repeats != 10 {
+					t.Fatalf("the last id is said to be %d of %d, and %d of 10 are repeats", last, end-1, repeats)
+				}
+				sendIDs(t, client, options, end, end+10)
+			}
+			ids := slices.Sorted(slices.Values(storedIDs(client)))
+			if len(ids) != 20+10*rounds || len(slices.Compact(ids)) != len(ids) {
+				t.Fatalf("%v are stored", ids)
+			}
+			// Each of the two loads since the last kill read at most one round again.
+			if replayed := s.metric("varve_replayed_entries_total"); replayed > 2*10*3 {
+				t.Fatalf("%v entries were read again", replayed)
+			}
+		})
+	}
+}
+
+func TestBatchThatIsPartOldKeepsItsNewMessages(t *testing.T) {
+	client := startServer(t, "--dedup", "on").client()
+	sendIDs(t, client, unbatched("t"), 0, 5)
+	sendIDs(t, client, inBatchesOf(5, "t"), 3, 8)
+	if ids := storedIDs(client); !slices.Equal(ids[len(ids)-3:], []int{5, 6, 7}) {
+		t.Fatalf("%v are stored", ids)
+	}
+}
+
+func TestReceiptsOfRepeatsKeepTheirPlace(t *testing.T) {
+	r := startServer(t, "--dedup", "on").connected().openProducer("t", "p")
+	var frames []byte
+	sent := []byte{0, 1, 0, 2, 2, 1, 3}
+	for _, id := range sent {
+		frames = append(frames, sendFrame(uint64(id), payloadOf("\x0a\x01p\x18\x01\x10"+string(id), "x"))...)
+	}
+	r.write(frames)
+	for i, id := range sent {
+		receipt := r.expect(pulsarpb.Kind_KIND_SEND_RECEIPT).SendReceipt
+		if repeat := slices.Contains(sent[:i], id); receipt.GetSequence() != uint64(id) || (int64(receipt.GetId().GetLedger()) == -1) != repeat {
+			t.Fatalf("receipt %d is %v", i, receipt)
+		}
+	}
+}
+
+func TestEachMessageIsStoredOnceThroughKills(t *testing.T) {
+	s := startServer(t, "--dedup", "on", "--ledger-max-entries", "200")
+	l := startLoad(t, s.client())
+	for range scaled(3, 20) {
+		l.awaitProgress()
+		s.killAndRestart()
+	}
+	l.awaitProgress()
+	if repeats := l.finish(s.client()); repeats != 0 {
+		t.Fatalf("%d messages are stored twice", repeats)
+	}
+}
