@@ -14,12 +14,11 @@ import (
 )
 
 // sendIDs has each message carry its sequence id, and returns how many were repeats.
-func sendIDs(t *testing.T, client testkit.Client, options pulsar.ProducerOptions, first, end int64) (last int64, repeats int) {
+func sendIDs(t *testing.T, client testkit.Client, options pulsar.ProducerOptions, first, end int64) (repeats int) {
 	t.Helper()
 	options.Name = "p"
 	producer := client.Producer(options)
 	defer producer.Close()
-	last = producer.LastSequenceID()
 	var sends sync.WaitGroup
 	for id := first; id < end; id++ {
 		sends.Add(1)
@@ -35,7 +34,14 @@ func sendIDs(t *testing.T, client testkit.Client, options pulsar.ProducerOptions
 	}
 	testkit.Must(t, producer.FlushWithCtx(testkit.Context(t)))
 	sends.Wait()
-	return last, repeats
+	return repeats
+}
+
+// lastSequence asks by hand: the Go client numbers on from the answer, and does not show it.
+func (s *server) lastSequence() int64 {
+	r := s.connected().askForAccess("p", pulsarpb.OpenProducer_SHARED, nil)
+	defer func() { _ = r.socket.Close() }()
+	return r.expect(pulsarpb.Kind_KIND_PRODUCER_OPENED).ProducerOpened.GetLastSequence()
 }
 
 func storedIDs(client testkit.Client) (ids []int) {
@@ -69,7 +75,7 @@ func TestResendAfterALoadIsStoredOnce(t *testing.T) {
 					s.unload()
 				}
 				end := 20 + 10*round
-				if last, repeats := sendIDs(t, client, options, end-10, end); last != end-1 || repeats != 10 {
+				if last, repeats := s.lastSequence(), sendIDs(t, client, options, end-10, end); last != end-1 || repeats != 10 {
 					t.Fatalf("the last id is said to be %d of %d, and %d of 10 are repeats", last, end-1, repeats)
 				}
 				sendIDs(t, client, options, end, end+10)
