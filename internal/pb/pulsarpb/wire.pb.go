@@ -65,7 +65,7 @@ const (
 	Kind_KIND_GET_SCHEMA_REPLY        Kind = 35
 	Kind_KIND_ACK_REPLY               Kind = 38
 	Kind_KIND_REGISTER_SCHEMA         Kind = 39
-	Kind_KIND_REGISTER_SCHEMA_REPLY   Kind = 40
+	Kind_KIND_SCHEMA_REGISTERED       Kind = 40
 	Kind_KIND_NEW_TXN                 Kind = 50
 	Kind_KIND_ADD_PARTITION_TO_TXN    Kind = 52
 	Kind_KIND_ADD_SUBSCRIPTION_TO_TXN Kind = 54
@@ -118,7 +118,7 @@ var (
 		35: "KIND_GET_SCHEMA_REPLY",
 		38: "KIND_ACK_REPLY",
 		39: "KIND_REGISTER_SCHEMA",
-		40: "KIND_REGISTER_SCHEMA_REPLY",
+		40: "KIND_SCHEMA_REGISTERED",
 		50: "KIND_NEW_TXN",
 		52: "KIND_ADD_PARTITION_TO_TXN",
 		54: "KIND_ADD_SUBSCRIPTION_TO_TXN",
@@ -168,7 +168,7 @@ var (
 		"KIND_GET_SCHEMA_REPLY":        35,
 		"KIND_ACK_REPLY":               38,
 		"KIND_REGISTER_SCHEMA":         39,
-		"KIND_REGISTER_SCHEMA_REPLY":   40,
+		"KIND_SCHEMA_REGISTERED":       40,
 		"KIND_NEW_TXN":                 50,
 		"KIND_ADD_PARTITION_TO_TXN":    52,
 		"KIND_ADD_SUBSCRIPTION_TO_TXN": 54,
@@ -369,7 +369,7 @@ func (x *PartitionsReply_Outcome) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use PartitionsReply_Outcome.Descriptor instead.
 func (PartitionsReply_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15, 0}
 }
 
 type LookupReply_Outcome int32
@@ -428,7 +428,7 @@ func (x *LookupReply_Outcome) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use LookupReply_Outcome.Descriptor instead.
 func (LookupReply_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16, 0}
 }
 
 type ListTopics_Mode int32
@@ -487,7 +487,7 @@ func (x *ListTopics_Mode) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ListTopics_Mode.Descriptor instead.
 func (ListTopics_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17, 0}
 }
 
 type OpenProducer_Access int32
@@ -549,7 +549,7 @@ func (x *OpenProducer_Access) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use OpenProducer_Access.Descriptor instead.
 func (OpenProducer_Access) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23, 0}
 }
 
 type Subscribe_Type int32
@@ -611,7 +611,7 @@ func (x *Subscribe_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Subscribe_Type.Descriptor instead.
 func (Subscribe_Type) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29, 0}
 }
 
 type Subscribe_Start int32
@@ -667,7 +667,7 @@ func (x *Subscribe_Start) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Subscribe_Start.Descriptor instead.
 func (Subscribe_Start) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27, 1}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29, 1}
 }
 
 type KeySharing_Mode int32
@@ -723,7 +723,7 @@ func (x *KeySharing_Mode) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use KeySharing_Mode.Descriptor instead.
 func (KeySharing_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{30, 0}
 }
 
 type Ack_Scope int32
@@ -779,7 +779,7 @@ func (x *Ack_Scope) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Ack_Scope.Descriptor instead.
 func (Ack_Scope) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{33, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{35, 0}
 }
 
 type Metadata_Compression int32
@@ -844,7 +844,7 @@ func (x *Metadata_Compression) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Metadata_Compression.Descriptor instead.
 func (Metadata_Compression) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{41, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{43, 0}
 }
 
 // Command opens every frame. Its body is in the field whose number equals its kind.
@@ -886,8 +886,8 @@ type Command struct {
 	GetSchema            *Request               `protobuf:"bytes,34,opt,name=get_schema,json=getSchema" json:"get_schema,omitempty"`
 	GetSchemaReply       *TypedFailure          `protobuf:"bytes,35,opt,name=get_schema_reply,json=getSchemaReply" json:"get_schema_reply,omitempty"`
 	AckReply             *AckReply              `protobuf:"bytes,38,opt,name=ack_reply,json=ackReply" json:"ack_reply,omitempty"`
-	RegisterSchema       *Request               `protobuf:"bytes,39,opt,name=register_schema,json=registerSchema" json:"register_schema,omitempty"`
-	RegisterSchemaReply  *TypedFailure          `protobuf:"bytes,40,opt,name=register_schema_reply,json=registerSchemaReply" json:"register_schema_reply,omitempty"`
+	RegisterSchema       *RegisterSchema        `protobuf:"bytes,39,opt,name=register_schema,json=registerSchema" json:"register_schema,omitempty"`
+	SchemaRegistered     *SchemaRegistered      `protobuf:"bytes,40,opt,name=schema_registered,json=schemaRegistered" json:"schema_registered,omitempty"`
 	NewTxn               *Request               `protobuf:"bytes,50,opt,name=new_txn,json=newTxn" json:"new_txn,omitempty"`
 	AddPartitionToTxn    *Request               `protobuf:"bytes,52,opt,name=add_partition_to_txn,json=addPartitionToTxn" json:"add_partition_to_txn,omitempty"`
 	AddSubscriptionToTxn *Request               `protobuf:"bytes,54,opt,name=add_subscription_to_txn,json=addSubscriptionToTxn" json:"add_subscription_to_txn,omitempty"`
@@ -1185,16 +1185,16 @@ func (x *Command) GetAckReply() *AckReply {
 	return nil
 }
 
-func (x *Command) GetRegisterSchema() *Request {
+func (x *Command) GetRegisterSchema() *RegisterSchema {
 	if x != nil {
 		return x.RegisterSchema
 	}
 	return nil
 }
 
-func (x *Command) GetRegisterSchemaReply() *TypedFailure {
+func (x *Command) GetSchemaRegistered() *SchemaRegistered {
 	if x != nil {
-		return x.RegisterSchemaReply
+		return x.SchemaRegistered
 	}
 	return nil
 }
@@ -1651,6 +1651,126 @@ func (x *Schema) GetDefinition() []byte {
 	return nil
 }
 
+type RegisterSchema struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       *uint64                `protobuf:"varint,1,req,name=request" json:"request,omitempty"`
+	Schema        *Schema                `protobuf:"bytes,3,req,name=schema" json:"schema,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RegisterSchema) Reset() {
+	*x = RegisterSchema{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RegisterSchema) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RegisterSchema) ProtoMessage() {}
+
+func (x *RegisterSchema) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RegisterSchema.ProtoReflect.Descriptor instead.
+func (*RegisterSchema) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RegisterSchema) GetRequest() uint64 {
+	if x != nil && x.Request != nil {
+		return *x.Request
+	}
+	return 0
+}
+
+func (x *RegisterSchema) GetSchema() *Schema {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
+}
+
+type SchemaRegistered struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       *uint64                `protobuf:"varint,1,req,name=request" json:"request,omitempty"`
+	Code          *Code                  `protobuf:"varint,2,opt,name=code,enum=varve.pulsar.v1.Code" json:"code,omitempty"`
+	Reason        *string                `protobuf:"bytes,3,opt,name=reason" json:"reason,omitempty"`
+	Version       []byte                 `protobuf:"bytes,4,opt,name=version" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SchemaRegistered) Reset() {
+	*x = SchemaRegistered{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SchemaRegistered) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SchemaRegistered) ProtoMessage() {}
+
+func (x *SchemaRegistered) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SchemaRegistered.ProtoReflect.Descriptor instead.
+func (*SchemaRegistered) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SchemaRegistered) GetRequest() uint64 {
+	if x != nil && x.Request != nil {
+		return *x.Request
+	}
+	return 0
+}
+
+func (x *SchemaRegistered) GetCode() Code {
+	if x != nil && x.Code != nil {
+		return *x.Code
+	}
+	return Code_CODE_UNKNOWN
+}
+
+func (x *SchemaRegistered) GetReason() string {
+	if x != nil && x.Reason != nil {
+		return *x.Reason
+	}
+	return ""
+}
+
+func (x *SchemaRegistered) GetVersion() []byte {
+	if x != nil {
+		return x.Version
+	}
+	return nil
+}
+
 type Property struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Key           *string                `protobuf:"bytes,1,req,name=key" json:"key,omitempty"`
@@ -1661,7 +1781,7 @@ type Property struct {
 
 func (x *Property) Reset() {
 	*x = Property{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[8]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1673,7 +1793,7 @@ func (x *Property) String() string {
 func (*Property) ProtoMessage() {}
 
 func (x *Property) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[8]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1686,7 +1806,7 @@ func (x *Property) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Property.ProtoReflect.Descriptor instead.
 func (*Property) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{8}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Property) GetKey() string {
@@ -1713,7 +1833,7 @@ type Features struct {
 
 func (x *Features) Reset() {
 	*x = Features{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +1845,7 @@ func (x *Features) String() string {
 func (*Features) ProtoMessage() {}
 
 func (x *Features) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[9]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1738,7 +1858,7 @@ func (x *Features) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Features.ProtoReflect.Descriptor instead.
 func (*Features) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{9}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Features) GetEntryMetadata() bool {
@@ -1768,7 +1888,7 @@ type Connect struct {
 
 func (x *Connect) Reset() {
 	*x = Connect{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1780,7 +1900,7 @@ func (x *Connect) String() string {
 func (*Connect) ProtoMessage() {}
 
 func (x *Connect) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[10]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1793,7 +1913,7 @@ func (x *Connect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connect.ProtoReflect.Descriptor instead.
 func (*Connect) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{10}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Connect) GetClientVersion() string {
@@ -1836,7 +1956,7 @@ type Connected struct {
 
 func (x *Connected) Reset() {
 	*x = Connected{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1848,7 +1968,7 @@ func (x *Connected) String() string {
 func (*Connected) ProtoMessage() {}
 
 func (x *Connected) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[11]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1861,7 +1981,7 @@ func (x *Connected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connected.ProtoReflect.Descriptor instead.
 func (*Connected) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Connected) GetServerVersion() string {
@@ -1902,7 +2022,7 @@ type TopicQuery struct {
 
 func (x *TopicQuery) Reset() {
 	*x = TopicQuery{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1914,7 +2034,7 @@ func (x *TopicQuery) String() string {
 func (*TopicQuery) ProtoMessage() {}
 
 func (x *TopicQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[12]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1927,7 +2047,7 @@ func (x *TopicQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicQuery.ProtoReflect.Descriptor instead.
 func (*TopicQuery) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{12}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TopicQuery) GetTopic() string {
@@ -1957,7 +2077,7 @@ type PartitionsReply struct {
 
 func (x *PartitionsReply) Reset() {
 	*x = PartitionsReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1969,7 +2089,7 @@ func (x *PartitionsReply) String() string {
 func (*PartitionsReply) ProtoMessage() {}
 
 func (x *PartitionsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1982,7 +2102,7 @@ func (x *PartitionsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionsReply.ProtoReflect.Descriptor instead.
 func (*PartitionsReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PartitionsReply) GetPartitions() uint32 {
@@ -2036,7 +2156,7 @@ type LookupReply struct {
 
 func (x *LookupReply) Reset() {
 	*x = LookupReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2048,7 +2168,7 @@ func (x *LookupReply) String() string {
 func (*LookupReply) ProtoMessage() {}
 
 func (x *LookupReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2061,7 +2181,7 @@ func (x *LookupReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookupReply.ProtoReflect.Descriptor instead.
 func (*LookupReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LookupReply) GetUrl() string {
@@ -2124,7 +2244,7 @@ type ListTopics struct {
 
 func (x *ListTopics) Reset() {
 	*x = ListTopics{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2136,7 +2256,7 @@ func (x *ListTopics) String() string {
 func (*ListTopics) ProtoMessage() {}
 
 func (x *ListTopics) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2149,7 +2269,7 @@ func (x *ListTopics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTopics.ProtoReflect.Descriptor instead.
 func (*ListTopics) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListTopics) GetRequest() uint64 {
@@ -2184,7 +2304,7 @@ type ListTopicsReply struct {
 
 func (x *ListTopicsReply) Reset() {
 	*x = ListTopicsReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2196,7 +2316,7 @@ func (x *ListTopicsReply) String() string {
 func (*ListTopicsReply) ProtoMessage() {}
 
 func (x *ListTopicsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2209,7 +2329,7 @@ func (x *ListTopicsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTopicsReply.ProtoReflect.Descriptor instead.
 func (*ListTopicsReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListTopicsReply) GetRequest() uint64 {
@@ -2238,7 +2358,7 @@ type WatchTopics struct {
 
 func (x *WatchTopics) Reset() {
 	*x = WatchTopics{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2250,7 +2370,7 @@ func (x *WatchTopics) String() string {
 func (*WatchTopics) ProtoMessage() {}
 
 func (x *WatchTopics) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2263,7 +2383,7 @@ func (x *WatchTopics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTopics.ProtoReflect.Descriptor instead.
 func (*WatchTopics) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WatchTopics) GetRequest() uint64 {
@@ -2306,7 +2426,7 @@ type WatchStarted struct {
 
 func (x *WatchStarted) Reset() {
 	*x = WatchStarted{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2318,7 +2438,7 @@ func (x *WatchStarted) String() string {
 func (*WatchStarted) ProtoMessage() {}
 
 func (x *WatchStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2331,7 +2451,7 @@ func (x *WatchStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchStarted.ProtoReflect.Descriptor instead.
 func (*WatchStarted) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WatchStarted) GetRequest() uint64 {
@@ -2374,7 +2494,7 @@ type TopicsChanged struct {
 
 func (x *TopicsChanged) Reset() {
 	*x = TopicsChanged{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2386,7 +2506,7 @@ func (x *TopicsChanged) String() string {
 func (*TopicsChanged) ProtoMessage() {}
 
 func (x *TopicsChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2399,7 +2519,7 @@ func (x *TopicsChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicsChanged.ProtoReflect.Descriptor instead.
 func (*TopicsChanged) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TopicsChanged) GetWatcher() uint64 {
@@ -2440,7 +2560,7 @@ type UnwatchTopics struct {
 
 func (x *UnwatchTopics) Reset() {
 	*x = UnwatchTopics{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2452,7 +2572,7 @@ func (x *UnwatchTopics) String() string {
 func (*UnwatchTopics) ProtoMessage() {}
 
 func (x *UnwatchTopics) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2465,7 +2585,7 @@ func (x *UnwatchTopics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnwatchTopics.ProtoReflect.Descriptor instead.
 func (*UnwatchTopics) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{20}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *UnwatchTopics) GetRequest() uint64 {
@@ -2502,7 +2622,7 @@ type OpenProducer struct {
 
 func (x *OpenProducer) Reset() {
 	*x = OpenProducer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2514,7 +2634,7 @@ func (x *OpenProducer) String() string {
 func (*OpenProducer) ProtoMessage() {}
 
 func (x *OpenProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2527,7 +2647,7 @@ func (x *OpenProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenProducer.ProtoReflect.Descriptor instead.
 func (*OpenProducer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *OpenProducer) GetTopic() string {
@@ -2621,7 +2741,7 @@ const (
 
 func (x *ProducerOpened) Reset() {
 	*x = ProducerOpened{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2633,7 +2753,7 @@ func (x *ProducerOpened) String() string {
 func (*ProducerOpened) ProtoMessage() {}
 
 func (x *ProducerOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2646,7 +2766,7 @@ func (x *ProducerOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerOpened.ProtoReflect.Descriptor instead.
 func (*ProducerOpened) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ProducerOpened) GetRequest() uint64 {
@@ -2704,7 +2824,7 @@ type Send struct {
 
 func (x *Send) Reset() {
 	*x = Send{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2716,7 +2836,7 @@ func (x *Send) String() string {
 func (*Send) ProtoMessage() {}
 
 func (x *Send) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2729,7 +2849,7 @@ func (x *Send) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Send.ProtoReflect.Descriptor instead.
 func (*Send) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Send) GetProducer() uint64 {
@@ -2779,7 +2899,7 @@ type SendReceipt struct {
 
 func (x *SendReceipt) Reset() {
 	*x = SendReceipt{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2791,7 +2911,7 @@ func (x *SendReceipt) String() string {
 func (*SendReceipt) ProtoMessage() {}
 
 func (x *SendReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2804,7 +2924,7 @@ func (x *SendReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendReceipt.ProtoReflect.Descriptor instead.
 func (*SendReceipt) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SendReceipt) GetProducer() uint64 {
@@ -2847,7 +2967,7 @@ type SendError struct {
 
 func (x *SendError) Reset() {
 	*x = SendError{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2859,7 +2979,7 @@ func (x *SendError) String() string {
 func (*SendError) ProtoMessage() {}
 
 func (x *SendError) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2872,7 +2992,7 @@ func (x *SendError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendError.ProtoReflect.Descriptor instead.
 func (*SendError) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{25}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SendError) GetProducer() uint64 {
@@ -2915,7 +3035,7 @@ type CloseProducer struct {
 
 func (x *CloseProducer) Reset() {
 	*x = CloseProducer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2927,7 +3047,7 @@ func (x *CloseProducer) String() string {
 func (*CloseProducer) ProtoMessage() {}
 
 func (x *CloseProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2940,7 +3060,7 @@ func (x *CloseProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseProducer.ProtoReflect.Descriptor instead.
 func (*CloseProducer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{26}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CloseProducer) GetProducer() uint64 {
@@ -2995,7 +3115,7 @@ const (
 
 func (x *Subscribe) Reset() {
 	*x = Subscribe{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3007,7 +3127,7 @@ func (x *Subscribe) String() string {
 func (*Subscribe) ProtoMessage() {}
 
 func (x *Subscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3020,7 +3140,7 @@ func (x *Subscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscribe.ProtoReflect.Descriptor instead.
 func (*Subscribe) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Subscribe) GetTopic() string {
@@ -3153,7 +3273,7 @@ type KeySharing struct {
 
 func (x *KeySharing) Reset() {
 	*x = KeySharing{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3165,7 +3285,7 @@ func (x *KeySharing) String() string {
 func (*KeySharing) ProtoMessage() {}
 
 func (x *KeySharing) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3178,7 +3298,7 @@ func (x *KeySharing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeySharing.ProtoReflect.Descriptor instead.
 func (*KeySharing) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *KeySharing) GetMode() KeySharing_Mode {
@@ -3212,7 +3332,7 @@ type ActiveChange struct {
 
 func (x *ActiveChange) Reset() {
 	*x = ActiveChange{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3224,7 +3344,7 @@ func (x *ActiveChange) String() string {
 func (*ActiveChange) ProtoMessage() {}
 
 func (x *ActiveChange) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3237,7 +3357,7 @@ func (x *ActiveChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActiveChange.ProtoReflect.Descriptor instead.
 func (*ActiveChange) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ActiveChange) GetConsumer() uint64 {
@@ -3263,7 +3383,7 @@ type EndOfTopic struct {
 
 func (x *EndOfTopic) Reset() {
 	*x = EndOfTopic{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3275,7 +3395,7 @@ func (x *EndOfTopic) String() string {
 func (*EndOfTopic) ProtoMessage() {}
 
 func (x *EndOfTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3288,7 +3408,7 @@ func (x *EndOfTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndOfTopic.ProtoReflect.Descriptor instead.
 func (*EndOfTopic) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{30}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *EndOfTopic) GetConsumer() uint64 {
@@ -3308,7 +3428,7 @@ type Flow struct {
 
 func (x *Flow) Reset() {
 	*x = Flow{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3320,7 +3440,7 @@ func (x *Flow) String() string {
 func (*Flow) ProtoMessage() {}
 
 func (x *Flow) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3333,7 +3453,7 @@ func (x *Flow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flow.ProtoReflect.Descriptor instead.
 func (*Flow) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{31}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Flow) GetConsumer() uint64 {
@@ -3363,7 +3483,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[32]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3375,7 +3495,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[32]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3388,7 +3508,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{32}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Delivery) GetConsumer() uint64 {
@@ -3442,7 +3562,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[33]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3454,7 +3574,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[33]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3467,7 +3587,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{33}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Ack) GetConsumer() uint64 {
@@ -3524,7 +3644,7 @@ type AckReply struct {
 
 func (x *AckReply) Reset() {
 	*x = AckReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[34]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3536,7 +3656,7 @@ func (x *AckReply) String() string {
 func (*AckReply) ProtoMessage() {}
 
 func (x *AckReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[34]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3549,7 +3669,7 @@ func (x *AckReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckReply.ProtoReflect.Descriptor instead.
 func (*AckReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{34}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *AckReply) GetConsumer() uint64 {
@@ -3591,7 +3711,7 @@ type Redeliver struct {
 
 func (x *Redeliver) Reset() {
 	*x = Redeliver{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[35]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3603,7 +3723,7 @@ func (x *Redeliver) String() string {
 func (*Redeliver) ProtoMessage() {}
 
 func (x *Redeliver) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[35]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3616,7 +3736,7 @@ func (x *Redeliver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redeliver.ProtoReflect.Descriptor instead.
 func (*Redeliver) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{35}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Redeliver) GetConsumer() uint64 {
@@ -3645,7 +3765,7 @@ type Seek struct {
 
 func (x *Seek) Reset() {
 	*x = Seek{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[36]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3657,7 +3777,7 @@ func (x *Seek) String() string {
 func (*Seek) ProtoMessage() {}
 
 func (x *Seek) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[36]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3670,7 +3790,7 @@ func (x *Seek) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seek.ProtoReflect.Descriptor instead.
 func (*Seek) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{36}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Seek) GetConsumer() uint64 {
@@ -3711,7 +3831,7 @@ type LastId struct {
 
 func (x *LastId) Reset() {
 	*x = LastId{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[37]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3723,7 +3843,7 @@ func (x *LastId) String() string {
 func (*LastId) ProtoMessage() {}
 
 func (x *LastId) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[37]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3736,7 +3856,7 @@ func (x *LastId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastId.ProtoReflect.Descriptor instead.
 func (*LastId) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{37}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *LastId) GetConsumer() uint64 {
@@ -3764,7 +3884,7 @@ type LastIdReply struct {
 
 func (x *LastIdReply) Reset() {
 	*x = LastIdReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[38]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3776,7 +3896,7 @@ func (x *LastIdReply) String() string {
 func (*LastIdReply) ProtoMessage() {}
 
 func (x *LastIdReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[38]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3789,7 +3909,7 @@ func (x *LastIdReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastIdReply.ProtoReflect.Descriptor instead.
 func (*LastIdReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{38}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *LastIdReply) GetLast() *MessageId {
@@ -3824,7 +3944,7 @@ type Unsubscribe struct {
 
 func (x *Unsubscribe) Reset() {
 	*x = Unsubscribe{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[39]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3836,7 +3956,7 @@ func (x *Unsubscribe) String() string {
 func (*Unsubscribe) ProtoMessage() {}
 
 func (x *Unsubscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[39]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3849,7 +3969,7 @@ func (x *Unsubscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unsubscribe.ProtoReflect.Descriptor instead.
 func (*Unsubscribe) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{39}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Unsubscribe) GetConsumer() uint64 {
@@ -3885,7 +4005,7 @@ type CloseConsumer struct {
 
 func (x *CloseConsumer) Reset() {
 	*x = CloseConsumer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[40]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3897,7 +4017,7 @@ func (x *CloseConsumer) String() string {
 func (*CloseConsumer) ProtoMessage() {}
 
 func (x *CloseConsumer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[40]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3910,7 +4030,7 @@ func (x *CloseConsumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseConsumer.ProtoReflect.Descriptor instead.
 func (*CloseConsumer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{40}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *CloseConsumer) GetConsumer() uint64 {
@@ -3962,7 +4082,7 @@ type Metadata struct {
 
 func (x *Metadata) Reset() {
 	*x = Metadata{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[41]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3974,7 +4094,7 @@ func (x *Metadata) String() string {
 func (*Metadata) ProtoMessage() {}
 
 func (x *Metadata) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[41]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3987,7 +4107,7 @@ func (x *Metadata) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Metadata.ProtoReflect.Descriptor instead.
 func (*Metadata) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{41}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Metadata) GetProducer() string {
@@ -4137,7 +4257,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[42]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4149,7 +4269,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[42]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4162,7 +4282,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{42}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Member) GetProperties() []*Property {
@@ -4211,7 +4331,7 @@ type KeySharing_Range struct {
 
 func (x *KeySharing_Range) Reset() {
 	*x = KeySharing_Range{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[43]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4223,7 +4343,7 @@ func (x *KeySharing_Range) String() string {
 func (*KeySharing_Range) ProtoMessage() {}
 
 func (x *KeySharing_Range) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[43]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4236,7 +4356,7 @@ func (x *KeySharing_Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeySharing_Range.ProtoReflect.Descriptor instead.
 func (*KeySharing_Range) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{30, 0}
 }
 
 func (x *KeySharing_Range) GetFirst() int32 {
@@ -4257,7 +4377,7 @@ var File_varve_pulsar_v1_wire_proto protoreflect.FileDescriptor
 
 const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\n" +
-	"\x1avarve/pulsar/v1/wire.proto\x12\x0fvarve.pulsar.v1\"\xef\x17\n" +
+	"\x1avarve/pulsar/v1/wire.proto\x12\x0fvarve.pulsar.v1\"\xf3\x17\n" +
 	"\aCommand\x12)\n" +
 	"\x04kind\x18\x01 \x02(\x0e2\x15.varve.pulsar.v1.KindR\x04kind\x122\n" +
 	"\aconnect\x18\x02 \x01(\v2\x18.varve.pulsar.v1.ConnectR\aconnect\x128\n" +
@@ -4301,9 +4421,9 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\n" +
 	"get_schema\x18\" \x01(\v2\x18.varve.pulsar.v1.RequestR\tgetSchema\x12G\n" +
 	"\x10get_schema_reply\x18# \x01(\v2\x1d.varve.pulsar.v1.TypedFailureR\x0egetSchemaReply\x126\n" +
-	"\tack_reply\x18& \x01(\v2\x19.varve.pulsar.v1.AckReplyR\backReply\x12A\n" +
-	"\x0fregister_schema\x18' \x01(\v2\x18.varve.pulsar.v1.RequestR\x0eregisterSchema\x12Q\n" +
-	"\x15register_schema_reply\x18( \x01(\v2\x1d.varve.pulsar.v1.TypedFailureR\x13registerSchemaReply\x121\n" +
+	"\tack_reply\x18& \x01(\v2\x19.varve.pulsar.v1.AckReplyR\backReply\x12H\n" +
+	"\x0fregister_schema\x18' \x01(\v2\x1f.varve.pulsar.v1.RegisterSchemaR\x0eregisterSchema\x12N\n" +
+	"\x11schema_registered\x18( \x01(\v2!.varve.pulsar.v1.SchemaRegisteredR\x10schemaRegistered\x121\n" +
 	"\anew_txn\x182 \x01(\v2\x18.varve.pulsar.v1.RequestR\x06newTxn\x12I\n" +
 	"\x14add_partition_to_txn\x184 \x01(\v2\x18.varve.pulsar.v1.RequestR\x11addPartitionToTxn\x12O\n" +
 	"\x17add_subscription_to_txn\x186 \x01(\v2\x18.varve.pulsar.v1.RequestR\x14addSubscriptionToTxn\x121\n" +
@@ -4338,7 +4458,15 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x06Schema\x12\x1e\n" +
 	"\n" +
 	"definition\x18\x03 \x01(\fR\n" +
-	"definition\"2\n" +
+	"definition\"[\n" +
+	"\x0eRegisterSchema\x12\x18\n" +
+	"\arequest\x18\x01 \x02(\x04R\arequest\x12/\n" +
+	"\x06schema\x18\x03 \x02(\v2\x17.varve.pulsar.v1.SchemaR\x06schema\"\x89\x01\n" +
+	"\x10SchemaRegistered\x12\x18\n" +
+	"\arequest\x18\x01 \x02(\x04R\arequest\x12)\n" +
+	"\x04code\x18\x02 \x01(\x0e2\x15.varve.pulsar.v1.CodeR\x04code\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\fR\aversion\"2\n" +
 	"\bProperty\x12\x10\n" +
 	"\x03key\x18\x01 \x02(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x02(\tR\x05value\"X\n" +
@@ -4604,7 +4732,7 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12#\n" +
 	"\rpayload_bytes\x18\x03 \x02(\x05R\fpayloadBytes\x12!\n" +
 	"\fevent_millis\x18\x05 \x01(\x04R\veventMillis\x12\x1a\n" +
-	"\bsequence\x18\b \x01(\x04R\bsequence*\xc8\b\n" +
+	"\bsequence\x18\b \x01(\x04R\bsequence*\xc4\b\n" +
 	"\x04Kind\x12\x10\n" +
 	"\fKIND_CONNECT\x10\x02\x12\x12\n" +
 	"\x0eKIND_CONNECTED\x10\x03\x12\x12\n" +
@@ -4642,8 +4770,8 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x0fKIND_GET_SCHEMA\x10\"\x12\x19\n" +
 	"\x15KIND_GET_SCHEMA_REPLY\x10#\x12\x12\n" +
 	"\x0eKIND_ACK_REPLY\x10&\x12\x18\n" +
-	"\x14KIND_REGISTER_SCHEMA\x10'\x12\x1e\n" +
-	"\x1aKIND_REGISTER_SCHEMA_REPLY\x10(\x12\x10\n" +
+	"\x14KIND_REGISTER_SCHEMA\x10'\x12\x1a\n" +
+	"\x16KIND_SCHEMA_REGISTERED\x10(\x12\x10\n" +
 	"\fKIND_NEW_TXN\x102\x12\x1d\n" +
 	"\x19KIND_ADD_PARTITION_TO_TXN\x104\x12 \n" +
 	"\x1cKIND_ADD_SUBSCRIPTION_TO_TXN\x106\x12\x10\n" +
@@ -4686,7 +4814,7 @@ func file_varve_pulsar_v1_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_varve_pulsar_v1_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 11)
-var file_varve_pulsar_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
+var file_varve_pulsar_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_varve_pulsar_v1_wire_proto_goTypes = []any{
 	(Kind)(0),                    // 0: varve.pulsar.v1.Kind
 	(Code)(0),                    // 1: varve.pulsar.v1.Code
@@ -4707,82 +4835,84 @@ var file_varve_pulsar_v1_wire_proto_goTypes = []any{
 	(*TypedFailure)(nil),         // 16: varve.pulsar.v1.TypedFailure
 	(*MessageId)(nil),            // 17: varve.pulsar.v1.MessageId
 	(*Schema)(nil),               // 18: varve.pulsar.v1.Schema
-	(*Property)(nil),             // 19: varve.pulsar.v1.Property
-	(*Features)(nil),             // 20: varve.pulsar.v1.Features
-	(*Connect)(nil),              // 21: varve.pulsar.v1.Connect
-	(*Connected)(nil),            // 22: varve.pulsar.v1.Connected
-	(*TopicQuery)(nil),           // 23: varve.pulsar.v1.TopicQuery
-	(*PartitionsReply)(nil),      // 24: varve.pulsar.v1.PartitionsReply
-	(*LookupReply)(nil),          // 25: varve.pulsar.v1.LookupReply
-	(*ListTopics)(nil),           // 26: varve.pulsar.v1.ListTopics
-	(*ListTopicsReply)(nil),      // 27: varve.pulsar.v1.ListTopicsReply
-	(*WatchTopics)(nil),          // 28: varve.pulsar.v1.WatchTopics
-	(*WatchStarted)(nil),         // 29: varve.pulsar.v1.WatchStarted
-	(*TopicsChanged)(nil),        // 30: varve.pulsar.v1.TopicsChanged
-	(*UnwatchTopics)(nil),        // 31: varve.pulsar.v1.UnwatchTopics
-	(*OpenProducer)(nil),         // 32: varve.pulsar.v1.OpenProducer
-	(*ProducerOpened)(nil),       // 33: varve.pulsar.v1.ProducerOpened
-	(*Send)(nil),                 // 34: varve.pulsar.v1.Send
-	(*SendReceipt)(nil),          // 35: varve.pulsar.v1.SendReceipt
-	(*SendError)(nil),            // 36: varve.pulsar.v1.SendError
-	(*CloseProducer)(nil),        // 37: varve.pulsar.v1.CloseProducer
-	(*Subscribe)(nil),            // 38: varve.pulsar.v1.Subscribe
-	(*KeySharing)(nil),           // 39: varve.pulsar.v1.KeySharing
-	(*ActiveChange)(nil),         // 40: varve.pulsar.v1.ActiveChange
-	(*EndOfTopic)(nil),           // 41: varve.pulsar.v1.EndOfTopic
-	(*Flow)(nil),                 // 42: varve.pulsar.v1.Flow
-	(*Delivery)(nil),             // 43: varve.pulsar.v1.Delivery
-	(*Ack)(nil),                  // 44: varve.pulsar.v1.Ack
-	(*AckReply)(nil),             // 45: varve.pulsar.v1.AckReply
-	(*Redeliver)(nil),            // 46: varve.pulsar.v1.Redeliver
-	(*Seek)(nil),                 // 47: varve.pulsar.v1.Seek
-	(*LastId)(nil),               // 48: varve.pulsar.v1.LastId
-	(*LastIdReply)(nil),          // 49: varve.pulsar.v1.LastIdReply
-	(*Unsubscribe)(nil),          // 50: varve.pulsar.v1.Unsubscribe
-	(*CloseConsumer)(nil),        // 51: varve.pulsar.v1.CloseConsumer
-	(*Metadata)(nil),             // 52: varve.pulsar.v1.Metadata
-	(*Member)(nil),               // 53: varve.pulsar.v1.Member
-	(*KeySharing_Range)(nil),     // 54: varve.pulsar.v1.KeySharing.Range
+	(*RegisterSchema)(nil),       // 19: varve.pulsar.v1.RegisterSchema
+	(*SchemaRegistered)(nil),     // 20: varve.pulsar.v1.SchemaRegistered
+	(*Property)(nil),             // 21: varve.pulsar.v1.Property
+	(*Features)(nil),             // 22: varve.pulsar.v1.Features
+	(*Connect)(nil),              // 23: varve.pulsar.v1.Connect
+	(*Connected)(nil),            // 24: varve.pulsar.v1.Connected
+	(*TopicQuery)(nil),           // 25: varve.pulsar.v1.TopicQuery
+	(*PartitionsReply)(nil),      // 26: varve.pulsar.v1.PartitionsReply
+	(*LookupReply)(nil),          // 27: varve.pulsar.v1.LookupReply
+	(*ListTopics)(nil),           // 28: varve.pulsar.v1.ListTopics
+	(*ListTopicsReply)(nil),      // 29: varve.pulsar.v1.ListTopicsReply
+	(*WatchTopics)(nil),          // 30: varve.pulsar.v1.WatchTopics
+	(*WatchStarted)(nil),         // 31: varve.pulsar.v1.WatchStarted
+	(*TopicsChanged)(nil),        // 32: varve.pulsar.v1.TopicsChanged
+	(*UnwatchTopics)(nil),        // 33: varve.pulsar.v1.UnwatchTopics
+	(*OpenProducer)(nil),         // 34: varve.pulsar.v1.OpenProducer
+	(*ProducerOpened)(nil),       // 35: varve.pulsar.v1.ProducerOpened
+	(*Send)(nil),                 // 36: varve.pulsar.v1.Send
+	(*SendReceipt)(nil),          // 37: varve.pulsar.v1.SendReceipt
+	(*SendError)(nil),            // 38: varve.pulsar.v1.SendError
+	(*CloseProducer)(nil),        // 39: varve.pulsar.v1.CloseProducer
+	(*Subscribe)(nil),            // 40: varve.pulsar.v1.Subscribe
+	(*KeySharing)(nil),           // 41: varve.pulsar.v1.KeySharing
+	(*ActiveChange)(nil),         // 42: varve.pulsar.v1.ActiveChange
+	(*EndOfTopic)(nil),           // 43: varve.pulsar.v1.EndOfTopic
+	(*Flow)(nil),                 // 44: varve.pulsar.v1.Flow
+	(*Delivery)(nil),             // 45: varve.pulsar.v1.Delivery
+	(*Ack)(nil),                  // 46: varve.pulsar.v1.Ack
+	(*AckReply)(nil),             // 47: varve.pulsar.v1.AckReply
+	(*Redeliver)(nil),            // 48: varve.pulsar.v1.Redeliver
+	(*Seek)(nil),                 // 49: varve.pulsar.v1.Seek
+	(*LastId)(nil),               // 50: varve.pulsar.v1.LastId
+	(*LastIdReply)(nil),          // 51: varve.pulsar.v1.LastIdReply
+	(*Unsubscribe)(nil),          // 52: varve.pulsar.v1.Unsubscribe
+	(*CloseConsumer)(nil),        // 53: varve.pulsar.v1.CloseConsumer
+	(*Metadata)(nil),             // 54: varve.pulsar.v1.Metadata
+	(*Member)(nil),               // 55: varve.pulsar.v1.Member
+	(*KeySharing_Range)(nil),     // 56: varve.pulsar.v1.KeySharing.Range
 }
 var file_varve_pulsar_v1_wire_proto_depIdxs = []int32{
 	0,  // 0: varve.pulsar.v1.Command.kind:type_name -> varve.pulsar.v1.Kind
-	21, // 1: varve.pulsar.v1.Command.connect:type_name -> varve.pulsar.v1.Connect
-	22, // 2: varve.pulsar.v1.Command.connected:type_name -> varve.pulsar.v1.Connected
-	38, // 3: varve.pulsar.v1.Command.subscribe:type_name -> varve.pulsar.v1.Subscribe
-	32, // 4: varve.pulsar.v1.Command.open_producer:type_name -> varve.pulsar.v1.OpenProducer
-	34, // 5: varve.pulsar.v1.Command.send:type_name -> varve.pulsar.v1.Send
-	35, // 6: varve.pulsar.v1.Command.send_receipt:type_name -> varve.pulsar.v1.SendReceipt
-	36, // 7: varve.pulsar.v1.Command.send_error:type_name -> varve.pulsar.v1.SendError
-	43, // 8: varve.pulsar.v1.Command.delivery:type_name -> varve.pulsar.v1.Delivery
-	44, // 9: varve.pulsar.v1.Command.ack:type_name -> varve.pulsar.v1.Ack
-	42, // 10: varve.pulsar.v1.Command.flow:type_name -> varve.pulsar.v1.Flow
-	50, // 11: varve.pulsar.v1.Command.unsubscribe:type_name -> varve.pulsar.v1.Unsubscribe
+	23, // 1: varve.pulsar.v1.Command.connect:type_name -> varve.pulsar.v1.Connect
+	24, // 2: varve.pulsar.v1.Command.connected:type_name -> varve.pulsar.v1.Connected
+	40, // 3: varve.pulsar.v1.Command.subscribe:type_name -> varve.pulsar.v1.Subscribe
+	34, // 4: varve.pulsar.v1.Command.open_producer:type_name -> varve.pulsar.v1.OpenProducer
+	36, // 5: varve.pulsar.v1.Command.send:type_name -> varve.pulsar.v1.Send
+	37, // 6: varve.pulsar.v1.Command.send_receipt:type_name -> varve.pulsar.v1.SendReceipt
+	38, // 7: varve.pulsar.v1.Command.send_error:type_name -> varve.pulsar.v1.SendError
+	45, // 8: varve.pulsar.v1.Command.delivery:type_name -> varve.pulsar.v1.Delivery
+	46, // 9: varve.pulsar.v1.Command.ack:type_name -> varve.pulsar.v1.Ack
+	44, // 10: varve.pulsar.v1.Command.flow:type_name -> varve.pulsar.v1.Flow
+	52, // 11: varve.pulsar.v1.Command.unsubscribe:type_name -> varve.pulsar.v1.Unsubscribe
 	14, // 12: varve.pulsar.v1.Command.success:type_name -> varve.pulsar.v1.Success
 	15, // 13: varve.pulsar.v1.Command.failure:type_name -> varve.pulsar.v1.Failure
-	37, // 14: varve.pulsar.v1.Command.close_producer:type_name -> varve.pulsar.v1.CloseProducer
-	51, // 15: varve.pulsar.v1.Command.close_consumer:type_name -> varve.pulsar.v1.CloseConsumer
-	33, // 16: varve.pulsar.v1.Command.producer_opened:type_name -> varve.pulsar.v1.ProducerOpened
+	39, // 14: varve.pulsar.v1.Command.close_producer:type_name -> varve.pulsar.v1.CloseProducer
+	53, // 15: varve.pulsar.v1.Command.close_consumer:type_name -> varve.pulsar.v1.CloseConsumer
+	35, // 16: varve.pulsar.v1.Command.producer_opened:type_name -> varve.pulsar.v1.ProducerOpened
 	12, // 17: varve.pulsar.v1.Command.ping:type_name -> varve.pulsar.v1.Empty
 	12, // 18: varve.pulsar.v1.Command.pong:type_name -> varve.pulsar.v1.Empty
-	46, // 19: varve.pulsar.v1.Command.redeliver:type_name -> varve.pulsar.v1.Redeliver
-	23, // 20: varve.pulsar.v1.Command.partitions:type_name -> varve.pulsar.v1.TopicQuery
-	24, // 21: varve.pulsar.v1.Command.partitions_reply:type_name -> varve.pulsar.v1.PartitionsReply
-	23, // 22: varve.pulsar.v1.Command.lookup:type_name -> varve.pulsar.v1.TopicQuery
-	25, // 23: varve.pulsar.v1.Command.lookup_reply:type_name -> varve.pulsar.v1.LookupReply
+	48, // 19: varve.pulsar.v1.Command.redeliver:type_name -> varve.pulsar.v1.Redeliver
+	25, // 20: varve.pulsar.v1.Command.partitions:type_name -> varve.pulsar.v1.TopicQuery
+	26, // 21: varve.pulsar.v1.Command.partitions_reply:type_name -> varve.pulsar.v1.PartitionsReply
+	25, // 22: varve.pulsar.v1.Command.lookup:type_name -> varve.pulsar.v1.TopicQuery
+	27, // 23: varve.pulsar.v1.Command.lookup_reply:type_name -> varve.pulsar.v1.LookupReply
 	13, // 24: varve.pulsar.v1.Command.consumer_stats:type_name -> varve.pulsar.v1.Request
 	16, // 25: varve.pulsar.v1.Command.consumer_stats_reply:type_name -> varve.pulsar.v1.TypedFailure
-	41, // 26: varve.pulsar.v1.Command.end_of_topic:type_name -> varve.pulsar.v1.EndOfTopic
-	47, // 27: varve.pulsar.v1.Command.seek:type_name -> varve.pulsar.v1.Seek
-	48, // 28: varve.pulsar.v1.Command.last_id:type_name -> varve.pulsar.v1.LastId
-	49, // 29: varve.pulsar.v1.Command.last_id_reply:type_name -> varve.pulsar.v1.LastIdReply
-	40, // 30: varve.pulsar.v1.Command.active_change:type_name -> varve.pulsar.v1.ActiveChange
-	26, // 31: varve.pulsar.v1.Command.list_topics:type_name -> varve.pulsar.v1.ListTopics
-	27, // 32: varve.pulsar.v1.Command.list_topics_reply:type_name -> varve.pulsar.v1.ListTopicsReply
+	43, // 26: varve.pulsar.v1.Command.end_of_topic:type_name -> varve.pulsar.v1.EndOfTopic
+	49, // 27: varve.pulsar.v1.Command.seek:type_name -> varve.pulsar.v1.Seek
+	50, // 28: varve.pulsar.v1.Command.last_id:type_name -> varve.pulsar.v1.LastId
+	51, // 29: varve.pulsar.v1.Command.last_id_reply:type_name -> varve.pulsar.v1.LastIdReply
+	42, // 30: varve.pulsar.v1.Command.active_change:type_name -> varve.pulsar.v1.ActiveChange
+	28, // 31: varve.pulsar.v1.Command.list_topics:type_name -> varve.pulsar.v1.ListTopics
+	29, // 32: varve.pulsar.v1.Command.list_topics_reply:type_name -> varve.pulsar.v1.ListTopicsReply
 	13, // 33: varve.pulsar.v1.Command.get_schema:type_name -> varve.pulsar.v1.Request
 	16, // 34: varve.pulsar.v1.Command.get_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
-	45, // 35: varve.pulsar.v1.Command.ack_reply:type_name -> varve.pulsar.v1.AckReply
-	13, // 36: varve.pulsar.v1.Command.register_schema:type_name -> varve.pulsar.v1.Request
-	16, // 37: varve.pulsar.v1.Command.register_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
+	47, // 35: varve.pulsar.v1.Command.ack_reply:type_name -> varve.pulsar.v1.AckReply
+	19, // 36: varve.pulsar.v1.Command.register_schema:type_name -> varve.pulsar.v1.RegisterSchema
+	20, // 37: varve.pulsar.v1.Command.schema_registered:type_name -> varve.pulsar.v1.SchemaRegistered
 	13, // 38: varve.pulsar.v1.Command.new_txn:type_name -> varve.pulsar.v1.Request
 	13, // 39: varve.pulsar.v1.Command.add_partition_to_txn:type_name -> varve.pulsar.v1.Request
 	13, // 40: varve.pulsar.v1.Command.add_subscription_to_txn:type_name -> varve.pulsar.v1.Request
@@ -4790,47 +4920,49 @@ var file_varve_pulsar_v1_wire_proto_depIdxs = []int32{
 	13, // 42: varve.pulsar.v1.Command.end_txn_on_partition:type_name -> varve.pulsar.v1.Request
 	13, // 43: varve.pulsar.v1.Command.end_txn_on_subscription:type_name -> varve.pulsar.v1.Request
 	13, // 44: varve.pulsar.v1.Command.connect_coordinator:type_name -> varve.pulsar.v1.Request
-	28, // 45: varve.pulsar.v1.Command.watch_topics:type_name -> varve.pulsar.v1.WatchTopics
-	29, // 46: varve.pulsar.v1.Command.watch_started:type_name -> varve.pulsar.v1.WatchStarted
-	30, // 47: varve.pulsar.v1.Command.topics_changed:type_name -> varve.pulsar.v1.TopicsChanged
-	31, // 48: varve.pulsar.v1.Command.unwatch_topics:type_name -> varve.pulsar.v1.UnwatchTopics
+	30, // 45: varve.pulsar.v1.Command.watch_topics:type_name -> varve.pulsar.v1.WatchTopics
+	31, // 46: varve.pulsar.v1.Command.watch_started:type_name -> varve.pulsar.v1.WatchStarted
+	32, // 47: varve.pulsar.v1.Command.topics_changed:type_name -> varve.pulsar.v1.TopicsChanged
+	33, // 48: varve.pulsar.v1.Command.unwatch_topics:type_name -> varve.pulsar.v1.UnwatchTopics
 	1,  // 49: varve.pulsar.v1.Failure.code:type_name -> varve.pulsar.v1.Code
 	1,  // 50: varve.pulsar.v1.TypedFailure.code:type_name -> varve.pulsar.v1.Code
-	20, // 51: varve.pulsar.v1.Connect.features:type_name -> varve.pulsar.v1.Features
-	20, // 52: varve.pulsar.v1.Connected.features:type_name -> varve.pulsar.v1.Features
-	2,  // 53: varve.pulsar.v1.PartitionsReply.outcome:type_name -> varve.pulsar.v1.PartitionsReply.Outcome
-	1,  // 54: varve.pulsar.v1.PartitionsReply.code:type_name -> varve.pulsar.v1.Code
-	3,  // 55: varve.pulsar.v1.LookupReply.outcome:type_name -> varve.pulsar.v1.LookupReply.Outcome
-	1,  // 56: varve.pulsar.v1.LookupReply.code:type_name -> varve.pulsar.v1.Code
-	4,  // 57: varve.pulsar.v1.ListTopics.mode:type_name -> varve.pulsar.v1.ListTopics.Mode
-	19, // 58: varve.pulsar.v1.OpenProducer.metadata:type_name -> varve.pulsar.v1.Property
-	18, // 59: varve.pulsar.v1.OpenProducer.schema:type_name -> varve.pulsar.v1.Schema
-	5,  // 60: varve.pulsar.v1.OpenProducer.access:type_name -> varve.pulsar.v1.OpenProducer.Access
-	17, // 61: varve.pulsar.v1.SendReceipt.id:type_name -> varve.pulsar.v1.MessageId
-	1,  // 62: varve.pulsar.v1.SendError.code:type_name -> varve.pulsar.v1.Code
-	6,  // 63: varve.pulsar.v1.Subscribe.type:type_name -> varve.pulsar.v1.Subscribe.Type
-	17, // 64: varve.pulsar.v1.Subscribe.start_id:type_name -> varve.pulsar.v1.MessageId
-	19, // 65: varve.pulsar.v1.Subscribe.metadata:type_name -> varve.pulsar.v1.Property
-	18, // 66: varve.pulsar.v1.Subscribe.schema:type_name -> varve.pulsar.v1.Schema
-	7,  // 67: varve.pulsar.v1.Subscribe.start:type_name -> varve.pulsar.v1.Subscribe.Start
-	39, // 68: varve.pulsar.v1.Subscribe.keys:type_name -> varve.pulsar.v1.KeySharing
-	19, // 69: varve.pulsar.v1.Subscribe.properties:type_name -> varve.pulsar.v1.Property
-	8,  // 70: varve.pulsar.v1.KeySharing.mode:type_name -> varve.pulsar.v1.KeySharing.Mode
-	54, // 71: varve.pulsar.v1.KeySharing.ranges:type_name -> varve.pulsar.v1.KeySharing.Range
-	17, // 72: varve.pulsar.v1.Delivery.id:type_name -> varve.pulsar.v1.MessageId
-	9,  // 73: varve.pulsar.v1.Ack.scope:type_name -> varve.pulsar.v1.Ack.Scope
-	1,  // 74: varve.pulsar.v1.AckReply.code:type_name -> varve.pulsar.v1.Code
-	17, // 75: varve.pulsar.v1.Seek.id:type_name -> varve.pulsar.v1.MessageId
-	17, // 76: varve.pulsar.v1.LastIdReply.last:type_name -> varve.pulsar.v1.MessageId
-	17, // 77: varve.pulsar.v1.LastIdReply.acked_through:type_name -> varve.pulsar.v1.MessageId
-	19, // 78: varve.pulsar.v1.Metadata.properties:type_name -> varve.pulsar.v1.Property
-	10, // 79: varve.pulsar.v1.Metadata.compression:type_name -> varve.pulsar.v1.Metadata.Compression
-	19, // 80: varve.pulsar.v1.Member.properties:type_name -> varve.pulsar.v1.Property
-	81, // [81:81] is the sub-list for method output_type
-	81, // [81:81] is the sub-list for method input_type
-	81, // [81:81] is the sub-list for extension type_name
-	81, // [81:81] is the sub-list for extension extendee
-	0,  // [0:81] is the sub-list for field type_name
+	18, // 51: varve.pulsar.v1.RegisterSchema.schema:type_name -> varve.pulsar.v1.Schema
+	1,  // 52: varve.pulsar.v1.SchemaRegistered.code:type_name -> varve.pulsar.v1.Code
+	22, // 53: varve.pulsar.v1.Connect.features:type_name -> varve.pulsar.v1.Features
+	22, // 54: varve.pulsar.v1.Connected.features:type_name -> varve.pulsar.v1.Features
+	2,  // 55: varve.pulsar.v1.PartitionsReply.outcome:type_name -> varve.pulsar.v1.PartitionsReply.Outcome
+	1,  // 56: varve.pulsar.v1.PartitionsReply.code:type_name -> varve.pulsar.v1.Code
+	3,  // 57: varve.pulsar.v1.LookupReply.outcome:type_name -> varve.pulsar.v1.LookupReply.Outcome
+	1,  // 58: varve.pulsar.v1.LookupReply.code:type_name -> varve.pulsar.v1.Code
+	4,  // 59: varve.pulsar.v1.ListTopics.mode:type_name -> varve.pulsar.v1.ListTopics.Mode
+	21, // 60: varve.pulsar.v1.OpenProducer.metadata:type_name -> varve.pulsar.v1.Property
+	18, // 61: varve.pulsar.v1.OpenProducer.schema:type_name -> varve.pulsar.v1.Schema
+	5,  // 62: varve.pulsar.v1.OpenProducer.access:type_name -> varve.pulsar.v1.OpenProducer.Access
+	17, // 63: varve.pulsar.v1.SendReceipt.id:type_name -> varve.pulsar.v1.MessageId
+	1,  // 64: varve.pulsar.v1.SendError.code:type_name -> varve.pulsar.v1.Code
+	6,  // 65: varve.pulsar.v1.Subscribe.type:type_name -> varve.pulsar.v1.Subscribe.Type
+	17, // 66: varve.pulsar.v1.Subscribe.start_id:type_name -> varve.pulsar.v1.MessageId
+	21, // 67: varve.pulsar.v1.Subscribe.metadata:type_name -> varve.pulsar.v1.Property
+	18, // 68: varve.pulsar.v1.Subscribe.schema:type_name -> varve.pulsar.v1.Schema
+	7,  // 69: varve.pulsar.v1.Subscribe.start:type_name -> varve.pulsar.v1.Subscribe.Start
+	41, // 70: varve.pulsar.v1.Subscribe.keys:type_name -> varve.pulsar.v1.KeySharing
+	21, // 71: varve.pulsar.v1.Subscribe.properties:type_name -> varve.pulsar.v1.Property
+	8,  // 72: varve.pulsar.v1.KeySharing.mode:type_name -> varve.pulsar.v1.KeySharing.Mode
+	56, // 73: varve.pulsar.v1.KeySharing.ranges:type_name -> varve.pulsar.v1.KeySharing.Range
+	17, // 74: varve.pulsar.v1.Delivery.id:type_name -> varve.pulsar.v1.MessageId
+	9,  // 75: varve.pulsar.v1.Ack.scope:type_name -> varve.pulsar.v1.Ack.Scope
+	1,  // 76: varve.pulsar.v1.AckReply.code:type_name -> varve.pulsar.v1.Code
+	17, // 77: varve.pulsar.v1.Seek.id:type_name -> varve.pulsar.v1.MessageId
+	17, // 78: varve.pulsar.v1.LastIdReply.last:type_name -> varve.pulsar.v1.MessageId
+	17, // 79: varve.pulsar.v1.LastIdReply.acked_through:type_name -> varve.pulsar.v1.MessageId
+	21, // 80: varve.pulsar.v1.Metadata.properties:type_name -> varve.pulsar.v1.Property
+	10, // 81: varve.pulsar.v1.Metadata.compression:type_name -> varve.pulsar.v1.Metadata.Compression
+	21, // 82: varve.pulsar.v1.Member.properties:type_name -> varve.pulsar.v1.Property
+	83, // [83:83] is the sub-list for method output_type
+	83, // [83:83] is the sub-list for method input_type
+	83, // [83:83] is the sub-list for extension type_name
+	83, // [83:83] is the sub-list for extension extendee
+	0,  // [0:83] is the sub-list for field type_name
 }
 
 func init() { file_varve_pulsar_v1_wire_proto_init() }
@@ -4844,7 +4976,7 @@ func file_varve_pulsar_v1_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_pulsar_v1_wire_proto_rawDesc), len(file_varve_pulsar_v1_wire_proto_rawDesc)),
 			NumEnums:      11,
-			NumMessages:   44,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -45,6 +45,10 @@ func (c *conn) handle(command *pulsarpb.Command, sizes pulsarwire.Sizes) error {
 		return route(in, command.WatchTopics, listOverheadBytes, c.onWatchTopics)
 	case pulsarpb.Kind_KIND_UNWATCH_TOPICS:
 		return route(in, command.UnwatchTopics, commandOverheadBytes, c.onUnwatchTopics)
+	case pulsarpb.Kind_KIND_GET_SCHEMA:
+		return route(in, command.GetSchema, commandOverheadBytes, c.onGetSchema)
+	case pulsarpb.Kind_KIND_REGISTER_SCHEMA:
+		return route(in, command.RegisterSchema, commandOverheadBytes, c.onRegisterSchema)
 	case pulsarpb.Kind_KIND_OPEN_PRODUCER:
 		return route(in, command.OpenProducer, requestOverheadBytes, c.onOpenProducer)
 	case pulsarpb.Kind_KIND_CLOSE_PRODUCER:
@@ -83,40 +87,20 @@ func route[B any](in incoming, body *B, overheadBytes int, handler func(body *B,
 
 // refuseUnsupported answers each request in the form that clients wait for.
 func (c *conn) refuseUnsupported(command *pulsarpb.Command) error {
-	var (
-		request *pulsarpb.Request
-		feature string
-		typed   func(*pulsarpb.TypedFailure) *pulsarpb.Command
-	)
-	switch command.GetKind() {
-	case pulsarpb.Kind_KIND_CONSUMER_STATS:
-		request, feature = command.ConsumerStats, "consumer statistics"
-		typed = func(f *pulsarpb.TypedFailure) *pulsarpb.Command {
-			return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONSUMER_STATS_REPLY.Enum(), ConsumerStatsReply: f}
-		}
-	case pulsarpb.Kind_KIND_GET_SCHEMA:
-		request, feature = command.GetSchema, "schemas"
-		typed = func(f *pulsarpb.TypedFailure) *pulsarpb.Command {
-			return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_GET_SCHEMA_REPLY.Enum(), GetSchemaReply: f}
-		}
-	case pulsarpb.Kind_KIND_REGISTER_SCHEMA:
-		request, feature = command.RegisterSchema, "schemas"
-		typed = func(f *pulsarpb.TypedFailure) *pulsarpb.Command {
-			return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_REGISTER_SCHEMA_REPLY.Enum(), RegisterSchemaReply: f}
-		}
-	default:
-		request, feature = cmp.Or(command.ConnectCoordinator, command.NewTxn, command.AddPartitionToTxn, command.AddSubscriptionToTxn,
-			command.EndTxn, command.EndTxnOnPartition, command.EndTxnOnSubscription), "transactions"
+	if stats := command.ConsumerStats; stats != nil {
+		err := unsupported("consumer statistics, except in the admin API")
+		c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONSUMER_STATS_REPLY.Enum(), ConsumerStatsReply: &pulsarpb.TypedFailure{
+			Request: stats.Request, Code: codeOf(err).Enum(), Reason: new(err.Error()),
+		}})
+		return nil
 	}
+	request := cmp.Or(command.ConnectCoordinator, command.NewTxn, command.AddPartitionToTxn, command.AddSubscriptionToTxn,
+		command.EndTxn, command.EndTxnOnPartition, command.EndTxnOnSubscription)
 	if request == nil {
 		// With no request to answer, hanging up is the only error that a client notices.
 		return misconductf("unexpected command %s", kindName(command.GetKind()))
 	}
-	if err := unsupported(feature); typed != nil {
-		c.out.send(typed(&pulsarpb.TypedFailure{Request: request.Request, Code: codeOf(err).Enum(), Reason: new(err.Error())}))
-	} else {
-		c.answer(request.GetRequest(), err)
-	}
+	c.answer(request.GetRequest(), unsupported("transactions"))
 	return nil
 }
 

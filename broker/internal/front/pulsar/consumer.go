@@ -235,8 +235,9 @@ func (c *conn) onLastID(request *pulsarpb.LastId, release func()) {
 		if position.LastEnvelope.Batch {
 			last.BatchIndex = new(int32(position.LastEnvelope.Messages) - 1)
 		} else if position.LastEnvelope.ChunkOf != 0 {
-			// The Go client reads an absent index as 0, which is what it gives a plain message, and not a chunked one.
-			last.BatchIndex = new(int32(-1))
+			// Any negative index means no batch. The Go client reads -1 as 0, which it would find to be
+			// after its own id for the message, and wait for more.
+			last.BatchIndex = new(int32(-2))
 		}
 		c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_LAST_ID_REPLY.Enum(), LastIdReply: &pulsarpb.LastIdReply{
 			Request: request.Request, Last: last, AckedThrough: pulsarwire.WireID(position.AckedThrough, a.partition),

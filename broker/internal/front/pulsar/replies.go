@@ -51,11 +51,3 @@ func success(request uint64) *pulsarpb.Command {
 func failure(request uint64, code pulsarpb.Code, reason string) *pulsarpb.Command {
 	return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_FAILURE.Enum(), Failure: &pulsarpb.Failure{Request: &request, Code: &code, Reason: &reason}}
 }
-
-// checkSchema accepts primitive types, which need no registry to be read rightly.
-func checkSchema(schema *pulsarpb.Schema) error {
-	if len(schema.GetDefinition()) > 0 {
-		return unsupported("schemas other than primitive ones")
-	}
-	return nil
-}
