@@ -168,3 +168,15 @@ func TestDeletionThatIsCutShortAtAnyStepIsFinished(t *testing.T) {
 		t.Fatalf("after %d steps, %d ledgers, %d pages and %d policies are left", steps, ledgers, pages, policies)
 	}
 }
+
+func TestTopicWithOnlyADistantMessageIsLeftAtRest(t *testing.T) {
+	c := newCluster(t)
+	c.settings.Policies["ttl"], c.settings.SweepEvery, c.settings.TopicIdleAfter = "1s", 10*time.Millisecond, 100*time.Millisecond
+	n := c.start()
+	n.Consumer(receipted).Close()
+	producer, due := n.Producer(unbatched), time.Now().Add(24*time.Hour)
+	_, err := producer.Send(t.Context(), &pulsar.ProducerMessage{Payload: []byte("a"), DeliverAt: due})
+	testkit.Must(t, err)
+	producer.Close()
+	testkit.Eventually(t, "nothing falls due before it", func() bool { return c.record().GetRest().GetBacklogSinceUnixMillis() >= due.UnixMilli() })
+}

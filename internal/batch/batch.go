@@ -1,5 +1,5 @@
 // Package batch reads the payload of a Pulsar SEND far enough to verify it and
-// describe it. Only Unpack and LastSequence decompress, and nothing decrypts.
+// describe it. Only Unpack and Sequences decompress, and nothing decrypts.
 //
 // A payload, big-endian:
 //
@@ -151,7 +151,7 @@ func (m *metadata) describe() (e entry.Envelope, err error) {
 		return e, errors.New("only brokers write marker messages")
 	}
 	e = entry.Envelope{Format: entry.FormatPulsar, Messages: 1, Batch: m.has(fieldBatchSize), Sequence: int64(m.numbers[fieldSequence])}
-	e.Highest, e.Derived = max(e.Sequence, int64(m.numbers[fieldHighest])), e.Batch && !m.has(fieldHighest)
+	e.Highest = max(e.Sequence, int64(m.numbers[fieldHighest]))
 	e.DueMillis = max(int64(m.numbers[fieldDeliverAt]), 0)
 	if count := m.numbers[fieldBatchSize]; e.Batch {
 		if count < 1 || count > MaxMessages {

@@ -23,7 +23,7 @@ func payloadOf(metadata string) []byte {
 func TestInspect(t *testing.T) {
 	for metadata, want := range map[string]entry.Envelope{
 		required:                              {Messages: 1},
-		required + "\x58\x01":                 {Messages: 1, Batch: true, Derived: true},
+		required + "\x58\x01":                 {Messages: 1, Batch: true},
 		required + "\x98\x01\x09":             {Messages: 1, DueMillis: 9},
 		"\x58\x64\xc0\x01\x6a" + required:     {Messages: 100, Batch: true, Highest: 106},
 		required + "\x32\x03abc":              {Messages: 1, Keyed: true, KeyHash: 37882},
@@ -84,7 +84,7 @@ func FuzzInspect(f *testing.F) {
 	f.Fuzz(func(t *testing.T, covered []byte) {
 		payload := append(make([]byte, ChecksumBytes), covered...)
 		AddChecksum(payload)
-		LastSequence(payload)
+		Sequences(payload)
 		if _, body, err := Unpack(payload); err == nil {
 			_ = EachMember(body, func(*pulsarpb.Member, []byte) {})
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"sync"
 
 	"github.com/klauspost/compress/snappy"
@@ -45,24 +46,24 @@ func Unpack(payload []byte) (*pulsarpb.Metadata, []byte, error) {
 	return metadata, body, err
 }
 
-// LastSequence is the greatest sequence id among a batch's members, if they can be read.
-func LastSequence(payload []byte) (last int64, known bool) {
+// Sequences is the least and greatest sequence id among a batch's members, if they can be read and all have one.
+func Sequences(payload []byte) (least, greatest int64, known bool) {
 	var m metadata
 	encoded, body, err := split(payload)
 	if err != nil || m.decode(encoded) != nil || m.has(fieldEncryptionKeys) {
-		return 0, false
+		return 0, 0, false
 	}
 	if body, err = decompress(pulsarpb.Metadata_Compression(m.numbers[fieldCompression]), body, m.numbers[fieldPlainBytes]); err != nil {
-		return 0, false
+		return 0, 0, false
 	}
-	for len(body) > 0 {
+	for least = math.MaxInt64; len(body) > 0; {
 		var sequence int64
-		if _, _, sequence, body, err = nextMember(body); err != nil {
-			return 0, false
+		if _, _, sequence, body, err = nextMember(body); err != nil || sequence < 0 {
+			return 0, 0, false
 		}
-		last = max(last, sequence)
+		least, greatest = min(least, sequence), max(greatest, sequence)
 	}
-	return last, true
+	return least, greatest, least <= greatest
 }
 
 // EachMember visits the messages of a batch that has been unpacked.
@@ -82,12 +83,14 @@ func EachMember(body []byte, visit func(*pulsarpb.Member, []byte)) (err error) {
 }
 
 // nextMember reads a u32 size, that much metadata, and the payload whose size the metadata gives.
+// The sequence id is -1 if it has none.
 func nextMember(body []byte) (metadata, payload []byte, sequence int64, rest []byte, err error) {
 	if len(body) < 4 || int64(binary.BigEndian.Uint32(body)) > int64(len(body)-4) {
 		return nil, nil, 0, nil, errMembers
 	}
 	end := 4 + int(binary.BigEndian.Uint32(body))
 	var payloadBytes uint64
+	sequence = -1
 	for fields := body[4:end]; len(fields) > 0; {
 		field, wireType, size := protowire.ConsumeTag(fields)
 		if size < 0 || wireType == protowire.StartGroupType {

@@ -12,7 +12,7 @@ import (
 //
 //	0   u8   envelope version
 //	1   u8   the payload's format
-//	2   u8   flags; bit 0: Batch, 1: Derived, 2: AfterDelayed
+//	2   u8   flags; bit 0: Batch, 1: Unordered, 2: AfterDelayed
 //	3   u8   zero
 //	4   u16  size of the tagged fields
 //	6   u32  message count
@@ -39,7 +39,7 @@ const (
 
 const (
 	flagBatch = 1 << iota
-	flagDerived
+	flagUnordered
 	flagAfterDelayed
 )
 
@@ -63,9 +63,8 @@ const FormatPulsar Format = 1
 type Envelope struct {
 	Format Format
 	Batch  bool
-	// Derived means that the producer did not state Highest, so the batch may have been
-	// sent out of order with others.
-	Derived bool
+	// Unordered means that its producer may send lower sequence ids after it.
+	Unordered bool
 	// AfterDelayed is set on a topic's first delayed entry, and on all that follow it.
 	AfterDelayed bool
 	Keyed        bool
@@ -120,7 +119,7 @@ func (d Draft) Describe(e *Envelope) Draft {
 	tagged = appendVarint(tagged, fieldDue, uint64(e.DueMillis))
 
 	d = d[maxTaggedBytes-len(tagged):]
-	d[0], d[1], d[2], d[3] = envelopeVersion, byte(e.Format), flag(e.Batch, flagBatch)|flag(e.Derived, flagDerived), 0
+	d[0], d[1], d[2], d[3] = envelopeVersion, byte(e.Format), flag(e.Batch, flagBatch)|flag(e.Unordered, flagUnordered), 0
 	binary.BigEndian.PutUint16(d[4:], uint16(len(tagged)))
 	binary.BigEndian.PutUint32(d[6:], e.Messages)
 	copy(d[envelopeBytes:], tagged)
@@ -185,7 +184,7 @@ func Parse(data []byte) (Envelope, []byte, error) {
 	envelope := Envelope{
 		Format:       Format(data[1]),
 		Batch:        data[2]&flagBatch != 0,
-		Derived:      data[2]&flagDerived != 0,
+		Unordered:    data[2]&flagUnordered != 0,
 		AfterDelayed: data[2]&flagAfterDelayed != 0,
 		Messages:     binary.BigEndian.Uint32(data[6:]),
 		UnixMillis:   int64(binary.BigEndian.Uint64(data[10:])),

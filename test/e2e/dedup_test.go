@@ -66,7 +66,8 @@ func TestResendAfterALoadIsStoredOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := startServer(t, "--dedup", "on")
 			client := s.client()
-			sendIDs(t, client, options, 0, 20)
+			sendIDs(t, client, options, 0, 10)
+			sendIDs(t, client, options, 10, 20)
 			const rounds = 4
 			for round := range int64(rounds) {
 				if round%2 == 0 {
@@ -127,5 +128,46 @@ func TestEachMessageIsStoredOnceThroughKills(t *testing.T) {
 	l.awaitProgress()
 	if repeats := l.finish(s.client()); repeats != 0 {
 		t.Fatalf("%d messages are stored twice", repeats)
+	}
+}
+
+// The Go client sends ids out of order in each of these ways.
+func TestIDsThatComeLateAreStored(t *testing.T) {
+	for name, options := range map[string]pulsar.ProducerOptions{
+		"unbatched": unbatched("t"), "batched": {Topic: "t"}, "by key": {Topic: "t", BatcherBuilderType: pulsar.KeyBasedBatchBuilder},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const senders, each = 8, 500
+			client := startServer(t, "--dedup", "on").client()
+			producer := client.Producer(options)
+			var sends sync.WaitGroup
+			for sender := range senders {
+				sends.Go(func() {
+					for i := range each {
+						message := &pulsar.ProducerMessage{Payload: fmt.Append(nil, sender*each+i), OrderingKey: fmt.Sprint(i)}
+						if i%50 == 49 {
+							message.DeliverAfter = time.Millisecond
+						}
+						sends.Add(1)
+						producer.SendAsync(t.Context(), message, func(pulsar.MessageID, *pulsar.ProducerMessage, error) { sends.Done() })
+					}
+				})
+			}
+			sends.Wait()
+			if ids := slices.Sorted(slices.Values(storedIDs(client))); len(ids) != senders*each || len(slices.Compact(ids)) != senders*each {
+				t.Fatalf("%d of %d are stored", len(ids), senders*each)
+			}
+		})
+	}
+}
+
+func TestIDsFromBeforeDeduplicationDoNotCount(t *testing.T) {
+	s := startServer(t)
+	client, args := s.client(), s.args
+	sendIDs(t, client, unbatched("t"), 0, 50)
+	s.args = func() []string { return append(args(), "--dedup", "on") }
+	s.killAndRestart()
+	if repeats := sendIDs(t, client, unbatched("t"), 0, 5); repeats != 0 {
+		t.Fatalf("%d messages of a producer that began afresh are dropped", repeats)
 	}
 }

@@ -154,3 +154,33 @@ func TestTopicThatIsNotLoadedStillExpiresTrimsAndGoes(t *testing.T) {
 		return status == 404
 	})
 }
+
+func TestDelayedMessageThatNoSubscriptionWantedYetLivesFromWhenItIsDue(t *testing.T) {
+	s := startServer(t, "--ttl", "6s")
+	client := s.client()
+	producer, due := client.Producer(unbatched("t")), time.Now().Add(6*time.Second)
+	send(t, producer, &pulsar.ProducerMessage{Payload: []byte("delayed"), DeliverAt: due})
+	testkit.Publish(t, producer, "expired")
+	// The topic has had a round of upkeep since the message became due.
+	time.Sleep(time.Until(due.Add(1500 * time.Millisecond)))
+	client.Consumer(receipted(pulsar.Shared)).Close()
+	testkit.Eventually(t, "something expires", func() bool { return s.metric("varve_expired_entries_total") > 0 })
+	if expired := s.metric("varve_expired_entries_total"); expired != 1 && time.Since(due) < 6*time.Second {
+		t.Fatalf("%v messages have expired", expired)
+	}
+}
+
+func TestReaderHoldsWhatItHasYetToReadAndNoMore(t *testing.T) {
+	s := startServer(t, "--retention", "1s", "--ledger-max-entries", "1")
+	client := s.client()
+	reader := client.Reader("t", pulsar.EarliestMessageID())
+	testkit.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 5)...)
+	for read := range 5 {
+		if trimmed := s.metric("varve_trimmed_ledgers_total"); int(trimmed) != read {
+			t.Fatalf("%v ledgers are gone, with %d read", trimmed, read)
+		}
+		_, err := reader.Next(testkit.Context(t))
+		testkit.Must(t, err)
+		testkit.Eventually(t, "its ledger goes", func() bool { return int(s.metric("varve_trimmed_ledgers_total")) > read })
+	}
+}

@@ -196,3 +196,24 @@ func TestWatcherHearsOfTopicsThatMatch(t *testing.T) {
 		t.Fatalf("a bad pattern gives %q", reason)
 	}
 }
+
+func TestCrashCountsAsARedeliveryOnlyWhereThatIsAskedFor(t *testing.T) {
+	s := startServer(t)
+	testkit.Publish(t, s.client().Producer(unbatched("t")), "poison")
+	for name, want := range map[string]uint32{"false": 0, "true": 2} {
+		subscribe := subscribeCommand("t", pulsarpb.Subscribe_SHARED)
+		subscribe.Subscribe.Subscription, subscribe.Subscribe.Properties = &name, []*pulsarpb.Property{{Key: new("varve.count-disconnects"), Value: &name}}
+		var count uint32
+		for range 3 {
+			r := s.connected()
+			r.send(subscribe)
+			r.expect(pulsarpb.Kind_KIND_SUCCESS)
+			r.flow(1)
+			count = r.expect(pulsarpb.Kind_KIND_DELIVERY).Delivery.GetRedeliveries()
+			testkit.Must(t, r.socket.Close())
+		}
+		if count != want {
+			t.Errorf("with the property %s, the count is %d", name, count)
+		}
+	}
+}

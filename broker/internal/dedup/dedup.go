@@ -205,7 +205,11 @@ func (t *Table) Apply(data []byte) error {
 		delete(t.stored, producer)
 	}
 	for _, stored := range section.GetMarks() {
-		t.stored[stored.GetProducer()] = decodeMark(stored)
+		m, err := decodeMark(stored)
+		if err != nil {
+			return err
+		}
+		t.stored[stored.GetProducer()] = m
 	}
 	return nil
 }

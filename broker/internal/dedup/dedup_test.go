@@ -49,8 +49,8 @@ func (t *topic) reload() {
 	t.Observe(t.log[t.Through():])
 }
 
-func batchOf(keyed bool, ids ...int64) entry.Envelope {
-	return entry.Envelope{Sequence: ids[0], Highest: slices.Max(ids), Messages: uint32(len(ids)), Batch: true, Derived: true, Keyed: keyed}
+func batchOf(ids ...int64) entry.Envelope {
+	return entry.Envelope{Sequence: slices.Min(ids), Highest: slices.Max(ids), Messages: uint32(len(ids)), Unordered: true}
 }
 
 func single(id int64) entry.Envelope { return entry.Envelope{Sequence: id, Highest: id, Messages: 1} }
@@ -64,17 +64,21 @@ func TestWhatIsARepeat(t *testing.T) {
 		sent   entry.Envelope
 		fresh  bool
 	}{
-		"a lower id":                          {[]entry.Envelope{single(9)}, single(4), false},
-		"a lower id, batched":                 {[]entry.Envelope{batchOf(false, 9)}, batchOf(false, 4), false},
-		"a batch that is part old":            {[]entry.Envelope{single(4)}, batchOf(false, 3, 4, 5), true},
-		"old ids with keys, batched afresh":   {[]entry.Envelope{batchOf(true, 0, 1), batchOf(true, 2, 3)}, batchOf(true, 1, 2), false},
-		"another key's batch":                 {[]entry.Envelope{batchOf(true, 0, 3)}, batchOf(true, 1, 2), true},
-		"a keyless batch among those by key":  {[]entry.Envelope{batchOf(true, 0, 3)}, batchOf(false, 1, 2), true},
-		"the next chunk":                      {[]entry.Envelope{chunk(7, 0, 0)}, chunk(7, 1, 0), true},
-		"an earlier chunk":                    {[]entry.Envelope{chunk(7, 0, 0), chunk(7, 1, 0)}, chunk(7, 0, 0), false},
-		"a chunk of a whole message":          {[]entry.Envelope{chunk(7, 0, 0), chunk(7, 1, 1)}, chunk(7, 0, 0), false},
-		"another message for an id cut short": {[]entry.Envelope{chunk(7, 0, 0)}, chunk(9, 0, 0), true},
-		"an id past the signed range":         {[]entry.Envelope{single(-5)}, single(-4), true},
+		"a lower id, from a client that keeps order": {[]entry.Envelope{single(9)}, single(4), false},
+		"an id that was passed over":                 {[]entry.Envelope{batchOf(9)}, batchOf(4), true},
+		"an id that was passed over long ago":        {[]entry.Envelope{batchOf(lateIDs + 5)}, batchOf(4), false},
+		"a batch that is part old":                   {[]entry.Envelope{batchOf(3, 4)}, batchOf(3, 4, 5), true},
+		"a batch that is new in its middle":          {[]entry.Envelope{batchOf(0), batchOf(2)}, batchOf(0, 1, 2), true},
+		"old ids, batched afresh":                    {[]entry.Envelope{batchOf(0, 1), batchOf(2, 3)}, batchOf(1, 2), false},
+		"another key's batch":                        {[]entry.Envelope{batchOf(0, 3)}, batchOf(1, 2), true},
+		"the same, among batches that are part old":  {[]entry.Envelope{batchOf(0, 1, 2, 3, 4), batchOf(3, 6), batchOf(4, 7)}, batchOf(5), true},
+		"the greatest id":                            {[]entry.Envelope{batchOf(0), batchOf(1<<63 - 1)}, batchOf(1<<63 - 1), false},
+		"a chunk among another message's":            {[]entry.Envelope{chunk(7, 0, 0), chunk(9, 0, 0), single(1)}, chunk(7, 0, 0), false},
+		"the next chunk":                             {[]entry.Envelope{chunk(7, 0, 0)}, chunk(7, 1, 0), true},
+		"an earlier chunk":                           {[]entry.Envelope{chunk(7, 0, 0), chunk(7, 1, 0)}, chunk(7, 0, 0), false},
+		"a chunk of a whole message":                 {[]entry.Envelope{chunk(7, 0, 0), chunk(7, 1, 1)}, chunk(7, 0, 0), false},
+		"another message for an id cut short":        {[]entry.Envelope{chunk(7, 0, 0)}, chunk(9, 0, 0), true},
+		"an id past the signed range":                {[]entry.Envelope{single(-5)}, single(-4), true},
 	} {
 		topic := newTopic()
 		for _, e := range test.before {
@@ -86,22 +90,18 @@ func TestWhatIsARepeat(t *testing.T) {
 	}
 }
 
-// A producer batches by key, as the Go client does, and after each failure sends again from any earlier batch.
+// A producer sends its ids in any order and grouping, and after each failure sends again from any earlier batch.
 func TestEachBatchIsStoredOnceThroughAnyLoads(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var frames []entry.Envelope
-		next := int64(0)
-		for range rapid.IntRange(1, 8).Draw(t, "flushes") {
-			byKey := make([][]int64, rapid.IntRange(1, 3).Draw(t, "keys"))
-			for range rapid.IntRange(1, 6).Draw(t, "messages") {
-				key := rapid.IntRange(0, len(byKey)-1).Draw(t, "key")
-				byKey[key], next = append(byKey[key], next), next+1
-			}
-			for key, ids := range byKey {
-				if len(ids) > 0 {
-					frames = append(frames, batchOf(key > 0, ids...))
-				}
-			}
+		next := rapid.Int64Range(1, 40).Draw(t, "messages")
+		var ids []int64
+		for id := range next {
+			ids = append(ids, id)
+		}
+		for ids = rapid.Permutation(ids).Draw(t, "order"); len(ids) > 0; {
+			size := rapid.IntRange(1, min(len(ids), 4)).Draw(t, "batch")
+			frames, ids = append(frames, batchOf(ids[:size]...)), ids[size:]
 		}
 		topic := newTopic()
 		for i, frame := range frames {

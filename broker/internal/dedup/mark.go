@@ -1,94 +1,124 @@
 package dedup
 
 import (
+	"fmt"
 	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/statepb"
 )
 
-// maxBatches is how many batches back a producer's gaps may still be filled.
-const maxBatches = 1024
+const (
+	// lateIDs is how far below the highest an id may be and still come for the first time.
+	lateIDs = 1 << 17
+	// maxUnfinished is how many chunked messages a producer may have under way at once.
+	maxUnfinished = 64
+)
 
 // mark is which sequence ids one producer has used.
 //
-// An id at or below the highest is a repeat, with one exception. A client that batches by key
-// sends {0, 3} before {1, 2}. Java sorts those by their highest id, and states it; Go does neither.
-// So while ids are missing among batches with keys, each batch is remembered by its first id.
+// To Pulsar, any id up to the highest is a repeat. But the Go client sends ids out of order: when
+// goroutines share a producer, when a delayed message passes an open batch, and when it batches
+// by key. So for such a client the ids that were passed over are remembered too.
 type mark struct {
-	highest, floor int64
-	missing        int64
-	batches        []batch
-	chunkOf        uint64
-	chunk          uint32
-	activeMillis   int64
+	highest int64
+	// skipped is recent ids that are not known to be stored. Those inside a batch whose ids are not
+	// consecutive stay here: a repeat of that batch is known by its two ends.
+	skipped      *roaring64.Bitmap // Nil if there are none.
+	unfinished   []unfinished      // Oldest first.
+	activeMillis int64
 }
 
-type batch struct {
-	first, highest int64
-	keyed          bool
+// unfinished is the last chunk stored of a message that is not yet whole.
+type unfinished struct {
+	of    uint64
+	chunk uint32
 }
 
-func newMark() *mark { return &mark{highest: None, floor: None} }
+func newMark() *mark { return &mark{highest: None} }
 
 func (m *mark) clone() *mark {
 	copied := *m
-	copied.batches = slices.Clone(m.batches)
+	if copied.unfinished = slices.Clone(m.unfinished); m.skipped != nil {
+		copied.skipped = m.skipped.Clone()
+	}
 	return &copied
 }
 
+func isConsecutive(e *entry.Envelope) bool { return e.Highest-e.Sequence+1 == int64(e.Messages) }
+
 func (m *mark) has(e *entry.Envelope) bool {
-	switch {
-	case e.Highest > m.highest:
-		return e.ChunkOf != 0 && e.ChunkOf == m.chunkOf && e.Chunk <= m.chunk
-	case !e.Derived || e.Highest <= m.floor:
+	if e.ChunkOf != 0 && slices.ContainsFunc(m.unfinished, func(u unfinished) bool { return u.of == e.ChunkOf && e.Chunk <= u.chunk }) {
 		return true
 	}
-	keyed := e.Keyed
-	for _, b := range m.batches {
-		if b.first == e.Sequence && b.highest >= e.Highest {
-			return true
-		}
-		keyed = keyed || b.keyed
+	first, last := uint64(e.Sequence), uint64(e.Highest)
+	switch {
+	case e.Highest > m.highest:
+		return false
+	case !e.Unordered || m.skipped == nil:
+		return true
+	case isConsecutive(e):
+		return !m.skipped.Contains(first) && m.skipped.Rank(last) == m.skipped.Rank(first)
 	}
-	return !keyed
+	return !m.skipped.Contains(first) && !m.skipped.Contains(last)
 }
 
 func (m *mark) add(e *entry.Envelope) {
-	m.activeMillis = e.UnixMillis
-	if m.chunkOf, m.chunk = 0, 0; e.ChunkOf != 0 && e.Messages == 0 {
-		m.chunkOf, m.chunk = e.ChunkOf, e.Chunk
+	if m.activeMillis = e.UnixMillis; e.ChunkOf != 0 {
+		m.unfinished = slices.DeleteFunc(m.unfinished, func(u unfinished) bool { return u.of == e.ChunkOf })
+		if e.Messages == 0 {
+			m.unfinished = append(m.unfinished[max(len(m.unfinished)-maxUnfinished+1, 0):], unfinished{e.ChunkOf, e.Chunk})
+			return
+		}
+	}
+	before := m.highest
+	if m.highest = max(before, e.Highest); m.skipped == nil && (!e.Unordered || e.Sequence-1 <= before && isConsecutive(e)) {
 		return
 	}
-	highest := max(m.highest, e.Highest)
-	m.missing += min(highest-m.highest, 1<<40) - int64(e.Messages)
-	if m.highest = highest; m.missing <= 0 || !e.Derived && len(m.batches) == 0 {
-		m.floor, m.missing, m.batches = highest, 0, nil
-		return
+	if m.skipped == nil {
+		m.skipped = roaring64.New()
 	}
-	if len(m.batches) == maxBatches {
-		m.floor, m.batches = max(m.floor, m.batches[0].highest), m.batches[1:]
+	oldest := uint64(max(m.highest-lateIDs, 0))
+	if m.highest > before && e.Unordered {
+		m.skipped.AddRange(max(uint64(before+1), oldest), uint64(m.highest))
 	}
-	m.batches = append(m.batches, batch{e.Sequence, e.Highest, e.Keyed})
+	if m.skipped.Remove(uint64(e.Sequence)); isConsecutive(e) {
+		m.skipped.RemoveRange(uint64(e.Sequence), uint64(e.Highest)+1)
+	} else {
+		m.skipped.Remove(uint64(e.Highest))
+	}
+	if !m.skipped.IsEmpty() && m.skipped.Minimum() < oldest {
+		m.skipped.RemoveRange(m.skipped.Minimum(), oldest)
+	}
+	if m.skipped.IsEmpty() {
+		m.skipped = nil
+	}
 }
 
 func (m *mark) encode(producer uint64) *statepb.Mark {
-	stored := &statepb.Mark{
-		Producer: producer, Highest: m.highest, Floor: m.floor, Missing: m.missing, ChunkOf: m.chunkOf, Chunk: m.chunk, ActiveUnixMillis: m.activeMillis,
+	stored := &statepb.Mark{Producer: producer, Highest: m.highest, ActiveUnixMillis: m.activeMillis}
+	if m.skipped != nil {
+		m.skipped.RunOptimize()
+		stored.Skipped, _ = m.skipped.MarshalBinary() // It cannot fail.
 	}
-	for _, b := range m.batches {
-		stored.Batches = append(stored.Batches, &statepb.Batch{First: b.first, Highest: b.highest, Keyed: b.keyed})
+	for _, u := range m.unfinished {
+		stored.Unfinished = append(stored.Unfinished, &statepb.Unfinished{ChunkOf: u.of, Chunk: u.chunk})
 	}
 	return stored
 }
 
-func decodeMark(stored *statepb.Mark) *mark {
-	m := &mark{
-		highest: stored.GetHighest(), floor: stored.GetFloor(), missing: stored.GetMissing(),
-		chunkOf: stored.GetChunkOf(), chunk: stored.GetChunk(), activeMillis: stored.GetActiveUnixMillis(),
+func decodeMark(stored *statepb.Mark) (*mark, error) {
+	m := &mark{highest: stored.GetHighest(), activeMillis: stored.GetActiveUnixMillis()}
+	for _, u := range stored.GetUnfinished() {
+		m.unfinished = append(m.unfinished, unfinished{u.GetChunkOf(), u.GetChunk()})
 	}
-	for _, b := range stored.GetBatches() {
-		m.batches = append(m.batches, batch{b.GetFirst(), b.GetHighest(), b.GetKeyed()})
+	if len(stored.GetSkipped()) > 0 {
+		m.skipped = roaring64.New()
+		if err := m.skipped.UnmarshalBinary(stored.GetSkipped()); err != nil {
+			return nil, fmt.Errorf("cannot decode a deduplication mark: %w", err)
+		}
 	}
-	return m
+	return m, nil
 }

@@ -47,7 +47,8 @@ func (x *Index) Observe(entries []entry.Entry) {
 		if e.Number < x.through {
 			continue
 		}
-		if x.through = e.Number + 1; e.Delayed() {
+		// A chunk that is stored just after its time must not pass those before it.
+		if x.through = e.Number + 1; e.Delayed() || e.ChunkOf != 0 && e.DueMillis != 0 {
 			next := item{(e.DueMillis-1)/tickMillis + 1, e.Number}
 			x.Pending.Add(uint64(e.Number))
 			x.Young.Add(uint64(e.Number))

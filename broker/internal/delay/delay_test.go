@@ -64,6 +64,17 @@ func TestIndexMatchesItsModelThroughLoads(t *testing.T) {
 	})
 }
 
+func TestChunksThatStraddleTheirTimeStayInOrder(t *testing.T) {
+	var x Index
+	x.Observe([]entry.Entry{
+		{Number: 0, Envelope: entry.Envelope{AfterDelayed: true, ChunkOf: 7, DueMillis: 101, UnixMillis: 100}},
+		{Number: 1, Envelope: entry.Envelope{AfterDelayed: true, ChunkOf: 7, DueMillis: 101, UnixMillis: 102}},
+	})
+	if due := x.Release(time.UnixMilli(120), 9); !slices.Equal(due, []entry.Number{0, 1}) {
+		t.Fatalf("%v are released", due)
+	}
+}
+
 func TestFormat(t *testing.T) {
 	var x Index
 	x.Observe([]entry.Entry{

@@ -59,7 +59,8 @@ func (r *run) step() bool {
 
 // items leaves the run as it is.
 func (r run) items(yield func(item) bool) {
-	for yield(r.head) && r.step() {
+	for more := true; more; {
+		more = yield(r.head) && r.step()
 	}
 }
 

@@ -163,7 +163,8 @@ func (c *Consumer) Held() []entry.Number { return slices.Sorted(maps.Keys(c.held
 func (s *Subscription) hold(c *Consumer, n entry.Number, h hold) {
 	c.held[n] = h
 	c.unacked, s.unacked = c.unacked+int64(h.messages), s.unacked+int64(h.messages)
-	if s.kind == KeyShared {
+	// Half a chunked message holds no key: its producer may have died, and nobody can acknowledge it.
+	if s.kind == KeyShared && h.messages > 0 {
 		s.keys.hold(c, h.slot)
 	}
 }
@@ -171,7 +172,7 @@ func (s *Subscription) hold(c *Consumer, n entry.Number, h hold) {
 func (s *Subscription) release(c *Consumer, n entry.Number, h hold) {
 	delete(c.held, n)
 	c.unacked, s.unacked = c.unacked-int64(h.messages), s.unacked-int64(h.messages)
-	if s.kind == KeyShared {
+	if s.kind == KeyShared && h.messages > 0 {
 		s.keys.release(h.slot)
 	}
 }

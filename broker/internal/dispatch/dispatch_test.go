@@ -157,6 +157,22 @@ func TestChunksGoToOneConsumerAndHoldUpNoOther(t *testing.T) {
 	s.want(t, "[0 1][2]", a, b)
 }
 
+func TestChunkedMessageIsFinishedWhereItBeganThoughItsKeyMoves(t *testing.T) {
+	s := newStage(1000)
+	chunk := func(of uint64, slot uint16, index, messages uint32) entry.Envelope {
+		return entry.Envelope{Keyed: true, KeyHash: slot, ChunkOf: of, Chunk: index, Messages: messages}
+	}
+	// The second message is never finished.
+	s.publish(chunk(7, 1, 0, 0), chunk(9, 2, 0, 0))
+	old := s.join(Attach{Type: KeyShared}, 2)
+	s.want(t, "[0 1]", old)
+	newcomer := s.join(Attach{Type: KeyShared}, 9)
+	s.publish(chunk(7, 1, 1, 1), keyed(1), keyed(2))
+	s.want(t, "[0 1 2][4]", old, newcomer)
+	s.Ack(old.Consumer, 2, nil)
+	s.want(t, "[0 1 2][4 3]", old, newcomer)
+}
+
 func TestTimeToLiveOfADelayedEntryStartsWhenItIsDue(t *testing.T) {
 	s := newStage(1000)
 	s.config.TTL, s.now = 5*time.Second, time.UnixMilli(16_000)

@@ -96,8 +96,16 @@ func (s *Subscription) pump(atHand []entry.Entry, reserved int64) {
 			})
 			break
 		}
-		s.take(w)
-		if e := &atHand[w.n-atHand[0].Number]; s.config.HasExpired(&e.Envelope, now) {
+		e := &atHand[w.n-atHand[0].Number]
+		if began := s.movedAwayFrom(e); began != nil && !w.queued {
+			if !began.Sink.Ready() {
+				break
+			}
+			s.take(w)
+			s.send(began, e)
+			continue
+		}
+		if s.take(w); s.config.HasExpired(&e.Envelope, now) {
 			s.cursor.Ack(e.Number)
 			s.config.Expired(1)
 		} else if w.queued {
@@ -109,6 +117,18 @@ func (s *Subscription) pump(atHand []entry.Entry, reserved int64) {
 	if bytes := s.counts.Bytes - before.Bytes; bytes > 0 {
 		s.config.Delivered(int(s.counts.Messages-before.Messages), int(bytes))
 	}
+}
+
+// movedAwayFrom returns the consumer that has a chunked message's start, if its key has gone to
+// another since. The rest goes to it at once, ahead of the key's later messages.
+func (s *Subscription) movedAwayFrom(e *entry.Entry) *Consumer {
+	if s.kind != KeyShared || e.ChunkOf == 0 {
+		return nil
+	}
+	if began := s.assembling[e.ChunkOf].by; e.Chunk > 0 && began != s.keys.receiver(slotOf(e)) {
+		return began
+	}
+	return nil
 }
 
 // route sends an entry to the consumer that it is for, or parks it.
@@ -174,6 +194,9 @@ func (s *Subscription) noteChunk(chunk *entry.Entry, by *Consumer) {
 func (s *Subscription) send(c *Consumer, e *entry.Entry) {
 	open := s.cursor.Open(e.Number)
 	messages := open.UnackedOf(e.Messages)
+	if s.kind == KeyShared && e.ChunkOf != 0 {
+		s.noteChunk(e, c)
+	}
 	if s.kind.IsShared() {
 		s.hold(c, e.Number, hold{messages, slotOf(e)})
 	}

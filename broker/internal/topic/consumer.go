@@ -8,6 +8,10 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 )
 
+// countDisconnects is the property with which a subscription asks that a consumer's going without
+// a word count as a redelivery of all that it held.
+const countDisconnects = "varve.count-disconnects"
+
 var (
 	errDetached   = errors.New("the consumer is no longer attached")
 	errAckSetSize = refusal.New(refusal.Invalid, "the ack set is larger than any batch that the subscription has sent")
@@ -83,6 +87,9 @@ func (c *Consumer) Ack(acks Acks, done func(error)) {
 			}
 		}
 		s.topic.config.Metrics.acks.Add(float64(len(acks.Entries)))
+		if !s.durable {
+			s.topic.noteActivity() // A stored cursor says so itself.
+		}
 		// It may have been held back by a limit, or have held a key that another waits for.
 		if s.tellIfEnded(); s.dispatch.Type().IsShared() {
 			s.wake()
@@ -215,6 +222,9 @@ func (c *Consumer) Unsubscribe(force bool, done func(error)) {
 func (c *Consumer) Close(flush bool, done func()) {
 	finished := func(error) { done() }
 	c.do(finished, func(s *subscription) {
+		if !flush && s.cursor.Details().Properties[countDisconnects] == "true" {
+			s.dispatch.Redeliver(c.attachment, c.attachment.Held(), nil)
+		}
 		if s.detach(c); len(s.consumers) == 0 {
 			s.release()
 		} else {

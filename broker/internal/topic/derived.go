@@ -59,8 +59,8 @@ func (t *Topic) replay(next func(error)) {
 	from := t.log.End()
 	enabling := t.policies.Dedup && !t.name.Volatile && !t.dedup.Enabled()
 	if enabling {
-		// The last owner may have had it on for too short a time to save that.
-		t.dedup.Enable(max(from-checkpointEntries/10, t.log.Start()))
+		// Earlier entries do not count: a producer may have started its ids afresh since.
+		t.dedup.Enable(from)
 	}
 	if t.dedup.Enabled() {
 		from = t.dedup.Through()

@@ -131,6 +131,7 @@ func (t *Topic) start() {
 	if t.loadedAt, t.lastUsed = now, now; t.claim.Rest() != nil {
 		t.lastUsed = time.UnixMilli(t.claim.Rest().GetLastUsedUnixMillis())
 	}
+	t.hadClients = t.claim.Rest() == nil && t.log.Start() < t.log.End()
 	for _, c := range t.cursors.All() {
 		// A seek back may have been saved while the entries that it went to were being trimmed.
 		c.AckBefore(t.log.Start())

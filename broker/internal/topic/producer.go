@@ -63,8 +63,8 @@ type Producer struct {
 	admission *Admission
 
 	// Owned by the loop.
-	admitted, detached bool
-	in                 meter
+	waited, admitted, detached bool
+	in                         meter
 }
 
 // AttachProducer fails with a BusyError if another producer is in the way.
@@ -83,7 +83,7 @@ func (t *Topic) AttachProducer(request OpenProducer) (*Producer, error) {
 		t.producers[request.Name] = p
 		t.config.Metrics.producers.Inc()
 		if t.noteUse(); mustWait {
-			t.waiting = append(t.waiting, p)
+			t.waiting, p.waited = append(t.waiting, p), true
 			done(p, nil)
 			return
 		}
@@ -231,8 +231,7 @@ func (p *Producer) detach() {
 // evictProducers tells those that are waiting why they will not be admitted.
 func (t *Topic) evictProducers(cause error) {
 	for _, p := range t.producers {
-		wasWaiting := slices.Contains(t.waiting, p)
-		if p.detach(); wasWaiting {
+		if p.detach(); p.waited && !p.admitted {
 			p.request.Client.Admitted(Admission{}, cause)
 		} else {
 			p.request.Client.Evicted(t.heir)

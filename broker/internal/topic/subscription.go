@@ -203,7 +203,7 @@ func (s *subscription) release() {
 	s.stopExpiry()
 	t := s.topic
 	delete(t.subscriptions, s.name)
-	t.log.Forget(t.wanted())
+	t.forgetSoon()
 	if t.noteUse(); s.durable && !t.closing {
 		t.noteUnused(s.cursor)
 	}
@@ -227,8 +227,8 @@ func (s *subscription) sync(done func(error)) {
 
 func (s *subscription) wake() {
 	s.dispatch.Wake(nil)
-	if t := s.topic; t.log.CachesBefore(s.dispatch.Wanted()) {
-		t.log.Forget(t.wanted())
+	if t := s.topic; !t.forgetting && t.log.CachesBefore(s.dispatch.Wanted()) {
+		t.forgetSoon()
 	}
 }
 

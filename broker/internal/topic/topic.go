@@ -108,6 +108,10 @@ type Topic struct {
 	in, out meter
 
 	loadedAt time.Time
+	// hadClients means that the last load may have ended with readers attached.
+	hadClients bool
+	// forgetting is set while the cache is about to be cleared of what nobody wants.
+	forgetting bool
 	// lastActive is the last write or ack, and lastUsed when a client was last there.
 	lastActive, lastUsed time.Time
 	idle                 alarm
@@ -169,6 +173,17 @@ func (t *Topic) wanted() entry.Number {
 		wanted = min(wanted, s.dispatch.Wanted())
 	}
 	return wanted
+}
+
+// forgetSoon looks at every subscription once, however many have just moved on.
+func (t *Topic) forgetSoon() {
+	if !t.forgetting {
+		t.forgetting = true
+		t.loop.Post(func() {
+			t.forgetting = false
+			t.log.Forget(t.wanted())
+		})
+	}
 }
 
 // eachCursor changes the cursors, readers' too, behind their consumers' backs.

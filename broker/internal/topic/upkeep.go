@@ -11,6 +11,7 @@ import (
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/metastore"
 )
 
 const (
@@ -18,6 +19,8 @@ const (
 	upkeepEvery = time.Second
 	// clockCheckEvery is the most that a topic with anything to come goes without looking at the clock.
 	clockCheckEvery = time.Minute
+	// readerGrace is how long trimming waits for the readers of the last load to come back.
+	readerGrace = 5 * time.Second
 	// quietBeforeClosing is how long an open ledger that nobody wants waits for another entry.
 	quietBeforeClosing = 5 * time.Second
 )
@@ -51,6 +54,9 @@ func (t *Topic) applyPolicies() {
 	before := t.policies
 	t.policies = t.config.Policies(policy.Target(t.name))
 	p, d := &t.policies, &t.dispatch
+	if !p.Understood {
+		p.TTL = 0
+	}
 	if d.MaxUnackedOfConsumer, d.MaxUnacked = p.MaxUnackedOfConsumer, p.MaxUnackedOfSubscription; d.TTL != p.TTL {
 		d.TTL, t.upkeep.expiredBefore = p.TTL, 0
 	}
@@ -59,6 +65,7 @@ func (t *Topic) applyPolicies() {
 			t.dedup.Enable(t.log.End())
 		}
 		t.state.Changed()
+		t.state.Sync(func(error) {}) // Until then, a failover would start it afresh.
 	}
 	t.deduplicating.Store(t.dedup.Enabled())
 	if p.Effective != before.Effective || p.Understood != before.Understood {
@@ -138,22 +145,42 @@ func (t *Topic) isDue(at time.Time) bool {
 }
 
 func (t *Topic) expireSubscriptions(next func(error)) {
-	if after := t.policies.SubscriptionExpiry; after > 0 {
-		for name, c := range t.cursors.All() {
-			if t.subscriptions[name] != nil {
-				continue
-			}
-			// Its consumer was there when the topic was last closed, and has not come back.
-			if c.Details().UnusedSinceMillis == 0 {
-				t.noteUnused(c)
-			}
-			if t.isDue(time.UnixMilli(c.Details().UnusedSinceMillis).Add(after)) {
-				t.logger.Info("deleting a subscription that has had no consumer", "subscription", name, "for", after)
+	if len(t.expiredSubscriptions()) == 0 {
+		next(nil)
+		return
+	}
+	// The write changes nothing. It fails unless the policies are still those in etcd.
+	checked := t.policies.SubscriptionExpiry
+	t.claim.UpdateWhile(t.policies.While, func(*metapb.Topic) []metastore.Write { return nil }, func(_ int64, err error) {
+		if err != nil {
+			t.fail(err)
+		} else if !t.closing && t.policies.SubscriptionExpiry == checked {
+			for _, name := range t.expiredSubscriptions() {
+				t.logger.Info("deleting a subscription that has had no consumer", "subscription", name, "for", checked)
 				t.cursors.Delete(name)
 			}
 		}
+		next(err)
+	})
+}
+
+func (t *Topic) expiredSubscriptions() (expired []string) {
+	if t.policies.SubscriptionExpiry == 0 {
+		return nil
 	}
-	next(nil)
+	for name, c := range t.cursors.All() {
+		if t.subscriptions[name] != nil {
+			continue
+		}
+		// Its consumer was there when the topic was last closed, and has not come back.
+		if c.Details().UnusedSinceMillis == 0 {
+			t.noteUnused(c)
+		}
+		if t.isDue(time.UnixMilli(c.Details().UnusedSinceMillis).Add(t.policies.SubscriptionExpiry)) {
+			expired = append(expired, name)
+		}
+	}
+	return expired
 }
 
 // expireEntries acknowledges for every subscription what has outlived the time to live.
@@ -189,7 +216,7 @@ func (t *Topic) expireEntries(next func(error)) {
 				next(err)
 				return
 			}
-			u.expiredBefore = firstLive
+			u.expiredBefore, u.oldestLive, u.oldestMillis = firstLive, firstLive, cutoff.UnixMilli()+1
 			t.applyExpiry(cutoff)
 			t.upkeepAt(t.loop.Now())
 			next(nil)
@@ -198,7 +225,7 @@ func (t *Topic) expireEntries(next func(error)) {
 }
 
 func (t *Topic) applyExpiry(cutoff time.Time) {
-	t.delays.Age(cutoff, t.floor())
+	t.delays.Age(cutoff, t.log.Start())
 	if t.floor() >= t.upkeep.expiredBefore {
 		return
 	}
@@ -233,6 +260,10 @@ func (t *Topic) closeOldLedger(next func(error)) {
 func (t *Topic) trim(next func(error)) {
 	saved := t.floor()
 	if first, found := t.log.FirstSegment(); !found || first.Open || !t.isUnwanted(first, saved) {
+		next(nil)
+		return
+	}
+	if t.hadClients && !t.isDue(t.loadedAt.Add(readerGrace)) {
 		next(nil)
 		return
 	}
@@ -277,13 +308,12 @@ func (t *Topic) rest() *metapb.Rest {
 	if u := &t.upkeep; floor < t.log.End() {
 		// Where it is not known, it is taken to be long ago: that costs one load.
 		rest.BacklogSinceUnixMillis = 1
-		if from := max(floor, u.expiredBefore); from == t.log.End() {
-			rest.BacklogSinceUnixMillis = t.loop.Now().UnixMilli()
-		} else if u.oldestLive <= from {
+		from := max(floor, u.expiredBefore)
+		if u.oldestLive <= from {
 			rest.BacklogSinceUnixMillis = max(u.oldestMillis, 1)
 		}
-		if due, found := t.delays.OldestYoung(); found {
-			rest.BacklogSinceUnixMillis = min(rest.BacklogSinceUnixMillis, due.UnixMilli())
+		if due, found := t.delays.OldestYoung(); found && (from == t.log.End() || due.UnixMilli() < rest.BacklogSinceUnixMillis) {
+			rest.BacklogSinceUnixMillis = due.UnixMilli()
 		}
 	}
 	if first, found := t.log.FirstSegment(); found && first.End <= floor {

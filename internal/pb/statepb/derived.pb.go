@@ -98,16 +98,10 @@ type Mark struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Producer uint64                 `protobuf:"fixed64,1,opt,name=producer,proto3" json:"producer,omitempty"`
 	Highest  int64                  `protobuf:"zigzag64,2,opt,name=highest,proto3" json:"highest,omitempty"`
-	// Every id up to this is stored, or will never come.
-	Floor int64 `protobuf:"zigzag64,3,opt,name=floor,proto3" json:"floor,omitempty"`
-	// How many ids between floor and highest are not stored.
-	Missing int64 `protobuf:"varint,4,opt,name=missing,proto3" json:"missing,omitempty"`
-	// The batches that were stored since floor, oldest first.
-	Batches []*Batch `protobuf:"bytes,5,rep,name=batches,proto3" json:"batches,omitempty"`
-	// The last chunk stored of a message that is not yet whole.
-	ChunkOf          uint64 `protobuf:"fixed64,6,opt,name=chunk_of,json=chunkOf,proto3" json:"chunk_of,omitempty"`
-	Chunk            uint32 `protobuf:"varint,7,opt,name=chunk,proto3" json:"chunk,omitempty"`
-	ActiveUnixMillis int64  `protobuf:"varint,8,opt,name=active_unix_millis,json=activeUnixMillis,proto3" json:"active_unix_millis,omitempty"`
+	// Lower ids that are not known to be stored, as a portable 64-bit roaring bitmap.
+	Skipped          []byte        `protobuf:"bytes,3,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	Unfinished       []*Unfinished `protobuf:"bytes,4,rep,name=unfinished,proto3" json:"unfinished,omitempty"`
+	ActiveUnixMillis int64         `protobuf:"varint,5,opt,name=active_unix_millis,json=activeUnixMillis,proto3" json:"active_unix_millis,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -156,39 +150,18 @@ func (x *Mark) GetHighest() int64 {
 	return 0
 }
 
-func (x *Mark) GetFloor() int64 {
+func (x *Mark) GetSkipped() []byte {
 	if x != nil {
-		return x.Floor
-	}
-	return 0
-}
-
-func (x *Mark) GetMissing() int64 {
-	if x != nil {
-		return x.Missing
-	}
-	return 0
-}
-
-func (x *Mark) GetBatches() []*Batch {
-	if x != nil {
-		return x.Batches
+		return x.Skipped
 	}
 	return nil
 }
 
-func (x *Mark) GetChunkOf() uint64 {
+func (x *Mark) GetUnfinished() []*Unfinished {
 	if x != nil {
-		return x.ChunkOf
+		return x.Unfinished
 	}
-	return 0
-}
-
-func (x *Mark) GetChunk() uint32 {
-	if x != nil {
-		return x.Chunk
-	}
-	return 0
+	return nil
 }
 
 func (x *Mark) GetActiveUnixMillis() int64 {
@@ -198,29 +171,29 @@ func (x *Mark) GetActiveUnixMillis() int64 {
 	return 0
 }
 
-type Batch struct {
+// Unfinished is the last chunk stored of a message that is not yet whole.
+type Unfinished struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	First         int64                  `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
-	Highest       int64                  `protobuf:"varint,2,opt,name=highest,proto3" json:"highest,omitempty"`
-	Keyed         bool                   `protobuf:"varint,3,opt,name=keyed,proto3" json:"keyed,omitempty"`
+	ChunkOf       uint64                 `protobuf:"fixed64,1,opt,name=chunk_of,json=chunkOf,proto3" json:"chunk_of,omitempty"`
+	Chunk         uint32                 `protobuf:"varint,2,opt,name=chunk,proto3" json:"chunk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Batch) Reset() {
-	*x = Batch{}
+func (x *Unfinished) Reset() {
+	*x = Unfinished{}
 	mi := &file_varve_state_v1_derived_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Batch) String() string {
+func (x *Unfinished) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Batch) ProtoMessage() {}
+func (*Unfinished) ProtoMessage() {}
 
-func (x *Batch) ProtoReflect() protoreflect.Message {
+func (x *Unfinished) ProtoReflect() protoreflect.Message {
 	mi := &file_varve_state_v1_derived_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -232,30 +205,23 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Batch.ProtoReflect.Descriptor instead.
-func (*Batch) Descriptor() ([]byte, []int) {
+// Deprecated: Use Unfinished.ProtoReflect.Descriptor instead.
+func (*Unfinished) Descriptor() ([]byte, []int) {
 	return file_varve_state_v1_derived_proto_rawDescGZIP(), []int{2}
 }
 
-func (x *Batch) GetFirst() int64 {
+func (x *Unfinished) GetChunkOf() uint64 {
 	if x != nil {
-		return x.First
+		return x.ChunkOf
 	}
 	return 0
 }
 
-func (x *Batch) GetHighest() int64 {
+func (x *Unfinished) GetChunk() uint32 {
 	if x != nil {
-		return x.Highest
+		return x.Chunk
 	}
 	return 0
-}
-
-func (x *Batch) GetKeyed() bool {
-	if x != nil {
-		return x.Keyed
-	}
-	return false
 }
 
 // Delays is the entries that were stored before they were due.
@@ -321,20 +287,19 @@ const file_varve_state_v1_derived_proto_rawDesc = "" +
 	"\aenabled\x18\x01 \x01(\bR\aenabled\x12\x18\n" +
 	"\athrough\x18\x02 \x01(\x03R\athrough\x12*\n" +
 	"\x05marks\x18\x03 \x03(\v2\x14.varve.state.v1.MarkR\x05marks\x12\x1c\n" +
-	"\tforgotten\x18\x04 \x03(\x06R\tforgotten\"\xfc\x01\n" +
+	"\tforgotten\x18\x04 \x03(\x06R\tforgotten\"\xc0\x01\n" +
 	"\x04Mark\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\x06R\bproducer\x12\x18\n" +
-	"\ahighest\x18\x02 \x01(\x12R\ahighest\x12\x14\n" +
-	"\x05floor\x18\x03 \x01(\x12R\x05floor\x12\x18\n" +
-	"\amissing\x18\x04 \x01(\x03R\amissing\x12/\n" +
-	"\abatches\x18\x05 \x03(\v2\x15.varve.state.v1.BatchR\abatches\x12\x19\n" +
-	"\bchunk_of\x18\x06 \x01(\x06R\achunkOf\x12\x14\n" +
-	"\x05chunk\x18\a \x01(\rR\x05chunk\x12,\n" +
-	"\x12active_unix_millis\x18\b \x01(\x03R\x10activeUnixMillis\"M\n" +
-	"\x05Batch\x12\x14\n" +
-	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x18\n" +
-	"\ahighest\x18\x02 \x01(\x03R\ahighest\x12\x14\n" +
-	"\x05keyed\x18\x03 \x01(\bR\x05keyed\"6\n" +
+	"\ahighest\x18\x02 \x01(\x12R\ahighest\x12\x18\n" +
+	"\askipped\x18\x03 \x01(\fR\askipped\x12:\n" +
+	"\n" +
+	"unfinished\x18\x04 \x03(\v2\x1a.varve.state.v1.UnfinishedR\n" +
+	"unfinished\x12,\n" +
+	"\x12active_unix_millis\x18\x05 \x01(\x03R\x10activeUnixMillis\"=\n" +
+	"\n" +
+	"Unfinished\x12\x19\n" +
+	"\bchunk_of\x18\x01 \x01(\x06R\achunkOf\x12\x14\n" +
+	"\x05chunk\x18\x02 \x01(\rR\x05chunk\"6\n" +
 	"\x06Delays\x12\x18\n" +
 	"\athrough\x18\x01 \x01(\x03R\athrough\x12\x12\n" +
 	"\x04runs\x18\x02 \x03(\fR\x04runsB/Z-github.com/varve-io/varve/internal/pb/statepbb\x06proto3"
@@ -353,14 +318,14 @@ func file_varve_state_v1_derived_proto_rawDescGZIP() []byte {
 
 var file_varve_state_v1_derived_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_varve_state_v1_derived_proto_goTypes = []any{
-	(*Marks)(nil),  // 0: varve.state.v1.Marks
-	(*Mark)(nil),   // 1: varve.state.v1.Mark
-	(*Batch)(nil),  // 2: varve.state.v1.Batch
-	(*Delays)(nil), // 3: varve.state.v1.Delays
+	(*Marks)(nil),      // 0: varve.state.v1.Marks
+	(*Mark)(nil),       // 1: varve.state.v1.Mark
+	(*Unfinished)(nil), // 2: varve.state.v1.Unfinished
+	(*Delays)(nil),     // 3: varve.state.v1.Delays
 }
 var file_varve_state_v1_derived_proto_depIdxs = []int32{
 	1, // 0: varve.state.v1.Marks.marks:type_name -> varve.state.v1.Mark
-	2, // 1: varve.state.v1.Mark.batches:type_name -> varve.state.v1.Batch
+	2, // 1: varve.state.v1.Mark.unfinished:type_name -> varve.state.v1.Unfinished
 	2, // [2:2] is the sub-list for method output_type
 	2, // [2:2] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name

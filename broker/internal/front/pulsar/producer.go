@@ -146,14 +146,7 @@ func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
 		writes.Release(cost)
 		return c.refuseSend(send, err)
 	}
-	envelope.Producer = a.producer.ID()
-	if stated := int64(send.GetHighestSequence()); stated > 0 {
-		envelope.Highest, envelope.Derived = max(envelope.Highest, stated), false
-	} else if envelope.Derived && envelope.Messages > 1 && a.producer.Deduplicates() {
-		if last, known := batch.LastSequence(draft.Payload()); known {
-			envelope.Highest = max(envelope.Highest, last)
-		}
-	}
+	a.identify(&envelope, int64(send.GetHighestSequence()), draft.Payload())
 	draft = draft.Describe(&envelope)
 
 	sequence, highest := send.GetSequence(), send.GetHighestSequence()
@@ -166,6 +159,17 @@ func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
 		c.inFlight.Release(cost)
 	})
 	return nil
+}
+
+// identify fills in what deduplication goes by. Java's client keeps its ids in order, and states a
+// batch's highest. The others state only one id of a batch.
+func (a *attachment) identify(e *entry.Envelope, statedHighest int64, payload []byte) {
+	e.Producer, e.Highest = a.producer.ID(), max(e.Highest, statedHighest)
+	if e.Unordered = !a.conn.java && statedHighest == 0; e.Unordered && e.Messages > 1 && a.producer.Deduplicates() {
+		if least, greatest, known := batch.Sequences(payload); known {
+			e.Sequence, e.Highest = least, greatest
+		}
+	}
 }
 
 // readDraft reads a payload straight into the buffer that is stored, cached and delivered.
