@@ -18,6 +18,8 @@ type Dir interface {
 	Create(name string) (File, error)
 	Open(name string) (File, error)
 	Rename(from, to string) error
+	// Remove leaves the file readable to whoever has it open.
+	Remove(name string) error
 	// List returns the names in order.
 	List() ([]string, error)
 	Sync() error
@@ -90,6 +92,8 @@ func (d osDir) open(name string, flags int) (File, error) {
 }
 
 func (d osDir) Rename(from, to string) error { return os.Rename(d.Path(from), d.Path(to)) }
+
+func (d osDir) Remove(name string) error { return os.Remove(d.Path(name)) }
 
 func (d osDir) List() ([]string, error) {
 	entries, err := os.ReadDir(string(d))

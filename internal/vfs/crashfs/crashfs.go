@@ -83,7 +83,12 @@ func (d *Dir) Reboot(loss Loss, random *rand.Rand) *Dir {
 	next.durable = maps.Clone(next.names)
 	if loss == KeepAll {
 		// Nothing has reached the disk that had not before.
-		maps.DeleteFunc(next.durable, func(name string, _ *inode) bool { return d.durable[name] != d.names[name] })
+		clear(next.durable)
+		for name, file := range d.durable {
+			if next.durable[name] = next.names[name]; file != d.names[name] {
+				next.durable[name] = file.afterCut(loss, random)
+			}
+		}
 	}
 	return next
 }
@@ -180,6 +185,17 @@ func (d *Dir) Rename(from, to string) error {
 		}
 		d.names[to] = d.names[from]
 		delete(d.names, from)
+		return nil
+	})
+}
+
+// Remove implements vfs.Dir.
+func (d *Dir) Remove(name string) error {
+	return d.change(func() error {
+		if d.names[name] == nil {
+			return &fs.PathError{Op: "remove", Path: name, Err: fs.ErrNotExist}
+		}
+		delete(d.names, name)
 		return nil
 	})
 }
