@@ -1,0 +1,111 @@
+package metastore
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/loop"
+)
+
+// ledgersPrefix is what every LedgerKey starts with.
+const ledgersPrefix = "ledgers/"
+
+// MaxCheckedLedgers keeps CheckLedgers within the 128 operations of an etcd transaction.
+const MaxCheckedLedgers = 100
+
+// LedgerRecords tells a bookie which ledgers have been deleted. Only CheckLedgers is
+// proof; the others say where to look.
+type LedgerRecords interface {
+	// WatchDeletedLedgers returns at once. Until ctx ends it reports deletions, and calls
+	// missed whenever there may have been others, as at the start. Neither may block.
+	WatchDeletedLedgers(ctx context.Context, deleted func(entry.LedgerID), missed func())
+	// EachLedger visits at least the ledgers that exist throughout the call.
+	EachLedger(ctx context.Context, visit func(entry.LedgerID)) error
+	// CheckLedgers is one linearizable read.
+	CheckLedgers(ctx context.Context, ids []entry.LedgerID) (LedgerCheck, error)
+}
+
+// LedgerCheck is which ledgers had no record, and whose word that is.
+type LedgerCheck struct {
+	Absent []entry.LedgerID
+	// ClusterID is empty if etcd holds no cluster.
+	ClusterID string
+	// NextID is above every id that this etcd has given out.
+	NextID entry.LedgerID
+}
+
+// CheckLedgers implements LedgerRecords.
+func (e *Etcd) CheckLedgers(ctx context.Context, ids []entry.LedgerID) (LedgerCheck, error) {
+	reads := []string{string(clusterKey), string(ledgerIDsKey)}
+	for _, id := range ids {
+		reads = append(reads, string(LedgerKey(id)))
+	}
+	result, err := e.Txn(ctx, Txn{Reads: reads})
+	if err != nil {
+		return LedgerCheck{}, err
+	}
+	cluster, err := decode(clusterKey, result.Values[0])
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return LedgerCheck{}, err
+	}
+	counter, err := decode(ledgerIDsKey, result.Values[1])
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return LedgerCheck{}, err
+	}
+	check := LedgerCheck{ClusterID: cluster.Record.GetId(), NextID: entry.LedgerID(max(counter.Record.GetNext(), 1))}
+	for i, record := range result.Values[2:] {
+		if record.Revision == 0 {
+			check.Absent = append(check.Absent, ids[i])
+		}
+	}
+	return check, nil
+}
+
+// EachLedger implements LedgerRecords. It reads keys alone, a page at a time.
+func (e *Etcd) EachLedger(ctx context.Context, visit func(entry.LedgerID)) error {
+	from, end := e.prefix+ledgersPrefix, clientv3.GetPrefixRangeEnd(e.prefix+ledgersPrefix)
+	for {
+		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
+		// etcd counts all the keys that are left for each page, so the pages are large.
+		page, err := e.client.Get(attempt, from, clientv3.WithRange(end), clientv3.WithLimit(10*listPage), clientv3.WithKeysOnly())
+		if cancel(); err != nil {
+			return fromEtcd(err)
+		}
+		for _, found := range page.Kvs {
+			e.visitLedgerKey(found.Key, visit)
+			from = string(found.Key) + "\x00"
+		}
+		if !page.More {
+			return nil
+		}
+	}
+}
+
+// WatchDeletedLedgers implements LedgerRecords. etcd sends nothing for other changes.
+func (e *Etcd) WatchDeletedLedgers(ctx context.Context, deleted func(entry.LedgerID), missed func()) {
+	ctx = clientv3.WithRequireLeader(ctx)
+	go func() {
+		for failures := 0; ctx.Err() == nil; failures++ {
+			for response := range e.client.Watch(ctx, e.prefix+ledgersPrefix, clientv3.WithPrefix(), clientv3.WithFilterPut(), clientv3.WithCreatedNotify()) {
+				if response.Created && response.Err() == nil {
+					failures = 0
+					missed()
+				}
+				for _, event := range response.Events {
+					e.visitLedgerKey(event.Kv.Key, deleted)
+				}
+			}
+			Sleep(ctx, loop.Backoff(failures))
+		}
+	}()
+}
+
+func (e *Etcd) visitLedgerKey(key []byte, visit func(entry.LedgerID)) {
+	if id, err := strconv.ParseInt(string(key[len(e.prefix)+len(ledgersPrefix):]), 10, 64); err == nil {
+		visit(entry.LedgerID(id))
+	}
+}
