@@ -7,8 +7,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
+	"github.com/varve-io/varve/bookie/internal/collect"
 	"github.com/varve-io/varve/bookie/internal/index"
 	"github.com/varve-io/varve/bookie/internal/segment"
 	"github.com/varve-io/varve/internal/entry"
@@ -35,11 +37,16 @@ type Bookie struct {
 	files   segment.Files
 	index   *index.Index
 	metrics metrics
+	logger  *slog.Logger
 	failed  chan error
 
 	// Owned by the loop, which lends log to one write at a time.
 	log          *segment.Writer
+	end          segment.Position
+	sizes        map[uint32]int64 // Of every segment.
 	core         *core
+	reclaimer    *reclaimer
+	collector    *collect.Collector // May be nil.
 	writing      bool
 	flushing     bool
 	flushTimer   loop.Timer
@@ -104,7 +111,7 @@ func (b *Bookie) Fence(id entry.LedgerID, done func(int64, error)) {
 			done(ledger.None, err)
 			return
 		}
-		done(b.index.Ledger(id).LastConfirmed, nil)
+		done(b.index.LastConfirmed(id))
 	})
 }
 
@@ -123,7 +130,7 @@ func (b *Bookie) afterFence(id entry.LedgerID, then func(error)) {
 // involved: the fsync itself is the wait in which a group forms.
 func (b *Bookie) writeNext() {
 	for !b.writing && len(b.core.queue) > 0 && (b.stopped != nil || b.index.Unflushed() < maxUnflushed) {
-		if g := b.core.nextGroup(); b.stopped != nil || len(g.records) == 0 {
+		if g := b.core.nextGroup(); b.stopped != nil || len(g.records) == 0 && !g.seal {
 			g.answer(b.stopped)
 		} else {
 			b.write(g)
@@ -136,6 +143,9 @@ func (b *Bookie) write(g group) {
 	b.writing = true
 	started := b.loop.Now()
 	loop.Call(b.loop, func(context.Context) (segment.Group, error) {
+		if g.seal {
+			b.log.Seal()
+		}
 		return b.log.Append(g.records)
 	}, func(written segment.Group, err error) {
 		b.writing = false
@@ -144,17 +154,26 @@ func (b *Bookie) write(g group) {
 		} else {
 			b.index.Add(written)
 			b.metrics.observeGroup(written, b.loop.Now().Sub(started))
+			b.advance(written.End)
 		}
 		g.answer(err)
 		b.afterWork()
 	})
 }
 
+func (b *Bookie) advance(end segment.Position) {
+	if end.Segment != b.end.Segment {
+		b.reclaimer.reviewSoon()
+	}
+	b.metrics.logBytes.Add(float64(end.Offset - b.sizes[end.Segment]))
+	b.end, b.sizes[end.Segment] = end, end.Offset
+}
+
 func (b *Bookie) afterWork() {
 	b.writeNext()
 	b.readNext()
 	b.scheduleFlush()
-	if b.onIdle != nil && !b.writing && !b.flushing && b.reading == 0 {
+	if b.onIdle != nil && !b.writing && !b.flushing && b.reading == 0 && !b.reclaimer.busy {
 		b.onIdle()
 		b.onIdle = nil
 	}
@@ -199,12 +218,16 @@ func (b *Bookie) fail(err error) {
 
 // Close fails the calls that are waiting, lets those under way finish, and closes the files.
 func (b *Bookie) Close() error {
+	if b.collector != nil {
+		b.collector.Close()
+	}
 	idle := make(chan struct{})
 	b.loop.Post(func() {
 		if b.stopped == nil {
 			b.stopped = errClosed
 		}
 		b.stopFlushTimer()
+		b.reclaimer.stopTimer()
 		b.onIdle = func() { close(idle) }
 		b.afterWork()
 	})

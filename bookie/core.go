@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/varve-io/varve/bookie/internal/index"
 	"github.com/varve-io/varve/bookie/internal/segment"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
@@ -21,45 +24,59 @@ const (
 // hears of a fence that a power cut could undo, and whoever fences a ledger
 // finds every add that got in ahead.
 type core struct {
-	fenced map[entry.LedgerID]bool // Includes fences still in the queue.
-	queue  []call
+	fenced  *roaring64.Bitmap // Includes fences still in the queue.
+	deleted *roaring64.Bitmap // Durable already, and not ours to change.
+	queue   []call
 }
 
 type call struct {
 	entries []ledger.Entry
 	fence   entry.LedgerID // Zero unless a fence record is to be written.
+	seal    bool           // The active segment is to be left first.
 	refusal error
 	done    func(error)
 }
 
-// group is the work of one fsync. It needs none if it has no records.
+// group is the work of one fsync. It needs none if it has no records and seals nothing.
 type group struct {
 	records []segment.Record
+	seal    bool
 	calls   []call
 }
 
-func newCore(fenced []entry.LedgerID) *core {
-	c := &core{fenced: map[entry.LedgerID]bool{}}
-	for _, id := range fenced {
-		c.fenced[id] = true
-	}
-	return c
-}
-
 func (c *core) add(id entry.LedgerID, entries []ledger.Entry, recovery bool, done func(error)) {
-	if c.fenced[id] && !recovery {
-		c.queue = append(c.queue, call{refusal: ledger.ErrFenced, done: done})
-		return
+	next := call{done: done}
+	switch deleted := c.deleted.Contains(uint64(id)); {
+	case !recovery && (deleted || c.fenced.Contains(uint64(id))):
+		next.refusal = ledger.ErrFenced
+	case deleted:
+		next.refusal = index.ErrDeleted
+	default:
+		next.entries = entries
 	}
-	c.queue = append(c.queue, call{entries: entries, done: done})
+	c.queue = append(c.queue, next)
 }
 
 func (c *core) fence(id entry.LedgerID, done func(error)) {
 	next := call{done: done}
-	if !c.fenced[id] {
-		c.fenced[id], next.fence = true, id
+	if c.deleted.Contains(uint64(id)) {
+		next.refusal = index.ErrDeleted
+	} else if c.fenced.CheckedAdd(uint64(id)) {
+		next.fence = id
 	}
 	c.queue = append(c.queue, next)
+}
+
+// rewrite queues copies of entries that the log holds already, of any ledgers.
+func (c *core) rewrite(entries []ledger.Entry, done func(error)) {
+	c.queue = append(c.queue, call{entries: entries, done: done})
+}
+
+func (c *core) seal(done func(error)) { c.queue = append(c.queue, call{seal: true, done: done}) }
+
+func (c *core) setDeleted(deleted *roaring64.Bitmap) {
+	c.deleted = deleted
+	c.fenced.AndNot(deleted)
 }
 
 // nextGroup takes whatever queued while the last group was syncing.
@@ -77,6 +94,7 @@ func (c *core) nextGroup() group {
 	// Side by side, a ledger's entries make one run: one index key, and one read.
 	slices.SortStableFunc(g.calls, func(a, b call) int { return cmp.Compare(a.ledger(), b.ledger()) })
 	for _, next := range g.calls {
+		g.seal = g.seal || next.seal
 		for _, e := range next.entries {
 			g.records = append(g.records, segment.Record{Kind: segment.KindEntry, Entry: e})
 		}

@@ -200,6 +200,12 @@ func TestLogThatLostRecordsIsRefusedUntouched(t *testing.T) {
 			dropIndex(t, config)
 		},
 		"0000000002.seg is missing": func(t *testing.T, config bookie.Config) { testkit.Must(t, os.Remove(segment(t, config, 1))) },
+		"manifest is missing": func(t *testing.T, config bookie.Config) {
+			testkit.Must(t, os.Remove(glob(t, config, "log/manifest")[0]))
+		},
+		"manifest: stored data is damaged": func(t *testing.T, config bookie.Config) {
+			edit(t, glob(t, config, "log/manifest")[0], func(data []byte) []byte { data[31] ^= 2; return data })
+		},
 		"had been synced up to": func(t *testing.T, config bookie.Config) {
 			edit(t, segment(t, config, -1), func(data []byte) []byte { return data[:len(data)/2] })
 		},

@@ -6,14 +6,17 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/varve-io/varve/bookie/internal/index"
 	"github.com/varve-io/varve/bookie/internal/segment"
 )
 
 type metrics struct {
 	records, writtenBytes, readBytes, readErrors, indexRebuilds prometheus.Counter
 
-	queuedCalls prometheus.Gauge
-	syncSeconds prometheus.Histogram
+	deletedLedgers, removedSegments, compactedBytes, compactionErrors prometheus.Counter
+
+	queuedCalls, logBytes prometheus.Gauge
+	syncSeconds           prometheus.Histogram
 }
 
 func newMetrics(registry prometheus.Registerer) metrics {
@@ -27,6 +30,13 @@ func newMetrics(registry prometheus.Registerer) metrics {
 		readBytes:     counter("varve_bookie_read_bytes_total", "Bytes read from the log."),
 		readErrors:    counter("varve_bookie_read_errors_total", "Reads that met damage or an I/O error."),
 		indexRebuilds: counter("varve_bookie_index_rebuilds_total", "Times that the index was found damaged and rebuilt."),
+
+		deletedLedgers:   counter("varve_bookie_deleted_ledgers_total", "Ledgers dropped because etcd no longer has them."),
+		removedSegments:  counter("varve_bookie_removed_segments_total", "Segment files removed."),
+		compactedBytes:   counter("varve_bookie_compacted_bytes_total", "Bytes of live records rewritten so that their segments could go."),
+		compactionErrors: counter("varve_bookie_compaction_errors_total", "Compactions put off by a damaged entry, a failed read or a full disk."),
+
+		logBytes: with.NewGauge(prometheus.GaugeOpts{Name: "varve_bookie_log_bytes", Help: "Size of all segment files."}),
 		queuedCalls: with.NewGauge(prometheus.GaugeOpts{
 			Name: "varve_bookie_queued_calls", Help: "Adds and fences waiting for the next fsync.",
 		}),
@@ -37,8 +47,16 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	}
 }
 
+func exportLiveBytes(registry prometheus.Registerer, x *index.Index) {
+	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "varve_bookie_live_bytes", Help: "Bytes of the log that are entries of ledgers not deleted.",
+	}, func() float64 { return float64(sum(x.LiveBytes())) })
+}
+
 func (m metrics) observeGroup(group segment.Group, took time.Duration) {
 	m.records.Add(float64(len(group.Records)))
-	m.writtenBytes.Add(float64(group.End.Offset - group.Records[0].At.Offset))
+	if len(group.Records) > 0 {
+		m.writtenBytes.Add(float64(group.End.Offset - group.Records[0].At.Offset))
+	}
 	m.syncSeconds.Observe(took.Seconds())
 }

@@ -9,9 +9,11 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/varve-io/varve/bookie/internal/collect"
 	"github.com/varve-io/varve/bookie/internal/index"
 	"github.com/varve-io/varve/bookie/internal/segment"
 	"github.com/varve-io/varve/internal/ledger"
@@ -21,7 +23,10 @@ import (
 	"github.com/varve-io/varve/metastore"
 )
 
-const defaultSegmentBytes = 256 << 20
+const (
+	defaultSegmentBytes = 256 << 20
+	defaultReclaimEvery = 2 * time.Second
+)
 
 // Config describes a bookie.
 type Config struct {
@@ -30,6 +35,12 @@ type Config struct {
 	// ClusterID is 32 hexadecimal digits.
 	ClusterID string
 	KV        metastore.KV
+	// Ledgers says which ledgers have been deleted. If it is nil, all are kept.
+	Ledgers metastore.LedgerRecords
+	// ReclaimEvery paces the search for deleted ledgers and dead segments; zero means 2 s.
+	ReclaimEvery time.Duration
+	// FreeBytes, if set, holds back a compaction whose copies would fill the disk.
+	FreeBytes func() int64
 	// Dir holds log/ and index/. If it is empty the index stays in memory, which suits only a small log.
 	Dir string
 	// LogDir, if set, stands in for log/.
@@ -50,9 +61,15 @@ func Open(ctx context.Context, config Config) (*Bookie, error) {
 	if err != nil {
 		return nil, err
 	}
+	manifest, err := files.ReadManifest()
+	if err != nil {
+		return nil, err
+	}
+	config.SegmentBytes = cmp.Or(config.SegmentBytes, defaultSegmentBytes)
+	config.ReclaimEvery = cmp.Or(config.ReclaimEvery, defaultReclaimEvery)
 	b := &Bookie{
 		id: config.ID, loop: config.Loop, files: files,
-		metrics: newMetrics(config.Metrics), failed: make(chan error, 1),
+		metrics: newMetrics(config.Metrics), logger: config.Logger, failed: make(chan error, 1),
 	}
 	if b.loop == nil {
 		b.loop = loop.NewSerial(context.WithoutCancel(ctx))
@@ -61,21 +78,48 @@ func Open(ctx context.Context, config Config) (*Bookie, error) {
 	if config.Dir != "" {
 		indexConfig.Dir = filepath.Join(config.Dir, "index")
 	}
-	if b.index, err = index.Open(indexConfig); err != nil {
+	if b.index, err = index.Open(indexConfig, manifest); err != nil {
 		return nil, err
 	}
-	b.log, err = files.Resume(b.index.Stored(), cmp.Or(config.SegmentBytes, defaultSegmentBytes), config.Logger, func(group segment.Group) error {
+	if err := b.resume(ctx, manifest, config.SegmentBytes); err != nil {
+		return nil, errors.Join(err, b.index.Close())
+	}
+	b.metrics.logBytes.Set(float64(sum(b.sizes)))
+	exportLiveBytes(config.Metrics, b.index)
+	b.core = &core{fenced: b.index.Fenced(), deleted: manifest.Deleted}
+	b.reclaimer = newReclaimer(b, config)
+	b.loop.Post(func() {
+		b.scheduleFlush()
+		b.reclaimer.reviewSoon()
+	})
+	if config.Ledgers != nil {
+		b.collector = collect.Start(ctx, collect.Config{
+			Loop: b.loop, Records: config.Ledgers, ClusterID: config.ClusterID, Dir: files.Dir(), Every: config.ReclaimEvery,
+			Held: b.index.Ledgers, Delete: b.reclaimer.delete, Logger: config.Logger, Metrics: config.Metrics,
+		})
+	}
+	return b, nil
+}
+
+// resume replays the log into the index, and finishes any removal that a crash cut short.
+func (b *Bookie) resume(ctx context.Context, manifest *segment.Manifest, segmentBytes int64) (err error) {
+	b.log, err = b.files.Resume(manifest, b.index.Stored(), segmentBytes, b.logger, func(group segment.Group) error {
 		if b.index.Add(group); b.index.Unflushed() > 1 {
 			return cmp.Or(b.index.Flush(), ctx.Err())
 		}
 		return nil
 	})
 	if err != nil {
-		return nil, errors.Join(err, b.index.Close())
+		return err
 	}
-	b.core = newCore(b.index.Fenced())
-	b.loop.Post(b.scheduleFlush)
-	return b, nil
+	b.end = b.log.End()
+	if b.sizes, err = b.files.Sizes(manifest, b.end); err == nil {
+		err = b.files.Unlink(manifest)
+	}
+	if err != nil {
+		return errors.Join(err, b.log.Close())
+	}
+	return nil
 }
 
 // join returns the log, once it and etcd agree on whose it is. A bookie that lost

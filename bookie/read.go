@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/varve-io/varve/bookie/internal/index"
 	"github.com/varve-io/varve/bookie/internal/segment"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/loop"
@@ -50,7 +51,7 @@ func (b *Bookie) readNext() {
 			return b.read(next.request)
 		}, func(entries []ledger.Entry, err error) {
 			b.reading--
-			if err != nil && !errors.Is(err, ledger.ErrNoEntry) {
+			if err != nil && !errors.Is(err, ledger.ErrNoEntry) && !errors.Is(err, index.ErrDeleted) {
 				b.metrics.readErrors.Inc()
 			}
 			next.done(entries, err)
@@ -62,20 +63,29 @@ func (b *Bookie) readNext() {
 func (b *Bookie) read(request ledger.ReadRequest) ([]ledger.Entry, error) {
 	reader := b.files.NewReader()
 	defer reader.Close()
+	manifest := b.index.Manifest()
 	entries, err := b.gather(reader, request)
+	// A segment may have gone between the lookup and the read. The index knows the copies by then.
+	for err != nil && manifest != b.index.Manifest() {
+		manifest = b.index.Manifest()
+		entries, err = b.gather(reader, request)
+	}
 	b.metrics.readBytes.Add(float64(reader.BytesRead()))
 
-	wanted := 0
-	for i := range entries {
-		wanted += segment.RecordHeaderBytes + len(entries[i].Data)
-	}
 	// A few entries must not keep a whole run's buffer alive in a broker's cache.
-	if wanted < reader.BytesRead()/2 {
+	if recordBytes(entries) < reader.BytesRead()/2 {
 		for i := range entries {
 			entries[i].Data = slices.Clone(entries[i].Data)
 		}
 	}
 	return entries, err
+}
+
+func recordBytes(entries []ledger.Entry) (bytes int) {
+	for i := range entries {
+		bytes += segment.RecordHeaderBytes + len(entries[i].Data)
+	}
+	return bytes
 }
 
 // gather reads runs until it meets a limit or an entry that it cannot give.

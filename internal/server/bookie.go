@@ -10,6 +10,7 @@ import (
 	"github.com/varve-io/varve/bookie/directory"
 	"github.com/varve-io/varve/bookie/stream"
 	"github.com/varve-io/varve/internal/vfs"
+	"github.com/varve-io/varve/metastore"
 )
 
 // Bookie is one bookie of a cluster.
@@ -28,9 +29,12 @@ func (b *Bookie) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		freeBytes := func() int64 { return vfs.FreeBytes(b.DataDir) }
 		var store *bookie.Bookie
 		if err := r.untilEtcdAnswers(ctx, func() (err error) {
-			store, err = bookie.Open(ctx, bookie.Config{ClusterID: clusterID, KV: kv, Dir: b.DataDir, Logger: b.Logger, Metrics: r.registry})
+			store, err = bookie.Open(ctx, bookie.Config{
+				ClusterID: clusterID, KV: kv, Ledgers: kv.(metastore.LedgerRecords), Dir: b.DataDir, FreeBytes: freeBytes, Logger: b.Logger, Metrics: r.registry,
+			})
 			return err
 		}); err != nil {
 			return err
@@ -48,7 +52,7 @@ func (b *Bookie) Run(ctx context.Context) error {
 
 		announcement := directory.Announcement{
 			KV: kv, ID: store.ID(), Address: advertise(b.Advertised, r.Addresses.Listen), Rack: b.Rack,
-			FreeBytes: func() int64 { return vfs.FreeBytes(b.DataDir) }, Logger: b.Logger,
+			FreeBytes: freeBytes, Logger: b.Logger,
 		}
 		if err := r.untilEtcdAnswers(ctx, func() error { return announcement.RecordPlace(ctx) }); err != nil {
 			return err

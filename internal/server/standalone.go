@@ -9,6 +9,7 @@ import (
 	"github.com/varve-io/varve/bookie"
 	"github.com/varve-io/varve/broker"
 	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/vfs"
 	"github.com/varve-io/varve/metastore"
 	"github.com/varve-io/varve/metastore/embedded"
 )
@@ -35,8 +36,10 @@ func (s *Standalone) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		dir := filepath.Join(s.DataDir, "bookie")
 		store, err := bookie.Open(ctx, bookie.Config{
-			ID: standaloneBookie, ClusterID: clusterID, KV: kv, Dir: filepath.Join(s.DataDir, "bookie"), Logger: s.Logger, Metrics: r.registry,
+			ID: standaloneBookie, ClusterID: clusterID, KV: kv, Ledgers: kv, Dir: dir,
+			FreeBytes: func() int64 { return vfs.FreeBytes(dir) }, Logger: s.Logger, Metrics: r.registry,
 		})
 		if err != nil {
 			return err

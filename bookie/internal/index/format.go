@@ -13,13 +13,13 @@ import (
 // Keys are big-endian. Values are varints, then a CRC-32C of the key and the varints.
 //
 //	'c'                                       version, disk id, log position, sum of weights
-//	's' ledger                                fenced, last confirmed, entry records
+//	's' ledger segment                        fenced, entry records, their bytes, lowest id, highest id, last confirmed
 //	'r' ledger block position-of-first-run    per run: first, count, segment, offset, bytes
 const (
 	formatVersion = 1
 
 	checkpointKey = "c"
-	statePrefix   = 's'
+	sharePrefix   = 's'
 	runsPrefix    = 'r'
 	runFields     = 5
 )
@@ -33,12 +33,24 @@ func ledgerKey(prefix byte, id entry.LedgerID) []byte {
 	return binary.BigEndian.AppendUint64([]byte{prefix}, uint64(id))
 }
 
+func shareKey(id entry.LedgerID, number uint32) []byte {
+	return binary.BigEndian.AppendUint32(ledgerKey(sharePrefix, id), number)
+}
+
 func blockKey(of block) []byte {
 	return binary.BigEndian.AppendUint64(ledgerKey(runsPrefix, of.ledger), uint64(of.number))
 }
 
 func runsKey(of block, first segment.Position) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(blockKey(of), first.Segment), uint64(first.Offset))
+}
+
+// parseRunsKey returns the block and the segment of a key's runs.
+func parseRunsKey(key []byte) (blockNumber int64, number uint32, err error) {
+	if len(key) != 29 {
+		return 0, 0, malformed(key)
+	}
+	return int64(binary.BigEndian.Uint64(key[9:])), binary.BigEndian.Uint32(key[17:]), nil
 }
 
 func checksum(key, fields []byte) uint32 {
@@ -97,19 +109,21 @@ func parseCheckpoint(fields []int64) (checkpoint, error) {
 	return c, nil
 }
 
-func (s LedgerState) fields() []int64 {
-	fields := []int64{0, s.LastConfirmed, s.entries}
-	if s.Fenced {
+func (s share) fields() []int64 {
+	fields := []int64{0, s.entries, s.bytes, s.first, s.last, s.lastConfirmed}
+	if s.fenced {
 		fields[0] = 1
 	}
 	return fields
 }
 
-func parseState(key []byte, fields []int64) (entry.LedgerID, LedgerState, error) {
-	if len(key) != 9 || len(fields) != 3 {
-		return 0, LedgerState{}, malformed(key)
+func parseShare(key []byte, f []int64) (ledgerShare, error) {
+	if len(key) != 13 || len(f) != 6 {
+		return ledgerShare{}, malformed(key)
 	}
-	return entry.LedgerID(binary.BigEndian.Uint64(key[1:])), LedgerState{Fenced: fields[0] == 1, LastConfirmed: fields[1], entries: fields[2]}, nil
+	return ledgerShare{entry.LedgerID(binary.BigEndian.Uint64(key[1:])), share{
+		segment: binary.BigEndian.Uint32(key[9:]), fenced: f[0] == 1, entries: f[1], bytes: f[2], first: f[3], last: f[4], lastConfirmed: f[5],
+	}}, nil
 }
 
 func runsFields(runs []segment.Run) (fields []int64) {

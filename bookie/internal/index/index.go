@@ -1,6 +1,6 @@
 // Package index finds a ledger's entries in a bookie's log.
 //
-// It is only a cache of what the log says. New runs collect in memory and move to
+// It is only a cache of what the log and its manifest say. New runs collect in memory and move to
 // Badger in the background, each batch with the log position that it reaches. Badger
 // can lose keys without saying so, so totals are kept to check it against, and on any
 // doubt it is rebuilt from the log.
@@ -10,12 +10,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"github.com/varve-io/varve/bookie/internal/segment"
-	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/vfs"
 )
 
 // Config says where an index is and what it covers.
@@ -33,7 +33,7 @@ type Index struct {
 	config Config
 
 	// storeMu is taken before mu. Its writer moves a batch from memory to the store,
-	// so a reader sees each batch in exactly one of them.
+	// so a reader sees each batch in exactly one of them, and one manifest throughout.
 	storeMu sync.RWMutex
 	store   *store // Nil after a failed rebuild, and for an index in memory.
 	stored  segment.Position
@@ -43,23 +43,28 @@ type Index struct {
 }
 
 // Open opens or creates an index. The caller then adds the log's groups from Stored on.
-func Open(config Config) (*Index, error) {
+func Open(config Config, manifest *segment.Manifest) (*Index, error) {
 	if config.Dir == "" {
-		return &Index{config: config, stored: segment.Start, memory: newMemory()}, nil
+		return &Index{config: config, stored: segment.Start, memory: newMemory(manifest)}, nil
 	}
 	disk := config.Log.Identity().Disk
-	opened, saved, err := openStore(config.Dir, disk)
+	opened, saved, err := openStore(config.Dir, disk, manifest)
 	if errors.Is(err, errNewerFormat) {
 		return nil, err
 	}
 	if err != nil {
 		config.Logger.Warn("the index is damaged; rebuilding it from the log", "dir", config.Dir, "error", err)
 		config.OnRebuild()
-		if opened, saved, err = recreateStore(config.Dir, disk); err != nil {
+		if opened, saved, err = recreateStore(config.Dir, disk, manifest); err != nil {
 			return nil, err
 		}
 	}
-	return &Index{config: config, store: opened, stored: saved.end, memory: saved}, nil
+	x := &Index{config: config, store: opened, stored: opened.saved.end, memory: saved}
+	// A crash may have come between the manifest and the index.
+	if err := x.Forget(manifest); err != nil {
+		return nil, errors.Join(err, x.Close())
+	}
+	return x, nil
 }
 
 // Stored is how far into the log the index on disk reaches.
@@ -88,23 +93,11 @@ func (x *Index) Unflushed() int {
 	return len(x.memory.batches)
 }
 
-// Ledger is what is known of a ledger.
-func (x *Index) Ledger(id entry.LedgerID) LedgerState {
+// Fenced returns the live ledgers that are durably fenced.
+func (x *Index) Fenced() *roaring64.Bitmap {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return x.memory.ledger(id)
-}
-
-// Fenced lists the fenced ledgers.
-func (x *Index) Fenced() (ids []entry.LedgerID) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for id, state := range x.memory.ledgers {
-		if state.Fenced {
-			ids = append(ids, id)
-		}
-	}
-	return ids
+	return x.memory.fenced.Clone()
 }
 
 // Flush moves the batches now in memory to disk.
@@ -112,19 +105,19 @@ func (x *Index) Flush() error {
 	if x.inMemory() {
 		return nil
 	}
+	x.storeMu.Lock()
+	defer x.storeMu.Unlock()
 	x.mu.Lock()
 	batches := x.memory.seal()
 	x.mu.Unlock()
 
-	x.storeMu.Lock()
-	defer x.storeMu.Unlock()
 	for _, b := range batches {
 		if err := x.store.write(b); err != nil {
 			if err = x.rebuild(err); err == nil {
 				err = x.store.write(b)
 			}
 			if err != nil {
-				return fmt.Errorf("cannot write the index in %s: %w", x.config.Dir, err)
+				return x.cannotWrite(err)
 			}
 		}
 		x.stored = b.end
@@ -135,57 +128,25 @@ func (x *Index) Flush() error {
 	return nil
 }
 
-// Runs returns, oldest first, the runs near an entry. At least one holds it, or the
-// error is ledger.ErrNoEntry, which has been checked against the ledger's total.
-func (x *Index) Runs(id entry.LedgerID, entryID int64) ([]segment.Run, error) {
+// Sync is Flush, and a sync of the directory, which Badger omits for some new files.
+func (x *Index) Sync() error {
+	if err := x.Flush(); err != nil || x.inMemory() {
+		return err
+	}
 	x.storeMu.RLock()
-	runs, err := x.runs(id, entryID)
-	x.storeMu.RUnlock()
-	if err == nil || errors.Is(err, ledger.ErrNoEntry) {
-		return runs, err
+	defer x.storeMu.RUnlock()
+	dir, err := vfs.OpenDir(x.config.Dir)
+	if err == nil {
+		err = dir.Sync()
 	}
-
-	x.storeMu.Lock()
-	defer x.storeMu.Unlock()
-	// Another reader may have rebuilt it meanwhile.
-	if runs, err = x.runs(id, entryID); err == nil || errors.Is(err, ledger.ErrNoEntry) {
-		return runs, err
+	if err != nil {
+		return x.cannotWrite(err)
 	}
-	if err := x.rebuild(err); err != nil {
-		return nil, err
-	}
-	return x.runs(id, entryID)
+	return nil
 }
 
-func (x *Index) runs(id entry.LedgerID, entryID int64) ([]segment.Run, error) {
-	block := blockOf(id, entryID)
-	x.mu.Lock()
-	recent := x.memory.runs(block)
-	wantStored := x.memory.ledger(id).entries - x.memory.unflushedEntries(id)
-	x.mu.Unlock()
-
-	holds := func(run segment.Run) bool { return run.Holds(entryID) }
-	if x.inMemory() {
-		if !slices.ContainsFunc(recent, holds) {
-			return nil, ledger.ErrNoEntry
-		}
-		return recent, nil
-	}
-	runs, err := x.store.runs(block)
-	if err != nil {
-		return nil, err
-	}
-	if runs = append(runs, recent...); slices.ContainsFunc(runs, holds) {
-		return runs, nil
-	}
-	stored, err := x.store.countEntries(id)
-	if err != nil {
-		return nil, err
-	}
-	if stored != wantStored {
-		return nil, fmt.Errorf("it lists %d entries of ledger %d, and should list %d", stored, id, wantStored)
-	}
-	return nil, ledger.ErrNoEntry
+func (x *Index) cannotWrite(cause error) error {
+	return fmt.Errorf("cannot write the index in %s: %w", x.config.Dir, cause)
 }
 
 // rebuild makes the store again, up to where it reached. Adds go on meanwhile; reads wait.
@@ -198,7 +159,8 @@ func (x *Index) rebuild(cause error) error {
 	_ = x.store.close() // Its files are about to go.
 	x.store = nil
 
-	fresh, replayed, err := recreateStore(x.config.Dir, x.config.Log.Identity().Disk)
+	manifest := x.Manifest()
+	fresh, replayed, err := recreateStore(x.config.Dir, x.config.Log.Identity().Disk, manifest)
 	if err != nil {
 		return err
 	}
@@ -211,7 +173,7 @@ func (x *Index) rebuild(cause error) error {
 		}
 		return nil
 	}
-	err = x.config.Log.Scan(segment.Start, x.stored, func(group segment.Group) error {
+	err = x.config.Log.Scan(manifest, segment.Start, x.stored, func(group segment.Group) error {
 		if replayed.add(group); len(replayed.batches) > 1 {
 			return flush()
 		}

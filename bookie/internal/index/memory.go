@@ -1,7 +1,10 @@
 package index
 
 import (
+	"maps"
 	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/varve-io/varve/bookie/internal/segment"
 	"github.com/varve-io/varve/internal/entry"
@@ -18,21 +21,43 @@ const (
 	batchItems = 2048
 )
 
-// LedgerState is what a bookie knows of a ledger as a whole.
-type LedgerState struct {
-	Fenced bool
-	// LastConfirmed is the highest that any entry here carries.
-	LastConfirmed int64
-	// entries counts entry records, repeats included.
-	entries int64
+// share is what one segment holds of one ledger. It goes as a whole, with either of them.
+type share struct {
+	segment uint32
+	fenced  bool
+	// entries counts entry records, repeats included. Their ids are within first and last.
+	entries, bytes int64
+	first, last    int64
+	lastConfirmed  int64
 }
 
-// weight only ever grows, so a sum of weights shows whether a state is stale or missing.
-func (s LedgerState) weight() int64 {
-	if s.Fenced {
+func emptyShare(number uint32) share {
+	return share{segment: number, last: ledger.None, lastConfirmed: ledger.None}
+}
+
+// weight only ever grows, so a sum of weights shows whether a share is stale or missing.
+func (s share) weight() int64 {
+	if s.fenced {
 		return s.entries + 1
 	}
 	return s.entries
+}
+
+func (s *share) addRun(run segment.Run, records []segment.Placed) {
+	if s.entries == 0 || run.First < s.first {
+		s.first = run.First
+	}
+	s.last = max(s.last, run.First+int64(run.Count)-1)
+	s.entries += int64(run.Count)
+	s.bytes += int64(run.Bytes)
+	for i := range records {
+		s.lastConfirmed = max(s.lastConfirmed, records[i].LastConfirmed)
+	}
+}
+
+type ledgerShare struct {
+	ledger entry.LedgerID
+	share
 }
 
 type block struct {
@@ -42,63 +67,132 @@ type block struct {
 
 func blockOf(id entry.LedgerID, entryID int64) block { return block{id, entryID / blockEntries} }
 
-// batch is what a stretch of the log adds to the index. It goes to disk as a whole.
+// batch is what a stretch of one segment adds to the index. It goes to disk as a whole.
 type batch struct {
 	runs    map[block][]segment.Run
-	ledgers map[entry.LedgerID]LedgerState
-	entries map[entry.LedgerID]int64 // Entry records within this batch.
-	// end and weight describe the whole index once this batch is in it.
-	end    segment.Position
-	weight int64
+	changes map[entry.LedgerID]change
+	end     segment.Position
 
 	runCount int
 	sealed   bool
 }
 
-// memory is every ledger's state, and the runs that are not on disk yet.
+type change struct {
+	share
+	addedWeight int64
+}
+
+// usage is what is live in a segment.
+type usage struct {
+	bytes   int64
+	ledgers *roaring64.Bitmap
+}
+
+// memory is the live shares, one for each ledger in each segment, and the runs that are not on disk yet.
 type memory struct {
-	ledgers map[entry.LedgerID]LedgerState
-	weight  int64
-	end     segment.Position
-	batches []*batch
+	manifest *segment.Manifest
+	shares   map[entry.LedgerID][]share // By segment.
+	segments map[uint32]*usage
+	held     *roaring64.Bitmap // The keys of shares.
+	fenced   *roaring64.Bitmap
+	batches  []*batch
 }
 
-func newMemory() *memory {
-	return &memory{ledgers: map[entry.LedgerID]LedgerState{}, end: segment.Start}
-}
-
-func (m *memory) ledger(id entry.LedgerID) LedgerState {
-	if state, known := m.ledgers[id]; known {
-		return state
+func newMemory(manifest *segment.Manifest) *memory {
+	return &memory{
+		manifest: manifest, shares: map[entry.LedgerID][]share{}, segments: map[uint32]*usage{},
+		held: roaring64.New(), fenced: manifest.Fenced.Clone(),
 	}
-	return LedgerState{LastConfirmed: ledger.None}
 }
 
 func (m *memory) add(group segment.Group) {
-	b := m.openBatch()
+	b, used := m.openBatch(group.End.Segment), m.usageOf(group.End.Segment)
 	for records := group.Records; len(records) > 0; {
 		id := records[0].Ledger
-		state := m.ledger(id)
-		m.weight -= state.weight()
-		taken := 1
+		if m.manifest.IsDeleted(id) {
+			records = records[1:]
+			continue
+		}
+		s := m.newestShare(id, group.End.Segment)
+		weight, taken := s.weight(), 1
 		if records[0].Kind == segment.KindFence {
-			state.Fenced = true
+			s.fenced = true
+			m.fenced.Add(uint64(id))
 		} else {
 			run := leadingRun(records)
 			taken = run.Count
-			for _, r := range records[:taken] {
-				state.LastConfirmed = max(state.LastConfirmed, r.LastConfirmed)
-			}
-			state.entries += int64(taken)
-			b.entries[id] += int64(taken)
+			s.addRun(run, records[:taken])
+			used.bytes += int64(run.Bytes)
 			b.runs[blockOf(id, run.First)] = append(b.runs[blockOf(id, run.First)], run)
 			b.runCount++
 		}
-		m.weight += state.weight()
-		m.ledgers[id], b.ledgers[id] = state, state
+		b.changes[id] = change{*s, b.changes[id].addedWeight + s.weight() - weight}
 		records = records[taken:]
 	}
-	m.end, b.end, b.weight = group.End, group.End, m.weight
+	b.end = group.End
+}
+
+func (m *memory) usageOf(number uint32) *usage {
+	if m.segments[number] == nil {
+		m.segments[number] = &usage{ledgers: roaring64.New()}
+	}
+	return m.segments[number]
+}
+
+func (m *memory) newestShare(id entry.LedgerID, number uint32) *share {
+	shares := m.shares[id]
+	if len(shares) == 0 || shares[len(shares)-1].segment != number {
+		m.appendShare(id, emptyShare(number))
+		shares = m.shares[id]
+	}
+	return &shares[len(shares)-1]
+}
+
+func (m *memory) appendShare(id entry.LedgerID, s share) {
+	m.shares[id] = append(m.shares[id], s)
+	m.held.Add(uint64(id))
+	if s.fenced {
+		m.fenced.Add(uint64(id))
+	}
+	used := m.usageOf(s.segment)
+	used.bytes += s.bytes
+	used.ledgers.Add(uint64(id))
+}
+
+// forget drops what a newer manifest says is gone, and returns the shares that it had.
+func (m *memory) forget(manifest *segment.Manifest) (dropped []ledgerShare) {
+	m.manifest = manifest
+	affected := roaring64.And(m.held, manifest.Deleted)
+	for number, used := range m.segments {
+		if manifest.IsRemoved(number) {
+			affected.Or(used.ledgers)
+		}
+	}
+	for ids := affected.Iterator(); ids.HasNext(); {
+		id := entry.LedgerID(ids.Next())
+		m.shares[id] = slices.DeleteFunc(m.shares[id], func(s share) bool {
+			if !manifest.IsDeleted(id) && !manifest.IsRemoved(s.segment) {
+				return false
+			}
+			dropped = append(dropped, ledgerShare{id, s})
+			m.segments[s.segment].bytes -= s.bytes
+			m.segments[s.segment].ledgers.Remove(uint64(id))
+			return true
+		})
+		if len(m.shares[id]) == 0 {
+			delete(m.shares, id)
+			m.held.Remove(uint64(id))
+		}
+	}
+	maps.DeleteFunc(m.segments, func(number uint32, _ *usage) bool { return manifest.IsRemoved(number) })
+	m.fenced.AndNot(manifest.Deleted)
+
+	m.batches = slices.DeleteFunc(m.batches, func(b *batch) bool { return manifest.IsRemoved(b.end.Segment) })
+	for _, b := range m.batches {
+		maps.DeleteFunc(b.changes, func(id entry.LedgerID, _ change) bool { return manifest.IsDeleted(id) })
+		maps.DeleteFunc(b.runs, func(of block, _ []segment.Run) bool { return manifest.IsDeleted(of.ledger) })
+	}
+	return dropped
 }
 
 func leadingRun(records []segment.Placed) segment.Run {
@@ -115,18 +209,18 @@ func leadingRun(records []segment.Placed) segment.Run {
 	return run
 }
 
-func (m *memory) openBatch() *batch {
+func (m *memory) openBatch(number uint32) *batch {
 	if n := len(m.batches); n > 0 {
-		if last := m.batches[n-1]; !last.sealed && last.runCount+len(last.ledgers) < batchItems {
+		if last := m.batches[n-1]; !last.sealed && last.end.Segment == number && last.runCount+len(last.changes) < batchItems {
 			return last
 		}
 	}
-	b := &batch{runs: map[block][]segment.Run{}, ledgers: map[entry.LedgerID]LedgerState{}, entries: map[entry.LedgerID]int64{}}
+	b := &batch{runs: map[block][]segment.Run{}, changes: map[entry.LedgerID]change{}}
 	m.batches = append(m.batches, b)
 	return b
 }
 
-// seal returns the batches, none of which will change again.
+// seal returns the batches, to which nothing will be added.
 func (m *memory) seal() []*batch {
 	for _, b := range m.batches {
 		b.sealed = true
@@ -143,9 +237,17 @@ func (m *memory) runs(of block) (runs []segment.Run) {
 	return runs
 }
 
-func (m *memory) unflushedEntries(id entry.LedgerID) (entries int64) {
+// runsIn returns a ledger's runs in one segment, in no order.
+func (m *memory) runsIn(id entry.LedgerID, number uint32) (runs []segment.Run) {
 	for _, b := range m.batches {
-		entries += b.entries[id]
+		if _, changed := b.changes[id]; !changed || b.end.Segment != number {
+			continue
+		}
+		for of, inBlock := range b.runs {
+			if of.ledger == id {
+				runs = append(runs, inBlock...)
+			}
+		}
 	}
-	return entries
+	return runs
 }

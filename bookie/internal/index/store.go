@@ -4,20 +4,24 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
 
 	"github.com/varve-io/varve/bookie/internal/segment"
-	"github.com/varve-io/varve/internal/entry"
 )
 
-var errNoStore = errors.New("the index could not be rebuilt")
+var (
+	errNoStore = errors.New("the index could not be rebuilt")
+	// errEnough ends a walk over keys early.
+	errEnough = errors.New("enough")
+)
 
 // store is the part of the index that is in Badger. A nil store fails every call.
 type store struct {
-	db   *badger.DB
-	disk [16]byte
+	db    *badger.DB
+	saved checkpoint
 }
 
 func badgerOptions(dir string) badger.Options {
@@ -40,9 +44,9 @@ func badgerOptions(dir string) badger.Options {
 		WithValueLogFileSize(1 << 20)
 }
 
-// openStore returns the store and the ledger states that it holds, checked.
-func openStore(dir string, disk [16]byte) (*store, *memory, error) {
-	s := &store{disk: disk}
+// openStore returns the store and the shares that it holds, checked.
+func openStore(dir string, disk [16]byte, manifest *segment.Manifest) (*store, *memory, error) {
+	s := &store{saved: checkpoint{disk: disk, end: segment.Start}}
 	err := withoutPanic(func() (err error) {
 		if err = verifyTables(dir); err == nil {
 			s.db, err = badger.Open(badgerOptions(dir))
@@ -52,7 +56,7 @@ func openStore(dir string, disk [16]byte) (*store, *memory, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot open the index in %s: %w", dir, err)
 	}
-	saved, err := s.load()
+	saved, err := s.load(manifest)
 	if err != nil {
 		_ = s.close()
 		return nil, nil, fmt.Errorf("cannot load the index in %s: %w", dir, err)
@@ -60,59 +64,118 @@ func openStore(dir string, disk [16]byte) (*store, *memory, error) {
 	return s, saved, nil
 }
 
-func recreateStore(dir string, disk [16]byte) (*store, *memory, error) {
+func recreateStore(dir string, disk [16]byte, manifest *segment.Manifest) (*store, *memory, error) {
 	if err := os.RemoveAll(dir); err != nil {
 		return nil, nil, err
 	}
-	return openStore(dir, disk)
+	return openStore(dir, disk, manifest)
 }
 
-func (s *store) load() (*memory, error) {
-	saved := checkpoint{disk: s.disk, end: segment.Start}
+func (s *store) load(manifest *segment.Manifest) (*memory, error) {
+	disk := s.saved.disk
 	err := s.each([]byte(checkpointKey), func(_ []byte, fields []int64) (err error) {
-		saved, err = parseCheckpoint(fields)
+		s.saved, err = parseCheckpoint(fields)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	if saved.disk != s.disk {
+	if s.saved.disk != disk {
 		return nil, errors.New("it describes another log")
 	}
-	m := newMemory()
-	m.end = saved.end
-	err = s.each([]byte{statePrefix}, func(key []byte, fields []int64) error {
-		id, state, err := parseState(key, fields)
-		m.ledgers[id] = state
-		m.weight += state.weight()
+	m, weight := newMemory(manifest), int64(0)
+	err = s.each([]byte{sharePrefix}, func(key []byte, fields []int64) error {
+		found, err := parseShare(key, fields)
+		m.appendShare(found.ledger, found.share)
+		weight += found.weight()
 		return err
 	})
-	if err == nil && m.weight != saved.weight {
-		err = fmt.Errorf("its ledgers account for %d records, not %d", m.weight, saved.weight)
+	if err == nil && weight != s.saved.weight {
+		err = fmt.Errorf("its ledgers account for %d records, not %d", weight, s.saved.weight)
 	}
 	return m, err
+}
+
+func set(txn *badger.Txn, key []byte, fields []int64) error {
+	return txn.Set(key, encodeValue(key, fields...))
+}
+
+// update commits changes together with the checkpoint that accounts for them.
+func (s *store) update(next checkpoint, changes func(*badger.Txn) error) error {
+	err := withoutPanic(func() error {
+		return s.db.Update(func(txn *badger.Txn) error {
+			return errors.Join(changes(txn), set(txn, []byte(checkpointKey), next.fields()))
+		})
+	})
+	if err == nil {
+		s.saved = next
+	}
+	return err
 }
 
 func (s *store) write(b *batch) error {
 	if s == nil {
 		return errNoStore
 	}
-	return withoutPanic(func() error {
-		return s.db.Update(func(txn *badger.Txn) (err error) {
-			set := func(key []byte, fields []int64) {
-				if err == nil {
-					err = txn.Set(key, encodeValue(key, fields...))
-				}
+	next := s.saved
+	next.end = b.end
+	for _, c := range b.changes {
+		next.weight += c.addedWeight
+	}
+	return s.update(next, func(txn *badger.Txn) error {
+		for of, runs := range b.runs {
+			if err := set(txn, runsKey(of, runs[0].At), runsFields(runs)); err != nil {
+				return err
 			}
-			for of, runs := range b.runs {
-				set(runsKey(of, runs[0].At), runsFields(runs))
+		}
+		for id, c := range b.changes {
+			if err := set(txn, shareKey(id, c.segment), c.fields()); err != nil {
+				return err
 			}
-			for id, state := range b.ledgers {
-				set(ledgerKey(statePrefix, id), state.fields())
+		}
+		return nil
+	})
+}
+
+// drop deletes about batchItems keys, and returns how many of the shares are then wholly
+// gone. A share's own key goes last, so that a start after a crash finishes the job.
+func (s *store) drop(shares []ledgerShare) (finished int, err error) {
+	if s == nil {
+		return 0, errNoStore
+	}
+	var keys [][]byte
+	next := s.saved
+	for _, dead := range shares[:min(len(shares), batchItems)] {
+		err = s.eachRunsKey(dead, func(key []byte, _ []int64) error {
+			if keys = append(keys, slices.Clone(key)); len(keys) >= batchItems {
+				return errEnough
 			}
-			set([]byte(checkpointKey), checkpoint{disk: s.disk, end: b.end, weight: b.weight}.fields())
+			return nil
+		})
+		if err != nil {
+			return 0, err
+		}
+		if len(keys) >= batchItems {
+			break
+		}
+		// What is stored may be less than what memory knew.
+		err = s.each(shareKey(dead.ledger, dead.segment), func(key []byte, fields []int64) error {
+			stored, err := parseShare(key, fields)
+			keys, next.weight = append(keys, slices.Clone(key)), next.weight-stored.weight()
 			return err
 		})
+		if err != nil {
+			return 0, err
+		}
+		finished++
+	}
+	return finished, s.update(next, func(txn *badger.Txn) error {
+		for _, key := range keys {
+			if err := txn.Delete(key); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 
@@ -124,19 +187,33 @@ func (s *store) runs(of block) (runs []segment.Run, err error) {
 	return runs, err
 }
 
-func (s *store) countEntries(id entry.LedgerID) (entries int64, err error) {
-	var runs []segment.Run
-	err = s.each(ledgerKey(runsPrefix, id), func(key []byte, fields []int64) (err error) {
-		runs, err = appendRuns(runs[:0], key, fields)
-		for _, run := range runs {
-			entries += int64(run.Count)
-		}
+func (s *store) appendRunsOf(runs []segment.Run, of ledgerShare) ([]segment.Run, error) {
+	err := s.eachRunsKey(of, func(key []byte, fields []int64) (err error) {
+		runs, err = appendRuns(runs, key, fields)
 		return err
 	})
-	return entries, err
+	return runs, err
+}
+
+func (s *store) eachRunsKey(of ledgerShare, visit func(key []byte, fields []int64) error) error {
+	return s.eachFrom(ledgerKey(runsPrefix, of.ledger), blockKey(blockOf(of.ledger, of.first)), func(key []byte, fields []int64) error {
+		switch blockNumber, number, err := parseRunsKey(key); {
+		case err != nil:
+			return err
+		case blockNumber > blockOf(of.ledger, of.last).number:
+			return errEnough
+		case number != of.segment:
+			return nil
+		}
+		return visit(key, fields)
+	})
 }
 
 func (s *store) each(prefix []byte, visit func(key []byte, fields []int64) error) error {
+	return s.eachFrom(prefix, prefix, visit)
+}
+
+func (s *store) eachFrom(prefix, from []byte, visit func(key []byte, fields []int64) error) error {
 	if s == nil {
 		return errNoStore
 	}
@@ -144,7 +221,7 @@ func (s *store) each(prefix []byte, visit func(key []byte, fields []int64) error
 		return s.db.View(func(txn *badger.Txn) error {
 			keys := txn.NewIterator(badger.IteratorOptions{Prefix: prefix})
 			defer keys.Close()
-			for keys.Rewind(); keys.Valid(); keys.Next() {
+			for keys.Seek(from); keys.Valid(); keys.Next() {
 				item := keys.Item()
 				err := item.Value(func(value []byte) error {
 					fields, err := decodeValue(item.Key(), value)
@@ -153,6 +230,9 @@ func (s *store) each(prefix []byte, visit func(key []byte, fields []int64) error
 					}
 					return visit(item.Key(), fields)
 				})
+				if errors.Is(err, errEnough) {
+					return nil
+				}
 				if err != nil {
 					return err
 				}

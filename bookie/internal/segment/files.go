@@ -4,12 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/vfs"
 )
 
-// Files is a log's directory, for reading. It is safe for concurrent use.
+// Files is a log's directory. It is safe for concurrent use.
 type Files struct {
 	dir      vfs.Dir
 	identity Identity
@@ -21,6 +22,9 @@ var ErrNoLog = errors.New("no log")
 // Create starts an empty log.
 func Create(dir vfs.Dir, identity Identity) (Files, error) {
 	files := Files{dir: dir, identity: identity}
+	if err := files.WriteManifest(newManifest()); err != nil {
+		return Files{}, err
+	}
 	return files, files.create(Start.Segment, 0)
 }
 
@@ -42,6 +46,9 @@ func Find(dir vfs.Dir) (Files, error) {
 // Identity is what the log was created with.
 func (f Files) Identity() Identity { return f.identity }
 
+// Dir is where the log is.
+func (f Files) Dir() vfs.Dir { return f.dir }
+
 func (f Files) path(number uint32) string { return f.dir.Path(FileName(number)) }
 
 func (f Files) create(number uint32, previousBytes int64) error {
@@ -49,24 +56,79 @@ func (f Files) create(number uint32, previousBytes int64) error {
 	return vfs.WriteFile(f.dir, FileName(number), header.encode())
 }
 
-// lastNumber also checks that no segment before it is missing.
-func (f Files) lastNumber() (uint32, error) {
+// numbers lists the segment files in order. There is at least one.
+func (f Files) numbers() (numbers []uint32, err error) {
 	names, err := f.dir.List()
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		if number, ok := parseFileName(name); ok {
+			numbers = append(numbers, number)
+		}
+	}
+	if len(numbers) == 0 {
+		return nil, ErrNoLog
+	}
+	return numbers, nil
+}
+
+func (f Files) lastNumber() (uint32, error) {
+	numbers, err := f.numbers()
 	if err != nil {
 		return 0, err
 	}
-	var last uint32
-	for _, name := range names {
-		if number, ok := parseFileName(name); ok {
-			if last++; number != last {
-				return 0, fmt.Errorf("%w: %s is missing", ledger.ErrCorrupt, f.path(last))
-			}
+	return numbers[len(numbers)-1], nil
+}
+
+// Sizes returns the size that each segment should have, in a log that ends at end.
+func (f Files) Sizes(m *Manifest, end Position) (map[uint32]int64, error) {
+	sizes := maps.Clone(m.Sealed)
+	for number := m.Synced.Segment; number < end.Segment; number++ {
+		size, err := f.sealedSize(m, number)
+		if errors.Is(err, ledger.ErrCorrupt) {
+			// The next file's header is damaged, which keeps no entry from being read.
+			size, err = f.fileSize(number)
+		}
+		if err != nil {
+			return nil, err
+		}
+		sizes[number] = size
+	}
+	sizes[end.Segment] = end.Offset
+	return sizes, nil
+}
+
+func (f Files) fileSize(number uint32) (int64, error) {
+	file, err := f.dir.Open(FileName(number))
+	if err != nil {
+		return 0, err
+	}
+	size, err := file.Size()
+	return size, errors.Join(err, file.Close())
+}
+
+func (f Files) sealedSize(m *Manifest, number uint32) (int64, error) {
+	if size, listed := m.Sealed[number]; listed {
+		return size, nil
+	}
+	file, next, err := f.open(number + 1)
+	if err != nil {
+		return 0, err
+	}
+	return next.previousBytes, file.Close()
+}
+
+// Unlink deletes the files of the segments that a durable manifest says are removed.
+// The directory needs no sync: a file that a power cut brings back goes at the next start.
+func (f Files) Unlink(m *Manifest) error {
+	numbers, err := f.numbers()
+	for _, number := range numbers {
+		if m.IsRemoved(number) {
+			err = errors.Join(err, f.dir.Remove(FileName(number)))
 		}
 	}
-	if last == 0 {
-		return 0, ErrNoLog
-	}
-	return last, nil
+	return err
 }
 
 func (f Files) openAny(number uint32) (vfs.File, fileHeader, error) {

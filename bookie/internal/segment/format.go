@@ -28,6 +28,9 @@
 // pass for a record. A group is written only after the one before it is synced.
 // So a flaw with nothing written after its group is a torn tail, which nobody was
 // told is stored, and any other flaw is damage.
+//
+// Segments are removed once nothing in them is needed. The manifest (manifest.go)
+// tells those from any that were lost, and keeps the fences that they held.
 package segment
 
 import (
@@ -62,6 +65,10 @@ type Identity struct {
 type Position struct {
 	Segment uint32
 	Offset  int64
+}
+
+func (p Position) before(other Position) bool {
+	return p.Segment < other.Segment || p.Segment == other.Segment && p.Offset < other.Offset
 }
 
 // Start is the position of a log's first group.

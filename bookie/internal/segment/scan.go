@@ -11,47 +11,62 @@ import (
 )
 
 // Scan visits the groups between two positions that are known to be synced.
-func (f Files) Scan(from, until Position, visit func(Group) error) error {
-	_, err := f.scan(from, until, false, visit)
+func (f Files) Scan(m *Manifest, from, until Position, visit func(Group) error) error {
+	_, err := f.scan(m, from, until, until, visit)
 	return err
 }
 
-// scan returns where the last whole group ends. With mayBeTorn, until is the end of
-// the last file, and a torn group there is left out.
-func (f Files) scan(from, until Position, mayBeTorn bool, visit func(Group) error) (Position, error) {
-	s := &scanner{files: f, codec: newCodec(f.identity), in: bufio.NewReaderSize(nil, 256<<10), at: from, visit: visit}
-	previousBytes := int64(-1)
-	for {
-		file, header, err := f.open(s.at.Segment)
+// scan returns where the last whole group ends. If the last file has a torn group at
+// or after synced, that is left out.
+func (f Files) scan(m *Manifest, from, until, synced Position, visit func(Group) error) (Position, error) {
+	s := &scanner{files: f, codec: newCodec(f.identity), in: bufio.NewReaderSize(nil, 256<<10), at: from, synced: synced, visit: visit}
+	for number := from.Segment; number <= until.Segment; number++ {
+		if m.IsRemoved(number) {
+			continue
+		}
+		if number != from.Segment {
+			s.at = Position{Segment: number, Offset: fileHeaderBytes}
+		}
+		file, _, err := f.open(number)
 		if err != nil {
 			return Position{}, err
 		}
-		isLast := s.at.Segment == until.Segment
 		end := until.Offset
-		if !isLast {
-			end, err = file.Size()
-		}
-		if previousBytes >= 0 && previousBytes != header.previousBytes {
-			err = fmt.Errorf("%w: %s has %d bytes, and had %d", ledger.ErrCorrupt, f.path(s.at.Segment-1), previousBytes, header.previousBytes)
+		if number != until.Segment {
+			end, err = f.checkedSize(m, number, file)
 		}
 		if err == nil {
-			err = s.scanFile(file, end, isLast && mayBeTorn)
+			err = s.scanFile(file, end, number == until.Segment)
 		}
 		_ = file.Close() // Nothing was written through it.
-		if err != nil || isLast {
-			return s.at, err
+		if err != nil {
+			return Position{}, err
 		}
-		previousBytes, s.at = end, Position{Segment: s.at.Segment + 1, Offset: fileHeaderBytes}
 	}
+	return s.at, nil
+}
+
+// checkedSize is the size of a sealed segment, unless it has changed.
+func (f Files) checkedSize(m *Manifest, number uint32, file vfs.File) (int64, error) {
+	want, err := f.sealedSize(m, number)
+	if err != nil {
+		return 0, err
+	}
+	size, err := file.Size()
+	if err == nil && size != want {
+		err = fmt.Errorf("%w: %s has %d bytes, and had %d", ledger.ErrCorrupt, f.path(number), size, want)
+	}
+	return size, err
 }
 
 type scanner struct {
-	files Files
-	codec *codec
-	in    *bufio.Reader
-	body  []byte
-	at    Position
-	visit func(Group) error
+	files  Files
+	codec  *codec
+	in     *bufio.Reader
+	body   []byte
+	at     Position
+	synced Position
+	visit  func(Group) error
 }
 
 // flaw is the worst thing found in a group.
@@ -63,14 +78,14 @@ const (
 	lostRecords      // What was here cannot be told.
 )
 
-func (s *scanner) scanFile(file vfs.File, end int64, mayBeTorn bool) error {
+func (s *scanner) scanFile(file vfs.File, end int64, isLast bool) error {
 	s.in.Reset(io.NewSectionReader(file, s.at.Offset, end-s.at.Offset))
 	for s.at.Offset < end {
 		group, found, err := s.readGroup(end)
 		if err != nil {
 			return fmt.Errorf("cannot read %s: %w", s.files.path(s.at.Segment), err)
 		}
-		if found != sound && mayBeTorn {
+		if found != sound && isLast && !s.at.before(s.synced) {
 			if later, err := s.writtenAfter(file, group, end); err != nil || !later {
 				return err
 			}

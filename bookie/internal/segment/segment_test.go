@@ -25,7 +25,7 @@ func TestFormat(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w, err := files.Resume(Start, 1<<20, quiet, nil)
+	w, err := files.Resume(newManifest(), Start, 1<<20, quiet, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +55,7 @@ func FuzzResume(f *testing.F) {
 		resume := func() (records int, err error) {
 			files, err := Find(dir)
 			if err == nil {
-				_, err = files.Resume(Start, 1<<20, quiet, func(g Group) error { records += len(g.Records); return nil })
+				_, err = files.Resume(newManifest(), Start, 1<<20, quiet, func(g Group) error { records += len(g.Records); return nil })
 			}
 			return records, err
 		}

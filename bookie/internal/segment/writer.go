@@ -18,13 +18,14 @@ type Writer struct {
 	out          vfs.Appender
 	header       []byte
 	end          Position
+	sealed       bool
 	failure      error
 }
 
 // Resume visits the groups from a position known to be synced, drops a torn tail,
 // and returns the writer that goes on from there. A segment is left for a new one
 // once it has segmentBytes.
-func (f Files) Resume(from Position, segmentBytes int64, logger *slog.Logger, visit func(Group) error) (*Writer, error) {
+func (f Files) Resume(m *Manifest, from Position, segmentBytes int64, logger *slog.Logger, visit func(Group) error) (*Writer, error) {
 	last, err := f.lastNumber()
 	if err != nil {
 		return nil, err
@@ -34,14 +35,14 @@ func (f Files) Resume(from Position, segmentBytes int64, logger *slog.Logger, vi
 		return nil, err
 	}
 	w := &Writer{files: f, codec: newCodec(f.identity), segmentBytes: segmentBytes, file: file}
-	if err := w.replay(from, last, logger, visit); err != nil {
+	if err := w.replay(m, from, last, logger, visit); err != nil {
 		_ = file.Close()
 		return nil, err
 	}
 	return w, nil
 }
 
-func (w *Writer) replay(from Position, last uint32, logger *slog.Logger, visit func(Group) error) error {
+func (w *Writer) replay(m *Manifest, from Position, last uint32, logger *slog.Logger, visit func(Group) error) error {
 	// A killed process leaves its last writes in the page cache. They must be on
 	// disk before anyone is told of them.
 	if err := errors.Join(w.file.Sync(), w.files.dir.Sync()); err != nil {
@@ -51,11 +52,15 @@ func (w *Writer) replay(from Position, last uint32, logger *slog.Logger, visit f
 	if err != nil {
 		return err
 	}
-	if from.Segment > last || from.Segment == last && from.Offset > size {
-		return fmt.Errorf("%w: the log ends at offset %d of %s, but had been synced up to offset %d of %s",
-			ledger.ErrCorrupt, size, w.files.path(last), from.Offset, FileName(from.Segment))
+	until, synced := Position{Segment: last, Offset: size}, m.Synced
+	if synced.before(from) {
+		synced = from
 	}
-	if w.end, err = w.files.scan(from, Position{Segment: last, Offset: size}, true, visit); err != nil || w.end.Offset == size {
+	if until.before(synced) {
+		return fmt.Errorf("%w: the log ends at offset %d of %s, but had been synced up to offset %d of %s",
+			ledger.ErrCorrupt, size, w.files.path(last), synced.Offset, FileName(synced.Segment))
+	}
+	if w.end, err = w.files.scan(m, from, until, synced, visit); err != nil || w.end.Offset == size {
 		return err
 	}
 	logger.Info("dropping an unfinished write from the end of the log", "file", w.files.path(last), "bytes", size-w.end.Offset)
@@ -64,6 +69,12 @@ func (w *Writer) replay(from Position, last uint32, logger *slog.Logger, visit f
 	}
 	return w.file.Sync()
 }
+
+// End is how far the log is synced.
+func (w *Writer) End() Position { return w.end }
+
+// Seal has the next group start a new segment.
+func (w *Writer) Seal() { w.sealed = true }
 
 // Append writes the records as one group and syncs it. An error is final: after a
 // failed fsync Linux marks the pages clean, so a retry would succeed and mean nothing.
@@ -90,7 +101,7 @@ func (w *Writer) append(records []Record) (Group, error) {
 	if size > MaxGroupBytes {
 		panic(fmt.Sprintf("segment: a group of %d bytes", size))
 	}
-	if w.end.Offset >= w.segmentBytes && len(records) > 0 {
+	if w.sealed || w.end.Offset >= w.segmentBytes && len(records) > 0 {
 		if err := w.roll(); err != nil {
 			return Group{}, err
 		}
@@ -123,7 +134,7 @@ func (w *Writer) roll() error {
 		return err
 	}
 	full := w.file
-	w.file, w.end = next, Position{Segment: number, Offset: fileHeaderBytes}
+	w.file, w.end, w.sealed = next, Position{Segment: number, Offset: fileHeaderBytes}, false
 	return full.Close()
 }
 
