@@ -1,0 +1,120 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/varve-io/varve/internal/names"
+)
+
+const (
+	// parallelPartitions bounds the partitions that one call works on at a time.
+	parallelPartitions = 16
+	maxPeerReplyBytes  = 64 << 20
+)
+
+// fanOut is one call on each partition of a topic.
+type fanOut[T any] struct {
+	// here answers for a partition of this broker's. Another's gets the call itself, with the partition's name.
+	here func(names.Topic) (T, error)
+	// excused is a status that fails the call only if every partition gives it. It
+	// lets a call that was cut short be repeated.
+	excused int
+}
+
+// gather returns the partitions' answers in order. It stops at the first failure.
+func (f fanOut[T]) gather(rs routes, c call, count uint32) ([]T, error) {
+	answers, excuses := make([]T, count), make([]error, count)
+	group, ctx := errgroup.WithContext(c.Context())
+	group.SetLimit(parallelPartitions)
+	for index := int32(0); index < int32(count) && ctx.Err() == nil; index++ {
+		partition := partitionOf(c.topic, int(index))
+		group.Go(func() (err error) {
+			answers[index], err = byOwner(rs, c, partition,
+				func() (T, error) { return f.here(partition) },
+				func(address string) (T, error) { return askPeer[T](rs, c, address, partition) })
+			if err != nil && statusOf(err) == f.excused {
+				excuses[index] = err
+			} else if err != nil {
+				return fmt.Errorf("partition %d: %w", index, err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	if !slices.Contains(excuses, nil) {
+		return nil, excuses[0]
+	}
+	return answers, c.Context().Err()
+}
+
+// answer serves a plain topic at its owner, and a partitioned one by merging its partitions' answers.
+func (f fanOut[T]) answer(rs routes, c call, merge func([]T) any) (any, error) {
+	count, err := rs.partitionsOf(c)
+	if err != nil {
+		return nil, err
+	}
+	if count == 0 {
+		return rs.atOwner(c, c.topic, func() (any, error) { return f.here(c.topic) })
+	}
+	answers, err := f.gather(rs, c, count)
+	if err != nil {
+		return nil, err
+	}
+	return merge(answers), nil
+}
+
+// noContent merges answers that have no body.
+func noContent([]any) any { return nil }
+
+func partitionOf(topic names.Topic, index int) names.Topic {
+	partition, _ := topic.PartitionName(int32(index)) // It was checked at creation.
+	return partition
+}
+
+// as is the same call with another method and action, for the partitions' owners.
+func (c call) as(method, action string) call {
+	c.Request = c.WithContext(c.Context())
+	c.Method, c.action = method, action
+	return c
+}
+
+func askPeer[T any](rs routes, c call, address string, topic names.Topic) (answer T, err error) {
+	path := fmt.Sprintf("/admin/v2/%s/%s/%s/%s", topic.Domain(), topic.NamespacePath(), url.PathEscape(topic.Local), c.action)
+	request, err := http.NewRequestWithContext(c.Context(), c.Method, "http://"+address+strings.TrimSuffix(path, "/"), bytes.NewReader(c.body))
+	if err != nil {
+		return answer, err
+	}
+	request.URL.RawQuery = c.URL.Query().Encode()
+	request.Header.Set("Content-Type", "application/json")
+	response, err := (&http.Client{Transport: rs.peers}).Do(request)
+	if err != nil {
+		return answer, fmt.Errorf("cannot pass the call on to %s: %w", address, err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	body := json.NewDecoder(io.LimitReader(response.Body, maxPeerReplyBytes))
+	switch response.StatusCode {
+	case http.StatusNoContent:
+		return answer, nil
+	case http.StatusOK:
+		if err := body.Decode(&answer); err != nil {
+			return answer, fmt.Errorf("cannot read the answer of %s: %w", address, err)
+		}
+		return answer, nil
+	}
+	refused := &statusError{status: response.StatusCode}
+	if body.Decode(refused) != nil || refused.Reason == "" {
+		return answer, fmt.Errorf("%s answered %s", address, response.Status)
+	}
+	return answer, refused
+}

@@ -1,0 +1,59 @@
+package admin
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+
+	"github.com/varve-io/varve/broker/internal/service"
+	"github.com/varve-io/varve/internal/entry"
+)
+
+// addMessages adds the routes that read a topic and change nothing.
+func (rs routes) addMessages() {
+	rs.handle("GET "+subscriptionPath+"/position/{position}", persistentOnly(rs.peek))
+	rs.handle("GET "+topicPath+"/ledger/{ledger}/entry/{entry}", persistentOnly(rs.entryByID))
+	rs.handle("GET "+topicPath+"/messageid/{timestamp}", persistentOnly(rs.idByTime))
+	rs.handle("GET "+topicPath+"/lastMessageId", persistentOnly(rs.lastID))
+}
+
+func (rs routes) peek(c call) (any, error) {
+	nth, err := c.number("position", 1)
+	if err != nil {
+		return nil, err
+	}
+	return rs.onPlain(c, http.StatusMethodNotAllowed, func(t *service.Topic) (any, error) { return entryReply(t.Peek(c.subscription, nth)) })
+}
+
+func (rs routes) entryByID(c call) (any, error) {
+	ledger, ledgerErr := c.number("ledger", -1)
+	number, entryErr := c.number("entry", -1)
+	if err := cmp.Or(ledgerErr, entryErr); err != nil {
+		return nil, err
+	}
+	return rs.onPlain(c, http.StatusMethodNotAllowed, func(t *service.Topic) (any, error) {
+		return entryReply(t.Get(entry.ID{Ledger: entry.LedgerID(ledger), Entry: number}))
+	})
+}
+
+func (rs routes) idByTime(c call) (any, error) {
+	millis, err := c.number("timestamp", 0)
+	if err != nil {
+		return nil, err
+	}
+	return rs.onPlain(c, http.StatusMethodNotAllowed, func(t *service.Topic) (any, error) {
+		id, err := t.FindTime(time.UnixMilli(millis))
+		return newMessageID(c.topic, id), err
+	})
+}
+
+func (rs routes) lastID(c call) (any, error) {
+	return rs.onPlain(c, http.StatusNotFound, func(t *service.Topic) (any, error) {
+		at, err := t.Last()
+		id := newMessageID(c.topic, at.Last)
+		if at.Last != entry.Earliest && at.LastEnvelope.Batch {
+			id.BatchIndex = new(at.LastEnvelope.Messages - 1)
+		}
+		return id, err
+	})
+}

@@ -1,0 +1,69 @@
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/varve-io/varve/broker/internal/refusal"
+)
+
+// statuses is the one place where refusals become HTTP's, as Pulsar chooses them.
+var statuses = map[refusal.Kind]int{
+	refusal.Unavailable:  http.StatusServiceUnavailable,
+	refusal.InvalidName:  http.StatusPreconditionFailed,
+	refusal.Invalid:      http.StatusNotAcceptable,
+	refusal.NotFound:     http.StatusNotFound,
+	refusal.Exists:       http.StatusConflict,
+	refusal.Unsupported:  http.StatusNotImplemented,
+	refusal.ProducerBusy: http.StatusPreconditionFailed,
+	refusal.ConsumerBusy: http.StatusPreconditionFailed,
+
+	refusal.NoSubscription: http.StatusNotFound,
+	refusal.InUse:          http.StatusPreconditionFailed,
+	refusal.ProducerFenced: http.StatusPreconditionFailed,
+	refusal.Terminated:     http.StatusMethodNotAllowed,
+	refusal.KeysTaken:      http.StatusPreconditionFailed,
+}
+
+// statusError is a refusal that only HTTP has, or another broker's.
+type statusError struct {
+	status int
+	Reason string `json:"reason"`
+}
+
+func (e *statusError) Error() string { return e.Reason }
+
+func refuse(status int, format string, args ...any) error {
+	return &statusError{status, fmt.Sprintf(format, args...)}
+}
+
+func statusOf(err error) int {
+	if refused, ok := errors.AsType[*statusError](err); ok {
+		return refused.status
+	}
+	return statuses[refusal.KindOf(err)]
+}
+
+func respond(w http.ResponseWriter, body any, err error) {
+	status := http.StatusOK
+	if err != nil {
+		status, body = statusOf(err), map[string]string{"reason": err.Error()}
+	} else if body == nil {
+		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
+}
+
+// orEmpty is for clients that do not expect null.
+func orEmpty(properties map[string]string) map[string]string {
+	if properties == nil {
+		return map[string]string{}
+	}
+	return properties
+}

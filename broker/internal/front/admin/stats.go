@@ -1,0 +1,87 @@
+package admin
+
+import (
+	"net/http"
+
+	"github.com/varve-io/varve/broker/internal/service"
+)
+
+func (rs routes) addStats() {
+	rs.handle("GET "+topicPath+"/stats", rs.stats)
+	rs.handle("GET "+topicPath+"/partitioned-stats", rs.partitionedStats)
+	rs.handle("GET "+topicPath+"/internalStats", rs.internalStats)
+	rs.handle("GET "+topicPath+"/partitioned-internalStats", rs.partitionedInternalStats)
+}
+
+func (rs routes) stats(c call) (any, error) {
+	return rs.onPlain(c, http.StatusNotFound, func(t *service.Topic) (any, error) {
+		stats, err := readStats(t)
+		return c.excluding(stats), err
+	})
+}
+
+// excluding leaves out the lists that the call does not want.
+func (c call) excluding(stats topicStats) topicStats {
+	if c.flag("excludePublishers") {
+		stats.Publishers = []publisherStats{}
+	}
+	if c.flag("excludeConsumers") {
+		for name, subscription := range stats.Subscriptions {
+			subscription.Consumers = []consumerStats{}
+			stats.Subscriptions[name] = subscription
+		}
+	}
+	return stats
+}
+
+// statsOfPartitions excludes nothing.
+func (rs routes) statsOfPartitions(c call, count uint32) ([]topicStats, error) {
+	c = c.as(http.MethodGet, "stats")
+	c.URL, c.body = new(*c.URL), nil
+	c.URL.RawQuery = ""
+	return fanOut[topicStats]{here: loaded(rs, c, readStats)}.gather(rs, c, count)
+}
+
+type ofPartitions[T any] struct {
+	Metadata   partitionedMetadata `json:"metadata"`
+	Partitions map[string]T        `json:"partitions"`
+}
+
+func (rs routes) partitionedStats(c call) (any, error) {
+	count, err := rs.partitioned(c, http.StatusNotFound)
+	if err != nil {
+		return nil, err
+	}
+	partitions, err := rs.statsOfPartitions(c, count)
+	total, each := newTopicStats(), ofPartitions[topicStats]{partitionedMetadata{count}, map[string]topicStats{}}
+	// Unlike the other flags, it is on unless it is given.
+	perPartition := c.flag("perPartition") || !c.URL.Query().Has("perPartition")
+	for index, stats := range partitions {
+		stats = c.excluding(stats)
+		total.add(index, stats)
+		if perPartition {
+			each.Partitions[partitionOf(c.topic, index).String()] = stats
+		}
+	}
+	return struct {
+		topicStats
+		ofPartitions[topicStats]
+	}{total, each}, err
+}
+
+func (rs routes) internalStats(c call) (any, error) {
+	return rs.onPlain(c, http.StatusNotFound, func(t *service.Topic) (any, error) { return readInternalStats(t) })
+}
+
+func (rs routes) partitionedInternalStats(c call) (any, error) {
+	count, err := rs.partitioned(c, http.StatusNotFound)
+	if err != nil {
+		return nil, err
+	}
+	partitions, err := fanOut[internalStats]{here: loaded(rs, c, readInternalStats)}.gather(rs, c.as(http.MethodGet, "internalStats"), count)
+	each := ofPartitions[internalStats]{partitionedMetadata{count}, map[string]internalStats{}}
+	for index, stats := range partitions {
+		each.Partitions[partitionOf(c.topic, index).String()] = stats
+	}
+	return each, err
+}

@@ -1,0 +1,114 @@
+package admin
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/broker/internal/service"
+)
+
+const subscriptionPath = topicPath + "/subscription/{subscription}"
+
+func (rs routes) addSubscriptions() {
+	rs.handle("GET "+topicPath+"/subscriptions", rs.listSubscriptions)
+	rs.handle("PUT "+subscriptionPath, rs.createSubscription)
+	rs.handle("DELETE "+subscriptionPath, rs.deleteSubscription)
+	rs.handle("GET "+subscriptionPath+"/properties", rs.subscriptionProperties)
+	rs.handle("PUT "+subscriptionPath+"/properties", rs.setSubscriptionProperties)
+}
+
+// onSubscription changes a subscription on a plain topic, or on each partition that has it.
+func (rs routes) onSubscription(c call, change func(*service.Topic) error) (any, error) {
+	return fanOut[any]{
+		here:    loaded(rs, c, func(t *service.Topic) (any, error) { return nil, change(t) }),
+		excused: http.StatusNotFound,
+	}.answer(rs, c, noContent)
+}
+
+func (rs routes) listSubscriptions(c call) (any, error) {
+	return fanOut[[]string]{here: loaded(rs, c, (*service.Topic).Subscriptions)}.answer(rs, c, func(lists [][]string) any {
+		all := slices.Concat(lists...)
+		slices.Sort(all)
+		return append([]string{}, slices.Compact(all)...)
+	})
+}
+
+func (rs routes) createSubscription(c call) (any, error) {
+	var wanted struct {
+		position
+		Properties map[string]string
+	}
+	if err := c.decode(&wanted, "empty, or "+positionForm); err != nil {
+		return nil, err
+	}
+	if (wanted.LedgerID == nil) != (wanted.EntryID == nil) {
+		return nil, c.badBody("empty, or " + positionForm)
+	}
+	if c.flag("replicated") {
+		return nil, refusal.New(refusal.Unsupported, "this server does not support replicated subscriptions")
+	}
+	if err := service.CheckProperties(wanted.Properties); err != nil {
+		return nil, err
+	}
+	// As a consumer's subscribing does, it creates a topic that is missing.
+	if err := rs.service.CreateTopic(c.Context(), c.who, c.topic, 0); err != nil && refusal.KindOf(err) != refusal.Exists {
+		return nil, err
+	}
+	return fanOut[any]{
+		here: loaded(rs, c, func(t *service.Topic) (any, error) {
+			return nil, t.CreateSubscription(c.subscription, wanted.start(wanted.excludes()), wanted.Properties)
+		}),
+		excused: http.StatusConflict,
+	}.answer(rs, c, noContent)
+}
+
+func (rs routes) deleteSubscription(c call) (any, error) {
+	if err := rs.checkNoConsumers(c); err != nil {
+		return nil, err
+	}
+	return rs.onSubscription(c, func(t *service.Topic) error { return t.DeleteSubscription(c.subscription, c.flag("force")) })
+}
+
+// checkNoConsumers keeps a deletion that one partition would refuse from taking the others' backlog.
+func (rs routes) checkNoConsumers(c call) error {
+	count, err := rs.partitionsOf(c)
+	if err != nil || count == 0 || c.flag("force") {
+		return err
+	}
+	partitions, err := rs.statsOfPartitions(c, count)
+	for index, stats := range partitions {
+		if consumers := len(stats.Subscriptions[c.subscription].Consumers); consumers > 0 {
+			return refusal.New(refusal.InUse, "subscription %q has %d consumers attached to partition %d", c.subscription, consumers, index)
+		}
+	}
+	return err
+}
+
+func (rs routes) subscriptionProperties(c call) (any, error) {
+	return fanOut[map[string]string]{
+		here: loaded(rs, c, func(t *service.Topic) (map[string]string, error) {
+			properties, err := t.Properties(c.subscription)
+			return orEmpty(properties), err
+		}),
+		excused: http.StatusNotFound,
+	}.answer(rs, c, func(each []map[string]string) any {
+		all := map[string]string{}
+		for _, properties := range each {
+			maps.Copy(all, properties)
+		}
+		return all
+	})
+}
+
+func (rs routes) setSubscriptionProperties(c call) (any, error) {
+	var properties map[string]string
+	if err := c.decode(&properties, "a JSON object of strings"); err != nil {
+		return nil, err
+	}
+	if err := service.CheckProperties(properties); err != nil {
+		return nil, err
+	}
+	return rs.onSubscription(c, func(t *service.Topic) error { return t.SetProperties(c.subscription, properties) })
+}

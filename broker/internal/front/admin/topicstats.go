@@ -1,0 +1,201 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/varve-io/varve/broker/internal/service"
+)
+
+// topicStats is Pulsar's JSON, less the fields that nothing here measures.
+type topicStats struct {
+	inflow
+	outflow
+	StorageSize         int64                        `json:"storageSize"`
+	BacklogSize         int64                        `json:"backlogSize"`
+	Publishers          []publisherStats             `json:"publishers"`
+	WaitingPublishers   int                          `json:"waitingPublishers"`
+	Subscriptions       map[string]subscriptionStats `json:"subscriptions"`
+	Replication         struct{}                     `json:"replication"`
+	DeduplicationStatus string                       `json:"deduplicationStatus"`
+	TopicEpoch          *uint64                      `json:"topicEpoch,omitempty"`
+	// Terminated is not Pulsar's.
+	Terminated bool `json:"terminated"`
+}
+
+type inflow struct {
+	MsgRateIn       float64 `json:"msgRateIn"`
+	MsgThroughputIn float64 `json:"msgThroughputIn"`
+	MsgInCounter    int64   `json:"msgInCounter"`
+	BytesInCounter  int64   `json:"bytesInCounter"`
+	AverageMsgSize  float64 `json:"averageMsgSize"`
+}
+
+type outflow struct {
+	MsgRateOut       float64 `json:"msgRateOut"`
+	MsgThroughputOut float64 `json:"msgThroughputOut"`
+	MsgOutCounter    int64   `json:"msgOutCounter"`
+	BytesOutCounter  int64   `json:"bytesOutCounter"`
+}
+
+type clientStats struct {
+	Address        string            `json:"address"`
+	ConnectedSince string            `json:"connectedSince"`
+	ClientVersion  string            `json:"clientVersion"`
+	Metadata       map[string]string `json:"metadata"`
+}
+
+type publisherStats struct {
+	ProducerName string `json:"producerName"`
+	AccessMode   string `json:"accessMode"`
+	inflow
+	clientStats
+}
+
+type subscriptionStats struct {
+	outflow
+	Type               string `json:"type,omitempty"`
+	IsDurable          bool   `json:"isDurable"`
+	ActiveConsumerName string `json:"activeConsumerName,omitempty"`
+	// MsgBacklog counts entries, as Pulsar's does.
+	MsgBacklog          int64             `json:"msgBacklog"`
+	MsgBacklogNoDelayed int64             `json:"msgBacklogNoDelayed"`
+	MsgDelayed          int64             `json:"msgDelayed"`
+	BacklogSize         int64             `json:"backlogSize"`
+	UnackedMessages     int64             `json:"unackedMessages"`
+	Blocked             bool              `json:"blockedSubscriptionOnUnackedMsgs"`
+	Properties          map[string]string `json:"subscriptionProperties"`
+	Consumers           []consumerStats   `json:"consumers"`
+	// These two are not Pulsar's.
+	MsgBacklogInMessages int64  `json:"msgBacklogInMessages"`
+	StalledReason        string `json:"stalledReason,omitempty"`
+}
+
+type consumerStats struct {
+	ConsumerName     string     `json:"consumerName"`
+	AvailablePermits int64      `json:"availablePermits"`
+	UnackedMessages  int64      `json:"unackedMessages"`
+	Blocked          bool       `json:"blockedConsumerOnUnackedMsgs"`
+	KeyHashRanges    [][2]int32 `json:"keyHashRangeArrays,omitempty"`
+	outflow
+	clientStats
+}
+
+var typeNames = map[service.SubscriptionType]string{
+	service.Exclusive: "Exclusive", service.Shared: "Shared", service.Failover: "Failover", service.KeyShared: "Key_Shared",
+}
+
+func newTopicStats() topicStats {
+	return topicStats{Publishers: []publisherStats{}, Subscriptions: map[string]subscriptionStats{}}
+}
+
+func readStats(t *service.Topic) (topicStats, error) {
+	stats := newTopicStats()
+	from, err := t.Stats()
+	if err != nil {
+		return stats, err
+	}
+	stats.inflow.add(inflowOf(from.In))
+	stats.outflow, stats.StorageSize, stats.BacklogSize = outflowOf(from.Out), from.StoredBytes, from.BacklogBytes
+	stats.TopicEpoch, stats.Terminated = from.ProducerEpoch, from.Terminated
+	stats.DeduplicationStatus = map[bool]string{false: "Disabled", true: "Enabled"}[from.Deduplicating]
+	for _, p := range from.Producers {
+		if p.Waiting {
+			stats.WaitingPublishers++
+			continue
+		}
+		publisher := publisherStats{ProducerName: p.Name, AccessMode: p.Access.String(), clientStats: clientOf(p.About)}
+		publisher.add(inflowOf(p.In))
+		stats.Publishers = append(stats.Publishers, publisher)
+	}
+	for _, s := range from.Subscriptions {
+		stats.Subscriptions[s.Name] = subscriptionOf(s)
+	}
+	return stats, nil
+}
+
+func subscriptionOf(s service.SubscriptionStats) subscriptionStats {
+	stats := subscriptionStats{
+		outflow: outflowOf(s.Out), IsDurable: s.Durable, Properties: orEmpty(s.Properties), Consumers: []consumerStats{},
+		MsgBacklog: s.BacklogEntries, MsgBacklogNoDelayed: s.BacklogEntries - s.Delayed, MsgDelayed: s.Delayed, BacklogSize: s.BacklogBytes,
+		MsgBacklogInMessages: s.BacklogMessages, UnackedMessages: s.Unacked, Blocked: s.Blocked, StalledReason: s.Stalled,
+	}
+	for _, c := range s.Consumers {
+		if stats.Type = typeNames[s.Type]; c.Active && !s.Type.IsShared() {
+			stats.ActiveConsumerName = c.Name
+		}
+		consumer := consumerStats{
+			ConsumerName: c.Name, AvailablePermits: c.Permits, UnackedMessages: c.Unacked, Blocked: c.Blocked,
+			outflow: outflowOf(c.Out), clientStats: clientOf(c.About),
+		}
+		for _, keys := range c.Ranges {
+			consumer.KeyHashRanges = append(consumer.KeyHashRanges, [2]int32{keys.First, keys.Last})
+		}
+		stats.Consumers = append(stats.Consumers, consumer)
+	}
+	return stats
+}
+
+func clientOf(about service.About) clientStats {
+	return clientStats{about.Address, formatTime(about.Since), about.Version, orEmpty(about.Metadata)}
+}
+
+func inflowOf(t service.Traffic) inflow {
+	return inflow{MsgRateIn: t.MessageRate, MsgThroughputIn: t.BytesRate, MsgInCounter: t.Messages, BytesInCounter: t.Bytes}
+}
+
+func outflowOf(t service.Traffic) outflow {
+	return outflow{t.MessageRate, t.BytesRate, t.Messages, t.Bytes}
+}
+
+// add also works out the average.
+func (f *inflow) add(more inflow) {
+	f.MsgRateIn += more.MsgRateIn
+	f.MsgThroughputIn += more.MsgThroughputIn
+	f.MsgInCounter += more.MsgInCounter
+	f.BytesInCounter += more.BytesInCounter
+	if f.MsgRateIn > 0 {
+		f.AverageMsgSize = f.MsgThroughputIn / f.MsgRateIn
+	}
+}
+
+func (f *outflow) add(more outflow) {
+	f.MsgRateOut += more.MsgRateOut
+	f.MsgThroughputOut += more.MsgThroughputOut
+	f.MsgOutCounter += more.MsgOutCounter
+	f.BytesOutCounter += more.BytesOutCounter
+}
+
+// add takes the partitions in order. A client is listed once for each partition that it is attached to.
+func (s *topicStats) add(index int, partition topicStats) {
+	s.inflow.add(partition.inflow)
+	s.outflow.add(partition.outflow)
+	s.StorageSize += partition.StorageSize
+	s.BacklogSize += partition.BacklogSize
+	s.WaitingPublishers += partition.WaitingPublishers
+	s.Publishers = append(s.Publishers, partition.Publishers...)
+	s.DeduplicationStatus = cmp.Or(s.DeduplicationStatus, partition.DeduplicationStatus)
+	s.Terminated = partition.Terminated && (index == 0 || s.Terminated)
+	for name, more := range partition.Subscriptions {
+		total, seen := s.Subscriptions[name]
+		if !seen {
+			total = subscriptionStats{IsDurable: more.IsDurable, Properties: more.Properties, Consumers: []consumerStats{}}
+		}
+		total.add(index, more)
+		s.Subscriptions[name] = total
+	}
+}
+
+func (s *subscriptionStats) add(index int, more subscriptionStats) {
+	s.outflow.add(more.outflow)
+	s.MsgBacklog += more.MsgBacklog
+	s.MsgBacklogNoDelayed += more.MsgBacklogNoDelayed
+	s.MsgBacklogInMessages += more.MsgBacklogInMessages
+	s.MsgDelayed += more.MsgDelayed
+	s.BacklogSize += more.BacklogSize
+	s.UnackedMessages += more.UnackedMessages
+	s.Type, s.Blocked, s.Consumers = cmp.Or(s.Type, more.Type), s.Blocked || more.Blocked, append(s.Consumers, more.Consumers...)
+	if s.StalledReason == "" && more.StalledReason != "" {
+		s.StalledReason = fmt.Sprintf("partition %d: %s", index, more.StalledReason)
+	}
+}
