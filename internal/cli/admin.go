@@ -1,21 +1,25 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/varve-io/varve/internal/names"
 )
 
 const (
 	adminTimeout  = 30 * time.Second
-	maxReplyBytes = 16 << 20
+	maxReplyBytes = 64 << 20
 )
 
 // newGroup is a command that only holds others.
@@ -32,29 +36,103 @@ func addAdminURLFlag(command *cobra.Command, target *string) {
 	command.Flags().Var(urlValue(target, "http", defaultHTTPAddr), "admin-url", "the server's HTTP address")
 }
 
-// callAdmin decodes the answer into reply, unless that is nil.
-func callAdmin(ctx context.Context, method, adminURL, path, body string, reply any) error {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+// admin is a command's way to the server's admin routes.
+type admin struct {
+	ctx    context.Context
+	client *http.Client
+	url    string
+}
+
+// adminCommand gives a command its --admin-url, and prints what run returns, even if it then failed.
+func adminCommand(command *cobra.Command, run func(server admin, args []string) (string, error)) *cobra.Command {
+	var adminURL string
+	addAdminURLFlag(command, &adminURL)
+	command.RunE = running(func(command *cobra.Command, args []string) error {
+		output, err := run(admin{command.Context(), http.DefaultClient, adminURL}, args)
+		_, printErr := io.WriteString(command.OutOrStdout(), output)
+		return cmp.Or(err, printErr)
+	})
+	return command
+}
+
+// refusedError is the server's reason.
+type refusedError struct {
+	status int
+	Reason string
+}
+
+func (e *refusedError) Error() string { return e.Reason }
+
+func hasStatus(err error, status int) bool {
+	refused, ok := errors.AsType[*refusedError](err)
+	return ok && refused.status == status
+}
+
+func (a admin) send(method, path, body string) (http.Header, []byte, error) {
+	ctx, cancel := context.WithTimeout(a.ctx, adminTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, adminURL+path, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, a.url+path, strings.NewReader(body))
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return unreachable(adminURL, "--admin-url", err)
+	response, err := a.client.Do(request)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, nil, fmt.Errorf("%s gave no answer in %v; the command may have been carried out in part", a.url, adminTimeout)
+	} else if err != nil {
+		return nil, nil, unreachable(a.url, "--admin-url", err)
 	}
 	defer func() { _ = response.Body.Close() }()
+	reply, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxReplyBytes))
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot read an answer of at most %d bytes from %s: %w", maxReplyBytes, a.url, err)
+	}
 	if response.StatusCode < http.StatusMultipleChoices {
-		if reply == nil {
-			return nil
-		}
-		return json.NewDecoder(io.LimitReader(response.Body, maxReplyBytes)).Decode(reply)
+		return response.Header, reply, nil
 	}
-	var refusal struct{ Reason string }
-	if json.NewDecoder(io.LimitReader(response.Body, maxReplyBytes)).Decode(&refusal) != nil || refusal.Reason == "" {
-		return fmt.Errorf("%s answered %s", adminURL, response.Status)
+	refused := &refusedError{status: response.StatusCode}
+	if json.Unmarshal(reply, refused) != nil || refused.Reason == "" {
+		return nil, nil, fmt.Errorf("%s answered %s", a.url, response.Status)
 	}
-	return errors.New(refusal.Reason)
+	return nil, nil, refused
+}
+
+// call decodes the answer into reply, unless that is nil.
+func (a admin) call(method, path, body string, reply any) error {
+	_, answer, err := a.send(method, path, body)
+	if err != nil || reply == nil {
+		return err
+	}
+	if err := json.Unmarshal(answer, reply); err != nil {
+		return fmt.Errorf("%s did not answer as a Varve server does: %w", a.url, err)
+	}
+	return nil
+}
+
+func (a admin) get(path string, reply any) error { return a.call(http.MethodGet, path, "", reply) }
+
+// change returns a line that says what was done.
+func (a admin) change(method, path, body, format string, args ...any) (string, error) {
+	if err := a.call(method, path, body, nil); err != nil {
+		return "", err
+	}
+	return fmt.Sprintf(format+"\n", args...), nil
+}
+
+// partitions is zero for a plain topic.
+func (a admin) partitions(topic names.Topic) (int, error) {
+	var metadata struct{ Partitions int }
+	err := a.get(topicPath(topic)+"/partitions", &metadata)
+	return metadata.Partitions, err
+}
+
+func topicPath(topic names.Topic) string { return "/admin/v2/" + escapedTopic(topic) }
+
+func escapedTopic(topic names.Topic) string {
+	return topic.Domain() + "/" + topic.NamespacePath() + "/" + url.PathEscape(topic.Local)
+}
+
+// subscriptionPath encodes the name twice, as Pulsar's admin clients do.
+func subscriptionPath(topic names.Topic, name string) string {
+	return topicPath(topic) + "/subscription/" + url.QueryEscape(url.QueryEscape(name))
 }

@@ -3,10 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"io"
-	"net/http"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -31,27 +28,18 @@ type clusterStatus struct {
 }
 
 func newClusterStatus() *cobra.Command {
-	var (
-		adminURL    string
-		withBundles bool
-	)
-	command := &cobra.Command{
+	var withBundles bool
+	command := adminCommand(&cobra.Command{
 		Use:   "status",
 		Short: "Show the brokers, their bundles, the bookies, and what is wrong",
 		Args:  cobra.NoArgs,
-		RunE: running(func(command *cobra.Command, _ []string) error {
-			var status clusterStatus
-			if err := callAdmin(command.Context(), http.MethodGet, adminURL, "/varve/cluster", "", &status); err != nil {
-				return err
-			}
-			table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 3, ' ', 0)
-			if _, err := io.WriteString(table, status.describe(withBundles)); err != nil {
-				return err
-			}
-			return table.Flush()
-		}),
-	}
-	addAdminURLFlag(command, &adminURL)
+	}, func(server admin, _ []string) (string, error) {
+		var status clusterStatus
+		if err := server.get("/varve/cluster", &status); err != nil {
+			return "", err
+		}
+		return align(status.describe(withBundles)), nil
+	})
 	command.Flags().BoolVar(&withBundles, "bundles", false, "list each bundle and its owner")
 	return command
 }

@@ -21,17 +21,25 @@ import (
 const maxLineBytes = pulsarwire.MaxMessageBytes - 1<<10
 
 func newProduce() *cobra.Command {
-	var serviceURL string
+	var serviceURL, adminURL string
 	timeout := 30 * time.Second
 	command := &cobra.Command{
 		Use:   "produce TOPIC",
 		Short: "Publish each line of standard input as a message",
 		Long: `Publish each line of standard input as a message, byte for byte: only the
 newline is removed, and an empty line is an empty message. It exits with 0 once
-the server has confirmed every line.`,
+the server has confirmed every line.
+
+It warns if neither a subscription nor retention will keep the messages. For that
+it asks --admin-url, if that is given or --url is the default.`,
 		Example: "  cat events.jsonl | varve produce events",
 		Args:    oneTopic,
 		RunE: running(func(command *cobra.Command, args []string) error {
+			var check *keepCheck
+			if command.Flags().Changed("admin-url") || serviceURL == "pulsar://"+defaultPulsarAddr {
+				check = startKeepCheck(command.Context(), adminURL, checkedTopic(args[0]), command.ErrOrStderr())
+				defer check.cancel()
+			}
 			client, err := connect(command.Context(), serviceURL)
 			if err != nil {
 				return err
@@ -45,10 +53,15 @@ the server has confirmed every line.`,
 			if err != nil {
 				return fmt.Errorf("cannot publish to %s: %w", args[0], explain(err))
 			}
+			if check != nil {
+				check.producer <- producer.Name()
+				defer check.finish()
+			}
 			return produce(command.Context(), producer, command.InOrStdin(), timeout)
 		}),
 	}
 	addURLFlag(command, &serviceURL)
+	addAdminURLFlag(command, &adminURL)
 	command.Flags().Var(durationValue(&timeout, time.Second), "timeout", "give up when the server confirms nothing for this long")
 	return command
 }

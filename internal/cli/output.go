@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf8"
+)
+
+// align lines up columns that are separated by tabs.
+func align(text string) string {
+	var aligned strings.Builder
+	table := tabwriter.NewWriter(&aligned, 0, 0, 3, ' ', 0)
+	_, _ = io.WriteString(table, text) // A Builder never fails.
+	_ = table.Flush()
+	return aligned.String()
+}
+
+// printable quotes what would break a line or a column, or steer the terminal.
+func printable(text string) string {
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+func counted[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	if stem, found := strings.CutSuffix(noun, "y"); found {
+		noun = stem + "ie"
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func roughSize(bytes float64) string {
+	if bytes < 1024 {
+		return fmt.Sprintf("%.0f B", bytes)
+	}
+	prefixes := "KMGTPE"
+	for bytes /= 1024; bytes >= 1024 && len(prefixes) > 1; bytes /= 1024 {
+		prefixes = prefixes[1:]
+	}
+	return fmt.Sprintf("%.1f %ciB", bytes, prefixes[0])
+}

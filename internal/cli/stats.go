@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varve-io/varve/internal/names"
+)
+
+type topicStats struct {
+	MsgRateIn, MsgRateOut, MsgThroughputIn, MsgThroughputOut float64
+	StorageSize, BacklogSize                                 float64
+	Terminated                                               bool
+	Metadata                                                 struct{ Partitions int }
+	Publishers                                               []publisherStats
+	Subscriptions                                            map[string]subscriptionStats
+}
+
+type publisherStats struct {
+	ProducerName, Address, AccessMode string
+	MsgRateIn                         float64
+}
+
+type subscriptionStats struct {
+	Type, StalledReason                               string
+	IsDurable                                         bool
+	MsgBacklog, MsgBacklogInMessages, UnackedMessages int64
+	Consumers                                         []struct {
+		ConsumerName, Address             string
+		AvailablePermits, UnackedMessages int64
+		MsgRateOut                        float64
+	}
+}
+
+func statsPath(topic names.Topic, partitions int) string {
+	if partitions > 0 {
+		return topicPath(topic) + "/partitioned-stats"
+	}
+	return topicPath(topic) + "/stats"
+}
+
+// stats takes a topic of either shape.
+func (a admin) stats(topic names.Topic, perPartition bool, reply any) error {
+	partitions, err := a.partitions(topic)
+	if err != nil {
+		return err
+	}
+	return a.get(fmt.Sprint(statsPath(topic, partitions), "?perPartition=", perPartition), reply)
+}
+
+func newTopicStats() *cobra.Command {
+	var asJSON bool
+	command := adminCommand(&cobra.Command{
+		Use:   "stats TOPIC",
+		Short: "Show a topic's traffic, clients and backlogs, and why a subscription is not moving",
+		Args:  oneTopic,
+	}, func(server admin, args []string) (string, error) {
+		topic := checkedTopic(args[0])
+		if asJSON {
+			var (
+				reply    json.RawMessage
+				indented bytes.Buffer
+			)
+			if err := server.stats(topic, true, &reply); err != nil {
+				return "", err
+			}
+			err := json.Indent(&indented, reply, "", "  ")
+			return indented.String() + "\n", err
+		}
+		var stats topicStats
+		if err := server.stats(topic, false, &stats); err != nil {
+			return "", err
+		}
+		return stats.describe(topic), nil
+	})
+	command.Flags().BoolVar(&asJSON, "json", false, "print all of the admin API's answer")
+	return command
+}
+
+func (s topicStats) describe(topic names.Topic) string {
+	var text strings.Builder
+	text.WriteString(topic.String())
+	if s.Metadata.Partitions > 0 {
+		text.WriteString(", " + counted(s.Metadata.Partitions, "partition"))
+	}
+	if s.Terminated {
+		text.WriteString(", terminated")
+	}
+	fmt.Fprintf(&text, "\nStored\t%s, of which backlog %s\n", roughSize(s.StorageSize), roughSize(s.BacklogSize))
+	fmt.Fprintf(&text, "In\t%.1f msg/s, %s/s\n", s.MsgRateIn, roughSize(s.MsgThroughputIn))
+	fmt.Fprintf(&text, "Out\t%.1f msg/s, %s/s\n", s.MsgRateOut, roughSize(s.MsgThroughputOut))
+	if len(s.Publishers) > 0 {
+		text.WriteString("\nPRODUCER\tADDRESS\tACCESS\tMSG/S\n")
+	}
+	for _, p := range s.Publishers {
+		fmt.Fprintf(&text, "%s\t%s\t%s\t%.1f\n", printable(p.ProducerName), p.Address, p.AccessMode, p.MsgRateIn)
+	}
+	text.WriteString("\n" + s.describeSubscriptions())
+	header := "\nCONSUMER\tSUBSCRIPTION\tADDRESS\tPERMITS\tUNACKED\tMSG/S\n"
+	for _, name := range slices.Sorted(maps.Keys(s.Subscriptions)) {
+		for _, c := range s.Subscriptions[name].Consumers {
+			fmt.Fprintf(&text, "%s%s\t%s\t%s\t%d\t%d\t%.1f\n", header, printable(c.ConsumerName), printable(name), c.Address, c.AvailablePermits, c.UnackedMessages, c.MsgRateOut)
+			header = ""
+		}
+	}
+	return align(text.String())
+}
+
+// describeSubscriptions separates columns by tabs.
+func (s topicStats) describeSubscriptions() string {
+	if len(s.Subscriptions) == 0 {
+		return "It has no subscriptions.\n"
+	}
+	var text strings.Builder
+	text.WriteString("SUBSCRIPTION\tTYPE\tCONSUMERS\tBACKLOG\tUNACKED\tNOT MOVING BECAUSE\n")
+	for _, name := range slices.Sorted(maps.Keys(s.Subscriptions)) {
+		sub := s.Subscriptions[name]
+		kind, backlog := cmp.Or(sub.Type, "-"), counted(sub.MsgBacklogInMessages, "message")
+		if !sub.IsDurable {
+			kind = "reader"
+		}
+		if sub.MsgBacklog != sub.MsgBacklogInMessages {
+			backlog += " in " + counted(sub.MsgBacklog, "entry")
+		}
+		fmt.Fprintf(&text, "%s\t%s\t%d\t%s\t%d\t%s\n", printable(name), kind, len(sub.Consumers), backlog, sub.UnackedMessages, printable(cmp.Or(sub.StalledReason, "-")))
+	}
+	return text.String()
+}
