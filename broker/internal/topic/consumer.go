@@ -2,6 +2,7 @@ package topic
 
 import (
 	"errors"
+	"time"
 
 	"github.com/varve-io/varve/broker/internal/dispatch"
 	"github.com/varve-io/varve/broker/internal/refusal"
@@ -27,6 +28,7 @@ type Consumer struct {
 	// Owned by the loop.
 	attachment *dispatch.Consumer // Nil once detached.
 	out        meter
+	lastFlow   time.Time
 	toldOfEnd  bool
 }
 
@@ -70,6 +72,9 @@ func (c *Consumer) do(done func(error), operation func(s *subscription)) {
 // consumer's sink is ready again.
 func (c *Consumer) Flow(permits uint32, done func(error)) {
 	c.do(done, func(s *subscription) {
+		if permits > 0 {
+			c.lastFlow = s.topic.loop.Now()
+		}
 		s.dispatch.Flow(c.attachment, permits)
 		s.wake()
 		s.tellIfEnded()

@@ -103,6 +103,8 @@ type ConsumerStats struct {
 	Priority int32
 	Out      Traffic
 	dispatch.ConsumerStatus
+	// LastFlow is when it last gave permits, or zero.
+	LastFlow time.Time
 }
 
 // Stats reads a few entries for each subscription that has a backlog.
@@ -158,7 +160,8 @@ func (t *Topic) subscriptionStats(name string, c *cursor.Cursor, now time.Time) 
 	for _, consumer := range s.consumers {
 		status := s.dispatch.StatusOf(consumer.attachment)
 		stats.Consumers = append(stats.Consumers, ConsumerStats{
-			consumer.about, consumer.attachment.Name, consumer.attachment.Priority, consumer.out.readFrom(status.Counts, consumer.about.Since, now), status,
+			consumer.about, consumer.attachment.Name, consumer.attachment.Priority, consumer.out.readFrom(status.Counts, consumer.about.Since, now),
+			status, consumer.lastFlow,
 		})
 	}
 	return stats
