@@ -192,6 +192,9 @@ func TestAdminMovesSubscriptions(t *testing.T) {
 	consumer := client.Consumer(receipted(pulsar.Shared))
 	testkit.Must(t, consumer.Ack(testkit.Take(t, consumer, 3)[2]))
 	wantSame(t, s.backlogAt("t/stats", "s"), backlogStats{2, 2, "all of its backlog has been sent, and is waiting to be acknowledged"})
+	if stats := answerOf(s.stockAdmin().Topics().GetStats(topic)).must(t).Subscriptions["s"]; stats.SubType != "Shared" || stats.Consumers[0].LastConsumedFlowTimestamp < middle {
+		t.Fatalf("the stats are %+v", stats)
+	}
 	cursor := answerOf(s.stockAdmin().Topics().GetInternalStats(topic)).must(t).Cursors["s"]
 	wantSame(t, cursor.IndividuallyDeletedMessages, fmt.Sprintf("[(%[1]d:0..%[1]d:1]]", ids[9].LedgerID()))
 	wantStatus(t, subscriptions.Delete(topic, "s"), http.StatusPreconditionFailed, "1 consumers")

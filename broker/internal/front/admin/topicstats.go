@@ -66,6 +66,8 @@ type subscriptionStats struct {
 	Blocked             bool              `json:"blockedSubscriptionOnUnackedMsgs"`
 	Properties          map[string]string `json:"subscriptionProperties"`
 	Consumers           []consumerStats   `json:"consumers"`
+	// HeldBack is always empty: a new Key_Shared consumer waits for single keys, never for a position.
+	HeldBack struct{} `json:"consumersAfterMarkDeletePosition"`
 	// These two are not Pulsar's.
 	MsgBacklogInMessages int64  `json:"msgBacklogInMessages"`
 	StalledReason        string `json:"stalledReason,omitempty"`
@@ -76,6 +78,7 @@ type consumerStats struct {
 	AvailablePermits int64      `json:"availablePermits"`
 	UnackedMessages  int64      `json:"unackedMessages"`
 	Blocked          bool       `json:"blockedConsumerOnUnackedMsgs"`
+	LastFlowMillis   int64      `json:"lastConsumedFlowTimestamp"`
 	KeyHashRanges    [][2]int32 `json:"keyHashRangeArrays,omitempty"`
 	outflow
 	clientStats
@@ -126,7 +129,7 @@ func subscriptionOf(s service.SubscriptionStats) subscriptionStats {
 		}
 		consumer := consumerStats{
 			ConsumerName: c.Name, AvailablePermits: c.Permits, UnackedMessages: c.Unacked, Blocked: c.Blocked,
-			outflow: outflowOf(c.Out), clientStats: clientOf(c.About),
+			LastFlowMillis: max(c.LastFlow.UnixMilli(), 0), outflow: outflowOf(c.Out), clientStats: clientOf(c.About),
 		}
 		for _, keys := range c.Ranges {
 			consumer.KeyHashRanges = append(consumer.KeyHashRanges, [2]int32{keys.First, keys.Last})
