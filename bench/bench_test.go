@@ -38,13 +38,32 @@ func TestTargetsAreMetMissedOrNotMeasured(t *testing.T) {
 	r.samples[cell{headline.name, varveName}] = []sample{{messagesPerSecond: 200, processBytesPerByte: 1.2}}
 	r.samples[cell{headline.name, jetStreamName}] = []sample{{messagesPerSecond: 100}}
 	r.samples[cell{startup.name, varveName}] = []sample{{freshStartSeconds: 0.1, restartSeconds: 0.6, idleMiB: math.NaN()}}
-	if got, want := verdicts(r)[:5], []string{"not measured", "met", "missed", "missed", "not measured"}; !slices.Equal(got, want) {
+	if got, want := verdicts(targetTable(r))[:5], []string{"not measured", "met", "missed", "missed", "not measured"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
-func verdicts(r *results) (all []string) {
-	for _, row := range targetTable(r).rows {
+func TestMessagingIsJudgedOnTheWorseCaseAndOnlyAtFullSize(t *testing.T) {
+	r := newResults()
+	r.samples[cell{sharingBatched.name, varveName}] = []sample{{sharedPercent: 95, keySharedPercent: 95}}
+	r.samples[cell{sharingUnbatched.name, varveName}] = []sample{{sharedPercent: 70, keySharedPercent: 69}}
+	r.samples[cell{dedupBatched.name, varveName}] = []sample{{dedupPercent: 99}}
+	r.samples[cell{dueTimes.name, varveName}] = []sample{{worstLateMillis: 20}, {worstLateMillis: 101}, {worstLateMillis: 20}}
+	r.samples[cell{large.name, varveName}] = []sample{
+		{holedAckPercent: 95, cleanReloadSeconds: 0.1, killedReloadSeconds: 1.1, worstSeekMillis: 49},
+		{filledHeapMiB: 60, loadedHeapMiB: 50, filledResidentMiB: 90, loadedResidentMiB: 110},
+	}
+	want := []string{"met", "missed", "not measured", "missed", "met", "missed", "met", "missed", "met"}
+	if got := verdicts(messagingTargetTable(r, targetEntries)); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if got := verdicts(messagingTargetTable(r, targetEntries-1))[4:]; !slices.Equal(got, slices.Repeat([]string{"not measured"}, 5)) {
+		t.Errorf("a smaller topic gets %q", got)
+	}
+}
+
+func verdicts(targets table) (all []string) {
+	for _, row := range targets.rows {
 		all = append(all, row[len(row)-1])
 	}
 	return all
@@ -58,7 +77,7 @@ func TestFailoverIsJudgedOnTheWorstRoundOfEveryEvent(t *testing.T) {
 		r.samples[cell{e.name, varveName}] = []sample{{gapSeconds: 0.4}}
 	}
 	r.samples[cell{rollingRestart.name, varveName}] = []sample{{gapSeconds: 0.3, failedSends: 1}, {gapSeconds: 0.3, failedSends: 0}}
-	if got, want := verdicts(r)[5:], []string{"missed", "not measured", "met", "missed"}; !slices.Equal(got, want) {
+	if got, want := verdicts(targetTable(r))[5:], []string{"missed", "not measured", "met", "missed"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -90,7 +109,7 @@ func TestFlagsOverrideQuick(t *testing.T) {
 }
 
 func TestBadOptionsAreRefused(t *testing.T) {
-	for _, args := range [][]string{{"-only", "nothing"}, {"-only", "("}, {"-systems", "varve,other"}, {"-rounds", "0"}, {"-watch", "0s"}, {"-systems", "null", "-profile", "p"}, {"stray"}} {
+	for _, args := range [][]string{{"-only", "nothing"}, {"-only", "("}, {"-systems", "varve,other"}, {"-rounds", "0"}, {"-watch", "0s"}, {"-entries", "10"}, {"-systems", "null", "-profile", "p"}, {"stray"}} {
 		if _, err := parseOptions(args); err == nil {
 			t.Errorf("%q was accepted", args)
 		}

@@ -1,6 +1,6 @@
 // Command bench measures Varve beside the limits of its client and disk, and beside
-// NATS JetStream, and then a cluster's copies and failover, in one run. It prints
-// Markdown, with progress on standard error.
+// NATS JetStream, and then a cluster's copies and failover, and messaging, in one run.
+// It prints Markdown, with progress on standard error.
 package main
 
 import (
@@ -71,6 +71,10 @@ func checkDisk(o options) error {
 	if slices.ContainsFunc(o.workloads, workload.needsCluster) {
 		// Room for a third copy, and for the logs that etcd's members allocate ahead.
 		needed += o.maxBytes/2 + 512<<20
+	}
+	if slices.Contains(o.workloads, large) {
+		const bytesPerEntry = 200
+		needed = max(needed, o.entries*bytesPerEntry)
 	}
 	if free < needed {
 		return fmt.Errorf("%s has %d MiB free and needs %d MiB; choose another -dir, or lower -max-bytes from %v",

@@ -55,6 +55,8 @@ func number(value float64) string {
 	switch {
 	case math.IsNaN(value):
 		return unknown
+	case value < 0:
+		return "-" + number(-value)
 	case value >= 999_500:
 		return number(value/1e6) + "M"
 	case value >= 999.5:

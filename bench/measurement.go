@@ -25,6 +25,10 @@ type measurement struct {
 	logDir string
 	// onTimedPart, if set, is called as the part that counts begins.
 	onTimedPart func(context.Context, *system.Server) (awaitEnd func() error)
+	// record takes the figures of a messaging workload, which has many samples.
+	record func(sample)
+	// endsKilled has a server end by SIGKILL.
+	endsKilled bool
 
 	dataDir string
 }
@@ -38,6 +42,10 @@ func (m measurement) run(ctx context.Context, scratch string) (measured sample, 
 	}
 	if m.workload.kind == failover {
 		lifetime += 2*traffic.Patience + 2*m.watch
+	}
+	if m.workload.isMessaging() {
+		const slowestEntriesPerSecond = 20_000
+		lifetime = time.Duration(m.rounds) * (lifetime + time.Duration(m.entries/slowestEntriesPerSecond)*time.Second)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, lifetime, fmt.Errorf("not finished after %v", lifetime))
 	defer cancel()
@@ -53,6 +61,8 @@ func (m measurement) run(ctx context.Context, scratch string) (measured sample, 
 			return m.measureStartup(ctx, measured)
 		case failover:
 			return m.measureFailover(ctx, measured)
+		case sharing, dedupCost, punctuality, largeTopic:
+			return m.measureMessaging(ctx)
 		default:
 			return m.measureThroughput(ctx, measured)
 		}
@@ -86,6 +96,9 @@ func (m measurement) withServer(ctx context.Context, use func(context.Context, *
 	if err := use(whileAlive, server); err != nil {
 		// A signal or a dead server explains more than what the client made of it.
 		return 0, cmp.Or(context.Cause(ctx), context.Cause(whileAlive), err)
+	}
+	if m.endsKilled {
+		return startSeconds, nil
 	}
 	return startSeconds, server.Stop()
 }

@@ -25,7 +25,7 @@ type options struct {
 	logsDir                string
 	duration, watch        time.Duration
 	rounds, rate           int
-	maxBytes               int64
+	maxBytes, entries      int64
 	gcPercent              int
 	pulsar                 system.PulsarSettings
 	systems                []system.System
@@ -57,7 +57,7 @@ func (o options) systemsFor(w workload) []system.System {
 }
 
 // quickFlags are what -quick stands for.
-var quickFlags = map[string]string{"duration": "200ms", "rounds": "1", "max-bytes": "64MiB", "watch": "1s"}
+var quickFlags = map[string]string{"duration": "200ms", "rounds": "1", "max-bytes": "64MiB", "watch": "1s", "entries": "50000"}
 
 func parseOptions(args []string) (options, error) {
 	o := options{maxBytes: 1 << 30, pulsar: system.PulsarSettings{BatchBytes: 256 << 10}}
@@ -70,6 +70,7 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&o.rounds, "rounds", 3, "how often to measure everything")
 	flags.IntVar(&o.rate, "rate", 1000, "messages per second while measuring latency")
 	flags.Var((*sizeValue)(&o.maxBytes), "max-bytes", "end a measurement early at this `size` of payloads; the backlog is half of it")
+	flags.Int64Var(&o.entries, "entries", targetEntries, "the entries of the large messaging topic; the other messaging backlogs are in proportion")
 	flags.StringVar(&o.profileDir, "profile", "", "run each workload once more, and save Varve's CPU profile in this `directory`")
 	flags.IntVar(&o.gcPercent, "gogc", 1000, "GOGC of the clients' process; servers keep their default")
 	flags.IntVar(&o.pulsar.PendingMessages, "pending", 8192, "the Pulsar client's unconfirmed messages")
@@ -104,6 +105,8 @@ func (o *options) checkRanges() error {
 		return errors.New("-duration must be at least 10ms")
 	case o.watch < 100*time.Millisecond || o.watch > time.Minute:
 		return errors.New("-watch must be from 100ms to 1m")
+	case o.entries < 1000 || o.entries > 10*targetEntries:
+		return fmt.Errorf("-entries must be from 1000 to %d", 10*targetEntries)
 	case o.maxBytes < 16<<20:
 		return errors.New("-max-bytes must be at least 16MiB")
 	case o.rounds < 1 || o.rate < 1 || o.gcPercent < 1 || o.pulsar.PendingMessages < 1 || o.pulsar.BatchMessages < 1 || o.pulsar.BatchBytes < 1:

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/varve-io/varve/bench/internal/system"
@@ -23,12 +24,19 @@ func (b *bench) saveProfiles(ctx context.Context) error {
 	}
 	varve := system.Varve(b.varve, b.pulsar, true)
 	for _, w := range b.workloads {
-		if w.kind == startAndIdle || w.needsCluster() {
+		if w.kind == startAndIdle || w.kind == punctuality || w.needsCluster() {
 			continue
 		}
-		path := filepath.Join(b.profileDir, w.name+".pprof")
 		m := measurement{options: b.options, workload: w, system: varve, mode: w.modesOf(varve)[0]}
+		m.rounds, m.record = 1, func(sample) {}
+		var paths []string
 		m.onTimedPart = func(ctx context.Context, server *system.Server) func() error {
+			path := filepath.Join(b.profileDir, w.name+".pprof")
+			if w.isMessaging() {
+				// It has several timed parts.
+				path = filepath.Join(b.profileDir, fmt.Sprintf("%s-%d.pprof", w.name, len(paths)+1))
+			}
+			paths = append(paths, path)
 			saved := make(chan error, 1)
 			go func() { saved <- saveProfile(ctx, server.ProfileURL, b.duration, path) }()
 			return func() error { return <-saved }
@@ -36,7 +44,7 @@ func (b *bench) saveProfiles(ctx context.Context) error {
 		if _, err := m.run(ctx, b.scratch); err != nil {
 			return fmt.Errorf("profiling %s: %w", w.name, err)
 		}
-		progress("saved %s", path)
+		progress("saved %s", strings.Join(paths, ", "))
 	}
 	return nil
 }

@@ -20,7 +20,9 @@ func report(o options, r *results) string {
 	for _, t := range []table{
 		p.throughputTable(), p.limitTable(), p.diskTable(), p.peerTable(), p.modeTable(),
 		p.latencyTable(), p.cpuTable(), p.writesTable(), p.startupTable(),
-		p.copiesTable(), p.failoverTable(), targetTable(r),
+		p.copiesTable(), p.failoverTable(),
+		p.sharingTable(), p.dedupTable(), p.punctualityTable(), p.largeTopicTable(),
+		targetTable(r), messagingTargetTable(r, o.entries),
 	} {
 		out.WriteString(t.String())
 	}
@@ -154,13 +156,15 @@ func (p reporter) addSystemRows(t *table, w workload, metrics ...metric) {
 	}
 }
 
+func (p reporter) addMeasure(t *table, title string, w workload, m metric) {
+	if values := p.values(w, varveName, m); len(values) > 0 {
+		t.add(title, summary(values))
+	}
+}
+
 func (p reporter) startupTable() table {
 	t := table{title: "Varve starting and at rest", header: []string{"measure", "value"}}
-	add := func(title string, w workload, m metric) {
-		if values := p.values(w, varveName, m); len(values) > 0 {
-			t.add(title, summary(values))
-		}
-	}
+	add := func(title string, w workload, m metric) { p.addMeasure(&t, title, w, m) }
 	add("seconds to ready, fresh directory", startup, freshStartSeconds)
 	add("seconds to ready, restart", startup, restartSeconds)
 	add(fmt.Sprintf("seconds to ready, restart with %v stored", units.Size(p.backlogBytes())), drain, restartSeconds)

@@ -25,6 +25,30 @@ const (
 	failedSends          metric = "failed sends"
 	storedAgain          metric = "stored again"
 	deliveredAgain       metric = "delivered again"
+
+	exclusiveRate        metric = "Exclusive msg/s"
+	sharedRate           metric = "Shared msg/s"
+	keySharedRate        metric = "Key_Shared msg/s"
+	sharedPercent        metric = "Shared %"
+	keySharedPercent     metric = "Key_Shared %"
+	dedupRate            metric = "dedup msg/s"
+	dedupPercent         metric = "dedup %"
+	dedupCPUPercent      metric = "dedup CPU %"
+	medianLateMillis     metric = "median ms late"
+	worstLateMillis      metric = "worst ms late"
+	orderedAckRate       metric = "acks/s in order"
+	holedAckRate         metric = "acks/s with holes"
+	holedAckPercent      metric = "with holes %"
+	cleanReloadSeconds   metric = "clean reload s"
+	killedReloadSeconds  metric = "killed reload s"
+	medianSeekMillis     metric = "median seek ms"
+	worstSeekMillis      metric = "worst seek ms"
+	filledHeapMiB        metric = "filled heap MiB"
+	filledResidentMiB    metric = "filled resident MiB"
+	loadedHeapMiB        metric = "loaded heap MiB"
+	loadedResidentMiB    metric = "loaded resident MiB"
+	delayedReloadSeconds metric = "delayed reload s"
+	plainReloadSeconds   metric = "undelayed reload s"
 )
 
 // sample is the outcome of one measurement.
@@ -58,6 +82,11 @@ func (r *results) values(w workload, systemName string, m metric) (values []floa
 // median is NaN for what was not measured, and so is whatever is computed from it.
 func (r *results) median(w workload, systemName string, m metric) float64 {
 	return stats.Median(r.values(w, systemName, m))
+}
+
+// worst is Varve's highest in any round, and NaN for what was not measured.
+func (r *results) worst(w workload, m metric) float64 {
+	return stats.Percentile(r.values(w, varveName, m), 100)
 }
 
 // diskLimit is the messages per second that the disk takes at its best write size.

@@ -29,10 +29,7 @@ func (b *bench) runRounds(ctx context.Context) (*results, error) {
 			}
 		}
 		for _, w := range b.workloads {
-			systems := b.systemsFor(w)
-			for i := range systems {
-				// Each round starts with another system.
-				s := systems[(i+round)%len(systems)]
+			for _, s := range rotated(b.systemsFor(w), round) {
 				if err := b.runCell(ctx, r, round, w, s); err != nil {
 					return nil, fmt.Errorf("%s on %s: %w", w.name, s.Name, err)
 				}
@@ -43,7 +40,7 @@ func (b *bench) runRounds(ctx context.Context) (*results, error) {
 }
 
 func (b *bench) runCell(ctx context.Context, r *results, round int, w workload, s system.System) (err error) {
-	if !w.appliesTo(s) {
+	if !w.appliesTo(s) || w.isMessaging() && round < b.rounds-1 {
 		return nil
 	}
 	at, modes := cell{w.name, s.Name}, w.modesOf(s)
@@ -59,13 +56,21 @@ func (b *bench) runCell(ctx context.Context, r *results, round int, w workload, 
 		}
 		m.mode = r.chosenModes[at]
 	}
-	measured, err := m.run(ctx, b.scratch)
-	if err != nil {
-		return err
+	m.record = func(measured sample) {
+		r.samples[at] = append(r.samples[at], measured)
+		progress("  %-28s %-16s %v", w.name, s.Name, measured)
 	}
-	r.samples[at] = append(r.samples[at], measured)
-	progress("  %-28s %-16s %v", w.name, s.Name, measured)
-	return nil
+	measured, err := m.run(ctx, b.scratch)
+	if err == nil && !w.isMessaging() {
+		m.record(measured)
+	}
+	return err
+}
+
+// rotated starts each round with another of the things compared.
+func rotated[T any](compared []T, round int) []T {
+	first := round % max(1, len(compared))
+	return slices.Concat(compared[first:], compared[:first])
 }
 
 // fastestMode tries each of a client's ways to publish, so that a peer is shown at its

@@ -17,6 +17,10 @@ const (
 	// acrossCopies publishes to standalone and to clusters, instead of to the peers.
 	acrossCopies
 	failover
+	sharing
+	dedupCost
+	punctuality
+	largeTopic
 )
 
 type workload struct {
@@ -36,7 +40,7 @@ var (
 
 	copiesBatched = workload{"copies-1k-batched", "1 KiB batched", acrossCopies, 1024, true}
 
-	workloads = append([]workload{
+	workloads = slices.Concat([]workload{
 		{"publish-100b-batched", "100 B batched", publishOnly, 100, true},
 		headline,
 		{"publish-1k-unbatched", "1 KiB unbatched", publishOnly, 1024, false},
@@ -46,7 +50,7 @@ var (
 		drain, latency, startup,
 		copiesBatched,
 		{"copies-1k-unbatched", "1 KiB unbatched", acrossCopies, 1024, false},
-	}, eventWorkloads()...)
+	}, eventWorkloads(), messagingWorkloads)
 )
 
 func workloadNames() (names []string) {
@@ -67,7 +71,7 @@ func (w workload) isQuick() bool {
 }
 
 func (w workload) appliesTo(s system.System) bool {
-	if w.kind == failover {
+	if w.kind == failover || w.isMessaging() {
 		return s.Name == varveName
 	}
 	if w.kind == startAndIdle {

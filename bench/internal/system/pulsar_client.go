@@ -107,14 +107,18 @@ func (p *pulsarPublisher) Flush(ctx context.Context) error {
 
 func (p *pulsarPublisher) Close() { CloseSoon(p.client) }
 
-// Subscribe acknowledges each message, as most applications do. The client groups the acks.
 func (c pulsarClient) Subscribe(ctx context.Context, arrivals *message.Arrivals) (func(), error) {
+	return c.subscribe(ctx, "bench", pulsar.Exclusive, arrivals)
+}
+
+// subscribe acknowledges each message, as most applications do. The client groups the acks.
+func (c pulsarClient) subscribe(ctx context.Context, name string, kind pulsar.SubscriptionType, arrivals Recorder) (func(), error) {
 	client, err := c.connect()
 	if err != nil {
 		return nil, err
 	}
 	consumer, err := client.Subscribe(pulsar.ConsumerOptions{
-		Topic: pulsarTopic, SubscriptionName: "bench", Type: pulsar.Exclusive, SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
+		Topic: pulsarTopic, SubscriptionName: name, Type: kind, SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
 		ReceiverQueueSize: prefetchMessages, MessageChannel: make(chan pulsar.ConsumerMessage, 1000), MaxReconnectToBroker: noReconnects,
 	})
 	if err != nil {
@@ -129,10 +133,10 @@ func (c pulsarClient) Subscribe(ctx context.Context, arrivals *message.Arrivals)
 			case <-done:
 				return
 			case received := <-incoming:
+				arrivals.Record(received.Payload())
 				if err := consumer.Ack(received.Message); err != nil {
 					arrivals.Fail(fmt.Errorf("cannot acknowledge: %w", err))
 				}
-				arrivals.Record(received.Payload())
 			}
 		}
 	})

@@ -35,6 +35,10 @@ type Server struct {
 	Client
 	// ProfileURL serves a CPU profile, if the server was started to.
 	ProfileURL string
+	// PulsarURL is set for Varve standalone.
+	PulsarURL string
+
+	heapURL string
 }
 
 // Processes are those of a server, which may be one or a cluster.
@@ -61,6 +65,12 @@ type Client interface {
 	// Subscribe joins the durable subscription, creating it at the first message if
 	// need be. It records and acknowledges what arrives until stop is called.
 	Subscribe(ctx context.Context, arrivals *message.Arrivals) (stop func(), err error)
+}
+
+// Recorder checks what consumers receive.
+type Recorder interface {
+	Record(payload []byte)
+	Fail(error)
 }
 
 // Publisher sends payloads numbered from zero. It is not safe for concurrent use.

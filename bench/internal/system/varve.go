@@ -10,8 +10,8 @@ import (
 	"github.com/varve-io/varve/bench/internal/child"
 )
 
-// Varve is `varve standalone` with its default settings.
-func Varve(binary string, settings PulsarSettings, profiling bool) System {
+// Varve is `varve standalone` with its default settings, but for any flags.
+func Varve(binary string, settings PulsarSettings, profiling bool, flags ...string) System {
 	return System{
 		Name: "varve", Title: "Varve", Stores: true, Batched: []Mode{pulsarBatched}, Unbatched: pulsarUnbatched,
 		// The bookie flushes its index a second after a write.
@@ -22,7 +22,7 @@ func Varve(binary string, settings PulsarSettings, profiling bool) System {
 			if profiling {
 				args = append(args, "--pprof")
 			}
-			process, err := child.Start(ctx, binary, args...)
+			process, err := child.Start(ctx, binary, append(args, flags...)...)
 			if err != nil {
 				return nil, err
 			}
@@ -31,9 +31,10 @@ func Varve(binary string, settings PulsarSettings, profiling bool) System {
 				process.Kill()
 				return nil, err
 			}
-			server := &Server{Processes: process, Client: pulsarClient{pulsarURL, settings}}
+			server := &Server{Processes: process, Client: pulsarClient{pulsarURL, settings}, PulsarURL: pulsarURL}
 			if profiling {
 				server.ProfileURL = httpURL + "/debug/pprof/profile"
+				server.heapURL = httpURL + "/debug/pprof/heap?gc=1&debug=1"
 			}
 			return server, nil
 		},

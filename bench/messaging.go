@@ -1,0 +1,46 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"github.com/varve-io/varve/bench/internal/system"
+)
+
+// targetEntries is the size of topic that the targets speak of.
+const targetEntries = 10_000_000
+
+// A messaging workload does all its rounds in one measurement, so that they can share a filled topic.
+var (
+	sharingBatched   = workload{"messaging-sharing-batched", "100 B, batched by key", sharing, 100, true}
+	sharingUnbatched = workload{"messaging-sharing-unbatched", "100 B unbatched", sharing, 100, false}
+	dedupBatched     = workload{"messaging-dedup-batched", "100 B batched", dedupCost, 100, true}
+	dedupUnbatched   = workload{"messaging-dedup-unbatched", "100 B unbatched", dedupCost, 100, false}
+	dueTimes         = workload{name: "messaging-due", kind: punctuality, payloadBytes: 100}
+	large            = workload{name: "messaging-large", kind: largeTopic}
+
+	messagingWorkloads = []workload{sharingBatched, sharingUnbatched, dedupBatched, dedupUnbatched, dueTimes, large}
+)
+
+func (w workload) isMessaging() bool { return slices.Contains(messagingWorkloads, w) }
+
+func (m measurement) measureMessaging(ctx context.Context) error {
+	// Only the profiling routes tell the live heap.
+	m.system = system.Varve(m.varve, m.pulsar, true)
+	switch m.workload.kind {
+	case sharing:
+		return m.measureSharing(ctx)
+	case dedupCost:
+		return m.measureDedup(ctx)
+	case punctuality:
+		return m.measurePunctuality(ctx)
+	default:
+		return m.measureLargeTopic(ctx)
+	}
+}
+
+// serve is withServer for those that do not time the start.
+func (m measurement) serve(ctx context.Context, use func(context.Context, *system.Server) error) error {
+	_, err := m.withServer(ctx, use)
+	return err
+}
