@@ -58,6 +58,8 @@ func (m measurement) measureDelayed(ctx context.Context, undelayed footprint) er
 // fillAndReload ends the topic with one more message, never delayed, which a Shared consumer
 // gets first if all the others are held back. Without delays it starts there, so that both read as much.
 func (m measurement) fillAndReload(ctx context.Context, delayed bool) (topic *lean.Filled, f footprint, err error) {
+	// The cache would otherwise outweigh the delays, and holds more of one topic than of the other.
+	m.system = system.Varve(m.varve, m.pulsar, true, "--memory-budget", "16MiB")
 	soonest, last := time.Now().Add(soonestDue), lean.Series{First: m.entries, Count: 1}
 	dueOf := func(number int64) time.Time {
 		if !delayed || number == m.entries {
