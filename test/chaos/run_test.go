@@ -186,6 +186,15 @@ func (r *run) startMix(keepAlive time.Duration, topics ...workload.Topic) {
 	}
 }
 
+// startActors gives the actors two clients of their own.
+func (r *run) startActors(keepAlive time.Duration, actors ...workload.Actor) {
+	r.t.Helper()
+	clients := []pulsar.Client{r.connect(keepAlive, r.Brokers...), r.connect(keepAlive, r.Brokers...)}
+	for i, actor := range actors {
+		r.workload.Start(clients[i%len(clients)], actor)
+	}
+}
+
 // publish has messages confirmed for a new client that asks only one broker.
 func (r *run) publish(through *cluster.Process, producer workload.Producer, count int) {
 	r.t.Helper()

@@ -22,7 +22,23 @@ var (
 // roundLength is the most that one seed runs for, so that any failure is quick to replay.
 const roundLength = time.Minute
 
-var mixedTopics = []workload.Topic{{Name: "red"}, {Name: "green"}, {Name: "blue", Partitions: 3}}
+// startEverything returns the name of each plain topic and partition.
+func (r *run) startEverything(keepAlive time.Duration, deduplicated bool) (parts []string) {
+	r.t.Helper()
+	topic := func(name string, partitions int) workload.Topic {
+		t := workload.Topic{Name: name, Partitions: partitions, Deduplicated: deduplicated}
+		parts = append(parts, t.Parts()...)
+		return t
+	}
+	r.startMix(keepAlive, topic("red", 0), topic("blue", 3))
+	actors := workload.KeyedMix(topic("green", 0))
+	if deduplicated {
+		// Without it, chunks that are sent again can leave a message that no client puts together.
+		actors = append(actors, workload.ChunkedMix(topic("amber", 0))...)
+	}
+	r.startActors(keepAlive, actors...)
+	return parts
+}
 
 func TestFixedSeeds(t *testing.T) {
 	t.Parallel()
@@ -49,6 +65,7 @@ func TestLong(t *testing.T) {
 	}
 }
 
+// runSeed has every topic deduplicated if the seed is odd.
 func runSeed(t *testing.T, seed uint64, length time.Duration) {
 	plan := schedule.Generate(seed, length)
 	t.Cleanup(func() {
@@ -56,20 +73,21 @@ func runSeed(t *testing.T, seed uint64, length time.Duration) {
 			t.Logf("seed %d failed. Its schedule: %v\nto apply it again: make chaos CHAOS_SEED=%[1]d CHAOS_TIME=%[3]v", seed, plan, length)
 		}
 	})
-	r := start(t, plan.Shape, "--lease", schedule.Lease.String(), "--ledger-max-entries", fmt.Sprint(plan.LedgerMaxEntries))
-	r.startMix(workload.Impatient, mixedTopics...)
+	flags := []string{"--lease", schedule.Lease.String(), "--ledger-max-entries", fmt.Sprint(plan.LedgerMaxEntries)}
+	deduplicated := seed%2 == 1
+	if deduplicated {
+		flags = append(flags, "--dedup", "on")
+	}
+	r := start(t, plan.Shape, flags...)
+	parts := r.startEverything(workload.Impatient, deduplicated)
 	r.awaitProgress()
 
-	var parts []string
-	for _, topic := range mixedTopics {
-		parts = append(parts, topic.Parts()...)
-	}
 	before := r.confirmedSince(0)
 	if err := r.Apply(t.Context(), plan.Faults, parts, r.logf); err != nil {
 		t.Error(err)
 	}
 	r.heal()
-	// The producers offer 450 a second.
+	// The producers offer about 400 a second.
 	r.verify(before + 10*int(length.Seconds()))
 }
 
@@ -78,7 +96,7 @@ func TestNoFaults(t *testing.T) {
 	t.Parallel()
 	const sends = 3000
 	r := start(t, shape(3, 1), "--ledger-max-entries", "20")
-	r.startMix(workload.Patient, mixedTopics...)
+	r.startEverything(workload.Patient, false)
 	r.await("enough is confirmed", func() bool { return r.confirmedSince(0) >= sends })
 	r.verify(sends, check.NoRepeats)
 }

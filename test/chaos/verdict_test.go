@@ -7,6 +7,7 @@ import (
 
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/test/chaos/check"
+	"github.com/varve-io/varve/test/chaos/cluster"
 	"github.com/varve-io/varve/test/chaos/history"
 	"github.com/varve-io/varve/test/chaos/workload"
 )
@@ -29,11 +30,13 @@ func (r *run) judge(more ...check.Check) []check.Violation {
 		r.t.Error(err)
 	}
 
-	h, outcomes := r.history(), map[history.Outcome]int{}
+	h, outcomes, repeats := r.history(), map[history.Outcome]int{}, 0
 	for _, send := range h.Sends {
-		outcomes[send.Outcome]++
+		if outcomes[send.Outcome]++; send.IsRepeat() {
+			repeats++
+		}
 	}
-	r.logf("judging sends %v, %d reads, %d deliveries and %d acks", outcomes, len(h.Reads), len(h.Deliveries), len(h.Acks))
+	r.logf("judging sends %v with %d repeats, %d chunks, %d reads, %d deliveries and %d acks", outcomes, repeats, len(h.Chunks), len(h.Reads), len(h.Deliveries), len(h.Acks))
 	return check.Run(h, checks...)
 }
 
@@ -84,5 +87,16 @@ func (r *run) readBack() error {
 	}
 	r.logf("reading back from new brokers")
 	client := r.connect(workload.Impatient, r.Brokers[len(r.Brokers)-1])
-	return errors.Join(err, r.workload.ReadToEnd(r.context(), client), r.workload.TakeWhatIsLeft(r.context(), client))
+	return errors.Join(err, r.workload.ReadToEnd(r.context(), client), r.workload.TakeWhatIsLeft(r.context(), client), r.listChunks())
+}
+
+func (r *run) listChunks() error {
+	ctx := r.context()
+	return r.workload.ListChunks(ctx, func(topic string) (string, error) {
+		owner, err := r.Owner(ctx, topic)
+		if err != nil {
+			return "", err
+		}
+		return cluster.ServiceURL(owner), nil
+	})
 }

@@ -41,8 +41,9 @@ var UnackedRemain = Check{"what was never acknowledged is still delivered", func
 			settled[owed{d.Subscription, d.ID}] = true
 		}
 	}
+	placed, _ := placedSends(h)
 	for _, s := range subscriptions(h) {
-		for send := range confirmedSends(h) {
+		for _, send := range placed {
 			if send.ID.Topic == s.topic && !settled[owed{s.name, send.ID}] {
 				report("%v is gone from %s, and nobody acknowledged it", send.ID, s.name)
 			}

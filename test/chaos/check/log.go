@@ -10,7 +10,7 @@ var NoLoss = Check{"no confirmed message is lost", func(h *history.History, repo
 		}
 		stored := r.ids()
 		for send := range confirmedSends(h) {
-			if send.ID.Topic == r.topic && !stored[send.ID] {
+			if send.ID.Topic == r.topic && !send.IsRepeat() && !stored[send.ID] {
 				report("%s was confirmed as %v at %v, and %s did not find it", send.Payload, send.ID, send.Ended, r.reader)
 			}
 		}
@@ -32,7 +32,9 @@ var NoChange = Check{"no message is changed", func(h *history.History, report re
 		}
 	}
 	for send := range confirmedSends(h) {
-		see(send.Producer, send.Message)
+		if !send.IsRepeat() {
+			see(send.Producer, send.Message)
+		}
 	}
 	for by, m := range received(h) {
 		see(by, m)
@@ -54,19 +56,20 @@ var NoInvention = Check{"no message is invented", func(h *history.History, repor
 
 // ProducerOrder looks at first occurrences only: a producer that reconnects sends again what had no receipt.
 var ProducerOrder = Check{"each producer's order holds", func(h *history.History, report reporter) {
+	type stream struct{ producer, key string }
 	sends := sendsByPayload(h)
 	for _, r := range readings(h) {
-		seen, latest := map[history.Payload]bool{}, map[string]*history.Send{}
+		seen, latest := map[history.Payload]bool{}, map[stream]*history.Send{}
 		for _, m := range r.messages {
 			send := sends[m.Payload]
 			if send == nil || seen[m.Payload] {
 				continue
 			}
 			seen[m.Payload] = true
-			if ahead := latest[send.Producer]; ahead != nil && ahead.Number > send.Number {
+			if ahead := latest[stream{send.Producer, send.Key}]; ahead != nil && ahead.Number > send.Number {
 				report("%s first got %s, as %v, after %s", r.reader, m.Payload, m.ID, ahead.Payload)
 			} else {
-				latest[send.Producer] = send
+				latest[stream{send.Producer, send.Key}] = send
 			}
 		}
 	}

@@ -36,8 +36,12 @@ var Progress = Check{"the same clients make progress after healing", func(h *his
 
 // Drained wants the lasting clients to have every answer, and to have reached each topic's last confirmed message.
 var Drained = Check{"the same clients catch up after healing", func(h *history.History, report reporter) {
+	placed, unseen := placedSends(h)
+	for _, send := range unseen {
+		report("nobody got %s, which was confirmed as a repeat", send.Payload)
+	}
 	last := map[string]history.ID{}
-	for send := range confirmedSends(h) {
+	for _, send := range placed {
 		if id, found := last[send.ID.Topic]; !found || id.Compare(send.ID) < 0 {
 			last[send.ID.Topic] = send.ID
 		}

@@ -76,6 +76,29 @@ func confirmedSends(h *history.History) iter.Seq[history.Send] {
 	}
 }
 
+// placedSends is the confirmed sends, with each repeat under the id that it was first received by.
+// A repeat that nobody has received is in unseen instead.
+func placedSends(h *history.History) (placed, unseen []history.Send) {
+	ids := map[history.Payload]history.ID{}
+	for _, m := range received(h) {
+		if _, found := ids[m.Payload]; !found {
+			ids[m.Payload] = m.ID
+		}
+	}
+	for send := range confirmedSends(h) {
+		if send.IsRepeat() {
+			id, found := ids[send.Payload]
+			if !found {
+				unseen = append(unseen, send)
+				continue
+			}
+			send.ID = id
+		}
+		placed = append(placed, send)
+	}
+	return placed, unseen
+}
+
 func sendsByPayload(h *history.History) map[history.Payload]*history.Send {
 	sends := make(map[history.Payload]*history.Send, len(h.Sends))
 	for i := range h.Sends {

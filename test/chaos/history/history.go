@@ -14,6 +14,7 @@ type History struct {
 	Reads      []Read
 	Deliveries []Delivery
 	Acks       []Ack
+	Chunks     []Chunk
 	Surrenders []Surrender
 	// Healed is when the last fault ended.
 	Healed time.Duration
@@ -36,6 +37,7 @@ type Client struct {
 	// Topics has each partition by its own name, as does every record.
 	Topics       []string
 	Subscription string
+	KeyShared    bool
 }
 
 // Outcome is how a request ended.
@@ -82,6 +84,24 @@ type Send struct {
 	// Ended is zero while there is no answer.
 	Began, Ended time.Duration
 	Outcome      Outcome
+	// Key is set by a producer that keeps order only within a key.
+	Key string
+	// Chunks is zero for a message that is sent whole.
+	Chunks int
+	// Deduplicated is true if its topic is.
+	Deduplicated bool
+}
+
+// IsRepeat reports a receipt which says that the message was stored before, and not where.
+func (s Send) IsRepeat() bool {
+	return s.Deduplicated && s.Outcome == Confirmed && s.ID.Ledger == -1 && s.ID.Entry == -1
+}
+
+// Chunk is a stored entry that has a part of a producer's message.
+type Chunk struct {
+	ID           ID
+	Producer     string
+	Number, Part int
 }
 
 // Read is one message from a reader, which reads one topic from its start.

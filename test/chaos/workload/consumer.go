@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -28,7 +29,7 @@ type Consumer struct {
 
 // Describe implements Actor.
 func (c Consumer) Describe() history.Client {
-	return history.Client{Name: c.Name, Role: history.Consumer, Topics: c.Topic.Parts(), Subscription: c.Subscription}
+	return history.Client{Name: c.Name, Role: history.Consumer, Topics: c.Topic.Parts(), Subscription: c.Subscription, KeyShared: c.Type == pulsar.KeyShared}
 }
 
 // Run implements Actor.
@@ -94,11 +95,19 @@ func (a *attachment) receiveSome(ctx context.Context) ([]pulsar.Message, error) 
 	return messages, nil
 }
 
+func (c Consumer) leavesUnacked(body []byte) bool {
+	if c.Type == pulsar.KeyShared {
+		// A hole would rightly keep its key from every other consumer, for good.
+		return bytes.HasPrefix(body, []byte(sealerPrefix))
+	}
+	return numberOf(body)%holeEvery == 0
+}
+
 // acknowledge uses AckIDList because Ack, on a consumer that is closing, can report success with nothing sent.
 func (a *attachment) acknowledge(messages []pulsar.Message) (count int) {
 	byTopic := map[string][]pulsar.MessageID{}
 	for _, m := range messages {
-		if topic := messageOf(m).ID.Topic; numberOf(m.Payload())%holeEvery != 0 {
+		if topic := messageOf(m).ID.Topic; !a.config.leavesUnacked(m.Payload()) {
 			byTopic[topic] = append(byTopic[topic], m.ID())
 		}
 	}

@@ -12,13 +12,15 @@ import (
 	"github.com/varve-io/varve/test/chaos/history"
 )
 
+const sealerPrefix = "end-of-"
+
 // Seal ends each topic with a message that nobody acknowledges. Final readers stop at it, and not
 // by HasNext, which is also false when the client cannot ask.
 func (w *Workload) Seal(ctx context.Context, client pulsar.Client) error {
 	sealers := map[string]bool{}
 	var sealing errgroup.Group
 	for _, send := range w.Recorder.Snapshot().Sends {
-		if p := (Producer{Name: "end-of-" + send.ID.Topic, Topic: Topic{Name: send.ID.Topic}}); !sealers[p.Name] {
+		if p := (Producer{Name: sealerPrefix + send.ID.Topic, Topic: Topic{Name: send.ID.Topic, Deduplicated: send.Deduplicated}}); !sealers[p.Name] {
 			sealers[p.Name] = true
 			sealing.Go(func() error { return p.Publish(ctx, client, w.Recorder, 1) })
 		}
@@ -28,10 +30,17 @@ func (w *Workload) Seal(ctx context.Context, client pulsar.Client) error {
 	}
 	for _, send := range w.Recorder.Snapshot().Sends {
 		if sealers[send.Producer] {
-			w.ends[send.ID.Topic] = send.ID
+			w.ends[send.ID.Topic] = send
 		}
 	}
 	return nil
+}
+
+func reaches(m history.Message, end history.Send) bool {
+	if end.IsRepeat() {
+		return m.Payload == end.Payload
+	}
+	return m.ID.Compare(end.ID) >= 0
 }
 
 // ReadToEnd reads every sealed topic from its start.
@@ -44,7 +53,7 @@ func (w *Workload) ReadToEnd(ctx context.Context, client pulsar.Client) error {
 			for {
 				reads, reconnected, err := readThrough(ctx, client, name, end)
 				if err != nil {
-					return fmt.Errorf("%s read %d messages, and did not reach %v: %w", name, len(reads), end, err)
+					return fmt.Errorf("%s read %d messages, and did not reach %v: %w", name, len(reads), end.Message, err)
 				}
 				// After a reconnection, which a topic's move causes, a gap may be the client's: see Tail.
 				if !reconnected {
@@ -57,11 +66,11 @@ func (w *Workload) ReadToEnd(ctx context.Context, client pulsar.Client) error {
 	return readers.Wait()
 }
 
-func readThrough(ctx context.Context, client pulsar.Client, name string, end history.ID) (reads []history.Read, reconnected bool, err error) {
+func readThrough(ctx context.Context, client pulsar.Client, name string, end history.Send) (reads []history.Read, reconnected bool, err error) {
 	var backoffs atomic.Int32
 	reader, err := open(ctx, func() (pulsar.Reader, error) {
 		return client.CreateReader(pulsar.ReaderOptions{
-			Topic: end.Topic, StartMessageID: pulsar.EarliestMessageID(),
+			Topic: end.ID.Topic, StartMessageID: pulsar.EarliestMessageID(),
 			// The client asks for a policy at the start of each reconnection.
 			BackoffPolicyFunc: func() backoff.Policy {
 				backoffs.Add(1)
@@ -74,7 +83,7 @@ func readThrough(ctx context.Context, client pulsar.Client, name string, end his
 	}
 	defer reader.Close()
 	for atFirst := backoffs.Load(); backoffs.Load() == atFirst; {
-		if len(reads) > 0 && reads[len(reads)-1].ID.Compare(end) >= 0 {
+		if len(reads) > 0 && reaches(reads[len(reads)-1].Message, end) {
 			return reads, false, nil
 		}
 		m, err := reader.Next(ctx)
@@ -102,18 +111,18 @@ func (w *Workload) TakeWhatIsLeft(ctx context.Context, client pulsar.Client) err
 	return takers.Wait()
 }
 
-func (c Consumer) takeThrough(ctx context.Context, client pulsar.Client, record *history.Recorder, end history.ID) error {
+func (c Consumer) takeThrough(ctx context.Context, client pulsar.Client, record *history.Recorder, end history.Send) error {
 	a, err := c.attach(ctx, client, record, true)
 	if err != nil {
-		return fmt.Errorf("cannot subscribe to %s on %s: %w", c.Subscription, end.Topic, err)
+		return fmt.Errorf("cannot subscribe to %s on %s: %w", c.Subscription, end.ID.Topic, err)
 	}
 	defer a.consumer.Close()
 	for {
 		m, err := a.consumer.Receive(ctx)
 		if err != nil {
-			return fmt.Errorf("%s did not deliver %v: %w", c.Subscription, end, err)
+			return fmt.Errorf("%s did not deliver %v: %w", c.Subscription, end.Message, err)
 		}
-		if messageOf(m).ID.Compare(end) >= 0 {
+		if reaches(messageOf(m), end) {
 			return nil
 		}
 	}

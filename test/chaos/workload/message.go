@@ -17,6 +17,8 @@ import (
 type Topic struct {
 	Name       string
 	Partitions int
+	// Deduplicated says what the brokers were told. It does not tell them.
+	Deduplicated bool
 }
 
 // Parts are the plain topics that it is made of.

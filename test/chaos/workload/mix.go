@@ -21,3 +21,23 @@ func Mix(topic Topic) []Actor {
 	}
 	return actors
 }
+
+// KeyedMix is keyed producers and a Key_Shared subscription whose keys keep moving, on one plain topic.
+func KeyedMix(topic Topic) []Actor {
+	return []Actor{
+		Producer{Name: topic.Name + "-single", Topic: topic, Keyed: true, PerSecond: 20},
+		Producer{Name: topic.Name + "-batched", Topic: topic, Keyed: true, Batched: true, PerSecond: 60},
+		Consumer{Name: topic.Name + "-steady", Topic: topic, Subscription: "keys", Type: pulsar.KeyShared},
+		Consumer{Name: topic.Name + "-restless", Topic: topic, Subscription: "keys", Type: pulsar.KeyShared, ResubscribeAfter: 100},
+	}
+}
+
+// ChunkedMix is a chunking producer and a Shared subscription, on one plain topic. It has no Tail,
+// since a reader that reconnects may resume in the middle of a message.
+func ChunkedMix(topic Topic) []Actor {
+	return []Actor{
+		Producer{Name: topic.Name + "-chunked", Topic: topic, Chunked: true, PerSecond: 20, Bytes: 3 * chunkBytes},
+		Consumer{Name: topic.Name + "-steady", Topic: topic, Subscription: "shared", Type: pulsar.Shared},
+		Consumer{Name: topic.Name + "-restless", Topic: topic, Subscription: "shared", Type: pulsar.Shared, ResubscribeAfter: 30},
+	}
+}

@@ -17,6 +17,9 @@ const (
 	window = 500
 	// burst is how many messages a batching producer sends at a time.
 	burst = 6
+	// keys is enough for each of a few consumers to have some.
+	keys       = 16
+	chunkBytes = 100
 )
 
 // Producer is an Actor that sends numbered messages at a steady rate, with no send timeout.
@@ -24,6 +27,10 @@ type Producer struct {
 	Name    string
 	Topic   Topic
 	Batched bool
+	// Keyed gives each message a key, and makes any batches by key.
+	Keyed bool
+	// Chunked cuts each message into chunks. It needs a plain topic, where a message's number is its sequence id.
+	Chunked bool
 	// PerSecond is 100, and Bytes 100, if zero.
 	PerSecond, Bytes int
 	// NoResend keeps it from reconnecting, so that each message is sent only once.
@@ -75,6 +82,14 @@ func (p Producer) Open(ctx context.Context, client pulsar.Client, record *histor
 		DisableBatching: !p.Batched, BatchingMaxPublishDelay: 10 * time.Millisecond,
 		MessageRouter: func(m *pulsar.ProducerMessage, _ pulsar.TopicMetadata) int { return p.partitionOf(numberOf(m.Payload)) },
 	}
+	if p.Keyed {
+		options.BatcherBuilderType = pulsar.KeyBasedBatchBuilder
+	}
+	if p.Chunked {
+		// The client's limit counts chunks.
+		options.EnableChunking, options.ChunkMaxMessageSize = true, chunkBytes
+		options.MaxPendingMessages *= 2 + p.Bytes/chunkBytes
+	}
 	if p.NoResend {
 		options.MaxReconnectToBroker = new(uint(0))
 	}
@@ -86,6 +101,21 @@ func (p Producer) Open(ctx context.Context, client pulsar.Client, record *histor
 }
 
 func (p Producer) partitionOf(number int) int { return number % max(1, p.Topic.Partitions) }
+
+// keyOf mixes the keys of a burst, so that its batches have gaps in their sequence ids, and overlap.
+func (p Producer) keyOf(number int) string {
+	if !p.Keyed {
+		return ""
+	}
+	return fmt.Sprint("key", (number/burst+[burst]int{0, 1, 1, 2, 1, 0}[number%burst])%keys)
+}
+
+func (p Producer) chunksOf(body []byte) int {
+	if !p.Chunked || len(body) <= chunkBytes {
+		return 0
+	}
+	return (len(body) + chunkBytes - 1) / chunkBytes
+}
 
 // Send waits for room, and not for answers. It fails if an earlier send has: with no timeout, none should.
 func (s *Sender) Send(ctx context.Context, count int) error {
@@ -108,9 +138,10 @@ func (s *Sender) sendNext() {
 	body, topic := newBody(p.Name, number, cmp.Or(p.Bytes, 100)), p.Topic.Parts()[p.partitionOf(number)]
 	end := s.record.BeginSend(history.Send{
 		Message: history.Message{ID: history.ID{Topic: topic}, Payload: payloadOf(body)}, Producer: p.Name, Number: number,
+		Key: p.keyOf(number), Chunks: p.chunksOf(body), Deduplicated: p.Topic.Deduplicated,
 	})
 	// The client would skip a resend whose context has ended.
-	s.producer.SendAsync(context.Background(), &pulsar.ProducerMessage{Payload: body}, func(id pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
+	s.producer.SendAsync(context.Background(), &pulsar.ProducerMessage{Payload: body, Key: p.keyOf(number)}, func(id pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
 		defer func() { <-s.pending }()
 		if err == nil {
 			end(history.Confirmed, idOf(topic, id))

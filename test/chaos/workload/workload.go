@@ -32,7 +32,7 @@ type Workload struct {
 	clients            []pulsar.Client
 	senders, receivers *crew
 	// ends has the last message of each topic, once it is sealed.
-	ends     map[string]history.ID
+	ends     map[string]history.Send
 	readings int
 }
 
@@ -70,7 +70,7 @@ func within(ctx context.Context, call func()) error {
 
 // New returns a workload with no clients. The logger gets the client library's own log.
 func New(logger *slog.Logger) *Workload {
-	return &Workload{Recorder: history.NewRecorder(), logger: logger, senders: newCrew(), receivers: newCrew(), ends: map[string]history.ID{}}
+	return &Workload{Recorder: history.NewRecorder(), logger: logger, senders: newCrew(), receivers: newCrew(), ends: map[string]history.Send{}}
 }
 
 // A client leaves a silent broker after twice its keep-alive.
