@@ -60,7 +60,7 @@ func TestEachBadMessagingHistoryIsCaught(t *testing.T) {
 		"a chunk is missing":               {ChunksOnce, "chunk 1 of c is stored 0 times", func(h *history.History) { h.Chunks = h.Chunks[:1] }},
 		"a repeat leaves the subscription": {UnackedRemain, "t@1:10:0 is gone from s", func(h *history.History) { undeliver(h, d, true) }},
 		"a reader stops short of a repeat": {Drained, "tail never got t@1:10:0", func(h *history.History) { read(h, "tail", a, b, u, c) }},
-		"nobody has a repeat yet": {Drained, "nobody got d", func(h *history.History) {
+		"nobody has a repeat yet": {Drained, "tail never got d", func(h *history.History) {
 			allRead(h, a, b, u, c)
 			undeliver(h, d, false)
 			undeliver(h, d, true)

@@ -37,9 +37,6 @@ var Progress = Check{"the same clients make progress after healing", func(h *his
 // Drained wants the lasting clients to have every answer, and to have reached each topic's last confirmed message.
 var Drained = Check{"the same clients catch up after healing", func(h *history.History, report reporter) {
 	placed, unseen := placedSends(h)
-	for _, send := range unseen {
-		report("nobody got %s, which was confirmed as a repeat", send.Payload)
-	}
 	last := map[string]history.ID{}
 	for _, send := range placed {
 		if id, found := last[send.ID.Topic]; !found || id.Compare(send.ID) < 0 {
@@ -75,6 +72,11 @@ var Drained = Check{"the same clients catch up after healing", func(h *history.H
 	for _, f := range followers {
 		if id, found := last[f.topic]; found && !reached[f] {
 			report("%s never got %v", f.name, id)
+		}
+		for _, send := range unseen {
+			if send.ID.Topic == f.topic {
+				report("%s never got %s, which was confirmed as a repeat", f.name, send.Payload)
+			}
 		}
 	}
 }}
