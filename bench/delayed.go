@@ -59,7 +59,8 @@ func (m measurement) measureDelayed(ctx context.Context, undelayed footprint) er
 // gets first if all the others are held back. Without delays it starts there, so that both read as much.
 func (m measurement) fillAndReload(ctx context.Context, delayed bool) (topic *lean.Filled, f footprint, err error) {
 	// The cache would otherwise outweigh the delays, and holds more of one topic than of the other.
-	m.system = system.Varve(m.varve, m.pulsar, true, "--memory-budget", "16MiB")
+	filler := m
+	filler.system = system.Varve(m.varve, m.pulsar, true, "--memory-budget", "16MiB")
 	soonest, last := time.Now().Add(soonestDue), lean.Series{First: m.entries, Count: 1}
 	dueOf := func(number int64) time.Time {
 		if !delayed || number == m.entries {
@@ -67,7 +68,7 @@ func (m measurement) fillAndReload(ctx context.Context, delayed bool) (topic *le
 		}
 		return soonest.Add(rand.N(dueSpread))
 	}
-	err = m.onLargeTopic(ctx, func(ctx context.Context, server *system.Server, conn *lean.Conn, _ time.Time) (err error) {
+	err = filler.onLargeTopic(ctx, func(ctx context.Context, server *system.Server, conn *lean.Conn, _ time.Time) (err error) {
 		if err := conn.Subscribe(waitingSubscription, lean.Shared); err != nil {
 			return err
 		}
