@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 
-MODULES := . bench
+MODULES := . bench test/conformance
 # Set these to use tools that are not on PATH.
 BUF ?= buf
 GOLANGCI_LINT ?= golangci-lint
@@ -41,6 +41,7 @@ sim-teeth: ## Put known bugs back, and check that the simulator catches each
 	go test -count=1 -v -tags teeth ./broker/internal/sim -run TestKnownBugsAreCaught
 
 include test/chaos/chaos.mk
+include test/conformance/conformance.mk
 
 bench: build ## Measure Varve beside its limit and NATS JetStream (BENCH_FLAGS=-help)
 	cd bench && go run . -varve ../bin/varve $(BENCH_FLAGS)

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+)
+
+// scheduler runs many tests, each in a namespace if it can.
+type scheduler struct {
+	options
+	known   knownFailures
+	scratch string
+}
+
+func (s *scheduler) chooseIsolation(ctx context.Context) error {
+	if s.namespaces {
+		_, err := runInNamespace(ctx, nil)
+		if err == nil {
+			return nil
+		}
+		fmt.Printf("network namespaces are not available, so tests run one at a time on this machine's ports: %v\n", err)
+	}
+	s.namespaces, s.parallel = false, 1
+	wire, err := newTripwire(brokerAddresses)
+	if err != nil {
+		return err
+	}
+	_, err = wire.remove()
+	return err
+}
+
+// runAll returns results by name. An error is the runner's own, never a test's.
+func (s *scheduler) runAll(ctx context.Context, tests []test) (map[string]result, error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	queue := make(chan test, len(tests))
+	for _, t := range tests {
+		queue <- t
+	}
+	close(queue)
+	var (
+		workers sync.WaitGroup
+		mu      sync.Mutex
+		results = map[string]result{}
+	)
+	for range s.parallel {
+		workers.Go(func() {
+			for t := range queue {
+				r, err := s.run(ctx, t)
+				if err != nil {
+					fail(fmt.Errorf("%s: %w", t.Name, err))
+				}
+				if ctx.Err() != nil {
+					return
+				}
+				if s.verbose || r.Outcome == failed && s.known[t.Name] == "" {
+					fmt.Printf("%-8s %6.1fs  %s  %s\n", r.Outcome, r.Took.Seconds(), t.Name, r.Note)
+				}
+				mu.Lock()
+				results[t.Name] = r
+				mu.Unlock()
+			}
+		})
+	}
+	workers.Wait()
+	return results, context.Cause(ctx)
+}
+
+func (s *scheduler) run(ctx context.Context, t test) (r result, err error) {
+	if t.StartsContainers {
+		return result{Outcome: skipped, Note: "it starts a broker of its own in Docker"}, nil
+	}
+	j := &job{Test: t, Varve: s.varve, Timeout: s.timeoutOf(t), Scratch: filepath.Join(s.scratch, t.Name), Logs: filepath.Join(s.logs, t.Name)}
+	if err := errors.Join(os.Mkdir(j.Scratch, 0o755), os.Mkdir(j.Logs, 0o755)); err != nil {
+		return r, err
+	}
+	if s.namespaces {
+		r, err = runInNamespace(ctx, j)
+	} else {
+		r, err = j.run(ctx)
+	}
+	if err == nil && r.Outcome != failed {
+		err = os.RemoveAll(j.Logs)
+	}
+	return r, errors.Join(err, os.RemoveAll(j.Scratch))
+}
+
+func (s *scheduler) timeoutOf(t test) time.Duration {
+	if s.known[t.Name] != "" {
+		return min(s.knownTimeout, s.timeout)
+	}
+	return s.timeout
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+const (
+	pulsarAddress = "127.0.0.1:6650"
+	httpAddress   = "127.0.0.1:8080"
+	startTimeout  = time.Minute
+)
+
+// brokerAddresses are constants in the client's tests. The last two are for TLS.
+var brokerAddresses = []string{pulsarAddress, httpAddress, "127.0.0.1:6651", "127.0.0.1:8443"}
+
+// upstreamSettings are where the client's integration-tests/conf/standalone.conf differs from our defaults.
+var upstreamSettings = []string{"--max-message-size", "1MiB", "--retention", "none", "--delete-inactive", "60s"}
+
+type server struct {
+	kill   context.CancelFunc
+	exited chan error
+}
+
+// startServer returns once a server with no data is ready.
+func startServer(ctx context.Context, j *job) (*server, error) {
+	log, err := os.Create(filepath.Join(j.Logs, "server.log"))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = log.Close() }()
+	ctx, kill := context.WithTimeout(ctx, j.Timeout+2*startTimeout)
+	cmd := j.command(ctx, log, j.Varve, append([]string{
+		"standalone", "--data-dir", filepath.Join(j.Scratch, "data"),
+		"--pulsar-addr", pulsarAddress, "--http-addr", httpAddress, "--grpc-addr", "127.0.0.1:0",
+	}, upstreamSettings...)...)
+	if err := cmd.Start(); err != nil {
+		kill()
+		return nil, err
+	}
+	s := &server{kill: kill, exited: make(chan error, 1)}
+	go func() { s.exited <- cmd.Wait() }()
+	for deadline := time.Now().Add(startTimeout); !isReady(); time.Sleep(25 * time.Millisecond) {
+		if len(s.exited) > 0 || time.Now().After(deadline) {
+			return nil, errors.Join(fmt.Errorf("the server did not start; see %s", log.Name()), s.stop())
+		}
+	}
+	return s, nil
+}
+
+func isReady() bool {
+	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Get("http://" + httpAddress + "/readyz")
+	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+}
+
+func isServed(address string) bool {
+	connection, err := net.Dial("tcp", address)
+	return err == nil && connection.Close() == nil
+}
+
+// stop reports a server that did not last until now.
+func (s *server) stop() error {
+	defer s.kill()
+	select {
+	case <-s.exited:
+		return errors.New("the server exited by itself")
+	default:
+		s.kill()
+		<-s.exited
+		return nil
+	}
+}
