@@ -10,10 +10,14 @@ func checkSchema(schema *pulsarpb.Schema) error {
 	return nil
 }
 
-// onRegisterSchema is how Java's retry and dead-letter producers pass a message's schema on.
+// onRegisterSchema is asked by Go's producers before they send, and by Java's retry and dead-letter producers.
 func (c *conn) onRegisterSchema(request *pulsarpb.RegisterSchema, release func()) {
 	defer release()
-	reply := &pulsarpb.SchemaRegistered{Request: request.Request, Version: []byte{}}
+	reply := &pulsarpb.SchemaRegistered{Request: request.Request}
+	// Java needs the field. Go would copy an empty one into its messages, and its consumers would fail to look it up.
+	if c.java {
+		reply.Version = []byte{}
+	}
 	if err := checkSchema(request.Schema); err != nil {
 		reply.Code, reply.Reason = codeOf(err).Enum(), new(err.Error())
 	}
