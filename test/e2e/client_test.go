@@ -25,3 +25,8 @@ func TestValuesOfAPrimitiveSchemaArrive(t *testing.T) {
 	_, err := client.Producer(pulsar.ProducerOptions{Topic: "t"}).Send(testkit.Context(t), &pulsar.ProducerMessage{Schema: record, Value: struct{}{}})
 	testkit.WantError(t, err, "schemas other than primitive ones")
 }
+
+func TestAPatternMayNameAMissingNamespace(t *testing.T) {
+	_, err := startServer(t).client().Subscribe(pulsar.ConsumerOptions{TopicsPattern: "persistent://public/missing/.*", SubscriptionName: "s"})
+	testkit.Must(t, err)
+}

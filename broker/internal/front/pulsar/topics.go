@@ -27,7 +27,8 @@ func (c *conn) onListTopics(query *pulsarpb.ListTopics, release func()) {
 				continue
 			}
 			topics, err := c.server.config.Service.ListTopics(c.ctx, c.who, query.GetNamespace(), volatile)
-			if err != nil {
+			// As in Pulsar, a missing namespace is empty, so a pattern may be subscribed to before it is created.
+			if err != nil && refusal.KindOf(err) != refusal.NotFound {
 				c.answer(query.GetRequest(), err)
 				return
 			}
