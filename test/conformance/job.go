@@ -69,7 +69,9 @@ func (j *job) runWithoutServer(ctx context.Context) (r result, dialled string, e
 		return result{}, dialled, err
 	}
 	// One that skips itself at once has not shown what it needs, so it stays in the count.
-	r.SelfContained = r.Outcome != skipped
+	if r.Outcome != skipped {
+		r.SelfContained, r.Note = true, "it dialled no broker"
+	}
 	return r, "", testErr
 }
 

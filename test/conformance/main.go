@@ -48,7 +48,7 @@ func parseOptions() (o options) {
 		return err
 	})
 	flag.Func("slice", "run only part `K/N` of the tests, chosen by a hash of their names", o.selection.setSlice)
-	flag.IntVar(&o.parallel, "parallel", 16, "how many tests run at once, given namespaces")
+	flag.IntVar(&o.parallel, "parallel", 32, "how many tests run at once, given namespaces")
 	flag.BoolVar(&o.namespaces, "namespaces", true, "give each test a network namespace, if the system allows it")
 	flag.DurationVar(&o.timeout, "timeout", 3*time.Minute, "how long a test may take")
 	flag.DurationVar(&o.knownTimeout, "known-timeout", 15*time.Second, "how long a known failure may take")

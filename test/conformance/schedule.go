@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 )
+
+// busyFor is about how long a test and its server need a core. After that, most only wait.
+const busyFor = 500 * time.Millisecond
 
 // scheduler runs many tests, each in a namespace if it can.
 type scheduler struct {
@@ -47,12 +51,17 @@ func (s *scheduler) runAll(ctx context.Context, tests []test) (map[string]result
 		workers sync.WaitGroup
 		mu      sync.Mutex
 		results = map[string]result{}
+		// Some tests allow the server a tenth of a second, so no more start at once than there are cores.
+		cores = make(chan struct{}, runtime.GOMAXPROCS(0))
 	)
 	for range s.parallel {
 		workers.Go(func() {
 			for t := range queue {
+				cores <- struct{}{}
+				freeCore := sync.OnceFunc(func() { <-cores })
+				time.AfterFunc(busyFor, freeCore)
 				r, err := s.run(ctx, t)
-				if err != nil {
+				if freeCore(); err != nil {
 					fail(fmt.Errorf("%s: %w", t.Name, err))
 				}
 				if ctx.Err() != nil {
