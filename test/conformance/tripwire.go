@@ -11,6 +11,7 @@ import (
 type tripwire struct {
 	// tripped is done once anything has connected.
 	tripped context.Context
+	trip    context.CancelFunc
 	posts   []post
 }
 
@@ -32,10 +33,9 @@ func newTripwire(addresses []string) (*tripwire, error) {
 		}
 		w.posts = append(w.posts, post{listener, make(chan string, 1)})
 	}
-	var trip context.CancelFunc
-	w.tripped, trip = context.WithCancel(context.Background())
+	w.tripped, w.trip = context.WithCancel(context.Background())
 	for _, p := range w.posts {
-		go p.watch(trip)
+		go p.watch(w.trip)
 	}
 	return w, nil
 }
