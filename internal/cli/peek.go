@@ -67,7 +67,7 @@ A batch that is partly acknowledged is shown from its start.`,
 		Args: takes(isTopic, isSubscription),
 	}, func(p *peek, topic names.Topic, args []string) error {
 		path := subscriptionPath(topic, args[1])
-		// A missing subscription and the end of its backlog have the same status.
+		// The route would take a missing subscription for one at the start.
 		if err := p.server.get(path+"/properties", nil); err != nil {
 			return err
 		}

@@ -59,8 +59,10 @@ var Table = []*Policy{
 	},
 	{
 		Name: "subscription-expiry", Default: "none", Help: "delete a subscription that has had no consumer for this long",
-		Pulsar: Route{Namespace: "subscriptionExpirationTime", Field: "subscription_expiration_time_minutes"},
-		kind:   durationKind(time.Minute).at(func(e *Effective) *time.Duration { return &e.SubscriptionExpiry }),
+		Pulsar: Route{
+			Namespace: "subscriptionExpirationTime", Field: "subscription_expiration_time_minutes", Refusal: "Invalid value for subscription expiration time",
+		},
+		kind: durationKind(time.Minute).at(func(e *Effective) *time.Duration { return &e.SubscriptionExpiry }),
 	},
 	{
 		Name: NameInactive, Default: "off", Help: "delete a topic that has had no client for this long, and has no subscription, or with caught-up no backlog",
@@ -94,6 +96,8 @@ type Route struct {
 	TopicParameter string
 	// Field is its key among all of a namespace's policies.
 	Field string
+	// Refusal, if set, is Pulsar's reason for a bad value, which programs compare.
+	Refusal string
 }
 
 // Named finds a policy.

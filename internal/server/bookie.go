@@ -10,7 +10,6 @@ import (
 	"github.com/varve-io/varve/bookie/directory"
 	"github.com/varve-io/varve/bookie/stream"
 	"github.com/varve-io/varve/internal/vfs"
-	"github.com/varve-io/varve/metastore"
 )
 
 // Bookie is one bookie of a cluster.
@@ -33,7 +32,7 @@ func (b *Bookie) Run(ctx context.Context) error {
 		var store *bookie.Bookie
 		if err := r.untilEtcdAnswers(ctx, func() (err error) {
 			store, err = bookie.Open(ctx, bookie.Config{
-				ClusterID: clusterID, KV: kv, Ledgers: kv.(metastore.LedgerRecords), Dir: b.DataDir, FreeBytes: freeBytes, Logger: b.Logger, Metrics: r.registry,
+				ClusterID: clusterID, KV: kv, Ledgers: kv, Dir: b.DataDir, FreeBytes: freeBytes, Logger: b.Logger, Metrics: r.registry,
 			})
 			return err
 		}); err != nil {

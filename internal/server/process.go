@@ -64,7 +64,7 @@ func (p Process) run(role func(*running) error) (err error) {
 }
 
 // joinCluster waits for etcd, so that roles may start in any order.
-func (r *running) joinCluster(ctx context.Context, endpoints []string, name string) (kv metastore.KV, id string, err error) {
+func (r *running) joinCluster(ctx context.Context, endpoints []string, name string) (kv *metastore.Etcd, id string, err error) {
 	client, err := metastore.Dial(endpoints)
 	if err != nil {
 		return nil, "", err

@@ -232,6 +232,28 @@ func TestAdminGivesMessagesAsTheyWereSent(t *testing.T) {
 	wantParts(t, s.cli("", "topic", "get", "t", fmt.Sprint(id.LedgerID(), ":", id.EntryID())), fmt.Sprintf("key %[1]q  %[1]q=%[1]q\n  <html>\n", awkward))
 }
 
+func TestStatsGiveTheTimesOfCreationAndOfTheLastPublish(t *testing.T) {
+	s, before := startServer(t), time.Now().UnixMilli()
+	testkit.Must(t, s.stockAdmin().Topics().Create(adminName("t"), 0))
+	fresh := answerOf(s.stockAdmin().Topics().GetStats(adminName("t"))).must(t)
+	sendIDs(t, s.client(), unbatched("t"), 0, 1)
+	after := time.Now().UnixMilli()
+	s.killAndRestart()
+	used := answerOf(s.stockAdmin().Topics().GetStats(adminName("t"))).must(t)
+	wantSame(t, []int64{fresh.LastPublishTimestamp, used.TopicCreationTimeStamp}, []int64{0, fresh.TopicCreationTimeStamp})
+	if times := []int64{before, used.TopicCreationTimeStamp, used.LastPublishTimestamp, after}; !slices.IsSorted(times) {
+		t.Fatalf("%v are not in order", times)
+	}
+}
+
+func TestPeekAtAMissingSubscriptionCreatesNothing(t *testing.T) {
+	s := startServer(t)
+	sendIDs(t, s.client(), unbatched("t"), 0, 3)
+	subscriptions := s.stockAdmin().Subscriptions()
+	wantSame(t, len(answerOf(subscriptions.PeekMessages(adminName("t"), "none", 3)).must(t)), 3)
+	wantSame(t, answerOf(subscriptions.List(adminName("t"))).must(t), []string{})
+}
+
 func TestAdminRefusesBadInput(t *testing.T) {
 	s := startServer(t)
 	const (
@@ -302,6 +324,7 @@ func TestAdminRefusesBadInput(t *testing.T) {
 		{"GET", "/admin/v2/persistent/public/a%2Fb", "", 412, "namespace"},
 		{"POST", namespaceRoute + "/messageTTL", "", 412, "ttl"},
 		{"POST", namespaceRoute + "/messageTTL", "-1", 412, "negative"},
+		{"POST", namespaceRoute + "/subscriptionExpirationTime", "-1", 412, `time","detail":"subscription-expiry: -1 is negative"`},
 		{"POST", namespaceRoute + "/retention", `{"retentionTimeInMinutes":1}`, 412, "both"},
 		{"POST", plain + "/messageTTL", "5", 412, "query parameter"},
 		{"POST", plain + "/messageTTL?messageTTL=99999999999", "", 412, "ttl"},

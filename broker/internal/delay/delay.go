@@ -124,7 +124,7 @@ func (x *Index) Delta() []byte {
 		return nil
 	}
 	slices.SortFunc(x.unsaved, compare)
-	delta := x.encode([][]byte{pack(slices.Values(x.unsaved))})
+	delta := x.encode([][]byte{pack(nil, slices.Values(x.unsaved))})
 	x.unsaved, x.due = nil, false
 	return delta
 }
@@ -141,10 +141,10 @@ func (x *Index) Apply(data []byte) error {
 		return fmt.Errorf("cannot decode the index of delayed messages: %w", err)
 	}
 	x.through, x.active = entry.Number(section.GetThrough()), true
+	var numbers []uint64
 	for _, packed := range section.GetRuns() {
-		var numbers []uint64
 		r := run{rest: packed}
-		for r.step() {
+		for numbers = numbers[:0]; r.step(); {
 			numbers = append(numbers, uint64(r.head.n))
 		}
 		if len(r.rest) > 0 {

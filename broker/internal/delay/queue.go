@@ -34,7 +34,8 @@ type run struct {
 
 var errRun = errors.New("the index of delayed messages is malformed")
 
-func pack(items iter.Seq[item]) (packed []byte) {
+// pack appends a run.
+func pack(packed []byte, items iter.Seq[item]) []byte {
 	var previous item
 	for next := range items {
 		packed = binary.AppendVarint(binary.AppendUvarint(packed, uint64(next.tick-previous.tick)), int64(next.n-previous.n))
@@ -92,7 +93,7 @@ func (q *queue) push(next item) {
 		return
 	}
 	slices.SortFunc(q.fresh, compare)
-	q.addRun(pack(slices.Values(q.fresh)))
+	q.addRun(pack(nil, slices.Values(q.fresh)))
 	q.fresh = nil
 }
 
@@ -103,10 +104,11 @@ func (q *queue) addRun(packed []byte) {
 	}
 	for len(q.runs) > 0 {
 		last := q.runs[len(q.runs)-1]
-		if len(last.rest) > 2*len(r.rest)+16 || len(last.rest)+len(r.rest) > maxRunBytes {
+		both := len(last.rest) + len(r.rest)
+		if len(last.rest) > 2*len(r.rest)+16 || both > maxRunBytes {
 			break
 		}
-		q.runs, r = slices.Delete(q.runs, len(q.runs)-1, len(q.runs)), run{rest: pack(merged(last, r))}
+		q.runs, r = slices.Delete(q.runs, len(q.runs)-1, len(q.runs)), run{rest: pack(make([]byte, 0, both+both/4), merged(last, r))}
 		r.step()
 	}
 	r.rest = slices.Clone(r.rest) // Without the room that appending left.
@@ -142,10 +144,10 @@ func (q *queue) popIf(wanted func(item) bool) (item, bool) {
 
 func (q *queue) packed() (runs [][]byte) {
 	for _, r := range q.runs {
-		runs = append(runs, append(pack(slices.Values([]item{r.head})), r.rest...))
+		runs = append(runs, append(pack(nil, slices.Values([]item{r.head})), r.rest...))
 	}
 	if len(q.fresh) > 0 {
-		runs = append(runs, pack(slices.Values(slices.SortedFunc(slices.Values(q.fresh), compare))))
+		runs = append(runs, pack(nil, slices.Values(slices.SortedFunc(slices.Values(q.fresh), compare))))
 	}
 	return runs
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -69,7 +70,7 @@ func (s *Service) GrowPartitions(ctx context.Context, who Principal, name names.
 // claim at its next write, and loads it again.
 func (s *Service) seed(ctx context.Context, partition names.Topic, subscriptions []string) error {
 	key := metastore.TopicKey(partition)
-	stored, created, err := metastore.Ensure(ctx, s.config.KV, key, &metapb.Topic{FirstSubscriptions: subscriptions})
+	stored, created, err := metastore.Ensure(ctx, s.config.KV, key, &metapb.Topic{FirstSubscriptions: subscriptions, CreatedUnixMillis: time.Now().UnixMilli()})
 	if err != nil || created || slices.Equal(stored.Record.GetFirstSubscriptions(), subscriptions) {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/names"
@@ -203,7 +204,7 @@ func checkPartitioning(name names.Topic, partitions uint32) error {
 
 // store returns the shape that won, if another creation came first.
 func (s *Service) store(ctx context.Context, who Principal, name names.Topic, partitions uint32) (shape Shape, created bool, err error) {
-	stored, created, err := metastore.Ensure(ctx, s.config.KV, metastore.TopicKey(name), &metapb.Topic{Partitions: partitions})
+	stored, created, err := metastore.Ensure(ctx, s.config.KV, metastore.TopicKey(name), &metapb.Topic{Partitions: partitions, CreatedUnixMillis: time.Now().UnixMilli()})
 	if created {
 		s.config.Logger.Debug("created a topic", "topic", name.String(), "partitions", partitions, "client", who.Address)
 	}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,16 +14,17 @@ import (
 // A state ledger is a sequence of records: one snapshot, then deltas. A record is its
 // sections, each a protobuf bytes field numbered by its tag. It is cut into entries:
 //
-//	0  u8   format version
-//	1  u8   1 if the record goes on in the next entry, else 0
-//	2  ...  the next part of the record
+//	u8       format version
+//	uvarint  how many entries of the record follow this one
+//	...      the next part of the record
 //
 // The ledger's checksum covers each entry. A record that lacks its last entry was
 // never confirmed, and is ignored. Parked state is one such entry.
 const (
-	formatVersion    = 1
-	entryHeaderBytes = 2
-	partBytes        = ledger.MaxCallBytes - entryHeaderBytes
+	formatVersion = 1
+	partBytes     = ledger.MaxCallBytes - 1 - binary.MaxVarintLen32
+	// maxReserved bounds the entries that room is made for before they have been read.
+	maxReserved = 256 << 20 / partBytes
 )
 
 var errMalformed = errors.New("a state record is malformed")
@@ -38,14 +40,12 @@ func encodeRecord(sections []Section, part func(Section) []byte) (record []byte)
 }
 
 func cutRecord(record []byte) (entries [][]byte) {
-	for {
+	for following := max(len(record)-1, 0) / partBytes; following >= 0; following-- {
 		size := min(len(record), partBytes)
-		more := byte(min(len(record)-size, 1))
-		entries = append(entries, append([]byte{formatVersion, more}, record[:size]...))
-		if record = record[size:]; more == 0 {
-			return entries
-		}
+		entries = append(entries, append(binary.AppendUvarint([]byte{formatVersion}, uint64(following)), record[:size]...))
+		record = record[size:]
 	}
+	return entries
 }
 
 // replayer applies entries to sections, a whole record at a time.
@@ -56,13 +56,21 @@ type replayer struct {
 }
 
 func (r *replayer) take(data []byte) error {
-	if len(data) < entryHeaderBytes {
+	if len(data) == 0 {
 		return errMalformed
 	}
 	if data[0] != formatVersion {
 		return fmt.Errorf("the topic's state has format version %d, and this binary knows only %d", data[0], formatVersion)
 	}
-	if r.partial = append(r.partial, data[entryHeaderBytes:]...); data[1] != 0 {
+	following, size := binary.Uvarint(data[1:])
+	if size <= 0 {
+		return errMalformed
+	}
+	part := data[1+size:]
+	if r.partial == nil {
+		r.partial = make([]byte, 0, len(part)*int(1+min(following, maxReserved)))
+	}
+	if r.partial = append(r.partial, part...); following > 0 {
 		return nil
 	}
 	record := r.partial

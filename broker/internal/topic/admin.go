@@ -154,15 +154,16 @@ func (t *Topic) Properties(name string) (map[string]string, error) {
 	})
 }
 
-// Peek returns a subscription's nth unacknowledged entry, counted from 1.
+// Peek returns a subscription's nth unacknowledged entry, counted from 1. For one that does not
+// exist it counts from the topic's start, where Pulsar would create it.
 func (t *Topic) Peek(name string, nth int64) (entry.Entry, error) {
 	return await(t, func(done func(entry.Entry, error)) {
 		c, err := t.cursorOf(name)
-		if err == nil && (nth < 1 || nth > c.Backlog(t.log.End())) {
-			err = refusal.New(refusal.NotFound, "subscription %q has %d entries in its backlog, so there is no number %d", name, c.Backlog(t.log.End()), nth)
-		}
 		if err != nil {
-			done(entry.Entry{}, err)
+			c = cursor.New(t.log.Start())
+		}
+		if backlog := c.Backlog(t.log.End()); nth < 1 || nth > backlog {
+			done(entry.Entry{}, refusal.New(refusal.NotFound, "subscription %q has %d entries in its backlog, so there is no number %d", name, backlog, nth))
 			return
 		}
 		t.readOne(c.AfterUnacked(nth, t.log.End())-1, done)

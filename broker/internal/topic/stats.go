@@ -55,7 +55,9 @@ type Stats struct {
 	// EntriesEver counts those that were trimmed too.
 	EntriesEver int64
 	// Delayed is how many entries are not yet due.
-	Delayed                   int64
+	Delayed int64
+	// LastMillis is the time of the Last entry, or zero if the topic holds none.
+	CreatedMillis, LastMillis int64
 	Last                      entry.ID
 	Terminated, Deduplicating bool
 	// ProducerEpoch is that of the last grant of exclusive access, if there has been one.
@@ -117,7 +119,9 @@ func (t *Topic) Stats() (*Stats, error) {
 			BacklogBytes: t.log.BytesFrom(t.cursors.SlowestMark(t.log.End())), Delayed: int64(t.delays.Pending.GetCardinality()),
 			Terminated: t.terminated, Deduplicating: t.dedup.Enabled(),
 		}
-		if stats.Last, _ = t.log.Last(); t.producerEpochs > 0 {
+		last, envelope := t.log.Last()
+		stats.Last, stats.LastMillis, stats.CreatedMillis = last, envelope.UnixMillis, t.claim.Record().GetCreatedUnixMillis()
+		if t.producerEpochs > 0 {
 			stats.ProducerEpoch = new(t.producerEpochs - 1)
 		}
 		for _, name := range slices.Sorted(maps.Keys(t.producers)) {

@@ -681,7 +681,7 @@ func (x *Fragment) GetBookies() []string {
 
 type Topic struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Above zero for a partitioned topic, which has no other field: each partition is a topic.
+	// Above zero for a partitioned topic, which has no ledgers or state: each partition is a topic.
 	Partitions uint32 `protobuf:"varint,1,opt,name=partitions,proto3" json:"partitions,omitempty"`
 	// Drawn at each load and counted at each write, so that no two writes are equal.
 	Claim  uint64 `protobuf:"fixed64,2,opt,name=claim,proto3" json:"claim,omitempty"`
@@ -710,9 +710,10 @@ type Topic struct {
 	// Subscriptions that its next load must create at its start.
 	FirstSubscriptions []string `protobuf:"bytes,15,rep,name=first_subscriptions,json=firstSubscriptions,proto3" json:"first_subscriptions,omitempty"`
 	// Present only while it is not loaded, having been closed cleanly.
-	Rest          *Rest `protobuf:"bytes,16,opt,name=rest,proto3" json:"rest,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Rest              *Rest `protobuf:"bytes,16,opt,name=rest,proto3" json:"rest,omitempty"`
+	CreatedUnixMillis int64 `protobuf:"varint,17,opt,name=created_unix_millis,json=createdUnixMillis,proto3" json:"created_unix_millis,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Topic) Reset() {
@@ -855,6 +856,13 @@ func (x *Topic) GetRest() *Rest {
 		return x.Rest
 	}
 	return nil
+}
+
+func (x *Topic) GetCreatedUnixMillis() int64 {
+	if x != nil {
+		return x.CreatedUnixMillis
+	}
+	return 0
 }
 
 // Rest is enough of an unloaded topic to tell whether its policies call for loading it.
@@ -1166,7 +1174,7 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\bFragment\x12\x1f\n" +
 	"\vfirst_entry\x18\x01 \x01(\x03R\n" +
 	"firstEntry\x12\x18\n" +
-	"\abookies\x18\x02 \x03(\tR\abookies\"\xb2\x04\n" +
+	"\abookies\x18\x02 \x03(\tR\abookies\"\xe2\x04\n" +
 	"\x05Topic\x12\x1e\n" +
 	"\n" +
 	"partitions\x18\x01 \x01(\rR\n" +
@@ -1190,7 +1198,8 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\bdeleting\x18\r \x01(\bR\bdeleting\x12'\n" +
 	"\x0fproducer_epochs\x18\x0e \x01(\x04R\x0eproducerEpochs\x12/\n" +
 	"\x13first_subscriptions\x18\x0f \x03(\tR\x12firstSubscriptions\x12'\n" +
-	"\x04rest\x18\x10 \x01(\v2\x13.varve.meta.v1.RestR\x04rest\"\x9a\x02\n" +
+	"\x04rest\x18\x10 \x01(\v2\x13.varve.meta.v1.RestR\x04rest\x12.\n" +
+	"\x13created_unix_millis\x18\x11 \x01(\x03R\x11createdUnixMillis\"\x9a\x02\n" +
 	"\x04Rest\x121\n" +
 	"\x15last_used_unix_millis\x18\x01 \x01(\x03R\x12lastUsedUnixMillis\x12$\n" +
 	"\rsubscriptions\x18\x02 \x01(\rR\rsubscriptions\x127\n" +

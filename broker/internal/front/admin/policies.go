@@ -44,7 +44,7 @@ func (rs routes) addPulsarPolicy(p *policy.Policy, path, parameter string) {
 		}
 		value, err := p.FromPulsar(c.body)
 		if err != nil {
-			return nil, refuse(http.StatusPreconditionFailed, "%v", err)
+			return nil, reworded(http.StatusPreconditionFailed, p.Pulsar.Refusal, err)
 		}
 		return nil, rs.service.SetPolicy(c.Context(), c.who, c.target(), p, value)
 	}))

@@ -31,12 +31,22 @@ var statuses = map[refusal.Kind]int{
 type statusError struct {
 	status int
 	Reason string `json:"reason"`
+	// Detail has our own words, where the Reason is Pulsar's.
+	Detail string `json:"detail,omitempty"`
+}
+
+// reworded gives an error the reason that Pulsar has for it, if there is one.
+func reworded(status int, reason string, err error) error {
+	if reason == "" {
+		return &statusError{status: status, Reason: err.Error()}
+	}
+	return &statusError{status, reason, err.Error()}
 }
 
 func (e *statusError) Error() string { return e.Reason }
 
 func refuse(status int, format string, args ...any) error {
-	return &statusError{status, fmt.Sprintf(format, args...)}
+	return &statusError{status: status, Reason: fmt.Sprintf(format, args...)}
 }
 
 func statusOf(err error) int {
@@ -49,7 +59,11 @@ func statusOf(err error) int {
 func respond(w http.ResponseWriter, body any, err error) {
 	status := http.StatusOK
 	if err != nil {
-		status, body = statusOf(err), map[string]string{"reason": err.Error()}
+		refused := statusError{Reason: err.Error()}
+		if worded, ok := errors.AsType[*statusError](err); ok {
+			refused.Detail = worded.Detail
+		}
+		status, body = statusOf(err), refused
 	} else if body == nil {
 		w.WriteHeader(http.StatusNoContent)
 		return

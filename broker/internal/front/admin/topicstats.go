@@ -19,6 +19,8 @@ type topicStats struct {
 	Replication         struct{}                     `json:"replication"`
 	DeduplicationStatus string                       `json:"deduplicationStatus"`
 	TopicEpoch          *uint64                      `json:"topicEpoch,omitempty"`
+	CreatedMillis       int64                        `json:"topicCreationTimeStamp"`
+	LastPublishMillis   int64                        `json:"lastPublishTimestamp"`
 	// Terminated is not Pulsar's.
 	Terminated bool `json:"terminated"`
 }
@@ -101,6 +103,7 @@ func readStats(t *service.Topic) (topicStats, error) {
 	stats.inflow.add(inflowOf(from.In))
 	stats.outflow, stats.StorageSize, stats.BacklogSize = outflowOf(from.Out), from.StoredBytes, from.BacklogBytes
 	stats.TopicEpoch, stats.Terminated = from.ProducerEpoch, from.Terminated
+	stats.CreatedMillis, stats.LastPublishMillis = from.CreatedMillis, from.LastMillis
 	stats.DeduplicationStatus = map[bool]string{false: "Disabled", true: "Enabled"}[from.Deduplicating]
 	for _, p := range from.Producers {
 		if p.Waiting {
@@ -178,6 +181,8 @@ func (s *topicStats) add(index int, partition topicStats) {
 	s.WaitingPublishers += partition.WaitingPublishers
 	s.Publishers = append(s.Publishers, partition.Publishers...)
 	s.DeduplicationStatus = cmp.Or(s.DeduplicationStatus, partition.DeduplicationStatus)
+	s.CreatedMillis = min(cmp.Or(s.CreatedMillis, partition.CreatedMillis), partition.CreatedMillis)
+	s.LastPublishMillis = max(s.LastPublishMillis, partition.LastPublishMillis)
 	s.Terminated = partition.Terminated && (index == 0 || s.Terminated)
 	for name, more := range partition.Subscriptions {
 		total, seen := s.Subscriptions[name]
