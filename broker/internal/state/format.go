@@ -50,9 +50,9 @@ func cutRecord(record []byte) (entries [][]byte) {
 
 // replayer applies entries to sections, a whole record at a time.
 type replayer struct {
-	sections []Section
-	partial  []byte
-	records  int
+	sections       []Section
+	partial        []byte
+	records, bytes int
 }
 
 func (r *replayer) take(data []byte) error {
@@ -75,7 +75,7 @@ func (r *replayer) take(data []byte) error {
 	}
 	record := r.partial
 	r.partial = nil
-	r.records++
+	r.records, r.bytes = r.records+1, r.bytes+len(record)
 	return r.apply(record)
 }
 

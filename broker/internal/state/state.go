@@ -4,6 +4,7 @@
 package state
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/varve-io/varve/internal/entry"
@@ -31,7 +32,12 @@ type Config struct {
 	// A ledger is replaced by a snapshot once it has this many entries, or this many
 	// bytes of deltas and more than its own snapshot. They bound the time to load.
 	MaxEntries, MaxDeltaBytes int64
+	// ReturnMemory, if set, follows the replay of a large ledger. That leaves garbage of a few times
+	// its size, which a quiet process would keep. It may block.
+	ReturnMemory func()
 }
+
+const largeLedgerBytes = 16 << 20
 
 // Store makes a topic's sections durable.
 type Store struct {
@@ -107,7 +113,14 @@ func (s *Store) replayLedger(id entry.LedgerID, done func(whole bool, err error)
 			return
 		}
 		replay := &replayer{sections: s.sections}
-		s.replayFrom(closed, 0, replay, func(err error) { done(replay.records > 0, err) })
+		s.replayFrom(closed, 0, replay, func(err error) {
+			finish := func() { done(replay.records > 0, err) }
+			if replay.bytes < largeLedgerBytes || s.config.ReturnMemory == nil {
+				finish()
+				return
+			}
+			s.loop.Go(func(context.Context) { s.config.ReturnMemory() }, finish)
+		})
 	})
 }
 
