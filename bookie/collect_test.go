@@ -236,15 +236,25 @@ var collection = map[string]func(*collecting){
 		c.write(gone(101))
 		c.awaitDeleted(101)
 
-		// Only the deleted ledger shows that the counter was further on, and it catches up at once.
+		// Only the deleted ledger shows that the counter was further on.
 		c.restart(counterAt(101), gone(3))
-		c.write(counterAt(201))
+		if first, err := metastore.ReserveLedgerIDs(c.Context(), c.config.KV, 100, 1); err != nil || first < 1<<32 {
+			c.Fatalf("the next id is %d: %v", first, err)
+		}
 		c.wantKept("rolled_back", 3)
 		c.restart()
 		c.wantKept("rolled_back", 3)
 
 		testkit.Must(c, os.Remove(filepath.Join(c.config.Dir, "log", "collection-stopped")))
 		c.awaitDeleted(3)
+	},
+
+	"so does one that another bookie noticed first": func(c *collecting) {
+		testkit.Must(c, c.spy.SkipLedgerIDs(c.Context(), 500))
+		_, err := metastore.ReserveLedgerIDs(c.Context(), c.config.KV, 100, 1)
+		testkit.Must(c, err)
+		c.restart(gone(3))
+		c.wantKept("rolled_back", 3)
 	},
 
 	"an id past the counter is kept": func(c *collecting) {

@@ -49,7 +49,7 @@ func ReserveLedgerIDs(ctx context.Context, kv KV, count int64, token uint64) (en
 			return 0, err
 		}
 		first := max(counter.Record.GetNext(), 1)
-		reserve := Swap{Write: Put(ledgerIDsKey, &metapb.LedgerIds{Next: first + count, Token: token}), Revision: counter.Revision}
+		reserve := Swap{Write: Put(ledgerIDsKey, &metapb.LedgerIds{Next: first + count, Token: token, Restart: counter.Record.GetRestart()}), Revision: counter.Revision}
 		if _, err := reserve.Commit(ctx, kv); !errors.Is(err, ErrConflict) {
 			return entry.LedgerID(first), err
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/pb/metapb"
 )
 
 // ledgersPrefix is what every LedgerKey starts with.
@@ -27,6 +28,8 @@ type LedgerRecords interface {
 	EachLedger(ctx context.Context, visit func(entry.LedgerID)) error
 	// CheckLedgers is one linearizable read.
 	CheckLedgers(ctx context.Context, ids []entry.LedgerID) (LedgerCheck, error)
+	// SkipLedgerIDs moves the counter far past an id that is in use, unless it has restarted beyond that.
+	SkipLedgerIDs(ctx context.Context, used entry.LedgerID) error
 }
 
 // LedgerCheck is which ledgers had no record, and whose word that is.
@@ -36,6 +39,29 @@ type LedgerCheck struct {
 	ClusterID string
 	// NextID is above every id that this etcd has given out.
 	NextID entry.LedgerID
+	// Restart is where the last SkipLedgerIDs led, or zero.
+	Restart entry.LedgerID
+}
+
+// skippedIDs is more than any one bookie can have missed.
+const skippedIDs = 1 << 32
+
+// SkipLedgerIDs implements LedgerRecords.
+func (e *Etcd) SkipLedgerIDs(ctx context.Context, used entry.LedgerID) error {
+	for {
+		counter, err := Get(ctx, e, ledgerIDsKey)
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+		if counter.Record.GetRestart() > int64(used) {
+			return nil
+		}
+		restart := max(counter.Record.GetNext(), int64(used)) + skippedIDs
+		skip := Swap{Write: Put(ledgerIDsKey, &metapb.LedgerIds{Next: restart, Restart: restart}), Revision: counter.Revision}
+		if _, err := skip.Commit(ctx, e); !errors.Is(err, ErrConflict) {
+			return err
+		}
+	}
 }
 
 // CheckLedgers implements LedgerRecords.
@@ -56,7 +82,9 @@ func (e *Etcd) CheckLedgers(ctx context.Context, ids []entry.LedgerID) (LedgerCh
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return LedgerCheck{}, err
 	}
-	check := LedgerCheck{ClusterID: cluster.Record.GetId(), NextID: entry.LedgerID(max(counter.Record.GetNext(), 1))}
+	check := LedgerCheck{
+		ClusterID: cluster.Record.GetId(), NextID: entry.LedgerID(max(counter.Record.GetNext(), 1)), Restart: entry.LedgerID(counter.Record.GetRestart()),
+	}
 	for i, record := range result.Values[2:] {
 		if record.Revision == 0 {
 			check.Absent = append(check.Absent, ids[i])

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -25,6 +26,21 @@ func printable(text string) string {
 		return strconv.Quote(text)
 	}
 	return text
+}
+
+// printableJSON escapes what encoding/json leaves, and a terminal might obey.
+func printableJSON(text string) string {
+	var safe strings.Builder
+	for _, r := range text {
+		if r == '\n' || unicode.IsPrint(r) {
+			safe.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&safe, `\u%04x`, unit)
+		}
+	}
+	return safe.String()
 }
 
 func counted[N int | int64](n N, noun string) string {

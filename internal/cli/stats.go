@@ -72,7 +72,7 @@ func newTopicStats() *cobra.Command {
 				return "", err
 			}
 			err := json.Indent(&indented, reply, "", "  ")
-			return indented.String() + "\n", err
+			return printableJSON(indented.String()) + "\n", err
 		}
 		var stats topicStats
 		if err := server.stats(topic, false, &stats); err != nil {

@@ -95,6 +95,40 @@ func TestGrowingPartitionsLosesNothing(t *testing.T) {
 	wantSame(t, answerOf(admin.Subscriptions().List(topic)).must(t), []string{"s"})
 }
 
+func TestSubscriptionsMadeWhileATopicGrowsReachEveryPartition(t *testing.T) {
+	const partitions = 200
+	admin, topic := startServer(t).stockAdmin(), adminName("t")
+	testkit.Must(t, errors.Join(admin.Topics().Create(topic, 1), admin.Subscriptions().Create(topic, "a", utils.Latest)))
+	grown, created := make(chan error), []string{"a"}
+	go func() { grown <- admin.Topics().Update(topic, partitions) }()
+	for _, name := range []string{"b", "c d", "e+f"} {
+		testkit.Must(t, admin.Subscriptions().Create(topic, name, utils.Latest))
+		created = append(created, name)
+	}
+	testkit.Must(t, <-grown)
+	wantSame(t, answerOf(admin.Subscriptions().List(adminName(fmt.Sprint("t-partition-", partitions-1)))).must(t), created)
+}
+
+func TestMistakesLoseNoBacklog(t *testing.T) {
+	s := startServer(t)
+	const first = topicsRoute + "t-partition-0/subscription/s"
+	s.wantExchanges([]exchange{
+		{"PUT", topicsRoute + "t/partitions", "2", 204, ""},
+		{"PUT", topicsRoute + "t/subscription/s", `{"properties":{"p":"\u009b"}}`, 204, ""},
+	})
+	testkit.Publish(t, s.client().Producer(unbatched("t-partition-0")), "a")
+	other := testkit.Publish(t, s.client().Producer(unbatched("t-partition-1")), "b")[0]
+	foreign := fmt.Sprintf(`{"ledgerId":%d,"entryId":0}`, other.LedgerID())
+	s.wantExchanges([]exchange{
+		{"POST", first + "/expireMessages", foreign, 404, "has no ledger"},
+		{"POST", first + "/resetcursor", foreign, 404, "has no ledger"},
+		{"POST", topicsRoute + "t/terminate/partitions", "", 200, ""},
+		{"POST", topicsRoute + "t/partitions", "3", 405, "is terminated"},
+	})
+	wantSame(t, s.backlogAt("t-partition-0/stats", "s").MsgBacklog, 1)
+	wantParts(t, s.cli("", "topic", "stats", "t", "--json"), `"\u009b"`)
+}
+
 func TestBacklogIsAlsoCountedInMessages(t *testing.T) {
 	s := startServer(t)
 	client := s.client()

@@ -11,8 +11,7 @@ import (
 	"github.com/varve-io/varve/metastore"
 )
 
-// stopFile keeps collection stopped after a rollback of etcd, whose counter soon
-// catches up and hides it. Only its presence matters; an operator deletes it.
+// stopFile keeps collection stopped after a rollback of etcd. Only its presence matters; an operator deletes it.
 const stopFile = "collection-stopped"
 
 // Why a round kept everything.
@@ -34,7 +33,7 @@ type guard struct {
 	records   metastore.LedgerRecords
 	clusterID string
 	dir       vfs.Dir
-	unsaved   string // A rollback that is not in the stop file yet.
+	behind    bool // A rollback has been seen, and not yet dealt with.
 }
 
 // absent returns those of the ids that are deleted. highest is at least as high as any of
@@ -53,29 +52,54 @@ func (g *guard) absent(ctx context.Context, ids []uint64, highest entry.LedgerID
 	case check.ClusterID != g.clusterID:
 		return nil, refusal{otherCluster, fmt.Sprintf("etcd holds cluster %s, and this bookie belongs to %s", check.ClusterID, g.clusterID)}
 	case check.NextID <= highest:
-		g.unsaved = fmt.Sprintf("etcd's ledger counter was at %d after this bookie had stored ledger %d.\n", check.NextID, highest)
+		g.behind = true
 	}
-	if err := g.checkStopFile(); err != nil {
+	if g.behind {
+		if err := errors.Join(g.stop(), g.records.SkipLedgerIDs(ctx, highest)); err != nil {
+			return nil, err
+		}
+		g.behind = false
+		return g.absent(ctx, nil, highest)
+	}
+	if err := g.noteRestart(check.Restart, highest); err != nil {
 		return nil, err
+	}
+	if stopped, err := g.has(stopFile); err != nil {
+		return nil, err
+	} else if stopped {
+		return nil, refusal{rolledBack, fmt.Sprintf(
+			"etcd's ledger counter has gone back, as in a restored backup; delete %s to give up the ledgers that etcd has forgotten", g.dir.Path(stopFile))}
 	}
 	return check.Absent, nil
 }
 
-func (g *guard) checkStopFile() error {
-	file, err := g.dir.Open(stopFile)
-	switch {
-	case err == nil:
-		err = file.Close()
-	case !errors.Is(err, fs.ErrNotExist):
-	case g.unsaved == "":
+// noteRestart stops collection once for each rollback, whichever bookie noticed that.
+func (g *guard) noteRestart(restart, highest entry.LedgerID) error {
+	if restart == 0 {
 		return nil
-	default:
-		err = vfs.WriteFile(g.dir, stopFile, []byte(g.unsaved))
 	}
-	if err != nil {
+	seenFile := fmt.Sprint("ids-restarted-at-", restart)
+	if seen, err := g.has(seenFile); seen || err != nil {
 		return err
 	}
-	g.unsaved = ""
-	return refusal{rolledBack, fmt.Sprintf(
-		"etcd's ledger counter has gone back, as in a restored backup; delete %s to give up the ledgers that etcd has forgotten", g.dir.Path(stopFile))}
+	if highest > 0 {
+		if err := g.stop(); err != nil {
+			return err
+		}
+	}
+	return vfs.WriteFile(g.dir, seenFile, nil)
+}
+
+func (g *guard) stop() error {
+	return vfs.WriteFile(g.dir, stopFile, []byte("Deleting this file gives up the ledgers that etcd has no record of.\n"))
+}
+
+func (g *guard) has(name string) (bool, error) {
+	file, err := g.dir.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, file.Close()
 }

@@ -28,6 +28,8 @@ const (
 	Terminated
 	// KeysTaken refuses a Key_Shared consumer its ranges.
 	KeysTaken
+	// Unsure is a fault in a request that must not be repeated blindly.
+	Unsure
 )
 
 // Error is a refusal.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -14,8 +15,12 @@ import (
 	"github.com/varve-io/varve/metastore"
 )
 
-// parallelWrites bounds what one call has under way in etcd.
-const parallelWrites = 32
+const (
+	// parallelWrites bounds what one call has under way in etcd.
+	parallelWrites = 32
+	// maxSeedBytes bounds the names of subscriptions that new partitions keep in etcd until they are loaded.
+	maxSeedBytes = 16 << 20
+)
 
 func (s *Service) partitioned(ctx context.Context, name names.Topic) (metastore.Stored[metapb.Topic], error) {
 	stored, err := metastore.Get(ctx, s.config.KV, metastore.TopicKey(name))
@@ -27,26 +32,33 @@ func (s *Service) partitioned(ctx context.Context, name names.Topic) (metastore.
 
 // GrowPartitions must be called on the owner of the first partition, whose subscriptions the new
 // ones get. They have them before any client can know of them, so nothing that is published is missed.
-// A call that fails may be repeated.
-func (s *Service) GrowPartitions(ctx context.Context, who Principal, name names.Topic, count uint32) error {
+// It returns those subscriptions. A call that fails may be repeated.
+func (s *Service) GrowPartitions(ctx context.Context, who Principal, name names.Topic, count uint32) (subscriptions []string, err error) {
 	stored, err := s.partitioned(ctx, name)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	before := stored.Record.GetPartitions()
 	if count < before {
-		return refusal.New(refusal.Invalid, "%v has %d partitions, and cannot have fewer", name, before)
+		return nil, refusal.New(refusal.Invalid, "%v has %d partitions, and cannot have fewer", name, before)
 	}
 	if err := checkPartitioning(name, count); err != nil || count == before {
-		return err
+		return nil, err
 	}
-	var subscriptions []string
 	first, _ := name.PartitionName(0) // It was checked at creation.
 	if err := s.WithTopic(ctx, who, first, false, func(t *Topic) (err error) {
+		if at, err := t.Last(); err != nil {
+			return err
+		} else if at.Terminated {
+			return refusal.New(refusal.Terminated, "%v is terminated", name)
+		}
 		subscriptions, err = t.Subscriptions()
 		return err
 	}); err != nil {
-		return err
+		return nil, err
+	}
+	if each := len(strings.Join(subscriptions, "  ")); each*int(count-before) > maxSeedBytes {
+		return nil, refusal.New(refusal.Invalid, "with its %d subscriptions, %v can gain at most %d partitions at a time", len(subscriptions), name, maxSeedBytes/each)
 	}
 
 	var writes errgroup.Group
@@ -56,14 +68,14 @@ func (s *Service) GrowPartitions(ctx context.Context, who Principal, name names.
 		writes.Go(func() error { return s.seed(ctx, partition, subscriptions) })
 	}
 	if err := writes.Wait(); err != nil {
-		return err
+		return nil, err
 	}
 	stored.Record.Partitions = count
 	_, err = metastore.Swap{Write: metastore.Put(metastore.TopicKey(name), stored.Record), Revision: stored.Revision}.Commit(ctx, s.config.KV)
 	if errors.Is(err, metastore.ErrConflict) {
-		return refusal.New(refusal.Exists, "%v was changed by another request meanwhile", name)
+		return nil, refusal.New(refusal.Exists, "%v was changed by another request meanwhile", name)
 	}
-	return err
+	return subscriptions, err
 }
 
 // seed may find a record that an earlier attempt left. If that is loaded, its owner loses its
@@ -80,10 +92,13 @@ func (s *Service) seed(ctx context.Context, partition names.Topic, subscriptions
 }
 
 // ForgetPartitioned deletes a partitioned topic's own record and policies. The caller deletes its partitions first.
-func (s *Service) ForgetPartitioned(ctx context.Context, _ Principal, name names.Topic) error {
+func (s *Service) ForgetPartitioned(ctx context.Context, _ Principal, name names.Topic, deleted uint32) error {
 	stored, err := s.partitioned(ctx, name)
 	if err != nil {
 		return err
+	}
+	if stored.Record.GetPartitions() != deleted {
+		return refusal.New(refusal.Exists, "%v gained partitions meanwhile; delete it again", name)
 	}
 	_, err = metastore.Swap{
 		Write: metastore.Delete(metastore.TopicKey(name)), Revision: stored.Revision, Also: []metastore.Write{metastore.Delete(metastore.TopicPoliciesKey(name))},

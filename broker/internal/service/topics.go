@@ -17,6 +17,8 @@ import (
 // MaxPartitions bounds a partitioned topic. A client opens every partition.
 const MaxPartitions = 10_000
 
+const maxListed = 500_000
+
 // Shape is what kind of topic a name stands for.
 type Shape struct {
 	Exists bool
@@ -104,6 +106,9 @@ func (s *Service) ListStored(ctx context.Context, _ Principal, namespacePath str
 func (s *Service) ListTopics(ctx context.Context, who Principal, namespacePath string, volatile bool) (topics []names.Topic, err error) {
 	listed, err := s.ListStored(ctx, who, namespacePath, volatile)
 	for _, stored := range listed {
+		if len(topics)+int(stored.Partitions) > maxListed {
+			return nil, refusal.New(refusal.Invalid, "namespace %s has over %d topics and partitions, which is more than can be listed", namespacePath, maxListed)
+		}
 		if stored.Partitions == 0 {
 			topics = append(topics, stored.Name)
 		}

@@ -2,9 +2,12 @@ package topic
 
 import (
 	"maps"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/cursor"
+	"github.com/varve-io/varve/broker/internal/log"
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/entry"
 )
@@ -64,6 +67,10 @@ func (t *Topic) cursorOf(name string) (*cursor.Cursor, error) {
 // change finds a place in the log, changes a subscription, and waits until that is stored.
 func (t *Topic) change(name string, at Start, change func(c *cursor.Cursor, n entry.Number) error) error {
 	return t.do(func(done func(error)) {
+		if at.ID != nil && t.isForeign(*at.ID) {
+			done(refusal.New(refusal.NotFound, "%v has no ledger %d", t.name, at.ID.Ledger))
+			return
+		}
 		t.locate(at, func(n entry.Number, err error) {
 			var c *cursor.Cursor
 			if err == nil {
@@ -84,6 +91,14 @@ func (t *Topic) change(name string, at Start, change func(c *cursor.Cursor, n en
 	})
 }
 
+// isForeign spots an id of another topic or partition, by which a backlog would be dropped.
+func (t *Topic) isForeign(id entry.ID) bool {
+	if n, exact := t.log.Find(id); exact || n <= t.log.Start() || id.Ledger == math.MaxInt64 {
+		return false
+	}
+	return !slices.ContainsFunc(slices.Collect(t.log.Segments), func(s log.Segment) bool { return s.Ledger == id.Ledger })
+}
+
 // DeleteSubscription fails while it has consumers, unless force evicts them.
 func (t *Topic) DeleteSubscription(name string, force bool) error {
 	return t.change(name, Start{}, func(*cursor.Cursor, entry.Number) error {
@@ -101,13 +116,18 @@ func (t *Topic) DeleteSubscription(name string, force bool) error {
 
 // Skip acknowledges a subscription's next unacknowledged entries, or with a negative count all of them.
 func (t *Topic) Skip(name string, entries int64) error {
-	return t.change(name, Start{}, func(c *cursor.Cursor, end entry.Number) error {
-		if entries >= 0 {
+	skipped := false
+	err := t.change(name, Start{}, func(c *cursor.Cursor, end entry.Number) error {
+		if skipped = true; entries >= 0 {
 			end = c.AfterUnacked(entries, end)
 		}
 		c.AckBefore(end)
 		return nil
 	})
+	if err != nil && skipped {
+		return refusal.New(refusal.Unsure, "the entries may or may not have been skipped: %v", err)
+	}
+	return err
 }
 
 // Expire acknowledges a subscription's entries before a place. Before a time, it spares
@@ -211,6 +231,6 @@ func (t *Topic) idOrNext(n entry.Number) entry.ID {
 func (t *Topic) Last() (Position, error) {
 	return await(t, func(done func(Position, error)) {
 		last, envelope := t.log.Last()
-		done(Position{Last: last, LastEnvelope: envelope}, nil)
+		done(Position{Last: last, LastEnvelope: envelope, Terminated: t.terminated}, nil)
 	})
 }

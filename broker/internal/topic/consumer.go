@@ -55,6 +55,7 @@ type Position struct {
 	LastEnvelope entry.Envelope
 	// AckedThrough is the entry before the first unacknowledged one, or entry.Earliest.
 	AckedThrough entry.ID
+	Terminated   bool
 }
 
 // do runs an operation of a consumer that is still attached.

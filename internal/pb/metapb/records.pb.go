@@ -483,7 +483,9 @@ type LedgerIds struct {
 	// The lowest id that nobody has reserved.
 	Next int64 `protobuf:"varint,1,opt,name=next,proto3" json:"next,omitempty"`
 	// Tells two reservations of the same block apart.
-	Token         uint64 `protobuf:"fixed64,2,opt,name=token,proto3" json:"token,omitempty"`
+	Token uint64 `protobuf:"fixed64,2,opt,name=token,proto3" json:"token,omitempty"`
+	// Where next last jumped to, because it had gone back, as in a restored backup.
+	Restart       int64 `protobuf:"varint,3,opt,name=restart,proto3" json:"restart,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -528,6 +530,13 @@ func (x *LedgerIds) GetNext() int64 {
 func (x *LedgerIds) GetToken() uint64 {
 	if x != nil {
 		return x.Token
+	}
+	return 0
+}
+
+func (x *LedgerIds) GetRestart() int64 {
+	if x != nil {
+		return x.Restart
 	}
 	return 0
 }
@@ -1158,10 +1167,11 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x0fwrongly_revoked\x18\x04 \x01(\bR\x0ewronglyRevoked\"2\n" +
 	"\x06Bundle\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\tR\x06broker\x12\x10\n" +
-	"\x03end\x18\x02 \x01(\x04R\x03end\"5\n" +
+	"\x03end\x18\x02 \x01(\x04R\x03end\"O\n" +
 	"\tLedgerIds\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\x03R\x04next\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\x06R\x05token\"\xf9\x01\n" +
+	"\x05token\x18\x02 \x01(\x06R\x05token\x12\x18\n" +
+	"\arestart\x18\x03 \x01(\x03R\arestart\"\xf9\x01\n" +
 	"\x06Ledger\x120\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1a.varve.meta.v1.LedgerStateR\x05state\x12!\n" +
 	"\fwrite_quorum\x18\x02 \x01(\rR\vwriteQuorum\x12\x1d\n" +

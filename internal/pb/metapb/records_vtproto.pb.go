@@ -414,6 +414,11 @@ func (m *LedgerIds) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Restart != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Restart))
+		i--
+		dAtA[i] = 0x18
+	}
 	if m.Token != 0 {
 		i -= 8
 		binary.LittleEndian.PutUint64(dAtA[i:], uint64(m.Token))
@@ -1070,6 +1075,9 @@ func (m *LedgerIds) SizeVT() (n int) {
 	}
 	if m.Token != 0 {
 		n += 9
+	}
+	if m.Restart != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Restart))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -2211,6 +2219,25 @@ func (m *LedgerIds) UnmarshalVT(dAtA []byte) error {
 			}
 			m.Token = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
 			iNdEx += 8
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Restart", wireType)
+			}
+			m.Restart = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Restart |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -4460,6 +4487,25 @@ func (m *LedgerIds) UnmarshalVTUnsafe(dAtA []byte) error {
 			}
 			m.Token = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
 			iNdEx += 8
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Restart", wireType)
+			}
+			m.Restart = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Restart |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

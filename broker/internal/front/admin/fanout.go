@@ -28,6 +28,8 @@ type fanOut[T any] struct {
 	// excused is a status that fails the call only if every partition gives it. It
 	// lets a call that was cut short be repeated.
 	excused int
+	// first is the partition to begin with.
+	first uint32
 }
 
 // gather returns the partitions' answers in order. It stops at the first failure.
@@ -35,7 +37,7 @@ func (f fanOut[T]) gather(rs routes, c call, count uint32) ([]T, error) {
 	answers, excuses := make([]T, count), make([]error, count)
 	group, ctx := errgroup.WithContext(c.Context())
 	group.SetLimit(parallelPartitions)
-	for index := int32(0); index < int32(count) && ctx.Err() == nil; index++ {
+	for index := int32(f.first); index < int32(count) && ctx.Err() == nil; index++ {
 		partition := partitionOf(c.topic, int(index))
 		group.Go(func() (err error) {
 			answers[index], err = byOwner(rs, c, partition,

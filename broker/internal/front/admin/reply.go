@@ -24,6 +24,7 @@ var statuses = map[refusal.Kind]int{
 	refusal.InUse:          http.StatusPreconditionFailed,
 	refusal.ProducerFenced: http.StatusPreconditionFailed,
 	refusal.Terminated:     http.StatusMethodNotAllowed,
+	refusal.Unsure:         http.StatusInternalServerError,
 	refusal.KeysTaken:      http.StatusPreconditionFailed,
 }
 

@@ -56,12 +56,25 @@ func (rs routes) createSubscription(c call) (any, error) {
 	if err := rs.service.CreateTopic(c.Context(), c.who, c.topic, 0); err != nil && refusal.KindOf(err) != refusal.Exists {
 		return nil, err
 	}
-	return fanOut[any]{
+	before, err := rs.partitionsOf(c)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := fanOut[any]{
 		here: loaded(rs, c, func(t *service.Topic) (any, error) {
 			return nil, t.CreateSubscription(c.subscription, wanted.start(wanted.excludes()), wanted.Properties)
 		}),
 		excused: http.StatusConflict,
 	}.answer(rs, c, noContent)
+	if err != nil || before == 0 {
+		return reply, err
+	}
+	// Whoever added partitions meanwhile may not have known of the subscription.
+	now, err := rs.partitionsOf(c)
+	if err == nil && now > before {
+		err = rs.spread(c, c.subscription, before, now)
+	}
+	return nil, err
 }
 
 func (rs routes) deleteSubscription(c call) (any, error) {

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
+	"slices"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
@@ -94,16 +96,42 @@ func (rs routes) grow(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := rs.partitioned(c, http.StatusConflict); err != nil {
+	before, err := rs.partitioned(c, http.StatusConflict)
+	if err != nil {
 		return nil, err
 	}
-	return rs.atOwner(c, partitionOf(c.topic, 0), func() (any, error) {
-		err := rs.service.GrowPartitions(c.Context(), c.who, c.topic, count)
+	first := partitionOf(c.topic, 0)
+	return rs.atOwner(c, first, func() (any, error) {
+		seeded, err := rs.service.GrowPartitions(c.Context(), c.who, c.topic, count)
 		if refusal.KindOf(err) == refusal.Invalid {
 			err = refuse(http.StatusUnprocessableEntity, "%v", err)
 		}
+		if err != nil || count == before || c.topic.Volatile {
+			return nil, err
+		}
+		// Whoever created a subscription meanwhile may not have known of the new partitions.
+		now, err := loaded(rs, c, (*service.Topic).Subscriptions)(first)
+		for _, name := range now {
+			if err == nil && !slices.Contains(seeded, name) {
+				err = rs.spread(c, name, before, count)
+			}
+		}
 		return nil, err
 	})
+}
+
+// spread creates a subscription at the start of some partitions.
+func (rs routes) spread(c call, subscription string, first, end uint32) error {
+	c = c.as(http.MethodPut, "subscription/"+url.PathEscape(url.QueryEscape(subscription)))
+	c.body = []byte(`{"ledgerId":-1,"entryId":-1}`)
+	_, err := fanOut[any]{
+		first: first, excused: http.StatusConflict,
+		here: loaded(rs, c, func(t *service.Topic) (any, error) { return nil, t.EnsureSubscription(subscription) }),
+	}.gather(rs, c, end)
+	if statusOf(err) == http.StatusConflict {
+		return nil
+	}
+	return err
 }
 
 func (c call) deleteTopic(t *service.Topic) (any, error) { return nil, t.Delete(c.flag("force")) }
@@ -124,7 +152,7 @@ func (rs routes) deletePartitioned(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nil, rs.service.ForgetPartitioned(c.Context(), c.who, c.topic)
+	return nil, rs.service.ForgetPartitioned(c.Context(), c.who, c.topic, count)
 }
 
 // checkUnused keeps a deletion that one partition would refuse from taking the others.
