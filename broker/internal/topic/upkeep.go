@@ -274,14 +274,16 @@ func (t *Topic) trim(next func(error)) {
 			return
 		}
 		floor := min(saved, t.floor())
-		count := t.log.Trim(func(s log.Segment) bool { return t.isUnwanted(s, floor) }, t.policies.While, func(err error) {
+		var count int
+		count = t.log.Trim(func(s log.Segment) bool { return t.isUnwanted(s, floor) }, t.policies.While, func(err error) {
 			if err != nil {
 				next(err)
 				return
 			}
+			t.config.Metrics.trimmedLedgers.Add(float64(count))
 			t.trim(next)
 		})
-		if t.config.Metrics.trimmedLedgers.Add(float64(count)); count == 0 {
+		if count == 0 {
 			t.upkeepAt(t.loop.Now())
 			next(nil)
 		}
