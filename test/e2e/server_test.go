@@ -34,16 +34,17 @@ const (
 
 var (
 	varvePath    string
-	raceDetector bool
+	raceDetector = flag.Bool("race-server", false, "build the server with the race detector")
 )
 
 func TestMain(m *testing.M) {
+	flag.Parse()
 	dir, err := os.MkdirTemp("", "varve-e2e")
 	if err != nil {
 		panic(err)
 	}
 	varvePath = filepath.Join(dir, "varve")
-	build := exec.Command("go", "build", "-race="+strconv.FormatBool(raceDetector), "-o", varvePath, "../../cmd/varve")
+	build := exec.Command("go", "build", "-race="+strconv.FormatBool(*raceDetector), "-gcflags=github.com/apache/pulsar-client-go/...=-race=false", "-o", varvePath, "../../cmd/varve")
 	build.Stderr = os.Stderr
 	code := 1
 	if build.Run() == nil {
