@@ -79,11 +79,12 @@ const lookupGrace = 200 * time.Millisecond
 // Config describes a broker.
 type Config struct {
 	Settings
-	Cluster string
-	KV      metastore.KV
-	Bookies ledger.Cluster
-	Quorum  ledger.Quorum
-	// Pulsar is the listener for the binary protocol. The broker closes it.
+	Security Security
+	Cluster  string
+	KV       metastore.KV
+	Bookies  ledger.Cluster
+	Quorum   ledger.Quorum
+	// Pulsar is the listener for the binary protocol, and gives a *tls.Conn for a client that uses TLS. The broker closes it.
 	Pulsar net.Listener
 	// Membership is nil for a broker that has its etcd to itself.
 	Membership *Membership
