@@ -70,6 +70,19 @@ linters:
             - github.com/varve-io/varve/internal/pb/metapb
             - github.com/varve-io/varve/internal/units
             - github.com/varve-io/varve/metastore$
+        auth-and-certs:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/internal/auth/**"
+            - "${config-path}/internal/certs/**"
+            - "${config-path}/internal/reload/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/certs
+            - github.com/varve-io/varve/internal/names
+            - github.com/varve-io/varve/internal/reload
+            - github.com/varve-io/varve/internal/units
         vfs:
           list-mode: lax
           files:
