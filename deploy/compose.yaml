@@ -29,6 +29,7 @@ x-metastore: &metastore
     - --listen-addr=0.0.0.0:2379
     - --peer-addr=0.0.0.0:2380
     - --members=etcd1:2380,etcd2:2380,etcd3:2380
+    - --insecure
   healthcheck:
     <<: *healthcheck
     test: [CMD, varve, ready, "--admin-url=127.0.0.1:2379"]
@@ -43,6 +44,7 @@ x-bookie: &bookie
     - --data-dir=/data
     - --listen-addr=0.0.0.0:3181
     - --http-addr=0.0.0.0:8000
+    - --insecure
   healthcheck:
     <<: *healthcheck
     test: [CMD, varve, ready, "--admin-url=127.0.0.1:8000"]
@@ -55,6 +57,7 @@ x-broker: &broker
     - *etcd
     - --pulsar-addr=0.0.0.0:6650
     - --http-addr=0.0.0.0:8080
+    - --insecure
     # The host cannot resolve the advertised names, so its clients are passed on to the owner.
     - --relay
   networks:

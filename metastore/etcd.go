@@ -122,16 +122,16 @@ func (e *Etcd) valueOf(found *mvccpb.KeyValue) Value {
 	return Value{Key: string(found.Key[len(e.prefix):]), Data: found.Value, Revision: found.ModRevision}
 }
 
-// Dial does not wait for a connection. The caller closes the client.
-func Dial(endpoints []string) (*clientv3.Client, error) {
+// Dial does not wait for a connection. The caller closes the client. With no options, it uses no TLS.
+func Dial(endpoints []string, options ...grpc.DialOption) (*clientv3.Client, error) {
 	return clientv3.New(clientv3.Config{
 		Endpoints: endpoints, Logger: zap.NewNop(),
 		// Without these a member that froze would go on being sent its share of requests.
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second,
-		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithConnectParams(grpc.ConnectParams{
+		DialOptions: append([]grpc.DialOption{grpc.WithNoProxy(), grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: 3 * time.Second,
-		})},
+		})}, options...),
 	})
 }
 

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/grpc/credentials"
+
 	"github.com/varve-io/varve/bookie/stream"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/loop"
@@ -18,8 +20,9 @@ import (
 
 // Directory is a ledger.Cluster that follows etcd. Without etcd it goes on with what it knew.
 type Directory struct {
-	stop    context.CancelFunc
-	workers sync.WaitGroup
+	transport credentials.TransportCredentials
+	stop      context.CancelFunc
+	workers   sync.WaitGroup
 
 	mu      sync.Mutex
 	cookies map[string]metastore.Stored[metapb.Cookie]
@@ -37,9 +40,9 @@ type dialled struct {
 var _ ledger.Cluster = (*Directory)(nil)
 
 // Open returns once the bookies have been listed, or ctx ends.
-func Open(ctx context.Context, kv metastore.KV, logger *slog.Logger) (*Directory, error) {
+func Open(ctx context.Context, kv metastore.KV, transport credentials.TransportCredentials, logger *slog.Logger) (*Directory, error) {
 	following, stop := context.WithCancel(context.WithoutCancel(ctx))
-	d := &Directory{stop: stop, clients: map[ledger.BookieID]dialled{}}
+	d := &Directory{transport: transport, stop: stop, clients: map[ledger.BookieID]dialled{}}
 	listed := make(chan struct{})
 	onListed := sync.OnceFunc(func() { close(listed) })
 	update := func(change func()) {
@@ -101,7 +104,7 @@ func (d *Directory) Bookie(id ledger.BookieID) ledger.Bookie {
 		return ledger.Unknown(id)
 	}
 	if known.address != address {
-		client, err := stream.Dial(stream.ClientConfig{ID: id, Addr: address})
+		client, err := stream.Dial(stream.ClientConfig{ID: id, Addr: address, Credentials: d.transport})
 		if err != nil {
 			return ledger.Unreachable{Err: err}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 
@@ -32,6 +33,8 @@ var errClientClosed = errors.New("the connection to the bookie is closed")
 type ClientConfig struct {
 	ID   ledger.BookieID
 	Addr string
+	// Credentials are nil for no TLS.
+	Credentials credentials.TransportCredentials
 	// Silence is how long calls may wait with no answer to any; zero means 5 s.
 	Silence time.Duration
 	// MaxPendingBytes bounds unanswered calls; further ones fail at once. Zero means 256 MiB.
@@ -87,8 +90,11 @@ type pendingCall struct {
 func Dial(config ClientConfig) (*Client, error) {
 	config.Silence = cmp.Or(config.Silence, defaultSilence)
 	config.MaxPendingBytes = cmp.Or(config.MaxPendingBytes, defaultPendingBytes)
+	if config.Credentials == nil {
+		config.Credentials = insecure.NewCredentials()
+	}
 	conn, err := grpc.NewClient("passthrough:///"+config.Addr,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithTransportCredentials(config.Credentials),
 		grpc.WithNoProxy(),
 		grpc.WithStaticStreamWindowSize(windowBytes),
 		grpc.WithStaticConnWindowSize(windowBytes),

@@ -23,7 +23,7 @@ import (
 // the stream is not read, and flow control holds the broker back.
 const maxStreamBytes = 64 << 20
 
-// NewServer returns a gRPC server for a bookie.
+// NewServer returns a gRPC server for a bookie. TLS is up to the listener that it is given.
 func NewServer(id ledger.BookieID, bookie ledger.Bookie) *grpc.Server {
 	server := grpc.NewServer(
 		grpc.ForceServerCodecV2(codec{}),

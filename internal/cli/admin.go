@@ -32,23 +32,25 @@ func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
 	return group
 }
 
-func addAdminURLFlag(command *cobra.Command, target *string) {
-	command.Flags().Var(urlValue(target, "http", defaultHTTPAddr), "admin-url", "the server's HTTP address")
+func addAdminURLFlag(command *cobra.Command, target *endpoint) {
+	command.Flags().Var(urlValue(target, adminProtocol), "admin-url", "the server's HTTP address, as http:// or https://")
 }
 
 // admin is a command's way to the server's admin routes.
 type admin struct {
 	ctx    context.Context
 	client *http.Client
-	url    string
+	url    endpoint
+	access *access
 }
 
-// adminCommand gives a command its --admin-url, and prints what run returns, even if it then failed.
+// adminCommand gives a command its --admin-url and credentials, and prints what run returns, even if it then failed.
 func adminCommand(command *cobra.Command, run func(server admin, args []string) (string, error)) *cobra.Command {
-	var adminURL string
+	var adminURL endpoint
 	addAdminURLFlag(command, &adminURL)
+	access := addAccessFlags(command)
 	command.RunE = running(func(command *cobra.Command, args []string) error {
-		output, err := run(admin{command.Context(), http.DefaultClient, adminURL}, args)
+		output, err := run(admin{command.Context(), access.adminClient(), adminURL.settled(access.wantsTLS()), access}, args)
 		_, printErr := io.WriteString(command.OutOrStdout(), output)
 		return cmp.Or(err, printErr)
 	})
@@ -71,16 +73,19 @@ func hasStatus(err error, status int) bool {
 func (a admin) send(method, path, body string) (http.Header, []byte, error) {
 	ctx, cancel := context.WithTimeout(a.ctx, adminTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, a.url+path, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, a.url.String()+path, strings.NewReader(body))
 	if err != nil {
 		return nil, nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if err := a.access.authorize(request); err != nil {
+		return nil, nil, err
+	}
 	response, err := a.client.Do(request)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, nil, fmt.Errorf("%s gave no answer in %v; the command may have been carried out in part", a.url, adminTimeout)
 	} else if err != nil {
-		return nil, nil, unreachable(a.url, "--admin-url", err)
+		return nil, nil, unreachable(a.url, err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	reply, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxReplyBytes))
@@ -91,7 +96,11 @@ func (a admin) send(method, path, body string) (http.Header, []byte, error) {
 		return response.Header, reply, nil
 	}
 	refused := &refusedError{status: response.StatusCode}
-	if json.Unmarshal(reply, refused) != nil || refused.Reason == "" {
+	_ = json.Unmarshal(reply, refused) // What is not ours gives no reason.
+	switch {
+	case refused.status == http.StatusUnauthorized:
+		return nil, nil, a.access.refused(a.url, cmp.Or(refused.Reason, response.Status))
+	case refused.Reason == "":
 		return nil, nil, fmt.Errorf("%s answered %s", a.url, response.Status)
 	}
 	return nil, nil, refused

@@ -70,6 +70,7 @@ Every flag is also a key of a YAML file (--config) and a VARVE_* variable:
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newStandalone(), newMetastore(), newBookie(), newBroker(), newProduce(), newConsume())
 	root.AddCommand(newTopic(), newSubscription(), newPolicy(), newCluster(), newReady())
+	root.AddCommand(newToken(), newCert())
 	return root
 }
 

@@ -1,70 +1,42 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"net"
-	"net/url"
 	"os"
 	"runtime/debug"
-	"strings"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
-	pulsarlog "github.com/apache/pulsar-client-go/pulsar/log"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
-
-	"github.com/varve-io/varve/internal/names"
 )
 
 const dialTimeout = 5 * time.Second
 
-// urlValue takes a URL of the given scheme, or a bare host:port.
-func urlValue(target *string, scheme, defaultAddr string) value[string] {
-	*target = scheme + "://" + defaultAddr
-	_, defaultPort, _ := net.SplitHostPort(defaultAddr)
-	return value[string]{target, "url", func(text string) (string, error) {
-		full := text
-		if !strings.Contains(full, "://") {
-			full = scheme + "://" + full
-		}
-		parsed, err := url.Parse(full)
-		if err != nil || parsed.Scheme != scheme || parsed.Hostname() == "" || strings.Trim(parsed.Path, "/") != "" {
-			return "", fmt.Errorf("%s is not of the form %s://host:port", names.Quote(text), scheme)
-		}
-		return scheme + "://" + net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), defaultPort)), nil
-	}, func(text string) string { return text }}
+func addURLFlag(command *cobra.Command, target *endpoint) {
+	command.Flags().Var(urlValue(target, pulsarProtocol), "url", "the server's Pulsar address, as pulsar:// or pulsar+ssl://")
 }
 
-func addURLFlag(command *cobra.Command, target *string) {
-	command.Flags().Var(urlValue(target, "pulsar", defaultPulsarAddr), "url", "the server's Pulsar address")
-}
-
-// connect first tries the address itself: the client would retry in silence for 30 s.
-func connect(ctx context.Context, serviceURL string) (pulsar.Client, error) {
-	dialer := net.Dialer{Timeout: dialTimeout}
-	probe, err := dialer.DialContext(ctx, "tcp", strings.TrimPrefix(serviceURL, "pulsar://"))
-	if err != nil {
-		return nil, unreachable(serviceURL, "--url", err)
+// connect returns a context that also ends if the server later refuses the credentials.
+func (a *access) connect(ctx context.Context, server endpoint) (context.Context, pulsar.Client, error) {
+	server = server.settled(a.wantsTLS())
+	if err := a.probe(ctx, server); err != nil {
+		return nil, nil, err
 	}
-	_ = probe.Close()
 	// The client allocates much and keeps little, so at the default it mostly collects.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(800)
 	}
-	return pulsar.NewClient(pulsar.ClientOptions{
-		URL: serviceURL, ConnectionTimeout: dialTimeout, Logger: pulsarlog.DefaultNopLogger(), MetricsRegisterer: prometheus.NewRegistry(),
-	})
-}
-
-func unreachable(address, flag string, err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
+	ctx, logger := a.untilRefused(ctx, server)
+	options := pulsar.ClientOptions{
+		URL: server.String(), TLSConfig: a.tls, ConnectionTimeout: dialTimeout, Logger: logger, MetricsRegisterer: prometheus.NewRegistry(),
 	}
-	return fmt.Errorf("cannot reach %s: %w; start a server with `varve standalone`, or name another with %s", address, err, flag)
+	if a.hasToken() {
+		options.Authentication = pulsar.NewAuthenticationTokenFromSupplier(a.token)
+	}
+	client, err := pulsar.NewClient(options)
+	return ctx, client, err
 }
 
 // explain restores what the client drops from the server's answer about a topic.

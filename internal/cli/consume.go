@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +17,7 @@ import (
 )
 
 type consumeOptions struct {
-	serviceURL   string
+	serviceURL   endpoint
 	subscription string
 	from         origin
 	count        int64
@@ -25,6 +26,7 @@ type consumeOptions struct {
 
 func newConsume() *cobra.Command {
 	options := consumeOptions{from: origin{text: "latest"}}
+	var access *access
 	command := &cobra.Command{
 		Use:   "consume TOPIC",
 		Short: "Print each message's payload as a line",
@@ -38,16 +40,17 @@ acknowledges each message after printing it, and the next run goes on from there
   varve consume events -s billing -n 100`,
 		Args: oneTopic,
 		RunE: running(func(command *cobra.Command, args []string) error {
-			client, err := connect(command.Context(), options.serviceURL)
+			ctx, client, err := access.connect(command.Context(), options.serviceURL)
 			if err != nil {
 				return err
 			}
 			defer closeSoon(client.Close)
-			return consume(command.Context(), client, args[0], options, command.OutOrStdout())
+			return consume(ctx, client, args[0], options, command.OutOrStdout())
 		}),
 	}
 	flags := command.Flags()
 	addURLFlag(command, &options.serviceURL)
+	access = addAccessFlags(command)
 	flags.VarP(textValue(&options.subscription, "name", func(name string) error { return names.CheckText("subscription", name) }),
 		"subscription", "s", "consume through this durable, exclusive subscription")
 	flags.Var(value[origin]{&options.from, "where", parseOrigin, func(o origin) string { return o.text }},
@@ -86,12 +89,13 @@ func consume(ctx context.Context, client pulsar.Client, topic string, options co
 	if options.subscription != "" {
 		open = subscribe
 	}
-	from, err := open(ctx, client, topic, options)
+	from, err := unlessRefused(ctx, func() (*source, error) { return open(ctx, client, topic, options) })
 	if err != nil {
 		return fmt.Errorf("cannot consume from %s: %w", topic, explain(err))
 	}
 	p := &printer{out: bufio.NewWriterSize(output, 64<<10), source: from, unacked: map[int32]pulsar.MessageID{}}
-	return p.run(ctx, options.count)
+	err = p.run(ctx, options.count)
+	return cmp.Or(refusalOf(ctx), err)
 }
 
 const (

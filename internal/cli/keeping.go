@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
 	"time"
 
@@ -28,13 +27,10 @@ type keepCheck struct {
 	answered, done chan struct{}
 }
 
-func startKeepCheck(ctx context.Context, adminURL string, topic names.Topic, warnings io.Writer) *keepCheck {
+func startKeepCheck(ctx context.Context, adminURL endpoint, access *access, topic names.Topic, warnings io.Writer) *keepCheck {
 	k := &keepCheck{producer: make(chan string, 1), started: time.Now(), answered: make(chan struct{}), done: make(chan struct{})}
 	ctx, k.cancel = context.WithCancel(ctx)
-	// With no proxy and no redirect, it contacts only the address that it was given.
-	server := admin{ctx, &http.Client{
-		Transport: &http.Transport{}, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}, adminURL}
+	server := admin{ctx, access.directClient(), adminURL, access}
 	go func() {
 		defer close(k.done)
 		if warning := k.judge(server, topic); warning != "" {

@@ -21,7 +21,8 @@ import (
 const maxLineBytes = pulsarwire.MaxMessageBytes - 1<<10
 
 func newProduce() *cobra.Command {
-	var serviceURL, adminURL string
+	var serviceURL, adminURL endpoint
+	var access *access
 	timeout := 30 * time.Second
 	command := &cobra.Command{
 		Use:   "produce TOPIC",
@@ -36,20 +37,23 @@ it asks --admin-url, if that is given or --url is the default.`,
 		Args:    oneTopic,
 		RunE: running(func(command *cobra.Command, args []string) error {
 			var check *keepCheck
-			if command.Flags().Changed("admin-url") || serviceURL == "pulsar://"+defaultPulsarAddr {
-				check = startKeepCheck(command.Context(), adminURL, checkedTopic(args[0]), command.ErrOrStderr())
+			withTLS := access.wantsTLS() || serviceURL.hasTLS()
+			// Without TLS, whatever has the default HTTP port would be handed the token.
+			if command.Flags().Changed("admin-url") || serviceURL.address == defaultPulsarAddr && (withTLS || !access.hasToken()) {
+				check = startKeepCheck(command.Context(), adminURL.settled(withTLS), access, checkedTopic(args[0]), command.ErrOrStderr())
 				defer check.cancel()
 			}
-			client, err := connect(command.Context(), serviceURL)
+			ctx, client, err := access.connect(command.Context(), serviceURL)
 			if err != nil {
 				return err
 			}
 			defer closeSoon(client.Close)
-			producer, err := client.CreateProducer(pulsar.ProducerOptions{
+			options := pulsar.ProducerOptions{
 				Topic: args[0], MaxPendingMessages: 50_000, BatchingMaxPublishDelay: 5 * time.Millisecond,
 				// The client's own timeout drops some messages and sends later ones, leaving a gap.
 				SendTimeout: -1,
-			})
+			}
+			producer, err := unlessRefused(ctx, func() (pulsar.Producer, error) { return client.CreateProducer(options) })
 			if err != nil {
 				return fmt.Errorf("cannot publish to %s: %w", args[0], explain(err))
 			}
@@ -57,11 +61,12 @@ it asks --admin-url, if that is given or --url is the default.`,
 				check.producer <- producer.Name()
 				defer check.finish()
 			}
-			return produce(command.Context(), producer, command.InOrStdin(), timeout)
+			return produce(ctx, producer, command.InOrStdin(), timeout)
 		}),
 	}
 	addURLFlag(command, &serviceURL)
 	addAdminURLFlag(command, &adminURL)
+	access = addAccessFlags(command)
 	command.Flags().Var(durationValue(&timeout, time.Second), "timeout", "give up when the server confirms nothing for this long")
 	return command
 }

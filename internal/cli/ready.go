@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -11,7 +13,8 @@ import (
 )
 
 func newReady() *cobra.Command {
-	var adminURL string
+	var adminURL endpoint
+	var access *access
 	timeout := 3 * time.Second
 	command := &cobra.Command{
 		Use:   "ready",
@@ -20,36 +23,44 @@ func newReady() *cobra.Command {
 for an image that has no other program.
 
 Name the --http-addr of a standalone server, a broker or a bookie, or the
---listen-addr of a metastore, which is ready while it has a majority.`,
+--listen-addr of a metastore, which is ready while it has a majority. With TLS,
+a metastore answers only to a member's --tls-cert.`,
 		Example: "  varve ready --admin-url 127.0.0.1:8000",
 		Args:    cobra.NoArgs,
 		RunE: running(func(command *cobra.Command, _ []string) error {
-			return checkReady(command.Context(), adminURL, timeout)
+			return checkReady(command.Context(), adminURL.settled(access.wantsTLS()), access, timeout)
 		}),
 	}
 	addAdminURLFlag(command, &adminURL)
+	access = addAccessFlags(command)
 	command.Flags().Var(durationValue(&timeout, time.Millisecond), "timeout", "how long to wait for the answer")
 	return command
 }
 
-func checkReady(ctx context.Context, adminURL string, timeout time.Duration) error {
+func checkReady(ctx context.Context, adminURL endpoint, access *access, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, adminURL+"/readyz", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, adminURL.String()+"/readyz", nil)
 	if err != nil {
 		return err
 	}
-	// A bare transport follows no redirect and uses no proxy, so the answer is this server's own.
-	response, err := new(http.Transport).RoundTrip(request)
+	if err := access.authorize(request); err != nil {
+		return err
+	}
+	response, err := access.directClient().Do(request)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%s is not ready: it gave no answer in %v", adminURL, timeout)
 	}
 	if err != nil {
-		return unreachable(adminURL, "--admin-url", err)
+		return unreachable(adminURL, err)
 	}
-	_ = response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s is not ready: /readyz answered %s", adminURL, response.Status)
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode == http.StatusOK {
+		return nil
 	}
-	return nil
+	var refused refusedError
+	if json.NewDecoder(io.LimitReader(response.Body, maxProbeReplyBytes)).Decode(&refused) == nil && refused.Reason != "" {
+		return fmt.Errorf("%s refused the check: %s", adminURL, printable(refused.Reason))
+	}
+	return fmt.Errorf("%s is not ready: /readyz answered %s", adminURL, response.Status)
 }

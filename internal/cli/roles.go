@@ -19,7 +19,7 @@ func newMetastore() *cobra.Command {
 		Short: "Run a member of a cluster's etcd",
 		Long:  "Run a member of a cluster's etcd. Three members survive the loss of one. A stock etcd serves as well.",
 		Example: `  varve metastore --data-dir /var/lib/varve --listen-addr 0.0.0.0:2379 --peer-addr 0.0.0.0:2380 \
-    --advertised-peer-addr a:2380 --members a:2380,b:2380,c:2380`,
+    --advertised-peer-addr a:2380 --members a:2380,b:2380,c:2380 --insecure`,
 	}
 	requireDataDir(command, &role.Process)
 	flags := command.Flags()
@@ -36,7 +36,7 @@ func newBookie() *cobra.Command {
 		Use:     "bookie",
 		Short:   "Run a storage node of a cluster",
 		Long:    "Run a storage node of a cluster. Its identity is in its directory, so its address may change.",
-		Example: "  varve bookie --etcd a:2379,b:2379,c:2379 --data-dir /var/lib/varve --listen-addr 0.0.0.0:3181",
+		Example: "  varve bookie --etcd a:2379,b:2379,c:2379 --data-dir /var/lib/varve --listen-addr 0.0.0.0:3181 --insecure",
 	}
 	requireDataDir(command, &role.Process)
 	addEtcdFlag(command, &role.Etcd)
@@ -57,7 +57,7 @@ func newBroker() *cobra.Command {
 		Use:     "broker",
 		Short:   "Run a broker of a cluster",
 		Long:    "Run a broker of a cluster. It keeps nothing on disk. SIGTERM hands its topics to the others.",
-		Example: "  varve broker --etcd a:2379,b:2379,c:2379 --pulsar-addr 0.0.0.0:6650 --http-addr 0.0.0.0:8080",
+		Example: "  varve broker --etcd a:2379,b:2379,c:2379 --pulsar-addr 0.0.0.0:6650 --http-addr 0.0.0.0:8080 --insecure",
 	}
 	addEtcdFlag(command, &role.Etcd)
 	addBrokerFlags(command, &role.Process, &role.Cluster, &role.Settings)
@@ -71,7 +71,8 @@ func newBroker() *cobra.Command {
 	flags.Var(durationValue(&role.Membership.LeaseTTL, 2*time.Second), "lease", "how long a broker that has gone silent keeps its topics")
 	flags.Var(durationValue(&role.Membership.BalanceEvery, 100*time.Millisecond), "balance-every", "measure load over this long; bundles move after three uneven rounds")
 	return serve(command, &role.Process, role.Run, func(a server.Addresses) string {
-		return fmt.Sprintf("The broker is ready on pulsar://%s, with HTTP on %s and gRPC on %s.\n", a.Pulsar, a.HTTP, a.GRPC)
+		scheme := pulsarProtocol.scheme(role.Security.HasTLS())
+		return fmt.Sprintf("The broker is ready on %s://%s, with HTTP on %s and gRPC on %s.\n", scheme, a.Pulsar, a.HTTP, a.GRPC)
 	})
 }
 

@@ -31,6 +31,7 @@ const (
 func serve(command *cobra.Command, process *server.Process, run func(context.Context) error, banner func(server.Addresses) string) *cobra.Command {
 	var level slog.Level
 	command.Flags().Var(levelValue(&level), "log-level", "debug, info, warn or error")
+	addTransportFlags(command, &process.Security)
 	command.Args = cobra.NoArgs
 	command.RunE = running(func(command *cobra.Command, _ []string) error {
 		process.Version = version()
@@ -62,6 +63,7 @@ func addEtcdFlag(command *cobra.Command, endpoints *[]string) {
 // addBrokerFlags takes the settings' defaults.
 func addBrokerFlags(command *cobra.Command, process *server.Process, cluster *string, settings *broker.Settings) {
 	*cluster = "standalone"
+	addAuthFlags(command, &process.Security)
 	flags := command.Flags()
 	flags.Var(addressValue(&process.Addresses.Pulsar, defaultPulsarAddr), "pulsar-addr", "for Pulsar clients")
 	addHTTPFlags(command, process, defaultHTTPAddr, "the admin API, health and metrics")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -22,27 +23,30 @@ func newStandalone() *cobra.Command {
 		Short: "Run a whole server in one process",
 		Long: `Run etcd, a bookie and a broker in one process, with one copy of the data.
 A message is confirmed only after it is fsynced. SIGTERM or Ctrl-C stops it cleanly.`,
-		Example: "  varve standalone --data-dir /var/lib/varve --pulsar-addr 0.0.0.0:6650",
+		Example: "  varve standalone --data-dir /var/lib/varve --pulsar-addr 0.0.0.0:6650 --insecure",
 	}
 	addDataDirFlag(command, &role.Process)
 	addBrokerFlags(command, &role.Process, &role.Cluster, &role.Settings)
 	return serve(command, &role.Process, role.Run, func(addresses server.Addresses) string {
-		return banner(addresses, role.DataDir, role.Settings.Policies[policy.NameRetention], os.Args[0])
+		return banner(addresses, role.Security, role.DataDir, role.Settings.Policies[policy.NameRetention], os.Args[0])
 	})
 }
 
-func banner(addresses server.Addresses, dataDir, retention, program string) string {
+func banner(addresses server.Addresses, security server.Security, dataDir, retention, program string) string {
 	if absolute, err := filepath.Abs(dataDir); err == nil {
 		dataDir = absolute
 	}
-	url := ""
-	if dial := dialable(addresses.Pulsar); dial != defaultPulsarAddr {
-		url = " --url pulsar://" + dial
+	urls := func(p protocol, address string) string {
+		url := p.scheme(security.HasTLS()) + "://" + address
+		if security.AllowPlaintext {
+			url += " and " + p.plain + "://" + address
+		}
+		return url
 	}
 	return fmt.Sprintf(`Varve is ready.
 
-  Pulsar  pulsar://%s
-  HTTP    http://%s
+  Pulsar  %s
+  HTTP    %s
   gRPC    %s
   Data    %s
   Keeps   what subscriptions have yet to acknowledge, and of the rest of each topic: %[7]s (--retention)
@@ -51,7 +55,23 @@ Try it:
 
   echo hello | %[5]s produce greetings%[6]s && %[5]s consume greetings --from earliest -n 1%[6]s
 
-`, addresses.Pulsar, addresses.HTTP, addresses.GRPC, dataDir, program, url, retention)
+`, urls(pulsarProtocol, addresses.Pulsar), urls(adminProtocol, addresses.HTTP), addresses.GRPC, dataDir, program, clientFlags(addresses, security), retention)
+}
+
+// clientFlags are what a command needs to reach this server, with capitals for the files that it cannot know.
+func clientFlags(addresses server.Addresses, security server.Security) (flags string) {
+	if dial := dialable(addresses.Pulsar); dial != defaultPulsarAddr || security.HasTLS() {
+		flags = " --url " + pulsarProtocol.scheme(security.HasTLS()) + "://" + dial
+	}
+	if security.HasTLS() {
+		flags += " --tls-ca " + cmp.Or(security.TLS.MemberCA, "CA_FILE")
+	}
+	if security.Auth.Tokens.HasKeys() {
+		flags += " --token-file TOKEN_FILE"
+	} else if security.TLS.ClientCA != "" {
+		flags += " --tls-cert CERT_FILE --tls-key KEY_FILE"
+	}
+	return flags
 }
 
 // dialable turns "every interface" into one that a client can be given.

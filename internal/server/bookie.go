@@ -23,7 +23,7 @@ type Bookie struct {
 
 // Run serves until ctx ends or the disk fails.
 func (b *Bookie) Run(ctx context.Context) error {
-	return b.run(func(r *running) error {
+	return b.run(traits{hasPeers: true, advertised: []string{b.Advertised}}, func(r *running) error {
 		kv, clusterID, err := r.joinCluster(ctx, b.Etcd, "")
 		if err != nil {
 			return err

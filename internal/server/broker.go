@@ -29,12 +29,13 @@ func (b *Broker) Run(ctx context.Context) error {
 	if err := b.Quorum.Check(); err != nil {
 		return err
 	}
-	return b.run(func(r *running) error {
+	role := traits{hasClients: true, hasPeers: true, advertised: []string{b.Membership.HTTP, b.Membership.Pulsar}}
+	return b.run(role, func(r *running) error {
 		kv, _, err := r.joinCluster(ctx, b.Etcd, b.Cluster)
 		if err != nil {
 			return err
 		}
-		bookies, err := directory.Open(ctx, kv, b.Logger)
+		bookies, err := directory.Open(ctx, kv, r.memberCredentials(), b.Logger)
 		if err != nil {
 			return err
 		}
@@ -54,6 +55,7 @@ func (b *Broker) Run(ctx context.Context) error {
 func (r *running) serveBroker(ctx context.Context, config broker.Config, wait func() error) error {
 	defer keepHeapFloor(config.MemoryBytes / 4)()
 	config.Pulsar, config.Version, config.Logger, config.Metrics = r.listeners.pulsar, r.Version, r.Logger, r.registry
+	config.Security = r.access
 	b, err := broker.Start(config)
 	if err != nil {
 		return err

@@ -33,7 +33,7 @@ type role struct {
 	ready  func() bool
 }
 
-func serveEndpoints(on listeners, registry *prometheus.Registry, profiling bool, logger *slog.Logger) *endpoints {
+func serveEndpoints(on listeners, guard func(http.Handler) http.Handler, registry *prometheus.Registry, profiling bool, logger *slog.Logger) *endpoints {
 	e := &endpoints{grpc: grpc.NewServer(), health: health.NewServer()}
 	grpc_health_v1.RegisterHealthServer(e.grpc, e.health)
 	e.health.SetServingStatus("", grpc_health_v1.HealthCheckResponse_NOT_SERVING)
@@ -63,7 +63,7 @@ func serveEndpoints(on listeners, registry *prometheus.Registry, profiling bool,
 		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	}
 	e.http = &http.Server{
-		Handler: mux, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler: guard(mux), ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
 

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/varve-io/varve/internal/reload"
 	"github.com/varve-io/varve/metastore/embedded"
 )
 
@@ -27,10 +28,13 @@ func (m *Metastore) Run(ctx context.Context) error {
 	if len(m.Members) > 0 && !slices.Contains(m.Members, peer) {
 		return fmt.Errorf("--members must include this member, which is %s; see --advertised-peer-addr", peer)
 	}
-	return m.run(func(*running) error {
+	role := traits{
+		hasPeers: true, advertised: []string{peer, m.ListenAddr}, etcd: []flagged{{"--listen-addr", m.ListenAddr}, {"--peer-addr", m.PeerAddr}},
+	}
+	return m.run(role, func(r *running) error {
 		// Trying the ports first gives the same clear refusal as the other roles do.
-		for flag, address := range map[string]string{"--listen-addr": m.ListenAddr, "--peer-addr": m.PeerAddr} {
-			listener, err := listen(flag, address)
+		for _, address := range role.etcd {
+			listener, err := listen(address.flag, address.value)
 			if err != nil {
 				return err
 			}
@@ -39,9 +43,19 @@ func (m *Metastore) Run(ctx context.Context) error {
 		if len(m.Members) > 1 {
 			m.Logger.Info("waiting for a majority of the members", "members", m.Members)
 		}
-		etcd, err := embedded.Start(ctx, embedded.Config{
+		config := embedded.Config{
 			Dir: filepath.Join(m.DataDir, "etcd"), ListenAddr: m.ListenAddr, PeerAddr: m.PeerAddr, AdvertisedPeer: peer, Members: m.Members, Logger: m.Logger,
-		})
+		}
+		if files := m.Security.TLS; r.certs != nil {
+			config.TLS = &embedded.TLS{CertFile: files.Cert, KeyFile: files.Key, CAFile: files.MemberCA, OnFailure: r.certs.HandshakeFailed}
+			if err := r.warnOfNewAuthority(); err != nil {
+				return err
+			}
+		}
+		if !beyondLoopback(m.ListenAddr) {
+			config.Hosts = append(m.knownHosts(role), "localhost", "127.0.0.1", "::1")
+		}
+		etcd, err := embedded.Start(ctx, config)
 		if err != nil {
 			return err
 		}
@@ -55,4 +69,16 @@ func (m *Metastore) Run(ctx context.Context) error {
 			return errors.New("etcd has stopped")
 		}
 	})
+}
+
+func (r *running) warnOfNewAuthority() error {
+	started := false
+	_, err := reload.Files(r.watcher, "etcd's authority", func([][]byte) (none struct{}, err error) {
+		if started {
+			err = errors.New("etcd reads --tls-ca only at its start; restart this member")
+		}
+		started = true
+		return none, err
+	}, r.Security.TLS.MemberCA)
+	return err
 }

@@ -8,13 +8,18 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
 	"runtime"
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	"google.golang.org/grpc"
 
+	"github.com/varve-io/varve/broker"
+	"github.com/varve-io/varve/internal/certs"
 	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/reload"
 	"github.com/varve-io/varve/internal/vfs"
 	"github.com/varve-io/varve/metastore"
 )
@@ -24,6 +29,7 @@ type Process struct {
 	// DataDir is empty for a role that stores nothing.
 	DataDir   string
 	Addresses Addresses
+	Security  Security
 	Version   string
 	Logger    *slog.Logger
 	// Profiling serves Go's profiles under /debug/pprof/.
@@ -38,13 +44,26 @@ type running struct {
 	listeners listeners
 	registry  *prometheus.Registry
 	endpoints *endpoints
-	started   cleanups
+	// certs is nil without TLS.
+	certs   *certs.Store
+	access  broker.Security
+	watcher *reload.Watcher
+	started cleanups
 }
 
 // run tries first what can be refused at once, and undoes all that was started once role returns.
-func (p Process) run(role func(*running) error) (err error) {
+func (p Process) run(t traits, role func(*running) error) (err error) {
+	if err := p.Security.check(t); err != nil {
+		return err
+	}
+	if err := p.checkExposure(t); err != nil {
+		return err
+	}
 	r := &running{Process: p, registry: prometheus.NewRegistry()}
 	defer func() { err = errors.Join(err, r.started.run()) }()
+	if err := r.loadSecurity(t); err != nil {
+		return err
+	}
 	if p.DataDir != "" {
 		lock, err := vfs.LockDir(p.DataDir)
 		if err != nil {
@@ -52,12 +71,19 @@ func (p Process) run(role func(*running) error) (err error) {
 		}
 		r.started.add(lock.Close)
 	}
+	if err := r.openAuditLog(); err != nil {
+		return err
+	}
 	if r.listeners, r.Addresses, err = listenAll(p.Addresses, &r.started); err != nil {
 		return err
 	}
+	r.secureListeners()
 	if r.listeners.http != nil {
 		r.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-		r.endpoints = serveEndpoints(r.listeners, r.registry, p.Profiling, p.Logger)
+		guard := func(routes http.Handler) http.Handler {
+			return refuseWebPages(routes, !beyondLoopback(r.Addresses.HTTP), p.knownHosts(t))
+		}
+		r.endpoints = serveEndpoints(r.listeners, guard, r.registry, p.Profiling, p.Logger)
 		r.started.add(r.endpoints.close)
 	}
 	return role(r)
@@ -65,7 +91,7 @@ func (p Process) run(role func(*running) error) (err error) {
 
 // joinCluster waits for etcd, so that roles may start in any order.
 func (r *running) joinCluster(ctx context.Context, endpoints []string, name string) (kv *metastore.Etcd, id string, err error) {
-	client, err := metastore.Dial(endpoints)
+	client, err := metastore.Dial(endpoints, grpc.WithTransportCredentials(r.memberCredentials()))
 	if err != nil {
 		return nil, "", err
 	}

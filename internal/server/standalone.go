@@ -25,7 +25,7 @@ type Standalone struct {
 
 // Run serves until ctx ends, or etcd or the bookie fails.
 func (s *Standalone) Run(ctx context.Context) error {
-	return s.run(func(r *running) error {
+	return s.run(traits{hasClients: true}, func(r *running) error {
 		etcd, err := embedded.Start(ctx, embedded.Config{Dir: filepath.Join(s.DataDir, "etcd"), Logger: s.Logger})
 		if err != nil {
 			return err

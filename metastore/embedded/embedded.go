@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/url"
 	"strings"
 	"time"
 
@@ -26,7 +25,11 @@ type Config struct {
 	AdvertisedPeer string
 	// Members is every member's AdvertisedPeer. It is read only at the first start.
 	Members []string
-	Logger  *slog.Logger
+	// TLS is nil for plain ports.
+	TLS *TLS
+	// Hosts, if there are any, are the only names that a plain ListenAddr answers HTTP requests for.
+	Hosts  []string
+	Logger *slog.Logger
 }
 
 // Etcd is a running member.
@@ -50,6 +53,7 @@ func Start(ctx context.Context, config Config) (_ *Etcd, err error) {
 	if err != nil {
 		return nil, err
 	}
+	warnOfOtherScheme(server, config)
 	select {
 	case <-server.Server.ReadyNotify():
 		return &Etcd{server: server, client: v3client.New(server.Server)}, nil
@@ -67,7 +71,15 @@ func Start(ctx context.Context, config Config) (_ *Etcd, err error) {
 func memberConfig(config Config) *embed.Config {
 	c := embed.NewConfig()
 	c.Name, c.Dir = "standalone", config.Dir
-	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(errorsToSlog{logger: config.Logger}))
+	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(errorsToSlog{logger: config.Logger, tls: config.TLS}))
+	config.TLS.apply(c)
+	urlOf := config.TLS.urlOf
+	// Any web page could write through the JSON gateway. An empty list of origins would allow them all.
+	c.EnableGRPCGateway, c.CORS = false, map[string]struct{}{"none": {}}
+	c.HostWhitelist = map[string]struct{}{}
+	for _, host := range config.Hosts {
+		c.HostWhitelist[host] = struct{}{}
+	}
 
 	if config.ListenAddr == "" {
 		// A member must advertise a peer address, though nothing listens on it or dials it.
@@ -83,7 +95,7 @@ func memberConfig(config Config) *embed.Config {
 	if len(config.Members) > 1 {
 		members := make([]string, len(config.Members))
 		for i, member := range config.Members {
-			members[i] = member + "=http://" + member
+			members[i] = member + "=" + urlOf(member)[0].String()
 		}
 		c.InitialCluster = strings.Join(members, ",")
 	} else {
@@ -97,8 +109,6 @@ func memberConfig(config Config) *embed.Config {
 	c.SnapshotCount, c.SnapshotCatchUpEntries = 2000, 100
 	return c
 }
-
-func urlOf(address string) []url.URL { return []url.URL{{Scheme: "http", Host: address}} }
 
 // Client calls the member in process.
 func (e *Etcd) Client() *clientv3.Client { return e.client }

@@ -1,7 +1,9 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -10,13 +12,16 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// errorsToSlog passes on etcd's errors. Its lower levels describe a healthy member.
+// errorsToSlog passes on etcd's errors, and its warnings of failed handshakes. The rest describes a healthy member.
 type errorsToSlog struct {
 	logger *slog.Logger
+	tls    *TLS
 	fields []zapcore.Field
 }
 
-func (errorsToSlog) Enabled(level zapcore.Level) bool { return level >= zapcore.ErrorLevel }
+func (c errorsToSlog) Enabled(level zapcore.Level) bool {
+	return level >= zapcore.ErrorLevel || level == zapcore.WarnLevel && c.tls != nil
+}
 
 func (c errorsToSlog) With(fields []zapcore.Field) zapcore.Core {
 	c.fields = slices.Concat(c.fields, fields)
@@ -35,6 +40,10 @@ func (c errorsToSlog) Write(e zapcore.Entry, fields []zapcore.Field) error {
 	for _, field := range slices.Concat(c.fields, fields) {
 		field.AddTo(details)
 	}
+	if e.Level == zapcore.WarnLevel {
+		c.reportHandshake(e.Message, details.Fields)
+		return nil
+	}
 	level := slog.LevelError
 	// A new member tries the first before its first election is stored, and again later. The
 	// second is how each listener reports a clean stop.
@@ -44,6 +53,20 @@ func (c errorsToSlog) Write(e zapcore.Entry, fields []zapcore.Field) error {
 	}
 	c.logger.Log(context.Background(), level, "etcd: "+e.Message, "details", details.Fields)
 	return nil
+}
+
+func (c errorsToSlog) reportHandshake(message string, details map[string]any) {
+	text := func(key string) string {
+		value, _ := details[key].(string)
+		return value
+	}
+	cause := text("error")
+	if strings.HasPrefix(message, "rejected connection") || strings.Contains(cause, "tls: ") || strings.Contains(cause, "x509: ") {
+		// A reset is a check that the port is open, or a peer that has stopped.
+		if !strings.Contains(cause, "connection reset") && !strings.Contains(cause, "closed network connection") {
+			c.tls.OnFailure(cmp.Or(text("remote-addr"), text("address"), text("remote-peer-id"), text("peer-id")), errors.New(cause))
+		}
+	}
 }
 
 func (errorsToSlog) Sync() error { return nil }

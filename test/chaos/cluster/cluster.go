@@ -72,12 +72,12 @@ func (c *Cluster) argsOf(p *Process, config Config) []string {
 	switch p.Role {
 	case schedule.Etcd:
 		members := strings.Join(addresses(c.Etcd, etcdPeerPort), ",")
-		return []string{"metastore", "--data-dir", dir, "--listen-addr", at(etcdPort), "--peer-addr", at(etcdPeerPort), "--members", members}
+		return []string{"metastore", "--insecure", "--data-dir", dir, "--listen-addr", at(etcdPort), "--peer-addr", at(etcdPeerPort), "--members", members}
 	case schedule.Bookie:
-		return []string{"bookie", "--etcd", etcd, "--data-dir", dir, "--listen-addr", at(bookiePort), "--http-addr", at(httpPort)}
+		return []string{"bookie", "--insecure", "--etcd", etcd, "--data-dir", dir, "--listen-addr", at(bookiePort), "--http-addr", at(httpPort)}
 	case schedule.Broker:
 		return append([]string{
-			"broker", "--etcd", etcd, "--pulsar-addr", at(pulsarPort), "--http-addr", at(httpPort), "--grpc-addr", at(grpcPort), "--pprof",
+			"broker", "--insecure", "--etcd", etcd, "--pulsar-addr", at(pulsarPort), "--http-addr", at(httpPort), "--grpc-addr", at(grpcPort), "--pprof",
 			// The checker reads everything back.
 			"--retention", "forever",
 		}, config.BrokerFlags...)

@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/varve-io/varve/internal/auth"
+	"github.com/varve-io/varve/internal/certs"
+	"github.com/varve-io/varve/internal/reload"
+)
+
+const maxRedirects = 10
+
+// access is how a command proves who it is, and knows the server.
+type access struct {
+	givenToken, tokenFile string
+	ca, cert, key         string
+	tls                   *tls.Config
+}
+
+// addAccessFlags returns what is filled in by the time that the command runs.
+func addAccessFlags(command *cobra.Command) *access {
+	a, flags := &access{}, command.Flags()
+	// It is checked later, because the error of a flag repeats its value.
+	flags.StringVar(&a.givenToken, "token", "", "a `token` to authenticate with; VARVE_TOKEN keeps it out of the list of processes")
+	flags.Var(fileValue(&a.tokenFile), "token-file", "holds the token, and is read again whenever the server asks")
+	flags.Var(fileValue(&a.ca), "tls-ca", "the authority of the server's certificate, if not one of the system's")
+	flags.Var(fileValue(&a.cert), "tls-cert", "a client certificate to authenticate with")
+	flags.Var(fileValue(&a.key), "tls-key", "the private key of --tls-cert")
+	command.PreRunE = func(command *cobra.Command, _ []string) error { return a.load(command.Flags()) }
+	return a
+}
+
+func (a *access) load(flags *pflag.FlagSet) (err error) {
+	if a.givenToken != "" && a.tokenFile != "" {
+		// Visit sees only the command line, which beats a variable or the file.
+		typed := map[string]bool{}
+		flags.Visit(func(flag *pflag.Flag) { typed[flag.Name] = true })
+		switch {
+		case typed["token"] == typed["token-file"]:
+			return errors.New("give either --token or --token-file, not both")
+		case typed["token"]:
+			a.tokenFile = ""
+		default:
+			a.givenToken = ""
+		}
+	}
+	if (a.cert == "") != (a.key == "") {
+		return errors.New("--tls-cert and --tls-key go together")
+	}
+	if _, err := a.token(); err != nil {
+		return err
+	}
+	a.tls, err = certs.LoadClient(a.ca, a.cert, a.key)
+	return err
+}
+
+func (a *access) hasToken() bool { return a.givenToken != "" || a.tokenFile != "" }
+
+// wantsTLS decides the scheme of a bare address.
+func (a *access) wantsTLS() bool { return a.ca != "" || a.cert != "" }
+
+// token is empty if there is none.
+func (a *access) token() (string, error) {
+	if !a.hasToken() {
+		return "", nil
+	}
+	token, source := a.givenToken, "--token"
+	if a.tokenFile != "" {
+		content, err := reload.ReadFile(a.tokenFile)
+		if err != nil {
+			return "", fmt.Errorf("--token-file: %w", err)
+		}
+		token, source = string(content), "--token-file "+a.tokenFile
+	}
+	token = strings.TrimSpace(token)
+	if token == "" || len(token) > auth.MaxTokenBytes || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return "", fmt.Errorf("%s does not hold a token; `varve token create` makes one", source)
+	}
+	return token, nil
+}
+
+func (a *access) authorize(request *http.Request) error {
+	token, err := a.token()
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	return err
+}
+
+// adminClient follows a broker's redirects.
+func (a *access) adminClient() *http.Client {
+	return &http.Client{
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: a.tls},
+		CheckRedirect: func(next *http.Request, via []*http.Request) error {
+			switch {
+			case len(via) > maxRedirects:
+				return redirectError{fmt.Errorf("more than %d times", maxRedirects)}
+			case via[len(via)-1].URL.Scheme == "https" && next.URL.Scheme != "https":
+				return redirectError{fmt.Errorf("to %s://%s, which has no TLS", next.URL.Scheme, next.URL.Host)}
+			case next.Response.StatusCode == http.StatusTemporaryRedirect && next.Response.Request.Header.Get("Authorization") != "":
+				// Go drops the token on the way to another host, and a topic's owner is one.
+				return a.authorize(next)
+			}
+			return nil
+		},
+	}
+}
+
+// directClient uses no proxy and follows no redirect, so it contacts only the address that it is given.
+func (a *access) directClient() *http.Client {
+	return &http.Client{
+		Transport:     &http.Transport{TLSClientConfig: a.tls},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+type redirectError struct{ error }
+
+// refused says what to do about a server's refusal of the credentials.
+func (a *access) refused(server endpoint, reason string) error {
+	if !a.hasToken() && (a.cert == "" || !server.hasTLS()) {
+		return fmt.Errorf("%v wants credentials: %s; give --token, --token-file, or --tls-cert over TLS", server, printable(reason))
+	}
+	return fmt.Errorf("%v refused the credentials: %s", server, printable(reason))
+}
+
+// unreachable explains a failure to connect.
+func unreachable(server endpoint, err error) error {
+	if redirect, ok := errors.AsType[redirectError](err); ok {
+		return fmt.Errorf("%v redirects %w", server, redirect)
+	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return fmt.Errorf("the certificate of %v is from an unknown authority; give that authority's certificate with --tls-ca", server)
+	}
+	if invalid, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("the certificate of %v cannot be trusted: %w", server, invalid.Err)
+	}
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
+		return fmt.Errorf("%v does not speak TLS; use %s://", server, server.plain)
+	}
+	alert := certs.IsAlert(err)
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	if alert {
+		return fmt.Errorf("%v refused the TLS handshake: %w; see --tls-cert", server, err)
+	}
+	if hungUp(err) {
+		if server.hasTLS() {
+			return fmt.Errorf("%v hung up without an answer; if it does not speak TLS, use %s://", server, server.plain)
+		}
+		return fmt.Errorf("%v hung up without an answer; if it speaks only TLS, use %s://", server, server.secured)
+	}
+	return fmt.Errorf("cannot reach %v: %w; start a server with `varve standalone`, or name another with %s", server, err, server.flag)
+}
