@@ -1,0 +1,172 @@
+package e2e
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/varve-io/varve/internal/certs"
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+// varve runs a command that must succeed, and returns what it printed.
+func varve(t *testing.T, stdin string, args ...string) string {
+	t.Helper()
+	result := tryVarve(t, stdin, args...)
+	if result.exitCode != 0 || result.stderr != "" {
+		t.Fatalf("varve %v: exit code %d: %s", args, result.exitCode, result.stderr)
+	}
+	return result.stdout
+}
+
+func tryVarve(t *testing.T, stdin string, args ...string) outcome {
+	t.Helper()
+	return run(t, commandWithin(testkit.Context(t), args...), stdin)
+}
+
+// keys are what `varve cert` and `varve token` make for a cluster on loopback.
+type keys struct {
+	t                          *testing.T
+	dir                        string
+	memberCA, clientCA, secret string
+	member                     keyPair
+}
+
+type keyPair struct{ cert, key string }
+
+func (p keyPair) flags() []string { return []string{"--tls-cert", p.cert, "--tls-key", p.key} }
+
+func newKeys(t *testing.T) *keys {
+	dir := t.TempDir()
+	k := &keys{
+		t: t, dir: dir, secret: filepath.Join(dir, "secret"),
+		memberCA: filepath.Join(dir, "members-ca.crt"), clientCA: filepath.Join(dir, "clients-ca.crt"),
+	}
+	varve(t, "", "cert", "ca", dir)
+	varve(t, "", "token", "secret", k.secret)
+	k.member = k.issue("member", "127.0.0.1")
+	return k
+}
+
+// issue takes the arguments of `varve cert`.
+func (k *keys) issue(args ...string) keyPair {
+	stem := filepath.Join(k.t.TempDir(), "issued")
+	varve(k.t, "", slices.Concat([]string{"cert"}, args, []string{"--ca", k.dir, "--out", stem})...)
+	return keyPair{stem + ".crt", stem + ".key"}
+}
+
+func (k *keys) token(role string, flags ...string) string {
+	return strings.TrimSpace(varve(k.t, "", append([]string{"token", "create", role, "--secret", k.secret}, flags...)...))
+}
+
+// tlsFlags suit a server of any role.
+func (k *keys) tlsFlags() []string { return append(k.member.flags(), "--tls-ca", k.memberCA) }
+
+// authFlags take tokens and client certificates, with admin as the superuser.
+func (k *keys) authFlags() []string {
+	return []string{"--auth-token-secret", k.secret, "--auth-client-ca", k.clientCA, "--superusers", "admin"}
+}
+
+// securedServer is a standalone server or a broker with TLS and authentication. Its helpers act as the superuser.
+type securedServer struct {
+	*server
+	keys       *keys
+	adminToken string
+}
+
+var securedBanner = regexp.MustCompile(`Pulsar +pulsar\+ssl://(\S+).*\s+HTTP +https://(\S+).*\s+gRPC +(\S+)\n[^$]*Try it:\s+(.*)\n`)
+
+func startSecured(t *testing.T, flags ...string) *securedServer {
+	t.Parallel()
+	k := newKeys(t)
+	s := &securedServer{&server{dir: t.TempDir()}, k, k.token("admin")}
+	s.process = newProcess(t, func() []string {
+		return slices.Concat([]string{"standalone", "--data-dir", s.dir, "--pulsar-addr", anyPort, "--http-addr", anyPort, "--grpc-addr", anyPort},
+			k.tlsFlags(), k.authFlags(), flags)
+	})
+	s.launch()
+	banner := s.awaitBanner(securedBanner)
+	s.pulsar, s.http, s.grpc, s.suggestion = banner[1], banner[2], banner[3], banner[4]
+	return s
+}
+
+func (s *securedServer) url() string { return "pulsar+ssl://" + s.pulsar }
+
+func (s *securedServer) clientWith(token string) testkit.Client {
+	return testkit.Connect(s.t, pulsar.ClientOptions{
+		URL: s.url(), TLSTrustCertsFilePath: s.keys.memberCA, TLSValidateHostname: true, Authentication: pulsar.NewAuthenticationToken(token),
+	})
+}
+
+// tryCLIWith gives bare addresses, which the authority turns into TLS ones. token may be empty.
+func (s *securedServer) tryCLIWith(token, stdin string, args ...string) outcome {
+	s.t.Helper()
+	cmd := commandWithin(testkit.Context(s.t), args...)
+	cmd.Env = append(cmd.Env, "VARVE_URL="+s.pulsar, "VARVE_ADMIN_URL="+s.http, "VARVE_TLS_CA="+s.keys.memberCA, "VARVE_TOKEN="+token)
+	return run(s.t, cmd, stdin)
+}
+
+// requestWith uses a new connection. token may be empty.
+func (s *securedServer) requestWith(token, method, path, body string) (status int, reply string) {
+	s.t.Helper()
+	config, err := certs.LoadClient(s.keys.memberCA, "", "")
+	testkit.Must(s.t, err)
+	request, err := http.NewRequestWithContext(testkit.Context(s.t), method, "https://"+s.http+path, strings.NewReader(body))
+	testkit.Must(s.t, err)
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := (&http.Transport{TLSClientConfig: config, DisableKeepAlives: true}).RoundTrip(request)
+	testkit.Must(s.t, err)
+	text, err := io.ReadAll(response.Body)
+	testkit.Must(s.t, errors.Join(err, response.Body.Close()))
+	return response.StatusCode, strings.TrimSpace(string(text))
+}
+
+// newSecuredMember is a member of etcd with mutual TLS; a stock one, if -etcd names it.
+func newSecuredMember(k *keys, listen, peer string, peers []string) *process {
+	member := newMember(k.t, listen, peer, peers)
+	args := append(member.args(), k.tlsFlags()...)
+	if *stockEtcd != "" {
+		args = nil
+		for _, arg := range member.args() {
+			args = append(args, strings.ReplaceAll(arg, "http://", "https://"))
+		}
+		for _, flag := range []string{"--", "--peer-"} {
+			args = append(args, flag+"cert-file", k.member.cert, flag+"key-file", k.member.key, flag+"trusted-ca-file", k.memberCA, flag+"client-cert-auth")
+		}
+	}
+	member.args = func() []string { return args }
+	return member
+}
+
+func (c *cluster) newBookie(flags ...string) *bookieProcess {
+	b := &bookieProcess{dir: c.t.TempDir(), address: freeAddress(c.t)}
+	b.process = newProcess(c.t, func() []string {
+		return append([]string{"bookie", "--etcd", strings.Join(c.etcd, ","), "--data-dir", b.dir, "--listen-addr", b.address, "--http-addr", anyPort}, flags...)
+	})
+	return b
+}
+
+// startSecuredStorage starts etcd and one bookie, with mutual TLS. Its brokers need --quorum 1/1/1.
+func startSecuredStorage(k *keys, members int) *cluster {
+	c := &cluster{t: k.t}
+	var peers []string
+	for range members {
+		c.etcd, peers = append(c.etcd, freeAddress(k.t)), append(peers, freeAddress(k.t))
+	}
+	for i := range members {
+		c.members = append(c.members, newSecuredMember(k, c.etcd[i], peers[i], peers))
+		c.members[i].launch()
+	}
+	c.bookies = append(c.bookies, c.newBookie(k.tlsFlags()...))
+	c.bookies[0].restart()
+	return c
+}
