@@ -4,30 +4,17 @@ package broker
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"net"
 	"net/http"
-	"runtime/debug"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/varve-io/varve/broker/internal/front/admin"
 	"github.com/varve-io/varve/broker/internal/front/pulsar"
-	"github.com/varve-io/varve/broker/internal/janitor"
-	"github.com/varve-io/varve/broker/internal/log"
 	"github.com/varve-io/varve/broker/internal/ownership"
-	"github.com/varve-io/varve/broker/internal/service"
-	"github.com/varve-io/varve/broker/internal/state"
 	"github.com/varve-io/varve/broker/internal/topic"
-	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/ledger"
-	"github.com/varve-io/varve/internal/loop"
-	"github.com/varve-io/varve/internal/names"
-	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/metastore"
 )
@@ -63,15 +50,6 @@ func DefaultSettings() Settings {
 		KeepAlive: 30 * time.Second, TopicIdleAfter: 5 * time.Minute,
 	}
 }
-
-// A state ledger is replaced at these sizes, which replay in a fraction of a second.
-const (
-	stateMaxEntries    = 20_000
-	stateMaxDeltaBytes = 8 << 20
-)
-
-// rollPatience is how long a full ledger's producers wait for etcd before it takes more.
-const rollPatience = time.Second
 
 // lookupGrace lets clients that were just evicted finish any lookup that they sent here.
 const lookupGrace = 200 * time.Millisecond
@@ -113,91 +91,6 @@ type Broker struct {
 	pulsar   *pulsar.Server
 	admin    http.Handler
 	stopWork context.CancelFunc
-}
-
-// Start serves at once. Topics load as they are asked for.
-func Start(config Config) (*Broker, error) {
-	if err := config.Quorum.Check(); err != nil {
-		return nil, err
-	}
-	work, stopWork := context.WithCancel(context.Background())
-	memory := budget.New(config.MemoryBytes)
-	routes := http.NewServeMux()
-	topics := topicConfig(config, memory)
-	b := &Broker{admin: routes, stopWork: stopWork, topics: ownership.NewTable(loader(work, topics), config.Logger)}
-	var locator ownership.Locator = ownership.Sole{Pulsar: config.Pulsar.Addr().String()}
-	relay := false
-	if m := config.Membership; m != nil {
-		member := ownership.Join(ownership.MemberConfig{
-			Loop: loop.NewSerial(work), KV: config.KV, Topics: b.topics, Heartbeat: ownership.OverHTTP(work),
-			Pulsar: m.Pulsar, HTTP: m.HTTP, LeaseTTL: m.LeaseTTL, BalanceEvery: m.BalanceEvery,
-			Random: rand.Uint64, Logger: config.Logger, Metrics: config.Metrics,
-		})
-		b.cluster = &ownership.Clustered{Member: member}
-		locator, relay, topics.InDoubt, topics.Log.RollPatience = b.cluster, m.Relay, member.InDoubt, rollPatience
-		routes.Handle("GET "+ownership.HeartbeatPath, member)
-	}
-	sweepSoon := make(chan struct{}, 1)
-	policies := policy.Open(work, config.KV, config.Policies, config.Logger, func() {
-		b.topics.Each((*topic.Topic).PoliciesChanged)
-		select {
-		case sweepSoon <- struct{}{}:
-		default:
-		}
-	})
-	topics.Policies = policies.Resolve
-	go janitor.Janitor{
-		KV: config.KV, Topics: b.topics, Locator: locator, Policies: policies, Every: config.SweepEvery, Soon: sweepSoon, Logger: config.Logger,
-	}.Run(work)
-	svc := service.New(service.Config{
-		KV: config.KV, Policies: policies, Topics: b.topics, Locator: locator, Bookies: config.Bookies, Quorum: config.Quorum,
-		NamePrefix: fmt.Sprintf("%s-%016x", config.Cluster, rand.Uint64()), Logger: config.Logger,
-	})
-	routes.Handle("/", admin.NewHandler(admin.Config{Service: svc, Relay: relay, Logger: config.Logger}))
-	b.pulsar = pulsar.Serve(config.Pulsar, pulsar.Config{
-		Service: svc, Memory: memory, MaxMessageBytes: int(config.MaxMessageBytes), KeepAlive: config.KeepAlive, Relay: relay,
-		Version: config.Version, Logger: config.Logger, Metrics: config.Metrics,
-	})
-	return b, nil
-}
-
-func loader(work context.Context, config *topic.Config) ownership.Loader[*topic.Topic] {
-	return func(name names.Topic, while []metastore.Condition, onGone func(), done func(*topic.Topic, error)) {
-		l := loop.NewSerial(work)
-		l.Post(func() { topic.Load(config, l, name, while, onGone, done) })
-	}
-}
-
-func topicConfig(config Config, memory *budget.Budget) *topic.Config {
-	ledgers := ledger.NewClient(ledger.Config{
-		KV: config.KV, Cluster: config.Bookies, Lag: memory.Lag, Random: rand.Uint64, Logger: config.Logger, Metrics: config.Metrics,
-	})
-	cache := log.NewCache(memory)
-	exportMemory(config.Metrics, memory, cache)
-	return &topic.Config{
-		KV: config.KV,
-		Log: log.Config{
-			Ledgers: ledgers, Quorum: config.Quorum, MaxEntries: config.LedgerMaxEntries, MaxBytes: config.LedgerMaxBytes, Cache: cache,
-		},
-		State: state.Config{
-			Ledgers: ledgers, Quorum: config.Quorum, MaxEntries: stateMaxEntries, MaxDeltaBytes: stateMaxDeltaBytes, ReturnMemory: debug.FreeOSMemory,
-		},
-		Memory: memory, IdleAfter: config.TopicIdleAfter, LedgerMaxAge: config.LedgerMaxAge,
-		InDoubt: func() bool { return false }, Random: rand.Uint64,
-		Logger: config.Logger, Metrics: topic.NewMetrics(config.Metrics),
-	}
-}
-
-func exportMemory(registry prometheus.Registerer, memory *budget.Budget, cache *log.Cache) {
-	with := promauto.With(registry)
-	with.NewGauge(prometheus.GaugeOpts{Name: "varve_memory_budget_bytes", Help: "The budget for messages."}).Set(float64(memory.Limit()))
-	for use, bytes := range map[string]func() int64{
-		"writes": memory.Writes.Used, "lag": memory.Lag.Used, "deliveries": memory.Deliveries.Used, "cache": cache.Bytes,
-	} {
-		with.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "varve_memory_used_bytes", Help: "The budget in use, by what for.", ConstLabels: prometheus.Labels{"use": use},
-		}, func() float64 { return float64(bytes()) })
-	}
 }
 
 // Ready reports whether the broker can be given topics.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/varve-io/varve/broker"
 	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/metastore"
@@ -21,10 +22,12 @@ import (
 func (c *cluster) set(local, name, value string) {
 	ctx, stop := context.WithCancel(testkit.Context(c))
 	defer stop()
-	p, err := policy.Named(name)
-	testkit.Must(c, err)
-	store := policy.Open(ctx, c.kv, nil, testkit.NewLog(c).Logger(), func() {})
-	testkit.Must(c, store.Set(ctx, policy.Target{Tenant: "public", Namespace: "default", Local: local}, p, value))
+	store := policy.NewStore(c.kv, nil)
+	store.Follow(ctx, testkit.NewLog(c).Logger(), func() {})
+	testkit.Must(c, store.Edit(ctx, policy.Target{Tenant: "public", Namespace: "default", Local: local}, func(scope *metapb.Scope) error {
+		policy.Put(&scope.Policies, name, value)
+		return nil
+	}))
 }
 
 func (c *cluster) count(prefix string) int {
@@ -40,7 +43,7 @@ type stalePolicies struct {
 }
 
 func (s *stalePolicies) List(ctx context.Context, prefix string) ([]metastore.Value, int64, error) {
-	if s.stale.Load() && prefix == string(metastore.Policies) {
+	if s.stale.Load() && prefix == string(metastore.Scopes) {
 		return nil, 0, testkit.ErrInjected
 	}
 	return s.KV.List(ctx, prefix)

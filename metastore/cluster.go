@@ -16,8 +16,8 @@ import (
 func JoinCluster(ctx context.Context, kv KV, name, freshID string) (string, error) {
 	for {
 		cluster, _, err := Ensure(ctx, kv, clusterKey, &metapb.Cluster{Id: freshID, Name: name},
-			Put(tenantKey(names.DefaultTenant), &metapb.Tenant{}),
-			Put(NamespaceKey(names.DefaultTenant+"/"+names.DefaultNamespace), &metapb.Namespace{}))
+			Put(Scopes.Of(names.DefaultTenant), &metapb.Scope{}),
+			Put(Scopes.Of(names.DefaultTenant+"/"+names.DefaultNamespace), &metapb.Scope{}))
 		if err != nil {
 			return "", err
 		}
@@ -54,4 +54,13 @@ func ReserveLedgerIDs(ctx context.Context, kv KV, count int64, token uint64) (en
 			return entry.LedgerID(first), err
 		}
 	}
+}
+
+// StoredBytes adds up what the records of a tenant's topics say that they take.
+func StoredBytes(ctx context.Context, kv KV, tenant string) (bytes int64, err error) {
+	topics, err := List(ctx, kv, TopicsOf(tenant, false))
+	for _, stored := range topics.Records {
+		bytes += stored.Record.GetStoredBytes()
+	}
+	return bytes, err
 }

@@ -19,19 +19,12 @@ const (
 	ledgerIDsKey Key[metapb.LedgerIds] = "ledger-ids"
 )
 
-func tenantKey(tenant string) Key[metapb.Tenant] { return Key[metapb.Tenant]("tenants/" + tenant) }
-
-// NamespaceKey takes tenant/namespace.
-func NamespaceKey(path string) Key[metapb.Namespace] {
-	return Namespaces.Of(path)
-}
-
 // TopicKey serves plain and partitioned topics alike, so that a name cannot be both.
 func TopicKey(topic names.Topic) Key[metapb.Topic] {
 	return TopicsOf(topic.NamespacePath(), topic.Volatile).Of(topic.Local)
 }
 
-// TopicsOf is the prefix of a namespace's persistent topics, or of its others.
+// TopicsOf is the prefix of the persistent topics, or the others, of a tenant/namespace or a whole tenant.
 func TopicsOf(namespacePath string, volatile bool) Key[metapb.Topic] {
 	if volatile {
 		return Key[metapb.Topic]("volatile-topics/" + namespacePath + "/")
@@ -39,12 +32,26 @@ func TopicsOf(namespacePath string, volatile bool) Key[metapb.Topic] {
 	return Key[metapb.Topic]("topics/" + namespacePath + "/")
 }
 
-// NamespacePoliciesKey takes tenant/namespace.
-func NamespacePoliciesKey(path string) Key[metapb.Policies] { return Policies.Of(path) }
+// ScopeKey takes a topic, or a name that stops short at its namespace, its tenant or nothing. A
+// topic's is apart from its record, which only its owner writes.
+func ScopeKey(name names.Topic) Key[metapb.Scope] {
+	switch {
+	case name.Namespace == "":
+		return Scopes.Of(name.Tenant)
+	case name.Local == "":
+		return Scopes.Of(name.NamespacePath())
+	}
+	return Scopes.Of(name.NamespacePath() + "/" + name.Domain() + "/" + name.Local)
+}
 
-// TopicPoliciesKey is apart from the topic's record, which only its owner writes.
-func TopicPoliciesKey(topic names.Topic) Key[metapb.Policies] {
-	return Policies.Of(topic.NamespacePath() + "/" + topic.Domain() + "/" + topic.Local)
+// PropertiesKey is a topic's.
+func PropertiesKey(topic names.Topic) Key[metapb.Properties] {
+	return Key[metapb.Properties]("properties/" + topic.Domain() + "/" + topic.Path())
+}
+
+// ForgetTopic deletes what is kept about a topic outside its record and its ledgers.
+func ForgetTopic(topic names.Topic) []Write {
+	return []Write{Delete(ScopeKey(topic)), Delete(PropertiesKey(topic))}
 }
 
 // ChainPageKey holds older links of a topic's chain.
@@ -66,10 +73,11 @@ const (
 	Bundles Key[metapb.Bundle] = "bundles/"
 )
 
-// Prefixes of keys that have functions of their own.
+// Prefixes, followed by what ScopeKey adds, by a tenant and by a cluster's name.
 const (
-	Namespaces Key[metapb.Namespace] = "namespaces/"
-	Policies   Key[metapb.Policies]  = "policies/"
+	Scopes        Key[metapb.Scope]        = "scopes/"
+	Growths       Key[metapb.Growth]       = "growth/"
+	KnownClusters Key[metapb.KnownCluster] = "clusters/"
 )
 
 // Of is the key of one record under a prefix.

@@ -125,8 +125,13 @@ func (s Swap) Commit(ctx context.Context, kv KV) (int64, error) {
 
 // Ensure returns the record under key, first storing initial and also if there is none.
 func Ensure[R any, P Record[R]](ctx context.Context, kv KV, key Key[R], initial P, also ...Write) (stored Stored[R], created bool, err error) {
+	return EnsureWhile(ctx, kv, key, initial, nil, also...)
+}
+
+// EnsureWhile is Ensure, except that it fails with ErrConflict where there is no record and a condition does not hold.
+func EnsureWhile[R any, P Record[R]](ctx context.Context, kv KV, key Key[R], initial P, while []Condition, also ...Write) (stored Stored[R], created bool, err error) {
 	txn := Txn{
-		If:     []Condition{{Key: string(key)}},
+		If:     append([]Condition{{Key: string(key)}}, while...),
 		Writes: append([]Write{Put(key, initial)}, also...),
 		Reads:  []string{string(key)},
 	}
@@ -143,8 +148,32 @@ func Ensure[R any, P Record[R]](ctx context.Context, kv KV, key Key[R], initial 
 	})(ctx); err != nil {
 		return Stored[R]{}, false, err
 	}
+	if result.Values[0].Revision == 0 {
+		return Stored[R]{}, false, fmt.Errorf("%s: %w", key, ErrConflict)
+	}
 	// An attempt that went unanswered may be what stored it.
 	created = result.Applied || attempts > 1 && bytes.Equal(result.Values[0].Data, txn.Writes[0].Value)
 	stored, err = decode[R, P](key, result.Values[0])
 	return stored, created, err
+}
+
+// Edit changes a record until no other writer comes between. edit is given an empty record if there is
+// none, and may refuse. It returns what else must hold.
+func Edit[R any, P Record[R]](ctx context.Context, kv KV, key Key[R], edit func(record P, exists bool) ([]Condition, error)) (revision int64, err error) {
+	for {
+		stored, err := Get[R, P](ctx, kv, key)
+		if errors.Is(err, ErrNotFound) {
+			stored.Record = new(R)
+		} else if err != nil {
+			return 0, err
+		}
+		while, err := edit(stored.Record, stored.Revision != 0)
+		if err != nil {
+			return 0, err
+		}
+		revision, err := Swap{Write: Put[R, P](key, stored.Record), Revision: stored.Revision, While: while}.Commit(ctx, kv)
+		if !errors.Is(err, ErrConflict) {
+			return revision, err
+		}
+	}
 }

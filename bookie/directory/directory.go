@@ -3,6 +3,7 @@
 package directory
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -80,7 +81,8 @@ func (d *Directory) listMembers() (members []ledger.Member) {
 		if cookie := d.cookies[id].Record; cookie.GetAddress() != "" {
 			live, isLive := d.live[id]
 			members = append(members, ledger.Member{
-				ID: id, Address: cookie.GetAddress(), Rack: cookie.GetRack(), Live: isLive, FreeBytes: live.Record.GetFreeBytes(),
+				ID: id, Address: cookie.GetAddress(), Rack: cmp.Or(cookie.GetAssignedRack(), cookie.GetRack()), Group: cookie.GetGroup(),
+				Live: isLive, FreeBytes: live.Record.GetFreeBytes(),
 			})
 		}
 	}

@@ -46,6 +46,13 @@ func Unpack(payload []byte) (*pulsarpb.Metadata, []byte, error) {
 	return metadata, body, err
 }
 
+// IsEncrypted takes a payload that has been inspected.
+func IsEncrypted(payload []byte) bool {
+	var m metadata
+	encoded, _, err := split(payload)
+	return err == nil && m.decode(encoded) == nil && m.has(fieldEncryptionKeys)
+}
+
 // Sequences is the least and greatest sequence id among a batch's members, if they can be read and all have one.
 func Sequences(payload []byte) (least, greatest int64, known bool) {
 	var m metadata

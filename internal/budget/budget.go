@@ -10,22 +10,26 @@ type Budget struct {
 	Lag *Pool
 	// Deliveries holds entries being read from storage or waiting for a socket.
 	Deliveries *Pool
+	// Held holds entries that a quota keeps waiting. Nobody waits for it.
+	Held *Pool
 
 	limit int64
 }
 
-// New divides limit bytes: up to half for writes, an eighth for lag and a quarter for deliveries.
+// New divides limit bytes: up to half for writes, a quarter for deliveries, and an eighth for each of the others.
 func New(limit int64) *Budget {
-	return &Budget{Writes: NewPool(limit / 2), Lag: NewPool(limit / 8), Deliveries: NewPool(limit / 4), limit: limit}
+	return &Budget{Writes: NewPool(limit / 2), Lag: NewPool(limit / 8), Deliveries: NewPool(limit / 4), Held: NewPool(limit / 8), limit: limit}
 }
 
 // Limit is the whole budget.
 func (b *Budget) Limit() int64 { return b.limit }
 
 // Spare is what the cache may hold now.
-func (b *Budget) Spare() int64 { return b.limit - b.Writes.Used() - b.Lag.Used() - b.Deliveries.Used() }
+func (b *Budget) Spare() int64 {
+	return b.limit - b.Writes.Used() - b.Lag.Used() - b.Deliveries.Used() - b.Held.Used()
+}
 
 // OnShrink names what to call when Spare has fallen. Call it before the budget is in use.
 func (b *Budget) OnShrink(yield func()) {
-	b.Writes.grew, b.Lag.grew, b.Deliveries.grew = yield, yield, yield
+	b.Writes.grew, b.Lag.grew, b.Deliveries.grew, b.Held.grew = yield, yield, yield, yield
 }

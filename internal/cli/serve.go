@@ -77,7 +77,9 @@ func addBrokerFlags(command *cobra.Command, process *server.Process, cluster *st
 	flags.Var(messageSizeValue(&settings.MaxMessageBytes), "max-message-size", "the largest message or batch; clients may split larger ones into chunks")
 	flags.Var(durationValue(&settings.SweepEvery, 100*time.Millisecond), "sweep-every", "apply policies to the topics that are not loaded this often")
 	for _, p := range policy.Table {
-		flags.Var(policyValue{p, settings.Policies}, p.Name, p.Help+", where no policy says otherwise")
+		if p.Has(policy.Broker) {
+			flags.Var(policyValue{p, settings.Policies}, p.Name, p.Help+", where no policy says otherwise")
+		}
 	}
 	flags.Var(durationValue(&settings.KeepAlive, time.Second), "keep-alive", "ping a client after this much silence, and drop it after twice that")
 	flags.Var(durationValue(&settings.TopicIdleAfter, 100*time.Millisecond), "topic-idle-after", "close an unused topic's ledgers after this long")

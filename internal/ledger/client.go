@@ -57,8 +57,8 @@ func NewClient(config Config) *Client {
 	}
 }
 
-func (c *Client) placement(quorum Quorum) placement {
-	return placement{members: c.config.Cluster.Members(), quorum: quorum, random: c.config.Random}
+func (c *Client) placement(layout Layout) placement {
+	return placement{members: layout.among(c.config.Cluster.Members()), quorum: layout.Quorum, affinity: layout.Affinity, random: c.config.Random}
 }
 
 // Lookup reads a ledger's metadata.

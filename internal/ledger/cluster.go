@@ -22,6 +22,8 @@ type Cluster interface {
 type Member struct {
 	ID            BookieID
 	Address, Rack string
+	// Group is empty unless an operator has set it apart.
+	Group string
 	// Live is only a hint, and may be out of date either way.
 	Live      bool
 	FreeBytes int64

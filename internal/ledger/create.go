@@ -16,8 +16,9 @@ const idBlock = 100
 
 // Creation asks for a new ledger of a topic.
 type Creation struct {
-	Claim  *metastore.Claim
-	Quorum Quorum
+	Claim *metastore.Claim
+	// Layout is asked at each attempt, so that a change of policy can end a wait for bookies.
+	Layout func() Layout
 	// After is an id that the new one must exceed.
 	After entry.LedgerID
 	// Link makes the topic's record refer to the ledger. That, the writes it returns and
@@ -31,8 +32,9 @@ func (c *Client) Create(l loop.Loop, creation Creation, done func(Ledger, error)
 	topic := creation.Claim.Name().String()
 	var attempt func(retry int)
 	attempt = func(retry int) {
+		layout := creation.Layout()
 		loop.Call(l, func(ctx context.Context) (Ledger, error) {
-			planned, err := c.plan(ctx, topic, creation.Quorum, creation.After)
+			planned, err := c.plan(ctx, topic, layout, creation.After)
 			if ctx.Err() != nil {
 				err = context.Canceled
 			}
@@ -56,18 +58,20 @@ func (c *Client) Create(l loop.Loop, creation Creation, done func(Ledger, error)
 	attempt(0)
 }
 
-func (c *Client) plan(ctx context.Context, topic string, quorum Quorum, after entry.LedgerID) (Ledger, error) {
-	bookies, err := c.placement(quorum).newEnsemble()
+func (c *Client) plan(ctx context.Context, topic string, layout Layout, after entry.LedgerID) (Ledger, error) {
+	bookies, err := c.placement(layout).newEnsemble()
 	if err != nil {
 		return Ledger{}, err
 	}
 	id, err := c.takeID(ctx, after)
 	return Ledger{ID: id, record: &metapb.Ledger{
-		State:       metapb.LedgerState_LEDGER_STATE_OPEN,
-		WriteQuorum: uint32(quorum.Write),
-		AckQuorum:   uint32(quorum.Ack),
-		Fragments:   []*metapb.Fragment{{Bookies: bookies}},
-		Topic:       topic,
+		State:           metapb.LedgerState_LEDGER_STATE_OPEN,
+		WriteQuorum:     uint32(layout.Write),
+		AckQuorum:       uint32(layout.Ack),
+		Fragments:       []*metapb.Fragment{{Bookies: bookies}},
+		Topic:           topic,
+		PrimaryGroups:   layout.Primary,
+		SecondaryGroups: layout.Secondary,
 	}}, err
 }
 

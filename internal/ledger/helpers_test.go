@@ -66,7 +66,8 @@ func (n *node) create(quorum ledger.Quorum, after entry.LedgerID) ledger.Ledger 
 	testkit.Must(n, err)
 	created, err := await(n, func(done func(ledger.Ledger, error)) {
 		n.client.Create(n.loop, ledger.Creation{
-			Claim: claim, Quorum: quorum, After: after, Link: func(*metapb.Topic, entry.LedgerID) []metastore.Write { return nil },
+			Claim: claim, Layout: func() ledger.Layout { return ledger.Layout{Quorum: quorum} }, After: after,
+			Link: func(*metapb.Topic, entry.LedgerID) []metastore.Write { return nil },
 		}, done)
 	})
 	testkit.Must(n, err)

@@ -7,9 +7,10 @@ import (
 
 // placement chooses bookies. It does no I/O.
 type placement struct {
-	members []Member
-	quorum  Quorum
-	random  func() uint64
+	members  []Member
+	quorum   Quorum
+	affinity Affinity
+	random   func() uint64
 }
 
 // newEnsemble fills up with absent bookies when too few are live, so long as each write set
@@ -17,7 +18,7 @@ type placement struct {
 func (p placement) newEnsemble() ([]BookieID, error) {
 	size := p.quorum.Ensemble
 	if len(p.members) < size {
-		return nil, fmt.Errorf("quorum %v needs %d bookies, and %d have joined", p.quorum, size, len(p.members))
+		return nil, fmt.Errorf("quorum %v needs %d bookies, and can use only %d", p.quorum, size, len(p.members))
 	}
 	ensemble := make([]BookieID, size)
 	live := min(size, len(slices.DeleteFunc(slices.Clone(p.members), func(m Member) bool { return !m.Live })))
@@ -36,14 +37,14 @@ func (p placement) newEnsemble() ([]BookieID, error) {
 	return ensemble, nil
 }
 
-// CheckAmong reports why no ledger with this quorum can be placed on these bookies.
-func (q Quorum) CheckAmong(members []Member) error {
-	_, err := placement{members: members, quorum: q, random: func() uint64 { return 0 }}.newEnsemble()
+// CheckAmong reports why no ledger with this layout can be placed on these bookies.
+func (l Layout) CheckAmong(members []Member) error {
+	_, err := placement{members: l.among(members), quorum: l.Quorum, affinity: l.Affinity, random: func() uint64 { return 0 }}.newEnsemble()
 	return err
 }
 
 // choose picks an eligible bookie that is not in the ensemble, for one slot of it. It
-// prefers the rack least used in that slot's write sets, and then draws by free space.
+// prefers the closest group, then the rack least used in that slot's write sets, and then draws by free space.
 func (p placement) choose(ensemble []BookieID, slot int, eligible func(Member) bool) (BookieID, bool) {
 	neighbours := map[string]int{}
 	for _, m := range p.members {
@@ -54,12 +55,13 @@ func (p placement) choose(ensemble []BookieID, slot int, eligible func(Member) b
 		}
 	}
 	var best []Member
+	cost := func(m Member) int { return p.affinity.distance(m)*maxEnsemble + neighbours[m.Rack] }
 	for _, m := range p.members {
 		switch {
 		case !eligible(m) || slices.Contains(ensemble, m.ID):
-		case len(best) == 0 || neighbours[m.Rack] < neighbours[best[0].Rack]:
+		case len(best) == 0 || cost(m) < cost(best[0]):
 			best = []Member{m}
-		case neighbours[m.Rack] == neighbours[best[0].Rack]:
+		case cost(m) == cost(best[0]):
 			best = append(best, m)
 		}
 	}

@@ -85,3 +85,19 @@ func TestFreeSpaceIsFavouredWithinReason(t *testing.T) {
 		}
 	}
 }
+
+func TestAffinityFallsBackInOrderAndNeverTakesAnotherGroup(t *testing.T) {
+	for bookies, want := range map[string]string{
+		"p1 p2 p3 s1 n1 x1": "[p1 p2 p3]", "p1 p2 p3! s1 n1 x1": "[p1 p2 s1]", "p1 s1 n1 x1 x2": "[n1 p1 s1]", "p1 s1 x1 x2": "[]",
+	} {
+		p := placementOf(Quorum{3, 3, 2}, bookies)
+		for i, m := range p.members {
+			p.members[i].Group = strings.Trim(m.Rack, "n")
+		}
+		p.affinity = Affinity{Primary: "o,p", Secondary: "s"}
+		p.members = p.affinity.among(p.members)
+		if ensemble, _ := p.newEnsemble(); fmt.Sprint(slices.Sorted(slices.Values(ensemble))) != want {
+			t.Errorf("%s: placed %v; want %s", bookies, ensemble, want)
+		}
+	}
+}

@@ -43,12 +43,11 @@ func (c codec[T, J]) at(field func(*Effective) *T) kind {
 			return c.format(value), nil
 		},
 		fromPulsar: func(body []byte) (string, error) {
-			var decoded *J
-			if err := json.Unmarshal(body, &decoded); err != nil || decoded == nil {
-				example, _ := json.Marshal(new(J)) // It cannot fail.
-				return "", fmt.Errorf("%s is not JSON of the form %s", names.Quote(string(body)), example)
+			decoded, err := decode[J](body)
+			if err != nil {
+				return "", err
 			}
-			value, err := c.fromPulsar(*decoded)
+			value, err := c.fromPulsar(decoded)
 			return c.format(value), err
 		},
 		toPulsar: func(text string) any {
@@ -56,6 +55,31 @@ func (c codec[T, J]) at(field func(*Effective) *T) kind {
 			return c.toPulsar(value)
 		},
 	}
+}
+
+// unused is for a policy that is only stored.
+func (c codec[T, J]) unused() kind { return c.at(func(*Effective) *T { return new(T) }) }
+
+// decode takes a scalar with or without quotes, as Pulsar does.
+func decode[J any](body []byte) (value J, err error) {
+	spellings := [][]byte{body}
+	if text := ""; json.Unmarshal(body, &text) == nil {
+		spellings = append(spellings, []byte(text))
+	} else if quoted, _ := json.Marshal(string(body)); len(body) > 0 && !json.Valid(body) {
+		spellings = append(spellings, quoted)
+	}
+	for _, spelling := range spellings {
+		var decoded *J
+		err := json.Unmarshal(spelling, &decoded)
+		if err == nil && decoded != nil {
+			return *decoded, nil
+		}
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+			return value, fmt.Errorf("%s cannot be this %s", wrong.Field, wrong.Value)
+		}
+	}
+	example, _ := json.Marshal(new(J)) // It cannot fail.
+	return value, fmt.Errorf("the body is not JSON of the form %s", example)
 }
 
 func isOff(text string) bool {
@@ -75,7 +99,7 @@ var switchKind = codec[bool, bool]{
 	toPulsar:   func(on bool) bool { return on },
 }
 
-var countKind = codec[int64, int32]{
+var countKind = codec[int64, int64]{
 	syntax: "a whole number, or none",
 	parse: func(text string) (int64, error) {
 		if isOff(text) {
@@ -93,8 +117,57 @@ var countKind = codec[int64, int32]{
 		}
 		return strconv.FormatInt(count, 10)
 	},
-	fromPulsar: func(count int32) (int64, error) { return scale(int64(count), 1) },
-	toPulsar:   func(count int64) int32 { return int32(count) },
+	fromPulsar: func(count int64) (int64, error) { return scale(count, 1) },
+	toPulsar:   func(count int64) int64 { return count },
+}
+
+var sizeKind = codec[int64, int64]{
+	syntax: "a size such as 512KiB, or none",
+	parse: func(text string) (int64, error) {
+		if isOff(text) {
+			return 0, nil
+		}
+		size, err := units.ParseSize(text)
+		return int64(size), err
+	},
+	format: func(bytes int64) string {
+		if bytes == 0 {
+			return "none"
+		}
+		return units.Size(bytes).String()
+	},
+	fromPulsar: countKind.fromPulsar, toPulsar: countKind.toPulsar,
+}
+
+// orNever is for a threshold, where zero means at once. Pulsar writes never as -1.
+func orNever[T ~int64](c codec[T, int64]) codec[T, int64] {
+	return codec[T, int64]{
+		syntax: strings.Replace(c.syntax, "or none", "0, or never", 1),
+		parse: func(text string) (T, error) {
+			if text == "never" || text != "0" && isOff(text) {
+				return -1, nil
+			}
+			return c.parse(text)
+		},
+		format: func(value T) string {
+			if value <= 0 {
+				return map[bool]string{true: "never", false: "0"}[value < 0]
+			}
+			return c.format(value)
+		},
+		fromPulsar: func(count int64) (T, error) {
+			if count == -1 {
+				return -1, nil
+			}
+			return c.fromPulsar(count)
+		},
+		toPulsar: func(value T) int64 {
+			if value < 0 {
+				return -1
+			}
+			return c.toPulsar(value)
+		},
+	}
 }
 
 // scale takes more than there is room for as the most that there is.
@@ -107,13 +180,13 @@ func scale(count, unit int64) (int64, error) {
 
 func roundUp(amount, unit int64) int64 { return amount/unit + min(amount%unit, 1) }
 
-func parseDuration(text string) (time.Duration, error) {
+func parseDuration(text string, step time.Duration) (time.Duration, error) {
 	if isOff(text) {
 		return 0, nil
 	}
 	d, err := units.ParseDuration(text)
-	if err == nil && (d < 0 || d%time.Second != 0) {
-		err = fmt.Errorf("%s is not a whole number of seconds", names.Quote(text))
+	if err == nil && (d < 0 || d%step != 0) {
+		err = fmt.Errorf("%s is negative, or finer than %v", names.Quote(text), step)
 	}
 	return d, err
 }
@@ -128,137 +201,29 @@ func formatDuration(d time.Duration) string {
 		return fmt.Sprint(int64(d/time.Hour), "h")
 	case d%time.Minute == 0:
 		return fmt.Sprint(int64(d/time.Minute), "m")
+	case d%time.Second == 0:
+		return fmt.Sprint(int64(d/time.Second), "s")
 	}
-	return fmt.Sprint(int64(d/time.Second), "s")
+	return fmt.Sprint(d.Milliseconds(), "ms")
 }
 
 // durationKind takes the unit that Pulsar counts in.
-func durationKind(unit time.Duration) codec[time.Duration, int32] {
-	return codec[time.Duration, int32]{
-		syntax: "a time such as 90s or 7d, or none", parse: parseDuration, format: formatDuration,
-		fromPulsar: func(count int32) (time.Duration, error) {
-			d, err := scale(int64(count), int64(unit))
+func durationKind(unit time.Duration) codec[time.Duration, int64] {
+	return codec[time.Duration, int64]{
+		syntax: "a time such as 90s or 7d, or none", format: formatDuration,
+		parse: func(text string) (time.Duration, error) { return parseDuration(text, min(unit, time.Second)) },
+		fromPulsar: func(count int64) (time.Duration, error) {
+			if unit >= time.Second && count > math.MaxInt32 {
+				return 0, fmt.Errorf("%d is more than %d", count, math.MaxInt32)
+			}
+			d, err := scale(count, int64(unit))
 			return time.Duration(d), err
 		},
-		toPulsar: func(d time.Duration) int32 { return int32(min(roundUp(int64(d), int64(unit)), math.MaxInt32)) },
-	}
-}
-
-// Unlimited is a Retention's time or size that sets no limit.
-const Unlimited = -1
-
-// Retention keeps acknowledged entries until either limit is passed. The zero value keeps none.
-type Retention struct {
-	Time  time.Duration
-	Bytes int64
-}
-
-type pulsarRetention struct {
-	Minutes int64 `json:"retentionTimeInMinutes"`
-	MiB     int64 `json:"retentionSizeInMB"`
-}
-
-var retentionKind = codec[Retention, pulsarRetention]{
-	syntax: "none, forever, a time, a size, or both, as in 7d,10GiB",
-	parse:  parseRetention,
-	format: func(r Retention) string {
-		var limits []string
-		if r.Time != Unlimited {
-			limits = append(limits, formatDuration(r.Time))
-		}
-		if r.Bytes > 0 {
-			limits = append(limits, units.Size(r.Bytes).String())
-		}
-		if len(limits) == 0 {
-			return "forever"
-		}
-		return strings.Join(limits, ",")
-	},
-	fromPulsar: func(p pulsarRetention) (Retention, error) {
-		if p.Minutes < Unlimited || p.MiB < Unlimited || (p.Minutes == 0) != (p.MiB == 0) {
-			return Retention{}, errors.New("retentionTimeInMinutes and retentionSizeInMB must both be 0, or each be positive or -1 for no limit")
-		}
-		limit := func(count, unit int64) int64 {
-			if scaled, err := scale(count, unit); err == nil {
-				return scaled
+		toPulsar: func(d time.Duration) int64 {
+			if count := roundUp(int64(d), int64(unit)); unit < time.Second || count < math.MaxInt32 {
+				return count
 			}
-			return Unlimited
-		}
-		return Retention{time.Duration(limit(p.Minutes, int64(time.Minute))), limit(p.MiB, int64(units.MiB))}, nil
-	},
-	toPulsar: func(r Retention) pulsarRetention {
-		return pulsarRetention{roundUp(int64(r.Time), int64(time.Minute)), roundUp(r.Bytes, int64(units.MiB))}
-	},
-}
-
-func parseRetention(text string) (Retention, error) {
-	r := Retention{Unlimited, Unlimited}
-	if isOff(text) {
-		return Retention{}, nil
-	} else if text == "forever" {
-		return r, nil
+			return math.MaxInt32
+		},
 	}
-	for limit := range strings.SplitSeq(text, ",") {
-		limit = strings.TrimSpace(limit)
-		size, sizeErr := units.ParseSize(limit)
-		if d, err := parseDuration(limit); err == nil && d > 0 && r.Time == Unlimited {
-			r.Time = d
-		} else if sizeErr == nil && size > 0 && strings.HasSuffix(strings.ToUpper(limit), "B") && r.Bytes == Unlimited {
-			r.Bytes = int64(size)
-		} else {
-			return r, fmt.Errorf("%s is not a time or a size, or is a second one", names.Quote(limit))
-		}
-	}
-	return r, nil
-}
-
-// Inactive is when a topic that nobody uses is deleted. The zero value is never.
-type Inactive struct {
-	After time.Duration
-	// CaughtUp also deletes one that has subscriptions, if none has a backlog.
-	CaughtUp bool
-}
-
-type pulsarInactive struct {
-	Mode    string `json:"inactiveTopicDeleteMode"`
-	Seconds int32  `json:"maxInactiveDurationSeconds"`
-	Delete  bool   `json:"deleteWhileInactive"`
-}
-
-const (
-	whenUnsubscribed = "delete_when_no_subscriptions"
-	whenCaughtUp     = "delete_when_subscriptions_caught_up"
-	caughtUpSuffix   = ",caught-up"
-)
-
-var inactiveKind = codec[Inactive, pulsarInactive]{
-	syntax: "off, a time, or a time and caught-up, as in 1h,caught-up",
-	parse: func(text string) (Inactive, error) {
-		text, caughtUp := strings.CutSuffix(text, caughtUpSuffix)
-		after, err := parseDuration(text)
-		return Inactive{after, caughtUp && after > 0}, err
-	},
-	format: func(i Inactive) string {
-		if i.After == 0 {
-			return "off"
-		} else if i.CaughtUp {
-			return formatDuration(i.After) + caughtUpSuffix
-		}
-		return formatDuration(i.After)
-	},
-	fromPulsar: func(p pulsarInactive) (Inactive, error) {
-		switch {
-		case p.Mode != "" && p.Mode != whenUnsubscribed && p.Mode != whenCaughtUp:
-			return Inactive{}, fmt.Errorf("inactiveTopicDeleteMode must be %s or %s", whenUnsubscribed, whenCaughtUp)
-		case !p.Delete:
-			return Inactive{}, nil
-		case p.Seconds <= 0:
-			return Inactive{}, errors.New("maxInactiveDurationSeconds must be positive")
-		}
-		return Inactive{time.Duration(p.Seconds) * time.Second, p.Mode == whenCaughtUp}, nil
-	},
-	toPulsar: func(i Inactive) pulsarInactive {
-		mode := map[bool]string{false: whenUnsubscribed, true: whenCaughtUp}[i.CaughtUp]
-		return pulsarInactive{mode, int32(min(i.After/time.Second, math.MaxInt32)), i.After > 0}
-	},
 }

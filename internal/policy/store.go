@@ -2,99 +2,72 @@ package policy
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/varve-io/varve/internal/loop"
-	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/metastore"
 )
 
-// Target is a namespace, or with a Local name, a topic.
-type Target names.Topic
+const maxScopeBytes = 256 << 10
 
-// Level is where the target's own policies are.
-func (t Target) Level() Level {
-	if t.Local == "" {
-		return Namespace
-	}
-	return Topic
-}
+// ErrTooLarge refuses a change after which a scope would be.
+var ErrTooLarge = fmt.Errorf("its policies, grants and properties would take more than %d bytes", maxScopeBytes)
 
-func (t Target) key() metastore.Key[metapb.Policies] {
-	if t.Level() == Namespace {
-		return metastore.NamespacePoliciesKey(names.Topic(t).NamespacePath())
-	}
-	return metastore.TopicPoliciesKey(names.Topic(t))
-}
-
-// lineage is all whose policies reach the target, weakest first.
-func (t Target) lineage() []Target {
-	lineage := []Target{{Tenant: t.Tenant, Namespace: t.Namespace}}
-	if parent, _, isPartition := names.Topic(t).Partition(); isPartition {
-		lineage = append(lineage, Target(parent))
-	}
-	if t.Level() == Topic {
-		lineage = append(lineage, t)
-	}
-	return lineage
-}
-
-// Setting is a policy's value, and where that comes from.
-type Setting struct {
-	Value string
-	Level Level
-}
-
-// Resolved is what applies to a target.
-type Resolved struct {
-	Effective
-	// Settings has every policy, by name.
-	Settings map[string]Setting
-	// While holds in etcd until any of them changes. It must guard every deletion that they permit.
-	While []metastore.Condition
-	// Understood is false if a newer version has set something that this one cannot read.
-	// Nothing may be deleted then.
-	Understood bool
-}
-
-// Store is a broker's copy of all policies. It is safe for concurrent use.
+// Store is a broker's copy of all scopes. It is safe for concurrent use.
 type Store struct {
-	kv       metastore.KV
-	defaults map[string]string
-	loop     loop.Loop
-	refresh  func()
-	known    atomic.Pointer[known]
+	kv      metastore.KV
+	base    Resolved
+	loop    loop.Loop
+	refresh func()
+	known   atomic.Pointer[known]
 }
 
 type known struct {
-	metastore.Listing[metapb.Policies]
+	metastore.Listing[metapb.Scope]
+	// resolved has the cluster, and those tenants and namespaces that exist and have been asked about.
+	resolved sync.Map
 	// replaced is closed when there is a later listing.
 	replaced chan struct{}
 }
 
-// Open follows etcd until ctx ends. defaults are the broker's checked values, where they differ from the Table's.
-func Open(ctx context.Context, kv metastore.KV, defaults map[string]string, logger *slog.Logger, changed func()) *Store {
-	s := &Store{kv: kv, defaults: defaults, loop: loop.NewSerial(ctx)}
+func (k *known) scope(target Target) metastore.Stored[metapb.Scope] {
+	return k.Records[string(target.Key()[len(metastore.Scopes):])]
+}
+
+// NewStore takes the broker's checked values, where they differ from the Table's. Follow must come next.
+func NewStore(kv metastore.KV, flags map[string]string) *Store {
+	s := &Store{kv: kv, base: atBroker(flags)}
 	s.known.Store(&known{replaced: make(chan struct{})})
-	s.refresh = metastore.Follow(ctx, s.loop, kv, metastore.Policies, logger, func(listing metastore.Listing[metapb.Policies]) {
-		before := s.known.Swap(&known{listing, make(chan struct{})})
-		if !maps.EqualFunc(before.Records, listing.Records, func(a, b metastore.Stored[metapb.Policies]) bool { return a.Revision == b.Revision }) {
+	return s
+}
+
+// Follow keeps the copy up to date until ctx ends.
+func (s *Store) Follow(ctx context.Context, logger *slog.Logger, changed func()) {
+	s.loop = loop.NewSerial(ctx)
+	s.refresh = metastore.Follow(ctx, s.loop, s.kv, metastore.Scopes, logger, func(listing metastore.Listing[metapb.Scope]) {
+		before := s.known.Swap(&known{Listing: listing, replaced: make(chan struct{})})
+		if !maps.EqualFunc(before.Records, listing.Records, func(a, b metastore.Stored[metapb.Scope]) bool { return a.Revision == b.Revision }) {
 			changed()
 		}
 		close(before.replaced)
 	})
-	return s
 }
 
-// Await returns once the policies have been listed. Resolve must not be called before.
-func (s *Store) Await(ctx context.Context) error { return s.awaitRevision(ctx, 1) }
+// Await returns once the scopes have been listed. Until then there are none, and nothing is Understood.
+func (s *Store) Await(ctx context.Context) error {
+	return s.await(ctx, func(k *known) bool { return k.Revision > 0 })
+}
 
-func (s *Store) awaitRevision(ctx context.Context, revision int64) error {
-	for k := s.known.Load(); k.Revision < revision; k = s.known.Load() {
+func (s *Store) await(ctx context.Context, enough func(*known) bool) error {
+	for k := s.known.Load(); !enough(k); k = s.known.Load() {
+		s.loop.Post(s.refresh)
 		select {
 		case <-k.replaced:
 		case <-ctx.Done():
@@ -104,60 +77,77 @@ func (s *Store) awaitRevision(ctx context.Context, revision int64) error {
 	return nil
 }
 
-// Resolve does not block.
-func (s *Store) Resolve(target Target) Resolved {
-	k := s.known.Load()
-	r := Resolved{Settings: make(map[string]Setting, len(Table)), Understood: k.Revision > 0}
-	set := func(level Level, values map[string]string) {
-		for name, value := range values {
-			p, err := Named(name)
-			if err == nil {
-				_, err = p.apply(value, &r.Effective)
-			}
-			if r.Understood = r.Understood && err == nil; err == nil {
-				r.Settings[name] = Setting{value, level}
-			}
-		}
+// CatchUp returns once the copy has every change to the target's lineage that came before the call.
+func (s *Store) CatchUp(ctx context.Context, target Target) error {
+	var read metastore.Txn
+	for _, source := range target.Lineage() {
+		read.Reads = append(read.Reads, string(source.Key()))
 	}
-	for _, p := range Table {
-		set(Broker, map[string]string{p.Name: p.Default})
+	result, err := s.kv.Txn(ctx, read)
+	if err != nil {
+		return err
 	}
-	set(Broker, s.defaults)
-	for _, source := range target.lineage() {
-		stored := k.Records[string(source.key()[len(metastore.Policies):])]
-		set(source.Level(), stored.Record.GetValues())
-		r.While = append(r.While, metastore.Condition{Key: string(source.key()), Revision: stored.Revision})
-	}
-	return r
+	// A deletion has no revision to wait for. But the second listing from now began after it.
+	listings := 0
+	return s.await(ctx, func(k *known) bool {
+		listings++
+		return listings > 2 || k.Revision > 0 && slices.EqualFunc(target.Lineage(), result.Values, func(source Target, read metastore.Value) bool {
+			return k.scope(source).Revision == read.Revision
+		})
+	})
 }
 
-// Set stores a checked value, or with an empty one removes it. It returns once this broker applies it.
-func (s *Store) Set(ctx context.Context, target Target, p *Policy, value string) error {
-	for {
-		stored, err := metastore.Get(ctx, s.kv, target.key())
-		if err != nil && !errors.Is(err, metastore.ErrNotFound) {
-			return err
-		}
-		values := map[string]string{}
-		maps.Copy(values, stored.Record.GetValues())
-		if values[p.Name] = value; value == "" {
-			delete(values, p.Name)
-		}
-		swap := metastore.Swap{Write: metastore.Put(target.key(), &metapb.Policies{Values: values}), Revision: stored.Revision}
-		revision, err := swap.Commit(ctx, s.kv)
-		if err == nil {
-			s.loop.Post(s.refresh)
-			return s.awaitRevision(ctx, revision)
-		}
-		if !errors.Is(err, metastore.ErrConflict) {
-			return err
-		}
-	}
+// Scope is the target's own, as last heard of. Its Record is nil if it has none. Callers only read it.
+func (s *Store) Scope(target Target) metastore.Stored[metapb.Scope] {
+	return s.known.Load().scope(target)
 }
 
-func (t Target) String() string {
-	if t.Level() == Namespace {
-		return names.Topic(t).NamespacePath()
+// Each lists the tenants, or the namespaces, as last heard of.
+func (s *Store) Each(level Level) []Target { return TargetsAt(level, s.known.Load().Records) }
+
+// TargetsAt picks out, in order, the tenants or the namespaces of a listing of all scopes.
+func TargetsAt(level Level, scopes map[string]metastore.Stored[metapb.Scope]) (targets []Target) {
+	for _, name := range slices.Sorted(maps.Keys(scopes)) {
+		if tenant, namespace, _ := strings.Cut(name, "/"); name != "" && strings.Count(name, "/") == int(level-Tenant) {
+			targets = append(targets, Target{Tenant: tenant, Namespace: namespace})
+		}
 	}
-	return names.Topic(t).String()
+	return targets
+}
+
+// Edit changes a scope, and returns once this broker applies that. It fails with metastore.ErrNotFound
+// unless the target's tenant and namespace exist.
+func (s *Store) Edit(ctx context.Context, target Target, edit func(*metapb.Scope) error) error {
+	revision, err := metastore.Edit(ctx, s.kv, target.Key(), func(scope *metapb.Scope, exists bool) (while []metastore.Condition, err error) {
+		if level := target.Level(); level == Topic {
+			key := target.At(Namespace).Key()
+			namespace, err := metastore.Get(ctx, s.kv, key)
+			if err != nil {
+				return nil, err
+			}
+			while = append(while, metastore.Condition{Key: string(key), Revision: namespace.Revision})
+		} else if level != Cluster && !exists {
+			return nil, metastore.ErrNotFound
+		}
+		if err := edit(scope); err != nil || scope.SizeVT() <= maxScopeBytes {
+			return while, err
+		}
+		return nil, ErrTooLarge
+	})
+	if err != nil {
+		return err
+	}
+	return s.await(ctx, func(k *known) bool { return k.Revision >= revision })
+}
+
+// Put sets a key of a scope's map, or with an empty value removes it.
+func Put[V comparable](values *map[string]V, key string, value V) {
+	if value == *new(V) {
+		delete(*values, key)
+		return
+	}
+	if *values == nil {
+		*values = map[string]V{}
+	}
+	(*values)[key] = value
 }

@@ -1,130 +1,304 @@
-// Package policy declares each policy once, and works out which apply to a topic: its own,
-// then its partitioned topic's, its namespace's and the broker's. Routes, flags, the command line
-// and the reference all follow from Table.
 package policy
 
 import (
-	"fmt"
 	"slices"
 	"time"
-
-	"github.com/varve-io/varve/internal/names"
 )
-
-// Effective is the policies that apply to one topic. A zero limit or time stands for none.
-type Effective struct {
-	Retention          Retention
-	TTL                time.Duration
-	Dedup              bool
-	SubscriptionExpiry time.Duration
-	Inactive           Inactive
-
-	MaxUnackedOfConsumer, MaxUnackedOfSubscription int64
-}
-
-// Level is where a policy is set. A higher one wins.
-type Level int
-
-// The levels.
-const (
-	Broker Level = iota
-	Namespace
-	Topic
-)
-
-func (l Level) String() string { return [...]string{"broker", "namespace", "topic"}[l] }
 
 // The names that code refers to.
 const (
-	NameRetention = "retention"
-	NameInactive  = "delete-inactive"
+	NameRetention   = "retention"
+	NameInactive    = "delete-inactive"
+	NameQuorum      = "quorum"
+	NameAffinity    = "bookie-affinity"
+	NameReplication = "replication-clusters"
 )
 
 // Table is every policy.
-var Table = []*Policy{
+var Table = slices.Concat(messaging, rates, caps, tenancy, storage, inert)
+
+var messaging = []*Policy{
 	{
-		Name: NameRetention, Default: "none", Help: "how much is kept of what every subscription has acknowledged",
+		Name: NameRetention, Default: "none", Levels: ofTopics, Help: "how much is kept of what every subscription has acknowledged",
 		Pulsar: Route{Namespace: "retention", Topic: "retention", Field: "retention_policies"},
 		kind:   retentionKind.at(func(e *Effective) *Retention { return &e.Retention }),
 	},
 	{
-		Name: "ttl", Default: "none", Help: "how long a message may be delivered for, from when it is stored or due",
-		Pulsar: Route{Namespace: "messageTTL", Topic: "messageTTL", TopicParameter: "messageTTL", Field: "message_ttl_in_seconds"},
-		kind:   durationKind(time.Second).at(func(e *Effective) *time.Duration { return &e.TTL }),
+		Name: "ttl", Default: "none", Levels: ofTopics, Help: "how long a message may be delivered for, from when it is stored or due",
+		Pulsar: Route{
+			Namespace: "messageTTL", Topic: "messageTTL", TopicParameter: "messageTTL", Field: "message_ttl_in_seconds", Setting: "ttlDurationDefaultInSeconds",
+		},
+		kind: durationKind(time.Second).at(func(e *Effective) *time.Duration { return &e.TTL }),
 	},
 	{
-		Name: "dedup", Default: "off", Help: "store each of a named producer's sequence ids once",
-		Pulsar: Route{Namespace: "deduplication", Topic: "deduplicationEnabled", Field: "deduplicationEnabled"},
+		Name: "dedup", Default: "off", Levels: ofTopics, Help: "store each of a named producer's sequence ids once",
+		Pulsar: Route{Namespace: "deduplication", Topic: "deduplicationEnabled", Field: "deduplicationEnabled", Setting: "brokerDeduplicationEnabled"},
 		kind:   switchKind.at(func(e *Effective) *bool { return &e.Dedup }),
 	},
 	{
-		Name: "subscription-expiry", Default: "none", Help: "delete a subscription that has had no consumer for this long",
+		Name: "subscription-expiry", Default: "none", Levels: ofTopics, Help: "delete a subscription that has had no consumer for this long",
 		Pulsar: Route{
-			Namespace: "subscriptionExpirationTime", Field: "subscription_expiration_time_minutes", Refusal: "Invalid value for subscription expiration time",
+			Namespace: "subscriptionExpirationTime", Field: "subscription_expiration_time_minutes", Setting: "subscriptionExpirationTimeMinutes",
+			Refusal: "Invalid value for subscription expiration time",
 		},
 		kind: durationKind(time.Minute).at(func(e *Effective) *time.Duration { return &e.SubscriptionExpiry }),
 	},
 	{
-		Name: NameInactive, Default: "off", Help: "delete a topic that has had no client for this long, and has no subscription, or with caught-up no backlog",
+		Name: NameInactive, Default: "off", Levels: ofTopics,
+		Help:   "delete a topic that has had no client for this long, and has no subscription, or with caught-up no backlog",
 		Pulsar: Route{Namespace: "inactiveTopicPolicies", Topic: "inactiveTopicPolicies", Field: "inactive_topic_policies"},
 		kind:   inactiveKind.at(func(e *Effective) *Inactive { return &e.Inactive }),
 	},
 	{
-		Name: "max-unacked-per-consumer", Default: "50000", Help: "stop sending to a Shared or Key_Shared consumer that holds this many messages",
-		Pulsar: Route{Namespace: "maxUnackedMessagesPerConsumer", Topic: "maxUnackedMessagesOnConsumer", Field: "max_unacked_messages_per_consumer"},
-		kind:   countKind.at(func(e *Effective) *int64 { return &e.MaxUnackedOfConsumer }),
+		Name: "delayed-delivery", Default: "on", Levels: ofTopics, Help: "honour the delays of new messages, and refuse those longer than max",
+		Pulsar: Route{Namespace: "delayedDelivery", Topic: "delayedDelivery", Field: "delayed_delivery_policies"},
+		kind:   delaysKind.at(func(e *Effective) *Delays { return &e.Delays }),
 	},
 	{
-		Name: "max-unacked-per-subscription", Default: "200000", Help: "the same for all of a subscription's consumers together",
-		Pulsar: Route{Namespace: "maxUnackedMessagesPerSubscription", Topic: "maxUnackedMessagesOnSubscription", Field: "max_unacked_messages_per_subscription"},
-		kind:   countKind.at(func(e *Effective) *int64 { return &e.MaxUnackedOfSubscription }),
+		Name: "auto-create-topics", Default: "on", Levels: ofNamespaces, Help: "create a topic when a client first uses it",
+		Pulsar: Route{Namespace: "autoTopicCreation", Field: "autoTopicCreationOverride", Setting: "allowAutoTopicCreation"},
+		kind:   autoTopicsKind.at(func(e *Effective) *AutoTopics { return &e.AutoTopics }),
+	},
+	{
+		Name: "auto-create-subscriptions", Default: "on", Levels: ofTopics, Help: "create a durable subscription when a client first uses it",
+		Pulsar: Route{
+			Namespace: "autoSubscriptionCreation", Topic: "autoSubscriptionCreation", Field: "autoSubscriptionCreationOverride", Setting: "allowAutoSubscriptionCreation",
+		},
+		kind: autoSubscriptionsKind.at(func(e *Effective) *bool { return &e.AutoSubscriptions }),
+	},
+	{
+		Name: "subscription-types", Default: "none", Levels: ofTopics, Help: "the only types that consumers may use",
+		Pulsar: Route{Namespace: "subscriptionTypesEnabled", Topic: "subscriptionTypesEnabled", Field: "subscription_types_enabled"},
+		kind:   listKind("Exclusive", "Failover", "Shared", "Key_Shared").at(func(e *Effective) *List { return &e.SubscriptionTypes }),
+	},
+	{
+		Name: "subscription-role-prefix", Default: "off", Levels: ofNamespaces, Help: "a role may use only the subscriptions whose names start with its own",
+		Pulsar: Route{Namespace: "subscriptionAuthMode", Applied: true, Field: "subscription_auth_mode"},
+		kind:   rolePrefixKind.at(func(e *Effective) *bool { return &e.RolePrefixesName }),
+	},
+	{
+		Name: "encryption-required", Default: "off", Levels: ofNamespaces, Help: "refuse messages that their producer has not encrypted",
+		Pulsar: Route{Namespace: "encryptionRequired", Applied: true, Field: "encryption_required"},
+		kind:   switchKind.at(func(e *Effective) *bool { return &e.EncryptionRequired }),
 	},
 }
 
-// Policy is one row of the Table. Each can be set at every Level. Its values are kept as people write them.
-type Policy struct {
-	Name, Default, Help string
-	Pulsar              Route
-	kind
+var rates = []*Policy{
+	{
+		Name: "publish-rate", Default: "none", Levels: ofTopics, Help: "what each topic or partition takes in a second",
+		Pulsar: Route{Namespace: "publishRate", Topic: "publishRate", Field: "publishMaxMessageRate", ByCluster: true},
+		kind:   publishRateKind.at(func(e *Effective) *Rate { return &e.PublishRate }),
+	},
+	{
+		Name: "dispatch-rate", Default: "none", Levels: ofTopics, Help: "what each topic or partition sends to all its consumers in a second",
+		Pulsar: Route{Namespace: "dispatchRate", Topic: "dispatchRate", Field: "topicDispatchRate", ByCluster: true},
+		kind:   dispatchRateKind.at(func(e *Effective) *Rate { return &e.DispatchRate }),
+	},
+	{
+		Name: "subscription-dispatch-rate", Default: "none", Levels: ofTopics, Help: "the same for each subscription",
+		Pulsar: Route{Namespace: "subscriptionDispatchRate", Topic: "subscriptionDispatchRate", Field: "subscriptionDispatchRate", ByCluster: true},
+		kind:   dispatchRateKind.at(func(e *Effective) *Rate { return &e.SubscriptionRate }),
+	},
+	{
+		Name: "subscribe-rate", Default: "none", Levels: ofTopics, Help: "how often a consumer, known by its host and name, may attach in a second",
+		Pulsar: Route{Namespace: "subscribeRate", Topic: "subscribeRate", Field: "clusterSubscribeRate", ByCluster: true},
+		kind:   subscribeRateKind.at(func(e *Effective) *Rate { return &e.SubscribeRate }),
+	},
+	{
+		Name: "backlog-size", Default: "none", Levels: ofTopics, Help: "the most that a subscription may leave unacknowledged",
+		Pulsar: Route{Namespace: "backlogQuota", Topic: "backlogQuota", QuotaType: "destination_storage", Field: "backlog_quota_map"},
+		kind:   backlogSizeKind.at(func(e *Effective) *Quota[int64] { return &e.BacklogSize }),
+	},
+	{
+		Name: "backlog-age", Default: "none", Levels: ofTopics, Help: "the longest that it may leave a message unacknowledged",
+		Pulsar: Route{Namespace: "backlogQuota", Topic: "backlogQuota", QuotaType: "message_age", Field: "backlog_quota_map"},
+		kind:   backlogAgeKind.at(func(e *Effective) *Quota[time.Duration] { return &e.BacklogAge }),
+	},
 }
 
-// Route is where Pulsar's admin API has a policy.
-type Route struct {
-	// Namespace and Topic end the paths. Topic is empty if Pulsar has no such route.
-	Namespace, Topic string
-	// TopicParameter, if set, is the query parameter that carries a topic's value, in place of the body.
-	TopicParameter string
-	// Field is its key among all of a namespace's policies.
-	Field string
-	// Refusal, if set, is Pulsar's reason for a bad value, which programs compare.
-	Refusal string
+var caps = []*Policy{
+	{
+		Name: "max-unacked-per-consumer", Default: "50000", Levels: ofTopics, Help: "stop sending to a Shared or Key_Shared consumer that holds this many messages",
+		Pulsar: Route{
+			Namespace: "maxUnackedMessagesPerConsumer", Topic: "maxUnackedMessagesOnConsumer",
+			Field: "max_unacked_messages_per_consumer", Setting: "maxUnackedMessagesPerConsumer",
+		},
+		kind: countKind.at(func(e *Effective) *int64 { return &e.MaxUnackedOfConsumer }),
+	},
+	{
+		Name: "max-unacked-per-subscription", Default: "200000", Levels: ofTopics, Help: "the same for all of a subscription's consumers together",
+		Pulsar: Route{
+			Namespace: "maxUnackedMessagesPerSubscription", Topic: "maxUnackedMessagesOnSubscription",
+			Field: "max_unacked_messages_per_subscription", Setting: "maxUnackedMessagesPerSubscription",
+		},
+		kind: countKind.at(func(e *Effective) *int64 { return &e.MaxUnackedOfSubscription }),
+	},
+	{
+		Name: "max-producers", Default: "none", Levels: ofTopics, Help: "the most producers of a topic or partition",
+		Pulsar: Route{Namespace: "maxProducersPerTopic", Topic: "maxProducers", Field: "max_producers_per_topic", Setting: "maxProducersPerTopic"},
+		kind:   countKind.at(func(e *Effective) *int64 { return &e.MaxProducers }),
+	},
+	{
+		Name: "max-consumers", Default: "none", Levels: ofTopics, Help: "the most consumers and readers of a topic or partition",
+		Pulsar: Route{Namespace: "maxConsumersPerTopic", Topic: "maxConsumers", Field: "max_consumers_per_topic", Setting: "maxConsumersPerTopic"},
+		kind:   countKind.at(func(e *Effective) *int64 { return &e.MaxConsumers }),
+	},
+	{
+		Name: "max-consumers-per-subscription", Default: "none", Levels: ofTopics, Help: "the most consumers of a subscription",
+		Pulsar: Route{
+			Namespace: "maxConsumersPerSubscription", Topic: "maxConsumersPerSubscription",
+			Field: "max_consumers_per_subscription", Setting: "maxConsumersPerSubscription",
+		},
+		kind: countKind.at(func(e *Effective) *int64 { return &e.MaxConsumersOfSubscription }),
+	},
+	{
+		Name: "max-subscriptions", Default: "none", Levels: ofTopics, Help: "the most durable subscriptions of a topic",
+		Pulsar: Route{
+			Namespace: "maxSubscriptionsPerTopic", Topic: "maxSubscriptionsPerTopic", Field: "max_subscriptions_per_topic", Setting: "maxSubscriptionsPerTopic",
+		},
+		kind: countKind.at(func(e *Effective) *int64 { return &e.MaxSubscriptions }),
+	},
+	{
+		Name: "max-message-size", Default: "none", Levels: noFlag, Help: "the largest message, batch or chunk, where that is less than the broker's flag",
+		Pulsar: Route{Topic: "maxMessageSize"},
+		kind:   sizeKind.at(func(e *Effective) *int64 { return &e.MaxMessageBytes }),
+	},
+	{
+		Name: "max-topics", Default: "none", Levels: ofNamespaces, Help: "the most topics of a namespace, counting each partition",
+		Pulsar: Route{
+			Namespace: "maxTopicsPerNamespace", Applied: true, Field: "max_topics_per_namespace", Setting: "maxTopicsPerNamespace",
+			Refusal: "maxTopicsPerNamespace must be 0 or more",
+		},
+		kind: countKind.at(func(e *Effective) *int64 { return &e.MaxTopics }),
+	},
+	{
+		Name: "max-partitions", Default: "none", Levels: ofNamespaces, Help: "the most partitions of a topic",
+		Pulsar: Route{Setting: "maxNumPartitionsPerPartitionedTopic"},
+		kind:   countKind.at(func(e *Effective) *int64 { return &e.MaxPartitions }),
+	},
+	{
+		Name: "max-connections", Default: "50000", Levels: ofBrokers, Help: "the most Pulsar connections to a broker, of about 40 KiB each",
+		Pulsar: Route{Setting: "brokerMaxConnections"},
+		kind:   countKind.at(func(e *Effective) *int64 { return &e.MaxConnections }),
+	},
+	{
+		Name: "max-connections-per-host", Default: "none", Levels: ofBrokers, Help: "the most of those from one IP address",
+		Pulsar: Route{Setting: "brokerMaxConnectionsPerIp"},
+		kind:   countKind.at(func(e *Effective) *int64 { return &e.MaxConnectionsOfHost }),
+	},
+	{
+		Name: "max-connections-per-role", Default: "none", Levels: ofBrokers, Help: "the most of those with one role",
+		kind: countKind.at(func(e *Effective) *int64 { return &e.MaxConnectionsOfRole }),
+	},
 }
 
-// Named finds a policy.
-func Named(name string) (*Policy, error) {
-	if i := slices.IndexFunc(Table, func(p *Policy) bool { return p.Name == name }); i >= 0 {
-		return Table[i], nil
-	}
-	return nil, fmt.Errorf("there is no policy %s", names.Quote(name))
+var tenancy = []*Policy{
+	{
+		Name: "tenant-publish-rate", Default: "none", Levels: ofTenants, Help: "what all of a tenant's topics take in a second, on all brokers",
+		kind: publishRateKind.at(func(e *Effective) *Rate { return &e.TenantPublishRate }),
+	},
+	{
+		Name: "tenant-storage", Default: "none", Levels: ofTenants, Help: "hold a tenant's producers while one copy of its topics is larger than this",
+		kind: sizeKind.at(func(e *Effective) *int64 { return &e.TenantStorageBytes }),
+	},
+	{
+		Name: "tenant-max-namespaces", Default: "none", Levels: ofTenants, Help: "the most namespaces of a tenant",
+		Pulsar: Route{Setting: "maxNamespacesPerTenant"},
+		kind:   countKind.at(func(e *Effective) *int64 { return &e.TenantMaxNamespaces }),
+	},
+	{
+		Name: "tenant-max-topics", Default: "none", Levels: ofTenants, Help: "the most topics of a tenant, counting each partition",
+		kind: countKind.at(func(e *Effective) *int64 { return &e.TenantMaxTopics }),
+	},
 }
 
-// Check returns a value in its usual spelling.
-func (p *Policy) Check(text string) (string, error) {
-	canonical, err := p.apply(text, &Effective{})
-	if err != nil {
-		return "", fmt.Errorf("%s: %w; write %s", p.Name, err, p.Syntax)
-	}
-	return canonical, nil
+var storage = []*Policy{
+	{
+		Name: NameQuorum, Default: "none", Levels: noFlag, Help: "the ensemble, write quorum and ack quorum of new ledgers, in place of the broker's",
+		Pulsar: Route{Namespace: "persistence", Topic: "persistence", Field: "persistence"},
+		kind:   quorumKind.at(func(e *Effective) *Quorum { return &e.Quorum }),
+	},
+	{
+		Name: NameAffinity, Default: "none", Levels: namespaceOwn, Reserved: true, Help: "the groups of bookies that new ledgers go to",
+		Pulsar: Route{Namespace: "persistence/bookieAffinity"},
+		kind:   affinityKind.at(func(e *Effective) *Affinity { return &e.Affinity }),
+	},
+	{
+		Name: NameReplication, Default: "none", Levels: noFlag, Help: "the clusters that keep a topic, which can only be this one",
+		Pulsar: Route{Namespace: "replication", Topic: "replication", Applied: true, Field: "replication_clusters"},
+		kind:   listKind().at(func(e *Effective) *List { return &e.ReplicationClusters }),
+	},
 }
 
-// FromPulsar reads a value in the JSON of Pulsar's admin API.
-func (p *Policy) FromPulsar(body []byte) (string, error) {
-	text, err := p.fromPulsar(body)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", p.Name, err)
-	}
-	return p.Check(text)
-}
+const (
+	noOffload = "nothing is offloaded"
+	noSchemas = "no schema is stored"
+)
 
-// ToPulsar takes a checked value. It rounds up to Pulsar's units.
-func (p *Policy) ToPulsar(text string) any { return p.toPulsar(text) }
+// Tools such as Terraform write these and read them back.
+var inert = []*Policy{
+	{
+		Name: "replication-rate", Default: "none", Levels: noFlag, Inert: "nothing is replicated",
+		Pulsar: Route{Namespace: "replicatorDispatchRate", Topic: "replicatorDispatchRate", Field: "replicatorDispatchRate", ByCluster: true},
+		kind:   dispatchRateKind.unused(),
+	},
+	{
+		Name: "dedup-snapshot-interval", Default: "none", Levels: noFlag, Inert: "snapshots go by entries and bytes",
+		Pulsar: Route{Namespace: "deduplicationSnapshotInterval", Topic: "deduplicationSnapshotInterval", Field: "deduplicationSnapshotIntervalSeconds"},
+		kind:   durationKind(time.Second).unused(),
+	},
+	{
+		Name: "anti-affinity", Default: "none", Levels: namespaceOwn, Inert: "bundles are placed by load alone",
+		Pulsar: Route{Namespace: "antiAffinity", Field: "antiAffinityGroup"},
+		kind:   nameKind.unused(),
+	},
+	{
+		Name: "compaction-threshold", Default: "none", Levels: noFlag, Inert: "nothing is compacted",
+		Pulsar: Route{Namespace: "compactionThreshold", Topic: "compactionThreshold", Put: true, Field: "compaction_threshold"},
+		kind:   sizeKind.unused(),
+	},
+	{
+		Name: "offload-size", Default: "never", Levels: namespaceOwn, Inert: noOffload,
+		Pulsar: Route{Namespace: "offloadThreshold", Put: true, Applied: true, Field: "offload_threshold"},
+		kind:   orNever(sizeKind).unused(),
+	},
+	{
+		Name: "offload-age", Default: "never", Levels: namespaceOwn, Inert: noOffload,
+		Pulsar: Route{
+			Namespace: "offloadThresholdInSeconds", Put: true, Applied: true, Field: "offload_threshold_in_seconds", Refusal: "Invalid value for offloadThresholdInSecond",
+		},
+		kind: orNever(durationKind(time.Second)).unused(),
+	},
+	{
+		Name: "offload-lag", Default: "never", Levels: namespaceOwn, Inert: noOffload,
+		Pulsar: Route{Namespace: "offloadDeletionLagMs", Put: true, Field: "offload_deletion_lag_ms"},
+		kind:   orNever(durationKind(time.Millisecond)).unused(),
+	},
+	{
+		Name: "offload-settings", Default: "none", Levels: noFlag, Inert: noOffload,
+		Pulsar: Route{Namespace: "offloadPolicies", Topic: "offloadPolicies", Field: "offload_policies"},
+		kind:   offloadKind.unused(),
+	},
+	{
+		Name: "schema-compatibility", Default: "UNDEFINED", Levels: noFlag, Inert: noSchemas,
+		Pulsar: Route{Namespace: "schemaCompatibilityStrategy", Topic: "schemaCompatibilityStrategy", Put: true, Applied: true, Field: "schema_compatibility_strategy"},
+		kind: choiceKind("UNDEFINED", "ALWAYS_INCOMPATIBLE", "ALWAYS_COMPATIBLE", "BACKWARD", "FORWARD", "FULL",
+			"BACKWARD_TRANSITIVE", "FORWARD_TRANSITIVE", "FULL_TRANSITIVE").unused(),
+	},
+	{
+		Name: "schema-update-compatibility", Default: "Full", Levels: namespaceOwn, Inert: noSchemas,
+		Pulsar: Route{Namespace: "schemaAutoUpdateCompatibilityStrategy", Put: true, Applied: true, Field: "schema_auto_update_compatibility_strategy"},
+		kind: choiceKind("AutoUpdateDisabled", "AlwaysCompatible", "Backward", "Forward", "Full",
+			"BackwardTransitive", "ForwardTransitive", "FullTransitive").unused(),
+	},
+	{
+		Name: "schema-auto-update", Default: "on", Levels: namespaceOwn, Inert: noSchemas,
+		Pulsar: Route{Namespace: "isAllowAutoUpdateSchema", Applied: true, Field: "is_allow_auto_update_schema"},
+		kind:   switchKind.unused(),
+	},
+	{
+		Name: "schema-validation", Default: "off", Levels: noFlag, Inert: noSchemas,
+		Pulsar: Route{Namespace: "schemaValidationEnforced", Topic: "schemaValidationEnforced", Applied: true, Field: "schema_validation_enforced"},
+		kind:   switchKind.unused(),
+	},
+}

@@ -83,6 +83,9 @@ func (s *Subscription) pump(atHand []entry.Entry, reserved int64) {
 			s.take(w)
 			continue
 		}
+		if s.mustWait(now) {
+			break
+		}
 		if len(atHand) == 0 || w.n < atHand[0].Number || w.n > atHand[len(atHand)-1].Number {
 			if atHand = s.config.Log.Cached(w.n); len(atHand) == 0 {
 				s.read(w)
@@ -209,6 +212,8 @@ func (s *Subscription) send(c *Consumer, e *entry.Entry) {
 	for _, counts := range [...]*Counts{&s.counts, &c.counts} {
 		counts.Messages, counts.Bytes = counts.Messages+int64(messages), counts.Bytes+int64(len(e.Payload))
 	}
+	s.limiter.Take(int(max(messages, 1)), len(e.Payload))
+	s.config.limiter.Take(int(max(messages, 1)), len(e.Payload))
 	c.Sink.Deliver(Delivery{Entry: e, OpenEntry: open, Epoch: c.Epoch})
 }
 

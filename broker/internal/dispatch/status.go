@@ -61,6 +61,8 @@ func (s *Subscription) stalled() string {
 		return s.whyConsumerWaits(s.levels[0][0])
 	case s.parked > 0:
 		return s.whyConsumerWaits(s.consumers[slices.IndexFunc(s.consumers, func(c *Consumer) bool { return !c.queue.IsEmpty() })])
+	case unsent && s.paced:
+		return "it is being sent as fast as its dispatch-rate and subscription-dispatch-rate allow"
 	case unsent && s.config.Memory.Full():
 		return "the broker's memory for deliveries is in use"
 	case unsent:

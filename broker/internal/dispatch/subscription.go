@@ -9,6 +9,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/varve-io/varve/broker/internal/cursor"
+	"github.com/varve-io/varve/broker/internal/rate"
 	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/loop"
@@ -76,6 +77,9 @@ type Config struct {
 	TTL time.Duration
 	// A consumer, or all of a subscription's, get no more once they hold this many messages. Zero is no limit.
 	MaxUnackedOfConsumer, MaxUnacked int64
+	// All of the topic's subscriptions share the first.
+	TopicRate, SubscriptionRate Pace
+	limiter                     rate.Limiter
 	// Memory is charged by sinks for what they hold. Reads reserve from it.
 	Memory *budget.Pool
 	Logger *slog.Logger
@@ -83,6 +87,8 @@ type Config struct {
 	Delivered func(messages, bytes int)
 	// Expired is told of each entry that is acknowledged for being too old.
 	Expired func(entries int64)
+	// Throttled is told whenever a subscription starts to wait for a rate.
+	Throttled func()
 }
 
 // HasExpired reports whether an entry has outlived its time to live.
@@ -114,7 +120,9 @@ type Subscription struct {
 	// largestBatch is the most messages that any entry sent has had.
 	largestBatch uint32
 
-	waiting   bool // For memory, a read, or the time to retry one.
+	limiter   rate.Limiter
+	paced     bool // The last wait was for a rate.
+	waiting   bool // For memory, a read, a rate, or the time to retry a read.
 	readError error
 	retries   int
 	counts    Counts

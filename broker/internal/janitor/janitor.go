@@ -1,12 +1,11 @@
 // Package janitor applies policies to the topics that are not loaded, by loading each for a
-// moment when its record shows that something has fallen due.
+// moment when its record shows that something has fallen due. It also adds up tenants' storage.
 package janitor
 
 import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -55,16 +54,15 @@ func (j Janitor) Run(ctx context.Context) {
 }
 
 func (j Janitor) sweep(ctx context.Context) error {
-	namespaces, err := metastore.List(ctx, j.KV, metastore.Namespaces)
+	var err error
 	var loads errgroup.Group
 	loads.SetLimit(parallelLoads)
-	for path := range namespaces.Records {
+	for _, namespace := range j.Policies.Each(policy.Namespace) {
 		for _, volatile := range []bool{false, true} {
-			stored, listErr := metastore.List(ctx, j.KV, metastore.TopicsOf(path, volatile))
+			stored, listErr := metastore.List(ctx, j.KV, metastore.TopicsOf(namespace.String(), volatile))
 			err = errors.Join(err, listErr)
-			tenant, namespace, _ := strings.Cut(path, "/")
 			for local, record := range stored.Records {
-				name := names.Topic{Tenant: tenant, Namespace: namespace, Local: local, Volatile: volatile}
+				name := names.Topic{Tenant: namespace.Tenant, Namespace: namespace.Namespace, Local: local, Volatile: volatile}
 				if j.Topics.Has(name) {
 					continue
 				}

@@ -10,6 +10,7 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/metastore"
 )
@@ -17,7 +18,7 @@ import (
 // Config is what all of a broker's logs share.
 type Config struct {
 	Ledgers *ledger.Client
-	Quorum  ledger.Quorum
+	Layout  func(names.Topic) ledger.Layout
 	// A ledger is closed as soon as it has either this many entries or this many bytes.
 	MaxEntries, MaxBytes int64
 	// RollPatience is how long writes wait for a full ledger's successor before they go

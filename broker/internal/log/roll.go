@@ -32,7 +32,7 @@ func (r *roll) stopWaiting() {
 }
 
 func (l *Log) create(record func(*metapb.Topic, entry.LedgerID) []metastore.Write, then func(ledger.Ledger)) {
-	creation := ledger.Creation{Claim: l.claim, Quorum: l.config.Quorum, After: l.chain.lastLedger(), Link: record}
+	creation := ledger.Creation{Claim: l.claim, Layout: func() ledger.Layout { return l.config.Layout(l.claim.Name()) }, After: l.chain.lastLedger(), Link: record}
 	l.config.Ledgers.Create(l.loop, creation, func(created ledger.Ledger, err error) {
 		if err != nil || l.stopped != nil {
 			l.fail(err)

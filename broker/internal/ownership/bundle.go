@@ -55,9 +55,10 @@ func (r Range) holds(p place) bool {
 func (r Range) Contains(topic names.Topic) bool { return r.holds(placeOf(topic)) }
 
 // String is Pulsar's name for a bundle.
-func (r Range) String() string {
-	return fmt.Sprintf("%s/0x%08x_0x%08x", r.namespace, r.start, min(r.end, hashes-1))
-}
+func (r Range) String() string { return r.namespace + "/" + r.Span() }
+
+// Span is its name within its namespace.
+func (r Range) Span() string { return fmt.Sprintf("0x%08x_0x%08x", r.start, min(r.end, hashes-1)) }
 
 // name is what its record is stored under. The lower part of a split keeps it, so no record
 // is ever removed, and a broker that has not heard of the split cannot bring the whole back.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"syscall"
 	"time"
@@ -24,16 +25,19 @@ const (
 // ServeHTTP answers a heartbeat. It may be called from any goroutine.
 func (m *Member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if report, err := loop.Await(r.Context(), m.loop, func(done func(Report, error)) { done(m.Report(), nil) }); err == nil {
+		if m.config.Gossip != nil {
+			report.Gossip = m.config.Gossip.Say()
+		}
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(report) // It fails only if the peer has gone.
 	}
 }
 
 // OverHTTP is the real MemberConfig.Heartbeat, until ctx ends.
-func OverHTTP(ctx context.Context) func(address string, done func(Report, error)) {
+func OverHTTP(ctx context.Context, dial func(ctx context.Context, network, address string) (net.Conn, error)) func(address string, done func(Report, error)) {
 	// The zero Transport uses no proxy, whose refusal would say nothing of the peer.
 	client := &http.Client{
-		Transport: &http.Transport{IdleConnTimeout: time.Minute}, Timeout: heartbeatTimeout,
+		Transport: &http.Transport{DialContext: dial, IdleConnTimeout: time.Minute}, Timeout: heartbeatTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	context.AfterFunc(ctx, client.CloseIdleConnections)

@@ -35,6 +35,10 @@ type Locator interface {
 	// IsOther reports whether a Pulsar address is another broker's, and fails if it is nobody's.
 	IsOther(ctx context.Context, address string) (bool, error)
 	Status(ctx context.Context) (Status, error)
+	// Bundles is all of a tenant/namespace's, in order.
+	Bundles(ctx context.Context, namespace string) ([]Range, error)
+	// Split halves a bundle of this broker's, or else returns its owner.
+	Split(ctx context.Context, whole Range) (Owner, error)
 	// InDoubt reports whether etcd has been out of reach for a whole lease. It does not block.
 	InDoubt() bool
 }

@@ -37,8 +37,10 @@ func (m *Member) Grant(topic names.Topic, load func(while []metastore.Condition)
 	m.hold(&request{topic: topic, load: load, done: func(_ Owner, err error) { done(err) }})
 }
 
-func (m *Member) hold(r *request) {
-	r.place, r.since, r.after = placeOf(r.topic), m.loop.Now(), m.heartbeats
+func (m *Member) hold(r *request) { m.holdAt(placeOf(r.topic), r) }
+
+func (m *Member) holdAt(at place, r *request) {
+	r.place, r.since, r.after = at, m.loop.Now(), m.heartbeats
 	if !m.answer(r) {
 		m.requests = append(m.requests, r)
 	}

@@ -48,6 +48,8 @@ type MemberConfig struct {
 	// Heartbeat asks whoever is at an address for its Report. It calls done on any goroutine,
 	// in bounded time, with ErrRefused if nothing listens there.
 	Heartbeat func(address string, done func(Report, error))
+	// Gossip may be nil.
+	Gossip Gossip
 	// Pulsar and HTTP are the addresses that clients and peers are given.
 	Pulsar, HTTP string
 	LeaseTTL     time.Duration

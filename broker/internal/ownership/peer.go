@@ -2,6 +2,7 @@ package ownership
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -30,6 +31,13 @@ type Report struct {
 	Shunned   bool     `json:"shunned"`
 	// Leaving has the revision of each bundle that it is giving away, or just has.
 	Leaving map[string]int64 `json:"leaving,omitempty"`
+	Gossip  json.RawMessage  `json:"gossip,omitempty"`
+}
+
+// Gossip is what else brokers tell each other with their heartbeats. It is safe for concurrent use.
+type Gossip interface {
+	Say() json.RawMessage
+	Hear(broker string, said json.RawMessage)
 }
 
 // Report is what this broker tells its peers.
@@ -144,6 +152,9 @@ func (m *Member) ask(p *peer) {
 	p.asking, p.asked = true, m.heartbeats
 	sent := m.loop.Now()
 	m.config.Heartbeat(p.record.GetHttpAddress(), func(report Report, err error) {
+		if m.config.Gossip != nil && err == nil && report.Broker == p.id {
+			m.config.Gossip.Hear(p.id, report.Gossip)
+		}
 		m.loop.Post(func() {
 			// Brokers that share an advertised address answer for each other, and are all alive.
 			other := m.peers[report.Broker]

@@ -30,6 +30,21 @@ const (
 	KeysTaken
 	// Unsure is a fault in a request that must not be repeated blindly.
 	Unsure
+
+	Unauthenticated
+	Forbidden
+	NoTenant
+	NoNamespace
+	// NotEmpty refuses to delete a tenant, namespace or cluster that something is in or refers to.
+	NotEmpty
+	// BadValue refuses a setting that is well formed, and cannot be had.
+	BadValue
+	// Full refuses a creation that a cap forbids.
+	Full
+	TooOften
+	// After QuotaHolds a producer should keep its messages, and after QuotaRejects fail them.
+	QuotaHolds
+	QuotaRejects
 )
 
 // Error is a refusal.

@@ -1,28 +1,103 @@
 package service
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/ownership"
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/metastore"
 )
 
 // Lookup returns a topic's owner, choosing one if it has none. The topic need not exist.
-func (s *Service) Lookup(ctx context.Context, _ Principal, name names.Topic) (Owner, error) {
-	if err := s.checkNamespace(ctx, name.NamespacePath()); err != nil {
+func (s *Service) Lookup(ctx context.Context, who Principal, name names.Topic) (Owner, error) {
+	if err := s.allow(ctx, who, Look, policy.Target(name)); err != nil {
 		return Owner{}, err
 	}
 	return s.config.Locator.Owner(ctx, name)
 }
 
 // IsOtherBroker reports whether a Pulsar address is another broker's, and fails if it is nobody's.
-func (s *Service) IsOtherBroker(ctx context.Context, _ Principal, address string) (bool, error) {
+func (s *Service) IsOtherBroker(ctx context.Context, who Principal, address string) (bool, error) {
+	if err := s.allow(ctx, who, Connect, policy.Target{}); err != nil {
+		return false, err
+	}
 	return s.config.Locator.IsOther(ctx, address)
+}
+
+// Brokers is never empty.
+func (s *Service) Brokers(ctx context.Context, who Principal) (all []Owner, err error) {
+	if err := s.allow(ctx, who, Operate, policy.Target{}); err != nil {
+		return nil, err
+	}
+	status, err := s.config.Locator.Status(ctx)
+	for _, b := range status.Brokers {
+		all = append(all, Owner{Pulsar: b.Pulsar, HTTP: b.HTTP})
+	}
+	if err == nil && len(all) == 0 {
+		sole, err := s.config.Locator.Owner(ctx, names.Topic{})
+		return []Owner{sole}, err
+	}
+	return all, err
+}
+
+// BundlesOf names those that a broker owns.
+func (s *Service) BundlesOf(ctx context.Context, who Principal, broker Owner) (owned []string, err error) {
+	if err := s.allow(ctx, who, Operate, policy.Target{}); err != nil {
+		return nil, err
+	}
+	if broker.Sole {
+		for _, namespace := range s.config.Policies.Each(policy.Namespace) {
+			all, _ := s.config.Locator.Bundles(ctx, namespace.String()) // A sole broker's are fixed.
+			for _, bundle := range all {
+				owned = append(owned, bundle.String())
+			}
+		}
+	}
+	status, err := s.config.Locator.Status(ctx)
+	for _, bundle := range status.Bundles {
+		if bundle.Owner == broker.Pulsar {
+			owned = append(owned, bundle.Name)
+		}
+	}
+	return owned, err
+}
+
+// Bundles is all of a namespace's, in order.
+func (s *Service) Bundles(ctx context.Context, who Principal, in policy.Target) ([]Bundle, error) {
+	if err := s.allow(ctx, who, Look, in); err != nil {
+		return nil, err
+	}
+	return s.config.Locator.Bundles(ctx, in.At(policy.Namespace).String())
+}
+
+// Bundle finds one by its span.
+func (s *Service) Bundle(ctx context.Context, who Principal, namespace policy.Target, span string) (Bundle, error) {
+	all, err := s.Bundles(ctx, who, namespace)
+	if i := slices.IndexFunc(all, func(b Bundle) bool { return b.Span() == span }); i >= 0 {
+		return all[i], nil
+	} else if err == nil {
+		err = refusal.New(refusal.NotFound, "%v has no bundle %s", namespace, names.Quote(span))
+	}
+	return Bundle{}, err
+}
+
+// SplitBundle halves one of this broker's. For another's it only returns the owner.
+func (s *Service) SplitBundle(ctx context.Context, who Principal, whole Bundle) (Owner, error) {
+	if err := s.allow(ctx, who, Operate, policy.Target{}); err != nil {
+		return Owner{}, err
+	}
+	owner, err := s.config.Locator.Split(ctx, whole)
+	if errors.Is(err, ownership.ErrIndivisible) {
+		err = refusal.New(refusal.BadValue, "bundle %v cannot be split: %v", whole, err)
+	}
+	return owner, err
 }
 
 // etcdPatience is how long a status waits to hear from etcd.
@@ -41,12 +116,16 @@ type BookieStatus struct {
 	ID        string `json:"id"`
 	Address   string `json:"address"`
 	Rack      string `json:"rack"`
+	Group     string `json:"group"`
 	Live      bool   `json:"live"`
 	FreeBytes int64  `json:"freeBytes"`
 }
 
 // ClusterStatus answers without etcd too.
-func (s *Service) ClusterStatus(ctx context.Context, _ Principal) (status ClusterStatus, err error) {
+func (s *Service) ClusterStatus(ctx context.Context, who Principal) (status ClusterStatus, err error) {
+	if err := s.allow(ctx, who, Operate, policy.Target{}); err != nil {
+		return status, err
+	}
 	status.Problems = []string{}
 	problem := func(format string, args ...any) {
 		status.Problems = append(status.Problems, fmt.Sprintf(format, args...))
@@ -71,16 +150,13 @@ func (s *Service) ClusterStatus(ctx context.Context, _ Principal) (status Cluste
 		}
 	}
 
-	for _, m := range s.config.Bookies.Members() {
-		status.Bookies = append(status.Bookies, BookieStatus{ID: m.ID, Address: m.Address, Rack: m.Rack, Live: m.Live, FreeBytes: m.FreeBytes})
-	}
-	slices.SortStableFunc(status.Bookies, func(a, b BookieStatus) int { return cmp.Compare(a.Address, b.Address) })
+	status.Bookies = s.bookies()
 	for _, b := range status.Bookies {
 		if !b.Live {
 			problem("Bookie %s at %s is down.", b.ID, b.Address)
 		}
 	}
-	if err := s.config.Quorum.CheckAmong(s.config.Bookies.Members()); err != nil {
+	if err := (ledger.Layout{Quorum: s.config.Quorum}).CheckAmong(s.config.Bookies.Members()); err != nil {
 		problem("No new ledger can be opened: %v.", err)
 	}
 	return status, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -34,6 +35,9 @@ func (s *Service) partitioned(ctx context.Context, name names.Topic) (metastore.
 // ones get. They have them before any client can know of them, so nothing that is published is missed.
 // It returns those subscriptions. A call that fails may be repeated.
 func (s *Service) GrowPartitions(ctx context.Context, who Principal, name names.Topic, count uint32) (subscriptions []string, err error) {
+	if err := s.allow(ctx, who, Administer, policy.Target(name)); err != nil {
+		return nil, err
+	}
 	stored, err := s.partitioned(ctx, name)
 	if err != nil {
 		return nil, err
@@ -42,11 +46,11 @@ func (s *Service) GrowPartitions(ctx context.Context, who Principal, name names.
 	if count < before {
 		return nil, refusal.New(refusal.Invalid, "%v has %d partitions, and cannot have fewer", name, before)
 	}
-	if err := checkPartitioning(name, count); err != nil || count == before {
+	if err := s.checkPartitioning(name, count); err != nil || count == before {
 		return nil, err
 	}
 	first, _ := name.PartitionName(0) // It was checked at creation.
-	if err := s.WithTopic(ctx, who, first, false, func(t *Topic) (err error) {
+	if err := s.WithTopic(ctx, who, Request{Action: Administer, Target: policy.Target(first)}, false, func(t *Topic) (err error) {
 		if at, err := t.Last(); err != nil {
 			return err
 		} else if at.Terminated {
@@ -61,17 +65,22 @@ func (s *Service) GrowPartitions(ctx context.Context, who Principal, name names.
 		return nil, refusal.New(refusal.Invalid, "with its %d subscriptions, %v can gain at most %d partitions at a time", len(subscriptions), name, maxSeedBytes/each)
 	}
 
+	defer s.lockGrowth(name)()
+	room, err := s.makeRoom(ctx, name, count-before)
+	if err != nil {
+		return nil, err
+	}
 	var writes errgroup.Group
 	writes.SetLimit(parallelWrites)
 	for index := before; index < count && len(subscriptions) > 0 && !name.Volatile; index++ {
 		partition, _ := name.PartitionName(int32(index)) // The longest was just checked.
-		writes.Go(func() error { return s.seed(ctx, partition, subscriptions) })
+		writes.Go(func() error { return s.seed(ctx, partition, subscriptions, room.while) })
 	}
 	if err := writes.Wait(); err != nil {
 		return nil, err
 	}
 	stored.Record.Partitions = count
-	_, err = metastore.Swap{Write: metastore.Put(metastore.TopicKey(name), stored.Record), Revision: stored.Revision}.Commit(ctx, s.config.KV)
+	_, err = metastore.Swap{Write: metastore.Put(metastore.TopicKey(name), stored.Record), Revision: stored.Revision, While: room.while, Also: room.also}.Commit(ctx, s.config.KV)
 	if errors.Is(err, metastore.ErrConflict) {
 		return nil, refusal.New(refusal.Exists, "%v was changed by another request meanwhile", name)
 	}
@@ -80,9 +89,9 @@ func (s *Service) GrowPartitions(ctx context.Context, who Principal, name names.
 
 // seed may find a record that an earlier attempt left. If that is loaded, its owner loses its
 // claim at its next write, and loads it again.
-func (s *Service) seed(ctx context.Context, partition names.Topic, subscriptions []string) error {
+func (s *Service) seed(ctx context.Context, partition names.Topic, subscriptions []string, while []metastore.Condition) error {
 	key := metastore.TopicKey(partition)
-	stored, created, err := metastore.Ensure(ctx, s.config.KV, key, &metapb.Topic{FirstSubscriptions: subscriptions, CreatedUnixMillis: time.Now().UnixMilli()})
+	stored, created, err := metastore.EnsureWhile(ctx, s.config.KV, key, &metapb.Topic{FirstSubscriptions: subscriptions, CreatedUnixMillis: time.Now().UnixMilli()}, while)
 	if err != nil || created || slices.Equal(stored.Record.GetFirstSubscriptions(), subscriptions) {
 		return err
 	}
@@ -92,7 +101,10 @@ func (s *Service) seed(ctx context.Context, partition names.Topic, subscriptions
 }
 
 // ForgetPartitioned deletes a partitioned topic's own record and policies. The caller deletes its partitions first.
-func (s *Service) ForgetPartitioned(ctx context.Context, _ Principal, name names.Topic, deleted uint32) error {
+func (s *Service) ForgetPartitioned(ctx context.Context, who Principal, name names.Topic, deleted uint32) error {
+	if err := s.allow(ctx, who, Administer, policy.Target(name)); err != nil {
+		return err
+	}
 	stored, err := s.partitioned(ctx, name)
 	if err != nil {
 		return err
@@ -101,7 +113,7 @@ func (s *Service) ForgetPartitioned(ctx context.Context, _ Principal, name names
 		return refusal.New(refusal.Exists, "%v gained partitions meanwhile; delete it again", name)
 	}
 	_, err = metastore.Swap{
-		Write: metastore.Delete(metastore.TopicKey(name)), Revision: stored.Revision, Also: []metastore.Write{metastore.Delete(metastore.TopicPoliciesKey(name))},
+		Write: metastore.Delete(metastore.TopicKey(name)), Revision: stored.Revision, Also: metastore.ForgetTopic(name),
 	}.Commit(ctx, s.config.KV)
 	return err
 }

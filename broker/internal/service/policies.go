@@ -1,44 +1,120 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/metastore"
 )
 
-// Policies is what applies to a namespace or a topic, which must exist.
-func (s *Service) Policies(ctx context.Context, _ Principal, target policy.Target) (policy.Resolved, error) {
-	if err := s.checkTarget(ctx, target); err != nil {
-		return policy.Resolved{}, err
+// Scope is what is set on one target. Callers only read it.
+type Scope = metapb.Scope
+
+// Policies is what applies to a target, which must exist.
+func (s *Service) Policies(ctx context.Context, who Principal, target policy.Target) (policy.Resolved, error) {
+	_, err := s.scope(ctx, who, Look, target)
+	return s.config.Policies.Resolve(target), err
+}
+
+// Scope may be nil for a topic or the cluster.
+func (s *Service) Scope(ctx context.Context, who Principal, target policy.Target) (*Scope, error) {
+	return s.scope(ctx, who, Administer, target)
+}
+
+// scope sees what was written through any broker, unless etcd is away.
+func (s *Service) scope(ctx context.Context, who Principal, action Action, target policy.Target) (*Scope, error) {
+	if err := s.checkTarget(ctx, who, action, target); err != nil {
+		return nil, err
 	}
-	return s.config.Policies.Resolve(target), nil
+	if !s.config.Locator.InDoubt() {
+		if err := s.config.Policies.CatchUp(ctx, target); err != nil {
+			return nil, err
+		}
+	}
+	return s.config.Policies.Scope(target).Record, s.judge(who, Request{Action: action, Target: target})
+}
+
+func (s *Service) checkTarget(ctx context.Context, who Principal, action Action, target policy.Target) error {
+	if err := s.allow(ctx, who, action, target); err != nil || target.Level() != policy.Topic {
+		return err
+	}
+	shape, _, err := s.describe(ctx, names.Topic(target))
+	if err == nil && !shape.Exists {
+		err = refusal.New(refusal.NotFound, "%v does not exist", target)
+	}
+	return err
+}
+
+func (s *Service) editScope(ctx context.Context, who Principal, action Action, target policy.Target, edit func(*Scope) error) error {
+	if err := s.checkTarget(ctx, who, action, target); err != nil {
+		return err
+	}
+	switch err := s.config.Policies.Edit(ctx, target, edit); {
+	case errors.Is(err, policy.ErrTooLarge):
+		return refusal.New(refusal.BadValue, "%v cannot take this: %v", target, err)
+	case errors.Is(err, metastore.ErrNotFound) && target.Level() == policy.Tenant:
+		return errNoTenant(target)
+	case errors.Is(err, metastore.ErrNotFound):
+		return errNoNamespace(target)
+	default:
+		return err
+	}
+}
+
+// ToSet is who may set a policy at a level. What bounds a whole tenant is not for its own admins.
+func ToSet(p *policy.Policy, level policy.Level) Action {
+	if p.Reserved || level < policy.Namespace {
+		return Operate
+	}
+	return Administer
 }
 
 // SetPolicy stores a checked value, or with an empty one removes it. Any broker can do that.
 func (s *Service) SetPolicy(ctx context.Context, who Principal, target policy.Target, p *policy.Policy, value string) error {
-	if err := s.checkTarget(ctx, target); err != nil {
-		return err
-	}
-	err := s.config.Policies.Set(ctx, target, p, value)
-	if err == nil {
-		s.config.Logger.Info("a policy has changed", "of", target.String(), "policy", p.Name, "value", value, "client", who.Address)
-	}
-	return err
+	return s.editScope(ctx, who, ToSet(p, target.Level()), target, func(scope *Scope) error {
+		if target.Level() == policy.Cluster {
+			delete(scope.Properties, p.Pulsar.Setting)
+		}
+		policy.Put(&scope.Policies, p.Name, value)
+		return s.checkValue(ctx, target, p, value)
+	})
 }
 
-func (s *Service) checkTarget(ctx context.Context, target policy.Target) error {
-	if err := s.config.Policies.Await(ctx); err != nil {
-		return err
+// Configure is SetPolicy for the cluster, and also keeps the value as it was written under Pulsar's name for it.
+func (s *Service) Configure(ctx context.Context, who Principal, p *policy.Policy, value, written string) error {
+	return s.editScope(ctx, who, Operate, policy.Target{}, func(scope *Scope) error {
+		policy.Put(&scope.Policies, p.Name, value)
+		policy.Put(&scope.Properties, p.Pulsar.Setting, written)
+		return nil
+	})
+}
+
+// checkValue refuses what this cluster could not honour.
+func (s *Service) checkValue(ctx context.Context, target policy.Target, p *policy.Policy, value string) error {
+	if !p.Has(target.Level()) {
+		return refusal.New(refusal.BadValue, "%s cannot be set on a %v; its levels are %v", p.Name, target.Level(), p.Levels)
 	}
-	name := names.Topic(target)
-	if target.Level() == policy.Namespace {
-		return s.checkNamespace(ctx, name.NamespacePath())
+	switch e := p.Alone(value); {
+	case value == "":
+	case e.Quorum.Copies != policy.Copies{}:
+		quorum := ledger.Quorum(e.Quorum.Copies)
+		if err := quorum.Check(); err != nil {
+			return refusal.New(refusal.BadValue, "%v", err)
+		}
+		if bookies := len(s.config.Bookies.Members()); quorum.Ensemble > bookies {
+			return refusal.New(refusal.BadValue, "quorum: bookkeeperEnsemble is %d, and the cluster has %d bookies", quorum.Ensemble, bookies)
+		}
+	case e.AutoTopics.Partitions > MaxPartitions:
+		return refusal.New(refusal.BadValue, "%s: a topic has at most %d partitions", p.Name, MaxPartitions)
+	case slices.ContainsFunc(e.ReplicationClusters.Words(), func(cluster string) bool { return cluster != s.config.Cluster }):
+		return cmp.Or(s.checkClusters(ctx, p.Name, e.ReplicationClusters.Words()), refusal.New(refusal.Unsupported, "this server does not replicate to other clusters"))
 	}
-	shape, _, err := s.describe(ctx, name)
-	if err == nil && !shape.Exists {
-		err = refusal.New(refusal.NotFound, "%v does not exist", name)
-	}
-	return err
+	return nil
 }

@@ -1,10 +1,11 @@
-// Package service is what every protocol front calls. It checks names, creates topics
-// on first use, and attaches clients to them.
+// Package service is what every protocol front calls. It checks names, permissions and caps,
+// creates topics on first use, and attaches clients to them.
 package service
 
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,9 +14,11 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/varve-io/varve/broker/internal/access"
 	"github.com/varve-io/varve/broker/internal/ownership"
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/topic"
+	"github.com/varve-io/varve/internal/auth"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/names"
@@ -35,11 +38,6 @@ const (
 	maxKeyRanges     = 1 << 16
 )
 
-// Principal is who makes a call.
-type Principal struct {
-	Address string
-}
-
 // Config is what a Service works with.
 type Config struct {
 	KV       metastore.KV
@@ -48,6 +46,12 @@ type Config struct {
 	Policies *policy.Store
 	Bookies  ledger.Cluster
 	Quorum   ledger.Quorum
+	Cluster  string
+	Rules    access.Rules
+	Audit    *access.Audit
+	// Authenticator is nil if Rules are open, and IsMember without TLS between members.
+	Authenticator auth.Authenticator
+	IsMember      func(*tls.ConnectionState) bool
 	// NamePrefix starts generated producer names. It differs for each start of each broker.
 	NamePrefix string
 	Logger     *slog.Logger
@@ -57,10 +61,10 @@ type Config struct {
 type Service struct {
 	config    Config
 	lastNamed atomic.Uint64
-	// namespaces holds those seen to exist, so that lookups go on without etcd. None is ever deleted.
-	namespaces sync.Map
-	watches    watchHub
-	shapes     shapeCache
+	// growing has a *sync.Mutex for each tenant that has had a topic created under a cap.
+	growing sync.Map
+	watches watchHub
+	shapes  shapeCache
 }
 
 // New returns a service.
@@ -86,13 +90,15 @@ func (s *Service) OpenProducer(ctx context.Context, who Principal, name names.To
 		return nil, err
 	}
 	if firstSubscription != "" {
-		if err := CheckSubscription(firstSubscription); err != nil {
+		err = CheckSubscription(firstSubscription)
+		if err := cmp.Or(err, s.Authorize(ctx, who, Request{Action: Consume, Target: policy.Target(name), Subscription: firstSubscription})); err != nil {
 			return nil, err
 		}
 	}
-	err = s.WithTopic(ctx, who, name, true, func(t *Topic) (err error) {
+	request.About.Principal = who
+	err = s.WithTopic(ctx, who, Request{Action: Produce, Target: policy.Target(name)}, true, func(t *Topic) (err error) {
 		if firstSubscription != "" {
-			err = t.EnsureSubscription(firstSubscription)
+			err = t.EnsureSubscription(firstSubscription, true)
 		}
 		if err == nil {
 			p, err = t.AttachProducer(request)
@@ -111,7 +117,8 @@ func (s *Service) Subscribe(ctx context.Context, who Principal, name names.Topic
 	if len(request.Name) > names.MaxBytes || len(request.Keys.Ranges) > maxKeyRanges {
 		return nil, refusal.New(refusal.Invalid, "a consumer has a name of at most %d bytes, and at most %d ranges of keys", names.MaxBytes, maxKeyRanges)
 	}
-	err = s.WithTopic(ctx, who, name, create, func(t *Topic) (err error) {
+	request.About.Principal = who
+	err = s.WithTopic(ctx, who, Request{Action: Consume, Target: policy.Target(name), Subscription: request.Subscription}, create, func(t *Topic) (err error) {
 		c, err = t.Subscribe(request)
 		return err
 	})
@@ -149,8 +156,12 @@ func checkName(what, name string) error {
 }
 
 // WithTopic calls use with a topic that this broker owns, and again if the topic is unloaded under it.
-// With create, a missing topic is created.
-func (s *Service) WithTopic(ctx context.Context, who Principal, name names.Topic, create bool, use func(*Topic) error) error {
+// request says what use will do. With create, a missing topic is created if its policies allow.
+func (s *Service) WithTopic(ctx context.Context, who Principal, request Request, create bool, use func(*Topic) error) error {
+	if err := s.Authorize(ctx, who, request); err != nil {
+		return err
+	}
+	name := names.Topic(request.Target)
 	defer s.config.Topics.Arrive(name)()
 	for range maxAttempts {
 		loaded, err := s.load(ctx, who, name, create)
@@ -182,9 +193,6 @@ func (s *Service) WithTopic(ctx context.Context, who Principal, name names.Topic
 }
 
 func (s *Service) load(ctx context.Context, who Principal, name names.Topic, create bool) (*topic.Topic, error) {
-	if err := s.config.Policies.Await(ctx); err != nil {
-		return nil, err
-	}
 	for retry, started := 0, time.Now(); ; retry++ {
 		if !s.config.Topics.Has(name) {
 			if err := s.ensureTopic(ctx, who, name, create); err != nil {

@@ -6,11 +6,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/names"
-	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -27,7 +26,10 @@ type Shape struct {
 }
 
 // Describe creates nothing. It fails for a name that could not be created either.
-func (s *Service) Describe(ctx context.Context, _ Principal, name names.Topic) (Shape, error) {
+func (s *Service) Describe(ctx context.Context, who Principal, name names.Topic) (Shape, error) {
+	if err := s.allow(ctx, who, Look, policy.Target(name)); err != nil {
+		return Shape{}, err
+	}
 	if s.config.Topics.Has(name) {
 		return Shape{Exists: true}, nil
 	}
@@ -62,21 +64,7 @@ func (s *Service) describe(ctx context.Context, name names.Topic) (shape Shape, 
 			return Shape{Exists: true}, false, nil
 		}
 	}
-	return Shape{}, false, s.checkNamespace(ctx, name.NamespacePath())
-}
-
-func (s *Service) checkNamespace(ctx context.Context, path string) error {
-	if _, seen := s.namespaces.Load(path); seen {
-		return nil
-	}
-	_, err := metastore.Get(ctx, s.config.KV, metastore.NamespaceKey(path))
-	if err == nil {
-		s.namespaces.Store(path, true)
-	}
-	if errors.Is(err, metastore.ErrNotFound) {
-		return refusal.New(refusal.NotFound, "namespace %s does not exist", names.Quote(path))
-	}
-	return err
+	return Shape{}, false, nil
 }
 
 // Listed is a topic that has been created.
@@ -86,28 +74,38 @@ type Listed struct {
 	Partitions uint32
 }
 
-// ListStored takes tenant/namespace. It lists its persistent topics or its others, in order, and
+// ListStored lists a namespace's persistent topics or its others, in order, and
 // only those partitions that have been used.
-func (s *Service) ListStored(ctx context.Context, _ Principal, namespacePath string, volatile bool) (listed []Listed, err error) {
-	if err := s.checkNamespace(ctx, namespacePath); err != nil {
+func (s *Service) ListStored(ctx context.Context, who Principal, namespace policy.Target, volatile bool) ([]Listed, error) {
+	if err := s.allow(ctx, who, Look, namespace); err != nil {
 		return nil, err
 	}
-	stored, err := metastore.List(ctx, s.config.KV, metastore.TopicsOf(namespacePath, volatile))
-	tenant, namespace, _ := strings.Cut(namespacePath, "/")
+	return s.listStored(ctx, namespace, volatile, false)
+}
+
+func (s *Service) listStored(ctx context.Context, namespace policy.Target, volatile, halfDeletedToo bool) (listed []Listed, err error) {
+	stored, err := metastore.List(ctx, s.config.KV, metastore.TopicsOf(namespace.String(), volatile))
 	for _, local := range slices.Sorted(maps.Keys(stored.Records)) {
-		if record := stored.Records[local].Record; !record.GetDeleting() {
-			listed = append(listed, Listed{names.Topic{Tenant: tenant, Namespace: namespace, Local: local, Volatile: volatile}, record.GetPartitions()})
+		if record := stored.Records[local].Record; halfDeletedToo || !record.GetDeleting() {
+			listed = append(listed, Listed{names.Topic{Tenant: namespace.Tenant, Namespace: namespace.Namespace, Local: local, Volatile: volatile}, record.GetPartitions()})
 		}
 	}
 	return listed, err
 }
 
 // ListTopics is ListStored with each partitioned topic as all of its partitions.
-func (s *Service) ListTopics(ctx context.Context, who Principal, namespacePath string, volatile bool) (topics []names.Topic, err error) {
-	listed, err := s.ListStored(ctx, who, namespacePath, volatile)
+func (s *Service) ListTopics(ctx context.Context, who Principal, namespace policy.Target, volatile bool) ([]names.Topic, error) {
+	listed, err := s.ListStored(ctx, who, namespace, volatile)
+	if err != nil {
+		return nil, err
+	}
+	return withPartitions(listed)
+}
+
+func withPartitions(listed []Listed) (topics []names.Topic, err error) {
 	for _, stored := range listed {
 		if len(topics)+int(stored.Partitions) > maxListed {
-			return nil, refusal.New(refusal.Invalid, "namespace %s has over %d topics and partitions, which is more than can be listed", namespacePath, maxListed)
+			return nil, refusal.New(refusal.Invalid, "namespace %s has over %d topics and partitions, which is more than can be listed", stored.Name.NamespacePath(), maxListed)
 		}
 		if stored.Partitions == 0 {
 			topics = append(topics, stored.Name)
@@ -118,7 +116,7 @@ func (s *Service) ListTopics(ctx context.Context, who Principal, namespacePath s
 		}
 	}
 	slices.SortFunc(topics, func(a, b names.Topic) int { return strings.Compare(a.Local, b.Local) })
-	return slices.Compact(topics), err
+	return slices.Compact(topics), nil
 }
 
 func (s *Service) storedShape(ctx context.Context, name names.Topic) (Shape, error) {
@@ -126,60 +124,14 @@ func (s *Service) storedShape(ctx context.Context, name names.Topic) (Shape, err
 	if errors.Is(err, metastore.ErrNotFound) {
 		return Shape{}, nil
 	}
-	if err == nil {
-		s.namespaces.Store(name.NamespacePath(), true)
-	}
 	return Shape{Exists: err == nil, Partitions: stored.Record.GetPartitions()}, err
 }
 
-// ensureTopic leaves a record that can be loaded.
-func (s *Service) ensureTopic(ctx context.Context, who Principal, name names.Topic, create bool) error {
-	shape, stored, err := s.describe(ctx, name)
-	if err != nil {
-		return err
-	}
-	if !shape.Exists && !create {
-		return refusal.New(refusal.NotFound, "%v does not exist", name)
-	}
-	if !stored {
-		if shape, _, err = s.store(ctx, who, name, 0); err != nil {
-			return err
-		}
-	}
-	if shape.Partitions > 0 {
-		return refusal.New(refusal.Invalid, "%v has %d partitions; use those, not the topic itself", name, shape.Partitions)
-	}
-	return nil
-}
-
-// CreateTopic makes a plain topic if partitions is zero.
-func (s *Service) CreateTopic(ctx context.Context, who Principal, name names.Topic, partitions uint32) error {
-	if partitions > 0 {
-		if err := checkPartitioning(name, partitions); err != nil {
-			return err
-		}
-	}
-	shape, _, err := s.describe(ctx, name)
-	if err != nil {
-		return err
-	}
-	created := false
-	if !shape.Exists {
-		if shape, created, err = s.store(ctx, who, name, partitions); err != nil {
-			return err
-		}
-	}
-	switch {
-	case created:
-		return nil
-	case shape.Partitions > 0:
-		return refusal.New(refusal.Exists, "%v already exists, with %d partitions", name, shape.Partitions)
-	}
-	return refusal.New(refusal.Exists, "%v already exists, without partitions", name)
-}
-
 // Unload closes a topic if this broker has it loaded. Its clients attach again by themselves.
-func (s *Service) Unload(ctx context.Context, _ Principal, name names.Topic) error {
+func (s *Service) Unload(ctx context.Context, who Principal, name names.Topic) error {
+	if err := s.allow(ctx, who, Administer, policy.Target(name)); err != nil {
+		return err
+	}
 	if s.config.Topics.Has(name) {
 		return s.config.Topics.Unload(ctx, name)
 	}
@@ -192,26 +144,4 @@ func (s *Service) Unload(ctx context.Context, _ Principal, name names.Topic) err
 		return refusal.New(refusal.Invalid, "%v has %d partitions; unload those, not the topic itself", name, shape.Partitions)
 	}
 	return nil
-}
-
-func checkPartitioning(name names.Topic, partitions uint32) error {
-	if partitions > MaxPartitions {
-		return refusal.New(refusal.Invalid, "a topic has at most %d partitions, not %d", MaxPartitions, partitions)
-	}
-	if _, _, ok := name.Partition(); ok {
-		return refusal.New(refusal.InvalidName, "%v is named like a partition, so it cannot have partitions", name)
-	}
-	if _, err := name.PartitionName(int32(partitions - 1)); err != nil {
-		return refusal.New(refusal.InvalidName, "%v", err)
-	}
-	return nil
-}
-
-// store returns the shape that won, if another creation came first.
-func (s *Service) store(ctx context.Context, who Principal, name names.Topic, partitions uint32) (shape Shape, created bool, err error) {
-	stored, created, err := metastore.Ensure(ctx, s.config.KV, metastore.TopicKey(name), &metapb.Topic{Partitions: partitions, CreatedUnixMillis: time.Now().UnixMilli()})
-	if created {
-		s.config.Logger.Debug("created a topic", "topic", name.String(), "partitions", partitions, "client", who.Address)
-	}
-	return Shape{Exists: true, Partitions: stored.Record.GetPartitions()}, created, err
 }

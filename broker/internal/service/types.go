@@ -1,6 +1,7 @@
 package service
 
 import (
+	"github.com/varve-io/varve/broker/internal/access"
 	"github.com/varve-io/varve/broker/internal/dispatch"
 	"github.com/varve-io/varve/broker/internal/ownership"
 	"github.com/varve-io/varve/broker/internal/topic"
@@ -10,9 +11,14 @@ import (
 //
 //revive:disable:exported
 type (
-	Owner = ownership.Owner
-	Topic = topic.Topic
-	About = topic.About
+	Principal = access.Principal
+	Action    = access.Action
+	Request   = access.Request
+
+	Owner  = ownership.Owner
+	Bundle = ownership.Range
+	Topic  = topic.Topic
+	About  = topic.About
 
 	Producer     = topic.Producer
 	OpenProducer = topic.OpenProducer
@@ -36,8 +42,15 @@ type (
 	Traffic           = topic.Traffic
 )
 
-// The subscription types, and the kinds of access for producers.
+// The actions, the subscription types, and the kinds of access for producers.
 const (
+	Connect    = access.Connect
+	Look       = access.Look
+	Produce    = access.Produce
+	Consume    = access.Consume
+	Administer = access.Administer
+	Operate    = access.Operate
+
 	Exclusive = dispatch.Exclusive
 	Shared    = dispatch.Shared
 	Failover  = dispatch.Failover

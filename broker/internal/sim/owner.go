@@ -11,6 +11,7 @@ import (
 	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -43,8 +44,9 @@ func (o *owner) load(while []metastore.Condition, done func(loaded bool)) {
 		cluster[h.id] = link{wire{w, []float64{0, 0.05, 0.3, 0.6}[w.random.IntN(4)] * w.networkLoss}, h}
 	}
 	ledgers := ledger.NewClient(ledger.Config{KV: kv, Cluster: cluster, Lag: budget.NewPool(2000), Random: w.random.Uint64, Logger: quiet})
-	logConfig := &log.Config{Ledgers: ledgers, Quorum: w.quorum, MaxEntries: w.ledgerEntries, MaxBytes: 1 << 30, RollPatience: 20 * time.Millisecond, Cache: log.NewCache(budget.New(0))}
-	stateConfig := &state.Config{Ledgers: ledgers, Quorum: w.quorum, MaxEntries: w.ledgerEntries, MaxDeltaBytes: 1 << 30}
+	layout := func(names.Topic) ledger.Layout { return ledger.Layout{Quorum: w.quorum} }
+	logConfig := &log.Config{Ledgers: ledgers, Layout: layout, MaxEntries: w.ledgerEntries, MaxBytes: 1 << 30, RollPatience: 20 * time.Millisecond, Cache: log.NewCache(budget.New(0))}
+	stateConfig := &state.Config{Ledgers: ledgers, Layout: layout, MaxEntries: w.ledgerEntries, MaxDeltaBytes: 1 << 30}
 	cursors := cursor.NewSet(func() { o.state.Changed() })
 	deposed := func(err error) { o.die(err.Error()) }
 	failed := func(err error) bool {

@@ -118,7 +118,7 @@ func (s *Store) prepareSuccessor() {
 	}
 	s.preparing = true
 	s.config.Ledgers.Create(s.loop, ledger.Creation{
-		Claim: s.claim, Quorum: s.config.Quorum,
+		Claim: s.claim, Layout: func() ledger.Layout { return s.config.Layout(s.claim.Name()) },
 		Link: func(record *metapb.Topic, id entry.LedgerID) []metastore.Write {
 			abandoned := deleteLedgers(record.NextStateLedger)
 			record.NextStateLedger = int64(id)

@@ -10,6 +10,7 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -28,7 +29,7 @@ type Section interface {
 // Config is what all of a broker's stores share.
 type Config struct {
 	Ledgers *ledger.Client
-	Quorum  ledger.Quorum
+	Layout  func(names.Topic) ledger.Layout
 	// A ledger is replaced by a snapshot once it has this many entries, or this many
 	// bytes of deltas and more than its own snapshot. They bound the time to load.
 	MaxEntries, MaxDeltaBytes int64

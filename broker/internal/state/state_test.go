@@ -77,7 +77,10 @@ func (w *world) tryLoad(ctx context.Context, kv metastore.KV, tag int) (o *owner
 	logger := testkit.NewLog(w).Logger()
 	config := &Config{
 		Ledgers: ledger.NewClient(ledger.Config{KV: kv, Cluster: cluster, Lag: budget.NewPool(32 << 20), Random: rand.Uint64, Logger: logger}),
-		Quorum:  ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2}, MaxEntries: 4, MaxDeltaBytes: 8 << 20,
+		Layout: func(names.Topic) ledger.Layout {
+			return ledger.Layout{Quorum: ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2}}
+		},
+		MaxEntries: 4, MaxDeltaBytes: 8 << 20,
 	}
 	o = &owner{world: w, ctx: ctx, loop: loop.NewSerial(ctx), section: &text{tag: tag}, gates: gates}
 	topic := w.topic

@@ -42,9 +42,14 @@ func (t *Topic) CreateSubscription(name string, start Start, properties map[stri
 	})
 }
 
-// EnsureSubscription creates a durable subscription at the topic's start, if there is none.
-func (t *Topic) EnsureSubscription(name string) error {
+// EnsureSubscription creates a durable subscription at the topic's start, if there is none. If
+// that is only because a client uses the name, the topic's policy decides.
+func (t *Topic) EnsureSubscription(name string, byUse bool) error {
 	return t.do(func(done func(error)) {
+		if byUse && !t.policies.AutoSubscriptions && t.cursors.Get(name) == nil {
+			done(t.errNoAutoSubscription(name))
+			return
+		}
 		if _, err := t.durableCursor(name, t.log.Start(), nil); err != nil {
 			done(err)
 			return

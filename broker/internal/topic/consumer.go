@@ -231,12 +231,7 @@ func (c *Consumer) Close(flush bool, done func()) {
 		if !flush && s.cursor.Details().Properties[countDisconnects] == "true" {
 			s.dispatch.Redeliver(c.attachment, c.attachment.Held(), nil)
 		}
-		if s.detach(c); len(s.consumers) == 0 {
-			s.release()
-		} else {
-			s.wake()
-		}
-		if flush {
+		if s.leave(c); flush {
 			s.sync(finished)
 		} else {
 			done()

@@ -57,7 +57,7 @@ func (t *Topic) erase(done func(error)) {
 			return
 		}
 		t.claim.Remove(func(record *metapb.Topic) []metastore.Write {
-			last := append(state.Erase(record), metastore.Delete(metastore.TopicPoliciesKey(t.name)))
+			last := append(state.Erase(record), metastore.ForgetTopic(t.name)...)
 			// A ledger that was being created when the topic stopped may have been linked since.
 			for _, link := range append(record.Links, &metapb.Link{Ledger: record.NextLedger}) {
 				last = append(last, ledger.Delete(entry.LedgerID(link.GetLedger())))

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/varve-io/varve/broker/internal/access"
 	"github.com/varve-io/varve/broker/internal/log"
 	"github.com/varve-io/varve/broker/internal/state"
 	"github.com/varve-io/varve/internal/budget"
@@ -26,12 +27,14 @@ func TestOwnerInDoubtAsksItsBookiesBeforeItAdmitsAClient(t *testing.T) {
 	name, quorum := names.Topic{Tenant: "t", Namespace: "ns", Local: "x"}, ledger.Quorum{Ensemble: 1, Write: 1, Ack: 1}
 	_, _, err := metastore.Ensure(t.Context(), kv, metastore.TopicKey(name), &metapb.Topic{})
 	testkit.Must(t, err)
+	layout := func(names.Topic) ledger.Layout { return ledger.Layout{Quorum: quorum} }
 	var inDoubt atomic.Bool
 	config := &Config{
 		KV: kv, Memory: memory, IdleAfter: time.Hour, LedgerMaxAge: time.Hour, Policies: func(policy.Target) policy.Resolved { return policy.Resolved{} },
+		Allows:  func(string, access.Request) bool { return true },
 		InDoubt: inDoubt.Load, Random: rand.Uint64, Logger: logger, Metrics: NewMetrics(nil),
-		Log:   log.Config{Ledgers: ledgers, Quorum: quorum, MaxEntries: 100, MaxBytes: 1 << 20, Cache: log.NewCache(memory)},
-		State: state.Config{Ledgers: ledgers, Quorum: quorum, MaxEntries: 100, MaxDeltaBytes: 1 << 20},
+		Log:   log.Config{Ledgers: ledgers, Layout: layout, MaxEntries: 100, MaxBytes: 1 << 20, Cache: log.NewCache(memory)},
+		State: state.Config{Ledgers: ledgers, Layout: layout, MaxEntries: 100, MaxDeltaBytes: 1 << 20},
 	}
 	load := func() *Topic {
 		l := loop.NewSerial(t.Context())
@@ -41,15 +44,15 @@ func TestOwnerInDoubtAsksItsBookiesBeforeItAdmitsAClient(t *testing.T) {
 	}
 
 	old := load()
-	testkit.Must(t, old.EnsureSubscription("s"))
+	testkit.Must(t, old.EnsureSubscription("s", false))
 	testkit.Eventually(t, "the state's ledger is recorded", func() bool {
 		stored, _ := metastore.Get(t.Context(), kv, metastore.TopicKey(name))
 		return stored.Record.GetStateLedger() != 0
 	})
 	inDoubt.Store(true)
-	testkit.Must(t, old.EnsureSubscription("s"))
+	testkit.Must(t, old.EnsureSubscription("s", false))
 	load()
-	if err := old.EnsureSubscription("s"); !errors.Is(err, ErrClosed) {
+	if err := old.EnsureSubscription("s", false); !errors.Is(err, ErrClosed) {
 		t.Fatalf("a request to the deposed owner gives %v", err)
 	}
 }

@@ -126,6 +126,7 @@ func (t *Topic) start() {
 	t.dispatch = dispatch.Config{
 		Loop: t.loop, Log: t.log, Partition: partition, Pending: &t.delays.Pending, Memory: t.config.Memory.Deliveries, Logger: t.logger,
 		Delivered: t.onDelivered, Expired: func(entries int64) { t.config.Metrics.expiredEntries.Add(float64(entries)) },
+		Throttled: func() { t.config.Metrics.throttled.WithLabelValues(throttledDispatch).Inc() },
 	}
 	now := t.loop.Now()
 	if t.loadedAt, t.lastUsed = now, now; t.claim.Rest() != nil {

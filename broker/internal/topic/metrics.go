@@ -14,8 +14,19 @@ type Metrics struct {
 	duplicates, expiredEntries, trimmedLedgers, replayedEntries prometheus.Counter
 	acks, redeliveryRequests                                    prometheus.Counter
 
+	evictedEntries prometheus.Counter
+	throttled      *prometheus.CounterVec
 	confirmSeconds prometheus.Histogram
 }
+
+// What can hold a client back.
+const (
+	throttledPublish   = "publish-rate"
+	throttledTenant    = "tenant-publish-rate"
+	throttledDispatch  = "dispatch-rate"
+	throttledSubscribe = "subscribe-rate"
+	throttledQuota     = "backlog-or-storage"
+)
 
 // NewMetrics registers with registry, which may be nil.
 func NewMetrics(registry prometheus.Registerer) *Metrics {
@@ -40,6 +51,10 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		expiredEntries:     counter("varve_expired_entries_total", "Entries acknowledged for outliving their time to live, once for each subscription."),
 		trimmedLedgers:     counter("varve_trimmed_ledgers_total", "Ledgers deleted by retention."),
 		replayedEntries:    counter("varve_replayed_entries_total", "Entries read at loads to bring deduplication and delays up to date."),
+		evictedEntries:     counter("varve_evicted_entries_total", "Entries acknowledged to keep a backlog within its size, once for each subscription."),
+		throttled: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "varve_throttled_total", Help: "Times that a quota made a client wait, or turned it away.",
+		}, []string{"by"}),
 		confirmSeconds: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "varve_confirm_seconds", Help: "Time from stamping to confirmation, to the millisecond, for the oldest of each group of entries.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 14),

@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -70,27 +71,31 @@ type Producer struct {
 // AttachProducer fails with a BusyError if another producer is in the way.
 func (t *Topic) AttachProducer(request OpenProducer) (*Producer, error) {
 	return await(t, func(done func(*Producer, error)) {
-		if err := t.checkProducer(request); err != nil {
-			done(nil, err)
-			return
-		}
-		if request.Access == SeizedAccess {
-			t.evictProducers(refusal.New(refusal.ProducerFenced, "producer %q has taken %v for itself", request.Name, t.name))
-		}
-		request.About.Since = t.loop.Now()
-		p := &Producer{topic: t, request: request, id: dedup.ProducerID(request.Name)}
-		mustWait := request.Access == AwaitedAccess && len(t.producers) > 0
-		t.producers[request.Name] = p
-		t.config.Metrics.producers.Inc()
-		if t.noteUse(); mustWait {
-			t.waiting, p.waited = append(t.waiting, p), true
-			done(p, nil)
-			return
-		}
-		p.admit(func(admission Admission, err error) {
-			p.admission = &admission
-			done(p, err)
-		})
+		t.checkQuotas(func(error) { t.attachProducer(request, done) })
+	})
+}
+
+func (t *Topic) attachProducer(request OpenProducer, done func(*Producer, error)) {
+	if err := cmp.Or(t.checkProducer(request), t.checkProducerLimits(request)); err != nil {
+		done(nil, err)
+		return
+	}
+	if request.Access == SeizedAccess {
+		t.evictProducers(refusal.New(refusal.ProducerFenced, "producer %q has taken %v for itself", request.Name, t.name))
+	}
+	request.About.Since = t.loop.Now()
+	p := &Producer{topic: t, request: request, id: dedup.ProducerID(request.Name)}
+	mustWait := request.Access == AwaitedAccess && len(t.producers) > 0
+	t.producers[request.Name] = p
+	t.config.Metrics.producers.Inc()
+	if t.noteUse(); mustWait {
+		t.waiting, p.waited = append(t.waiting, p), true
+		done(p, nil)
+		return
+	}
+	p.admit(func(admission Admission, err error) {
+		p.admission = &admission
+		done(p, err)
 	})
 }
 
@@ -99,6 +104,8 @@ func (t *Topic) checkProducer(request OpenProducer) error {
 		return &BusyError{refusal.New(kind, format, args...), holder.request.Client}
 	}
 	switch named := t.producers[request.Name]; {
+	case t.closing:
+		return ErrClosed
 	case t.terminated:
 		return t.errTerminated()
 	case request.Access != SharedAccess && t.hasOutlived(request.Epoch):
@@ -188,6 +195,9 @@ func (p *Producer) Publish(draft entry.Draft, done func(entry.ID, error)) {
 	})
 }
 
+// Then calls done on the loop, once all that the producer has published is answered and before anything later is.
+func (p *Producer) Then(done func(error)) { p.topic.loop.Post(func() { p.topic.log.After(done) }) }
+
 // Close frees the producer's name. What it has published is still stored and answered,
 // and with flush, done waits for that. done runs on the loop.
 func (p *Producer) Close(flush bool, done func()) {
@@ -228,14 +238,26 @@ func (p *Producer) detach() {
 	t.noteUse()
 }
 
-// evictProducers tells those that are waiting why they will not be admitted.
+// evictProducers does not wait for receipts.
 func (t *Topic) evictProducers(cause error) {
 	for _, p := range t.producers {
-		if p.detach(); p.waited && !p.admitted {
-			p.request.Client.Admitted(Admission{}, cause)
-		} else {
-			p.request.Client.Evicted(t.heir)
-		}
+		p.detach()
+		p.tellEvicted(cause)
+	}
+}
+
+// evict lets its receipts go first, or it would send those entries again.
+func (p *Producer) evict(cause error) {
+	p.detach()
+	p.topic.log.Sync(func(error) { p.tellEvicted(cause) })
+}
+
+// tellEvicted tells one that is waiting why it will not be admitted.
+func (p *Producer) tellEvicted(cause error) {
+	if p.waited && !p.admitted {
+		p.request.Client.Admitted(Admission{}, cause)
+	} else {
+		p.request.Client.Evicted(p.topic.heir)
 	}
 }
 

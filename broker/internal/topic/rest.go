@@ -14,7 +14,7 @@ const unaskedGrace = 30 * time.Second
 // releaseAt is when retention lets a ledger go that every subscription has acknowledged, if time alone will do that.
 func releaseAt(p *policy.Resolved, end time.Time, bytesAfter int64) (at time.Time, ever bool) {
 	switch r := p.Retention; {
-	case r == policy.Retention{} && p.Settings[policy.NameRetention].Level == policy.Broker:
+	case r == policy.Retention{} && p.Settings[policy.NameRetention].Level < policy.Namespace:
 		return end.Add(unaskedGrace), true
 	case r.Bytes != policy.Unlimited && bytesAfter >= r.Bytes:
 		return time.Time{}, true
@@ -49,5 +49,6 @@ func NeedsAttention(record *metapb.Topic, p *policy.Resolved, now time.Time) boo
 	}
 	oldest := rest.GetOldest()
 	return oldest != nil && due(releaseAt(p, time.UnixMilli(oldest.GetEndUnixMillis()), oldest.GetBytesAfter())) ||
-		after(rest.GetBacklogSinceUnixMillis(), p.TTL) || after(rest.GetUnusedSinceUnixMillis(), p.SubscriptionExpiry) || due(inactiveAt(rest, p))
+		p.BacklogSize.Then == policy.Evict && 0 < p.BacklogSize.Limit && p.BacklogSize.Limit < rest.GetBacklogBytes() ||
+		after(rest.GetBacklogSinceUnixMillis(), p.BacklogLifetime()) || after(rest.GetUnusedSinceUnixMillis(), p.SubscriptionExpiry) || due(inactiveAt(rest, p))
 }

@@ -60,6 +60,8 @@ type Stats struct {
 	CreatedMillis, LastMillis int64
 	Last                      entry.ID
 	Terminated, Deduplicating bool
+	// OverQuota says in words why producers are stopped, or is empty.
+	OverQuota string
 	// ProducerEpoch is that of the last grant of exclusive access, if there has been one.
 	ProducerEpoch *uint64
 	Ledgers       []log.Segment
@@ -121,6 +123,9 @@ func (t *Topic) Stats() (*Stats, error) {
 		}
 		last, envelope := t.log.Last()
 		stats.Last, stats.LastMillis, stats.CreatedMillis = last, envelope.UnixMillis, t.claim.Record().GetCreatedUnixMillis()
+		if t.overQuota != nil {
+			stats.OverQuota = t.overQuota.Error()
+		}
 		if t.producerEpochs > 0 {
 			stats.ProducerEpoch = new(t.producerEpochs - 1)
 		}

@@ -12,12 +12,8 @@ import (
 	"github.com/varve-io/varve/internal/loop"
 )
 
-const (
-	// maxSubscriptions bounds a topic's durable subscriptions, and so its state.
-	maxSubscriptions = 10_000
-	// seekGrace is how long a reader's cursor waits for it to come back after a seek.
-	seekGrace = time.Minute
-)
+// seekGrace is how long a reader's cursor waits for it to come back after a seek.
+const seekGrace = time.Minute
 
 // Start is a place to read from. The zero value is the topic's end.
 type Start struct {
@@ -109,10 +105,10 @@ func (t *Topic) durableCursor(name string, start entry.Number, properties map[st
 	if c == nil && t.subscriptions[name] != nil {
 		return nil, refusal.New(refusal.Invalid, "subscription %q is in use by a reader, which is not durable", name)
 	}
-	if c == nil && t.cursors.Len() >= maxSubscriptions {
-		return nil, refusal.New(refusal.Invalid, "%v has %d subscriptions, which is the limit", t.name, maxSubscriptions)
-	}
 	if c == nil {
+		if err := t.checkSubscriptionCount(); err != nil {
+			return nil, err
+		}
 		c = t.cursors.Create(name, start)
 		t.noteUnused(c)
 		t.unsavedCursors++
@@ -157,6 +153,9 @@ func (t *Topic) attachConsumer(request Subscribe, start entry.Number) (*Consumer
 	if err := request.Keys.Check(); err != nil {
 		return nil, refusal.New(refusal.KeysTaken, "consumer %q cannot attach: %v", request.Name, err)
 	}
+	if err := t.checkConsumerLimits(request); err != nil {
+		return nil, err
+	}
 	s, err := t.openSubscription(request, start)
 	if err != nil {
 		return nil, err
@@ -188,6 +187,15 @@ func (s *subscription) detach(c *Consumer) {
 	c.attachment = nil
 	s.consumers = slices.DeleteFunc(s.consumers, func(other *Consumer) bool { return other == c })
 	s.topic.config.Metrics.consumers.Dec()
+}
+
+// leave is detach, with what follows for the others.
+func (s *subscription) leave(c *Consumer) {
+	if s.detach(c); len(s.consumers) == 0 {
+		s.release()
+	} else {
+		s.wake()
+	}
 }
 
 // evictConsumers detaches each before telling it, so that it is not refused when it returns.

@@ -10,11 +10,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/varve-io/varve/broker/internal/access"
 	"github.com/varve-io/varve/broker/internal/cursor"
 	"github.com/varve-io/varve/broker/internal/dedup"
 	"github.com/varve-io/varve/broker/internal/delay"
 	"github.com/varve-io/varve/broker/internal/dispatch"
 	"github.com/varve-io/varve/broker/internal/log"
+	"github.com/varve-io/varve/broker/internal/rate"
 	"github.com/varve-io/varve/broker/internal/state"
 	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
@@ -35,6 +37,10 @@ type Config struct {
 	State    state.Config
 	Memory   *budget.Budget
 	Policies func(policy.Target) policy.Resolved
+	Allows   func(role string, request access.Request) bool
+	Tenants  *rate.Tenants
+	// TenantIsFull reports whether a tenant was last found to be over its storage quota.
+	TenantIsFull func(tenant string) bool
 	// IdleAfter is how long a topic goes without writes or acks before it closes its
 	// ledgers and, if it has no clients, unloads.
 	IdleAfter time.Duration
@@ -59,8 +65,9 @@ type Client interface {
 
 // About is what a client has said of itself, for statistics.
 type About struct {
-	Address, Version string
-	Metadata         map[string]string
+	access.Principal
+	Version  string
+	Metadata map[string]string
 	// Since is set by the topic.
 	Since time.Time
 }
@@ -84,6 +91,7 @@ type Topic struct {
 
 	work          atomic.Int64
 	deduplicating atomic.Bool
+	gate          gate
 
 	// The rest is owned by the loop.
 	claim   *metastore.Claim
@@ -102,6 +110,10 @@ type Topic struct {
 	exclusive      *Producer            // The only one that may publish, if any.
 	producerEpochs uint64
 	subscriptions  map[string]*subscription // Those with consumers, or waiting for one after a seek.
+
+	// overQuota is why producers are stopped, if they are.
+	overQuota   error
+	subscribers map[[2]string]rate.Limiter // By host and name.
 
 	derived derived
 	upkeep  upkeep
@@ -140,12 +152,14 @@ func (t *Topic) onConfirmed(entries []entry.Entry) {
 	t.noteWork(messages, bytes)
 	t.noteActivity()
 	t.observe(entries, bytes)
+	t.dispatch.Published(messages, bytes)
 	for _, s := range t.subscriptions {
+		s.dispatch.Published(messages, bytes)
 		s.dispatch.Wake(entries)
 	}
 	if t.name.Volatile {
 		// What no consumer could take is dropped.
-		t.eachCursor(func(c *cursor.Cursor) { c.AckBefore(t.log.End()) })
+		t.eachCursor(true, func(c *cursor.Cursor) { c.AckBefore(t.log.End()) })
 	} else if t.wanted() < t.log.End() {
 		t.log.Keep(entries)
 	}
@@ -186,13 +200,13 @@ func (t *Topic) forgetSoon() {
 	}
 }
 
-// eachCursor changes the cursors, readers' too, behind their consumers' backs.
-func (t *Topic) eachCursor(change func(*cursor.Cursor)) {
+// eachCursor changes the cursors behind their consumers' backs.
+func (t *Topic) eachCursor(readersToo bool, change func(*cursor.Cursor)) {
 	for _, c := range t.cursors.All() {
 		change(c)
 	}
 	for _, s := range t.subscriptions {
-		if !s.durable {
+		if !s.durable && readersToo {
 			change(s.cursor)
 		}
 		s.reconcile()
@@ -274,7 +288,7 @@ func (t *Topic) close(toRest bool) {
 		t.state.Park(next)
 	}}
 	if toRest {
-		steps = append(steps, t.edit(func(record *metapb.Topic) { record.Rest = t.rest() }))
+		steps = append(steps, t.edit(func(record *metapb.Topic) { record.Rest, record.StoredBytes = t.rest(), t.storedBytes() }))
 	}
 	inTurn(steps, func(error) { t.end(ErrClosed) })
 }

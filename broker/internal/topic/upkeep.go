@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/cursor"
+	"github.com/varve-io/varve/broker/internal/dispatch"
 	"github.com/varve-io/varve/broker/internal/log"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/loop"
@@ -39,6 +40,8 @@ type upkeep struct {
 	// No entry from oldestLive on is earlier than oldestMillis.
 	oldestLive   entry.Number
 	oldestMillis int64
+	lifetime     time.Duration
+	sizeRecorded time.Time
 }
 
 // PoliciesChanged has the topic look at its policies again.
@@ -57,8 +60,17 @@ func (t *Topic) applyPolicies() {
 	if !p.Understood {
 		p.TTL = 0
 	}
-	if d.MaxUnackedOfConsumer, d.MaxUnacked = p.MaxUnackedOfConsumer, p.MaxUnackedOfSubscription; d.TTL != p.TTL {
-		d.TTL, t.upkeep.expiredBefore = p.TTL, 0
+	if d.MaxUnackedOfConsumer, d.MaxUnacked = p.MaxUnackedOfConsumer, p.MaxUnackedOfSubscription; t.upkeep.lifetime != p.BacklogLifetime() {
+		t.upkeep.lifetime, t.upkeep.expiredBefore = p.BacklogLifetime(), 0
+	}
+	d.TTL = p.TTL
+	d.TopicRate, d.SubscriptionRate = paceOf(p.DispatchRate), paceOf(p.SubscriptionRate)
+	if published := t.gate.policies.Load(); published == nil || *published != p.Effective {
+		t.gate.policies.Store(new(p.Effective))
+	}
+	t.evictRevoked()
+	if _, isOpen := t.log.OpenSegment(); isOpen && (p.Quorum.Copies != before.Quorum.Copies || p.Affinity != before.Affinity) {
+		t.log.Park(func(error) {}) // A failure also comes to t.fail.
 	}
 	if dedup := p.Dedup && !t.name.Volatile; dedup != t.dedup.Enabled() {
 		if t.dedup.Disable(); dedup {
@@ -68,12 +80,16 @@ func (t *Topic) applyPolicies() {
 		t.state.Sync(func(error) {}) // Until then, a failover would start it afresh.
 	}
 	t.deduplicating.Store(t.dedup.Enabled())
-	if p.Effective != before.Effective || p.Understood != before.Understood {
+	if p.Effective != before.Effective || p.Understood != before.Understood || p.TenantStorageBytes > 0 {
 		for _, s := range t.subscriptions {
 			s.wake()
 		}
 		t.upkeep.alarm.setBy(t.loop, t.loop.Now(), t.startUpkeep)
 	}
+}
+
+func paceOf(r policy.Rate) dispatch.Pace {
+	return dispatch.Pace{Limit: limitOf(r), Relative: r.Relative}
 }
 
 // Attend runs a round of upkeep on a topic that was loaded for it, and then unloads the
@@ -104,7 +120,7 @@ func (t *Topic) startUpkeep() {
 	u.running = true
 	waiters := u.waiters
 	u.waiters = nil
-	steps := []step{t.expireSubscriptions, t.expireEntries, t.closeOldLedger, t.trim, t.deleteIfInactive}
+	steps := []step{t.expireSubscriptions, t.expireEntries, t.evictBacklog, t.closeOldLedger, t.trim, t.recordSize, t.deleteIfInactive}
 	for i, run := range steps {
 		steps[i] = func(next func(error)) {
 			// All of this destroys something, on the strength of policies that must be current.
@@ -115,7 +131,7 @@ func (t *Topic) startUpkeep() {
 			run(next)
 		}
 	}
-	inTurn(steps, func(err error) {
+	inTurn(append([]step{t.checkQuotas}, steps...), func(err error) {
 		if u.running = false; err != nil && t.policies.Understood {
 			t.logger.Debug("upkeep is put off", "error", err)
 			t.upkeepAt(t.loop.Now())
@@ -183,9 +199,12 @@ func (t *Topic) expiredSubscriptions() (expired []string) {
 	return expired
 }
 
-// expireEntries acknowledges for every subscription what has outlived the time to live.
+// expireEntries acknowledges for every subscription what has outlived the time to live, or the backlog's age.
 func (t *Topic) expireEntries(next func(error)) {
-	u, ttl, floor := &t.upkeep, t.policies.TTL, t.floor()
+	u, ttl, floor := &t.upkeep, t.upkeep.lifetime, t.floor()
+	if ttl != t.policies.TTL {
+		floor = t.backlogStart()
+	}
 	if ttl == 0 {
 		t.delays.Age(time.Time{}, floor)
 		next(nil)
@@ -212,7 +231,7 @@ func (t *Topic) expireEntries(next func(error)) {
 		}
 		// The one that was read has expired, however long reading it took.
 		t.log.FindTime(from+1, cutoff.UnixMilli()+1, func(firstLive entry.Number, err error) {
-			if err != nil || t.closing || t.policies.TTL != ttl {
+			if err != nil || t.closing || u.lifetime != ttl {
 				next(err)
 				return
 			}
@@ -229,7 +248,8 @@ func (t *Topic) applyExpiry(cutoff time.Time) {
 	if t.floor() >= t.upkeep.expiredBefore {
 		return
 	}
-	t.eachCursor(func(c *cursor.Cursor) {
+	// A reader has no backlog.
+	t.eachCursor(t.upkeep.lifetime == t.policies.TTL, func(c *cursor.Cursor) {
 		before := c.Backlog(t.log.End())
 		c.AckBeforeExcept(t.upkeep.expiredBefore, &t.delays.Young)
 		t.config.Metrics.expiredEntries.Add(float64(before - c.Backlog(t.log.End())))
@@ -302,6 +322,7 @@ func (t *Topic) deleteIfInactive(next func(error)) {
 func (t *Topic) rest() *metapb.Rest {
 	floor := t.floor()
 	rest := &metapb.Rest{LastUsedUnixMillis: t.lastUsed.UnixMilli(), Subscriptions: uint32(t.cursors.Len()), Stored: t.log.Start() < t.log.End()}
+	rest.BacklogBytes = t.log.BytesFrom(floor)
 	for _, c := range t.cursors.All() {
 		if since := cmp.Or(c.Details().UnusedSinceMillis, t.lastUsed.UnixMilli()); rest.UnusedSinceUnixMillis == 0 || since < rest.UnusedSinceUnixMillis {
 			rest.UnusedSinceUnixMillis = since

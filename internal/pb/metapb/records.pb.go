@@ -128,26 +128,41 @@ func (x *Cluster) GetName() string {
 	return ""
 }
 
-type Tenant struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+// Scope is what is set on the whole cluster, a tenant, a namespace or a topic. A tenant or a
+// namespace exists for as long as its Scope does.
+type Scope struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By name, as package policy spells them.
+	Policies map[string]string `protobuf:"bytes,1,rep,name=policies,proto3" json:"policies,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The actions of each role.
+	Grants map[string]*Names `protobuf:"bytes,2,rep,name=grants,proto3" json:"grants,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The roles to which each of a namespace's subscriptions is reserved.
+	SubscriptionRoles map[string]*Names `protobuf:"bytes,3,rep,name=subscription_roles,json=subscriptionRoles,proto3" json:"subscription_roles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// A namespace's properties, or the cluster's dynamic configuration as it was written.
+	Properties map[string]string `protobuf:"bytes,4,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// These two are a tenant's.
+	AdminRoles      []string `protobuf:"bytes,5,rep,name=admin_roles,json=adminRoles,proto3" json:"admin_roles,omitempty"`
+	AllowedClusters []string `protobuf:"bytes,6,rep,name=allowed_clusters,json=allowedClusters,proto3" json:"allowed_clusters,omitempty"`
+	// A namespace takes no new topic.
+	Deleting      bool `protobuf:"varint,7,opt,name=deleting,proto3" json:"deleting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Tenant) Reset() {
-	*x = Tenant{}
+func (x *Scope) Reset() {
+	*x = Scope{}
 	mi := &file_varve_meta_v1_records_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Tenant) String() string {
+func (x *Scope) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Tenant) ProtoMessage() {}
+func (*Scope) ProtoMessage() {}
 
-func (x *Tenant) ProtoReflect() protoreflect.Message {
+func (x *Scope) ProtoReflect() protoreflect.Message {
 	mi := &file_varve_meta_v1_records_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -159,31 +174,81 @@ func (x *Tenant) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Tenant.ProtoReflect.Descriptor instead.
-func (*Tenant) Descriptor() ([]byte, []int) {
+// Deprecated: Use Scope.ProtoReflect.Descriptor instead.
+func (*Scope) Descriptor() ([]byte, []int) {
 	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{1}
 }
 
-type Namespace struct {
+func (x *Scope) GetPolicies() map[string]string {
+	if x != nil {
+		return x.Policies
+	}
+	return nil
+}
+
+func (x *Scope) GetGrants() map[string]*Names {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *Scope) GetSubscriptionRoles() map[string]*Names {
+	if x != nil {
+		return x.SubscriptionRoles
+	}
+	return nil
+}
+
+func (x *Scope) GetProperties() map[string]string {
+	if x != nil {
+		return x.Properties
+	}
+	return nil
+}
+
+func (x *Scope) GetAdminRoles() []string {
+	if x != nil {
+		return x.AdminRoles
+	}
+	return nil
+}
+
+func (x *Scope) GetAllowedClusters() []string {
+	if x != nil {
+		return x.AllowedClusters
+	}
+	return nil
+}
+
+func (x *Scope) GetDeleting() bool {
+	if x != nil {
+		return x.Deleting
+	}
+	return false
+}
+
+type Names struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Names         []string               `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Namespace) Reset() {
-	*x = Namespace{}
+func (x *Names) Reset() {
+	*x = Names{}
 	mi := &file_varve_meta_v1_records_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Namespace) String() string {
+func (x *Names) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Namespace) ProtoMessage() {}
+func (*Names) ProtoMessage() {}
 
-func (x *Namespace) ProtoReflect() protoreflect.Message {
+func (x *Names) ProtoReflect() protoreflect.Message {
 	mi := &file_varve_meta_v1_records_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -195,33 +260,39 @@ func (x *Namespace) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Namespace.ProtoReflect.Descriptor instead.
-func (*Namespace) Descriptor() ([]byte, []int) {
+// Deprecated: Use Names.ProtoReflect.Descriptor instead.
+func (*Names) Descriptor() ([]byte, []int) {
 	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{2}
 }
 
-// Policies are those set on one namespace or topic: by name, as package policy spells them.
-type Policies struct {
+func (x *Names) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+type Properties struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Values        map[string]string      `protobuf:"bytes,1,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Policies) Reset() {
-	*x = Policies{}
+func (x *Properties) Reset() {
+	*x = Properties{}
 	mi := &file_varve_meta_v1_records_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Policies) String() string {
+func (x *Properties) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Policies) ProtoMessage() {}
+func (*Properties) ProtoMessage() {}
 
-func (x *Policies) ProtoReflect() protoreflect.Message {
+func (x *Properties) ProtoReflect() protoreflect.Message {
 	mi := &file_varve_meta_v1_records_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -233,16 +304,146 @@ func (x *Policies) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Policies.ProtoReflect.Descriptor instead.
-func (*Policies) Descriptor() ([]byte, []int) {
+// Deprecated: Use Properties.ProtoReflect.Descriptor instead.
+func (*Properties) Descriptor() ([]byte, []int) {
 	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Policies) GetValues() map[string]string {
+func (x *Properties) GetValues() map[string]string {
 	if x != nil {
 		return x.Values
 	}
 	return nil
+}
+
+// Growth is written with each creation that a cap on a tenant's topics permits, so that two cannot both take the last place.
+type Growth struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Growth) Reset() {
+	*x = Growth{}
+	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Growth) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Growth) ProtoMessage() {}
+
+func (x *Growth) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Growth.ProtoReflect.Descriptor instead.
+func (*Growth) Descriptor() ([]byte, []int) {
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{4}
+}
+
+// KnownCluster is how to reach a cluster.
+type KnownCluster struct {
+	state                    protoimpl.MessageState `protogen:"open.v1"`
+	HttpUrl                  string                 `protobuf:"bytes,1,opt,name=http_url,json=httpUrl,proto3" json:"http_url,omitempty"`
+	HttpsUrl                 string                 `protobuf:"bytes,2,opt,name=https_url,json=httpsUrl,proto3" json:"https_url,omitempty"`
+	PulsarUrl                string                 `protobuf:"bytes,3,opt,name=pulsar_url,json=pulsarUrl,proto3" json:"pulsar_url,omitempty"`
+	PulsarTlsUrl             string                 `protobuf:"bytes,4,opt,name=pulsar_tls_url,json=pulsarTlsUrl,proto3" json:"pulsar_tls_url,omitempty"`
+	Peers                    []string               `protobuf:"bytes,5,rep,name=peers,proto3" json:"peers,omitempty"`
+	AuthenticationPlugin     string                 `protobuf:"bytes,6,opt,name=authentication_plugin,json=authenticationPlugin,proto3" json:"authentication_plugin,omitempty"`
+	AuthenticationParameters string                 `protobuf:"bytes,7,opt,name=authentication_parameters,json=authenticationParameters,proto3" json:"authentication_parameters,omitempty"`
+	unknownFields            protoimpl.UnknownFields
+	sizeCache                protoimpl.SizeCache
+}
+
+func (x *KnownCluster) Reset() {
+	*x = KnownCluster{}
+	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KnownCluster) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KnownCluster) ProtoMessage() {}
+
+func (x *KnownCluster) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KnownCluster.ProtoReflect.Descriptor instead.
+func (*KnownCluster) Descriptor() ([]byte, []int) {
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *KnownCluster) GetHttpUrl() string {
+	if x != nil {
+		return x.HttpUrl
+	}
+	return ""
+}
+
+func (x *KnownCluster) GetHttpsUrl() string {
+	if x != nil {
+		return x.HttpsUrl
+	}
+	return ""
+}
+
+func (x *KnownCluster) GetPulsarUrl() string {
+	if x != nil {
+		return x.PulsarUrl
+	}
+	return ""
+}
+
+func (x *KnownCluster) GetPulsarTlsUrl() string {
+	if x != nil {
+		return x.PulsarTlsUrl
+	}
+	return ""
+}
+
+func (x *KnownCluster) GetPeers() []string {
+	if x != nil {
+		return x.Peers
+	}
+	return nil
+}
+
+func (x *KnownCluster) GetAuthenticationPlugin() string {
+	if x != nil {
+		return x.AuthenticationPlugin
+	}
+	return ""
+}
+
+func (x *KnownCluster) GetAuthenticationParameters() string {
+	if x != nil {
+		return x.AuthenticationParameters
+	}
+	return ""
 }
 
 // Cookie says that a bookie has joined, and so may have been trusted with entries.
@@ -251,15 +452,18 @@ type Cookie struct {
 	// Identifies the data directory, so that a wiped one cannot pass for it.
 	DiskId string `protobuf:"bytes,1,opt,name=disk_id,json=diskId,proto3" json:"disk_id,omitempty"`
 	// Where it last was. These outlast its Bookie record.
-	Address       string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
-	Rack          string `protobuf:"bytes,3,opt,name=rack,proto3" json:"rack,omitempty"`
+	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Rack    string `protobuf:"bytes,3,opt,name=rack,proto3" json:"rack,omitempty"`
+	// An operator set these through the admin API. The rack overrides the bookie's own.
+	AssignedRack  string `protobuf:"bytes,4,opt,name=assigned_rack,json=assignedRack,proto3" json:"assigned_rack,omitempty"`
+	Group         string `protobuf:"bytes,5,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cookie) Reset() {
 	*x = Cookie{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -271,7 +475,7 @@ func (x *Cookie) String() string {
 func (*Cookie) ProtoMessage() {}
 
 func (x *Cookie) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -284,7 +488,7 @@ func (x *Cookie) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cookie.ProtoReflect.Descriptor instead.
 func (*Cookie) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{4}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Cookie) GetDiskId() string {
@@ -308,6 +512,20 @@ func (x *Cookie) GetRack() string {
 	return ""
 }
 
+func (x *Cookie) GetAssignedRack() string {
+	if x != nil {
+		return x.AssignedRack
+	}
+	return ""
+}
+
+func (x *Cookie) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
 // Bookie exists, under a lease, while the bookie is running and can reach etcd.
 type Bookie struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -318,7 +536,7 @@ type Bookie struct {
 
 func (x *Bookie) Reset() {
 	*x = Bookie{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -330,7 +548,7 @@ func (x *Bookie) String() string {
 func (*Bookie) ProtoMessage() {}
 
 func (x *Bookie) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -343,7 +561,7 @@ func (x *Bookie) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bookie.ProtoReflect.Descriptor instead.
 func (*Bookie) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{5}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Bookie) GetFreeBytes() int64 {
@@ -367,7 +585,7 @@ type Broker struct {
 
 func (x *Broker) Reset() {
 	*x = Broker{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -379,7 +597,7 @@ func (x *Broker) String() string {
 func (*Broker) ProtoMessage() {}
 
 func (x *Broker) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -392,7 +610,7 @@ func (x *Broker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Broker.ProtoReflect.Descriptor instead.
 func (*Broker) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{6}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Broker) GetPulsarAddress() string {
@@ -436,7 +654,7 @@ type Bundle struct {
 
 func (x *Bundle) Reset() {
 	*x = Bundle{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -448,7 +666,7 @@ func (x *Bundle) String() string {
 func (*Bundle) ProtoMessage() {}
 
 func (x *Bundle) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -461,7 +679,7 @@ func (x *Bundle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bundle.ProtoReflect.Descriptor instead.
 func (*Bundle) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{7}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Bundle) GetBroker() string {
@@ -492,7 +710,7 @@ type LedgerIds struct {
 
 func (x *LedgerIds) Reset() {
 	*x = LedgerIds{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -504,7 +722,7 @@ func (x *LedgerIds) String() string {
 func (*LedgerIds) ProtoMessage() {}
 
 func (x *LedgerIds) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -517,7 +735,7 @@ func (x *LedgerIds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerIds.ProtoReflect.Descriptor instead.
 func (*LedgerIds) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{8}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LedgerIds) GetNext() int64 {
@@ -552,14 +770,17 @@ type Ledger struct {
 	Entries int64 `protobuf:"varint,5,opt,name=entries,proto3" json:"entries,omitempty"`
 	Bytes   int64 `protobuf:"varint,6,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// The topic that the ledger belongs to.
-	Topic         string `protobuf:"bytes,7,opt,name=topic,proto3" json:"topic,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Topic string `protobuf:"bytes,7,opt,name=topic,proto3" json:"topic,omitempty"`
+	// The groups that its bookies are to come from, separated by commas.
+	PrimaryGroups   string `protobuf:"bytes,8,opt,name=primary_groups,json=primaryGroups,proto3" json:"primary_groups,omitempty"`
+	SecondaryGroups string `protobuf:"bytes,9,opt,name=secondary_groups,json=secondaryGroups,proto3" json:"secondary_groups,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Ledger) Reset() {
 	*x = Ledger{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -571,7 +792,7 @@ func (x *Ledger) String() string {
 func (*Ledger) ProtoMessage() {}
 
 func (x *Ledger) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -584,7 +805,7 @@ func (x *Ledger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
 func (*Ledger) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Ledger) GetState() LedgerState {
@@ -636,6 +857,20 @@ func (x *Ledger) GetTopic() string {
 	return ""
 }
 
+func (x *Ledger) GetPrimaryGroups() string {
+	if x != nil {
+		return x.PrimaryGroups
+	}
+	return ""
+}
+
+func (x *Ledger) GetSecondaryGroups() string {
+	if x != nil {
+		return x.SecondaryGroups
+	}
+	return ""
+}
+
 type Fragment struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	FirstEntry    int64                  `protobuf:"varint,1,opt,name=first_entry,json=firstEntry,proto3" json:"first_entry,omitempty"`
@@ -646,7 +881,7 @@ type Fragment struct {
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -658,7 +893,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -671,7 +906,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Fragment) GetFirstEntry() int64 {
@@ -721,13 +956,15 @@ type Topic struct {
 	// Present only while it is not loaded, having been closed cleanly.
 	Rest              *Rest `protobuf:"bytes,16,opt,name=rest,proto3" json:"rest,omitempty"`
 	CreatedUnixMillis int64 `protobuf:"varint,17,opt,name=created_unix_millis,json=createdUnixMillis,proto3" json:"created_unix_millis,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Its size when it was last put to rest. Under a tenant's storage quota, it is kept up to date.
+	StoredBytes   int64 `protobuf:"varint,18,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Topic) Reset() {
 	*x = Topic{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -739,7 +976,7 @@ func (x *Topic) String() string {
 func (*Topic) ProtoMessage() {}
 
 func (x *Topic) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -752,7 +989,7 @@ func (x *Topic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Topic.ProtoReflect.Descriptor instead.
 func (*Topic) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Topic) GetPartitions() uint32 {
@@ -874,6 +1111,13 @@ func (x *Topic) GetCreatedUnixMillis() int64 {
 	return 0
 }
 
+func (x *Topic) GetStoredBytes() int64 {
+	if x != nil {
+		return x.StoredBytes
+	}
+	return 0
+}
+
 // Rest is enough of an unloaded topic to tell whether its policies call for loading it.
 type Rest struct {
 	state              protoimpl.MessageState `protogen:"open.v1"`
@@ -886,14 +1130,15 @@ type Rest struct {
 	// Absent unless every subscription has acknowledged the first ledger.
 	Oldest *Oldest `protobuf:"bytes,5,opt,name=oldest,proto3" json:"oldest,omitempty"`
 	// It has entries.
-	Stored        bool `protobuf:"varint,6,opt,name=stored,proto3" json:"stored,omitempty"`
+	Stored        bool  `protobuf:"varint,6,opt,name=stored,proto3" json:"stored,omitempty"`
+	BacklogBytes  int64 `protobuf:"varint,7,opt,name=backlog_bytes,json=backlogBytes,proto3" json:"backlog_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Rest) Reset() {
 	*x = Rest{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +1150,7 @@ func (x *Rest) String() string {
 func (*Rest) ProtoMessage() {}
 
 func (x *Rest) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +1163,7 @@ func (x *Rest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rest.ProtoReflect.Descriptor instead.
 func (*Rest) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{12}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Rest) GetLastUsedUnixMillis() int64 {
@@ -963,6 +1208,13 @@ func (x *Rest) GetStored() bool {
 	return false
 }
 
+func (x *Rest) GetBacklogBytes() int64 {
+	if x != nil {
+		return x.BacklogBytes
+	}
+	return 0
+}
+
 type Oldest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// No entry of the ledger is later.
@@ -974,7 +1226,7 @@ type Oldest struct {
 
 func (x *Oldest) Reset() {
 	*x = Oldest{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[13]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -986,7 +1238,7 @@ func (x *Oldest) String() string {
 func (*Oldest) ProtoMessage() {}
 
 func (x *Oldest) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[13]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -999,7 +1251,7 @@ func (x *Oldest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Oldest.ProtoReflect.Descriptor instead.
 func (*Oldest) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{13}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Oldest) GetEndUnixMillis() int64 {
@@ -1025,7 +1277,7 @@ type ChainPage struct {
 
 func (x *ChainPage) Reset() {
 	*x = ChainPage{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1037,7 +1289,7 @@ func (x *ChainPage) String() string {
 func (*ChainPage) ProtoMessage() {}
 
 func (x *ChainPage) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1050,7 +1302,7 @@ func (x *ChainPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChainPage.ProtoReflect.Descriptor instead.
 func (*ChainPage) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{14}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ChainPage) GetLinks() []*Link {
@@ -1075,7 +1327,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +1339,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +1352,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{15}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Link) GetLedger() int64 {
@@ -1145,18 +1397,54 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x1bvarve/meta/v1/records.proto\x12\rvarve.meta.v1\"-\n" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\b\n" +
-	"\x06Tenant\"\v\n" +
-	"\tNamespace\"\x82\x01\n" +
-	"\bPolicies\x12;\n" +
-	"\x06values\x18\x01 \x03(\v2#.varve.meta.v1.Policies.ValuesEntryR\x06values\x1a9\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xb4\x05\n" +
+	"\x05Scope\x12>\n" +
+	"\bpolicies\x18\x01 \x03(\v2\".varve.meta.v1.Scope.PoliciesEntryR\bpolicies\x128\n" +
+	"\x06grants\x18\x02 \x03(\v2 .varve.meta.v1.Scope.GrantsEntryR\x06grants\x12Z\n" +
+	"\x12subscription_roles\x18\x03 \x03(\v2+.varve.meta.v1.Scope.SubscriptionRolesEntryR\x11subscriptionRoles\x12D\n" +
+	"\n" +
+	"properties\x18\x04 \x03(\v2$.varve.meta.v1.Scope.PropertiesEntryR\n" +
+	"properties\x12\x1f\n" +
+	"\vadmin_roles\x18\x05 \x03(\tR\n" +
+	"adminRoles\x12)\n" +
+	"\x10allowed_clusters\x18\x06 \x03(\tR\x0fallowedClusters\x12\x1a\n" +
+	"\bdeleting\x18\a \x01(\bR\bdeleting\x1a;\n" +
+	"\rPoliciesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aO\n" +
+	"\vGrantsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.varve.meta.v1.NamesR\x05value:\x028\x01\x1aZ\n" +
+	"\x16SubscriptionRolesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.varve.meta.v1.NamesR\x05value:\x028\x01\x1a=\n" +
+	"\x0fPropertiesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x1d\n" +
+	"\x05Names\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"\x86\x01\n" +
+	"\n" +
+	"Properties\x12=\n" +
+	"\x06values\x18\x01 \x03(\v2%.varve.meta.v1.Properties.ValuesEntryR\x06values\x1a9\n" +
 	"\vValuesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"O\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\b\n" +
+	"\x06Growth\"\x93\x02\n" +
+	"\fKnownCluster\x12\x19\n" +
+	"\bhttp_url\x18\x01 \x01(\tR\ahttpUrl\x12\x1b\n" +
+	"\thttps_url\x18\x02 \x01(\tR\bhttpsUrl\x12\x1d\n" +
+	"\n" +
+	"pulsar_url\x18\x03 \x01(\tR\tpulsarUrl\x12$\n" +
+	"\x0epulsar_tls_url\x18\x04 \x01(\tR\fpulsarTlsUrl\x12\x14\n" +
+	"\x05peers\x18\x05 \x03(\tR\x05peers\x123\n" +
+	"\x15authentication_plugin\x18\x06 \x01(\tR\x14authenticationPlugin\x12;\n" +
+	"\x19authentication_parameters\x18\a \x01(\tR\x18authenticationParameters\"\x8a\x01\n" +
 	"\x06Cookie\x12\x17\n" +
 	"\adisk_id\x18\x01 \x01(\tR\x06diskId\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
-	"\x04rack\x18\x03 \x01(\tR\x04rack\"'\n" +
+	"\x04rack\x18\x03 \x01(\tR\x04rack\x12#\n" +
+	"\rassigned_rack\x18\x04 \x01(\tR\fassignedRack\x12\x14\n" +
+	"\x05group\x18\x05 \x01(\tR\x05group\"'\n" +
 	"\x06Bookie\x12\x1d\n" +
 	"\n" +
 	"free_bytes\x18\x01 \x01(\x03R\tfreeBytes\"\x91\x01\n" +
@@ -1171,7 +1459,7 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\tLedgerIds\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\x03R\x04next\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x06R\x05token\x12\x18\n" +
-	"\arestart\x18\x03 \x01(\x03R\arestart\"\xf9\x01\n" +
+	"\arestart\x18\x03 \x01(\x03R\arestart\"\xcb\x02\n" +
 	"\x06Ledger\x120\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1a.varve.meta.v1.LedgerStateR\x05state\x12!\n" +
 	"\fwrite_quorum\x18\x02 \x01(\rR\vwriteQuorum\x12\x1d\n" +
@@ -1180,11 +1468,13 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\tfragments\x18\x04 \x03(\v2\x17.varve.meta.v1.FragmentR\tfragments\x12\x18\n" +
 	"\aentries\x18\x05 \x01(\x03R\aentries\x12\x14\n" +
 	"\x05bytes\x18\x06 \x01(\x03R\x05bytes\x12\x14\n" +
-	"\x05topic\x18\a \x01(\tR\x05topic\"E\n" +
+	"\x05topic\x18\a \x01(\tR\x05topic\x12%\n" +
+	"\x0eprimary_groups\x18\b \x01(\tR\rprimaryGroups\x12)\n" +
+	"\x10secondary_groups\x18\t \x01(\tR\x0fsecondaryGroups\"E\n" +
 	"\bFragment\x12\x1f\n" +
 	"\vfirst_entry\x18\x01 \x01(\x03R\n" +
 	"firstEntry\x12\x18\n" +
-	"\abookies\x18\x02 \x03(\tR\abookies\"\xe2\x04\n" +
+	"\abookies\x18\x02 \x03(\tR\abookies\"\x85\x05\n" +
 	"\x05Topic\x12\x1e\n" +
 	"\n" +
 	"partitions\x18\x01 \x01(\rR\n" +
@@ -1209,14 +1499,16 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x0fproducer_epochs\x18\x0e \x01(\x04R\x0eproducerEpochs\x12/\n" +
 	"\x13first_subscriptions\x18\x0f \x03(\tR\x12firstSubscriptions\x12'\n" +
 	"\x04rest\x18\x10 \x01(\v2\x13.varve.meta.v1.RestR\x04rest\x12.\n" +
-	"\x13created_unix_millis\x18\x11 \x01(\x03R\x11createdUnixMillis\"\x9a\x02\n" +
+	"\x13created_unix_millis\x18\x11 \x01(\x03R\x11createdUnixMillis\x12!\n" +
+	"\fstored_bytes\x18\x12 \x01(\x03R\vstoredBytes\"\xbf\x02\n" +
 	"\x04Rest\x121\n" +
 	"\x15last_used_unix_millis\x18\x01 \x01(\x03R\x12lastUsedUnixMillis\x12$\n" +
 	"\rsubscriptions\x18\x02 \x01(\rR\rsubscriptions\x127\n" +
 	"\x18unused_since_unix_millis\x18\x03 \x01(\x03R\x15unusedSinceUnixMillis\x129\n" +
 	"\x19backlog_since_unix_millis\x18\x04 \x01(\x03R\x16backlogSinceUnixMillis\x12-\n" +
 	"\x06oldest\x18\x05 \x01(\v2\x15.varve.meta.v1.OldestR\x06oldest\x12\x16\n" +
-	"\x06stored\x18\x06 \x01(\bR\x06stored\"Q\n" +
+	"\x06stored\x18\x06 \x01(\bR\x06stored\x12#\n" +
+	"\rbacklog_bytes\x18\a \x01(\x03R\fbacklogBytes\"Q\n" +
 	"\x06Oldest\x12&\n" +
 	"\x0fend_unix_millis\x18\x01 \x01(\x03R\rendUnixMillis\x12\x1f\n" +
 	"\vbytes_after\x18\x02 \x01(\x03R\n" +
@@ -1248,41 +1540,53 @@ func file_varve_meta_v1_records_proto_rawDescGZIP() []byte {
 }
 
 var file_varve_meta_v1_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_varve_meta_v1_records_proto_goTypes = []any{
-	(LedgerState)(0),  // 0: varve.meta.v1.LedgerState
-	(*Cluster)(nil),   // 1: varve.meta.v1.Cluster
-	(*Tenant)(nil),    // 2: varve.meta.v1.Tenant
-	(*Namespace)(nil), // 3: varve.meta.v1.Namespace
-	(*Policies)(nil),  // 4: varve.meta.v1.Policies
-	(*Cookie)(nil),    // 5: varve.meta.v1.Cookie
-	(*Bookie)(nil),    // 6: varve.meta.v1.Bookie
-	(*Broker)(nil),    // 7: varve.meta.v1.Broker
-	(*Bundle)(nil),    // 8: varve.meta.v1.Bundle
-	(*LedgerIds)(nil), // 9: varve.meta.v1.LedgerIds
-	(*Ledger)(nil),    // 10: varve.meta.v1.Ledger
-	(*Fragment)(nil),  // 11: varve.meta.v1.Fragment
-	(*Topic)(nil),     // 12: varve.meta.v1.Topic
-	(*Rest)(nil),      // 13: varve.meta.v1.Rest
-	(*Oldest)(nil),    // 14: varve.meta.v1.Oldest
-	(*ChainPage)(nil), // 15: varve.meta.v1.ChainPage
-	(*Link)(nil),      // 16: varve.meta.v1.Link
-	nil,               // 17: varve.meta.v1.Policies.ValuesEntry
+	(LedgerState)(0),     // 0: varve.meta.v1.LedgerState
+	(*Cluster)(nil),      // 1: varve.meta.v1.Cluster
+	(*Scope)(nil),        // 2: varve.meta.v1.Scope
+	(*Names)(nil),        // 3: varve.meta.v1.Names
+	(*Properties)(nil),   // 4: varve.meta.v1.Properties
+	(*Growth)(nil),       // 5: varve.meta.v1.Growth
+	(*KnownCluster)(nil), // 6: varve.meta.v1.KnownCluster
+	(*Cookie)(nil),       // 7: varve.meta.v1.Cookie
+	(*Bookie)(nil),       // 8: varve.meta.v1.Bookie
+	(*Broker)(nil),       // 9: varve.meta.v1.Broker
+	(*Bundle)(nil),       // 10: varve.meta.v1.Bundle
+	(*LedgerIds)(nil),    // 11: varve.meta.v1.LedgerIds
+	(*Ledger)(nil),       // 12: varve.meta.v1.Ledger
+	(*Fragment)(nil),     // 13: varve.meta.v1.Fragment
+	(*Topic)(nil),        // 14: varve.meta.v1.Topic
+	(*Rest)(nil),         // 15: varve.meta.v1.Rest
+	(*Oldest)(nil),       // 16: varve.meta.v1.Oldest
+	(*ChainPage)(nil),    // 17: varve.meta.v1.ChainPage
+	(*Link)(nil),         // 18: varve.meta.v1.Link
+	nil,                  // 19: varve.meta.v1.Scope.PoliciesEntry
+	nil,                  // 20: varve.meta.v1.Scope.GrantsEntry
+	nil,                  // 21: varve.meta.v1.Scope.SubscriptionRolesEntry
+	nil,                  // 22: varve.meta.v1.Scope.PropertiesEntry
+	nil,                  // 23: varve.meta.v1.Properties.ValuesEntry
 }
 var file_varve_meta_v1_records_proto_depIdxs = []int32{
-	17, // 0: varve.meta.v1.Policies.values:type_name -> varve.meta.v1.Policies.ValuesEntry
-	0,  // 1: varve.meta.v1.Ledger.state:type_name -> varve.meta.v1.LedgerState
-	11, // 2: varve.meta.v1.Ledger.fragments:type_name -> varve.meta.v1.Fragment
-	16, // 3: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
-	16, // 4: varve.meta.v1.Topic.start:type_name -> varve.meta.v1.Link
-	13, // 5: varve.meta.v1.Topic.rest:type_name -> varve.meta.v1.Rest
-	14, // 6: varve.meta.v1.Rest.oldest:type_name -> varve.meta.v1.Oldest
-	16, // 7: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	19, // 0: varve.meta.v1.Scope.policies:type_name -> varve.meta.v1.Scope.PoliciesEntry
+	20, // 1: varve.meta.v1.Scope.grants:type_name -> varve.meta.v1.Scope.GrantsEntry
+	21, // 2: varve.meta.v1.Scope.subscription_roles:type_name -> varve.meta.v1.Scope.SubscriptionRolesEntry
+	22, // 3: varve.meta.v1.Scope.properties:type_name -> varve.meta.v1.Scope.PropertiesEntry
+	23, // 4: varve.meta.v1.Properties.values:type_name -> varve.meta.v1.Properties.ValuesEntry
+	0,  // 5: varve.meta.v1.Ledger.state:type_name -> varve.meta.v1.LedgerState
+	13, // 6: varve.meta.v1.Ledger.fragments:type_name -> varve.meta.v1.Fragment
+	18, // 7: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
+	18, // 8: varve.meta.v1.Topic.start:type_name -> varve.meta.v1.Link
+	15, // 9: varve.meta.v1.Topic.rest:type_name -> varve.meta.v1.Rest
+	16, // 10: varve.meta.v1.Rest.oldest:type_name -> varve.meta.v1.Oldest
+	18, // 11: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
+	3,  // 12: varve.meta.v1.Scope.GrantsEntry.value:type_name -> varve.meta.v1.Names
+	3,  // 13: varve.meta.v1.Scope.SubscriptionRolesEntry.value:type_name -> varve.meta.v1.Names
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_varve_meta_v1_records_proto_init() }
@@ -1296,7 +1600,7 @@ func file_varve_meta_v1_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_meta_v1_records_proto_rawDesc), len(file_varve_meta_v1_records_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

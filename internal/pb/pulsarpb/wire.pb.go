@@ -63,6 +63,8 @@ const (
 	Kind_KIND_LIST_TOPICS_REPLY       Kind = 33
 	Kind_KIND_GET_SCHEMA              Kind = 34
 	Kind_KIND_GET_SCHEMA_REPLY        Kind = 35
+	Kind_KIND_AUTH_CHALLENGE          Kind = 36
+	Kind_KIND_AUTH_RESPONSE           Kind = 37
 	Kind_KIND_ACK_REPLY               Kind = 38
 	Kind_KIND_REGISTER_SCHEMA         Kind = 39
 	Kind_KIND_SCHEMA_REGISTERED       Kind = 40
@@ -116,6 +118,8 @@ var (
 		33: "KIND_LIST_TOPICS_REPLY",
 		34: "KIND_GET_SCHEMA",
 		35: "KIND_GET_SCHEMA_REPLY",
+		36: "KIND_AUTH_CHALLENGE",
+		37: "KIND_AUTH_RESPONSE",
 		38: "KIND_ACK_REPLY",
 		39: "KIND_REGISTER_SCHEMA",
 		40: "KIND_SCHEMA_REGISTERED",
@@ -166,6 +170,8 @@ var (
 		"KIND_LIST_TOPICS_REPLY":       33,
 		"KIND_GET_SCHEMA":              34,
 		"KIND_GET_SCHEMA_REPLY":        35,
+		"KIND_AUTH_CHALLENGE":          36,
+		"KIND_AUTH_RESPONSE":           37,
 		"KIND_ACK_REPLY":               38,
 		"KIND_REGISTER_SCHEMA":         39,
 		"KIND_SCHEMA_REGISTERED":       40,
@@ -226,13 +232,18 @@ type Code int32
 const (
 	Code_CODE_UNKNOWN                Code = 0
 	Code_CODE_PERSISTENCE            Code = 2
+	Code_CODE_AUTHENTICATION         Code = 3
+	Code_CODE_AUTHORIZATION          Code = 4
 	Code_CODE_CONSUMER_BUSY          Code = 5
 	Code_CODE_NOT_READY              Code = 6
+	Code_CODE_QUOTA_HOLDS            Code = 7
+	Code_CODE_QUOTA_REJECTS          Code = 8
 	Code_CODE_CHECKSUM               Code = 9
 	Code_CODE_UNSUPPORTED_VERSION    Code = 10
 	Code_CODE_TOPIC_NOT_FOUND        Code = 11
 	Code_CODE_SUBSCRIPTION_NOT_FOUND Code = 12
 	Code_CODE_CONSUMER_NOT_FOUND     Code = 13
+	Code_CODE_TOO_MANY_REQUESTS      Code = 14
 	Code_CODE_TOPIC_TERMINATED       Code = 15
 	Code_CODE_PRODUCER_BUSY          Code = 16
 	Code_CODE_INVALID_TOPIC_NAME     Code = 17
@@ -246,13 +257,18 @@ var (
 	Code_name = map[int32]string{
 		0:  "CODE_UNKNOWN",
 		2:  "CODE_PERSISTENCE",
+		3:  "CODE_AUTHENTICATION",
+		4:  "CODE_AUTHORIZATION",
 		5:  "CODE_CONSUMER_BUSY",
 		6:  "CODE_NOT_READY",
+		7:  "CODE_QUOTA_HOLDS",
+		8:  "CODE_QUOTA_REJECTS",
 		9:  "CODE_CHECKSUM",
 		10: "CODE_UNSUPPORTED_VERSION",
 		11: "CODE_TOPIC_NOT_FOUND",
 		12: "CODE_SUBSCRIPTION_NOT_FOUND",
 		13: "CODE_CONSUMER_NOT_FOUND",
+		14: "CODE_TOO_MANY_REQUESTS",
 		15: "CODE_TOPIC_TERMINATED",
 		16: "CODE_PRODUCER_BUSY",
 		17: "CODE_INVALID_TOPIC_NAME",
@@ -263,13 +279,18 @@ var (
 	Code_value = map[string]int32{
 		"CODE_UNKNOWN":                0,
 		"CODE_PERSISTENCE":            2,
+		"CODE_AUTHENTICATION":         3,
+		"CODE_AUTHORIZATION":          4,
 		"CODE_CONSUMER_BUSY":          5,
 		"CODE_NOT_READY":              6,
+		"CODE_QUOTA_HOLDS":            7,
+		"CODE_QUOTA_REJECTS":          8,
 		"CODE_CHECKSUM":               9,
 		"CODE_UNSUPPORTED_VERSION":    10,
 		"CODE_TOPIC_NOT_FOUND":        11,
 		"CODE_SUBSCRIPTION_NOT_FOUND": 12,
 		"CODE_CONSUMER_NOT_FOUND":     13,
+		"CODE_TOO_MANY_REQUESTS":      14,
 		"CODE_TOPIC_TERMINATED":       15,
 		"CODE_PRODUCER_BUSY":          16,
 		"CODE_INVALID_TOPIC_NAME":     17,
@@ -369,7 +390,7 @@ func (x *PartitionsReply_Outcome) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use PartitionsReply_Outcome.Descriptor instead.
 func (PartitionsReply_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16, 0}
 }
 
 type LookupReply_Outcome int32
@@ -428,7 +449,7 @@ func (x *LookupReply_Outcome) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use LookupReply_Outcome.Descriptor instead.
 func (LookupReply_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17, 0}
 }
 
 type ListTopics_Mode int32
@@ -487,7 +508,7 @@ func (x *ListTopics_Mode) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ListTopics_Mode.Descriptor instead.
 func (ListTopics_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18, 0}
 }
 
 type OpenProducer_Access int32
@@ -549,7 +570,7 @@ func (x *OpenProducer_Access) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use OpenProducer_Access.Descriptor instead.
 func (OpenProducer_Access) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24, 0}
 }
 
 type Subscribe_Type int32
@@ -611,7 +632,7 @@ func (x *Subscribe_Type) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Subscribe_Type.Descriptor instead.
 func (Subscribe_Type) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{30, 0}
 }
 
 type Subscribe_Start int32
@@ -667,7 +688,7 @@ func (x *Subscribe_Start) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Subscribe_Start.Descriptor instead.
 func (Subscribe_Start) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29, 1}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{30, 1}
 }
 
 type KeySharing_Mode int32
@@ -723,7 +744,7 @@ func (x *KeySharing_Mode) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use KeySharing_Mode.Descriptor instead.
 func (KeySharing_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{30, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{31, 0}
 }
 
 type Ack_Scope int32
@@ -779,7 +800,7 @@ func (x *Ack_Scope) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Ack_Scope.Descriptor instead.
 func (Ack_Scope) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{35, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{36, 0}
 }
 
 type Metadata_Compression int32
@@ -844,7 +865,7 @@ func (x *Metadata_Compression) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use Metadata_Compression.Descriptor instead.
 func (Metadata_Compression) EnumDescriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{43, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{44, 0}
 }
 
 // Command opens every frame. Its body is in the field whose number equals its kind.
@@ -885,6 +906,8 @@ type Command struct {
 	ListTopicsReply      *ListTopicsReply       `protobuf:"bytes,33,opt,name=list_topics_reply,json=listTopicsReply" json:"list_topics_reply,omitempty"`
 	GetSchema            *Request               `protobuf:"bytes,34,opt,name=get_schema,json=getSchema" json:"get_schema,omitempty"`
 	GetSchemaReply       *TypedFailure          `protobuf:"bytes,35,opt,name=get_schema_reply,json=getSchemaReply" json:"get_schema_reply,omitempty"`
+	AuthChallenge        *AuthExchange          `protobuf:"bytes,36,opt,name=auth_challenge,json=authChallenge" json:"auth_challenge,omitempty"`
+	AuthResponse         *AuthExchange          `protobuf:"bytes,37,opt,name=auth_response,json=authResponse" json:"auth_response,omitempty"`
 	AckReply             *AckReply              `protobuf:"bytes,38,opt,name=ack_reply,json=ackReply" json:"ack_reply,omitempty"`
 	RegisterSchema       *RegisterSchema        `protobuf:"bytes,39,opt,name=register_schema,json=registerSchema" json:"register_schema,omitempty"`
 	SchemaRegistered     *SchemaRegistered      `protobuf:"bytes,40,opt,name=schema_registered,json=schemaRegistered" json:"schema_registered,omitempty"`
@@ -1174,6 +1197,20 @@ func (x *Command) GetGetSchema() *Request {
 func (x *Command) GetGetSchemaReply() *TypedFailure {
 	if x != nil {
 		return x.GetSchemaReply
+	}
+	return nil
+}
+
+func (x *Command) GetAuthChallenge() *AuthExchange {
+	if x != nil {
+		return x.AuthChallenge
+	}
+	return nil
+}
+
+func (x *Command) GetAuthResponse() *AuthExchange {
+	if x != nil {
+		return x.AuthResponse
 	}
 	return nil
 }
@@ -1825,6 +1862,7 @@ func (x *Property) GetValue() string {
 
 type Features struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	AuthRefresh   *bool                  `protobuf:"varint,1,opt,name=auth_refresh,json=authRefresh" json:"auth_refresh,omitempty"`
 	EntryMetadata *bool                  `protobuf:"varint,2,opt,name=entry_metadata,json=entryMetadata" json:"entry_metadata,omitempty"`
 	TopicWatchers *bool                  `protobuf:"varint,4,opt,name=topic_watchers,json=topicWatchers" json:"topic_watchers,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1861,6 +1899,13 @@ func (*Features) Descriptor() ([]byte, []int) {
 	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{11}
 }
 
+func (x *Features) GetAuthRefresh() bool {
+	if x != nil && x.AuthRefresh != nil {
+		return *x.AuthRefresh
+	}
+	return false
+}
+
 func (x *Features) GetEntryMetadata() bool {
 	if x != nil && x.EntryMetadata != nil {
 		return *x.EntryMetadata
@@ -1878,9 +1923,13 @@ func (x *Features) GetTopicWatchers() bool {
 type Connect struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	ClientVersion   *string                `protobuf:"bytes,1,req,name=client_version,json=clientVersion" json:"client_version,omitempty"`
+	AuthData        []byte                 `protobuf:"bytes,3,opt,name=auth_data,json=authData" json:"auth_data,omitempty"`
 	ProtocolVersion *int32                 `protobuf:"varint,4,opt,name=protocol_version,json=protocolVersion" json:"protocol_version,omitempty"`
+	AuthMethod      *string                `protobuf:"bytes,5,opt,name=auth_method,json=authMethod" json:"auth_method,omitempty"`
 	// The broker that the client wants, when it has dialled another address.
-	ProxyTo       *string   `protobuf:"bytes,6,opt,name=proxy_to,json=proxyTo" json:"proxy_to,omitempty"`
+	ProxyTo *string `protobuf:"bytes,6,opt,name=proxy_to,json=proxyTo" json:"proxy_to,omitempty"`
+	// The role for which a relay speaks.
+	OnBehalfOf    *string   `protobuf:"bytes,7,opt,name=on_behalf_of,json=onBehalfOf" json:"on_behalf_of,omitempty"`
 	Features      *Features `protobuf:"bytes,10,opt,name=features" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1923,11 +1972,25 @@ func (x *Connect) GetClientVersion() string {
 	return ""
 }
 
+func (x *Connect) GetAuthData() []byte {
+	if x != nil {
+		return x.AuthData
+	}
+	return nil
+}
+
 func (x *Connect) GetProtocolVersion() int32 {
 	if x != nil && x.ProtocolVersion != nil {
 		return *x.ProtocolVersion
 	}
 	return 0
+}
+
+func (x *Connect) GetAuthMethod() string {
+	if x != nil && x.AuthMethod != nil {
+		return *x.AuthMethod
+	}
+	return ""
 }
 
 func (x *Connect) GetProxyTo() string {
@@ -1937,9 +2000,60 @@ func (x *Connect) GetProxyTo() string {
 	return ""
 }
 
+func (x *Connect) GetOnBehalfOf() string {
+	if x != nil && x.OnBehalfOf != nil {
+		return *x.OnBehalfOf
+	}
+	return ""
+}
+
 func (x *Connect) GetFeatures() *Features {
 	if x != nil {
 		return x.Features
+	}
+	return nil
+}
+
+type AuthExchange struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          *AuthExchange_Data     `protobuf:"bytes,2,opt,name=data" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuthExchange) Reset() {
+	*x = AuthExchange{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuthExchange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuthExchange) ProtoMessage() {}
+
+func (x *AuthExchange) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuthExchange.ProtoReflect.Descriptor instead.
+func (*AuthExchange) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *AuthExchange) GetData() *AuthExchange_Data {
+	if x != nil {
+		return x.Data
 	}
 	return nil
 }
@@ -1956,7 +2070,7 @@ type Connected struct {
 
 func (x *Connected) Reset() {
 	*x = Connected{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2082,7 @@ func (x *Connected) String() string {
 func (*Connected) ProtoMessage() {}
 
 func (x *Connected) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[13]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1981,7 +2095,7 @@ func (x *Connected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connected.ProtoReflect.Descriptor instead.
 func (*Connected) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Connected) GetServerVersion() string {
@@ -2022,7 +2136,7 @@ type TopicQuery struct {
 
 func (x *TopicQuery) Reset() {
 	*x = TopicQuery{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2034,7 +2148,7 @@ func (x *TopicQuery) String() string {
 func (*TopicQuery) ProtoMessage() {}
 
 func (x *TopicQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[14]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2047,7 +2161,7 @@ func (x *TopicQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicQuery.ProtoReflect.Descriptor instead.
 func (*TopicQuery) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{14}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TopicQuery) GetTopic() string {
@@ -2077,7 +2191,7 @@ type PartitionsReply struct {
 
 func (x *PartitionsReply) Reset() {
 	*x = PartitionsReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2089,7 +2203,7 @@ func (x *PartitionsReply) String() string {
 func (*PartitionsReply) ProtoMessage() {}
 
 func (x *PartitionsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[15]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2102,7 +2216,7 @@ func (x *PartitionsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionsReply.ProtoReflect.Descriptor instead.
 func (*PartitionsReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{15}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PartitionsReply) GetPartitions() uint32 {
@@ -2143,6 +2257,7 @@ func (x *PartitionsReply) GetReason() string {
 type LookupReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Url           *string                `protobuf:"bytes,1,opt,name=url" json:"url,omitempty"`
+	TlsUrl        *string                `protobuf:"bytes,2,opt,name=tls_url,json=tlsUrl" json:"tls_url,omitempty"`
 	Outcome       *LookupReply_Outcome   `protobuf:"varint,3,opt,name=outcome,enum=varve.pulsar.v1.LookupReply_Outcome" json:"outcome,omitempty"`
 	Request       *uint64                `protobuf:"varint,4,req,name=request" json:"request,omitempty"`
 	Authoritative *bool                  `protobuf:"varint,5,opt,name=authoritative" json:"authoritative,omitempty"`
@@ -2156,7 +2271,7 @@ type LookupReply struct {
 
 func (x *LookupReply) Reset() {
 	*x = LookupReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2168,7 +2283,7 @@ func (x *LookupReply) String() string {
 func (*LookupReply) ProtoMessage() {}
 
 func (x *LookupReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[16]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2181,12 +2296,19 @@ func (x *LookupReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookupReply.ProtoReflect.Descriptor instead.
 func (*LookupReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{16}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LookupReply) GetUrl() string {
 	if x != nil && x.Url != nil {
 		return *x.Url
+	}
+	return ""
+}
+
+func (x *LookupReply) GetTlsUrl() string {
+	if x != nil && x.TlsUrl != nil {
+		return *x.TlsUrl
 	}
 	return ""
 }
@@ -2244,7 +2366,7 @@ type ListTopics struct {
 
 func (x *ListTopics) Reset() {
 	*x = ListTopics{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2256,7 +2378,7 @@ func (x *ListTopics) String() string {
 func (*ListTopics) ProtoMessage() {}
 
 func (x *ListTopics) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[17]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2269,7 +2391,7 @@ func (x *ListTopics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTopics.ProtoReflect.Descriptor instead.
 func (*ListTopics) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{17}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListTopics) GetRequest() uint64 {
@@ -2304,7 +2426,7 @@ type ListTopicsReply struct {
 
 func (x *ListTopicsReply) Reset() {
 	*x = ListTopicsReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2316,7 +2438,7 @@ func (x *ListTopicsReply) String() string {
 func (*ListTopicsReply) ProtoMessage() {}
 
 func (x *ListTopicsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[18]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2329,7 +2451,7 @@ func (x *ListTopicsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTopicsReply.ProtoReflect.Descriptor instead.
 func (*ListTopicsReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{18}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListTopicsReply) GetRequest() uint64 {
@@ -2358,7 +2480,7 @@ type WatchTopics struct {
 
 func (x *WatchTopics) Reset() {
 	*x = WatchTopics{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2370,7 +2492,7 @@ func (x *WatchTopics) String() string {
 func (*WatchTopics) ProtoMessage() {}
 
 func (x *WatchTopics) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[19]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2383,7 +2505,7 @@ func (x *WatchTopics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTopics.ProtoReflect.Descriptor instead.
 func (*WatchTopics) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{19}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WatchTopics) GetRequest() uint64 {
@@ -2426,7 +2548,7 @@ type WatchStarted struct {
 
 func (x *WatchStarted) Reset() {
 	*x = WatchStarted{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2438,7 +2560,7 @@ func (x *WatchStarted) String() string {
 func (*WatchStarted) ProtoMessage() {}
 
 func (x *WatchStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[20]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2451,7 +2573,7 @@ func (x *WatchStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchStarted.ProtoReflect.Descriptor instead.
 func (*WatchStarted) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{20}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WatchStarted) GetRequest() uint64 {
@@ -2494,7 +2616,7 @@ type TopicsChanged struct {
 
 func (x *TopicsChanged) Reset() {
 	*x = TopicsChanged{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2506,7 +2628,7 @@ func (x *TopicsChanged) String() string {
 func (*TopicsChanged) ProtoMessage() {}
 
 func (x *TopicsChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[21]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2519,7 +2641,7 @@ func (x *TopicsChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicsChanged.ProtoReflect.Descriptor instead.
 func (*TopicsChanged) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{21}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *TopicsChanged) GetWatcher() uint64 {
@@ -2560,7 +2682,7 @@ type UnwatchTopics struct {
 
 func (x *UnwatchTopics) Reset() {
 	*x = UnwatchTopics{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2572,7 +2694,7 @@ func (x *UnwatchTopics) String() string {
 func (*UnwatchTopics) ProtoMessage() {}
 
 func (x *UnwatchTopics) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[22]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2585,7 +2707,7 @@ func (x *UnwatchTopics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnwatchTopics.ProtoReflect.Descriptor instead.
 func (*UnwatchTopics) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{22}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *UnwatchTopics) GetRequest() uint64 {
@@ -2622,7 +2744,7 @@ type OpenProducer struct {
 
 func (x *OpenProducer) Reset() {
 	*x = OpenProducer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2634,7 +2756,7 @@ func (x *OpenProducer) String() string {
 func (*OpenProducer) ProtoMessage() {}
 
 func (x *OpenProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[23]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2647,7 +2769,7 @@ func (x *OpenProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenProducer.ProtoReflect.Descriptor instead.
 func (*OpenProducer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{23}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *OpenProducer) GetTopic() string {
@@ -2741,7 +2863,7 @@ const (
 
 func (x *ProducerOpened) Reset() {
 	*x = ProducerOpened{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2753,7 +2875,7 @@ func (x *ProducerOpened) String() string {
 func (*ProducerOpened) ProtoMessage() {}
 
 func (x *ProducerOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[24]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2766,7 +2888,7 @@ func (x *ProducerOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerOpened.ProtoReflect.Descriptor instead.
 func (*ProducerOpened) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{24}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ProducerOpened) GetRequest() uint64 {
@@ -2824,7 +2946,7 @@ type Send struct {
 
 func (x *Send) Reset() {
 	*x = Send{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2836,7 +2958,7 @@ func (x *Send) String() string {
 func (*Send) ProtoMessage() {}
 
 func (x *Send) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[25]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2849,7 +2971,7 @@ func (x *Send) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Send.ProtoReflect.Descriptor instead.
 func (*Send) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{25}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Send) GetProducer() uint64 {
@@ -2899,7 +3021,7 @@ type SendReceipt struct {
 
 func (x *SendReceipt) Reset() {
 	*x = SendReceipt{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2911,7 +3033,7 @@ func (x *SendReceipt) String() string {
 func (*SendReceipt) ProtoMessage() {}
 
 func (x *SendReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[26]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2924,7 +3046,7 @@ func (x *SendReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendReceipt.ProtoReflect.Descriptor instead.
 func (*SendReceipt) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{26}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SendReceipt) GetProducer() uint64 {
@@ -2967,7 +3089,7 @@ type SendError struct {
 
 func (x *SendError) Reset() {
 	*x = SendError{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2979,7 +3101,7 @@ func (x *SendError) String() string {
 func (*SendError) ProtoMessage() {}
 
 func (x *SendError) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[27]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2992,7 +3114,7 @@ func (x *SendError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendError.ProtoReflect.Descriptor instead.
 func (*SendError) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{27}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SendError) GetProducer() uint64 {
@@ -3029,13 +3151,14 @@ type CloseProducer struct {
 	Request  *uint64                `protobuf:"varint,2,req,name=request" json:"request,omitempty"`
 	// Where to attach again, with no lookup.
 	NextUrl       *string `protobuf:"bytes,3,opt,name=next_url,json=nextUrl" json:"next_url,omitempty"`
+	NextTlsUrl    *string `protobuf:"bytes,4,opt,name=next_tls_url,json=nextTlsUrl" json:"next_tls_url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CloseProducer) Reset() {
 	*x = CloseProducer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3047,7 +3170,7 @@ func (x *CloseProducer) String() string {
 func (*CloseProducer) ProtoMessage() {}
 
 func (x *CloseProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[28]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3060,7 +3183,7 @@ func (x *CloseProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseProducer.ProtoReflect.Descriptor instead.
 func (*CloseProducer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{28}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CloseProducer) GetProducer() uint64 {
@@ -3080,6 +3203,13 @@ func (x *CloseProducer) GetRequest() uint64 {
 func (x *CloseProducer) GetNextUrl() string {
 	if x != nil && x.NextUrl != nil {
 		return *x.NextUrl
+	}
+	return ""
+}
+
+func (x *CloseProducer) GetNextTlsUrl() string {
+	if x != nil && x.NextTlsUrl != nil {
+		return *x.NextTlsUrl
 	}
 	return ""
 }
@@ -3115,7 +3245,7 @@ const (
 
 func (x *Subscribe) Reset() {
 	*x = Subscribe{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3127,7 +3257,7 @@ func (x *Subscribe) String() string {
 func (*Subscribe) ProtoMessage() {}
 
 func (x *Subscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[29]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3140,7 +3270,7 @@ func (x *Subscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscribe.ProtoReflect.Descriptor instead.
 func (*Subscribe) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{29}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Subscribe) GetTopic() string {
@@ -3273,7 +3403,7 @@ type KeySharing struct {
 
 func (x *KeySharing) Reset() {
 	*x = KeySharing{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3285,7 +3415,7 @@ func (x *KeySharing) String() string {
 func (*KeySharing) ProtoMessage() {}
 
 func (x *KeySharing) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[30]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3298,7 +3428,7 @@ func (x *KeySharing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeySharing.ProtoReflect.Descriptor instead.
 func (*KeySharing) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{30}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *KeySharing) GetMode() KeySharing_Mode {
@@ -3332,7 +3462,7 @@ type ActiveChange struct {
 
 func (x *ActiveChange) Reset() {
 	*x = ActiveChange{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3344,7 +3474,7 @@ func (x *ActiveChange) String() string {
 func (*ActiveChange) ProtoMessage() {}
 
 func (x *ActiveChange) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[31]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3357,7 +3487,7 @@ func (x *ActiveChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActiveChange.ProtoReflect.Descriptor instead.
 func (*ActiveChange) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{31}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ActiveChange) GetConsumer() uint64 {
@@ -3383,7 +3513,7 @@ type EndOfTopic struct {
 
 func (x *EndOfTopic) Reset() {
 	*x = EndOfTopic{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[32]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3395,7 +3525,7 @@ func (x *EndOfTopic) String() string {
 func (*EndOfTopic) ProtoMessage() {}
 
 func (x *EndOfTopic) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[32]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3408,7 +3538,7 @@ func (x *EndOfTopic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndOfTopic.ProtoReflect.Descriptor instead.
 func (*EndOfTopic) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{32}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *EndOfTopic) GetConsumer() uint64 {
@@ -3428,7 +3558,7 @@ type Flow struct {
 
 func (x *Flow) Reset() {
 	*x = Flow{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[33]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3440,7 +3570,7 @@ func (x *Flow) String() string {
 func (*Flow) ProtoMessage() {}
 
 func (x *Flow) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[33]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3453,7 +3583,7 @@ func (x *Flow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flow.ProtoReflect.Descriptor instead.
 func (*Flow) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{33}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Flow) GetConsumer() uint64 {
@@ -3483,7 +3613,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[34]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3495,7 +3625,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[34]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3508,7 +3638,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{34}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Delivery) GetConsumer() uint64 {
@@ -3562,7 +3692,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[35]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3574,7 +3704,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[35]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3587,7 +3717,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{35}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Ack) GetConsumer() uint64 {
@@ -3644,7 +3774,7 @@ type AckReply struct {
 
 func (x *AckReply) Reset() {
 	*x = AckReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[36]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3656,7 +3786,7 @@ func (x *AckReply) String() string {
 func (*AckReply) ProtoMessage() {}
 
 func (x *AckReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[36]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3669,7 +3799,7 @@ func (x *AckReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckReply.ProtoReflect.Descriptor instead.
 func (*AckReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{36}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *AckReply) GetConsumer() uint64 {
@@ -3711,7 +3841,7 @@ type Redeliver struct {
 
 func (x *Redeliver) Reset() {
 	*x = Redeliver{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[37]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3723,7 +3853,7 @@ func (x *Redeliver) String() string {
 func (*Redeliver) ProtoMessage() {}
 
 func (x *Redeliver) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[37]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3736,7 +3866,7 @@ func (x *Redeliver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redeliver.ProtoReflect.Descriptor instead.
 func (*Redeliver) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{37}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Redeliver) GetConsumer() uint64 {
@@ -3765,7 +3895,7 @@ type Seek struct {
 
 func (x *Seek) Reset() {
 	*x = Seek{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[38]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3777,7 +3907,7 @@ func (x *Seek) String() string {
 func (*Seek) ProtoMessage() {}
 
 func (x *Seek) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[38]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3790,7 +3920,7 @@ func (x *Seek) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seek.ProtoReflect.Descriptor instead.
 func (*Seek) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{38}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Seek) GetConsumer() uint64 {
@@ -3831,7 +3961,7 @@ type LastId struct {
 
 func (x *LastId) Reset() {
 	*x = LastId{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[39]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3843,7 +3973,7 @@ func (x *LastId) String() string {
 func (*LastId) ProtoMessage() {}
 
 func (x *LastId) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[39]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3856,7 +3986,7 @@ func (x *LastId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastId.ProtoReflect.Descriptor instead.
 func (*LastId) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{39}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *LastId) GetConsumer() uint64 {
@@ -3884,7 +4014,7 @@ type LastIdReply struct {
 
 func (x *LastIdReply) Reset() {
 	*x = LastIdReply{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[40]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3896,7 +4026,7 @@ func (x *LastIdReply) String() string {
 func (*LastIdReply) ProtoMessage() {}
 
 func (x *LastIdReply) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[40]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3909,7 +4039,7 @@ func (x *LastIdReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastIdReply.ProtoReflect.Descriptor instead.
 func (*LastIdReply) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{40}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *LastIdReply) GetLast() *MessageId {
@@ -3944,7 +4074,7 @@ type Unsubscribe struct {
 
 func (x *Unsubscribe) Reset() {
 	*x = Unsubscribe{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[41]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3956,7 +4086,7 @@ func (x *Unsubscribe) String() string {
 func (*Unsubscribe) ProtoMessage() {}
 
 func (x *Unsubscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[41]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3969,7 +4099,7 @@ func (x *Unsubscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unsubscribe.ProtoReflect.Descriptor instead.
 func (*Unsubscribe) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{41}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Unsubscribe) GetConsumer() uint64 {
@@ -3999,13 +4129,14 @@ type CloseConsumer struct {
 	Request  *uint64                `protobuf:"varint,2,req,name=request" json:"request,omitempty"`
 	// Where to attach again, with no lookup.
 	NextUrl       *string `protobuf:"bytes,3,opt,name=next_url,json=nextUrl" json:"next_url,omitempty"`
+	NextTlsUrl    *string `protobuf:"bytes,4,opt,name=next_tls_url,json=nextTlsUrl" json:"next_tls_url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CloseConsumer) Reset() {
 	*x = CloseConsumer{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[42]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4017,7 +4148,7 @@ func (x *CloseConsumer) String() string {
 func (*CloseConsumer) ProtoMessage() {}
 
 func (x *CloseConsumer) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[42]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4030,7 +4161,7 @@ func (x *CloseConsumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseConsumer.ProtoReflect.Descriptor instead.
 func (*CloseConsumer) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{42}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *CloseConsumer) GetConsumer() uint64 {
@@ -4050,6 +4181,13 @@ func (x *CloseConsumer) GetRequest() uint64 {
 func (x *CloseConsumer) GetNextUrl() string {
 	if x != nil && x.NextUrl != nil {
 		return *x.NextUrl
+	}
+	return ""
+}
+
+func (x *CloseConsumer) GetNextTlsUrl() string {
+	if x != nil && x.NextTlsUrl != nil {
+		return *x.NextTlsUrl
 	}
 	return ""
 }
@@ -4082,7 +4220,7 @@ type Metadata struct {
 
 func (x *Metadata) Reset() {
 	*x = Metadata{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[43]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4094,7 +4232,7 @@ func (x *Metadata) String() string {
 func (*Metadata) ProtoMessage() {}
 
 func (x *Metadata) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[43]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4107,7 +4245,7 @@ func (x *Metadata) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Metadata.ProtoReflect.Descriptor instead.
 func (*Metadata) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{43}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Metadata) GetProducer() string {
@@ -4257,7 +4395,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[44]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4269,7 +4407,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[44]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4282,7 +4420,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{44}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Member) GetProperties() []*Property {
@@ -4320,6 +4458,58 @@ func (x *Member) GetSequence() uint64 {
 	return 0
 }
 
+type AuthExchange_Data struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Method        *string                `protobuf:"bytes,1,opt,name=method" json:"method,omitempty"`
+	Data          []byte                 `protobuf:"bytes,2,opt,name=data" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuthExchange_Data) Reset() {
+	*x = AuthExchange_Data{}
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuthExchange_Data) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuthExchange_Data) ProtoMessage() {}
+
+func (x *AuthExchange_Data) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuthExchange_Data.ProtoReflect.Descriptor instead.
+func (*AuthExchange_Data) Descriptor() ([]byte, []int) {
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{13, 0}
+}
+
+func (x *AuthExchange_Data) GetMethod() string {
+	if x != nil && x.Method != nil {
+		return *x.Method
+	}
+	return ""
+}
+
+func (x *AuthExchange_Data) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 // Both ends are included.
 type KeySharing_Range struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -4331,7 +4521,7 @@ type KeySharing_Range struct {
 
 func (x *KeySharing_Range) Reset() {
 	*x = KeySharing_Range{}
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[45]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4343,7 +4533,7 @@ func (x *KeySharing_Range) String() string {
 func (*KeySharing_Range) ProtoMessage() {}
 
 func (x *KeySharing_Range) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[45]
+	mi := &file_varve_pulsar_v1_wire_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4356,7 +4546,7 @@ func (x *KeySharing_Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeySharing_Range.ProtoReflect.Descriptor instead.
 func (*KeySharing_Range) Descriptor() ([]byte, []int) {
-	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{30, 0}
+	return file_varve_pulsar_v1_wire_proto_rawDescGZIP(), []int{31, 0}
 }
 
 func (x *KeySharing_Range) GetFirst() int32 {
@@ -4377,7 +4567,7 @@ var File_varve_pulsar_v1_wire_proto protoreflect.FileDescriptor
 
 const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\n" +
-	"\x1avarve/pulsar/v1/wire.proto\x12\x0fvarve.pulsar.v1\"\xf3\x17\n" +
+	"\x1avarve/pulsar/v1/wire.proto\x12\x0fvarve.pulsar.v1\"\xfd\x18\n" +
 	"\aCommand\x12)\n" +
 	"\x04kind\x18\x01 \x02(\x0e2\x15.varve.pulsar.v1.KindR\x04kind\x122\n" +
 	"\aconnect\x18\x02 \x01(\v2\x18.varve.pulsar.v1.ConnectR\aconnect\x128\n" +
@@ -4420,7 +4610,9 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x11list_topics_reply\x18! \x01(\v2 .varve.pulsar.v1.ListTopicsReplyR\x0flistTopicsReply\x127\n" +
 	"\n" +
 	"get_schema\x18\" \x01(\v2\x18.varve.pulsar.v1.RequestR\tgetSchema\x12G\n" +
-	"\x10get_schema_reply\x18# \x01(\v2\x1d.varve.pulsar.v1.TypedFailureR\x0egetSchemaReply\x126\n" +
+	"\x10get_schema_reply\x18# \x01(\v2\x1d.varve.pulsar.v1.TypedFailureR\x0egetSchemaReply\x12D\n" +
+	"\x0eauth_challenge\x18$ \x01(\v2\x1d.varve.pulsar.v1.AuthExchangeR\rauthChallenge\x12B\n" +
+	"\rauth_response\x18% \x01(\v2\x1d.varve.pulsar.v1.AuthExchangeR\fauthResponse\x126\n" +
 	"\tack_reply\x18& \x01(\v2\x19.varve.pulsar.v1.AckReplyR\backReply\x12H\n" +
 	"\x0fregister_schema\x18' \x01(\v2\x1f.varve.pulsar.v1.RegisterSchemaR\x0eregisterSchema\x12N\n" +
 	"\x11schema_registered\x18( \x01(\v2!.varve.pulsar.v1.SchemaRegisteredR\x10schemaRegistered\x121\n" +
@@ -4469,16 +4661,27 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\aversion\x18\x04 \x01(\fR\aversion\"2\n" +
 	"\bProperty\x12\x10\n" +
 	"\x03key\x18\x01 \x02(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x02(\tR\x05value\"X\n" +
-	"\bFeatures\x12%\n" +
+	"\x05value\x18\x02 \x02(\tR\x05value\"{\n" +
+	"\bFeatures\x12!\n" +
+	"\fauth_refresh\x18\x01 \x01(\bR\vauthRefresh\x12%\n" +
 	"\x0eentry_metadata\x18\x02 \x01(\bR\rentryMetadata\x12%\n" +
-	"\x0etopic_watchers\x18\x04 \x01(\bR\rtopicWatchers\"\xad\x01\n" +
+	"\x0etopic_watchers\x18\x04 \x01(\bR\rtopicWatchers\"\x8d\x02\n" +
 	"\aConnect\x12%\n" +
-	"\x0eclient_version\x18\x01 \x02(\tR\rclientVersion\x12)\n" +
-	"\x10protocol_version\x18\x04 \x01(\x05R\x0fprotocolVersion\x12\x19\n" +
-	"\bproxy_to\x18\x06 \x01(\tR\aproxyTo\x125\n" +
+	"\x0eclient_version\x18\x01 \x02(\tR\rclientVersion\x12\x1b\n" +
+	"\tauth_data\x18\x03 \x01(\fR\bauthData\x12)\n" +
+	"\x10protocol_version\x18\x04 \x01(\x05R\x0fprotocolVersion\x12\x1f\n" +
+	"\vauth_method\x18\x05 \x01(\tR\n" +
+	"authMethod\x12\x19\n" +
+	"\bproxy_to\x18\x06 \x01(\tR\aproxyTo\x12 \n" +
+	"\fon_behalf_of\x18\a \x01(\tR\n" +
+	"onBehalfOf\x125\n" +
 	"\bfeatures\x18\n" +
-	" \x01(\v2\x19.varve.pulsar.v1.FeaturesR\bfeatures\"\xc0\x01\n" +
+	" \x01(\v2\x19.varve.pulsar.v1.FeaturesR\bfeatures\"z\n" +
+	"\fAuthExchange\x126\n" +
+	"\x04data\x18\x02 \x01(\v2\".varve.pulsar.v1.AuthExchange.DataR\x04data\x1a2\n" +
+	"\x04Data\x12\x16\n" +
+	"\x06method\x18\x01 \x01(\tR\x06method\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xc0\x01\n" +
 	"\tConnected\x12%\n" +
 	"\x0eserver_version\x18\x01 \x02(\tR\rserverVersion\x12)\n" +
 	"\x10protocol_version\x18\x02 \x01(\x05R\x0fprotocolVersion\x12*\n" +
@@ -4499,9 +4702,10 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\aOutcome\x12\x06\n" +
 	"\x02OK\x10\x00\x12\n" +
 	"\n" +
-	"\x06FAILED\x10\x01\"\xc4\x02\n" +
+	"\x06FAILED\x10\x01\"\xdd\x02\n" +
 	"\vLookupReply\x12\x10\n" +
-	"\x03url\x18\x01 \x01(\tR\x03url\x12>\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x12\x17\n" +
+	"\atls_url\x18\x02 \x01(\tR\x06tlsUrl\x12>\n" +
 	"\aoutcome\x18\x03 \x01(\x0e2$.varve.pulsar.v1.LookupReply.OutcomeR\aoutcome\x12\x18\n" +
 	"\arequest\x18\x04 \x02(\x04R\arequest\x12$\n" +
 	"\rauthoritative\x18\x05 \x01(\bR\rauthoritative\x12)\n" +
@@ -4586,11 +4790,13 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\bproducer\x18\x01 \x02(\x04R\bproducer\x12\x1a\n" +
 	"\bsequence\x18\x02 \x02(\x04R\bsequence\x12)\n" +
 	"\x04code\x18\x03 \x02(\x0e2\x15.varve.pulsar.v1.CodeR\x04code\x12\x16\n" +
-	"\x06reason\x18\x04 \x02(\tR\x06reason\"`\n" +
+	"\x06reason\x18\x04 \x02(\tR\x06reason\"\x82\x01\n" +
 	"\rCloseProducer\x12\x1a\n" +
 	"\bproducer\x18\x01 \x02(\x04R\bproducer\x12\x18\n" +
 	"\arequest\x18\x02 \x02(\x04R\arequest\x12\x19\n" +
-	"\bnext_url\x18\x03 \x01(\tR\anextUrl\"\x91\x06\n" +
+	"\bnext_url\x18\x03 \x01(\tR\anextUrl\x12 \n" +
+	"\fnext_tls_url\x18\x04 \x01(\tR\n" +
+	"nextTlsUrl\"\x91\x06\n" +
 	"\tSubscribe\x12\x14\n" +
 	"\x05topic\x18\x01 \x02(\tR\x05topic\x12\"\n" +
 	"\fsubscription\x18\x02 \x02(\tR\fsubscription\x123\n" +
@@ -4688,11 +4894,13 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\vUnsubscribe\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\x12\x18\n" +
 	"\arequest\x18\x02 \x02(\x04R\arequest\x12\x14\n" +
-	"\x05force\x18\x03 \x01(\bR\x05force\"`\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\"\x82\x01\n" +
 	"\rCloseConsumer\x12\x1a\n" +
 	"\bconsumer\x18\x01 \x02(\x04R\bconsumer\x12\x18\n" +
 	"\arequest\x18\x02 \x02(\x04R\arequest\x12\x19\n" +
-	"\bnext_url\x18\x03 \x01(\tR\anextUrl\"\x84\x06\n" +
+	"\bnext_url\x18\x03 \x01(\tR\anextUrl\x12 \n" +
+	"\fnext_tls_url\x18\x04 \x01(\tR\n" +
+	"nextTlsUrl\"\x84\x06\n" +
 	"\bMetadata\x12\x1a\n" +
 	"\bproducer\x18\x01 \x02(\tR\bproducer\x12\x1a\n" +
 	"\bsequence\x18\x02 \x02(\x04R\bsequence\x12%\n" +
@@ -4732,7 +4940,7 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12#\n" +
 	"\rpayload_bytes\x18\x03 \x02(\x05R\fpayloadBytes\x12!\n" +
 	"\fevent_millis\x18\x05 \x01(\x04R\veventMillis\x12\x1a\n" +
-	"\bsequence\x18\b \x01(\x04R\bsequence*\xc4\b\n" +
+	"\bsequence\x18\b \x01(\x04R\bsequence*\xf5\b\n" +
 	"\x04Kind\x12\x10\n" +
 	"\fKIND_CONNECT\x10\x02\x12\x12\n" +
 	"\x0eKIND_CONNECTED\x10\x03\x12\x12\n" +
@@ -4768,7 +4976,9 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x10KIND_LIST_TOPICS\x10 \x12\x1a\n" +
 	"\x16KIND_LIST_TOPICS_REPLY\x10!\x12\x13\n" +
 	"\x0fKIND_GET_SCHEMA\x10\"\x12\x19\n" +
-	"\x15KIND_GET_SCHEMA_REPLY\x10#\x12\x12\n" +
+	"\x15KIND_GET_SCHEMA_REPLY\x10#\x12\x17\n" +
+	"\x13KIND_AUTH_CHALLENGE\x10$\x12\x16\n" +
+	"\x12KIND_AUTH_RESPONSE\x10%\x12\x12\n" +
 	"\x0eKIND_ACK_REPLY\x10&\x12\x18\n" +
 	"\x14KIND_REGISTER_SCHEMA\x10'\x12\x1a\n" +
 	"\x16KIND_SCHEMA_REGISTERED\x10(\x12\x10\n" +
@@ -4782,18 +4992,23 @@ const file_varve_pulsar_v1_wire_proto_rawDesc = "" +
 	"\x11KIND_WATCH_TOPICS\x10@\x12\x16\n" +
 	"\x12KIND_WATCH_STARTED\x10A\x12\x17\n" +
 	"\x13KIND_TOPICS_CHANGED\x10B\x12\x17\n" +
-	"\x13KIND_UNWATCH_TOPICS\x10C*\xfd\x02\n" +
+	"\x13KIND_UNWATCH_TOPICS\x10C*\xf8\x03\n" +
 	"\x04Code\x12\x10\n" +
 	"\fCODE_UNKNOWN\x10\x00\x12\x14\n" +
-	"\x10CODE_PERSISTENCE\x10\x02\x12\x16\n" +
+	"\x10CODE_PERSISTENCE\x10\x02\x12\x17\n" +
+	"\x13CODE_AUTHENTICATION\x10\x03\x12\x16\n" +
+	"\x12CODE_AUTHORIZATION\x10\x04\x12\x16\n" +
 	"\x12CODE_CONSUMER_BUSY\x10\x05\x12\x12\n" +
-	"\x0eCODE_NOT_READY\x10\x06\x12\x11\n" +
+	"\x0eCODE_NOT_READY\x10\x06\x12\x14\n" +
+	"\x10CODE_QUOTA_HOLDS\x10\a\x12\x16\n" +
+	"\x12CODE_QUOTA_REJECTS\x10\b\x12\x11\n" +
 	"\rCODE_CHECKSUM\x10\t\x12\x1c\n" +
 	"\x18CODE_UNSUPPORTED_VERSION\x10\n" +
 	"\x12\x18\n" +
 	"\x14CODE_TOPIC_NOT_FOUND\x10\v\x12\x1f\n" +
 	"\x1bCODE_SUBSCRIPTION_NOT_FOUND\x10\f\x12\x1b\n" +
-	"\x17CODE_CONSUMER_NOT_FOUND\x10\r\x12\x19\n" +
+	"\x17CODE_CONSUMER_NOT_FOUND\x10\r\x12\x1a\n" +
+	"\x16CODE_TOO_MANY_REQUESTS\x10\x0e\x12\x19\n" +
 	"\x15CODE_TOPIC_TERMINATED\x10\x0f\x12\x16\n" +
 	"\x12CODE_PRODUCER_BUSY\x10\x10\x12\x1b\n" +
 	"\x17CODE_INVALID_TOPIC_NAME\x10\x11\x12\x18\n" +
@@ -4814,7 +5029,7 @@ func file_varve_pulsar_v1_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_varve_pulsar_v1_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 11)
-var file_varve_pulsar_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_varve_pulsar_v1_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_varve_pulsar_v1_wire_proto_goTypes = []any{
 	(Kind)(0),                    // 0: varve.pulsar.v1.Kind
 	(Code)(0),                    // 1: varve.pulsar.v1.Code
@@ -4840,129 +5055,134 @@ var file_varve_pulsar_v1_wire_proto_goTypes = []any{
 	(*Property)(nil),             // 21: varve.pulsar.v1.Property
 	(*Features)(nil),             // 22: varve.pulsar.v1.Features
 	(*Connect)(nil),              // 23: varve.pulsar.v1.Connect
-	(*Connected)(nil),            // 24: varve.pulsar.v1.Connected
-	(*TopicQuery)(nil),           // 25: varve.pulsar.v1.TopicQuery
-	(*PartitionsReply)(nil),      // 26: varve.pulsar.v1.PartitionsReply
-	(*LookupReply)(nil),          // 27: varve.pulsar.v1.LookupReply
-	(*ListTopics)(nil),           // 28: varve.pulsar.v1.ListTopics
-	(*ListTopicsReply)(nil),      // 29: varve.pulsar.v1.ListTopicsReply
-	(*WatchTopics)(nil),          // 30: varve.pulsar.v1.WatchTopics
-	(*WatchStarted)(nil),         // 31: varve.pulsar.v1.WatchStarted
-	(*TopicsChanged)(nil),        // 32: varve.pulsar.v1.TopicsChanged
-	(*UnwatchTopics)(nil),        // 33: varve.pulsar.v1.UnwatchTopics
-	(*OpenProducer)(nil),         // 34: varve.pulsar.v1.OpenProducer
-	(*ProducerOpened)(nil),       // 35: varve.pulsar.v1.ProducerOpened
-	(*Send)(nil),                 // 36: varve.pulsar.v1.Send
-	(*SendReceipt)(nil),          // 37: varve.pulsar.v1.SendReceipt
-	(*SendError)(nil),            // 38: varve.pulsar.v1.SendError
-	(*CloseProducer)(nil),        // 39: varve.pulsar.v1.CloseProducer
-	(*Subscribe)(nil),            // 40: varve.pulsar.v1.Subscribe
-	(*KeySharing)(nil),           // 41: varve.pulsar.v1.KeySharing
-	(*ActiveChange)(nil),         // 42: varve.pulsar.v1.ActiveChange
-	(*EndOfTopic)(nil),           // 43: varve.pulsar.v1.EndOfTopic
-	(*Flow)(nil),                 // 44: varve.pulsar.v1.Flow
-	(*Delivery)(nil),             // 45: varve.pulsar.v1.Delivery
-	(*Ack)(nil),                  // 46: varve.pulsar.v1.Ack
-	(*AckReply)(nil),             // 47: varve.pulsar.v1.AckReply
-	(*Redeliver)(nil),            // 48: varve.pulsar.v1.Redeliver
-	(*Seek)(nil),                 // 49: varve.pulsar.v1.Seek
-	(*LastId)(nil),               // 50: varve.pulsar.v1.LastId
-	(*LastIdReply)(nil),          // 51: varve.pulsar.v1.LastIdReply
-	(*Unsubscribe)(nil),          // 52: varve.pulsar.v1.Unsubscribe
-	(*CloseConsumer)(nil),        // 53: varve.pulsar.v1.CloseConsumer
-	(*Metadata)(nil),             // 54: varve.pulsar.v1.Metadata
-	(*Member)(nil),               // 55: varve.pulsar.v1.Member
-	(*KeySharing_Range)(nil),     // 56: varve.pulsar.v1.KeySharing.Range
+	(*AuthExchange)(nil),         // 24: varve.pulsar.v1.AuthExchange
+	(*Connected)(nil),            // 25: varve.pulsar.v1.Connected
+	(*TopicQuery)(nil),           // 26: varve.pulsar.v1.TopicQuery
+	(*PartitionsReply)(nil),      // 27: varve.pulsar.v1.PartitionsReply
+	(*LookupReply)(nil),          // 28: varve.pulsar.v1.LookupReply
+	(*ListTopics)(nil),           // 29: varve.pulsar.v1.ListTopics
+	(*ListTopicsReply)(nil),      // 30: varve.pulsar.v1.ListTopicsReply
+	(*WatchTopics)(nil),          // 31: varve.pulsar.v1.WatchTopics
+	(*WatchStarted)(nil),         // 32: varve.pulsar.v1.WatchStarted
+	(*TopicsChanged)(nil),        // 33: varve.pulsar.v1.TopicsChanged
+	(*UnwatchTopics)(nil),        // 34: varve.pulsar.v1.UnwatchTopics
+	(*OpenProducer)(nil),         // 35: varve.pulsar.v1.OpenProducer
+	(*ProducerOpened)(nil),       // 36: varve.pulsar.v1.ProducerOpened
+	(*Send)(nil),                 // 37: varve.pulsar.v1.Send
+	(*SendReceipt)(nil),          // 38: varve.pulsar.v1.SendReceipt
+	(*SendError)(nil),            // 39: varve.pulsar.v1.SendError
+	(*CloseProducer)(nil),        // 40: varve.pulsar.v1.CloseProducer
+	(*Subscribe)(nil),            // 41: varve.pulsar.v1.Subscribe
+	(*KeySharing)(nil),           // 42: varve.pulsar.v1.KeySharing
+	(*ActiveChange)(nil),         // 43: varve.pulsar.v1.ActiveChange
+	(*EndOfTopic)(nil),           // 44: varve.pulsar.v1.EndOfTopic
+	(*Flow)(nil),                 // 45: varve.pulsar.v1.Flow
+	(*Delivery)(nil),             // 46: varve.pulsar.v1.Delivery
+	(*Ack)(nil),                  // 47: varve.pulsar.v1.Ack
+	(*AckReply)(nil),             // 48: varve.pulsar.v1.AckReply
+	(*Redeliver)(nil),            // 49: varve.pulsar.v1.Redeliver
+	(*Seek)(nil),                 // 50: varve.pulsar.v1.Seek
+	(*LastId)(nil),               // 51: varve.pulsar.v1.LastId
+	(*LastIdReply)(nil),          // 52: varve.pulsar.v1.LastIdReply
+	(*Unsubscribe)(nil),          // 53: varve.pulsar.v1.Unsubscribe
+	(*CloseConsumer)(nil),        // 54: varve.pulsar.v1.CloseConsumer
+	(*Metadata)(nil),             // 55: varve.pulsar.v1.Metadata
+	(*Member)(nil),               // 56: varve.pulsar.v1.Member
+	(*AuthExchange_Data)(nil),    // 57: varve.pulsar.v1.AuthExchange.Data
+	(*KeySharing_Range)(nil),     // 58: varve.pulsar.v1.KeySharing.Range
 }
 var file_varve_pulsar_v1_wire_proto_depIdxs = []int32{
 	0,  // 0: varve.pulsar.v1.Command.kind:type_name -> varve.pulsar.v1.Kind
 	23, // 1: varve.pulsar.v1.Command.connect:type_name -> varve.pulsar.v1.Connect
-	24, // 2: varve.pulsar.v1.Command.connected:type_name -> varve.pulsar.v1.Connected
-	40, // 3: varve.pulsar.v1.Command.subscribe:type_name -> varve.pulsar.v1.Subscribe
-	34, // 4: varve.pulsar.v1.Command.open_producer:type_name -> varve.pulsar.v1.OpenProducer
-	36, // 5: varve.pulsar.v1.Command.send:type_name -> varve.pulsar.v1.Send
-	37, // 6: varve.pulsar.v1.Command.send_receipt:type_name -> varve.pulsar.v1.SendReceipt
-	38, // 7: varve.pulsar.v1.Command.send_error:type_name -> varve.pulsar.v1.SendError
-	45, // 8: varve.pulsar.v1.Command.delivery:type_name -> varve.pulsar.v1.Delivery
-	46, // 9: varve.pulsar.v1.Command.ack:type_name -> varve.pulsar.v1.Ack
-	44, // 10: varve.pulsar.v1.Command.flow:type_name -> varve.pulsar.v1.Flow
-	52, // 11: varve.pulsar.v1.Command.unsubscribe:type_name -> varve.pulsar.v1.Unsubscribe
+	25, // 2: varve.pulsar.v1.Command.connected:type_name -> varve.pulsar.v1.Connected
+	41, // 3: varve.pulsar.v1.Command.subscribe:type_name -> varve.pulsar.v1.Subscribe
+	35, // 4: varve.pulsar.v1.Command.open_producer:type_name -> varve.pulsar.v1.OpenProducer
+	37, // 5: varve.pulsar.v1.Command.send:type_name -> varve.pulsar.v1.Send
+	38, // 6: varve.pulsar.v1.Command.send_receipt:type_name -> varve.pulsar.v1.SendReceipt
+	39, // 7: varve.pulsar.v1.Command.send_error:type_name -> varve.pulsar.v1.SendError
+	46, // 8: varve.pulsar.v1.Command.delivery:type_name -> varve.pulsar.v1.Delivery
+	47, // 9: varve.pulsar.v1.Command.ack:type_name -> varve.pulsar.v1.Ack
+	45, // 10: varve.pulsar.v1.Command.flow:type_name -> varve.pulsar.v1.Flow
+	53, // 11: varve.pulsar.v1.Command.unsubscribe:type_name -> varve.pulsar.v1.Unsubscribe
 	14, // 12: varve.pulsar.v1.Command.success:type_name -> varve.pulsar.v1.Success
 	15, // 13: varve.pulsar.v1.Command.failure:type_name -> varve.pulsar.v1.Failure
-	39, // 14: varve.pulsar.v1.Command.close_producer:type_name -> varve.pulsar.v1.CloseProducer
-	53, // 15: varve.pulsar.v1.Command.close_consumer:type_name -> varve.pulsar.v1.CloseConsumer
-	35, // 16: varve.pulsar.v1.Command.producer_opened:type_name -> varve.pulsar.v1.ProducerOpened
+	40, // 14: varve.pulsar.v1.Command.close_producer:type_name -> varve.pulsar.v1.CloseProducer
+	54, // 15: varve.pulsar.v1.Command.close_consumer:type_name -> varve.pulsar.v1.CloseConsumer
+	36, // 16: varve.pulsar.v1.Command.producer_opened:type_name -> varve.pulsar.v1.ProducerOpened
 	12, // 17: varve.pulsar.v1.Command.ping:type_name -> varve.pulsar.v1.Empty
 	12, // 18: varve.pulsar.v1.Command.pong:type_name -> varve.pulsar.v1.Empty
-	48, // 19: varve.pulsar.v1.Command.redeliver:type_name -> varve.pulsar.v1.Redeliver
-	25, // 20: varve.pulsar.v1.Command.partitions:type_name -> varve.pulsar.v1.TopicQuery
-	26, // 21: varve.pulsar.v1.Command.partitions_reply:type_name -> varve.pulsar.v1.PartitionsReply
-	25, // 22: varve.pulsar.v1.Command.lookup:type_name -> varve.pulsar.v1.TopicQuery
-	27, // 23: varve.pulsar.v1.Command.lookup_reply:type_name -> varve.pulsar.v1.LookupReply
+	49, // 19: varve.pulsar.v1.Command.redeliver:type_name -> varve.pulsar.v1.Redeliver
+	26, // 20: varve.pulsar.v1.Command.partitions:type_name -> varve.pulsar.v1.TopicQuery
+	27, // 21: varve.pulsar.v1.Command.partitions_reply:type_name -> varve.pulsar.v1.PartitionsReply
+	26, // 22: varve.pulsar.v1.Command.lookup:type_name -> varve.pulsar.v1.TopicQuery
+	28, // 23: varve.pulsar.v1.Command.lookup_reply:type_name -> varve.pulsar.v1.LookupReply
 	13, // 24: varve.pulsar.v1.Command.consumer_stats:type_name -> varve.pulsar.v1.Request
 	16, // 25: varve.pulsar.v1.Command.consumer_stats_reply:type_name -> varve.pulsar.v1.TypedFailure
-	43, // 26: varve.pulsar.v1.Command.end_of_topic:type_name -> varve.pulsar.v1.EndOfTopic
-	49, // 27: varve.pulsar.v1.Command.seek:type_name -> varve.pulsar.v1.Seek
-	50, // 28: varve.pulsar.v1.Command.last_id:type_name -> varve.pulsar.v1.LastId
-	51, // 29: varve.pulsar.v1.Command.last_id_reply:type_name -> varve.pulsar.v1.LastIdReply
-	42, // 30: varve.pulsar.v1.Command.active_change:type_name -> varve.pulsar.v1.ActiveChange
-	28, // 31: varve.pulsar.v1.Command.list_topics:type_name -> varve.pulsar.v1.ListTopics
-	29, // 32: varve.pulsar.v1.Command.list_topics_reply:type_name -> varve.pulsar.v1.ListTopicsReply
+	44, // 26: varve.pulsar.v1.Command.end_of_topic:type_name -> varve.pulsar.v1.EndOfTopic
+	50, // 27: varve.pulsar.v1.Command.seek:type_name -> varve.pulsar.v1.Seek
+	51, // 28: varve.pulsar.v1.Command.last_id:type_name -> varve.pulsar.v1.LastId
+	52, // 29: varve.pulsar.v1.Command.last_id_reply:type_name -> varve.pulsar.v1.LastIdReply
+	43, // 30: varve.pulsar.v1.Command.active_change:type_name -> varve.pulsar.v1.ActiveChange
+	29, // 31: varve.pulsar.v1.Command.list_topics:type_name -> varve.pulsar.v1.ListTopics
+	30, // 32: varve.pulsar.v1.Command.list_topics_reply:type_name -> varve.pulsar.v1.ListTopicsReply
 	13, // 33: varve.pulsar.v1.Command.get_schema:type_name -> varve.pulsar.v1.Request
 	16, // 34: varve.pulsar.v1.Command.get_schema_reply:type_name -> varve.pulsar.v1.TypedFailure
-	47, // 35: varve.pulsar.v1.Command.ack_reply:type_name -> varve.pulsar.v1.AckReply
-	19, // 36: varve.pulsar.v1.Command.register_schema:type_name -> varve.pulsar.v1.RegisterSchema
-	20, // 37: varve.pulsar.v1.Command.schema_registered:type_name -> varve.pulsar.v1.SchemaRegistered
-	13, // 38: varve.pulsar.v1.Command.new_txn:type_name -> varve.pulsar.v1.Request
-	13, // 39: varve.pulsar.v1.Command.add_partition_to_txn:type_name -> varve.pulsar.v1.Request
-	13, // 40: varve.pulsar.v1.Command.add_subscription_to_txn:type_name -> varve.pulsar.v1.Request
-	13, // 41: varve.pulsar.v1.Command.end_txn:type_name -> varve.pulsar.v1.Request
-	13, // 42: varve.pulsar.v1.Command.end_txn_on_partition:type_name -> varve.pulsar.v1.Request
-	13, // 43: varve.pulsar.v1.Command.end_txn_on_subscription:type_name -> varve.pulsar.v1.Request
-	13, // 44: varve.pulsar.v1.Command.connect_coordinator:type_name -> varve.pulsar.v1.Request
-	30, // 45: varve.pulsar.v1.Command.watch_topics:type_name -> varve.pulsar.v1.WatchTopics
-	31, // 46: varve.pulsar.v1.Command.watch_started:type_name -> varve.pulsar.v1.WatchStarted
-	32, // 47: varve.pulsar.v1.Command.topics_changed:type_name -> varve.pulsar.v1.TopicsChanged
-	33, // 48: varve.pulsar.v1.Command.unwatch_topics:type_name -> varve.pulsar.v1.UnwatchTopics
-	1,  // 49: varve.pulsar.v1.Failure.code:type_name -> varve.pulsar.v1.Code
-	1,  // 50: varve.pulsar.v1.TypedFailure.code:type_name -> varve.pulsar.v1.Code
-	18, // 51: varve.pulsar.v1.RegisterSchema.schema:type_name -> varve.pulsar.v1.Schema
-	1,  // 52: varve.pulsar.v1.SchemaRegistered.code:type_name -> varve.pulsar.v1.Code
-	22, // 53: varve.pulsar.v1.Connect.features:type_name -> varve.pulsar.v1.Features
-	22, // 54: varve.pulsar.v1.Connected.features:type_name -> varve.pulsar.v1.Features
-	2,  // 55: varve.pulsar.v1.PartitionsReply.outcome:type_name -> varve.pulsar.v1.PartitionsReply.Outcome
-	1,  // 56: varve.pulsar.v1.PartitionsReply.code:type_name -> varve.pulsar.v1.Code
-	3,  // 57: varve.pulsar.v1.LookupReply.outcome:type_name -> varve.pulsar.v1.LookupReply.Outcome
-	1,  // 58: varve.pulsar.v1.LookupReply.code:type_name -> varve.pulsar.v1.Code
-	4,  // 59: varve.pulsar.v1.ListTopics.mode:type_name -> varve.pulsar.v1.ListTopics.Mode
-	21, // 60: varve.pulsar.v1.OpenProducer.metadata:type_name -> varve.pulsar.v1.Property
-	18, // 61: varve.pulsar.v1.OpenProducer.schema:type_name -> varve.pulsar.v1.Schema
-	5,  // 62: varve.pulsar.v1.OpenProducer.access:type_name -> varve.pulsar.v1.OpenProducer.Access
-	17, // 63: varve.pulsar.v1.SendReceipt.id:type_name -> varve.pulsar.v1.MessageId
-	1,  // 64: varve.pulsar.v1.SendError.code:type_name -> varve.pulsar.v1.Code
-	6,  // 65: varve.pulsar.v1.Subscribe.type:type_name -> varve.pulsar.v1.Subscribe.Type
-	17, // 66: varve.pulsar.v1.Subscribe.start_id:type_name -> varve.pulsar.v1.MessageId
-	21, // 67: varve.pulsar.v1.Subscribe.metadata:type_name -> varve.pulsar.v1.Property
-	18, // 68: varve.pulsar.v1.Subscribe.schema:type_name -> varve.pulsar.v1.Schema
-	7,  // 69: varve.pulsar.v1.Subscribe.start:type_name -> varve.pulsar.v1.Subscribe.Start
-	41, // 70: varve.pulsar.v1.Subscribe.keys:type_name -> varve.pulsar.v1.KeySharing
-	21, // 71: varve.pulsar.v1.Subscribe.properties:type_name -> varve.pulsar.v1.Property
-	8,  // 72: varve.pulsar.v1.KeySharing.mode:type_name -> varve.pulsar.v1.KeySharing.Mode
-	56, // 73: varve.pulsar.v1.KeySharing.ranges:type_name -> varve.pulsar.v1.KeySharing.Range
-	17, // 74: varve.pulsar.v1.Delivery.id:type_name -> varve.pulsar.v1.MessageId
-	9,  // 75: varve.pulsar.v1.Ack.scope:type_name -> varve.pulsar.v1.Ack.Scope
-	1,  // 76: varve.pulsar.v1.AckReply.code:type_name -> varve.pulsar.v1.Code
-	17, // 77: varve.pulsar.v1.Seek.id:type_name -> varve.pulsar.v1.MessageId
-	17, // 78: varve.pulsar.v1.LastIdReply.last:type_name -> varve.pulsar.v1.MessageId
-	17, // 79: varve.pulsar.v1.LastIdReply.acked_through:type_name -> varve.pulsar.v1.MessageId
-	21, // 80: varve.pulsar.v1.Metadata.properties:type_name -> varve.pulsar.v1.Property
-	10, // 81: varve.pulsar.v1.Metadata.compression:type_name -> varve.pulsar.v1.Metadata.Compression
-	21, // 82: varve.pulsar.v1.Member.properties:type_name -> varve.pulsar.v1.Property
-	83, // [83:83] is the sub-list for method output_type
-	83, // [83:83] is the sub-list for method input_type
-	83, // [83:83] is the sub-list for extension type_name
-	83, // [83:83] is the sub-list for extension extendee
-	0,  // [0:83] is the sub-list for field type_name
+	24, // 35: varve.pulsar.v1.Command.auth_challenge:type_name -> varve.pulsar.v1.AuthExchange
+	24, // 36: varve.pulsar.v1.Command.auth_response:type_name -> varve.pulsar.v1.AuthExchange
+	48, // 37: varve.pulsar.v1.Command.ack_reply:type_name -> varve.pulsar.v1.AckReply
+	19, // 38: varve.pulsar.v1.Command.register_schema:type_name -> varve.pulsar.v1.RegisterSchema
+	20, // 39: varve.pulsar.v1.Command.schema_registered:type_name -> varve.pulsar.v1.SchemaRegistered
+	13, // 40: varve.pulsar.v1.Command.new_txn:type_name -> varve.pulsar.v1.Request
+	13, // 41: varve.pulsar.v1.Command.add_partition_to_txn:type_name -> varve.pulsar.v1.Request
+	13, // 42: varve.pulsar.v1.Command.add_subscription_to_txn:type_name -> varve.pulsar.v1.Request
+	13, // 43: varve.pulsar.v1.Command.end_txn:type_name -> varve.pulsar.v1.Request
+	13, // 44: varve.pulsar.v1.Command.end_txn_on_partition:type_name -> varve.pulsar.v1.Request
+	13, // 45: varve.pulsar.v1.Command.end_txn_on_subscription:type_name -> varve.pulsar.v1.Request
+	13, // 46: varve.pulsar.v1.Command.connect_coordinator:type_name -> varve.pulsar.v1.Request
+	31, // 47: varve.pulsar.v1.Command.watch_topics:type_name -> varve.pulsar.v1.WatchTopics
+	32, // 48: varve.pulsar.v1.Command.watch_started:type_name -> varve.pulsar.v1.WatchStarted
+	33, // 49: varve.pulsar.v1.Command.topics_changed:type_name -> varve.pulsar.v1.TopicsChanged
+	34, // 50: varve.pulsar.v1.Command.unwatch_topics:type_name -> varve.pulsar.v1.UnwatchTopics
+	1,  // 51: varve.pulsar.v1.Failure.code:type_name -> varve.pulsar.v1.Code
+	1,  // 52: varve.pulsar.v1.TypedFailure.code:type_name -> varve.pulsar.v1.Code
+	18, // 53: varve.pulsar.v1.RegisterSchema.schema:type_name -> varve.pulsar.v1.Schema
+	1,  // 54: varve.pulsar.v1.SchemaRegistered.code:type_name -> varve.pulsar.v1.Code
+	22, // 55: varve.pulsar.v1.Connect.features:type_name -> varve.pulsar.v1.Features
+	57, // 56: varve.pulsar.v1.AuthExchange.data:type_name -> varve.pulsar.v1.AuthExchange.Data
+	22, // 57: varve.pulsar.v1.Connected.features:type_name -> varve.pulsar.v1.Features
+	2,  // 58: varve.pulsar.v1.PartitionsReply.outcome:type_name -> varve.pulsar.v1.PartitionsReply.Outcome
+	1,  // 59: varve.pulsar.v1.PartitionsReply.code:type_name -> varve.pulsar.v1.Code
+	3,  // 60: varve.pulsar.v1.LookupReply.outcome:type_name -> varve.pulsar.v1.LookupReply.Outcome
+	1,  // 61: varve.pulsar.v1.LookupReply.code:type_name -> varve.pulsar.v1.Code
+	4,  // 62: varve.pulsar.v1.ListTopics.mode:type_name -> varve.pulsar.v1.ListTopics.Mode
+	21, // 63: varve.pulsar.v1.OpenProducer.metadata:type_name -> varve.pulsar.v1.Property
+	18, // 64: varve.pulsar.v1.OpenProducer.schema:type_name -> varve.pulsar.v1.Schema
+	5,  // 65: varve.pulsar.v1.OpenProducer.access:type_name -> varve.pulsar.v1.OpenProducer.Access
+	17, // 66: varve.pulsar.v1.SendReceipt.id:type_name -> varve.pulsar.v1.MessageId
+	1,  // 67: varve.pulsar.v1.SendError.code:type_name -> varve.pulsar.v1.Code
+	6,  // 68: varve.pulsar.v1.Subscribe.type:type_name -> varve.pulsar.v1.Subscribe.Type
+	17, // 69: varve.pulsar.v1.Subscribe.start_id:type_name -> varve.pulsar.v1.MessageId
+	21, // 70: varve.pulsar.v1.Subscribe.metadata:type_name -> varve.pulsar.v1.Property
+	18, // 71: varve.pulsar.v1.Subscribe.schema:type_name -> varve.pulsar.v1.Schema
+	7,  // 72: varve.pulsar.v1.Subscribe.start:type_name -> varve.pulsar.v1.Subscribe.Start
+	42, // 73: varve.pulsar.v1.Subscribe.keys:type_name -> varve.pulsar.v1.KeySharing
+	21, // 74: varve.pulsar.v1.Subscribe.properties:type_name -> varve.pulsar.v1.Property
+	8,  // 75: varve.pulsar.v1.KeySharing.mode:type_name -> varve.pulsar.v1.KeySharing.Mode
+	58, // 76: varve.pulsar.v1.KeySharing.ranges:type_name -> varve.pulsar.v1.KeySharing.Range
+	17, // 77: varve.pulsar.v1.Delivery.id:type_name -> varve.pulsar.v1.MessageId
+	9,  // 78: varve.pulsar.v1.Ack.scope:type_name -> varve.pulsar.v1.Ack.Scope
+	1,  // 79: varve.pulsar.v1.AckReply.code:type_name -> varve.pulsar.v1.Code
+	17, // 80: varve.pulsar.v1.Seek.id:type_name -> varve.pulsar.v1.MessageId
+	17, // 81: varve.pulsar.v1.LastIdReply.last:type_name -> varve.pulsar.v1.MessageId
+	17, // 82: varve.pulsar.v1.LastIdReply.acked_through:type_name -> varve.pulsar.v1.MessageId
+	21, // 83: varve.pulsar.v1.Metadata.properties:type_name -> varve.pulsar.v1.Property
+	10, // 84: varve.pulsar.v1.Metadata.compression:type_name -> varve.pulsar.v1.Metadata.Compression
+	21, // 85: varve.pulsar.v1.Member.properties:type_name -> varve.pulsar.v1.Property
+	86, // [86:86] is the sub-list for method output_type
+	86, // [86:86] is the sub-list for method input_type
+	86, // [86:86] is the sub-list for extension type_name
+	86, // [86:86] is the sub-list for extension extendee
+	0,  // [0:86] is the sub-list for field type_name
 }
 
 func init() { file_varve_pulsar_v1_wire_proto_init() }
@@ -4976,7 +5196,7 @@ func file_varve_pulsar_v1_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_pulsar_v1_wire_proto_rawDesc), len(file_varve_pulsar_v1_wire_proto_rawDesc)),
 			NumEnums:      11,
-			NumMessages:   46,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -3,57 +3,77 @@
 package admin
 
 import (
+	"context"
 	"log/slog"
+	"net"
 	"net/http"
+	"slices"
 	"time"
 
-	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
-	"github.com/varve-io/varve/internal/names"
 )
 
 // Config is what the routes work with.
 type Config struct {
 	Service *service.Service
 	// Relay passes a call on to the broker that must answer it, in place of a redirect.
-	Relay  bool
-	Logger *slog.Logger
+	Relay bool
+	// Dial reaches another broker. MembersTLS says that it does so with a member's certificate.
+	Dial       func(ctx context.Context, network, address string) (net.Conn, error)
+	MembersTLS bool
+	Version    string
+	Logger     *slog.Logger
 }
 
 type routes struct {
-	mux     *http.ServeMux
+	Config
 	service *service.Service
-	relay   bool
 	// peers carries calls to the other brokers.
-	peers  *http.Transport
-	logger *slog.Logger
+	peers *http.Transport
 }
 
-// The prefixes of Pulsar's paths. {domain} stands for both persistent and non-persistent.
+// route is one row of the API. The router and the OpenAPI file both follow from it.
+type route struct {
+	// pattern is a method and a path. {domain} stands for persistent and non-persistent, and a last part of ... for any rest.
+	pattern string
+	// needs is checked against the narrowest of the tenant, namespace, topic and subscription in the path.
+	needs   service.Action
+	summary string
+	answer  handler
+	// query names its parameters, separated by spaces.
+	query string
+	// takes and gives are values of the bodies' types, or nil for none. Text is a plainText.
+	takes, gives any
+	// creates checks needs one level up, since what the path names does not exist yet.
+	creates bool
+	// audited puts the body of a call that succeeds in the audit log. It can hold no secret.
+	audited bool
+}
+
+// handler returns the body of its reply, or nil for none, or an http.Handler to answer instead.
+type handler func(call) (any, error)
+
+// The prefixes of Pulsar's paths.
 const (
-	namespacePath = "/admin/v2/namespaces/{tenant}/{namespace}"
-	domainPath    = "/admin/v2/{domain}/{tenant}/{namespace}"
+	v2            = "/admin/v2"
+	namespacePath = v2 + "/namespaces/{tenant}/{namespace}"
+	domainPath    = v2 + "/{domain}/{tenant}/{namespace}"
 	topicPath     = domainPath + "/{topic}"
 )
 
+func (rs routes) table() []route {
+	return slices.Concat(
+		rs.lookupRoutes(), rs.listRoutes(), rs.topicRoutes(), rs.statsRoutes(), rs.subscriptionRoutes(), rs.cursorRoutes(), rs.messageRoutes(),
+		rs.tenantRoutes(), rs.namespaceRoutes(), rs.bundleRoutes(), rs.propertyRoutes(), rs.permissionRoutes(), rs.policyRoutes(), rs.ownPolicyRoutes(),
+		rs.clusterRoutes(), rs.configurationRoutes(), rs.brokerRoutes(), rs.bookieRoutes(), rs.openAPIRoutes(), unsupportedRoutes(),
+	)
+}
+
 // NewHandler answers every path: those it does not know with a reason.
 func NewHandler(config Config) http.Handler {
-	rs := routes{
-		mux: http.NewServeMux(), service: config.Service, relay: config.Relay, logger: config.Logger,
-		// The zero Transport uses no proxy.
-		peers: &http.Transport{IdleConnTimeout: time.Minute, ResponseHeaderTimeout: time.Minute, MaxIdleConnsPerHost: parallelPartitions},
-	}
-	rs.addLookup()
-	rs.addLists()
-	rs.addTopics()
-	rs.addStats()
-	rs.addSubscriptions()
-	rs.addCursors()
-	rs.addMessages()
-	rs.addPolicies()
-	rs.handle("GET /varve/cluster", func(c call) (any, error) { return rs.service.ClusterStatus(c.Context(), c.who) })
-	rs.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		respond(w, nil, refusal.New(refusal.NotFound, "this server has no route %s", names.Quote(r.Method+" "+r.URL.Path)))
-	})
-	return rs.mux
+	rs := routes{Config: config, service: config.Service, peers: &http.Transport{
+		DialContext: config.Dial, IdleConnTimeout: time.Minute, ResponseHeaderTimeout: time.Minute, MaxIdleConnsPerHost: parallelTopics,
+	}}
+	router := newRouter(rs.table())
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { rs.serve(router, w, r) })
 }

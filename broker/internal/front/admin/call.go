@@ -2,19 +2,19 @@ package admin
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
 	"math"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/policy"
 )
 
 const maxBodyBytes = 64 << 10
@@ -22,8 +22,9 @@ const maxBodyBytes = 64 << 10
 // call is a request whose names are checked and whose body is read.
 type call struct {
 	*http.Request
-	who service.Principal
-	// topic has no Local name in a call on a namespace.
+	who   service.Principal
+	needs service.Action
+	// topic stops short in a call on a namespace, a tenant or the cluster.
 	topic        names.Topic
 	subscription string
 	body         []byte
@@ -31,49 +32,37 @@ type call struct {
 	action string
 }
 
-// route returns the body of its reply, or nil for none, or an http.Handler to answer instead.
-type route func(call) (any, error)
-
-// handle takes a pattern of http.ServeMux, in which a call's names are {domain}, {tenant}, {namespace}, {topic} and {subscription}.
-func (rs routes) handle(pattern string, answer route) {
-	segments := strings.Split(pattern, "/")
-	for _, domain := range []names.Topic{{}, {Volatile: true}} {
-		rs.mux.HandleFunc(strings.Replace(pattern, "{domain}", domain.Domain(), 1), func(w http.ResponseWriter, r *http.Request) {
-			c := call{Request: r, who: service.Principal{Address: r.RemoteAddr}, topic: domain}
-			var body any
-			err := cmp.Or(c.readNames(segments), c.readBody(w))
-			if err == nil {
-				body, err = answer(c)
-			}
-			if instead, ok := body.(http.Handler); ok && err == nil {
-				instead.ServeHTTP(w, r)
-				return
-			}
-			respond(w, body, err)
-		})
-		if !slices.Contains(segments, "{domain}") {
-			return
-		}
+func (c call) target() policy.Target {
+	if c.topic.Local == "" {
+		return policy.Target{Tenant: c.topic.Tenant, Namespace: c.topic.Namespace}
 	}
+	return policy.Target(c.topic)
 }
 
-func (c *call) readNames(pattern []string) (err error) {
-	sent := strings.Split(c.URL.EscapedPath(), "/")
-	c.topic.Tenant, c.topic.Namespace, c.topic.Local = c.PathValue("tenant"), c.PathValue("namespace"), c.PathValue("topic")
-	if at := slices.Index(pattern, "{topic}"); at >= 0 {
-		c.action = strings.Join(sent[at+1:], "/")
-		_, err = names.NewTopic(c.topic.Tenant, c.topic.Namespace, c.topic.Local)
-	} else if slices.Contains(pattern, "{namespace}") {
-		err = cmp.Or(names.CheckIdentifier("tenant", c.topic.Tenant), names.CheckIdentifier("namespace", c.topic.Namespace))
-	}
-	if at := slices.Index(pattern, "{subscription}"); at >= 0 && err == nil {
-		c.subscription = unescapeSubscription(sent[at])
-		err = service.CheckSubscription(c.subscription)
-	}
-	if err != nil {
-		return refusal.New(refusal.InvalidName, "%v", err)
+func (c *call) readNames(pattern, sent []string) error {
+	c.topic = names.Topic{Tenant: c.PathValue("tenant"), Namespace: c.PathValue("namespace"), Local: c.PathValue("topic")}
+	c.topic.Volatile = c.PathValue("domain") == names.Topic{Volatile: true}.Domain()
+	for at, part := range pattern {
+		var err error
+		switch what := strings.Trim(part, "{}"); part {
+		case "{tenant}", "{namespace}", "{cluster}":
+			err = names.CheckIdentifier(what, c.PathValue(what))
+		case "{topic}":
+			c.action = strings.Join(sent[at+1:], "/")
+			_, err = names.NewTopic(c.topic.Tenant, c.topic.Namespace, c.topic.Local)
+		case "{subscription}":
+			c.subscription = unescapeSubscription(sent[at])
+			err = service.CheckSubscription(c.subscription)
+		}
+		if err != nil {
+			return refusal.New(refusal.InvalidName, "%v", err)
+		}
 	}
 	return nil
+}
+
+func subscriptionAction(name string) string {
+	return "subscription/" + url.PathEscape(url.QueryEscape(name))
 }
 
 // unescapeSubscription decodes twice, because Pulsar's admin clients encode twice. Java's first
@@ -98,15 +87,33 @@ func (c *call) readBody(w http.ResponseWriter) (err error) {
 
 // decode leaves into as it is if the body is empty. what describes a good body.
 func (c call) decode(into any, what string) error {
-	if len(bytes.TrimSpace(c.body)) > 0 && json.Unmarshal(c.body, into) != nil {
+	if len(bytes.TrimSpace(c.body)) == 0 {
+		return nil
+	}
+	err := json.Unmarshal(c.body, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+		return refusal.New(refusal.Invalid, "%s cannot be this %s; the body must be %s", wrong.Field, wrong.Value, what)
+	} else if err != nil {
 		return c.badBody(what)
 	}
 	return nil
 }
 
+// need is decode for a body that must be there.
+func (c call) need(into any, what string) error {
+	if text := string(bytes.TrimSpace(c.body)); text == "" || text == "null" {
+		return c.badBody(what)
+	}
+	return c.decode(into, what)
+}
+
 func (c call) badBody(what string) error {
 	return refusal.New(refusal.Invalid, "the body must be %s, not %s", what, names.Quote(string(c.body)))
 }
+
+const stringsForm = "a JSON object of strings"
+
+var errNotAnObject = errors.New("it must be a JSON object")
 
 // flag is a query parameter that is false unless it is given.
 func (c call) flag(name string) bool { return strings.EqualFold(c.URL.Query().Get(name), "true") }

@@ -8,15 +8,30 @@ import (
 	"github.com/varve-io/varve/broker/internal/service"
 )
 
-// addCursors adds the routes that move a subscription.
-func (rs routes) addCursors() {
-	rs.handle("POST "+subscriptionPath+"/skip/{count}", rs.skip)
-	rs.handle("POST "+subscriptionPath+"/skip_all", rs.skipAll)
-	rs.handle("POST "+subscriptionPath+"/expireMessages", rs.expireThrough)
-	rs.handle("POST "+subscriptionPath+"/expireMessages/{seconds}", rs.expireOlder)
-	rs.handle("POST "+topicPath+"/all_subscription/expireMessages/{seconds}", rs.expireOlderOfAll)
-	rs.handle("POST "+subscriptionPath+"/resetcursor", rs.resetToPosition)
-	rs.handle("POST "+subscriptionPath+"/resetcursor/{timestamp}", rs.resetToTime)
+// cursorRoutes move a subscription.
+func (rs routes) cursorRoutes() []route {
+	return []route{
+		{pattern: "POST " + subscriptionPath + "/skip/{count}", needs: service.Consume, summary: "Acknowledge the next entries", answer: rs.skip},
+		{pattern: "POST " + subscriptionPath + "/skip_all", needs: service.Consume, summary: "Clear a backlog", answer: rs.skipAll},
+		{
+			pattern: "POST " + topicPath + "/all_subscription/skip_all", needs: service.Administer, summary: "Clear all of a topic's backlogs",
+			answer: rs.skipAllOfAll,
+		},
+		{
+			pattern: "POST " + subscriptionPath + "/expireMessages", needs: service.Consume, summary: "Acknowledge through an id",
+			answer: rs.expireThrough, takes: messageID{}, audited: true,
+		},
+		{pattern: "POST " + subscriptionPath + "/expireMessages/{seconds}", needs: service.Consume, summary: "Acknowledge what is older", answer: rs.expireOlder},
+		{
+			pattern: "POST " + topicPath + "/all_subscription/expireMessages/{seconds}", needs: service.Administer, summary: "Acknowledge what is older, for every subscription",
+			answer: rs.expireOlderOfAll,
+		},
+		{
+			pattern: "POST " + subscriptionPath + "/resetcursor", needs: service.Consume, summary: "Move a subscription to an id",
+			answer: rs.resetToPosition, takes: messageID{}, audited: true,
+		},
+		{pattern: "POST " + subscriptionPath + "/resetcursor/{timestamp}", needs: service.Consume, summary: "Move a subscription to a time", answer: rs.resetToTime},
+	}
 }
 
 func (rs routes) skip(c call) (any, error) {
@@ -62,15 +77,27 @@ func (rs routes) expireOlderOfAll(c call) (any, error) {
 		return nil, err
 	}
 	return rs.onSubscription(c, func(t *service.Topic) error {
-		subscriptions, err := t.Subscriptions()
-		for _, name := range subscriptions {
-			// It may have been deleted since the listing.
-			if err := t.Expire(name, before); err != nil && refusal.KindOf(err) != refusal.NoSubscription {
-				return err
-			}
-		}
-		return err
+		return eachSubscription(t, func(name string) error { return t.Expire(name, before) })
 	})
+}
+
+func (rs routes) skipAllOfAll(c call) (any, error) {
+	return fanOut[any]{here: loaded(rs, c, clearAll)}.answer(rs, c, noContent)
+}
+
+func clearAll(t *service.Topic) (any, error) {
+	return nil, eachSubscription(t, func(name string) error { return t.Skip(name, -1) })
+}
+
+func eachSubscription(t *service.Topic, change func(name string) error) error {
+	subscriptions, err := t.Subscriptions()
+	for _, name := range subscriptions {
+		// It may have been deleted since the listing.
+		if err := change(name); err != nil && refusal.KindOf(err) != refusal.NoSubscription {
+			return err
+		}
+	}
+	return err
 }
 
 func (rs routes) resetToPosition(c call) (any, error) {

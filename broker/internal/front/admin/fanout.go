@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -16,9 +17,9 @@ import (
 )
 
 const (
-	// parallelPartitions bounds the partitions that one call works on at a time.
-	parallelPartitions = 16
-	maxPeerReplyBytes  = 64 << 20
+	// parallelTopics bounds the topics or partitions that one call works on at a time.
+	parallelTopics    = 16
+	maxPeerReplyBytes = 64 << 20
 )
 
 // fanOut is one call on each partition of a topic.
@@ -32,17 +33,21 @@ type fanOut[T any] struct {
 	first uint32
 }
 
+func (f fanOut[T]) one(rs routes, c call, topic names.Topic) (T, error) {
+	return byOwner(rs, c, topic,
+		func() (T, error) { return f.here(topic) },
+		func(address string) (T, error) { return askPeer[T](rs, c, address, topic) })
+}
+
 // gather returns the partitions' answers in order. It stops at the first failure.
 func (f fanOut[T]) gather(rs routes, c call, count uint32) ([]T, error) {
 	answers, excuses := make([]T, count), make([]error, count)
 	group, ctx := errgroup.WithContext(c.Context())
-	group.SetLimit(parallelPartitions)
+	group.SetLimit(parallelTopics)
 	for index := int32(f.first); index < int32(count) && ctx.Err() == nil; index++ {
 		partition := partitionOf(c.topic, int(index))
 		group.Go(func() (err error) {
-			answers[index], err = byOwner(rs, c, partition,
-				func() (T, error) { return f.here(partition) },
-				func(address string) (T, error) { return askPeer[T](rs, c, address, partition) })
+			answers[index], err = f.one(rs, c, partition)
 			if err != nil && statusOf(err) == f.excused {
 				excuses[index] = err
 			} else if err != nil {
@@ -76,6 +81,22 @@ func (f fanOut[T]) answer(rs routes, c call, merge func([]T) any) (any, error) {
 	return merge(answers), nil
 }
 
+// onEach makes one call on each of some topics, less those that have gone or lack the subscription.
+func (rs routes) onEach(c call, topics []names.Topic, here func(names.Topic) (any, error)) error {
+	group, ctx := errgroup.WithContext(c.Context())
+	group.SetLimit(parallelTopics)
+	for i := 0; i < len(topics) && ctx.Err() == nil; i++ {
+		group.Go(func() error {
+			_, err := fanOut[any]{here: here}.one(rs, c, topics[i])
+			if err != nil && statusOf(err) != http.StatusNotFound {
+				return fmt.Errorf("%v: %w", topics[i], err)
+			}
+			return nil
+		})
+	}
+	return cmp.Or(group.Wait(), c.Context().Err())
+}
+
 // noContent merges answers that have no body.
 func noContent([]any) any { return nil }
 
@@ -98,6 +119,7 @@ func askPeer[T any](rs routes, c call, address string, topic names.Topic) (answe
 		return answer, err
 	}
 	request.URL.RawQuery = c.URL.Query().Encode()
+	rs.vouch(c, request.Header)
 	request.Header.Set("Content-Type", "application/json")
 	response, err := (&http.Client{Transport: rs.peers}).Do(request)
 	if err != nil {

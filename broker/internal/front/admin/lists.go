@@ -4,20 +4,29 @@ import (
 	"strings"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/names"
 )
 
-func (rs routes) addLists() {
-	rs.handle("GET "+domainPath, func(c call) (any, error) { return rs.list(c, c.topic.Volatile) })
-	rs.handle("GET "+domainPath+"/partitioned", rs.listPartitioned)
-	rs.handle("GET "+namespacePath+"/topics", rs.listByMode)
+func (rs routes) listRoutes() []route {
+	return []route{
+		{
+			pattern: "GET " + domainPath, needs: service.Look, summary: "List plain topics and partitions",
+			answer: func(c call) (any, error) { return rs.list(c, c.topic.Volatile) }, gives: []string{},
+		},
+		{pattern: "GET " + domainPath + "/partitioned", needs: service.Look, summary: "List partitioned topics", answer: rs.listPartitioned, gives: []string{}},
+		{
+			pattern: "GET " + namespacePath + "/topics", needs: service.Look, summary: "List topics: PERSISTENT, NON_PERSISTENT or ALL",
+			answer: rs.listByMode, query: "mode", gives: []string{},
+		},
+	}
 }
 
 // list gives plain topics and partitions.
 func (rs routes) list(c call, volatile ...bool) (any, error) {
 	listed := []string{}
 	for _, volatile := range volatile {
-		topics, err := rs.service.ListTopics(c.Context(), c.who, c.topic.NamespacePath(), volatile)
+		topics, err := rs.service.ListTopics(c.Context(), c.who, c.target(), volatile)
 		if err != nil {
 			return nil, err
 		}
@@ -42,7 +51,7 @@ func (rs routes) listByMode(c call) (any, error) {
 }
 
 func (rs routes) listPartitioned(c call) (any, error) {
-	stored, err := rs.service.ListStored(c.Context(), c.who, c.topic.NamespacePath(), c.topic.Volatile)
+	stored, err := rs.service.ListStored(c.Context(), c.who, c.target(), c.topic.Volatile)
 	listed := []string{}
 	for _, topic := range stored {
 		if topic.Partitions > 0 {

@@ -9,12 +9,23 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 )
 
-// addMessages adds the routes that read a topic and change nothing.
-func (rs routes) addMessages() {
-	rs.handle("GET "+subscriptionPath+"/position/{position}", persistentOnly(rs.peek))
-	rs.handle("GET "+topicPath+"/ledger/{ledger}/entry/{entry}", persistentOnly(rs.entryByID))
-	rs.handle("GET "+topicPath+"/messageid/{timestamp}", persistentOnly(rs.idByTime))
-	rs.handle("GET "+topicPath+"/lastMessageId", persistentOnly(rs.lastID))
+// messageRoutes read a topic and change nothing.
+func (rs routes) messageRoutes() []route {
+	return []route{
+		{
+			pattern: "GET " + subscriptionPath + "/position/{position}", needs: service.Consume, summary: "Get an entry of a backlog, counted from 1",
+			answer: persistentOnly(rs.peek), gives: []byte{},
+		},
+		{
+			pattern: "GET " + topicPath + "/ledger/{ledger}/entry/{entry}", needs: service.Consume, summary: "Get an entry by its id",
+			answer: persistentOnly(rs.entryByID), gives: []byte{},
+		},
+		{
+			pattern: "GET " + topicPath + "/messageid/{timestamp}", needs: service.Look, summary: "Get the first id at or after a time",
+			answer: persistentOnly(rs.idByTime), gives: messageID{},
+		},
+		{pattern: "GET " + topicPath + "/lastMessageId", needs: service.Look, summary: "Get the last id", answer: persistentOnly(rs.lastID), gives: messageID{}},
+	}
 }
 
 func (rs routes) peek(c call) (any, error) {

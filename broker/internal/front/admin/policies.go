@@ -1,42 +1,111 @@
 package admin
 
 import (
+	"cmp"
 	"net/http"
+	"slices"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/broker/internal/service"
+	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
 )
 
-func (rs routes) addPolicies() {
+const quotaTypeParameter, defaultQuotaType = "backlogQuotaType", "destination_storage"
+
+func (rs routes) policyRoutes() (table []route) {
 	for _, p := range policy.Table {
-		rs.addPulsarPolicy(p, namespacePath+"/"+p.Pulsar.Namespace, "")
-		if p.Pulsar.Topic != "" {
-			rs.addPulsarPolicy(p, topicPath+"/"+p.Pulsar.Topic, p.Pulsar.TopicParameter)
+		if at := p.Pulsar; at.QuotaType == "" || at.QuotaType == defaultQuotaType {
+			table = slices.Concat(table, rs.routesOf(p, policy.Namespace, namespacePath, at.Namespace), rs.routesOf(p, policy.Topic, topicPath, at.Topic))
 		}
 	}
-	rs.handle("GET "+namespacePath, rs.namespacePolicies)
-
-	// These take and give values as people write them, which Pulsar's units cannot always say.
-	for _, path := range []string{"/varve/policies/namespaces/{tenant}/{namespace}", "/varve/policies/{domain}/{tenant}/{namespace}/{topic}"} {
-		rs.handle("GET "+path, rs.listPolicies)
-		rs.handle("PUT "+path+"/{policy}", rs.changePolicyAsText)
-		rs.handle("DELETE "+path+"/{policy}", rs.changePolicyAsText)
-	}
+	return table
 }
 
-func (c call) target() policy.Target { return policy.Target(c.topic) }
+func (rs routes) routesOf(p *policy.Policy, level policy.Level, prefix, name string) []route {
+	if name == "" {
+		return nil
+	}
+	path, of, example := prefix+"/"+name, p.Name+" of a "+level.String(), p.ToPulsar(p.Default)
+	of = map[bool]string{true: of, false: "a backlog quota of a " + level.String()}[p.Pulsar.QuotaType == ""]
+	get := route{pattern: "GET " + path, needs: service.Look, summary: "Get " + of, answer: rs.getPolicy(p), query: "applied", gives: example}
+	set := route{pattern: "POST " + path, needs: service.ToSet(p, level), summary: "Set " + of, answer: rs.setPolicy(p), takes: example, audited: true}
+	remove := route{pattern: "DELETE " + path, needs: set.needs, summary: "Remove " + of, answer: rs.removePolicy(p)}
+	switch {
+	case p.Pulsar.QuotaType != "":
+		get.pattern, get.answer, get.gives = get.pattern+"Map", rs.quotas, map[string]any{}
+		set.query, remove.query = quotaTypeParameter, quotaTypeParameter
+	case level == policy.Topic && p.Pulsar.TopicParameter != "":
+		set.query, set.takes = p.Pulsar.TopicParameter, nil
+	case p.Pulsar.Put:
+		// Pulsar takes a topic's compaction threshold by POST, and a namespace's by PUT.
+		put := set
+		put.pattern = "PUT " + path
+		return []route{get, set, put, remove}
+	}
+	return []route{get, set, remove}
+}
 
-// addPulsarPolicy takes the query parameter that carries the value, if the body does not.
-func (rs routes) addPulsarPolicy(p *policy.Policy, path, parameter string) {
-	rs.handle("GET "+path, localOnly(func(c call) (any, error) {
+// valueOf is nil if the call's target has no value of its own, and the call does not want the one in force.
+func (rs routes) valueOf(c call, p *policy.Policy, resolved policy.Resolved) any {
+	setting, level := resolved.Settings[p.Name], c.target().Level()
+	switch {
+	case setting.Level != level && !c.flag("applied") && (level != policy.Namespace || !p.Pulsar.Applied):
+		return nil
+	case p.Name == policy.NameReplication && resolved.ReplicationClusters == "":
+		return []string{rs.service.ClusterName()}
+	}
+	return p.ToPulsar(setting.Value)
+}
+
+func (rs routes) getPolicy(p *policy.Policy) handler {
+	return localOnly(func(c call) (any, error) {
 		resolved, err := rs.service.Policies(c.Context(), c.who, c.target())
-		if setting := resolved.Settings[p.Name]; err == nil && (c.flag("applied") || setting.Level == c.target().Level()) {
-			return p.ToPulsar(setting.Value), nil
+		if err != nil {
+			return nil, err
 		}
-		return nil, err
-	}))
-	rs.handle("POST "+path, localOnly(func(c call) (any, error) {
-		if parameter != "" {
+		value := rs.valueOf(c, p, resolved)
+		if word, plain := value.(policy.Word); plain {
+			return plainText(word), nil
+		}
+		return value, nil
+	})
+}
+
+func quotaMap(c call, resolved policy.Resolved) map[string]any {
+	quotas := map[string]any{}
+	for _, p := range policy.Table {
+		if setting := resolved.Settings[p.Name]; p.Pulsar.QuotaType != "" && setting.Value != "" && (c.flag("applied") || setting.Level == c.target().Level()) {
+			quotas[p.Pulsar.QuotaType] = p.ToPulsar(setting.Value)
+		}
+	}
+	return quotas
+}
+
+func (rs routes) quotas(c call) (any, error) {
+	resolved, err := rs.service.Policies(c.Context(), c.who, c.target())
+	return quotaMap(c, resolved), err
+}
+
+// meant is the policy itself, unless the call must choose between the backlog quotas.
+func (c call) meant(p *policy.Policy) (*policy.Policy, error) {
+	if p.Pulsar.QuotaType == "" {
+		return p, nil
+	}
+	wanted := cmp.Or(c.URL.Query().Get(quotaTypeParameter), defaultQuotaType)
+	if i := slices.IndexFunc(policy.Table, func(p *policy.Policy) bool { return p.Pulsar.QuotaType == wanted }); i >= 0 {
+		return policy.Table[i], nil
+	}
+	return nil, refuse(http.StatusPreconditionFailed, "%s must be destination_storage or message_age, not %s", quotaTypeParameter, names.Quote(wanted))
+}
+
+func (rs routes) setPolicy(p *policy.Policy) handler {
+	return localOnly(func(c call) (any, error) {
+		p, err := c.meant(p)
+		if err != nil {
+			return nil, err
+		}
+		if parameter := p.Pulsar.TopicParameter; parameter != "" && c.target().Level() == policy.Topic {
 			if !c.URL.Query().Has(parameter) {
 				return nil, refuse(http.StatusPreconditionFailed, "%s: give the value as the query parameter %s", p.Name, parameter)
 			}
@@ -44,61 +113,27 @@ func (rs routes) addPulsarPolicy(p *policy.Policy, path, parameter string) {
 		}
 		value, err := p.FromPulsar(c.body)
 		if err != nil {
-			return nil, reworded(http.StatusPreconditionFailed, p.Pulsar.Refusal, err)
+			return nil, reworded(http.StatusPreconditionFailed, p.PulsarsReason(err), err)
 		}
 		return nil, rs.service.SetPolicy(c.Context(), c.who, c.target(), p, value)
-	}))
-	rs.handle("DELETE "+path, localOnly(func(c call) (any, error) {
-		return nil, rs.service.SetPolicy(c.Context(), c.who, c.target(), p, "")
-	}))
+	})
 }
 
-func localOnly(answer route) route {
+func (rs routes) removePolicy(p *policy.Policy) handler {
+	return localOnly(func(c call) (any, error) {
+		p, err := c.meant(p)
+		if err != nil {
+			return nil, err
+		}
+		return nil, rs.service.SetPolicy(c.Context(), c.who, c.target(), p, "")
+	})
+}
+
+func localOnly(answer handler) handler {
 	return func(c call) (any, error) {
 		if c.flag("isGlobal") {
 			return nil, refusal.New(refusal.Unsupported, "this server does not support global policies")
 		}
 		return answer(c)
 	}
-}
-
-// namespacePolicies gives only those that the namespace sets itself.
-func (rs routes) namespacePolicies(c call) (any, error) {
-	resolved, err := rs.service.Policies(c.Context(), c.who, c.target())
-	own := map[string]any{}
-	for _, p := range policy.Table {
-		if setting := resolved.Settings[p.Name]; setting.Level == policy.Namespace {
-			own[p.Pulsar.Field] = p.ToPulsar(setting.Value)
-		}
-	}
-	return own, err
-}
-
-func (rs routes) listPolicies(c call) (any, error) {
-	type listed struct {
-		Name  string `json:"name"`
-		Value string `json:"value"`
-		Level string `json:"level"`
-	}
-	resolved, err := rs.service.Policies(c.Context(), c.who, c.target())
-	var all []listed
-	for _, p := range policy.Table {
-		setting := resolved.Settings[p.Name]
-		all = append(all, listed{p.Name, setting.Value, setting.Level.String()})
-	}
-	return all, err
-}
-
-func (rs routes) changePolicyAsText(c call) (any, error) {
-	p, err := policy.Named(c.PathValue("policy"))
-	if err != nil {
-		return nil, refusal.New(refusal.NotFound, "%v", err)
-	}
-	value := ""
-	if c.Method == http.MethodPut {
-		if value, err = p.Check(string(c.body)); err != nil {
-			return nil, refuse(http.StatusPreconditionFailed, "%v", err)
-		}
-	}
-	return nil, rs.service.SetPolicy(c.Context(), c.who, c.target(), p, value)
 }

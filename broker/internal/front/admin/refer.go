@@ -11,6 +11,7 @@ import (
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/policy"
 )
 
 const (
@@ -55,7 +56,7 @@ func (rs routes) partitionsOf(c call) (uint32, error) {
 // loaded turns work on a loaded topic into work on its name.
 func loaded[T any](rs routes, c call, use func(*service.Topic) (T, error)) func(names.Topic) (T, error) {
 	return func(topic names.Topic) (result T, err error) {
-		err = rs.service.WithTopic(c.Context(), c.who, topic, false, func(t *service.Topic) (err error) {
+		err = rs.service.WithTopic(c.Context(), c.who, service.Request{Action: c.needs, Target: policy.Target(topic), Subscription: c.subscription}, false, func(t *service.Topic) (err error) {
 			result, err = use(t)
 			return err
 		})
@@ -76,20 +77,21 @@ func (rs routes) onPlain(c call, ifPartitioned int, use func(*service.Topic) (an
 // referTo answers a call by way of the broker at an HTTP address. A client that
 // will not follow a redirect may ask for a relay.
 func (rs routes) referTo(c call, address string) http.Handler {
-	if rs.relay || c.flag("relay") {
-		return rs.relayTo(address)
+	if rs.Relay || c.flag("relay") {
+		return rs.relayTo(c, address)
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Location", "http://"+address+r.URL.RequestURI())
+		w.Header().Set("Location", c.scheme()+address+r.URL.RequestURI())
 		w.WriteHeader(http.StatusTemporaryRedirect)
 	})
 }
 
-func (rs routes) relayTo(address string) http.Handler {
+func (rs routes) relayTo(c call, address string) http.Handler {
 	relay := &httputil.ReverseProxy{
-		Transport: rs.peers, ErrorLog: slog.NewLogLogger(rs.logger.Handler(), slog.LevelDebug),
+		Transport: rs.peers, ErrorLog: slog.NewLogLogger(rs.Logger.Handler(), slog.LevelDebug),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(&url.URL{Scheme: "http", Host: address})
+			rs.vouch(c, r.Out.Header)
 			r.Out.Header.Add(relayedHeader, "1")
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {

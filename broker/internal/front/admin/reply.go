@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,12 +21,19 @@ var statuses = map[refusal.Kind]int{
 	refusal.ProducerBusy: http.StatusPreconditionFailed,
 	refusal.ConsumerBusy: http.StatusPreconditionFailed,
 
-	refusal.NoSubscription: http.StatusNotFound,
-	refusal.InUse:          http.StatusPreconditionFailed,
-	refusal.ProducerFenced: http.StatusPreconditionFailed,
-	refusal.Terminated:     http.StatusMethodNotAllowed,
-	refusal.Unsure:         http.StatusInternalServerError,
-	refusal.KeysTaken:      http.StatusPreconditionFailed,
+	refusal.NoSubscription:  http.StatusNotFound,
+	refusal.InUse:           http.StatusPreconditionFailed,
+	refusal.ProducerFenced:  http.StatusPreconditionFailed,
+	refusal.Terminated:      http.StatusMethodNotAllowed,
+	refusal.Unsure:          http.StatusInternalServerError,
+	refusal.Unauthenticated: http.StatusUnauthorized,
+	refusal.Forbidden:       http.StatusForbidden,
+	refusal.NoTenant:        http.StatusNotFound,
+	refusal.NoNamespace:     http.StatusNotFound,
+	refusal.NotEmpty:        http.StatusConflict,
+	refusal.BadValue:        http.StatusPreconditionFailed,
+	refusal.Full:            http.StatusPreconditionFailed,
+	refusal.KeysTaken:       http.StatusPreconditionFailed,
 }
 
 // statusError is a refusal that only HTTP has, or another broker's.
@@ -54,25 +62,39 @@ func statusOf(err error) int {
 	if refused, ok := errors.AsType[*statusError](err); ok {
 		return refused.status
 	}
-	return statuses[refusal.KindOf(err)]
+	return cmp.Or(statuses[refusal.KindOf(err)], http.StatusPreconditionFailed)
 }
 
+// pulsarsReasons are those that programs compare.
+var pulsarsReasons = map[refusal.Kind]string{refusal.NoTenant: "Tenant does not exist", refusal.NoNamespace: "Namespace does not exist"}
+
+// plainText is a reply that is not JSON.
+type plainText string
+
+// respond adds no newline: Testcontainers compares a whole body, and the Go client some.
 func respond(w http.ResponseWriter, body any, err error) {
 	status := http.StatusOK
 	if err != nil {
 		refused := statusError{Reason: err.Error()}
 		if worded, ok := errors.AsType[*statusError](err); ok {
 			refused.Detail = worded.Detail
+		} else if reason := pulsarsReasons[refusal.KindOf(err)]; reason != "" {
+			refused.Reason, refused.Detail = reason, refused.Reason
 		}
 		status, body = statusOf(err), refused
 	} else if body == nil {
 		w.WriteHeader(http.StatusNoContent)
 		return
 	}
-	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Content-Type", "application/json")
+	encoded, _ := json.Marshal(body) // No reply has a type or a number that it refuses.
+	if text, plain := body.(plainText); plain {
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		encoded = []byte(text)
+	}
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // It fails only if the client has gone.
+	_, _ = w.Write(encoded) // It fails only if the client has gone.
 }
 
 // orEmpty is for clients that do not expect null.

@@ -6,11 +6,25 @@ import (
 	"github.com/varve-io/varve/broker/internal/service"
 )
 
-func (rs routes) addStats() {
-	rs.handle("GET "+topicPath+"/stats", rs.stats)
-	rs.handle("GET "+topicPath+"/partitioned-stats", rs.partitionedStats)
-	rs.handle("GET "+topicPath+"/internalStats", rs.internalStats)
-	rs.handle("GET "+topicPath+"/partitioned-internalStats", rs.partitionedInternalStats)
+func (rs routes) statsRoutes() []route {
+	return []route{
+		{
+			pattern: "GET " + topicPath + "/stats", needs: service.Look, summary: "Get a topic's statistics",
+			answer: rs.stats, query: "excludePublishers excludeConsumers", gives: topicStats{},
+		},
+		{
+			pattern: "GET " + topicPath + "/partitioned-stats", needs: service.Look, summary: "Get a partitioned topic's statistics",
+			answer: rs.partitionedStats, query: "perPartition excludePublishers excludeConsumers", gives: partitionedStats{},
+		},
+		{
+			pattern: "GET " + topicPath + "/internalStats", needs: service.Look, summary: "Get a topic's ledgers and cursors",
+			answer: rs.internalStats, gives: internalStats{},
+		},
+		{
+			pattern: "GET " + topicPath + "/partitioned-internalStats", needs: service.Look, summary: "Get each partition's ledgers and cursors",
+			answer: rs.partitionedInternalStats, gives: ofPartitions[internalStats]{},
+		},
+	}
 }
 
 func (rs routes) stats(c call) (any, error) {
@@ -47,6 +61,11 @@ type ofPartitions[T any] struct {
 	Partitions map[string]T        `json:"partitions"`
 }
 
+type partitionedStats struct {
+	topicStats
+	ofPartitions[topicStats]
+}
+
 func (rs routes) partitionedStats(c call) (any, error) {
 	count, err := rs.partitioned(c, http.StatusNotFound)
 	if err != nil {
@@ -63,10 +82,7 @@ func (rs routes) partitionedStats(c call) (any, error) {
 			each.Partitions[partitionOf(c.topic, index).String()] = stats
 		}
 	}
-	return struct {
-		topicStats
-		ofPartitions[topicStats]
-	}{total, each}, err
+	return partitionedStats{total, each}, err
 }
 
 func (rs routes) internalStats(c call) (any, error) {

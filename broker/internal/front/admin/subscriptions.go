@@ -11,12 +11,26 @@ import (
 
 const subscriptionPath = topicPath + "/subscription/{subscription}"
 
-func (rs routes) addSubscriptions() {
-	rs.handle("GET "+topicPath+"/subscriptions", rs.listSubscriptions)
-	rs.handle("PUT "+subscriptionPath, rs.createSubscription)
-	rs.handle("DELETE "+subscriptionPath, rs.deleteSubscription)
-	rs.handle("GET "+subscriptionPath+"/properties", rs.subscriptionProperties)
-	rs.handle("PUT "+subscriptionPath+"/properties", rs.setSubscriptionProperties)
+func (rs routes) subscriptionRoutes() []route {
+	return []route{
+		{
+			pattern: "GET " + topicPath + "/subscriptions", needs: service.Look, summary: "List a topic's durable subscriptions",
+			answer: rs.listSubscriptions, gives: []string{},
+		},
+		{
+			pattern: "PUT " + subscriptionPath, needs: service.Consume, summary: "Create a subscription, at the id in the body or the end",
+			answer: rs.createSubscription, takes: messageID{},
+		},
+		{pattern: "DELETE " + subscriptionPath, needs: service.Consume, summary: "Delete a subscription", answer: rs.deleteSubscription, query: "force"},
+		{
+			pattern: "GET " + subscriptionPath + "/properties", needs: service.Consume, summary: "Get a subscription's properties",
+			answer: rs.subscriptionProperties, gives: map[string]string{},
+		},
+		{
+			pattern: "PUT " + subscriptionPath + "/properties", needs: service.Consume, summary: "Replace a subscription's properties",
+			answer: rs.setSubscriptionProperties, takes: map[string]string{},
+		},
+	}
 }
 
 // onSubscription changes a subscription on a plain topic, or on each partition that has it.
@@ -53,10 +67,8 @@ func (rs routes) createSubscription(c call) (any, error) {
 		return nil, err
 	}
 	// As a consumer's subscribing does, it creates a topic that is missing.
-	if err := rs.service.CreateTopic(c.Context(), c.who, c.topic, 0); err != nil && refusal.KindOf(err) != refusal.Exists {
-		return nil, err
-	}
-	before, err := rs.partitionsOf(c)
+	shape, err := rs.service.Use(c.Context(), c.who, c.topic)
+	before := shape.Partitions
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +129,7 @@ func (rs routes) subscriptionProperties(c call) (any, error) {
 
 func (rs routes) setSubscriptionProperties(c call) (any, error) {
 	var properties map[string]string
-	if err := c.decode(&properties, "a JSON object of strings"); err != nil {
+	if err := c.decode(&properties, stringsForm); err != nil {
 		return nil, err
 	}
 	if err := service.CheckProperties(properties); err != nil {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
@@ -12,21 +11,39 @@ import (
 	"github.com/varve-io/varve/internal/names"
 )
 
-func (rs routes) addTopics() {
-	rs.handle("PUT "+topicPath, rs.create)
-	rs.handle("DELETE "+topicPath, rs.delete)
-	rs.handle("GET "+topicPath+"/partitions", rs.partitions)
-	rs.handle("PUT "+topicPath+"/partitions", rs.createPartitioned)
-	rs.handle("POST "+topicPath+"/partitions", rs.grow)
-	rs.handle("DELETE "+topicPath+"/partitions", rs.deletePartitioned)
-	rs.handle("PUT "+topicPath+"/unload", rs.unload)
-	rs.handle("POST "+topicPath+"/terminate", persistentOnly(rs.terminate))
-	rs.handle("POST "+topicPath+"/terminate/partitions", persistentOnly(rs.terminatePartitioned))
+func (rs routes) topicRoutes() []route {
+	return []route{
+		{
+			pattern: "PUT " + topicPath, needs: service.Administer, summary: "Create a plain topic, with the properties in the body",
+			answer: rs.create, takes: map[string]string{},
+		},
+		{pattern: "DELETE " + topicPath, needs: service.Administer, summary: "Delete a plain topic", answer: rs.delete, query: "force"},
+		{
+			pattern: "GET " + topicPath + "/partitions", needs: service.Look, summary: "Count a topic's partitions",
+			answer: rs.partitions, query: "checkAllowAutoCreation", gives: partitionedMetadata{},
+		},
+		{pattern: "PUT " + topicPath + "/partitions", needs: service.Administer, summary: "Create a partitioned topic", answer: rs.createPartitioned, takes: 0},
+		{
+			pattern: "POST " + topicPath + "/partitions", needs: service.Administer, summary: "Raise a topic's count of partitions",
+			answer: rs.grow, takes: 0, audited: true,
+		},
+		{
+			pattern: "DELETE " + topicPath + "/partitions", needs: service.Administer, summary: "Delete a partitioned topic",
+			answer: rs.deletePartitioned, query: "force",
+		},
+		{pattern: "PUT " + topicPath + "/unload", needs: service.Administer, summary: "Close a topic on its broker", answer: rs.unload},
+		{
+			pattern: "POST " + topicPath + "/terminate", needs: service.Administer, summary: "Refuse all further messages",
+			answer: persistentOnly(rs.terminate), gives: messageID{},
+		},
+		{
+			pattern: "POST " + topicPath + "/terminate/partitions", needs: service.Administer, summary: "Terminate every partition",
+			answer: persistentOnly(rs.terminatePartitioned), gives: map[int]messageID{},
+		},
+	}
 }
 
-var errProperties = refusal.New(refusal.Unsupported, "this server does not support topic properties")
-
-func persistentOnly(answer route) route {
+func persistentOnly(answer handler) handler {
 	return func(c call) (any, error) {
 		if c.topic.Volatile {
 			return nil, refuse(http.StatusMethodNotAllowed, "%v stores nothing, and this is only for persistent topics", c.topic)
@@ -45,37 +62,33 @@ func (rs routes) partitioned(c call, ifPlain int) (uint32, error) {
 }
 
 func (rs routes) create(c call) (any, error) {
-	// Clients send nothing, 0, or the topic's properties.
-	var body any
-	if err := c.decode(&body, "empty, or JSON"); err != nil {
-		return nil, err
+	var properties map[string]string
+	// Some clients send a count of no partitions.
+	if string(c.body) != "0" {
+		if err := c.decode(&properties, "empty, or "+stringsForm); err != nil {
+			return nil, err
+		}
 	}
-	if properties, _ := body.(map[string]any); len(properties) > 0 {
-		return nil, errProperties
-	}
-	return nil, rs.service.CreateTopic(c.Context(), c.who, c.topic, 0)
+	return nil, rs.service.CreateTopic(c.Context(), c.who, c.topic, 0, properties)
 }
 
-func (c call) wantedPartitions() (uint32, error) {
+func (c call) wantedPartitions() (count uint32, properties map[string]string, err error) {
 	var wanted struct {
 		Partitions uint32
 		Properties map[string]string
 	}
 	if json.Unmarshal(c.body, &wanted.Partitions) != nil && json.Unmarshal(c.body, &wanted) != nil || wanted.Partitions == 0 {
-		return 0, c.badBody(fmt.Sprintf("a number of partitions from 1 to %d", service.MaxPartitions))
+		return 0, nil, c.badBody(fmt.Sprintf("a number of partitions from 1 to %d", service.MaxPartitions))
 	}
-	if len(wanted.Properties) > 0 {
-		return 0, errProperties
-	}
-	return wanted.Partitions, nil
+	return wanted.Partitions, wanted.Properties, nil
 }
 
 func (rs routes) createPartitioned(c call) (any, error) {
-	count, err := c.wantedPartitions()
+	count, properties, err := c.wantedPartitions()
 	if err != nil {
 		return nil, err
 	}
-	return nil, rs.service.CreateTopic(c.Context(), c.who, c.topic, count)
+	return nil, rs.service.CreateTopic(c.Context(), c.who, c.topic, count, properties)
 }
 
 type partitionedMetadata struct {
@@ -84,7 +97,7 @@ type partitionedMetadata struct {
 
 func (rs routes) partitions(c call) (any, error) {
 	if c.flag("checkAllowAutoCreation") {
-		shape, err := rs.service.Describe(c.Context(), c.who, c.topic)
+		shape, err := rs.service.Approach(c.Context(), c.who, c.topic)
 		return partitionedMetadata{shape.Partitions}, err
 	}
 	count, err := rs.partitionsOf(c)
@@ -92,7 +105,7 @@ func (rs routes) partitions(c call) (any, error) {
 }
 
 func (rs routes) grow(c call) (any, error) {
-	count, err := c.wantedPartitions()
+	count, _, err := c.wantedPartitions()
 	if err != nil {
 		return nil, err
 	}
@@ -122,11 +135,11 @@ func (rs routes) grow(c call) (any, error) {
 
 // spread creates a subscription at the start of some partitions.
 func (rs routes) spread(c call, subscription string, first, end uint32) error {
-	c = c.as(http.MethodPut, "subscription/"+url.PathEscape(url.QueryEscape(subscription)))
+	c = c.as(http.MethodPut, subscriptionAction(subscription))
 	c.body = []byte(`{"ledgerId":-1,"entryId":-1}`)
 	_, err := fanOut[any]{
 		first: first, excused: http.StatusConflict,
-		here: loaded(rs, c, func(t *service.Topic) (any, error) { return nil, t.EnsureSubscription(subscription) }),
+		here: loaded(rs, c, func(t *service.Topic) (any, error) { return nil, t.EnsureSubscription(subscription, false) }),
 	}.gather(rs, c, end)
 	if statusOf(err) == http.StatusConflict {
 		return nil
@@ -171,10 +184,12 @@ func (rs routes) checkUnused(c call, count uint32) error {
 	return err
 }
 
+func (rs routes) unloader(c call) func(names.Topic) (any, error) {
+	return func(topic names.Topic) (any, error) { return nil, rs.service.Unload(c.Context(), c.who, topic) }
+}
+
 func (rs routes) unload(c call) (any, error) {
-	return fanOut[any]{here: func(topic names.Topic) (any, error) {
-		return nil, rs.service.Unload(c.Context(), c.who, topic)
-	}}.answer(rs, c, noContent)
+	return fanOut[any]{here: rs.unloader(c)}.answer(rs, c, noContent)
 }
 
 func (rs routes) terminate(c call) (any, error) {

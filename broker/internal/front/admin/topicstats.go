@@ -21,8 +21,9 @@ type topicStats struct {
 	TopicEpoch          *uint64                      `json:"topicEpoch,omitempty"`
 	CreatedMillis       int64                        `json:"topicCreationTimeStamp"`
 	LastPublishMillis   int64                        `json:"lastPublishTimestamp"`
-	// Terminated is not Pulsar's.
-	Terminated bool `json:"terminated"`
+	// These two are not Pulsar's.
+	OverQuota  string `json:"overQuotaReason,omitempty"`
+	Terminated bool   `json:"terminated"`
 }
 
 type inflow struct {
@@ -42,6 +43,7 @@ type outflow struct {
 
 type clientStats struct {
 	Address        string            `json:"address"`
+	Role           string            `json:"appId,omitempty"`
 	ConnectedSince string            `json:"connectedSince"`
 	ClientVersion  string            `json:"clientVersion"`
 	Metadata       map[string]string `json:"metadata"`
@@ -103,6 +105,7 @@ func readStats(t *service.Topic) (topicStats, error) {
 	stats.inflow.add(inflowOf(from.In))
 	stats.outflow, stats.StorageSize, stats.BacklogSize = outflowOf(from.Out), from.StoredBytes, from.BacklogBytes
 	stats.TopicEpoch, stats.Terminated = from.ProducerEpoch, from.Terminated
+	stats.OverQuota = from.OverQuota
 	stats.CreatedMillis, stats.LastPublishMillis = from.CreatedMillis, from.LastMillis
 	stats.DeduplicationStatus = map[bool]string{false: "Disabled", true: "Enabled"}[from.Deduplicating]
 	for _, p := range from.Producers {
@@ -143,7 +146,7 @@ func subscriptionOf(s service.SubscriptionStats) subscriptionStats {
 }
 
 func clientOf(about service.About) clientStats {
-	return clientStats{about.Address, formatTime(about.Since), about.Version, orEmpty(about.Metadata)}
+	return clientStats{about.Address, about.Role, formatTime(about.Since), about.Version, orEmpty(about.Metadata)}
 }
 
 func inflowOf(t service.Traffic) inflow {
@@ -183,6 +186,7 @@ func (s *topicStats) add(index int, partition topicStats) {
 	s.DeduplicationStatus = cmp.Or(s.DeduplicationStatus, partition.DeduplicationStatus)
 	s.CreatedMillis = min(cmp.Or(s.CreatedMillis, partition.CreatedMillis), partition.CreatedMillis)
 	s.LastPublishMillis = max(s.LastPublishMillis, partition.LastPublishMillis)
+	s.OverQuota = cmp.Or(s.OverQuota, partition.OverQuota)
 	s.Terminated = partition.Terminated && (index == 0 || s.Terminated)
 	for name, more := range partition.Subscriptions {
 		total, seen := s.Subscriptions[name]

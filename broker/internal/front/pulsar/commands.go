@@ -25,6 +25,8 @@ func (c *conn) handle(command *pulsarpb.Command, sizes pulsarwire.Sizes) error {
 	case pulsarpb.Kind_KIND_PONG:
 		c.health.pongs.Add(1)
 		return nil
+	case pulsarpb.Kind_KIND_AUTH_RESPONSE:
+		return c.onAuthResponse(command.AuthResponse)
 	case pulsarpb.Kind_KIND_ACK:
 		return route(in, command.Ack, commandOverheadBytes, c.onAck)
 	case pulsarpb.Kind_KIND_FLOW:

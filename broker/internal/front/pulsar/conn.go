@@ -2,12 +2,12 @@ package pulsar
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
@@ -39,7 +39,6 @@ type conn struct {
 	server *Server
 	socket net.Conn
 	logger *slog.Logger
-	who    service.Principal
 	out    *outbox
 	health health
 
@@ -51,10 +50,14 @@ type conn struct {
 	detached chan struct{}
 
 	// Set by the handshake.
+	who                 service.Principal
+	tls                 *tls.ConnectionState // Nil on a plain connection.
 	version             string
+	refreshes           bool
 	entryMetadata, java bool
 
 	// Owned by the reading goroutine.
+	counted              []func() // Each gives up a place under a cap.
 	watchers             map[uint64]context.CancelFunc
 	reader               *pulsarwire.Reader
 	producers, consumers slots
@@ -73,7 +76,7 @@ func newConn(ctx context.Context, server *Server, socket net.Conn) *conn {
 }
 
 func (c *conn) about(metadata []*pulsarpb.Property) service.About {
-	return service.About{Address: c.who.Address, Version: c.version, Metadata: propertiesOf(metadata)}
+	return service.About{Version: c.version, Metadata: propertiesOf(metadata)}
 }
 
 func propertiesOf(listed []*pulsarpb.Property) map[string]string {
@@ -113,6 +116,9 @@ func (c *conn) serve() {
 	c.consumers.wait()
 	close(c.detached)
 	c.requests.Wait()
+	for _, leave := range c.counted {
+		leave()
+	}
 }
 
 // hangUp lets the last replies arrive. Closing with unread input would reset the
@@ -120,8 +126,8 @@ func (c *conn) serve() {
 func (c *conn) hangUp() {
 	_ = c.socket.SetDeadline(time.Now().Add(lingerFor))
 	c.out.close()
-	if tcp, ok := c.socket.(*net.TCPConn); ok && tcp.CloseWrite() == nil {
-		_, _ = io.Copy(io.Discard, tcp)
+	if half, ok := c.socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_, _ = io.Copy(io.Discard, c.socket)
 	}
 	_ = c.socket.Close()
 }
@@ -189,44 +195,4 @@ func (c *conn) admit(bytes int) (release func(), err error) {
 		return nil, err
 	}
 	return func() { c.inFlight.Release(int64(bytes)) }, nil
-}
-
-// maxConnectBytes keeps a stranger from making the server allocate.
-const maxConnectBytes = 64 << 10
-
-func (c *conn) handshake() error {
-	sizes, err := c.reader.Next(maxConnectBytes)
-	if err != nil {
-		return err
-	}
-	command, err := c.reader.Command(sizes)
-	if err != nil {
-		return err
-	}
-	if command.GetKind() != pulsarpb.Kind_KIND_CONNECT || command.Connect == nil || sizes.Payload > 0 {
-		return misconductf("the first command must be CONNECT, not %s", kindName(command.GetKind()))
-	}
-	if err := c.relayIfAsked(command); err != nil {
-		return err
-	}
-	// Older clients cannot be told to reconnect, and take no checksums or batches.
-	const oldestVersion = 6
-	version := command.Connect.GetProtocolVersion()
-	if version < oldestVersion {
-		err := misconductf("protocol version %d is too old; the oldest supported is %d", version, oldestVersion)
-		c.out.send(failure(noRequest, pulsarpb.Code_CODE_UNSUPPORTED_VERSION, err.Error()))
-		return err
-	}
-	const entryMetadataVersion = 18
-	c.version = strings.Clone(command.Connect.GetClientVersion())
-	c.entryMetadata = version >= entryMetadataVersion && command.Connect.GetFeatures().GetEntryMetadata()
-	c.java = strings.HasPrefix(c.version, "Pulsar-Java")
-	c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECTED.Enum(), Connected: &pulsarpb.Connected{
-		ServerVersion:   new("Varve " + c.server.config.Version),
-		ProtocolVersion: new(min(version, pulsarwire.ProtocolVersion)),
-		MaxMessageBytes: new(int32(c.server.config.MaxMessageBytes)),
-		Features:        &pulsarpb.Features{TopicWatchers: new(true)},
-	}})
-	c.health.connected.Store(true)
-	return nil
 }

@@ -32,10 +32,13 @@ type health struct {
 	bytesRead    atomic.Int64
 	pings, pongs atomic.Int64
 	ticks        atomic.Int64
+	expires      atomic.Pointer[time.Time] // Of its credentials.
 
 	// Owned by the timer.
 	lastBytesRead, lastWrites                         int64
 	silentTicks, pausedTicks, readStalls, writeStalls int
+	challenged                                        *time.Time
+	expiredTicks, unansweredTicks                     int
 }
 
 type countingReader struct {
@@ -68,6 +71,9 @@ func (c *conn) onTick() {
 	readStalls := streak(&h.readStalls, h.holding.Load() && heard < minFrameBytesPerTick)
 	writeStalls := streak(&h.writeStalls, c.out.queued.Load() > 0 && !wrote)
 
+	if c.ctx.Err() == nil {
+		c.checkExpiry()
+	}
 	switch {
 	case h.relayed.Load():
 	case !h.connected.Load():

@@ -16,10 +16,10 @@ func (c *conn) describe(topic string) (service.Shape, error) {
 	if err != nil {
 		return service.Shape{}, err
 	}
-	return c.server.config.Service.Describe(c.ctx, c.who, name)
+	return c.server.config.Service.Approach(c.ctx, c.who, name)
 }
 
-// onPartitions answers 0 for a missing topic, and does not create it: clients probe names this way.
+// onPartitions answers 0 for a missing topic, and does not create a plain one: clients probe names this way.
 func (c *conn) onPartitions(query *pulsarpb.TopicQuery, release func()) {
 	c.requests.Go(func() {
 		defer release()
@@ -50,8 +50,8 @@ func (c *conn) onLookup(query *pulsarpb.TopicQuery, release func()) {
 		if err != nil {
 			reply.Outcome, reply.Code, reply.Reason = pulsarpb.LookupReply_FAILED.Enum(), codeOf(err).Enum(), new(err.Error())
 		} else {
-			reply.Outcome, reply.Url, reply.Authoritative = pulsarpb.LookupReply_CONNECT.Enum(), new("pulsar://"+owner.Pulsar), new(true)
-			if owner.Ask {
+			reply.Outcome, reply.Authoritative = pulsarpb.LookupReply_CONNECT.Enum(), new(true)
+			if reply.Url, reply.TlsUrl = c.urlsOf(owner.Pulsar); owner.Ask {
 				reply.Outcome, reply.Authoritative = pulsarpb.LookupReply_REDIRECT.Enum(), new(false)
 			}
 			// Keeping to the address that it dialled works behind a port mapping with nothing to configure.

@@ -1,6 +1,8 @@
 package pulsar
 
 import (
+	"bufio"
+	"crypto/tls"
 	"net"
 	"slices"
 	"sync"
@@ -132,8 +134,8 @@ func (o *outbox) write() {
 			for ; count < len(buffers) && bytes < writeBytes; count++ {
 				bytes += len(buffers[count])
 			}
-			if step := net.Buffers(buffers[:count]); failed == nil {
-				if _, failed = step.WriteTo(o.socket); failed != nil {
+			if failed == nil {
+				if failed = o.writeStep(buffers[:count]); failed != nil {
 					o.stopTaking()
 					o.onError(failed)
 				}
@@ -142,6 +144,22 @@ func (o *outbox) write() {
 			o.written(bytes)
 		}
 	}
+}
+
+// records gathers small frames, each of which would be a TLS record and a system call.
+var records = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
+
+func (o *outbox) writeStep(step net.Buffers) error {
+	if _, secured := o.socket.(*tls.Conn); !secured {
+		_, err := step.WriteTo(o.socket)
+		return err
+	}
+	gathered := records.Get().(*bufio.Writer)
+	defer records.Put(gathered)
+	gathered.Reset(o.socket)
+	defer gathered.Reset(nil)
+	_, _ = step.WriteTo(gathered) // Flush reports it.
+	return gathered.Flush()
 }
 
 // take returns all that is queued, or nil, after which the writer must exit.

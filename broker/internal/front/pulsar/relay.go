@@ -2,11 +2,12 @@ package pulsar
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
-	"net"
 	"strings"
 	"time"
 
+	"github.com/varve-io/varve/internal/auth"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/pulsarwire"
 )
@@ -15,8 +16,8 @@ const relayDialTimeout = 5 * time.Second
 
 // relayIfAsked returns nil if the client wants this broker. Otherwise it passes the
 // connection on, byte for byte, to the broker named, and returns why that ended.
-func (c *conn) relayIfAsked(connect *pulsarpb.Command) error {
-	wanted := strings.TrimPrefix(connect.Connect.GetProxyTo(), "pulsar://")
+func (c *conn) relayIfAsked(connect *pulsarpb.Command, identity auth.Identity) error {
+	wanted := strings.TrimPrefix(strings.TrimPrefix(connect.Connect.GetProxyTo(), "pulsar://"), "pulsar+ssl://")
 	if wanted == "" {
 		return nil
 	}
@@ -28,9 +29,9 @@ func (c *conn) relayIfAsked(connect *pulsarpb.Command) error {
 	if !elsewhere {
 		return nil
 	}
-	dialer := net.Dialer{Timeout: relayDialTimeout}
-	owner, err := dialer.DialContext(c.ctx, "tcp", wanted)
-	if err != nil {
+	dialling, cancel := context.WithTimeout(c.ctx, relayDialTimeout)
+	owner, err := c.server.config.Dial(dialling, "tcp", wanted)
+	if cancel(); err != nil {
 		return err
 	}
 	// The owner keeps the client alive, and its hanging up ends the relay.
@@ -41,6 +42,11 @@ func (c *conn) relayIfAsked(connect *pulsarpb.Command) error {
 
 	// Without the request in it, the owner cannot be made to relay again.
 	connect.Connect.ProxyTo = nil
+	if _, secured := owner.(*tls.Conn); secured && identity.Role != "" && identity.Method != auth.Token && identity.Method != auth.Basic {
+		connect.Connect.OnBehalfOf = &identity.Role
+	} else {
+		c.health.expires.Store(nil) // The owner sees the same credentials, and has them refreshed.
+	}
 	if _, err := owner.Write(pulsarwire.AppendCommand(nil, connect, 0)); err != nil {
 		return err
 	}

@@ -27,6 +27,15 @@ var codes = map[refusal.Kind]pulsarpb.Code{
 	refusal.ProducerFenced: pulsarpb.Code_CODE_PRODUCER_FENCED,
 	refusal.Terminated:     pulsarpb.Code_CODE_TOPIC_TERMINATED,
 	refusal.KeysTaken:      pulsarpb.Code_CODE_CONSUMER_ASSIGN,
+
+	refusal.Unauthenticated: pulsarpb.Code_CODE_AUTHENTICATION,
+	refusal.Forbidden:       pulsarpb.Code_CODE_AUTHORIZATION,
+	refusal.NoTenant:        pulsarpb.Code_CODE_TOPIC_NOT_FOUND,
+	refusal.NoNamespace:     pulsarpb.Code_CODE_TOPIC_NOT_FOUND,
+	refusal.Full:            pulsarpb.Code_CODE_NOT_ALLOWED,
+	refusal.TooOften:        pulsarpb.Code_CODE_TOO_MANY_REQUESTS,
+	refusal.QuotaHolds:      pulsarpb.Code_CODE_QUOTA_HOLDS,
+	refusal.QuotaRejects:    pulsarpb.Code_CODE_QUOTA_REJECTS,
 }
 
 func codeOf(err error) pulsarpb.Code { return codes[refusal.KindOf(err)] }

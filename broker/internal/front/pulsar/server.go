@@ -22,9 +22,6 @@ import (
 	"github.com/varve-io/varve/internal/pulsarwire"
 )
 
-// maxConnections bounds the memory that is not in the budget: about 40 KiB each.
-const maxConnections = 50_000
-
 var errShuttingDown = errors.New("the server is shutting down")
 
 // Config is what a Server works with.
@@ -37,6 +34,8 @@ type Config struct {
 	KeepAlive time.Duration
 	// Relay has clients reach every broker through the address that they dialled.
 	Relay bool
+	// Dial reaches another broker.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Version is announced to clients.
 	Version string
 	Logger  *slog.Logger
@@ -52,8 +51,10 @@ type Server struct {
 	stopping atomic.Bool
 	workers  sync.WaitGroup
 
-	connections, relays prometheus.Gauge
-	dropped, pauses     prometheus.Counter
+	connections, relays        prometheus.Gauge
+	dropped, pauses, overflows prometheus.Counter
+
+	hosts, roles census
 
 	mu    sync.Mutex
 	conns map[*conn]struct{}
@@ -69,6 +70,9 @@ func Serve(listener net.Listener, config Config) *Server {
 		relays:      with.NewGauge(prometheus.GaugeOpts{Name: "varve_pulsar_relays", Help: "Connections being passed on to another broker."}),
 		dropped: with.NewCounter(prometheus.CounterOpts{
 			Name: "varve_pulsar_dropped_connections_total", Help: "Connections closed for bad input, silence or stalling.",
+		}),
+		overflows: with.NewCounter(prometheus.CounterOpts{
+			Name: "varve_pulsar_held_overflows_total", Help: "Times that a producer which a quota holds sent more than could be kept, and had to send it again.",
 		}),
 		pauses: with.NewCounter(prometheus.CounterOpts{
 			Name: "varve_pulsar_read_pauses_total", Help: "Times that a connection was not read until memory came free.",
@@ -96,8 +100,8 @@ func (s *Server) accept(ctx context.Context) {
 		}
 		failures = 0
 		c := newConn(ctx, s, socket)
-		if s.track(c) > maxConnections {
-			c.drop("the broker has %d connections, which is the limit", maxConnections)
+		if count, limit := s.track(c), s.config.Service.Limits().MaxConnections; limit > 0 && int64(count) > limit {
+			c.drop("the broker has %d connections, which is its max-connections", limit)
 		}
 		s.workers.Go(func() {
 			c.serve()

@@ -118,13 +118,14 @@ type attachment struct {
 	topic     names.Topic
 	partition int32
 	// eviction tells the client to attach again, at a URL if that is not nil.
-	eviction func(next *string) *pulsarpb.Command
+	eviction func(next, nextTLS *string) *pulsarpb.Command
 
 	// Either the first two or the last two are set, before the attachment is in its slot.
 	producer     *service.Producer
 	epoch        uint64
 	consumer     *service.Consumer
 	subscription string
+	held         held
 
 	mu    sync.Mutex // Orders the reply to the opening with an eviction.
 	live  atomic.Bool
@@ -136,7 +137,7 @@ type attachment struct {
 	opening   *pulsarpb.OpenProducer
 }
 
-func (c *conn) newAttachment(id uint64, topic names.Topic, eviction func(*string) *pulsarpb.Command) *attachment {
+func (c *conn) newAttachment(id uint64, topic names.Topic, eviction func(_, _ *string) *pulsarpb.Command) *attachment {
 	_, partition, _ := topic.Partition()
 	return &attachment{conn: c, id: id, topic: topic, partition: partition, eviction: eviction}
 }
@@ -194,9 +195,9 @@ func (a *attachment) end(notice *pulsarpb.Command) {
 func (a *attachment) Evicted(heir string) {
 	// A client that needs relaying may not reach the heir's own address.
 	if heir == "" || a.conn.server.config.Relay {
-		a.end(a.eviction(nil))
+		a.end(a.eviction(nil, nil))
 	} else {
-		a.end(a.eviction(new("pulsar://" + heir)))
+		a.end(a.eviction(a.conn.urlsOf(heir)))
 	}
 }
 

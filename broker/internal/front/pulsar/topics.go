@@ -1,6 +1,7 @@
 package pulsar
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/crc32"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 )
@@ -26,9 +28,13 @@ func (c *conn) onListTopics(query *pulsarpb.ListTopics, release func()) {
 			if mode := query.GetMode(); mode != pulsarpb.ListTopics_ALL && volatile != (mode == pulsarpb.ListTopics_NON_PERSISTENT) {
 				continue
 			}
-			topics, err := c.server.config.Service.ListTopics(c.ctx, c.who, query.GetNamespace(), volatile)
+			var topics []names.Topic
+			namespace, err := service.ParseNamespace(query.GetNamespace())
+			if err == nil {
+				topics, err = c.server.config.Service.ListTopics(c.ctx, c.who, namespace, volatile)
+			}
 			// As in Pulsar, a missing namespace is empty, so a pattern may be subscribed to before it is created.
-			if err != nil && refusal.KindOf(err) != refusal.NotFound {
+			if kind := refusal.KindOf(err); err != nil && kind != refusal.NoNamespace && kind != refusal.NoTenant {
 				c.answer(query.GetRequest(), err)
 				return
 			}
@@ -69,8 +75,9 @@ func (c *conn) onWatchTopics(request *pulsarpb.WatchTopics, release func()) {
 			lists   <-chan []names.Topic
 			matched []string
 		)
-		if err == nil {
-			lists, err = c.server.config.Service.WatchTopics(ctx, c.who, request.GetNamespace())
+		namespace, nameErr := service.ParseNamespace(request.GetNamespace())
+		if err = cmp.Or(err, nameErr); err == nil {
+			lists, err = c.server.config.Service.WatchTopics(ctx, c.who, namespace)
 		}
 		if err == nil {
 			matched, err = nextMatches(ctx, lists, pattern)
@@ -91,6 +98,9 @@ func (c *conn) onWatchTopics(request *pulsarpb.WatchTopics, release func()) {
 func (c *conn) sendChanges(ctx context.Context, watcher *uint64, known []string, lists <-chan []names.Topic, pattern *regexp.Regexp) {
 	for {
 		matched, err := nextMatches(ctx, lists, pattern)
+		if refusal.KindOf(err) == refusal.Forbidden {
+			c.cancel(err) // The protocol has no other way to end a watch.
+		}
 		if err != nil {
 			return
 		}
@@ -137,7 +147,10 @@ func nextMatches(ctx context.Context, lists <-chan []names.Topic, pattern *regex
 	select {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
-	case topics := <-lists:
+	case topics, open := <-lists:
+		if !open {
+			return nil, refusal.New(refusal.Forbidden, "the permission to watch a namespace has been revoked")
+		}
 		for _, topic := range topics {
 			base := topic
 			if parent, _, isPartition := topic.Partition(); isPartition {

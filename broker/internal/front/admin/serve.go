@@ -1,0 +1,118 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/base64"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/varve-io/varve/broker/internal/service"
+	"github.com/varve-io/varve/internal/auth"
+	"github.com/varve-io/varve/internal/policy"
+)
+
+const (
+	// roleHeader is the role for which a member of the cluster passes a call on.
+	roleHeader      = "Varve-Role"
+	maxAuditedBytes = 2 << 10
+)
+
+// serve asks who is calling before anything else, so that a stranger learns nothing.
+func (rs routes) serve(router router, w http.ResponseWriter, r *http.Request) {
+	who, _, err := rs.service.Authenticate(r.Context(), claimOf(r))
+	if err != nil {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		respond(w, nil, err)
+		return
+	}
+	found, sent, err := router.find(r)
+	c := call{Request: r, who: who}
+	if err == nil {
+		found.setPathValues(r, sent)
+		c.needs = found.needs
+		err = c.readNames(found.parts, sent)
+	}
+	if err == nil {
+		err = rs.service.Authorize(r.Context(), who, found.requestOf(c))
+	}
+	if err != nil {
+		respond(w, nil, err)
+		return
+	}
+	var body any
+	if err = c.readBody(w); err == nil {
+		body, err = found.answer(c)
+	}
+	recorded := &recorder{ResponseWriter: w, status: http.StatusOK}
+	if instead, ok := body.(http.Handler); ok && err == nil {
+		instead.ServeHTTP(recorded, r)
+	} else {
+		respond(recorded, body, err)
+	}
+	// One that is redirected or passed on is audited by the broker that its client ends up with.
+	if r.Method != http.MethodGet && recorded.status != http.StatusTemporaryRedirect && !rs.service.IsMember(r.TLS) {
+		rs.audit(c, found, recorded.status)
+	}
+}
+
+func (rs routes) audit(c call, found compiled, status int) {
+	query := url.Values{}
+	for name := range strings.FieldsSeq(found.query) {
+		if value := c.URL.Query().Get(name); value != "" {
+			query.Set(name, value)
+		}
+	}
+	path := (&url.URL{Path: c.URL.Path, RawPath: c.URL.RawPath, RawQuery: query.Encode()}).RequestURI()
+	what := []any{"method", c.Method, "path", path[:min(len(path), maxAuditedBytes)], "status", status}
+	if found.audited && status < http.StatusMultipleChoices && len(c.body) > 0 {
+		what = append(what, "body", string(c.body[:min(len(c.body), maxAuditedBytes)]))
+	}
+	rs.service.Changed(c.who, what...)
+}
+
+func (r *route) requestOf(c call) service.Request {
+	target := c.target()
+	if r.creates && target.Level() == policy.Namespace {
+		target = target.At(policy.Tenant)
+	} else if r.creates {
+		target = policy.Target{}
+	}
+	return service.Request{Action: r.needs, Target: target, Subscription: c.subscription}
+}
+
+func claimOf(r *http.Request) service.Claim {
+	claim := service.Claim{Credentials: auth.Credentials{TLS: r.TLS}, Address: r.RemoteAddr}
+	role, _ := url.QueryUnescape(r.Header.Get(roleHeader))
+	claim.OnBehalfOf = cmp.Or(role, r.Header.Get(roleHeader))
+	switch scheme, data, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.ToLower(scheme) {
+	case "":
+	case "basic":
+		claim.Method = auth.Basic
+		claim.Data, _ = base64.StdEncoding.DecodeString(data) // What is not base64 is a wrong password.
+	default:
+		// A token that lacks its scheme must not be quoted as the name of one.
+		claim.Method, claim.Data = auth.Token, []byte(data)
+	}
+	return claim
+}
+
+// vouch lets a call on another broker go as this one's caller.
+func (rs routes) vouch(c call, header http.Header) {
+	if rs.MembersTLS && c.who.Role != "" {
+		header.Del("Authorization")
+		header.Set(roleHeader, url.QueryEscape(c.who.Role))
+	} else if credentials := c.Header.Get("Authorization"); credentials != "" {
+		header.Set("Authorization", credentials)
+	}
+}
+
+type recorder struct {
+	http.ResponseWriter
+	status int
+}
+
+func (r *recorder) WriteHeader(status int) {
+	r.status = status
+	r.ResponseWriter.WriteHeader(status)
+}

@@ -1,0 +1,148 @@
+package pulsar
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/varve-io/varve/internal/batch"
+	"github.com/varve-io/varve/internal/budget"
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/internal/pulsarwire"
+)
+
+// deliveryOverheadBytes leaves room for the command that will deliver a payload. Without it,
+// one could be stored and never consumed.
+const deliveryOverheadBytes = 1 << 10
+
+func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
+	a := c.producers.current(send.GetProducer())
+	if !a.isLive() {
+		if c.producers.byID[send.GetProducer()] == nil {
+			return misconductf("a message came from producer %d, which was never opened", send.GetProducer())
+		}
+		// It was sent before the client heard of its eviction, and will be sent again.
+		return c.reader.Skip(payloadBytes)
+	}
+	if a.held.dropping.Load() {
+		return c.reader.Skip(payloadBytes)
+	}
+	if payloadBytes > c.server.maxFrameBytes()-deliveryOverheadBytes {
+		return c.refuseSend(send, fmt.Errorf("the message has %d bytes; the limit is %d", payloadBytes, c.server.config.MaxMessageBytes))
+	}
+	if send.TxnHigh != nil || send.TxnLow != nil {
+		return c.refuseSend(send, unsupported("transactions"))
+	}
+
+	cost, writes := int64(commandOverheadBytes+payloadBytes), c.server.config.Memory.Writes
+	if err := c.acquire(c.inFlight, cost); err != nil {
+		return err
+	}
+	if lag := c.server.config.Memory.Lag; lag.Full() {
+		if err := c.acquire(lag, 0); err != nil {
+			return err
+		}
+	}
+	if err := c.acquire(writes, cost); err != nil {
+		return err
+	}
+	draft, err := c.readDraft(payloadBytes)
+	if err != nil {
+		writes.Release(cost)
+		return err
+	}
+	envelope, err := batch.Inspect(draft.Payload())
+	if err != nil {
+		writes.Release(cost)
+		return c.refuseSend(send, err)
+	}
+	a.identify(&envelope, int64(send.GetHighestSequence()), draft.Payload())
+	next := pendingSend{sequence: send.GetSequence(), highest: send.GetHighestSequence(), messages: int(envelope.Messages), cost: cost}
+	if next.refused = a.producer.Vet(&envelope, payloadBytes, func() bool { return batch.IsEncrypted(draft.Payload()) }); next.refused == nil {
+		next.draft = draft.Describe(&envelope)
+	}
+	if next.refused != nil || a.held.active.Load() || a.producer.Pace(next.messages, payloadBytes) > 0 {
+		a.hold(next)
+		writes.Release(cost)
+		c.inFlight.Release(cost)
+		return nil
+	}
+	a.publish(next, c.inFlight)
+	return nil
+}
+
+// pendingSend is a message that has been read.
+type pendingSend struct {
+	sequence, highest uint64
+	messages          int
+	cost              int64
+	// It has one of these.
+	draft   entry.Draft
+	refused error
+}
+
+// publish releases the cost from the memory for writes, and from one more pool, once that is over.
+func (a *attachment) publish(send pendingSend, also *budget.Pool) {
+	sequence, highest, cost := send.sequence, send.highest, send.cost
+	a.producer.Publish(send.draft, func(id entry.ID, err error) {
+		// A failure needs no reply: the producer is evicted, and sends it all again.
+		if err == nil {
+			a.conn.out.sendReceipt(pulsarwire.Receipt{Producer: a.id, Sequence: sequence, HighestSequence: highest, ID: id})
+		}
+		a.conn.server.config.Memory.Writes.Release(cost)
+		also.Release(cost)
+	})
+}
+
+func sendError(producer, sequence uint64, cause error) *pulsarpb.Command {
+	code := pulsarpb.Code_CODE_NOT_ALLOWED
+	if errors.Is(cause, batch.ErrChecksum) {
+		code = pulsarpb.Code_CODE_CHECKSUM
+	}
+	return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_SEND_ERROR.Enum(), SendError: &pulsarpb.SendError{
+		Producer: &producer, Sequence: &sequence, Code: &code, Reason: new(cause.Error()),
+	}}
+}
+
+// identify fills in what deduplication goes by. Java's client keeps its ids in order, and states a
+// batch's highest. The others state only one id of a batch.
+func (a *attachment) identify(e *entry.Envelope, statedHighest int64, payload []byte) {
+	e.Producer, e.Highest = a.producer.ID(), max(e.Highest, statedHighest)
+	if e.Unordered = !a.conn.java && statedHighest == 0; e.Unordered && e.Messages > 1 && a.producer.Deduplicates() {
+		if least, greatest, known := batch.Sequences(payload); known {
+			e.Sequence, e.Highest = least, greatest
+		}
+	}
+}
+
+// readDraft reads a payload straight into the buffer that is stored, cached and delivered.
+func (c *conn) readDraft(payloadBytes int) (entry.Draft, error) {
+	c.health.holding.Store(true)
+	defer c.health.holding.Store(false)
+	start, err := c.reader.Peek(min(payloadBytes, 2))
+	if err != nil {
+		return nil, err
+	}
+	if batch.HasChecksum(start) {
+		draft := entry.NewDraft(payloadBytes)
+		return draft, c.reader.Payload(draft.Payload())
+	}
+	draft := entry.NewDraft(batch.ChecksumBytes + payloadBytes)
+	if err := c.reader.Payload(draft.Payload()[batch.ChecksumBytes:]); err != nil {
+		return nil, err
+	}
+	batch.AddChecksum(draft.Payload())
+	return draft, nil
+}
+
+// refuseSend answers after the producer's earlier receipts, and then ends the connection:
+// storing its later messages would put them ahead of the one that it sends again.
+func (c *conn) refuseSend(send *pulsarpb.Send, cause error) error {
+	answered := make(chan struct{})
+	c.producers.inTurn(c, send.GetProducer(), func() { close(answered) }, func(s *slot) {
+		s.close(true)
+		c.out.send(sendError(send.GetProducer(), send.GetSequence(), cause))
+	})
+	c.pause(func() { <-answered })
+	return misconductf("message %d of producer %d is refused: %w", send.GetSequence(), send.GetProducer(), cause)
+}

@@ -1,0 +1,98 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/metastore"
+)
+
+// Tenants lists those that the caller administers.
+func (s *Service) Tenants(ctx context.Context, who Principal) ([]policy.Target, error) {
+	if err := s.allow(ctx, who, Connect, policy.Target{}); err != nil {
+		return nil, err
+	}
+	scopes, err := metastore.List(ctx, s.config.KV, metastore.Scopes)
+	return slices.DeleteFunc(policy.TargetsAt(policy.Tenant, scopes.Records), func(tenant policy.Target) bool {
+		return !s.config.Rules.Allows(who.Role, Request{Action: Administer, Target: tenant})
+	}), err
+}
+
+// Tenancy is who runs a tenant, and where. No clusters stands for all of them.
+type Tenancy struct {
+	AdminRoles      []string `json:"adminRoles"`
+	AllowedClusters []string `json:"allowedClusters"`
+}
+
+// Tenancy never has an empty list of clusters.
+func (s *Service) Tenancy(ctx context.Context, who Principal, tenant policy.Target) (Tenancy, error) {
+	scope, err := s.Scope(ctx, who, tenant)
+	t := Tenancy{append([]string{}, scope.GetAdminRoles()...), scope.GetAllowedClusters()}
+	if err == nil && len(t.AllowedClusters) == 0 {
+		t.AllowedClusters, err = s.Clusters(ctx, who)
+	}
+	return t, err
+}
+
+func (s *Service) applyTenancy(ctx context.Context, scope *Scope, t Tenancy) error {
+	scope.AdminRoles, scope.AllowedClusters = setOf(t.AdminRoles).GetNames(), setOf(t.AllowedClusters).GetNames()
+	return cmp.Or(checkRoles(t.AdminRoles...), s.checkClusters(ctx, "allowedClusters", scope.AllowedClusters))
+}
+
+// CreateTenant returns once this broker knows of it.
+func (s *Service) CreateTenant(ctx context.Context, who Principal, tenant policy.Target, t Tenancy) error {
+	if err := s.allow(ctx, who, Operate, policy.Target{}); err != nil {
+		return err
+	}
+	scope := &Scope{}
+	if err := s.applyTenancy(ctx, scope, t); err != nil {
+		return err
+	}
+	if _, created, err := metastore.Ensure(ctx, s.config.KV, tenant.Key(), scope); err != nil {
+		return err
+	} else if !created {
+		return refusal.New(refusal.Exists, "tenant %v already exists", tenant)
+	}
+	return s.config.Policies.CatchUp(ctx, tenant)
+}
+
+// UpdateTenant replaces its tenancy.
+func (s *Service) UpdateTenant(ctx context.Context, who Principal, tenant policy.Target, t Tenancy) error {
+	return s.editScope(ctx, who, Operate, tenant, func(scope *Scope) error { return s.applyTenancy(ctx, scope, t) })
+}
+
+// DeleteTenant takes only one with no namespace.
+func (s *Service) DeleteTenant(ctx context.Context, who Principal, tenant policy.Target) error {
+	if err := s.allow(ctx, who, Operate, tenant); err != nil {
+		return err
+	}
+	for {
+		stored, namespaces, err := s.readTenant(ctx, tenant)
+		if err != nil {
+			return err
+		}
+		if len(namespaces) > 0 {
+			return refusal.New(refusal.NotEmpty, "tenant %v has %d namespaces, such as %v", tenant, len(namespaces), namespaces[0])
+		}
+		growth := metastore.Delete(metastore.Growths.Of(tenant.Tenant))
+		_, err = metastore.Swap{Write: metastore.Delete(tenant.Key()), Revision: stored.Revision, Also: []metastore.Write{growth}}.Commit(ctx, s.config.KV)
+		if err == nil {
+			return s.config.Policies.CatchUp(ctx, tenant)
+		} else if !errors.Is(err, metastore.ErrConflict) {
+			return err
+		}
+	}
+}
+
+// readTenant gives a revision that holds until a namespace is added.
+func (s *Service) readTenant(ctx context.Context, tenant policy.Target) (stored metastore.Stored[Scope], namespaces []policy.Target, err error) {
+	scopes, err := metastore.List(ctx, s.config.KV, metastore.Scopes)
+	if stored = scopes.Records[tenant.Tenant]; err == nil && stored.Record == nil {
+		err = errNoTenant(tenant)
+	}
+	return stored, slices.DeleteFunc(policy.TargetsAt(policy.Namespace, scopes.Records), func(t policy.Target) bool { return t.Tenant != tenant.Tenant }), err
+}

@@ -1,0 +1,67 @@
+package topic
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/varve-io/varve/broker/internal/rate"
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/policy"
+)
+
+// longestPace is how soon a producer that is held notices a change of policy, or room in a backlog.
+const longestPace = 100 * time.Millisecond
+
+// gate is what producers consult, off the loop, before they publish.
+type gate struct {
+	policies atomic.Pointer[policy.Effective]
+	shut     atomic.Bool
+
+	mu      sync.Mutex
+	limiter rate.Limiter
+}
+
+// Vet refuses an entry that the topic's policies do not allow, and drops a delay that they ignore.
+func (p *Producer) Vet(e *entry.Envelope, bytes int, isEncrypted func() bool) error {
+	t := p.topic
+	switch policies := t.gate.policies.Load(); {
+	case policies.MaxMessageBytes > 0 && int64(bytes) > policies.MaxMessageBytes:
+		return refusal.New(refusal.Invalid, "the message has %d bytes, and the max-message-size of %v is %d", bytes, t.name, policies.MaxMessageBytes)
+	case policies.EncryptionRequired && !isEncrypted():
+		return refusal.New(refusal.Invalid, "the message is not encrypted, and %v has encryption-required", t.name)
+	case e.DueMillis == 0:
+	case !policies.Delays.On:
+		e.DueMillis = 0
+	case policies.Delays.Max > 0 && e.DueMillis > t.loop.Now().Add(policies.Delays.Max).UnixMilli():
+		return refusal.New(refusal.Invalid, "the message is delayed by more than %v, which is the most that %v allows", policies.Delays.Max, t.name)
+	}
+	return nil
+}
+
+// Pace counts an entry against the quotas and returns zero, or returns how long to wait before asking again.
+func (p *Producer) Pace(messages, bytes int) time.Duration {
+	t, g := p.topic, &p.topic.gate
+	if g.shut.Load() {
+		return longestPace
+	}
+	policies := g.policies.Load()
+	own, shared := policies.PublishRate, policies.TenantPublishRate
+	if !own.Limits() && !shared.Limits() {
+		return 0
+	}
+	messages = max(messages, 1) // Chunks are not free.
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	by, wait := throttledPublish, g.limiter.Wait(limitOf(own), t.loop.Now())
+	if wait == 0 && shared.Limits() {
+		by, wait = throttledTenant, t.config.Tenants.Take(t.name.Tenant, limitOf(shared).Amount, messages, bytes)
+	}
+	if wait > 0 {
+		t.config.Metrics.throttled.WithLabelValues(by).Inc()
+		return min(wait, longestPace)
+	}
+	g.limiter.Take(messages, bytes)
+	return 0
+}

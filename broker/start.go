@@ -1,0 +1,140 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/varve-io/varve/broker/internal/access"
+	"github.com/varve-io/varve/broker/internal/front/admin"
+	"github.com/varve-io/varve/broker/internal/front/pulsar"
+	"github.com/varve-io/varve/broker/internal/janitor"
+	"github.com/varve-io/varve/broker/internal/log"
+	"github.com/varve-io/varve/broker/internal/ownership"
+	"github.com/varve-io/varve/broker/internal/rate"
+	"github.com/varve-io/varve/broker/internal/service"
+	"github.com/varve-io/varve/broker/internal/state"
+	"github.com/varve-io/varve/broker/internal/topic"
+	"github.com/varve-io/varve/internal/budget"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/metastore"
+)
+
+// A state ledger is replaced at these sizes, which replay in a fraction of a second.
+const (
+	stateMaxEntries    = 20_000
+	stateMaxDeltaBytes = 8 << 20
+)
+
+// rollPatience is how long a full ledger's producers wait for etcd before it takes more.
+const rollPatience = time.Second
+
+// Start serves at once. Topics load as they are asked for.
+func Start(config Config) (*Broker, error) {
+	if err := config.Quorum.Check(); err != nil {
+		return nil, err
+	}
+	work, stopWork := context.WithCancel(context.Background())
+	memory, routes, security := budget.New(config.MemoryBytes), http.NewServeMux(), config.Security
+	policies, storage := policy.NewStore(config.KV, config.Policies), &janitor.Storage{}
+	rules := access.Rules{Open: security.Authenticator == nil, Superusers: security.Superusers, Scopes: policies}
+	topics := topicConfig(config, memory, policies)
+	topics.Allows, topics.TenantIsFull = rules.Allows, storage.IsFull
+	b := &Broker{admin: routes, stopWork: stopWork, topics: ownership.NewTable(loader(work, topics), config.Logger)}
+
+	var locator ownership.Locator = ownership.Sole{Pulsar: config.Pulsar.Addr().String()}
+	relay := false
+	if m := config.Membership; m != nil {
+		member := ownership.Join(ownership.MemberConfig{
+			Loop: loop.NewSerial(work), KV: config.KV, Topics: b.topics, Heartbeat: ownership.OverHTTP(work, security.dial), Gossip: topics.Tenants,
+			Pulsar: m.Pulsar, HTTP: m.HTTP, LeaseTTL: m.LeaseTTL, BalanceEvery: m.BalanceEvery,
+			Random: rand.Uint64, Logger: config.Logger, Metrics: config.Metrics,
+		})
+		b.cluster = &ownership.Clustered{Member: member}
+		locator, relay, topics.InDoubt, topics.Log.RollPatience = b.cluster, m.Relay, member.InDoubt, rollPatience
+		routes.Handle("GET "+ownership.HeartbeatPath, security.membersOnly(member))
+	}
+	svc := service.New(service.Config{
+		KV: config.KV, Policies: policies, Topics: b.topics, Locator: locator, Bookies: config.Bookies, Quorum: config.Quorum, Cluster: config.Cluster,
+		Rules: rules, Audit: access.NewAudit(cmp.Or(security.Audit, config.Logger), config.Metrics), Authenticator: security.Authenticator, IsMember: security.IsMember,
+		NamePrefix: fmt.Sprintf("%s-%016x", config.Cluster, rand.Uint64()), Logger: config.Logger,
+	})
+
+	sweepSoon := make(chan struct{}, 1)
+	tellTopics := func() { b.topics.Each((*topic.Topic).PoliciesChanged) }
+	policies.Follow(work, config.Logger, func() {
+		tellTopics()
+		svc.ScopesChanged()
+		select {
+		case sweepSoon <- struct{}{}:
+		default:
+		}
+	})
+	go storage.Run(work, config.KV, policies, config.Logger, tellTopics)
+	go janitor.Janitor{
+		KV: config.KV, Topics: b.topics, Locator: locator, Policies: policies, Every: config.SweepEvery, Soon: sweepSoon, Logger: config.Logger,
+	}.Run(work)
+
+	routes.Handle("/", admin.NewHandler(admin.Config{
+		Service: svc, Relay: relay, Dial: security.dial, MembersTLS: security.DialMember != nil, Version: config.Version, Logger: config.Logger,
+	}))
+	b.pulsar = pulsar.Serve(config.Pulsar, pulsar.Config{
+		Service: svc, Memory: memory, MaxMessageBytes: int(config.MaxMessageBytes), KeepAlive: config.KeepAlive, Relay: relay, Dial: security.dial,
+		Version: config.Version, Logger: config.Logger, Metrics: config.Metrics,
+	})
+	return b, nil
+}
+
+func loader(work context.Context, config *topic.Config) ownership.Loader[*topic.Topic] {
+	return func(name names.Topic, while []metastore.Condition, onGone func(), done func(*topic.Topic, error)) {
+		l := loop.NewSerial(work)
+		l.Post(func() { topic.Load(config, l, name, while, onGone, done) })
+	}
+}
+
+func topicConfig(config Config, memory *budget.Budget, policies *policy.Store) *topic.Config {
+	ledgers := ledger.NewClient(ledger.Config{
+		KV: config.KV, Cluster: config.Bookies, Lag: memory.Lag, Random: rand.Uint64, Logger: config.Logger, Metrics: config.Metrics,
+	})
+	cache := log.NewCache(memory)
+	exportMemory(config.Metrics, memory, cache)
+	layout := func(name names.Topic) ledger.Layout {
+		p := policies.Resolve(policy.Target(name))
+		affinity := ledger.Affinity{Primary: string(p.Affinity.Primary), Secondary: string(p.Affinity.Secondary)}
+		return ledger.Layout{Quorum: cmp.Or(ledger.Quorum(p.Quorum.Copies), config.Quorum), Affinity: affinity}
+	}
+	return &topic.Config{
+		KV: config.KV, Policies: policies.Resolve, Tenants: rate.NewTenants(time.Now),
+		Log: log.Config{
+			Ledgers: ledgers, Layout: layout, MaxEntries: config.LedgerMaxEntries, MaxBytes: config.LedgerMaxBytes, Cache: cache,
+		},
+		State: state.Config{
+			Ledgers: ledgers, Layout: layout, MaxEntries: stateMaxEntries, MaxDeltaBytes: stateMaxDeltaBytes, ReturnMemory: debug.FreeOSMemory,
+		},
+		Memory: memory, IdleAfter: config.TopicIdleAfter, LedgerMaxAge: config.LedgerMaxAge,
+		InDoubt: func() bool { return false }, Random: rand.Uint64,
+		Logger: config.Logger, Metrics: topic.NewMetrics(config.Metrics),
+	}
+}
+
+func exportMemory(registry prometheus.Registerer, memory *budget.Budget, cache *log.Cache) {
+	with := promauto.With(registry)
+	with.NewGauge(prometheus.GaugeOpts{Name: "varve_memory_budget_bytes", Help: "The budget for messages."}).Set(float64(memory.Limit()))
+	for use, bytes := range map[string]func() int64{
+		"writes": memory.Writes.Used, "lag": memory.Lag.Used, "deliveries": memory.Deliveries.Used, "held": memory.Held.Used, "cache": cache.Bytes,
+	} {
+		with.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "varve_memory_used_bytes", Help: "The budget in use, by what for.", ConstLabels: prometheus.Labels{"use": use},
+		}, func() float64 { return float64(bytes()) })
+	}
+}

@@ -1,0 +1,81 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/varve-io/varve/metastore"
+)
+
+// Setting is a policy's value, and where that comes from.
+type Setting struct {
+	Value string
+	Level Level
+}
+
+// Resolved is what applies to a target. It shares its maps and slices, so callers only read it.
+type Resolved struct {
+	Effective
+	// Settings has every policy, by name.
+	Settings map[string]Setting
+	// While holds in etcd until any of them changes. It must guard every deletion that they permit.
+	While []metastore.Condition
+	// Understood is false if a newer version has set something that this one cannot read.
+	// Nothing may be deleted then.
+	Understood bool
+}
+
+// Resolve does not block.
+func (s *Store) Resolve(target Target) Resolved {
+	k, lineage := s.known.Load(), target.Lineage()
+	// There are few namespaces, and most topics set nothing.
+	shared := lineage[:min(len(lineage), int(Namespace))]
+	narrowest := shared[len(shared)-1]
+	cached, found := k.resolved.Load(narrowest)
+	if !found {
+		r := s.base
+		r.Understood = k.Revision > 0
+		if cached = k.overlay(r, shared); narrowest == (Target{}) || k.scope(narrowest).Revision != 0 {
+			k.resolved.Store(narrowest, cached)
+		}
+	}
+	return k.overlay(cached.(Resolved), lineage[len(shared):])
+}
+
+func (k *known) overlay(r Resolved, sources []Target) Resolved {
+	for _, source := range sources {
+		stored := k.scope(source)
+		r.set(source.Level(), stored.Record.GetPolicies())
+		// A tenant's policies permit no deletion.
+		if source.Level() != Tenant {
+			r.While = append(slices.Clip(r.While), metastore.Condition{Key: string(source.Key()), Revision: stored.Revision})
+		}
+	}
+	return r
+}
+
+func (r *Resolved) set(level Level, values map[string]string) {
+	if len(values) > 0 {
+		r.Settings = maps.Clone(r.Settings)
+	}
+	for name, value := range values {
+		p, err := Named(name)
+		if err == nil {
+			_, err = p.apply(value, &r.Effective)
+		}
+		if r.Understood = r.Understood && err == nil; err == nil {
+			r.Settings[name] = Setting{value, level}
+		}
+	}
+}
+
+func atBroker(flags map[string]string) Resolved {
+	values := map[string]string{}
+	for _, p := range Table {
+		values[p.Name] = p.Default
+	}
+	maps.Copy(values, flags)
+	r := Resolved{Settings: map[string]Setting{}}
+	r.set(Broker, values)
+	return r
+}
