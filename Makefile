@@ -33,7 +33,7 @@ test-long: ## Run the long forms: all of Go's source, more kills, longer freezes
 
 ETCD ?= $(shell command -v etcd || echo etcd-is-not-installed)
 test-stock-etcd: ## Run cluster tests on a stock etcd (ETCD is its path)
-	go test -count=1 ./test/e2e -etcd '$(ETCD)' -run 'ClusterSpreads|OwnerKilled|OwnerFrozen|WithoutEtcd'
+	go test -count=1 ./test/e2e -etcd '$(ETCD)' -run 'ClusterSpreads|OwnerKilled|OwnerFrozen|WithoutEtcd|MembersUseMutualTLS'
 
 SEED ?= 0
 SEEDS ?= 100000

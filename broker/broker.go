@@ -62,7 +62,8 @@ type Config struct {
 	KV       metastore.KV
 	Bookies  ledger.Cluster
 	Quorum   ledger.Quorum
-	// Pulsar is the listener for the binary protocol, and gives a *tls.Conn for a client that uses TLS. The broker closes it.
+	// Pulsar is the listener for the binary protocol, and gives a *tls.Conn, its handshake done, for a client that uses TLS.
+	// The broker closes it.
 	Pulsar net.Listener
 	// Membership is nil for a broker that has its etcd to itself.
 	Membership *Membership

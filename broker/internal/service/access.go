@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -41,7 +42,9 @@ func (s *Service) Authenticate(ctx context.Context, claim Claim) (who Principal,
 	default:
 		err = fmt.Errorf("only a broker of this cluster may speak for %s", names.Quote(claim.OnBehalfOf))
 	}
-	if who.Address = claim.Address; err != nil {
+	if who.Address = claim.Address; errors.Is(err, auth.ErrBusy) {
+		return who, auth.Identity{}, err
+	} else if err != nil {
 		return who, auth.Identity{}, s.Disown(who, err)
 	}
 	who.Role = identity.Role

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/auth"
 	"github.com/varve-io/varve/internal/policy"
@@ -21,8 +22,10 @@ const (
 // serve asks who is calling before anything else, so that a stranger learns nothing.
 func (rs routes) serve(router router, w http.ResponseWriter, r *http.Request) {
 	who, _, err := rs.service.Authenticate(r.Context(), claimOf(r))
-	if err != nil {
+	if refusal.KindOf(err) == refusal.Unauthenticated {
 		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	if err != nil {
 		respond(w, nil, err)
 		return
 	}

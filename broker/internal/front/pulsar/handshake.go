@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"strings"
 	"time"
@@ -69,11 +68,6 @@ func (c *conn) handshake() error {
 
 func (c *conn) readConnect() (*pulsarpb.Command, error) {
 	if secured, ok := c.socket.(*tls.Conn); ok {
-		if err := secured.HandshakeContext(c.ctx); errors.Is(err, io.EOF) {
-			return nil, err
-		} else if err != nil {
-			return nil, misconductf("the TLS handshake failed: %w", err)
-		}
 		c.tls = new(secured.ConnectionState())
 	}
 	sizes, err := c.reader.Next(maxConnectBytes)
