@@ -45,6 +45,7 @@ linters:
             - "${config-path}/internal/loop/**"
             - "${config-path}/internal/names/**"
             - "${config-path}/internal/units/**"
+            - "${config-path}/broker/internal/rate/**"
             - "${config-path}/broker/internal/refusal/**"
           deny: &ours
             - pkg: github.com/varve-io/varve/
@@ -140,6 +141,15 @@ linters:
             - github.com/varve-io/varve/internal/pb/metapb
             - github.com/varve-io/varve/internal/vfs$
             - github.com/varve-io/varve/metastore$
+        access:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/broker/internal/access/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/broker/internal/rate
+            - github.com/varve-io/varve/internal/policy
         log-and-state:
           list-mode: lax
           files:
@@ -148,6 +158,7 @@ linters:
             - "${config-path}/broker/internal/state/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/names
             - github.com/varve-io/varve/internal/budget
             - github.com/varve-io/varve/internal/entry
             - github.com/varve-io/varve/internal/ledger
@@ -172,6 +183,7 @@ linters:
             - "${config-path}/broker/internal/dispatch/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/broker/internal/rate
             - github.com/varve-io/varve/broker/internal/cursor
             - github.com/varve-io/varve/internal/budget
             - github.com/varve-io/varve/internal/entry
@@ -183,6 +195,8 @@ linters:
             - "${config-path}/broker/internal/topic/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/broker/internal/access
+            - github.com/varve-io/varve/broker/internal/rate
             - github.com/varve-io/varve/broker/internal/cursor
             - github.com/varve-io/varve/broker/internal/dedup
             - github.com/varve-io/varve/broker/internal/delay
@@ -217,6 +231,8 @@ linters:
             - "${config-path}/broker/internal/janitor/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/broker/internal/access
+            - github.com/varve-io/varve/internal/auth$
             - github.com/varve-io/varve/internal/policy
             - github.com/varve-io/varve/broker/internal/dispatch
             - github.com/varve-io/varve/broker/internal/ownership
@@ -234,6 +250,7 @@ linters:
             - "${config-path}/broker/internal/front/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/auth$
             - github.com/varve-io/varve/broker/internal/refusal
             - github.com/varve-io/varve/broker/internal/service
             - github.com/varve-io/varve/internal/batch

@@ -11,8 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/varve-io/varve/internal/auth"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/pulsarwire"
@@ -20,10 +18,7 @@ import (
 
 const (
 	probeProtocolVersion = 20
-	codeAuthentication   = 3
-	// The fields of CONNECT that hold credentials.
-	fieldAuthData, fieldAuthMethod = 3, 5
-	maxProbeReplyBytes             = 64 << 10
+	maxProbeReplyBytes   = 64 << 10
 )
 
 // credentialsError is a server's refusal of a CONNECT for who it came from.
@@ -57,7 +52,7 @@ func (a *access) probe(ctx context.Context, server endpoint) error {
 		return fmt.Errorf("%v does not answer as a Pulsar port does; check the port and the scheme of --url", server)
 	case err != nil:
 		return unreachable(server, err)
-	case failure.GetCode() == codeAuthentication:
+	case failure.GetCode() == pulsarpb.Code_CODE_AUTHENTICATION:
 		return credentialsError{a.refused(server, failure.GetReason())}
 	case failure != nil && failure.GetCode() != pulsarpb.Code_CODE_NOT_READY:
 		return fmt.Errorf("%v refused the connection: %s", server, printable(failure.GetReason()))
@@ -68,8 +63,7 @@ func (a *access) probe(ctx context.Context, server endpoint) error {
 func greet(socket net.Conn, token string) (*pulsarpb.Command, error) {
 	hello := &pulsarpb.Connect{ClientVersion: new("varve " + version()), ProtocolVersion: new(int32(probeProtocolVersion))}
 	if token != "" {
-		fields := protowire.AppendString(protowire.AppendTag(nil, fieldAuthData, protowire.BytesType), token)
-		hello.ProtoReflect().SetUnknown(protowire.AppendString(protowire.AppendTag(fields, fieldAuthMethod, protowire.BytesType), auth.Token))
+		hello.AuthMethod, hello.AuthData = new(auth.Token), []byte(token)
 	}
 	if _, err := socket.Write(pulsarwire.AppendCommand(nil, &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECT.Enum(), Connect: hello}, 0)); err != nil {
 		return nil, err

@@ -42,6 +42,11 @@ func (l Ledger) at(revision int64) Ledger {
 
 func (l Ledger) swap() metastore.Swap { return metastore.Swap{Write: l.write(), Revision: l.revision} }
 
+// Layout is what it was created with.
+func (l Ledger) Layout() Layout {
+	return Layout{l.quorum(), Affinity{l.record.GetPrimaryGroups(), l.record.GetSecondaryGroups()}}
+}
+
 func (l Ledger) quorum() Quorum {
 	return Quorum{
 		Ensemble: len(l.lastFragment().GetBookies()),

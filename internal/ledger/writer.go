@@ -271,8 +271,7 @@ func (w *Writer) mendIfEtcdIsUp() {
 func (w *Writer) withSpares(down []*member) (ensemble []BookieID, changed bool) {
 	current := w.ledger.lastFragment().GetBookies()
 	ensemble = slices.Clone(current)
-	affinity := Affinity{w.ledger.record.GetPrimaryGroups(), w.ledger.record.GetSecondaryGroups()}
-	place, now := w.client.placement(Layout{w.tracker.quorum, affinity}), w.loop.Now()
+	place, now := w.client.placement(w.ledger.Layout()), w.loop.Now()
 	for _, m := range down {
 		if spare, found := place.choose(ensemble, m.slot, func(candidate Member) bool {
 			return candidate.Live && !now.Before(w.shunned[candidate.ID]) && !slices.Contains(current, candidate.ID)

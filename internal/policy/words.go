@@ -95,7 +95,8 @@ type object = map[string]json.RawMessage
 // offloadKind keeps no credential, since a policy is shown, and is logged when it changes.
 var offloadKind = codec[object, object]{
 	syntax: "Pulsar's JSON, or none", fromPulsar: withoutSecrets, toPulsar: same[object],
-	parse: func(text string) (settings object, err error) {
+	parse: func(text string) (object, error) {
+		settings := object{}
 		if text != "none" && json.Unmarshal([]byte(text), &settings) != nil {
 			return nil, errors.New("it is not a JSON object")
 		}

@@ -17,15 +17,13 @@ const (
 	startTimeout  = time.Minute
 )
 
-// brokerAddresses are constants in the client's tests. The last two are for TLS.
+// brokerAddresses are constants in the client's tests. The last two are for TLS, which Varve takes on the first two.
 var brokerAddresses = []string{pulsarAddress, httpAddress, "127.0.0.1:6651", "127.0.0.1:8443"}
 
-// upstreamSettings are where the client's integration-tests/conf/standalone.conf differs from our defaults.
-var upstreamSettings = []string{"--max-message-size", "1MiB", "--retention", "none", "--delete-inactive", "60s"}
-
 type server struct {
-	kill   context.CancelFunc
-	exited chan error
+	kill       context.CancelFunc
+	exited     chan error
+	forwarders []net.Listener
 }
 
 // startServer returns once a server with no data is ready.
@@ -35,11 +33,12 @@ func startServer(ctx context.Context, j *job) (*server, error) {
 		return nil, err
 	}
 	defer func() { _ = log.Close() }()
+	files := filepath.Join(j.Test.Module, "integration-tests")
 	ctx, kill := context.WithTimeout(ctx, j.Timeout+2*startTimeout)
 	cmd := j.command(ctx, log, j.Varve, append([]string{
 		"standalone", "--data-dir", filepath.Join(j.Scratch, "data"),
 		"--pulsar-addr", pulsarAddress, "--http-addr", httpAddress, "--grpc-addr", "127.0.0.1:0",
-	}, upstreamSettings...)...)
+	}, upstreamSettings(files)...)...)
 	if err := cmd.Start(); err != nil {
 		kill()
 		return nil, err
@@ -51,6 +50,16 @@ func startServer(ctx context.Context, j *job) (*server, error) {
 			return nil, errors.Join(fmt.Errorf("the server did not start; see %s", log.Name()), s.stop())
 		}
 	}
+	err = setUpTenants(ctx, files)
+	for i := 0; i < 2 && err == nil; i++ {
+		var listener net.Listener
+		if listener, err = forward(brokerAddresses[2+i], brokerAddresses[i]); err == nil {
+			s.forwarders = append(s.forwarders, listener)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.stop())
+	}
 	return s, nil
 }
 
@@ -60,14 +69,12 @@ func isReady() bool {
 	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 }
 
-func isServed(address string) bool {
-	connection, err := net.Dial("tcp", address)
-	return err == nil && connection.Close() == nil
-}
-
 // stop reports a server that did not last until now.
 func (s *server) stop() error {
 	defer s.kill()
+	for _, listener := range s.forwarders {
+		_ = listener.Close()
+	}
 	select {
 	case <-s.exited:
 		return errors.New("the server exited by itself")

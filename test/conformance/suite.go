@@ -22,7 +22,9 @@ type test struct {
 	// Name is the package's name, a dot, and Function.
 	Name, Function string
 	// Binary must run in Dir, because tests find their certificates by relative paths.
-	Binary, Dir      string
+	Binary, Dir string
+	// Module is the root of the copy of the client.
+	Module           string
 	StartsContainers bool
 }
 
@@ -50,7 +52,10 @@ func buildSuite(ctx context.Context, repository, scratch string) (version string
 		if err != nil {
 			return "", nil, err
 		}
-		tests = append(tests, found...)
+		for _, t := range found {
+			t.Module = source
+			tests = append(tests, t)
+		}
 	}
 	return module.Version, tests, nil
 }
@@ -65,7 +70,7 @@ func listTests(ctx context.Context, packageName, binary, dir string) (tests []te
 		return nil, err
 	}
 	for function := range strings.FieldsSeq(string(functions)) {
-		tests = append(tests, test{packageName + "." + function, function, binary, dir, startsContainers[function]})
+		tests = append(tests, test{Name: packageName + "." + function, Function: function, Binary: binary, Dir: dir, StartsContainers: startsContainers[function]})
 	}
 	return tests, nil
 }

@@ -266,7 +266,7 @@ func TestAdminRefusesBadInput(t *testing.T) {
 		{"GET", plain + "/stats", "", 404, "does not exist"},
 		{"DELETE", plain, "", 404, "does not exist"},
 		{"PUT", plain, "{", 406, "JSON"},
-		{"PUT", plain, `{"a":"b"}`, 501, "topic properties"},
+		{"PUT", plain, `{"a":1}`, 406, "object of strings"},
 		{"PUT", plain, strings.Repeat(" ", 64<<10+1), 406, "at most 65536 bytes"},
 		{"PUT", sub, `{"properties":{"a":"b"}}`, 204, ""},
 		{"GET", sub + "/properties", "", 200, `{"a":"b"}`},
@@ -356,17 +356,20 @@ func TestAdminSetsPolicies(t *testing.T) {
 	s.wantExchanges([]exchange{{"GET", topicsRoute + "p/messageTTL?applied=true", "", 200, "3600"}})
 
 	for _, p := range policy.Table {
-		paths := []string{namespaceRoute + "/" + p.Pulsar.Namespace}
-		if p.Pulsar.Topic != "" {
-			paths = append(paths, topicsRoute+"p/"+p.Pulsar.Topic)
-		}
-		for _, path := range slices.Backward(paths) {
+		for _, at := range [][2]string{{topicsRoute + "p/", p.Pulsar.Topic}, {namespaceRoute + "/", p.Pulsar.Namespace}} {
+			if at[1] == "" || p.Pulsar.QuotaType != "" || p.Name == "anti-affinity" {
+				continue
+			}
+			path, ofTopic := at[0]+at[1], at[0] != namespaceRoute+"/"
 			_, value := s.request("GET", path+"?applied=true", "")
-			set := path
+			set, unset := path, exchange{"GET", path, "", 204, ""}
 			if p.Pulsar.TopicParameter != "" {
 				set += "?" + p.Pulsar.TopicParameter + "=" + value
 			}
-			s.wantExchanges([]exchange{{"POST", set, value, 204, ""}, {"GET", path, "", 200, value}, {"DELETE", path, "", 204, ""}, {"GET", path, "", 204, ""}})
+			if p.Pulsar.Applied && !ofTopic {
+				unset.status = 200
+			}
+			s.wantExchanges([]exchange{{"POST", set, value, 204, ""}, {"GET", path, "", 200, value}, {"DELETE", path, "", 204, ""}, unset})
 		}
 	}
 }

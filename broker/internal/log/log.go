@@ -58,6 +58,7 @@ type Log struct {
 	writer       *ledger.Writer // Nil while no ledger is open.
 	switching    bool           // A ledger is being created or closed, with no other open.
 	openSince    time.Time
+	openLayout   ledger.Layout
 	roll         roll
 	flushPosted  bool
 	syncs, parks waiters
@@ -138,6 +139,9 @@ func (l *Log) WasTrimmed(id entry.ID) bool {
 
 // OpenSince is when the open ledger was begun.
 func (l *Log) OpenSince() time.Time { return l.openSince }
+
+// OpenIsOutdated reports whether a new ledger would be laid out differently from the open one.
+func (l *Log) OpenIsOutdated() bool { return l.openLayout != l.config.Layout(l.claim.Name()) }
 
 // End is the number that the next confirmed entry will have.
 func (l *Log) End() entry.Number { return l.chain.end.entries }

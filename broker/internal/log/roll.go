@@ -45,7 +45,7 @@ func (l *Log) create(record func(*metapb.Topic, entry.LedgerID) []metastore.Writ
 
 func (l *Log) startWriting(created ledger.Ledger, start point) {
 	l.chain.extend(link{created.ID, start})
-	l.openSince = l.loop.Now()
+	l.openSince, l.openLayout = l.loop.Now(), created.Layout()
 	l.writer = l.config.Ledgers.NewWriter(l.loop, created, ledger.Events{Confirmed: l.onConfirmed, Failed: l.fail})
 }
 

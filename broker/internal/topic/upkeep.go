@@ -69,9 +69,6 @@ func (t *Topic) applyPolicies() {
 		t.gate.policies.Store(new(p.Effective))
 	}
 	t.evictRevoked()
-	if _, isOpen := t.log.OpenSegment(); isOpen && (p.Quorum.Copies != before.Quorum.Copies || p.Affinity != before.Affinity) {
-		t.log.Park(func(error) {}) // A failure also comes to t.fail.
-	}
 	if dedup := p.Dedup && !t.name.Volatile; dedup != t.dedup.Enabled() {
 		if t.dedup.Disable(); dedup {
 			t.dedup.Enable(t.log.End())
@@ -265,10 +262,10 @@ func (t *Topic) isUnwanted(s log.Segment, floor entry.Number) bool {
 	return ever && t.isDue(at)
 }
 
-// closeOldLedger lets the last ledger go too.
+// closeOldLedger lets the last ledger go too, and a new quorum take effect.
 func (t *Topic) closeOldLedger(next func(error)) {
 	open, isOpen := t.log.OpenSegment()
-	if isOpen && (t.isDue(t.log.OpenSince().Add(t.config.LedgerMaxAge)) ||
+	if isOpen && (t.log.OpenIsOutdated() || t.isDue(t.log.OpenSince().Add(t.config.LedgerMaxAge)) ||
 		t.isUnwanted(open, t.floor()) && t.isDue(time.UnixMilli(open.EndMillis).Add(quietBeforeClosing))) {
 		t.log.Park(next)
 		return

@@ -109,6 +109,9 @@ func (c *conn) serve() {
 	} else {
 		c.logger.Debug("a connection ended", "reason", cause.Error())
 	}
+	for _, leave := range c.counted {
+		leave()
+	}
 	c.producers.closeAll(c)
 	c.consumers.closeAll(c)
 	c.requests.Go(c.hangUp)
@@ -116,9 +119,6 @@ func (c *conn) serve() {
 	c.consumers.wait()
 	close(c.detached)
 	c.requests.Wait()
-	for _, leave := range c.counted {
-		leave()
-	}
 }
 
 // hangUp lets the last replies arrive. Closing with unread input would reset the
