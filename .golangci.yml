@@ -195,6 +195,7 @@ linters:
             - "${config-path}/broker/internal/topic/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/units
             - github.com/varve-io/varve/broker/internal/access
             - github.com/varve-io/varve/broker/internal/rate
             - github.com/varve-io/varve/broker/internal/cursor

@@ -207,9 +207,9 @@ func TestEveryCommandAsNoOneAsAnotherTenantsAdminAndAsAConsumer(t *testing.T) {
 func TestRefusalSaysNothingOfWhatExists(t *testing.T) {
 	s := startTenants(t)
 	rival := s.keys.token("rival")
-	_, real := s.requestWith(rival, "GET", acmeTopicRoute+"/stats", "")
+	_, refusal := s.requestWith(rival, "GET", acmeTopicRoute+"/stats", "")
 	for _, guess := range []string{"acme/ns/guess", "acme/none/guess"} {
-		s.as(rival, exchange{"GET", "/admin/v2/persistent/" + guess + "/stats", "", 403, strings.ReplaceAll(real, acmeTopic, guess)})
+		s.as(rival, exchange{"GET", "/admin/v2/persistent/" + guess + "/stats", "", 403, strings.ReplaceAll(refusal, acmeTopic, guess)})
 	}
 	// The client retries a listing until its time is up, whatever the refusal.
 	client := testkit.Connect(t, pulsar.ClientOptions{URL: s.server.url(), Authentication: pulsar.NewAuthenticationToken(rival), OperationTimeout: 3 * time.Second})

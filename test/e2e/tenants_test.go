@@ -150,7 +150,7 @@ func TestClusterAdminActsOnBundlesBookiesAndEveryBroker(t *testing.T) {
 	c := startCluster(t, 1)
 	first, admin, client := c.brokers[0], c.brokers[1].stockAdmin(), c.client()
 	wantSame(t, len(answerOf(admin.Brokers().GetActiveBrokers("standalone")).must(t)), 2)
-	testkit.Must(t, admin.Brokers().HealthCheck())
+	testkit.Must(t, admin.Brokers().HealthCheckWithTopicVersion(utils.TopicVersionV2))
 	first.wantExchanges([]exchange{{"POST", "/admin/v2/brokers/configuration/maxProducersPerTopic/7", "", 200, ""}})
 	wantSame(t, answerOf(admin.Brokers().GetRuntimeConfigurations()).must(t)["max-producers"], "7")
 
@@ -206,5 +206,5 @@ func TestClusterAdminActsOnBundlesBookiesAndEveryBroker(t *testing.T) {
 
 	c.bookies[0].kill()
 	c.bookies[1].kill()
-	wantStatus(t, admin.Brokers().HealthCheck(), 503, "1 bookies answer")
+	wantStatus(t, admin.Brokers().HealthCheckWithTopicVersion(utils.TopicVersionV2), 503, "1 bookies answer")
 }

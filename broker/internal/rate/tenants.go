@@ -64,7 +64,7 @@ func (ts *Tenants) Take(name string, limit Amount, messages, bytes int) time.Dur
 	}
 	wait := t.Wait(Limit{t.share, time.Second}, now)
 	if t.wanting = t.wanting || wait > 0; wait == 0 {
-		t.Limiter.Take(messages, bytes)
+		t.Take(messages, bytes)
 		t.taken = Amount{t.taken.Messages + float64(messages), t.taken.Bytes + float64(bytes)}
 	}
 	return wait
