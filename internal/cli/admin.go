@@ -57,13 +57,13 @@ func adminCommand(command *cobra.Command, run func(server admin, args []string) 
 	return command
 }
 
-// refusedError is the server's reason.
+// refusedError is the server's reason. Where that is in Pulsar's words, Detail says more.
 type refusedError struct {
-	status int
-	Reason string
+	status         int
+	Reason, Detail string
 }
 
-func (e *refusedError) Error() string { return e.Reason }
+func (e *refusedError) Error() string { return printable(cmp.Or(e.Detail, e.Reason)) }
 
 func hasStatus(err error, status int) bool {
 	refused, ok := errors.AsType[*refusedError](err)
@@ -128,6 +128,12 @@ func (a admin) change(method, path, body, format string, args ...any) (string, e
 	return fmt.Sprintf(format+"\n", args...), nil
 }
 
+// asJSON takes only text, and lists and structs of it, which cannot fail.
+func asJSON(body any) string {
+	encoded, _ := json.Marshal(body)
+	return string(encoded)
+}
+
 // partitions is zero for a plain topic.
 func (a admin) partitions(topic names.Topic) (int, error) {
 	var metadata struct{ Partitions int }
@@ -141,7 +147,9 @@ func escapedTopic(topic names.Topic) string {
 	return topic.Domain() + "/" + topic.NamespacePath() + "/" + url.PathEscape(topic.Local)
 }
 
-// subscriptionPath encodes the name twice, as Pulsar's admin clients do.
 func subscriptionPath(topic names.Topic, name string) string {
-	return topicPath(topic) + "/subscription/" + url.QueryEscape(url.QueryEscape(name))
+	return topicPath(topic) + "/subscription/" + escapedSubscription(name)
 }
+
+// escapedSubscription encodes the name twice, as Pulsar's admin clients do.
+func escapedSubscription(name string) string { return url.QueryEscape(url.QueryEscape(name)) }

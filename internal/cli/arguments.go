@@ -52,12 +52,15 @@ func isSubscription(name string) error {
 
 const defaultNamespace = names.DefaultTenant + "/" + names.DefaultNamespace
 
+func isTenant(name string) error  { return names.CheckIdentifier("tenant", name) }
+func isCluster(name string) error { return names.CheckIdentifier("cluster", name) }
+
 func isNamespace(path string) error {
 	tenant, namespace, found := strings.Cut(path, "/")
 	if !found {
 		return fmt.Errorf("namespace %s is not of the form TENANT/NAMESPACE", names.Quote(path))
 	}
-	return cmp.Or(names.CheckIdentifier("tenant", tenant), names.CheckIdentifier("namespace", namespace))
+	return cmp.Or(isTenant(tenant), names.CheckIdentifier("namespace", namespace))
 }
 
 func parseID(text string) (entry.ID, error) {

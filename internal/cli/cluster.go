@@ -3,14 +3,44 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/units"
 )
 
-func newCluster() *cobra.Command { return newGroup("cluster", "Look at a cluster", newClusterStatus()) }
+func newCluster() *cobra.Command {
+	return newGroup("cluster", "Look at a cluster, and group its bookies", newClusterStatus(), newClusterSetGroup())
+}
+
+// noGroup is Pulsar's name for that.
+const noGroup = "default"
+
+func newClusterSetGroup() *cobra.Command {
+	var rack string
+	command := adminCommand(&cobra.Command{
+		Use:   "set-group BOOKIE GROUP",
+		Short: "Put a bookie in a group, which the bookie-affinity policy can name",
+		Long: `Put a bookie in a group, which the bookie-affinity policy can name. BOOKIE is its
+address or id. The group ` + noGroup + ` is none. Ledgers that are written already stay where they are.`,
+		Example: "  varve cluster set-group a:3181 ssd",
+		Args:    takes(func(name string) error { return names.CheckText("bookie", name) }, func(name string) error { return names.CheckIdentifier("group", name) }),
+	}, func(server admin, args []string) (string, error) {
+		now := "group " + args[1]
+		if args[1] == noGroup {
+			now = "no group"
+		}
+		path := "/admin/v2/bookies/racks-info/" + url.PathEscape(args[0]) + "?group=" + url.QueryEscape(args[1])
+		return server.change(http.MethodPost, path, asJSON(map[string]string{"rack": rack}), "Bookie %s is in %s.", printable(args[0]), now)
+	})
+	command.Flags().Var(textValue(&rack, "name", func(name string) error { return names.CheckText("rack", name) }),
+		"rack", "a rack in place of the bookie's own, to which it otherwise goes back")
+	return command
+}
 
 type clusterStatus struct {
 	Brokers []struct {
@@ -20,9 +50,9 @@ type clusterStatus struct {
 	}
 	Bundles []struct{ Name, Owner string }
 	Bookies []struct {
-		ID, Address, Rack string
-		Live              bool
-		FreeBytes         int64
+		ID, Address, Rack, Group string
+		Live                     bool
+		FreeBytes                int64
 	}
 	Problems []string
 }
@@ -68,13 +98,13 @@ func (s clusterStatus) describe(withBundles bool) string {
 			fmt.Fprintf(&text, "%s\t%s\n", b.Name, cmp.Or(b.Owner, "none until it is used"))
 		}
 	}
-	text.WriteString("\nBOOKIE\tID\tSTATE\tFREE\tRACK\n")
+	text.WriteString("\nBOOKIE\tID\tSTATE\tFREE\tRACK\tGROUP\n")
 	for _, b := range s.Bookies {
 		state, free := "down", ""
 		if b.Live {
 			bookiesUp, state, free = bookiesUp+1, "up", fmt.Sprintf("%.1f GiB", float64(b.FreeBytes)/float64(units.GiB))
 		}
-		fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%s\n", b.Address, b.ID, state, free, b.Rack)
+		fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%s\t%s\n", b.Address, b.ID, state, free, printable(cmp.Or(b.Rack, "-")), printable(cmp.Or(b.Group, "-")))
 	}
 	fmt.Fprintf(&text, "\nBrokers up: %d. Bookies up: %d of %d. %s", brokersUp, bookiesUp, len(s.Bookies), verdict)
 	return text.String()

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"os"
 	"runtime/debug"
 	"time"
@@ -18,7 +17,7 @@ func addURLFlag(command *cobra.Command, target *endpoint) {
 	command.Flags().Var(urlValue(target, pulsarProtocol), "url", "the server's Pulsar address, as pulsar:// or pulsar+ssl://")
 }
 
-// connect returns a context that also ends if the server later refuses the credentials.
+// connect returns a context that also ends if the server later refuses the client for good.
 func (a *access) connect(ctx context.Context, server endpoint) (context.Context, pulsar.Client, error) {
 	server = server.settled(a.wantsTLS())
 	if err := a.probe(ctx, server); err != nil {
@@ -37,14 +36,6 @@ func (a *access) connect(ctx context.Context, server endpoint) (context.Context,
 	}
 	client, err := pulsar.NewClient(options)
 	return ctx, client, err
-}
-
-// explain restores what the client drops from the server's answer about a topic.
-func explain(err error) error {
-	if err.Error() == "TopicNotFound" {
-		return errors.New("its namespace does not exist, or it names a partition that its topic does not have")
-	}
-	return err
 }
 
 // closeSoon does not let a client that is reconnecting hold up the exit.

@@ -28,6 +28,20 @@ func printable(text string) string {
 	return text
 }
 
+// listed joins names, and quotes any that could be read as two, or as none.
+func listed(items []string) string {
+	if len(items) == 0 {
+		return "-"
+	}
+	shown := make([]string, len(items))
+	for i, item := range items {
+		if shown[i] = printable(item); item == "-" || strings.Contains(item, ",") {
+			shown[i] = strconv.Quote(item)
+		}
+	}
+	return strings.Join(shown, ", ")
+}
+
 // printableJSON escapes what encoding/json leaves, and a terminal might obey.
 func printableJSON(text string) string {
 	var safe strings.Builder

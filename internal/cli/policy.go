@@ -12,19 +12,54 @@ import (
 	"github.com/varve-io/varve/internal/policy"
 )
 
-const targetHelp = `A TARGET is a namespace, written TENANT/NAMESPACE, or a topic. A topic's own value
-beats its namespace's, which beats the broker's flag of the same name.`
+// No topic or namespace can be written like these, and an empty variable in a script cannot widen a target to one.
+const tenantScheme, clusterTarget = "tenant://", "cluster://"
+
+const targetHelp = `A TARGET is a topic, a namespace (TENANT/NAMESPACE), a tenant (` + tenantScheme + `TENANT) or the
+cluster (` + clusterTarget + `). The narrowest value wins, and any of them beats a broker's flag.`
 
 func newPolicy() *cobra.Command {
-	return newGroup("policy", "Manage the policies of namespaces and topics", newPolicyList(), newPolicySet(), newPolicyUnset())
+	return newGroup("policy", "Manage the policies of topics, namespaces, tenants and the cluster", newPolicyList(), newPolicySet(), newPolicyUnset())
 }
 
 func parseTarget(text string) (policy.Target, error) {
+	if rest, found := strings.CutPrefix(text, clusterTarget); found && rest != "" {
+		return policy.Target{}, fmt.Errorf("%s takes no name: it is the cluster at --admin-url", clusterTarget)
+	} else if found {
+		return policy.Target{}, nil
+	}
+	if tenant, found := strings.CutPrefix(text, tenantScheme); found {
+		return policy.Target{Tenant: tenant}, isTenant(tenant)
+	}
 	if tenant, namespace, _ := strings.Cut(text, "/"); strings.Count(text, "/") == 1 {
 		return policy.Target{Tenant: tenant, Namespace: namespace}, isNamespace(text)
 	}
 	topic, err := names.ParseTopic(text)
 	return policy.Target(topic), err
+}
+
+func levelsOf(p *policy.Policy) string {
+	var levels []string
+	for _, level := range p.Levels {
+		levels = append(levels, level.String())
+	}
+	return strings.Join(levels, ", ")
+}
+
+// atItsLevel takes a checked target and policy. It catches a tenant that is written as a bare word.
+func atItsLevel(_ *cobra.Command, args []string) error {
+	target, _ := parseTarget(args[0])
+	p, _ := policy.Named(args[1])
+	if p.Has(target.Level()) {
+		return nil
+	}
+	hint := ""
+	if p.Has(policy.Tenant) {
+		hint = "; write a tenant as " + tenantScheme + "TENANT"
+	} else if p.Has(policy.Cluster) && !p.Has(policy.Namespace) {
+		hint = "; write the cluster as " + clusterTarget
+	}
+	return fmt.Errorf("%s is not a policy of a %v; its levels are: %s%s", p.Name, target.Level(), levelsOf(p), hint)
 }
 
 func isPolicy(name string) error {
@@ -35,10 +70,16 @@ func isPolicy(name string) error {
 }
 
 func policiesPath(target policy.Target) string {
-	if target.Level() == policy.Namespace {
+	switch target.Level() {
+	case policy.Cluster:
+		return "/varve/policies/cluster"
+	case policy.Tenant:
+		return "/varve/policies/tenants/" + target.String()
+	case policy.Namespace:
 		return "/varve/policies/namespaces/" + target.String()
+	default:
+		return "/varve/policies/" + escapedTopic(names.Topic(target))
 	}
-	return "/varve/policies/" + escapedTopic(names.Topic(target))
 }
 
 type policySetting struct{ Name, Value, Level string }
@@ -53,7 +94,7 @@ func newPolicyList() *cobra.Command {
 		Use:     "list TARGET",
 		Short:   "Show every policy that applies, and where its value comes from",
 		Long:    "Show every policy that applies, and where its value comes from.\n\n" + targetHelp,
-		Example: "  varve policy list public/default\n  varve policy list orders",
+		Example: "  varve policy list public/default\n  varve policy list orders\n  varve policy list tenant://acme\n  varve policy list cluster://",
 		Args:    takes(parsedBy(parseTarget)),
 	}, func(server admin, args []string) (string, error) {
 		target, _ := parseTarget(args[0]) // It was checked.
@@ -61,26 +102,39 @@ func newPolicyList() *cobra.Command {
 		if err != nil {
 			return "", err
 		}
-		var text strings.Builder
-		text.WriteString("POLICY\tVALUE\tFROM\n")
-		for _, s := range settings {
-			fmt.Fprintf(&text, "%s\t%s\t%s\n", s.Name, s.Value, s.Level)
-		}
-		return align(text.String()), nil
+		return align(describePolicies(settings)), nil
 	})
+}
+
+// describePolicies separates columns by tabs.
+func describePolicies(settings []policySetting) string {
+	var text strings.Builder
+	text.WriteString("POLICY\tVALUE\tFROM\n")
+	for _, s := range settings {
+		from := printable(s.Level)
+		if p, err := policy.Named(s.Name); err == nil && p.Inert != "" {
+			from += ", with no effect"
+		}
+		fmt.Fprintf(&text, "%s\t%s\t%s\n", printable(s.Name), printable(s.Value), from)
+	}
+	return text.String()
 }
 
 func newPolicySet() *cobra.Command {
 	var table strings.Builder
 	for _, p := range policy.Table {
-		fmt.Fprintf(&table, "  %s\n      %s\n      value: %s\n", p.Name, p.Help, p.Syntax)
+		help := p.Help
+		if p.Inert != "" {
+			help = "stored, with no effect: " + p.Inert
+		}
+		fmt.Fprintf(&table, "  %s\n      %s\n      value: %s\n      levels: %s\n", p.Name, help, p.Syntax, levelsOf(p))
 	}
 	return adminCommand(&cobra.Command{
 		Use:     "set TARGET POLICY VALUE",
-		Short:   "Set a policy of a namespace or a topic",
-		Long:    "Set a policy of a namespace or a topic.\n\n" + targetHelp + "\n\nPolicies:\n" + table.String(),
-		Example: "  varve policy set public/default retention 7d,10GiB\n  varve policy set orders dedup on",
-		Args: cobra.MatchAll(takes(parsedBy(parseTarget), isPolicy, func(string) error { return nil }), func(_ *cobra.Command, args []string) error {
+		Short:   "Set a policy",
+		Long:    "Set a policy.\n\n" + targetHelp + "\n\nPolicies:\n" + table.String(),
+		Example: "  varve policy set public/default retention 7d,10GiB\n  varve policy set orders dedup on\n  varve policy set tenant://acme tenant-storage 100GiB",
+		Args: cobra.MatchAll(takes(parsedBy(parseTarget), isPolicy, func(string) error { return nil }), atItsLevel, func(_ *cobra.Command, args []string) error {
 			p, _ := policy.Named(args[1]) // It was checked.
 			return parsedBy(p.Check)(args[2])
 		}),
@@ -94,7 +148,7 @@ func newPolicyUnset() *cobra.Command {
 		Use:   "unset TARGET POLICY",
 		Short: "Remove a policy, so that the next level's applies",
 		Long:  "Remove a policy, so that the next level's applies.\n\n" + targetHelp,
-		Args:  takes(parsedBy(parseTarget), isPolicy),
+		Args:  cobra.MatchAll(takes(parsedBy(parseTarget), isPolicy), atItsLevel),
 	}, func(server admin, args []string) (string, error) {
 		return server.changePolicy(http.MethodDelete, args[0], args[1], "")
 	})
@@ -107,9 +161,20 @@ func (a admin) changePolicy(method, targetText, name, value string) (string, err
 		return "", err
 	}
 	settings, err := a.policies(target)
-	at := slices.IndexFunc(settings, func(s policySetting) bool { return s.Name == name })
-	if at < 0 {
+	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%v has %s %s, from the %s.\n", target, name, settings[at].Value, settings[at].Level), nil
+	subject := printable(target.String())
+	if target.Level() == policy.Tenant {
+		subject = "tenant " + subject
+	}
+	at := slices.IndexFunc(settings, func(s policySetting) bool { return s.Name == name })
+	if at < 0 {
+		return fmt.Sprintf("%s has no %s.\n", subject, name), nil
+	}
+	done := fmt.Sprintf("%s has %s %s, from the %s.\n", subject, name, printable(settings[at].Value), printable(settings[at].Level))
+	if p, _ := policy.Named(name); p.Inert != "" {
+		done += "It is stored, and has no effect: " + p.Inert + ".\n"
+	}
+	return done, nil
 }

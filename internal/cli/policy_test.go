@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -13,21 +14,40 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the generated tables of the docs")
 
-func policyTables() string {
-	var meanings, routes strings.Builder
-	meanings.WriteString("| policy | default | meaning | value |\n|---|---|---|---|\n")
-	routes.WriteString("| policy | Pulsar's route under a namespace | under a topic | field of a namespace's policies |\n|---|---|---|---|\n")
-	for _, p := range policy.Table {
-		fmt.Fprintf(&meanings, "| `%s` | `%s` | %s | %s |\n", p.Name, p.Default, p.Help, p.Syntax)
-		ofTopic := "`" + p.Pulsar.Topic + "`"
-		if p.Pulsar.Topic == "" {
-			ofTopic = "none"
-		} else if p.Pulsar.TopicParameter != "" {
-			ofTopic = fmt.Sprintf("`%s?%s=`", p.Pulsar.Topic, p.Pulsar.TopicParameter)
-		}
-		fmt.Fprintf(&routes, "| `%s` | `%s` | %s | `%s` |\n", p.Name, p.Pulsar.Namespace, ofTopic, p.Pulsar.Field)
+func code(text string) string {
+	if text == "" {
+		return ""
 	}
-	return meanings.String() + "\n" + routes.String()
+	return "`" + text + "`"
+}
+
+func policyTables() string {
+	var meanings, stored, routes strings.Builder
+	meanings.WriteString("### In force\n\n| policy | default | levels | meaning | value |\n|---|---|---|---|---|\n")
+	stored.WriteString("### Only stored\n\nThese are checked, kept and read back, since tools such as Terraform write them. They have no effect.\n\n" +
+		"| policy | default | levels | why it has no effect | value |\n|---|---|---|---|---|\n")
+	routes.WriteString("### Pulsar's names\n\n" +
+		"| policy | route under a namespace | under a topic | field of a namespace's policies | in dynamic configuration |\n|---|---|---|---|---|\n")
+	for _, p := range policy.Table {
+		table, levels, at := &meanings, levelsOf(p), p.Pulsar
+		if p.Inert != "" {
+			table = &stored
+		}
+		if p.Reserved {
+			levels += ", by a superuser"
+		}
+		fmt.Fprintf(table, "| `%s` | `%s` | %s | %s | %s |\n", p.Name, p.Default, levels, cmp.Or(p.Inert, p.Help), p.Syntax)
+		if at.TopicParameter != "" {
+			at.Topic += "?" + at.TopicParameter + "="
+		}
+		if at.QuotaType != "" {
+			at.Namespace, at.Topic = at.Namespace+"?backlogQuotaType="+at.QuotaType, at.Topic+"?backlogQuotaType="+at.QuotaType
+		}
+		if at.Namespace+at.Topic+at.Setting != "" {
+			fmt.Fprintf(&routes, "| `%s` | %s | %s | %s | %s |\n", p.Name, code(at.Namespace), code(at.Topic), code(at.Field), code(at.Setting))
+		}
+	}
+	return meanings.String() + "\n" + stored.String() + "\n" + routes.String()
 }
 
 func TestPolicyDocsFollowTheTable(t *testing.T) {

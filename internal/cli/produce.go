@@ -97,7 +97,7 @@ func produce(ctx context.Context, producer pulsar.Producer, input io.Reader, tim
 				lastConfirmed, stalls = confirmed, 0
 			}
 			if stalls > checks {
-				stop(fmt.Errorf("the server confirmed nothing for %v", timeout))
+				stop(fmt.Errorf("the server confirmed nothing for %v (`varve topic stats` shows whether a quota holds it)", timeout))
 			}
 		}
 	}

@@ -29,6 +29,18 @@ func listValue(target *[]string, typeName string, check func(string) error) valu
 	}, func(items []string) string { return strings.Join(items, ",") }}
 }
 
+// orEmpty lets empty text stand for a list of nothing.
+func orEmpty(list value[[]string]) value[[]string] {
+	parse := list.parse
+	list.parse = func(text string) ([]string, error) {
+		if text == "" {
+			return []string{}, nil
+		}
+		return parse(text)
+	}
+	return list
+}
+
 func checkHost(host string) error {
 	if net.ParseIP(host) == nil && (host == "" || strings.ContainsAny(host, ":/* ")) {
 		return fmt.Errorf("%s is not a host name; give it in full, with no scheme or port", names.Quote(host))

@@ -17,6 +17,7 @@ import (
 type topicStats struct {
 	MsgRateIn, MsgRateOut, MsgThroughputIn, MsgThroughputOut float64
 	StorageSize, BacklogSize                                 float64
+	OverQuotaReason                                          string
 	Terminated                                               bool
 	Metadata                                                 struct{ Partitions int }
 	Publishers                                               []publisherStats
@@ -24,8 +25,8 @@ type topicStats struct {
 }
 
 type publisherStats struct {
-	ProducerName, Address, AccessMode string
-	MsgRateIn                         float64
+	ProducerName, AppID, Address, AccessMode string
+	MsgRateIn                                float64
 }
 
 type subscriptionStats struct {
@@ -33,7 +34,7 @@ type subscriptionStats struct {
 	IsDurable                                         bool
 	MsgBacklog, MsgBacklogInMessages, UnackedMessages int64
 	Consumers                                         []struct {
-		ConsumerName, Address             string
+		ConsumerName, AppID, Address      string
 		AvailablePermits, UnackedMessages int64
 		MsgRateOut                        float64
 	}
@@ -56,14 +57,14 @@ func (a admin) stats(topic names.Topic, perPartition bool, reply any) error {
 }
 
 func newTopicStats() *cobra.Command {
-	var asJSON bool
+	var whole bool
 	command := adminCommand(&cobra.Command{
 		Use:   "stats TOPIC",
 		Short: "Show a topic's traffic, clients and backlogs, and why a subscription is not moving",
 		Args:  oneTopic,
 	}, func(server admin, args []string) (string, error) {
 		topic := checkedTopic(args[0])
-		if asJSON {
+		if whole {
 			var (
 				reply    json.RawMessage
 				indented bytes.Buffer
@@ -80,7 +81,7 @@ func newTopicStats() *cobra.Command {
 		}
 		return stats.describe(topic), nil
 	})
-	command.Flags().BoolVar(&asJSON, "json", false, "print all of the admin API's answer")
+	command.Flags().BoolVar(&whole, "json", false, "print all of the admin API's answer")
 	return command
 }
 
@@ -96,17 +97,21 @@ func (s topicStats) describe(topic names.Topic) string {
 	fmt.Fprintf(&text, "\nStored\t%s, of which backlog %s\n", roughSize(s.StorageSize), roughSize(s.BacklogSize))
 	fmt.Fprintf(&text, "In\t%.1f msg/s, %s/s\n", s.MsgRateIn, roughSize(s.MsgThroughputIn))
 	fmt.Fprintf(&text, "Out\t%.1f msg/s, %s/s\n", s.MsgRateOut, roughSize(s.MsgThroughputOut))
+	if s.OverQuotaReason != "" {
+		fmt.Fprintf(&text, "Over quota\t%s\n", printable(s.OverQuotaReason))
+	}
 	if len(s.Publishers) > 0 {
-		text.WriteString("\nPRODUCER\tADDRESS\tACCESS\tMSG/S\n")
+		text.WriteString("\nPRODUCER\tROLE\tADDRESS\tACCESS\tMSG/S\n")
 	}
 	for _, p := range s.Publishers {
-		fmt.Fprintf(&text, "%s\t%s\t%s\t%.1f\n", printable(p.ProducerName), p.Address, p.AccessMode, p.MsgRateIn)
+		fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%.1f\n", printable(p.ProducerName), printable(cmp.Or(p.AppID, "-")), p.Address, p.AccessMode, p.MsgRateIn)
 	}
 	text.WriteString("\n" + s.describeSubscriptions())
-	header := "\nCONSUMER\tSUBSCRIPTION\tADDRESS\tPERMITS\tUNACKED\tMSG/S\n"
+	header := "\nCONSUMER\tSUBSCRIPTION\tROLE\tADDRESS\tPERMITS\tUNACKED\tMSG/S\n"
 	for _, name := range slices.Sorted(maps.Keys(s.Subscriptions)) {
 		for _, c := range s.Subscriptions[name].Consumers {
-			fmt.Fprintf(&text, "%s%s\t%s\t%s\t%d\t%d\t%.1f\n", header, printable(c.ConsumerName), printable(name), c.Address, c.AvailablePermits, c.UnackedMessages, c.MsgRateOut)
+			fmt.Fprintf(&text, "%s%s\t%s\t%s\t%s\t%d\t%d\t%.1f\n", header, printable(c.ConsumerName), printable(name),
+				printable(cmp.Or(c.AppID, "-")), c.Address, c.AvailablePermits, c.UnackedMessages, c.MsgRateOut)
 			header = ""
 		}
 	}

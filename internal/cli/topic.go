@@ -15,7 +15,7 @@ import (
 
 func newTopic() *cobra.Command {
 	return newGroup("topic", "Manage topics", newTopicList(), newTopicCreate(), newTopicDelete(), newTopicStats(),
-		newTopicPeek(), newTopicGet(), newTopicGrow(), newTopicTerminate(), newTopicUnload())
+		newTopicPeek(), newTopicGet(), newTopicGrow(), newTopicTerminate(), newTopicUnload(), newTopicPermissions(), newTopicGrant(), newTopicRevoke())
 }
 
 func newTopicList() *cobra.Command {
@@ -62,14 +62,14 @@ func describeTopics(namespace string, all, partitioned []string) string {
 			plain = append(plain, name)
 		}
 	}
-	listed := slices.AppendSeq(plain, maps.Keys(counts))
-	if len(listed) == 0 {
+	topics := slices.AppendSeq(plain, maps.Keys(counts))
+	if len(topics) == 0 {
 		return namespace + " has no topics.\n"
 	}
-	slices.Sort(listed)
+	slices.Sort(topics)
 	var text strings.Builder
 	text.WriteString("TOPIC\tPARTITIONS\n")
-	for _, name := range listed {
+	for _, name := range topics {
 		count := "-"
 		if counts[name] > 0 {
 			count = strconv.Itoa(counts[name])

@@ -1,0 +1,236 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/varve-io/varve/internal/names"
+)
+
+// lists is each role's actions, or each subscription's roles.
+type lists map[string][]string
+
+// describe separates columns by tabs.
+func (l lists) describe(header, ifEmpty string) string {
+	if len(l) == 0 {
+		return ifEmpty
+	}
+	var text strings.Builder
+	text.WriteString(header)
+	for _, key := range slices.Sorted(maps.Keys(l)) {
+		fmt.Fprintf(&text, "%s\t%s\n", printable(key), listed(l[key]))
+	}
+	return text.String()
+}
+
+// grantable is a namespace or a topic.
+type grantable struct{ name, path string }
+
+func grantableNamespace(name string) grantable {
+	return grantable{name, namespacePath(name) + "/permissions"}
+}
+
+func grantableTopic(text string) grantable {
+	topic := checkedTopic(text)
+	return grantable{printable(topic.String()), topicPath(topic) + "/permissions"}
+}
+
+func (a admin) lists(path string) (l lists, err error) {
+	err = a.get(path, &l)
+	return l, err
+}
+
+func (a admin) describeGrants(on grantable) (string, error) {
+	grants, err := a.lists(on.path)
+	if err != nil {
+		return "", err
+	}
+	return align(grants.describe("ROLE\tACTIONS\n", "No role has a grant on "+on.name+".\n")), nil
+}
+
+func (a admin) grant(on grantable, role string, actions []string) (string, error) {
+	return a.change(http.MethodPost, on.path+"/"+url.PathEscape(role), asJSON(actions), "Granted %s on %s to role %q.", listed(actions), on.name, role)
+}
+
+// revoke refuses a role with no grant, since the server would take a misspelt one without a word.
+func (a admin) revoke(on grantable, role string) (string, error) {
+	if before, err := a.lists(on.path); err != nil {
+		return "", err
+	} else if len(before[role]) == 0 {
+		return "", fmt.Errorf("role %q has no grant on %s", role, on.name)
+	}
+	done, err := a.change(http.MethodDelete, on.path+"/"+url.PathEscape(role), "", "Revoked the grant of role %q on %s.", role, on.name)
+	if err != nil {
+		return "", err
+	}
+	after, err := a.lists(on.path)
+	if len(after[role]) > 0 {
+		done += fmt.Sprintf("It still has %s, from the namespace.\n", listed(after[role]))
+	}
+	return done, err
+}
+
+func (a admin) reserve(in grantable, subscription, role string) (string, error) {
+	reserved, err := a.lists(in.path + "/subscription")
+	if err != nil {
+		return "", err
+	}
+	roles := slices.Compact(slices.Sorted(slices.Values(append(reserved[subscription], role))))
+	return a.change(http.MethodPost, in.path+"/subscription/"+escapedSubscription(subscription), asJSON(roles),
+		"Subscription %q in %s is reserved to %s.", subscription, in.name, listed(roles))
+}
+
+func (a admin) unreserve(in grantable, subscription, role string) (string, error) {
+	reserved, err := a.lists(in.path + "/subscription")
+	if err != nil {
+		return "", err
+	}
+	if !slices.Contains(reserved[subscription], role) {
+		return "", fmt.Errorf("subscription %q in %s is not reserved to role %q", subscription, in.name, role)
+	}
+	now := "is no longer reserved: any role that may consume can use it"
+	if others := slices.DeleteFunc(reserved[subscription], func(other string) bool { return other == role }); len(others) > 0 {
+		now = "is reserved to " + listed(others)
+	}
+	return a.change(http.MethodDelete, in.path+"/"+escapedSubscription(subscription)+"/"+url.PathEscape(role), "", "Subscription %q in %s %s.", subscription, in.name, now)
+}
+
+func isGrantee(role string) error {
+	if role == "." || role == ".." {
+		return fmt.Errorf("role name %q cannot be a part of a path", role)
+	}
+	return checkRole(role)
+}
+
+func addActionsFlag(command *cobra.Command, actions *[]string) {
+	command.Flags().Var(listValue(actions, "actions", func(action string) error {
+		if action != "produce" && action != "consume" {
+			return fmt.Errorf("%s is neither produce nor consume", names.Quote(action))
+		}
+		return nil
+	}), "actions", "produce, consume or produce,consume, in place of what the role has here")
+}
+
+// addReservationFlag takes the command line alone. A VARVE_SUBSCRIPTION that was meant for
+// `varve consume` would turn a revocation into its opposite.
+func addReservationFlag(command *cobra.Command, subscription *string, usage string) {
+	command.Flags().Var(textValue(subscription, "name", isSubscription), "subscription", usage)
+	load := command.PreRunE
+	command.PreRunE = func(command *cobra.Command, args []string) error {
+		typed := false
+		command.Flags().Visit(func(flag *pflag.Flag) { typed = typed || flag.Name == "subscription" })
+		if *subscription != "" && !typed {
+			return errors.New("a variable or the config file sets --subscription, which this command takes only from its command line")
+		}
+		return load(command, args)
+	}
+}
+
+func newNamespacePermissions() *cobra.Command {
+	return adminCommand(&cobra.Command{
+		Use:   "permissions TENANT/NAMESPACE",
+		Short: "Show a namespace's grants and reserved subscriptions",
+		Args:  takes(isNamespace),
+	}, func(server admin, args []string) (string, error) {
+		on := grantableNamespace(args[0])
+		grants, err := server.describeGrants(on)
+		if err != nil {
+			return "", err
+		}
+		reserved, err := server.lists(on.path + "/subscription")
+		return grants + align(reserved.describe("\nSUBSCRIPTION\tRESERVED TO\n", "")), err
+	})
+}
+
+func newNamespaceGrant() *cobra.Command {
+	var (
+		actions      []string
+		subscription string
+	)
+	command := adminCommand(&cobra.Command{
+		Use:   "grant TENANT/NAMESPACE ROLE",
+		Short: "Let a role produce or consume in a namespace, or reserve a subscription to it",
+		Long: `Let a role produce or consume on every topic of a namespace.
+
+With --subscription, the role joins those that alone may use that name on the
+namespace's topics. To use it, the role must also be allowed to consume.`,
+		Example: `  varve namespace grant acme/orders shop --actions produce
+  varve namespace grant acme/orders billing --actions consume --subscription invoices`,
+		Args: takes(isNamespace, isGrantee),
+	}, func(server admin, args []string) (done string, err error) {
+		on := grantableNamespace(args[0])
+		if subscription != "" {
+			done, err = server.reserve(on, subscription, args[1])
+		}
+		if err != nil || len(actions) == 0 {
+			return done, err
+		}
+		granted, err := server.grant(on, args[1], actions)
+		return done + granted, err
+	})
+	addActionsFlag(command, &actions)
+	addReservationFlag(command, &subscription, "reserve this subscription to the role")
+	command.MarkFlagsOneRequired("actions", "subscription")
+	return command
+}
+
+func newNamespaceRevoke() *cobra.Command {
+	var subscription string
+	command := adminCommand(&cobra.Command{
+		Use:   "revoke TENANT/NAMESPACE ROLE",
+		Short: "Take away a role's grant on a namespace",
+		Long:  "Take away a role's grant on a namespace, and detach the clients that relied on it. Its grants on topics stay.",
+		Args:  takes(isNamespace, isGrantee),
+	}, func(server admin, args []string) (string, error) {
+		if subscription != "" {
+			return server.unreserve(grantableNamespace(args[0]), subscription, args[1])
+		}
+		return server.revoke(grantableNamespace(args[0]), args[1])
+	})
+	addReservationFlag(command, &subscription, "only take the role off this reserved subscription; with none left, any consumer may use it")
+	return command
+}
+
+func newTopicPermissions() *cobra.Command {
+	return adminCommand(&cobra.Command{
+		Use:   "permissions TOPIC",
+		Short: "Show the grants on a topic, with those of its namespace",
+		Args:  oneTopic,
+	}, func(server admin, args []string) (string, error) {
+		return server.describeGrants(grantableTopic(args[0]))
+	})
+}
+
+func newTopicGrant() *cobra.Command {
+	var actions []string
+	command := adminCommand(&cobra.Command{
+		Use:     "grant TOPIC ROLE",
+		Short:   "Let a role produce or consume on one topic, which must exist",
+		Example: "  varve topic grant acme/orders/paid auditor --actions consume",
+		Args:    takes(isTopic, isGrantee),
+	}, func(server admin, args []string) (string, error) {
+		return server.grant(grantableTopic(args[0]), args[1], actions)
+	})
+	addActionsFlag(command, &actions)
+	command.MarkFlagsOneRequired("actions")
+	return command
+}
+
+func newTopicRevoke() *cobra.Command {
+	return adminCommand(&cobra.Command{
+		Use:   "revoke TOPIC ROLE",
+		Short: "Take away a role's grant on a topic",
+		Long:  "Take away a role's grant on a topic, and detach the clients that relied on it. Its grant on the namespace stays.",
+		Args:  takes(isTopic, isGrantee),
+	}, func(server admin, args []string) (string, error) {
+		return server.revoke(grantableTopic(args[0]), args[1])
+	})
+}
