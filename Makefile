@@ -22,10 +22,10 @@ run: build ## Start a standalone server on ./data (RUN_FLAGS adds flags)
 test: ## Run the tests; needs only Go
 	go test -count=1 ./...
 
-# The stock client is left out of it, because its producer races with itself when it reconnects.
 RACE_E2E ?= .
+test-race: export GORACE = suppressions='$(CURDIR)/test/races.supp'
 test-race: ## Run them under the race detector; RACE_E2E picks among those of test/e2e; needs a C compiler
-	go test -count=1 -race -gcflags=github.com/apache/pulsar-client-go/...=-race=false $$(go list ./... | grep -v /test/e2e)
+	go test -count=1 -race $$(go list ./... | grep -v /test/e2e)
 	go test -count=1 -timeout 30m ./test/e2e -race-server -run '$(RACE_E2E)'
 
 test-long: ## Run the long forms: all of Go's source, more kills, longer freezes

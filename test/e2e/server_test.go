@@ -44,7 +44,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	varvePath = filepath.Join(dir, "varve")
-	build := exec.Command("go", "build", "-race="+strconv.FormatBool(*raceDetector), "-gcflags=github.com/apache/pulsar-client-go/...=-race=false", "-o", varvePath, "../../cmd/varve")
+	build := exec.Command("go", "build", "-race="+strconv.FormatBool(*raceDetector), "-o", varvePath, "../../cmd/varve")
 	build.Stderr = os.Stderr
 	code := 1
 	if build.Run() == nil {
