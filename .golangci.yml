@@ -149,6 +149,7 @@ linters:
           deny: *ours
           allow:
             - github.com/varve-io/varve/broker/internal/rate
+            - github.com/varve-io/varve/internal/pb/metapb
             - github.com/varve-io/varve/internal/policy
         log-and-state:
           list-mode: lax

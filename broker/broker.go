@@ -75,6 +75,7 @@ type Config struct {
 
 // Membership is how a broker takes part in a cluster.
 type Membership struct {
+	ClusterID string
 	// Pulsar and HTTP are the addresses that clients and other brokers are given.
 	Pulsar, HTTP string
 	// LeaseTTL is how long a silent broker keeps its topics.

@@ -36,7 +36,7 @@ func (c *cluster) count(prefix string) int {
 	return len(values)
 }
 
-// stalePolicies fails the listings of policies while it is set.
+// stalePolicies hears nothing of policies while it is set.
 type stalePolicies struct {
 	metastore.KV
 	stale atomic.Bool
@@ -47,6 +47,14 @@ func (s *stalePolicies) List(ctx context.Context, prefix string) ([]metastore.Va
 		return nil, 0, testkit.ErrInjected
 	}
 	return s.KV.List(ctx, prefix)
+}
+
+func (s *stalePolicies) Watch(ctx context.Context, prefix string, changed func([]metastore.Value)) {
+	s.KV.Watch(ctx, prefix, func(changes []metastore.Value) {
+		if !s.stale.Load() || prefix != string(metastore.Scopes) {
+			changed(changes)
+		}
+	})
 }
 
 func TestStalePolicyPermitsNoDeletion(t *testing.T) {
@@ -143,6 +151,7 @@ func TestDeletionThatIsCutShortAtAnyStepIsFinished(t *testing.T) {
 	testkit.Publish(t, producer, testkit.Numbered(0, 140)...)
 	producer.Close()
 	n.crash()
+	scopes := c.count("scopes/")
 	c.set(topic, "delete-inactive", "1s,caught-up")
 	c.set("", "ttl", "1s")
 
@@ -167,8 +176,8 @@ func TestDeletionThatIsCutShortAtAnyStepIsFinished(t *testing.T) {
 		testkit.Eventually(t, "something is deleted", func() bool { return deletions.Load() > 0 })
 		n.crash()
 	}
-	if ledgers, pages, policies := c.count("ledgers/"), c.count("chains/"), c.count("policies/"); ledgers+pages != 0 || policies != 1 || steps < 4 {
-		t.Fatalf("after %d steps, %d ledgers, %d pages and %d policies are left", steps, ledgers, pages, policies)
+	if ledgers, pages := c.count("ledgers/"), c.count("chains/"); ledgers+pages != 0 || c.count("scopes/") != scopes || steps < 4 {
+		t.Fatalf("after %d steps, %d ledgers, %d pages and %d of %d scopes are left", steps, ledgers, pages, c.count("scopes/"), scopes)
 	}
 }
 

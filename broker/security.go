@@ -2,11 +2,15 @@ package broker
 
 import (
 	"context"
+	"crypto/sha256"
+	"crypto/subtle"
 	"crypto/tls"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 
+	"github.com/varve-io/varve/broker/internal/ownership"
 	"github.com/varve-io/varve/internal/auth"
 )
 
@@ -33,10 +37,15 @@ func (s Security) dial(ctx context.Context, network, address string) (net.Conn, 
 	return (&tls.Dialer{Config: s.DialMember(address)}).DialContext(ctx, network, address)
 }
 
-// membersOnly lets anybody in where members have no certificates to show.
-func (s Security) membersOnly(handler http.Handler) http.Handler {
+// clusterKey follows from the cluster's id, which is random and is shown to no client.
+func clusterKey(clusterID string) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte("heartbeat "+clusterID)))
+}
+
+// membersOnly wants the key, and where members have certificates, one of those.
+func (s Security) membersOnly(key string, handler http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if s.IsMember != nil && (r.TLS == nil || !s.IsMember(r.TLS)) {
+		if subtle.ConstantTimeCompare([]byte(r.Header.Get(ownership.KeyHeader)), []byte(key)) == 0 || s.IsMember != nil && !s.IsMember(r.TLS) {
 			http.Error(w, "this is only for the members of the cluster", http.StatusForbidden)
 			return
 		}

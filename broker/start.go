@@ -55,14 +55,15 @@ func Start(config Config) (*Broker, error) {
 	var locator ownership.Locator = ownership.Sole{Pulsar: config.Pulsar.Addr().String()}
 	relay := false
 	if m := config.Membership; m != nil {
+		key := clusterKey(m.ClusterID)
 		member := ownership.Join(ownership.MemberConfig{
-			Loop: loop.NewSerial(work), KV: config.KV, Topics: b.topics, Heartbeat: ownership.OverHTTP(work, security.dial), Gossip: topics.Tenants,
+			Loop: loop.NewSerial(work), KV: config.KV, Topics: b.topics, Heartbeat: ownership.OverHTTP(work, key, security.dial), Gossip: topics.Tenants,
 			Pulsar: m.Pulsar, HTTP: m.HTTP, LeaseTTL: m.LeaseTTL, BalanceEvery: m.BalanceEvery,
 			Random: rand.Uint64, Logger: config.Logger, Metrics: config.Metrics,
 		})
 		b.cluster = &ownership.Clustered{Member: member}
 		locator, relay, topics.InDoubt, topics.Log.RollPatience = b.cluster, m.Relay, member.InDoubt, rollPatience
-		routes.Handle("GET "+ownership.HeartbeatPath, security.membersOnly(member))
+		routes.Handle("GET "+ownership.HeartbeatPath, security.membersOnly(key, member))
 	}
 	svc := service.New(service.Config{
 		KV: config.KV, Policies: policies, Topics: b.topics, Locator: locator, Bookies: config.Bookies, Quorum: config.Quorum, Cluster: config.Cluster,
@@ -70,11 +71,15 @@ func Start(config Config) (*Broker, error) {
 		NamePrefix: fmt.Sprintf("%s-%016x", config.Cluster, rand.Uint64()), Logger: config.Logger,
 	})
 
-	sweepSoon := make(chan struct{}, 1)
+	sweepSoon, starting := make(chan struct{}, 1), true
 	tellTopics := func() { b.topics.Each((*topic.Topic).PoliciesChanged) }
 	policies.Follow(work, config.Logger, func() {
 		tellTopics()
 		svc.ScopesChanged()
+		if starting { // Reading them is no change, and returning clients come before a sweep.
+			starting = false
+			return
+		}
 		select {
 		case sweepSoon <- struct{}{}:
 		default:

@@ -64,7 +64,7 @@ func (e *Etcd) Txn(ctx context.Context, txn Txn) (TxnResult, error) {
 	if err := commit(ctx); err != nil {
 		return TxnResult{}, err
 	}
-	result := TxnResult{Applied: response.Succeeded, Values: make([]Value, len(txn.Reads))}
+	result := TxnResult{Applied: response.Succeeded, Revision: response.Header.Revision, Values: make([]Value, len(txn.Reads))}
 	for i, read := range response.Responses[len(response.Responses)-len(txn.Reads):] {
 		if found := read.GetResponseRange().GetKvs(); len(found) > 0 {
 			result.Values[i] = e.valueOf(found[0])
@@ -136,16 +136,21 @@ func Dial(endpoints []string, options ...grpc.DialOption) (*clientv3.Client, err
 }
 
 // Watch implements KV.
-func (e *Etcd) Watch(ctx context.Context, prefix string, changed func()) {
+func (e *Etcd) Watch(ctx context.Context, prefix string, changed func([]Value)) {
 	// A member that is cut off from the others would otherwise just stay silent.
 	ctx = clientv3.WithRequireLeader(ctx)
 	go func() {
 		for failures := 0; ctx.Err() == nil; failures++ {
 			for response := range e.client.Watch(ctx, e.prefix+prefix, clientv3.WithPrefix(), clientv3.WithCreatedNotify()) {
-				if response.Err() == nil {
-					failures = 0
-					changed()
+				if response.Err() != nil {
+					continue
 				}
+				var changes []Value
+				for _, event := range response.Events {
+					changes = append(changes, e.valueOf(event.Kv))
+				}
+				failures = 0
+				changed(changes)
 			}
 			Sleep(ctx, loop.Backoff(failures))
 		}

@@ -46,7 +46,12 @@ func ScopeKey(name names.Topic) Key[metapb.Scope] {
 
 // PropertiesKey is a topic's.
 func PropertiesKey(topic names.Topic) Key[metapb.Properties] {
-	return Key[metapb.Properties]("properties/" + topic.Domain() + "/" + topic.Path())
+	return PropertiesOf(topic.NamespacePath()).Of(topic.Domain() + "/" + topic.Local)
+}
+
+// PropertiesOf is the prefix of those of a tenant/namespace's topics.
+func PropertiesOf(namespacePath string) Key[metapb.Properties] {
+	return Key[metapb.Properties]("properties/" + namespacePath + "/")
 }
 
 // ForgetTopic deletes what is kept about a topic outside its record and its ledgers.

@@ -14,9 +14,9 @@ type KV interface {
 	Txn(ctx context.Context, txn Txn) (TxnResult, error)
 	// List returns the keys under a prefix, in order and as of one moment.
 	List(ctx context.Context, prefix string) (values []Value, revision int64, err error)
-	// Watch returns at once. Until ctx ends it calls changed, which must not block, after
-	// changes under a prefix and whenever it may have missed one.
-	Watch(ctx context.Context, prefix string, changed func())
+	// Watch returns at once. Until ctx ends it calls changed, which must not block, with the changes
+	// under a prefix, in order, and with none whenever it may have missed one. A deletion has nil Data.
+	Watch(ctx context.Context, prefix string, changed func([]Value))
 
 	Grant(ctx context.Context, ttl time.Duration) (Lease, error)
 	// Renew returns ErrLeaseGone if the lease has expired or been revoked.
@@ -51,6 +51,8 @@ type TxnResult struct {
 	Applied bool
 	// Values answers Reads, in order.
 	Values []Value
+	// Revision is that of the whole store when they were read.
+	Revision int64
 }
 
 // Value is a key's contents. Revision is zero if the key is absent.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -85,6 +86,45 @@ func TestBookieMayStartTheClusterAndABrokerNameIt(t *testing.T) {
 		if id, err := metastore.JoinCluster(ctx, kv, name, fmt.Sprint(i)); id != "0" || err != nil {
 			t.Fatalf("joining as %q gives %q, %v", name, id, err)
 		}
+	}
+}
+
+type countingKV struct {
+	metastore.KV
+	lists atomic.Int64
+}
+
+func (c *countingKV) List(ctx context.Context, prefix string) ([]metastore.Value, int64, error) {
+	c.lists.Add(1)
+	return c.KV.List(ctx, prefix)
+}
+
+func TestFollowerKeepsUpWithoutListingAgain(t *testing.T) {
+	const writes = 300
+	kv := &countingKV{KV: testkit.StartEtcd(t).NewKV()}
+	var latest atomic.Pointer[metastore.Listing[metapb.Broker]]
+	for i := range writes {
+		if i == writes/10 {
+			metastore.Follow(t.Context(), loop.NewSerial(t.Context()), kv, metastore.Brokers, testkit.NewLog(t).Logger(), func(l metastore.Listing[metapb.Broker]) {
+				if before := latest.Swap(&l); before != nil && before.Revision > l.Revision {
+					t.Errorf("revision %d follows %d", l.Revision, before.Revision)
+				}
+			})
+		}
+		_, err := kv.Txn(t.Context(), metastore.Txn{Writes: []metastore.Write{
+			metastore.Put(metastore.Brokers.Of(fmt.Sprint(i%17)), &metapb.Broker{Lease: int64(i)}), metastore.Delete(metastore.Brokers.Of(fmt.Sprint((i + 5) % 17))),
+		}})
+		testkit.Must(t, err)
+	}
+	want, err := metastore.List(t.Context(), kv.KV, metastore.Brokers)
+	testkit.Must(t, err)
+	testkit.Eventually(t, "it has them all", func() bool {
+		return latest.Load() != nil && maps.EqualFunc(latest.Load().Records, want.Records, func(a, b metastore.Stored[metapb.Broker]) bool {
+			return a.Revision == b.Revision && a.Record.GetLease() == b.Record.GetLease()
+		})
+	})
+	if lists := kv.lists.Load(); lists > writes/20 {
+		t.Fatalf("it listed %d times", lists)
 	}
 }
 

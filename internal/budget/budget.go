@@ -10,15 +10,20 @@ type Budget struct {
 	Lag *Pool
 	// Deliveries holds entries being read from storage or waiting for a socket.
 	Deliveries *Pool
-	// Held holds entries that a quota keeps waiting. Nobody waits for it.
-	Held *Pool
+	// Held holds entries that a quota keeps waiting, by tenant.
+	Held *Shares
+	// Placed is the part of Writes, by tenant, for topics with a quorum or bookies of their own.
+	// Those can stall while all others could go on.
+	Placed *Shares
 
 	limit int64
 }
 
 // New divides limit bytes: up to half for writes, a quarter for deliveries, and an eighth for each of the others.
 func New(limit int64) *Budget {
-	return &Budget{Writes: NewPool(limit / 2), Lag: NewPool(limit / 8), Deliveries: NewPool(limit / 4), Held: NewPool(limit / 8), limit: limit}
+	return &Budget{
+		Writes: NewPool(limit / 2), Lag: NewPool(limit / 8), Deliveries: NewPool(limit / 4), Held: NewShares(limit / 8), Placed: NewShares(limit / 4), limit: limit,
+	}
 }
 
 // Limit is the whole budget.
@@ -31,5 +36,5 @@ func (b *Budget) Spare() int64 {
 
 // OnShrink names what to call when Spare has fallen. Call it before the budget is in use.
 func (b *Budget) OnShrink(yield func()) {
-	b.Writes.grew, b.Lag.grew, b.Deliveries.grew, b.Held.grew = yield, yield, yield, yield
+	b.Writes.grew, b.Lag.grew, b.Deliveries.grew, b.Held.pool.grew = yield, yield, yield, yield
 }

@@ -32,9 +32,6 @@ func NewPool(limit int64) *Pool { return &Pool{limit: limit} }
 // Used is the number of bytes held.
 func (p *Pool) Used() int64 { return p.used.Load() }
 
-// Free may be negative.
-func (p *Pool) Free() int64 { return p.limit - p.used.Load() }
-
 // Full reports whether a request would have to wait.
 func (p *Pool) Full() bool { return p.used.Load() >= p.limit }
 

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/varve-io/varve/internal/names"
@@ -50,6 +51,10 @@ func (p Pair) IssueMember(hosts []string, lifetime time.Duration) (Pair, error) 
 	for _, host := range hosts {
 		if ip := net.ParseIP(host); ip != nil {
 			template.IPAddresses = append(template.IPAddresses, ip)
+			// Java's client verifies the name that an address resolves back to.
+			if ip.IsLoopback() && !slices.Contains(hosts, "localhost") {
+				template.DNSNames = append(template.DNSNames, "localhost")
+			}
 		} else if len(host) <= 253 && hostName.MatchString(host) {
 			template.DNSNames = append(template.DNSNames, host)
 		} else {

@@ -56,7 +56,7 @@ func explain(err error) error {
 	case "AuthorizationError":
 		return finalError{fmt.Errorf("permission denied: %s; see `varve namespace permissions`", cmp.Or(reason, "this role has no grant on the topic or its namespace"))}
 	case "ProducerBlockedQuotaExceededException":
-		return finalError{fmt.Errorf("a quota rejects messages: %s", reason)}
+		return finalError{fmt.Errorf("the topic refuses messages: %s", reason)}
 	case "ProducerBlockedQuotaExceededError":
 		return fmt.Errorf("a quota holds producers: %s", reason)
 	}

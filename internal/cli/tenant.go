@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
@@ -70,8 +71,9 @@ func newTenantShow() *cobra.Command {
 		if err != nil {
 			return "", err
 		}
+		clusters := cmp.Or(strings.Join(t.Clusters, ", "), "any")
 		return align(fmt.Sprintf("Tenant\t%s\nAdmins\t%s\nClusters\t%s\nNamespaces\t%s\n\n%s",
-			args[0], listed(t.Admins), listed(t.Clusters), listed(namespaces), describePolicies(quotas))), nil
+			args[0], listed(t.Admins), clusters, listed(namespaces), describePolicies(quotas))), nil
 	})
 }
 

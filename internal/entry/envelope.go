@@ -18,7 +18,8 @@ import (
 //	6   u32  message count
 //	10  i64  broker time, Unix milliseconds
 //	18  i64  index in the topic of the first message
-//	26  ...  tagged fields in protobuf's encoding; a reader skips those it does not know
+//	26  i64  size of all the topic's earlier entries
+//	34  ...  tagged fields in protobuf's encoding; a reader skips those it does not know
 //	    ...  the producer's bytes
 //
 // The tagged fields:
@@ -32,7 +33,7 @@ import (
 //	7  varint   DueMillis
 const (
 	envelopeVersion = 1
-	envelopeBytes   = 26
+	envelopeBytes   = 34
 	// maxTaggedBytes is the most that this version writes.
 	maxTaggedBytes = 2*9 + 6 + 3*11 + 4
 )
@@ -82,8 +83,8 @@ type Envelope struct {
 	DueMillis int64
 	// UnixMillis is the broker's time. It never decreases within a topic.
 	UnixMillis int64
-	// FirstMessage counts the messages before this entry in the topic.
-	FirstMessage int64
+	// FirstMessage counts the messages before this entry in the topic, and FirstByte the bytes of their entries.
+	FirstMessage, FirstByte int64
 }
 
 // Delayed reports whether the entry was stored before it was due.
@@ -162,9 +163,10 @@ func (d Draft) Envelope() Envelope {
 
 // Stamp fills in what the log decides. afterDelayed is that of the entry before.
 // The draft must not change afterwards.
-func (d Draft) Stamp(unixMillis, firstMessage int64, afterDelayed bool) Envelope {
+func (d Draft) Stamp(unixMillis, firstMessage, firstByte int64, afterDelayed bool) Envelope {
 	binary.BigEndian.PutUint64(d[10:], uint64(unixMillis))
 	binary.BigEndian.PutUint64(d[18:], uint64(firstMessage))
+	binary.BigEndian.PutUint64(d[26:], uint64(firstByte))
 	envelope := d.Envelope()
 	envelope.AfterDelayed = afterDelayed || envelope.Delayed()
 	d[2] |= flag(envelope.AfterDelayed, flagAfterDelayed)
@@ -189,6 +191,7 @@ func Parse(data []byte) (Envelope, []byte, error) {
 		Messages:     binary.BigEndian.Uint32(data[6:]),
 		UnixMillis:   int64(binary.BigEndian.Uint64(data[10:])),
 		FirstMessage: int64(binary.BigEndian.Uint64(data[18:])),
+		FirstByte:    int64(binary.BigEndian.Uint64(data[26:])),
 	}
 	for tagged := data[envelopeBytes:payloadStart(data)]; len(tagged) > 0; {
 		field, wireType, size := protowire.ConsumeTag(tagged)

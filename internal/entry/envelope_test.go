@@ -6,18 +6,18 @@ import (
 	"testing"
 )
 
-const golden = "01010100" + "0000" + "00000003" + "0000018bcfe56800" + "000000000000002a" + "6869"
+const golden = "01010100" + "0000" + "00000003" + "0000018bcfe56800" + "000000000000002a" + "0000000000001000" + "6869"
 
 func TestEnvelopeFormat(t *testing.T) {
 	draft := NewDraft(2)
 	copy(draft.Payload(), "hi")
 	draft = draft.Describe(&Envelope{Format: FormatPulsar, Messages: 3, Batch: true})
-	want := Envelope{Format: FormatPulsar, Batch: true, Messages: 3, UnixMillis: 1_700_000_000_000, FirstMessage: 42}
-	if got := draft.Stamp(want.UnixMillis, 42, false); got != want || hex.EncodeToString(draft) != golden {
+	want := Envelope{Format: FormatPulsar, Batch: true, Messages: 3, UnixMillis: 1_700_000_000_000, FirstMessage: 42, FirstByte: 4096}
+	if got := draft.Stamp(want.UnixMillis, 42, 4096, false); got != want || hex.EncodeToString(draft) != golden {
 		t.Fatalf("stamped %+v as %x", got, draft)
 	}
 
-	withUnknownField, _ := hex.DecodeString(golden[:8] + "0002" + golden[12:52] + "7801" + golden[52:])
+	withUnknownField, _ := hex.DecodeString(golden[:8] + "0002" + golden[12:68] + "7801" + golden[68:])
 	if got, payload, err := Parse(withUnknownField); got != want || string(payload) != "hi" || err != nil {
 		t.Fatalf("parsed %+v, %q, %v", got, payload, err)
 	}
@@ -35,7 +35,7 @@ func TestTaggedFields(t *testing.T) {
 		draft := NewDraft(2)
 		copy(draft.Payload(), "hi")
 		draft = draft.Describe(&want)
-		draft.Stamp(0, 0, false)
+		draft.Stamp(0, 0, 0, false)
 		if got, payload, err := Parse(draft); got != want || string(payload) != "hi" || err != nil {
 			t.Fatalf("%+v is read as %+v, with payload %q, %v", want, got, payload, err)
 		}

@@ -60,7 +60,7 @@ func TestAbsentBookiesAreALastResort(t *testing.T) {
 		"a b c d!": "[a b c]",
 		"a b c!":   "[a b c!]",
 		"a b! c!":  "only 1 of 3 bookies are up",
-		"a b":      "needs 3 bookies, and 2 have joined",
+		"a b":      "needs 3 bookies, and can use only 2",
 	} {
 		ensemble, err := placementOf(Quorum{3, 3, 2}, bookies).newEnsemble()
 		if got := fmt.Sprint(slices.Sorted(slices.Values(ensemble)), err); !strings.Contains(got, want) {

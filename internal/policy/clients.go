@@ -60,7 +60,7 @@ type pulsarAutoTopics struct {
 const partitioned, nonPartitioned = "partitioned", "non-partitioned"
 
 var autoTopicsKind = codec[AutoTopics, pulsarAutoTopics]{
-	syntax: "on, off, or on,partitions=4",
+	syntax: "on, off, or on,partitions=4", lossy: true,
 	fromPulsar: func(p pulsarAutoTopics) (AutoTopics, error) {
 		badCount := func(ours, pulsars string) error {
 			return worded{errors.New(ours), "Invalid configuration for autoTopicCreationOverride. the detail is [defaultNumPartitions] " + pulsars}

@@ -20,6 +20,7 @@ type kind struct {
 	apply      func(text string, to *Effective) (canonical string, err error)
 	fromPulsar func(body []byte) (text string, err error)
 	toPulsar   func(text string) any
+	echo       func(body []byte) string
 }
 
 // codec writes a T as text, and as a J in Pulsar's JSON.
@@ -29,6 +30,8 @@ type codec[T, J any] struct {
 	format     func(T) string
 	fromPulsar func(J) (T, error)
 	toPulsar   func(T) J
+	// lossy means that different Js give the same T, as 0 and -1 do.
+	lossy bool
 }
 
 func (c codec[T, J]) at(field func(*Effective) *T) kind {
@@ -49,6 +52,14 @@ func (c codec[T, J]) at(field func(*Effective) *T) kind {
 			}
 			value, err := c.fromPulsar(decoded)
 			return c.format(value), err
+		},
+		echo: func(body []byte) string {
+			decoded, err := decode[J](body)
+			if err != nil || !c.lossy {
+				return ""
+			}
+			encoded, _ := json.Marshal(decoded) // It was just decoded.
+			return string(encoded)
 		},
 		toPulsar: func(text string) any {
 			value, _ := c.parse(text) // It was checked.

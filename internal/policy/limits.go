@@ -48,7 +48,7 @@ type pulsarPublishRate struct {
 }
 
 var publishRateKind = codec[Rate, pulsarPublishRate]{
-	syntax: "messages, bytes or both, as in 1000,bytes=10MiB; or none",
+	syntax: "messages, bytes or both, as in 1000,bytes=10MiB; or none", lossy: true,
 	fromPulsar: func(p pulsarPublishRate) (r Rate, err error) {
 		r.Messages, r.Bytes = limitOf("publishThrottlingRateInMsg", p.Messages, &err), limitOf("publishThrottlingRateInByte", p.Bytes, &err)
 		return r, err
@@ -64,7 +64,7 @@ type pulsarDispatchRate struct {
 }
 
 var dispatchRateKind = codec[Rate, pulsarDispatchRate]{
-	syntax: "messages, bytes or both, as in 1000,bytes=10MiB; with per=1m for another period, and relative=on for on top of what is published; or none",
+	syntax: "messages, bytes or both, as in 1000,bytes=10MiB; with per=1m for another period, and relative=on for on top of what is published; or none", lossy: true,
 	fromPulsar: func(p pulsarDispatchRate) (r Rate, err error) {
 		r.Messages, r.Bytes = limitOf("dispatchThrottlingRateInMsg", p.Messages, &err), limitOf("dispatchThrottlingRateInByte", p.Bytes, &err)
 		r.Per, r.Relative = periodOf(p.Seconds, &err), p.Relative
@@ -81,7 +81,7 @@ type pulsarSubscribeRate struct {
 }
 
 var subscribeRateKind = codec[Rate, pulsarSubscribeRate]{
-	syntax: "a number, and another period if need be, as in 10,per=1m; or none",
+	syntax: "a number, and another period if need be, as in 10,per=1m; or none", lossy: true,
 	fromPulsar: func(p pulsarSubscribeRate) (r Rate, err error) {
 		r.Messages, r.Per = limitOf("subscribeThrottlingRatePerConsumer", p.Times, &err), periodOf(p.Seconds, &err)
 		return r, err
@@ -116,17 +116,25 @@ type pulsarQuota struct {
 	Bytes   int64  `json:"limitSize"`
 	Seconds int64  `json:"limitTime"`
 	Policy  string `json:"policy"`
-	// OldBytes is what Bytes was once called.
-	OldBytes json.Number `json:"limit,omitempty"`
+}
+
+// UnmarshalJSON also takes limit, which limitSize was once called.
+func (p *pulsarQuota) UnmarshalJSON(body []byte) error {
+	type fields pulsarQuota
+	var old struct{ Limit json.Number }
+	if err := errors.Join(json.Unmarshal(body, (*fields)(p)), json.Unmarshal(body, &old)); err != nil {
+		return err
+	}
+	if bytes, err := old.Limit.Int64(); err == nil && p.Bytes == 0 {
+		p.Bytes = bytes
+	}
+	return nil
 }
 
 func quotaKind[T ~int64](example string, limit codec[T, int64], name string, field func(*pulsarQuota) *int64) codec[Quota[T], pulsarQuota] {
 	return codec[Quota[T], pulsarQuota]{
-		syntax: "a limit, and then=hold (the default), reject or evict, as in " + example + ",then=evict; or none",
+		syntax: "a limit, and then=hold (the default), reject or evict, as in " + example + ",then=evict; or none", lossy: true,
 		fromPulsar: func(p pulsarQuota) (q Quota[T], err error) {
-			if old, err := p.OldBytes.Int64(); err == nil && p.Bytes <= 0 {
-				p.Bytes = old
-			}
 			i := slices.Index(pulsarOutcomes, p.Policy)
 			if i < 0 {
 				return q, fmt.Errorf("policy must be one of %v", pulsarOutcomes)

@@ -55,6 +55,9 @@ type Route struct {
 	Namespace, Topic string
 	// Put means that a value is written with PUT, not POST.
 	Put bool
+	// Remove, if set, ends the path that removes a namespace's value. EmptyRemoves means that so does writing nothing.
+	Remove       string
+	EmptyRemoves bool
 	// TopicParameter, if set, is the query parameter that carries a topic's value, in place of the body.
 	TopicParameter string
 	// QuotaType tells apart the two backlog quotas, which share their routes.
@@ -114,6 +117,9 @@ func (p *Policy) FromPulsar(body []byte) (string, error) {
 	}
 	return p.Check(text)
 }
+
+// AsWritten is the part of a body that is worth keeping beside its value, so that it reads back the same.
+func (p *Policy) AsWritten(body []byte) string { return p.echo(body) }
 
 // ToPulsar takes a checked value. It rounds up to Pulsar's units.
 func (p *Policy) ToPulsar(text string) any { return p.toPulsar(text) }

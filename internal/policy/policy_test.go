@@ -91,6 +91,7 @@ func open(t *testing.T, kv metastore.KV, flags map[string]string) *policy.Store 
 
 func setTTL(value string) func(*metapb.Scope) error {
 	return func(scope *metapb.Scope) error {
+		scope.Partitioned = true
 		policy.Put(&scope.Policies, "ttl", value)
 		return nil
 	}

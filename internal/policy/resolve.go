@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -11,6 +12,8 @@ import (
 type Setting struct {
 	Value string
 	Level Level
+	// AsWritten is the JSON that it was set with, or empty.
+	AsWritten string
 }
 
 // Resolved is what applies to a target. It shares its maps and slices, so callers only read it.
@@ -35,17 +38,19 @@ func (s *Store) Resolve(target Target) Resolved {
 	if !found {
 		r := s.base
 		r.Understood = k.Revision > 0
-		if cached = k.overlay(r, shared); narrowest == (Target{}) || k.scope(narrowest).Revision != 0 {
+		if cached = k.overlay(r, shared, narrowest); narrowest == (Target{}) || k.scope(narrowest).Revision != 0 {
 			k.resolved.Store(narrowest, cached)
 		}
 	}
-	return k.overlay(cached.(Resolved), lineage[len(shared):])
+	return k.overlay(cached.(Resolved), lineage[len(shared):], target)
 }
 
-func (k *known) overlay(r Resolved, sources []Target) Resolved {
+func (k *known) overlay(r Resolved, sources []Target, target Target) Resolved {
 	for _, source := range sources {
 		stored := k.scope(source)
-		r.set(source.Level(), stored.Record.GetPolicies())
+		if reaches(source, stored.Record, target) {
+			r.set(source.Level(), stored.Record)
+		}
 		// A tenant's policies permit no deletion.
 		if source.Level() != Tenant {
 			r.While = append(slices.Clip(r.While), metastore.Condition{Key: string(source.Key()), Revision: stored.Revision})
@@ -54,7 +59,8 @@ func (k *known) overlay(r Resolved, sources []Target) Resolved {
 	return r
 }
 
-func (r *Resolved) set(level Level, values map[string]string) {
+func (r *Resolved) set(level Level, scope *metapb.Scope) {
+	values := scope.GetPolicies()
 	if len(values) > 0 {
 		r.Settings = maps.Clone(r.Settings)
 	}
@@ -64,7 +70,7 @@ func (r *Resolved) set(level Level, values map[string]string) {
 			_, err = p.apply(value, &r.Effective)
 		}
 		if r.Understood = r.Understood && err == nil; err == nil {
-			r.Settings[name] = Setting{value, level}
+			r.Settings[name] = Setting{value, level, scope.GetAsWritten()[name]}
 		}
 	}
 }
@@ -76,6 +82,6 @@ func atBroker(flags map[string]string) Resolved {
 	}
 	maps.Copy(values, flags)
 	r := Resolved{Settings: map[string]Setting{}}
-	r.set(Broker, values)
+	r.set(Broker, &metapb.Scope{Policies: values})
 	return r
 }

@@ -99,7 +99,7 @@ const (
 )
 
 var inactiveKind = codec[Inactive, pulsarInactive]{
-	syntax: "off, a time, or a time and caught-up, as in 1h,caught-up",
+	syntax: "off, a time, or a time and caught-up, as in 1h,caught-up", lossy: true,
 	parse: func(text string) (Inactive, error) {
 		text, caughtUp := strings.CutSuffix(text, caughtUpSuffix)
 		after, err := parseDuration(text, time.Second)

@@ -9,13 +9,18 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/metastore"
 )
 
-const maxScopeBytes = 256 << 10
+const (
+	maxScopeBytes = 256 << 10
+	// watchPatience is how long a change has to come by the watch, which may be on a member of etcd that has frozen.
+	watchPatience = 500 * time.Millisecond
+)
 
 // ErrTooLarge refuses a change after which a scope would be.
 var ErrTooLarge = fmt.Errorf("its policies, grants and properties would take more than %d bytes", maxScopeBytes)
@@ -67,9 +72,10 @@ func (s *Store) Await(ctx context.Context) error {
 
 func (s *Store) await(ctx context.Context, enough func(*known) bool) error {
 	for k := s.known.Load(); !enough(k); k = s.known.Load() {
-		s.loop.Post(s.refresh)
 		select {
 		case <-k.replaced:
+		case <-time.After(watchPatience):
+			s.loop.Post(s.refresh)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -87,11 +93,8 @@ func (s *Store) CatchUp(ctx context.Context, target Target) error {
 	if err != nil {
 		return err
 	}
-	// A deletion has no revision to wait for. But the second listing from now began after it.
-	listings := 0
 	return s.await(ctx, func(k *known) bool {
-		listings++
-		return listings > 2 || k.Revision > 0 && slices.EqualFunc(target.Lineage(), result.Values, func(source Target, read metastore.Value) bool {
+		return k.Revision >= result.Revision || k.Revision > 0 && slices.EqualFunc(target.Lineage(), result.Values, func(source Target, read metastore.Value) bool {
 			return k.scope(source).Revision == read.Revision
 		})
 	})
@@ -102,16 +105,30 @@ func (s *Store) Scope(target Target) metastore.Stored[metapb.Scope] {
 	return s.known.Load().scope(target)
 }
 
-// Each lists the tenants, or the namespaces, as last heard of.
-func (s *Store) Each(level Level) []Target { return TargetsAt(level, s.known.Load().Records) }
+// Reaching is the scopes that apply to a target, widest first. Callers only read them.
+func (s *Store) Reaching(target Target) (scopes []*metapb.Scope) {
+	k := s.known.Load()
+	for _, source := range target.Lineage() {
+		if scope := k.scope(source).Record; reaches(source, scope, target) {
+			scopes = append(scopes, scope)
+		}
+	}
+	return scopes
+}
 
-// TargetsAt picks out, in order, the tenants or the namespaces of a listing of all scopes.
-func TargetsAt(level Level, scopes map[string]metastore.Stored[metapb.Scope]) (targets []Target) {
-	for _, name := range slices.Sorted(maps.Keys(scopes)) {
+// reaches keeps a plain topic's scope from one that is merely named like its partition.
+func reaches(source Target, scope *metapb.Scope, target Target) bool {
+	return scope != nil && (source.Level() != Topic || source == target || scope.GetPartitioned())
+}
+
+// Each lists the tenants, or the namespaces, in order and as last heard of.
+func (s *Store) Each(level Level) (targets []Target) {
+	for name := range s.known.Load().Records {
 		if tenant, namespace, _ := strings.Cut(name, "/"); name != "" && strings.Count(name, "/") == int(level-Tenant) {
 			targets = append(targets, Target{Tenant: tenant, Namespace: namespace})
 		}
 	}
+	slices.SortFunc(targets, func(a, b Target) int { return strings.Compare(a.String(), b.String()) })
 	return targets
 }
 

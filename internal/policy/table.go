@@ -38,7 +38,8 @@ var messaging = []*Policy{
 	{
 		Name: "subscription-expiry", Default: "none", Levels: ofTopics, Help: "delete a subscription that has had no consumer for this long",
 		Pulsar: Route{
-			Namespace: "subscriptionExpirationTime", Field: "subscription_expiration_time_minutes", Setting: "subscriptionExpirationTimeMinutes",
+			Namespace: "subscriptionExpirationTime", Topic: "subscriptionExpirationTime", TopicParameter: "subscriptionExpirationTime",
+			Field: "subscription_expiration_time_minutes", Setting: "subscriptionExpirationTimeMinutes",
 			Refusal: "Invalid value for subscription expiration time",
 		},
 		kind: durationKind(time.Minute).at(func(e *Effective) *time.Duration { return &e.SubscriptionExpiry }),
@@ -202,7 +203,7 @@ var tenancy = []*Policy{
 		kind: sizeKind.at(func(e *Effective) *int64 { return &e.TenantStorageBytes }),
 	},
 	{
-		Name: "tenant-max-namespaces", Default: "none", Levels: ofTenants, Help: "the most namespaces of a tenant",
+		Name: "tenant-max-namespaces", Default: "1000", Levels: ofTenants, Help: "the most namespaces of a tenant",
 		Pulsar: Route{Setting: "maxNamespacesPerTenant"},
 		kind:   countKind.at(func(e *Effective) *int64 { return &e.TenantMaxNamespaces }),
 	},
@@ -244,8 +245,10 @@ var inert = []*Policy{
 	},
 	{
 		Name: "dedup-snapshot-interval", Default: "none", Levels: noFlag, Inert: "snapshots go by entries and bytes",
-		Pulsar: Route{Namespace: "deduplicationSnapshotInterval", Topic: "deduplicationSnapshotInterval", Field: "deduplicationSnapshotIntervalSeconds"},
-		kind:   durationKind(time.Second).unused(),
+		Pulsar: Route{
+			Namespace: "deduplicationSnapshotInterval", Topic: "deduplicationSnapshotInterval", EmptyRemoves: true, Field: "deduplicationSnapshotIntervalSeconds",
+		},
+		kind: durationKind(time.Second).unused(),
 	},
 	{
 		Name: "anti-affinity", Default: "none", Levels: namespaceOwn, Inert: "bundles are placed by load alone",
@@ -276,7 +279,7 @@ var inert = []*Policy{
 	},
 	{
 		Name: "offload-settings", Default: "none", Levels: noFlag, Inert: noOffload,
-		Pulsar: Route{Namespace: "offloadPolicies", Topic: "offloadPolicies", Field: "offload_policies"},
+		Pulsar: Route{Namespace: "offloadPolicies", Topic: "offloadPolicies", Remove: "removeOffloadPolicies", Field: "offload_policies"},
 		kind:   offloadKind.unused(),
 	},
 	{

@@ -31,7 +31,7 @@ func (b *Broker) Run(ctx context.Context) error {
 	}
 	role := traits{hasClients: true, hasPeers: true, advertised: []string{b.Membership.HTTP, b.Membership.Pulsar}}
 	return b.run(role, func(r *running) error {
-		kv, _, err := r.joinCluster(ctx, b.Etcd, b.Cluster)
+		kv, clusterID, err := r.joinCluster(ctx, b.Etcd, b.Cluster)
 		if err != nil {
 			return err
 		}
@@ -41,6 +41,7 @@ func (b *Broker) Run(ctx context.Context) error {
 		}
 		r.started.add(bookies.Close)
 		membership := b.Membership
+		membership.ClusterID = clusterID
 		membership.Pulsar, membership.HTTP = advertise(membership.Pulsar, r.Addresses.Pulsar), advertise(membership.HTTP, r.Addresses.HTTP)
 		return r.serveBroker(ctx, broker.Config{
 			Settings: b.Settings, Cluster: b.Cluster, KV: kv, Bookies: bookies, Quorum: b.Quorum, Membership: &membership,

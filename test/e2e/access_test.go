@@ -204,6 +204,14 @@ func TestEveryCommandAsNoOneAsAnotherTenantsAdminAndAsAConsumer(t *testing.T) {
 	}
 }
 
+func TestPatternThatWouldCompileToMegabytesIsRefused(t *testing.T) {
+	r := startServer(t).connected()
+	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_WATCH_TOPICS.Enum(), WatchTopics: &pulsarpb.WatchTopics{
+		Request: new(uint64(1)), Watcher: new(uint64(1)), Namespace: new("public/default"), Pattern: new("(?:" + strings.Repeat("ab", 1000) + "){1000}"),
+	}})
+	wantParts(t, r.outcome(), "repeats are written out")
+}
+
 func TestRefusalSaysNothingOfWhatExists(t *testing.T) {
 	s := startTenants(t)
 	rival := s.keys.token("rival")
@@ -249,6 +257,11 @@ func TestGrantsNarrowToATopicAndASubscription(t *testing.T) {
 	s.as(boss, done("POST", acmeNamespace+"/subscriptionAuthMode", `"Prefix"`))
 	testkit.WantError(t, subscribe("acme/ns/p-partition-1", "s"), "AuthorizationError")
 	testkit.Must(t, subscribe("acme/ns/p-partition-1", "app-s"))
+
+	// A plain topic has no partitions to pass a grant on to.
+	s.as(boss, done("PUT", acmeTopicRoute+"-partition-7", ""), done("POST", acmeTopicRoute+"/permissions/app", `["consume"]`),
+		exchange{"GET", parted + "-partition-0/permissions", "", 200, `"app":["consume","produce"]`})
+	testkit.WantError(t, subscribe(acmeTopic+"-partition-7", "app-s"), "AuthorizationError")
 
 	// A topic of the same name inherits nothing.
 	app.Close()
@@ -327,7 +340,9 @@ func TestAuditLogHasChangesAndRefusalsAndNoSecret(t *testing.T) {
 	boss, forged := s.keys.token("boss"), newKeys(t).token("admin")
 	s.as(boss, done("POST", acmeNamespace+"/messageTTL", "77"), exchange{"DELETE", "/admin/v2/namespaces/other/ns", "", 403, ""},
 		exchange{"POST", acmeNamespace + "/offloadPolicies", `{"s3ManagedLedgerOffloadCredentialSecret":"hunter2"}`, 412, "credential"})
-	s.as(s.adminToken, done("PUT", "/admin/v2/clusters/far", `{"authenticationParameters":"token:hunter2"}`))
+	s.as(s.adminToken, done("PUT", "/admin/v2/clusters/far", `{"authenticationParameters":"token:hunter2"}`),
+		exchange{"POST", "/admin/v2/brokers/configuration/password/hunter2", "", 412, ""},
+		done("PUT", "/admin/v2/namespaces/acme/new", ` {"properties":{"a":"hunter2"}, "auth_policies":{"namespace_auth":{"spy":["consume"]}}}`))
 	s.as(forged, exchange{"GET", acmeNamespace, "", 401, ""})
 	r := s.dial()
 	r.send(connectCommand(forged))
@@ -345,7 +360,8 @@ func TestAuditLogHasChangesAndRefusalsAndNoSecret(t *testing.T) {
 	}
 	wantSame(t, lines[5:], []string{
 		"change boss " + acmeNamespace + "/messageTTL 77", "forbidden boss  ", "change boss " + acmeNamespace + "/offloadPolicies ",
-		"change admin /admin/v2/clusters/far ", "unauthenticated   ", "unauthenticated   ",
+		"change admin /admin/v2/clusters/far ", "change admin /admin/v2/brokers/configuration/password/... ",
+		`change admin /admin/v2/namespaces/acme/new {"auth_policies":{"namespace_auth":{"spy":["consume"]}}}`, "unauthenticated   ", "unauthenticated   ",
 	})
 	for _, secret := range []string{"hunter2", boss, forged, s.adminToken} {
 		if strings.Contains(string(text)+s.log.String(), secret[len(secret)-7:]) {

@@ -369,7 +369,11 @@ func TestAdminSetsPolicies(t *testing.T) {
 			if p.Pulsar.Applied && !ofTopic {
 				unset.status = 200
 			}
-			s.wantExchanges([]exchange{{"POST", set, value, 204, ""}, {"GET", path, "", 200, value}, {"DELETE", path, "", 204, ""}, unset})
+			remove := path
+			if p.Pulsar.Remove != "" && !ofTopic {
+				remove = at[0] + p.Pulsar.Remove
+			}
+			s.wantExchanges([]exchange{{"POST", set, value, 204, ""}, {"GET", path, "", 200, value}, {"DELETE", remove, "", 204, ""}, unset})
 		}
 	}
 }

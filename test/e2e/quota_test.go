@@ -305,7 +305,7 @@ func TestMessageThatAPolicyRefusesIsAnsweredInItsPlace(t *testing.T) {
 	}
 	other := s.connected().openProducer("t", "other")
 	other.write(frames)
-	for _, want := range []string{"SEND_RECEIPT", "max-message-size", "CLOSE_PRODUCER"} {
+	for _, want := range []string{"SEND_RECEIPT", "CLOSE_PRODUCER"} {
 		wantParts(t, other.outcome(), want)
 	}
 	s.setPolicy(ofNamespace, "encryption-required", "on")
@@ -313,6 +313,79 @@ func TestMessageThatAPolicyRefusesIsAnsweredInItsPlace(t *testing.T) {
 	java.write(sendFrame(4, payloadOf(leastMetadata, "e")))
 	wantParts(t, java.outcome(), "not encrypted")
 	testkit.WantPayloads(t, s.client().ReadAll("t"), "a", "d", "a")
+}
+
+func TestGoProducerHearsWhyAMessageIsRefusedAndGoesOn(t *testing.T) {
+	s := startServer(t)
+	s.setPolicy(ofNamespace, "max-message-size", "1000")
+	client := s.client()
+	producer := client.Producer(unbatched("t"))
+	for _, payload := range []string{"a", "b"} {
+		_, err := producer.Send(testkit.Context(t), &pulsar.ProducerMessage{Payload: make([]byte, 2000)})
+		testkit.WantError(t, err, "max-message-size")
+		testkit.Publish(t, producer, payload)
+	}
+	testkit.WantPayloads(t, client.ReadAll("t"), "a", "b")
+}
+
+func TestQuotaLeavesAnExclusiveProducerItsPlace(t *testing.T) {
+	s := startServer(t, "--memory-budget", "16MiB", "--publish-rate", "bytes=2MiB")
+	client, flood := s.client(), padded(60, 100<<10)
+	options := unbatched("t")
+	options.ProducerAccessMode = pulsar.ProducerAccessModeExclusive
+	producer := client.Producer(options)
+	s.connected().askForAccess("standby", pulsarpb.OpenProducer_WAIT_FOR_EXCLUSIVE, nil).expect(pulsarpb.Kind_KIND_PRODUCER_OPENED)
+	_, wait := sendAll(t, producer, flood)
+	if testkit.Must(t, wait()); s.metric("varve_pulsar_held_overflows_total") == 0 {
+		t.Fatal("it was never recalled")
+	}
+	testkit.WantPayloads(t, client.ReadAll("t"), flood...)
+}
+
+func TestQuotaLetsACloseFollowItsReceipts(t *testing.T) {
+	r := startServer(t, "--publish-rate", "4").connected().openProducer("t", "p")
+	for i := range uint64(7) {
+		r.write(sendFrame(i, payloadOf(leastMetadata, "x")))
+	}
+	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CLOSE_PRODUCER.Enum(), CloseProducer: &pulsarpb.CloseProducer{Producer: new(uint64(1)), Request: new(uint64(2))}})
+	for range 7 {
+		r.expect(pulsarpb.Kind_KIND_SEND_RECEIPT)
+	}
+	r.expect(pulsarpb.Kind_KIND_SUCCESS)
+}
+
+func TestQuotaOnBacklogGoesByItsExactSize(t *testing.T) {
+	for _, then := range []string{"evict", "reject"} {
+		t.Run(then, func(t *testing.T) {
+			s := startServer(t)
+			client := s.client()
+			consumer, producer := client.Consumer(receipted(pulsar.Exclusive)), client.Producer(unbatched("t"))
+			testkit.Publish(t, producer, padded(10, 900_000)...)
+			testkit.Must(t, consumer.AckCumulative(testkit.Take(t, consumer, 10)[9]))
+			testkit.Publish(t, producer, testkit.Numbered(0, 100)...)
+			s.setPolicy(ofNamespace, "backlog-size", "2MiB,then="+then)
+			// This shows when a round has applied the quota.
+			s.setPolicy(ofNamespace, "subscription-expiry", "1s")
+			s.cli("", "subscription", "create", "t", "unused")
+			s.log.Await(t, "deleting a subscription")
+			testkit.Publish(t, client.Producer(unbatched("t")), "more")
+			wantSame(t, s.backlogAt("t/stats", consumer.Subscription()).MsgBacklog, 101)
+		})
+	}
+}
+
+func TestQuorumThatCannotBeMetStopsOnlyItsOwnTenant(t *testing.T) {
+	c := startCluster(t, 1, "--memory-budget", "16MiB")
+	s := c.brokers[0]
+	s.wantExchanges([]exchange{done("PUT", "/admin/v2/tenants/acme", ""), done("PUT", acmeNamespace, "")})
+	s.setPolicy("namespaces/acme/ns", "quorum", "3/3/3")
+	c.brokers[1].stop()
+	c.bookies[0].kill()
+	_, wait := sendAll(t, s.client().Producer(pulsar.ProducerOptions{Topic: "acme/ns/t", DisableBatching: true, SendTimeout: -1}), padded(120, 100<<10))
+	testkit.Eventually(t, "it has sent more than there is room for", func() bool { return s.metric("varve_pulsar_held_overflows_total") > 0 })
+	testkit.Publish(t, s.client().Producer(unbatched("t")), "a")
+	c.bookies[0].restart()
+	testkit.Must(t, wait())
 }
 
 func TestDelaysAreIgnoredWhereTheyAreOff(t *testing.T) {

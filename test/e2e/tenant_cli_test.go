@@ -185,15 +185,15 @@ func TestProduceTellsOfAQuota(t *testing.T) {
 	producer := attach(t, s.cliCommand("produce", "t"))
 	_, err := io.WriteString(producer.input, strings.Repeat("x", 2000)+"\n")
 	testkit.Must(t, err)
-	producer.wantRefusal("a quota rejects messages", "backlog-size of 1KiB")
-	wantRefusals(t, s.tryCLI, 1, [2]string{"produce t", "a quota rejects messages"})
+	producer.wantRefusal("the topic refuses messages", "backlog-size of 1KiB")
+	wantRefusals(t, s.tryCLI, 1, [2]string{"produce t", "the topic refuses messages"})
 	wantSteps(t, s.tryCLI, []string{"topic stats t", "Over quota|a backlog of"}, []string{"policy set t backlog-size 1KiB"})
 	testkit.Eventually(t, "it is held", func() bool {
 		return strings.Contains(s.tryCLI("x\n", "produce", "t").stderr, "a quota holds producers")
 	})
 
 	wantSteps(t, s.tryCLI, []string{"policy set public/default max-message-size 1KiB"})
-	s.tryCLI(strings.Repeat("x", 2000)+"\n", "produce", "small").wantRefusal(t, "a message is refused", "max-message-size")
+	s.tryCLI(strings.Repeat("x", 2000)+"\n", "produce", "small").wantRefusal(t, "the topic refuses messages", "max-message-size")
 }
 
 func TestGroupAndSplitCommands(t *testing.T) {

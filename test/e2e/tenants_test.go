@@ -43,6 +43,8 @@ func TestAdminManagesClustersTenantsAndNamespaces(t *testing.T) {
 	wantStatus(t, admin.Tenants().Delete("acme"), 409, "acme/ns")
 	wantStatus(t, admin.Clusters().Delete("far"), 412, "tenant acme")
 
+	const parted = "/admin/v2/persistent/acme/ns/p"
+	s.wantExchanges([]exchange{done("PUT", parted+"/partitions", "2"), done("PUT", parted+"-partition-1/properties", `{"a":"b"}`)})
 	client.Close()
 	s.wantExchanges([]exchange{done("DELETE", "/admin/v2/tenants/acme?force=true", ""), done("DELETE", "/admin/v2/clusters/far", "")})
 	if _, clusters := s.request("GET", "/admin/v2/clusters", ""); clusters != `["standalone"]` {
@@ -51,6 +53,7 @@ func TestAdminManagesClustersTenantsAndNamespaces(t *testing.T) {
 	s.wantExchanges([]exchange{
 		done("PUT", "/admin/v2/tenants/acme", ""), done("PUT", acmeNamespace, ""),
 		{"GET", acmeNamespace + "/permissions", "", 200, "{}"}, {"GET", acmeNamespace + "/messageTTL", "", 204, ""},
+		done("PUT", parted+"/partitions", "2"), {"GET", parted + "-partition-1/properties", "", 200, "{}"},
 	})
 	testkit.WantPayloads(t, s.client().ReadAll("acme/ns/t"))
 }
@@ -79,7 +82,7 @@ func TestBadInputAboutTenantsNamesItsFieldAndChangesNothing(t *testing.T) {
 		{"POST", namespaceRoute + "/publishRate", `{"publishThrottlingRateInMsg":"many"}`, 412, "publishThrottlingRateInMsg"},
 		{"POST", namespaceRoute + "/backlogQuota", `{"limitSize":5,"policy":"drop"}`, 412, "policy must be"},
 		{"POST", namespaceRoute + "/backlogQuota?backlogQuotaType=weight", `{}`, 412, "backlogQuotaType"},
-		{"POST", namespaceRoute + "/persistence", `{"bookkeeperEnsemble":3,"bookkeeperWriteQuorum":3,"bookkeeperAckQuorum":2}`, 412, "has 1 bookies"},
+		{"POST", namespaceRoute + "/persistence", `{"bookkeeperEnsemble":3,"bookkeeperWriteQuorum":3,"bookkeeperAckQuorum":2}`, 412, "bookies number 1"},
 		{"PUT", namespaceRoute + "/0x00000000_0x00000001/unload", "", 404, "no bundle"},
 		{"PUT", namespaceRoute + "/0x00000000_0x10000000/split", "", 412, "standalone"},
 		{"PUT", "/admin/v2/clusters/far", `{"serviceUrl":"far:8080"}`, 412, "serviceUrl"},
@@ -95,6 +98,21 @@ func TestBadInputAboutTenantsNamesItsFieldAndChangesNothing(t *testing.T) {
 		{"GET", config + "values", "", 200, `{}`},
 		{"GET", namespaceRoute, "", 200, before},
 	})
+}
+
+func TestPoliciesReadBackAsTerraformWroteThem(t *testing.T) {
+	s := startServer(t)
+	for route, body := range map[string]string{
+		"backlogQuota":          `{"limitSize":0,"limitTime":3600,"policy":"producer_request_hold"}`,
+		"inactiveTopicPolicies": `{"inactiveTopicDeleteMode":"delete_when_subscriptions_caught_up","maxInactiveDurationSeconds":120,"deleteWhileInactive":false}`,
+		"autoTopicCreation":     `{"allowAutoTopicCreation":false,"topicType":"partitioned","defaultNumPartitions":3}`,
+		"dispatchRate":          `{"dispatchThrottlingRateInMsg":0,"dispatchThrottlingRateInByte":5,"ratePeriodInSecond":0,"relativeToPublishRate":false}`,
+	} {
+		path := namespaceRoute + "/" + route
+		s.wantExchanges([]exchange{done("POST", path, body), {"GET", strings.Replace(path, "Quota", "QuotaMap", 1), "", 200, body}})
+	}
+	s.setPolicy(ofNamespace, "dispatch-rate", "7")
+	s.wantExchanges([]exchange{{"GET", namespaceRoute + "/dispatchRate", "", 200, `InMsg":7`}})
 }
 
 func TestOddNamesOfNamespacesAreRefusedOrShareNothing(t *testing.T) {
@@ -151,6 +169,7 @@ func TestClusterAdminActsOnBundlesBookiesAndEveryBroker(t *testing.T) {
 	first, admin, client := c.brokers[0], c.brokers[1].stockAdmin(), c.client()
 	wantSame(t, len(answerOf(admin.Brokers().GetActiveBrokers("standalone")).must(t)), 2)
 	testkit.Must(t, admin.Brokers().HealthCheckWithTopicVersion(utils.TopicVersionV2))
+	first.wantExchanges([]exchange{{"GET", "/varve/heartbeat", "", 403, "members"}})
 	first.wantExchanges([]exchange{{"POST", "/admin/v2/brokers/configuration/maxProducersPerTopic/7", "", 200, ""}})
 	wantSame(t, answerOf(admin.Brokers().GetRuntimeConfigurations()).must(t)["max-producers"], "7")
 

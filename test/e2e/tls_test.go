@@ -52,8 +52,8 @@ func TestEveryPortSpeaksOnlyTLS(t *testing.T) {
 	foreign := newKeys(t).memberCA
 	for _, args := range [][]string{{"consume", "t", "--url", s.url()}, {"cluster", "status", "--admin-url", "https://" + s.http}} {
 		tryVarve(t, "", append(args, "--tls-ca", foreign)...).wantRefusal(t, "unknown authority", "--tls-ca")
-		args[3] = strings.Replace(args[3], "127.0.0.1", "localhost", 1)
-		tryVarve(t, "", append(args, "--tls-ca", s.keys.memberCA)...).wantRefusal(t, "cannot be trusted", "localhost")
+		args[3] = strings.Replace(args[3], "127.0.0.1", "0.0.0.0", 1) // The same server, by another name.
+		tryVarve(t, "", append(args, "--tls-ca", s.keys.memberCA)...).wantRefusal(t, "cannot be trusted", "0.0.0.0")
 	}
 }
 

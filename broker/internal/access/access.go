@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/policy"
 )
 
@@ -70,8 +71,8 @@ func (r Rules) Allows(role string, request Request) bool {
 }
 
 func (r Rules) isGranted(role string, action Action, target policy.Target) bool {
-	return slices.ContainsFunc(target.Lineage(), func(source policy.Target) bool {
-		return slices.Contains(r.Scopes.Scope(source).Record.GetGrants()[role].GetNames(), action.String())
+	return slices.ContainsFunc(r.Scopes.Reaching(target), func(scope *metapb.Scope) bool {
+		return slices.Contains(scope.GetGrants()[role].GetNames(), action.String())
 	})
 }
 

@@ -55,10 +55,10 @@ func (a *Audit) Changed(who Principal, what ...any) {
 	a.logger.Info("audit", append([]any{"event", "change", "role", who.Role, "client", who.Address}, what...)...)
 }
 
-// Refused takes one of the kinds.
-func (a *Audit) Refused(who Principal, kind string, reason error) {
+// Refused takes one of the kinds, and more of slog's keys and values.
+func (a *Audit) Refused(who Principal, kind string, reason error, what ...any) {
 	a.refusals.WithLabelValues(kind).Inc()
-	line := []any{"event", kind, "role", who.Role, "client", who.Address, "reason", reason.Error()}
+	line := append([]any{"event", kind, "role", who.Role, "client", who.Address, "reason", reason.Error()}, what...)
 	a.mu.Lock()
 	if a.limiter.Wait(refusalsLogged, time.Now()) > 0 {
 		a.leftOut++

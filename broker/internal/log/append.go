@@ -131,9 +131,10 @@ func (l *Log) stamp(hasRoom func(entries, bytes int64) bool) (data [][]byte) {
 		if !hasRoom(int64(len(data)), bytes) {
 			break
 		}
-		next.envelope = next.draft.Stamp(l.stamped.unixMillis, l.stamped.messages, l.afterDelayed)
+		next.envelope = next.draft.Stamp(l.stamped.unixMillis, l.stamped.messages, l.stamped.bytes, l.afterDelayed)
 		l.afterDelayed = next.envelope.AfterDelayed
 		l.stamped.entries++
+		l.stamped.bytes += int64(len(next.draft))
 		l.stamped.messages += int64(next.envelope.Messages)
 		l.writing, data, bytes = append(l.writing, next), append(data, next.draft), bytes+int64(len(next.draft))
 	}

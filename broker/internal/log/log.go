@@ -53,7 +53,7 @@ type Log struct {
 	// on the memory budget bound both.
 	queued, writing []pendingAppend
 	afterDelayed    bool // Of the last entry stamped.
-	// stamped is the chain's end once all of writing is confirmed; bytes is not kept.
+	// stamped is the chain's end once all of writing is confirmed.
 	stamped      point
 	writer       *ledger.Writer // Nil while no ledger is open.
 	switching    bool           // A ledger is being created or closed, with no other open.

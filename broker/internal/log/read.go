@@ -135,7 +135,10 @@ func (l *Log) MessagesBefore(n entry.Number, done func(int64, error)) {
 	}
 }
 
-// BytesFrom is the size of the entries from n on, taking those of n's ledger to be alike.
+// Bytes is the size of all entries, from the topic's creation on.
+func (l *Log) Bytes() int64 { return l.chain.end.bytes }
+
+// BytesFrom estimates the size of the entries from n on, taking those of n's ledger to be alike.
 func (l *Log) BytesFrom(n entry.Number) int64 {
 	if n >= l.End() {
 		return 0

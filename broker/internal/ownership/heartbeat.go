@@ -16,6 +16,9 @@ import (
 // HeartbeatPath is where brokers ask each other for their Reports.
 const HeartbeatPath = "/varve/heartbeat"
 
+// KeyHeader shows that whoever asks can read the cluster's etcd.
+const KeyHeader = "Varve-Cluster-Key"
+
 const (
 	// Missing one costs a broker nothing but its place in lookups, until it answers.
 	heartbeatTimeout = 2 * time.Second
@@ -33,8 +36,8 @@ func (m *Member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// OverHTTP is the real MemberConfig.Heartbeat, until ctx ends.
-func OverHTTP(ctx context.Context, dial func(ctx context.Context, network, address string) (net.Conn, error)) func(address string, done func(Report, error)) {
+// OverHTTP is the real MemberConfig.Heartbeat, until ctx ends. key goes in KeyHeader.
+func OverHTTP(ctx context.Context, key string, dial func(ctx context.Context, network, address string) (net.Conn, error)) func(address string, done func(Report, error)) {
 	// The zero Transport uses no proxy, whose refusal would say nothing of the peer.
 	client := &http.Client{
 		Transport: &http.Transport{DialContext: dial, IdleConnTimeout: time.Minute}, Timeout: heartbeatTimeout,
@@ -42,15 +45,16 @@ func OverHTTP(ctx context.Context, dial func(ctx context.Context, network, addre
 	}
 	context.AfterFunc(ctx, client.CloseIdleConnections)
 	return func(address string, done func(Report, error)) {
-		go func() { done(fetchReport(ctx, client, address)) }()
+		go func() { done(fetchReport(ctx, client, address, key)) }()
 	}
 }
 
-func fetchReport(ctx context.Context, client *http.Client, address string) (report Report, err error) {
+func fetchReport(ctx context.Context, client *http.Client, address, key string) (report Report, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+HeartbeatPath, nil)
 	if err != nil {
 		return report, err
 	}
+	request.Header.Set(KeyHeader, key)
 	response, err := client.Do(request)
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return report, ErrRefused

@@ -78,7 +78,7 @@ func (s *Service) Authorize(ctx context.Context, who Principal, request Request)
 	}
 	err := s.judge(who, request)
 	if refusal.KindOf(err) == refusal.Forbidden {
-		s.config.Audit.Refused(who, access.Forbidden, err)
+		s.config.Audit.Refused(who, access.Forbidden, err, "action", request.Action.String(), "target", request.Target.String())
 	} else if err != nil && unsure != nil {
 		return unsure
 	}
@@ -118,9 +118,13 @@ func errForbidden(who Principal, request Request) error {
 		Look: "look at %v", Produce: "produce to %v", Consume: "consume from %v", Administer: "administer %v",
 	}[request.Action]
 	if wanted == "" {
-		wanted = "do this to %v, which takes a superuser"
+		return refusal.New(refusal.Forbidden, "role %s may not change or see this, which takes a superuser", names.Quote(who.Role))
 	}
-	if wanted = fmt.Sprintf(wanted, request.Target); request.Action == Consume && request.Subscription != "" {
+	target := request.Target.String()
+	if request.Target.Level() == policy.Tenant {
+		target = "tenant " + target
+	}
+	if wanted = fmt.Sprintf(wanted, target); request.Action == Consume && request.Subscription != "" {
 		wanted += " with subscription " + names.Quote(request.Subscription)
 	}
 	return refusal.New(refusal.Forbidden, "role %s may not %s", names.Quote(who.Role), wanted)

@@ -46,6 +46,20 @@ func (s *Service) Grant(ctx context.Context, who Principal, target policy.Target
 	return s.editScope(ctx, who, Administer, target, func(scope *Scope) error { return grant(scope, role, actions) })
 }
 
+// Grants is each role's actions on a namespace or a topic, with those that it inherits.
+func (s *Service) Grants(ctx context.Context, who Principal, target policy.Target) (map[string][]string, error) {
+	if _, err := s.Scope(ctx, who, target); err != nil {
+		return nil, err
+	}
+	all := map[string][]string{}
+	for _, scope := range s.config.Policies.Reaching(target) {
+		for role, actions := range scope.GetGrants() {
+			all[role] = setOf(slices.Concat(all[role], actions.GetNames())).GetNames()
+		}
+	}
+	return all, nil
+}
+
 func reserve(scope *Scope, subscription string, roles []string) error {
 	if err := CheckSubscription(subscription); err != nil {
 		return err

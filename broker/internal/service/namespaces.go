@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
@@ -74,7 +73,7 @@ func (s *Service) addNamespace(ctx context.Context, namespace policy.Target, sco
 	case len(allowed) > 0 && !slices.Contains(allowed, s.config.Cluster):
 		return refusal.New(refusal.BadValue, "the allowedClusters of tenant %v do not include %s", tenant, s.config.Cluster)
 	case limit > 0 && int64(len(siblings)) >= limit:
-		return refusal.New(refusal.Full, "tenant %v has %d namespaces, which is its tenant-max-namespaces", tenant, len(siblings))
+		return refusal.New(refusal.Full, "tenant %v is at its tenant-max-namespaces of %d", tenant, limit)
 	}
 	// Writing the tenant again spoils its deletion, and any other count of its namespaces.
 	while := []metastore.Condition{{Key: string(tenant.Key()), Revision: stored.Revision}}
@@ -116,7 +115,7 @@ func (s *Service) DeleteNamespace(ctx context.Context, who Principal, namespace 
 			if marked {
 				err = mark(false)
 			}
-			return cmp.Or(err, refusal.New(refusal.NotEmpty, "namespace %v has %d topics, such as %v", namespace, len(topics), topics[0].Name))
+			return cmp.Or(err, refusal.New(refusal.NotEmpty, "namespace %v still has topics, such as %v", namespace, topics[0].Name))
 		case !marked:
 			err = mark(true)
 		case len(topics) > 0:
@@ -131,18 +130,19 @@ func (s *Service) DeleteNamespace(ctx context.Context, who Principal, namespace 
 	return refusal.New(refusal.Exists, "namespace %v keeps changing", namespace)
 }
 
-// removeNamespace also takes what was set on a topic just as that was deleted, or a successor would inherit it.
+// removeNamespace also takes what was set on partitions that were never used, or on a topic just as
+// that was deleted. A successor would inherit it.
 func (s *Service) removeNamespace(ctx context.Context, namespace policy.Target, revision int64) error {
-	prefix := namespace.Key() + "/"
-	left, err := metastore.List(ctx, s.config.KV, prefix)
-	for _, name := range slices.Sorted(maps.Keys(left.Records)) {
-		if err == nil {
-			while := []metastore.Condition{{Key: string(namespace.Key()), Revision: revision}}
-			_, err = metastore.Swap{Write: metastore.Delete(prefix.Of(name)), Revision: left.Records[name].Revision, While: while}.Commit(ctx, s.config.KV)
+	while := []metastore.Condition{{Key: string(namespace.Key()), Revision: revision}}
+	for _, prefix := range []string{string(namespace.Key()) + "/", string(metastore.PropertiesOf(namespace.String()))} {
+		left, _, err := s.config.KV.List(ctx, prefix)
+		for i := 0; i < len(left) && err == nil; i++ {
+			_, err = metastore.Swap{Write: metastore.Write{Key: left[i].Key}, Revision: left[i].Revision, While: while}.Commit(ctx, s.config.KV)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	if err == nil {
-		_, err = metastore.Swap{Write: metastore.Delete(namespace.Key()), Revision: revision}.Commit(ctx, s.config.KV)
-	}
+	_, err := metastore.Swap{Write: metastore.Delete(namespace.Key()), Revision: revision}.Commit(ctx, s.config.KV)
 	return err
 }

@@ -30,7 +30,7 @@ func (s *Service) Scope(ctx context.Context, who Principal, target policy.Target
 
 // scope sees what was written through any broker, unless etcd is away.
 func (s *Service) scope(ctx context.Context, who Principal, action Action, target policy.Target) (*Scope, error) {
-	if err := s.checkTarget(ctx, who, action, target); err != nil {
+	if _, err := s.checkTarget(ctx, who, action, target); err != nil {
 		return nil, err
 	}
 	if !s.config.Locator.InDoubt() {
@@ -41,22 +41,27 @@ func (s *Service) scope(ctx context.Context, who Principal, action Action, targe
 	return s.config.Policies.Scope(target).Record, s.judge(who, Request{Action: action, Target: target})
 }
 
-func (s *Service) checkTarget(ctx context.Context, who Principal, action Action, target policy.Target) error {
+func (s *Service) checkTarget(ctx context.Context, who Principal, action Action, target policy.Target) (Shape, error) {
 	if err := s.allow(ctx, who, action, target); err != nil || target.Level() != policy.Topic {
-		return err
+		return Shape{}, err
 	}
 	shape, _, err := s.describe(ctx, names.Topic(target))
 	if err == nil && !shape.Exists {
 		err = refusal.New(refusal.NotFound, "%v does not exist", target)
 	}
-	return err
+	return shape, err
 }
 
 func (s *Service) editScope(ctx context.Context, who Principal, action Action, target policy.Target, edit func(*Scope) error) error {
-	if err := s.checkTarget(ctx, who, action, target); err != nil {
+	shape, err := s.checkTarget(ctx, who, action, target)
+	if err != nil {
 		return err
 	}
-	switch err := s.config.Policies.Edit(ctx, target, edit); {
+	err = s.config.Policies.Edit(ctx, target, func(scope *Scope) error {
+		scope.Partitioned = shape.Partitions > 0
+		return edit(scope)
+	})
+	switch {
 	case errors.Is(err, policy.ErrTooLarge):
 		return refusal.New(refusal.BadValue, "%v cannot take this: %v", target, err)
 	case errors.Is(err, metastore.ErrNotFound) && target.Level() == policy.Tenant:
@@ -77,12 +82,14 @@ func ToSet(p *policy.Policy, level policy.Level) Action {
 }
 
 // SetPolicy stores a checked value, or with an empty one removes it. Any broker can do that.
-func (s *Service) SetPolicy(ctx context.Context, who Principal, target policy.Target, p *policy.Policy, value string) error {
+// asWritten is from the policy's AsWritten, or empty.
+func (s *Service) SetPolicy(ctx context.Context, who Principal, target policy.Target, p *policy.Policy, value, asWritten string) error {
 	return s.editScope(ctx, who, ToSet(p, target.Level()), target, func(scope *Scope) error {
 		if target.Level() == policy.Cluster {
 			delete(scope.Properties, p.Pulsar.Setting)
 		}
 		policy.Put(&scope.Policies, p.Name, value)
+		policy.Put(&scope.AsWritten, p.Name, asWritten)
 		return s.checkValue(ctx, target, p, value)
 	})
 }
@@ -109,7 +116,7 @@ func (s *Service) checkValue(ctx context.Context, target policy.Target, p *polic
 			return refusal.New(refusal.BadValue, "%v", err)
 		}
 		if bookies := len(s.config.Bookies.Members()); quorum.Ensemble > bookies {
-			return refusal.New(refusal.BadValue, "quorum: bookkeeperEnsemble is %d, and the cluster has %d bookies", quorum.Ensemble, bookies)
+			return refusal.New(refusal.BadValue, "quorum: bookkeeperEnsemble is %d, and the cluster's bookies number %d", quorum.Ensemble, bookies)
 		}
 	case e.AutoTopics.Partitions > MaxPartitions:
 		return refusal.New(refusal.BadValue, "%s: a topic has at most %d partitions", p.Name, MaxPartitions)

@@ -35,7 +35,7 @@ func (s *Service) EditProperties(ctx context.Context, who Principal, target poli
 	if target.Level() != policy.Topic {
 		return s.editScope(ctx, who, Administer, target, func(scope *Scope) error { return apply(&scope.Properties) })
 	}
-	if err := s.checkTarget(ctx, who, Administer, target); err != nil {
+	if _, err := s.checkTarget(ctx, who, Administer, target); err != nil {
 		return err
 	}
 	// A topic's are apart from its scope, which every broker holds in memory.

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/policy"
@@ -16,10 +18,9 @@ func (s *Service) Tenants(ctx context.Context, who Principal) ([]policy.Target, 
 	if err := s.allow(ctx, who, Connect, policy.Target{}); err != nil {
 		return nil, err
 	}
-	scopes, err := metastore.List(ctx, s.config.KV, metastore.Scopes)
-	return slices.DeleteFunc(policy.TargetsAt(policy.Tenant, scopes.Records), func(tenant policy.Target) bool {
+	return slices.DeleteFunc(s.config.Policies.Each(policy.Tenant), func(tenant policy.Target) bool {
 		return !s.config.Rules.Allows(who.Role, Request{Action: Administer, Target: tenant})
-	}), err
+	}), nil
 }
 
 // Tenancy is who runs a tenant, and where. No clusters stands for all of them.
@@ -28,14 +29,10 @@ type Tenancy struct {
 	AllowedClusters []string `json:"allowedClusters"`
 }
 
-// Tenancy never has an empty list of clusters.
+// Tenancy has no nil list.
 func (s *Service) Tenancy(ctx context.Context, who Principal, tenant policy.Target) (Tenancy, error) {
 	scope, err := s.Scope(ctx, who, tenant)
-	t := Tenancy{append([]string{}, scope.GetAdminRoles()...), scope.GetAllowedClusters()}
-	if err == nil && len(t.AllowedClusters) == 0 {
-		t.AllowedClusters, err = s.Clusters(ctx, who)
-	}
-	return t, err
+	return Tenancy{append([]string{}, scope.GetAdminRoles()...), append([]string{}, scope.GetAllowedClusters()...)}, err
 }
 
 func (s *Service) applyTenancy(ctx context.Context, scope *Scope, t Tenancy) error {
@@ -76,7 +73,7 @@ func (s *Service) DeleteTenant(ctx context.Context, who Principal, tenant policy
 			return err
 		}
 		if len(namespaces) > 0 {
-			return refusal.New(refusal.NotEmpty, "tenant %v has %d namespaces, such as %v", tenant, len(namespaces), namespaces[0])
+			return refusal.New(refusal.NotEmpty, "tenant %v still has namespaces, such as %v", tenant, namespaces[0])
 		}
 		growth := metastore.Delete(metastore.Growths.Of(tenant.Tenant))
 		_, err = metastore.Swap{Write: metastore.Delete(tenant.Key()), Revision: stored.Revision, Also: []metastore.Write{growth}}.Commit(ctx, s.config.KV)
@@ -90,9 +87,14 @@ func (s *Service) DeleteTenant(ctx context.Context, who Principal, tenant policy
 
 // readTenant gives a revision that holds until a namespace is added.
 func (s *Service) readTenant(ctx context.Context, tenant policy.Target) (stored metastore.Stored[Scope], namespaces []policy.Target, err error) {
-	scopes, err := metastore.List(ctx, s.config.KV, metastore.Scopes)
-	if stored = scopes.Records[tenant.Tenant]; err == nil && stored.Record == nil {
-		err = errNoTenant(tenant)
+	if stored, err = metastore.Get(ctx, s.config.KV, tenant.Key()); errors.Is(err, metastore.ErrNotFound) {
+		return stored, nil, errNoTenant(tenant)
 	}
-	return stored, slices.DeleteFunc(policy.TargetsAt(policy.Namespace, scopes.Records), func(t policy.Target) bool { return t.Tenant != tenant.Tenant }), err
+	within, listErr := metastore.List(ctx, s.config.KV, tenant.Key()+"/")
+	for _, name := range slices.Sorted(maps.Keys(within.Records)) {
+		if !strings.Contains(name, "/") {
+			namespaces = append(namespaces, policy.Target{Tenant: tenant.Tenant, Namespace: name})
+		}
+	}
+	return stored, namespaces, cmp.Or(err, listErr)
 }

@@ -78,7 +78,7 @@ func (s *Service) followTopics(ctx context.Context, namespace policy.Target, w *
 		default:
 		}
 	}
-	s.config.KV.Watch(ctx, string(metastore.TopicsOf(namespace.String(), false)), signal)
+	s.config.KV.Watch(ctx, string(metastore.TopicsOf(namespace.String(), false)), func([]metastore.Value) { signal() })
 	for ctx.Err() == nil {
 		started := time.Now()
 		listed, err := s.listStored(ctx, namespace, false, false)

@@ -28,7 +28,7 @@ type lease struct{ ttl, ends time.Duration }
 
 type watch struct {
 	prefix  string
-	changed func()
+	changed func([]metastore.Value)
 }
 
 func newEtcd(c *clock) *etcd {
@@ -63,10 +63,16 @@ func (e *etcd) write(writes []metastore.Write) {
 		if e.leaseOf[w.Key] = w.Lease; w.Lease == 0 {
 			delete(e.leaseOf, w.Key)
 		}
-		for _, watching := range e.watches {
+	}
+	for _, watching := range e.watches {
+		var changes []metastore.Value
+		for _, w := range writes {
 			if strings.HasPrefix(w.Key, watching.prefix) {
-				watching.changed()
+				changes = append(changes, metastore.Value{Key: w.Key, Data: w.Value, Revision: e.revision})
 			}
+		}
+		if len(changes) > 0 {
+			watching.changed(changes)
 		}
 	}
 }
@@ -81,7 +87,7 @@ func (e *etcd) List(_ context.Context, prefix string) (values []metastore.Value,
 	return values, e.revision, nil
 }
 
-func (e *etcd) Watch(_ context.Context, prefix string, changed func()) {
+func (e *etcd) Watch(_ context.Context, prefix string, changed func([]metastore.Value)) {
 	e.watches = append(e.watches, watch{prefix, changed})
 }
 
@@ -163,15 +169,24 @@ func (f *flakyEtcd) List(ctx context.Context, prefix string) (values []metastore
 	return f.world.etcd.List(ctx, prefix)
 }
 
-// Watch brings news late.
-func (f *flakyEtcd) Watch(ctx context.Context, prefix string, changed func()) {
+// Watch brings news late, but in order, and now and then only says that there was some.
+func (f *flakyEtcd) Watch(ctx context.Context, prefix string, changed func([]metastore.Value)) {
 	w := f.world
-	w.etcd.Watch(ctx, prefix, func() {
+	var pending [][]metastore.Value
+	w.etcd.Watch(ctx, prefix, func(changes []metastore.Value) {
 		delay := max(f.cutUntil-w.now, 0)
 		if w.faulty && w.chance(w.etcdLoss) {
 			delay += w.upTo(time.Second)
 		}
-		w.after(delay, changed)
+		if w.faulty && w.chance(w.etcdLoss) {
+			changes = nil
+		}
+		pending = append(pending, changes)
+		w.after(delay, func() {
+			next := pending[0]
+			pending = pending[1:]
+			changed(next)
+		})
 	})
 }
 

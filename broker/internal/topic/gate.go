@@ -11,8 +11,15 @@ import (
 	"github.com/varve-io/varve/internal/policy"
 )
 
-// longestPace is how soon a producer that is held notices a change of policy, or room in a backlog.
-const longestPace = 100 * time.Millisecond
+const (
+	// longestPace is how soon a producer that is held notices a change of policy, or room in a backlog.
+	longestPace = 100 * time.Millisecond
+	placedPace  = 5 * time.Millisecond
+)
+
+func isPlaced(p *policy.Effective) bool {
+	return p.Quorum.Copies != policy.Copies{} || p.Affinity != policy.Affinity{}
+}
 
 // gate is what producers consult, off the loop, before they publish.
 type gate struct {
@@ -47,6 +54,9 @@ func (p *Producer) Pace(messages, bytes int) time.Duration {
 		return longestPace
 	}
 	policies := g.policies.Load()
+	if isPlaced(policies) && !t.config.Memory.Placed.HasRoom(t.name.Tenant) {
+		return placedPace
+	}
 	own, shared := policies.PublishRate, policies.TenantPublishRate
 	if !own.Limits() && !shared.Limits() {
 		return 0

@@ -11,6 +11,9 @@ import (
 	"github.com/varve-io/varve/internal/pb/metapb"
 )
 
+// pendingOverheadBytes is what a front charges an entry beyond its size.
+const pendingOverheadBytes = 512
+
 // Access is whether a producer shares its topic.
 type Access int
 
@@ -71,7 +74,7 @@ type Producer struct {
 // AttachProducer fails with a BusyError if another producer is in the way.
 func (t *Topic) AttachProducer(request OpenProducer) (*Producer, error) {
 	return await(t, func(done func(*Producer, error)) {
-		t.checkQuotas(func(error) { t.attachProducer(request, done) })
+		t.checkQuotas(func() { t.attachProducer(request, done) })
 	})
 }
 
@@ -177,6 +180,14 @@ func (p *Producer) Deduplicates() bool { return p.topic.deduplicating.Load() }
 // and the producer is evicted if it has not closed.
 func (p *Producer) Publish(draft entry.Draft, done func(entry.ID, error)) {
 	t := p.topic
+	if isPlaced(t.gate.policies.Load()) {
+		placed, bytes, answer := t.config.Memory.Placed, int64(len(draft)+pendingOverheadBytes), done
+		placed.Charge(t.name.Tenant, bytes)
+		done = func(id entry.ID, err error) {
+			placed.Release(t.name.Tenant, bytes)
+			answer(id, err)
+		}
+	}
 	t.loop.Post(func() {
 		if !p.admitted || p.detached || t.closing || t.terminated {
 			done(entry.ID{}, ErrClosed)

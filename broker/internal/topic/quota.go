@@ -1,10 +1,9 @@
 package topic
 
 import (
-	"cmp"
-	"sort"
 	"time"
 
+	"github.com/varve-io/varve/broker/internal/cursor"
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/metapb"
@@ -21,30 +20,69 @@ const (
 
 func (t *Topic) backlogStart() entry.Number { return t.cursors.SlowestMark(t.log.End()) }
 
+// oldest is the first entry of the slowest backlog, as last read.
+type oldest struct {
+	n entry.Number
+	// known is false until one has been read.
+	known bool
+	entry.Envelope
+}
+
+// readOldest gives nil if there is no backlog, or its start cannot be read.
+func (t *Topic) readOldest(done func(*entry.Envelope)) {
+	switch start := t.backlogStart(); {
+	case start == t.log.End():
+		done(nil)
+	case t.oldest.known && t.oldest.n == start:
+		done(&t.oldest.Envelope)
+	default:
+		t.log.Envelope(start, func(envelope entry.Envelope, err error) {
+			if err != nil {
+				done(nil)
+				return
+			}
+			t.oldest = oldest{start, true, envelope}
+			done(&envelope)
+		})
+	}
+}
+
+// backlogBytesAtMost is exact if the backlog's start has been read.
+func (t *Topic) backlogBytesAtMost() int64 {
+	switch start := t.backlogStart(); {
+	case start == t.log.End():
+		return 0
+	case t.oldest.known && t.oldest.n == start:
+		return t.log.Bytes() - t.oldest.FirstByte
+	}
+	return t.storedBytes()
+}
+
 // checkQuotas decides whether producers are held or turned away. It destroys nothing, so it goes on without etcd.
-func (t *Topic) checkQuotas(next func(error)) {
+func (t *Topic) checkQuotas(done func()) {
 	size, age := t.policies.BacklogSize, t.policies.BacklogAge
-	var overSize, overStorage error
-	if size.Limit > 0 && size.Then != policy.Evict && t.log.BytesFrom(t.backlogStart()) > size.Limit {
-		overSize = t.errBacklog(size.Then, "larger", "backlog-size", units.Size(size.Limit))
-	}
-	if limit := t.policies.TenantStorageBytes; limit > 0 && t.config.TenantIsFull(t.name.Tenant) && !t.name.Volatile {
-		overStorage = refusal.New(refusal.QuotaHolds, "the topics of tenant %s take more than its tenant-storage of %v", t.name.Tenant, units.Size(limit))
-	}
-	if age.Limit == 0 || age.Then == policy.Evict || t.backlogStart() == t.log.End() {
-		t.setOverQuota(cmp.Or(overSize, overStorage))
-		next(nil)
-		return
-	}
-	t.log.Envelope(t.backlogStart(), func(oldest entry.Envelope, err error) {
-		var overAge error
-		if err == nil && t.isDue(time.UnixMilli(max(oldest.UnixMillis, oldest.DueMillis)).Add(age.Limit)) {
-			overAge = t.errBacklog(age.Then, "older", "backlog-age", age.Limit)
+	bySize, byAge := size.Limit > 0 && size.Then != policy.Evict && t.backlogBytesAtMost() > size.Limit, age.Limit > 0 && age.Then != policy.Evict
+	t.quotaChecks++
+	check := t.quotaChecks
+	decide := func(first *entry.Envelope) {
+		defer done()
+		switch limit := t.policies.TenantStorageBytes; {
+		case check != t.quotaChecks:
+		case first != nil && bySize && t.log.Bytes()-first.FirstByte > size.Limit:
+			t.setOverQuota(t.errBacklog(size.Then, "larger", "backlog-size", units.Size(size.Limit)))
+		case first != nil && byAge && t.isDue(time.UnixMilli(max(first.UnixMillis, first.DueMillis)).Add(age.Limit)):
+			t.setOverQuota(t.errBacklog(age.Then, "older", "backlog-age", age.Limit))
+		case limit > 0 && t.config.TenantIsFull(t.name.Tenant) && !t.name.Volatile:
+			t.setOverQuota(refusal.New(refusal.QuotaHolds, "the topics of tenant %s take more than its tenant-storage of %v", t.name.Tenant, units.Size(limit)))
+		default:
+			t.setOverQuota(nil)
 		}
-		// An entry that cannot be read must not stop producers too.
-		t.setOverQuota(cmp.Or(overSize, overAge, overStorage))
-		next(nil)
-	})
+	}
+	if bySize || byAge {
+		t.readOldest(decide)
+	} else {
+		decide(nil)
+	}
 }
 
 func (t *Topic) errBacklog(then, how, name string, limit any) error {
@@ -68,21 +106,28 @@ func (t *Topic) setOverQuota(over error) {
 
 // evictBacklog leaves nine tenths of the limit, as Pulsar does.
 func (t *Topic) evictBacklog(next func(error)) {
-	quota, start, end := t.policies.BacklogSize, t.backlogStart(), t.log.End()
-	if quota.Limit > 0 && quota.Then == policy.Evict && t.log.BytesFrom(start) > quota.Limit {
-		keepFrom := start + entry.Number(sort.Search(int(end-start), func(i int) bool {
-			return t.log.BytesFrom(start+entry.Number(i)) <= quota.Limit-quota.Limit/10
-		}))
-		for name, c := range t.cursors.All() {
-			before := c.Backlog(end)
-			c.AckBefore(keepFrom)
-			t.config.Metrics.evictedEntries.Add(float64(before - c.Backlog(end)))
-			if s := t.subscriptions[name]; s != nil {
-				s.reconcile()
-			}
-		}
+	quota := t.policies.BacklogSize
+	if quota.Limit == 0 || quota.Then != policy.Evict || t.backlogBytesAtMost() <= quota.Limit {
+		next(nil)
+		return
 	}
-	next(nil)
+	t.readOldest(func(first *entry.Envelope) {
+		if first == nil || t.log.Bytes()-first.FirstByte <= quota.Limit {
+			next(nil)
+			return
+		}
+		firstKept := t.log.Bytes() - (quota.Limit - quota.Limit/10)
+		t.log.Bisect(t.oldest.n, t.log.End(), func(e *entry.Envelope) bool { return e.FirstByte >= firstKept }, func(keepFrom entry.Number, err error) {
+			if err == nil && !t.closing && t.policies.BacklogSize == quota {
+				t.eachCursor(false, func(c *cursor.Cursor) {
+					before := c.Backlog(t.log.End())
+					c.AckBefore(keepFrom)
+					t.config.Metrics.evictedEntries.Add(float64(before - c.Backlog(t.log.End())))
+				})
+			}
+			next(err)
+		})
+	})
 }
 
 func (t *Topic) storedBytes() int64 { return t.log.BytesFrom(t.log.Start()) }

@@ -113,6 +113,8 @@ type Topic struct {
 
 	// overQuota is why producers are stopped, if they are.
 	overQuota   error
+	quotaChecks uint64 // Only the latest decides.
+	oldest      oldest
 	subscribers map[[2]string]rate.Limiter // By host and name.
 
 	derived derived

@@ -109,6 +109,7 @@ func (t *Topic) Attend(ctx context.Context) {
 }
 
 func (t *Topic) startUpkeep() {
+	t.checkQuotas(func() {}) // A round may be waiting for etcd.
 	u := &t.upkeep
 	if u.running {
 		t.upkeepAt(t.loop.Now())
@@ -128,7 +129,7 @@ func (t *Topic) startUpkeep() {
 			run(next)
 		}
 	}
-	inTurn(append([]step{t.checkQuotas}, steps...), func(err error) {
+	inTurn(steps, func(err error) {
 		if u.running = false; err != nil && t.policies.Understood {
 			t.logger.Debug("upkeep is put off", "error", err)
 			t.upkeepAt(t.loop.Now())
@@ -319,7 +320,7 @@ func (t *Topic) deleteIfInactive(next func(error)) {
 func (t *Topic) rest() *metapb.Rest {
 	floor := t.floor()
 	rest := &metapb.Rest{LastUsedUnixMillis: t.lastUsed.UnixMilli(), Subscriptions: uint32(t.cursors.Len()), Stored: t.log.Start() < t.log.End()}
-	rest.BacklogBytes = t.log.BytesFrom(floor)
+	rest.BacklogBytes = t.backlogBytesAtMost()
 	for _, c := range t.cursors.All() {
 		if since := cmp.Or(c.Details().UnusedSinceMillis, t.lastUsed.UnixMilli()); rest.UnusedSinceUnixMillis == 0 || since < rest.UnusedSinceUnixMillis {
 			rest.UnusedSinceUnixMillis = since

@@ -144,7 +144,11 @@ type Scope struct {
 	AdminRoles      []string `protobuf:"bytes,5,rep,name=admin_roles,json=adminRoles,proto3" json:"admin_roles,omitempty"`
 	AllowedClusters []string `protobuf:"bytes,6,rep,name=allowed_clusters,json=allowedClusters,proto3" json:"allowed_clusters,omitempty"`
 	// A namespace takes no new topic.
-	Deleting      bool `protobuf:"varint,7,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	Deleting bool `protobuf:"varint,7,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	// A topic passes all this on to its partitions.
+	Partitioned bool `protobuf:"varint,8,opt,name=partitioned,proto3" json:"partitioned,omitempty"`
+	// Pulsar's JSON for the policies that were last set with it. Tools compare what they read with what they wrote.
+	AsWritten     map[string]string `protobuf:"bytes,9,rep,name=as_written,json=asWritten,proto3" json:"as_written,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -226,6 +230,20 @@ func (x *Scope) GetDeleting() bool {
 		return x.Deleting
 	}
 	return false
+}
+
+func (x *Scope) GetPartitioned() bool {
+	if x != nil {
+		return x.Partitioned
+	}
+	return false
+}
+
+func (x *Scope) GetAsWritten() map[string]string {
+	if x != nil {
+		return x.AsWritten
+	}
+	return nil
 }
 
 type Names struct {
@@ -1397,7 +1415,7 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x1bvarve/meta/v1/records.proto\x12\rvarve.meta.v1\"-\n" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xb4\x05\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xd8\x06\n" +
 	"\x05Scope\x12>\n" +
 	"\bpolicies\x18\x01 \x03(\v2\".varve.meta.v1.Scope.PoliciesEntryR\bpolicies\x128\n" +
 	"\x06grants\x18\x02 \x03(\v2 .varve.meta.v1.Scope.GrantsEntryR\x06grants\x12Z\n" +
@@ -1408,7 +1426,10 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\vadmin_roles\x18\x05 \x03(\tR\n" +
 	"adminRoles\x12)\n" +
 	"\x10allowed_clusters\x18\x06 \x03(\tR\x0fallowedClusters\x12\x1a\n" +
-	"\bdeleting\x18\a \x01(\bR\bdeleting\x1a;\n" +
+	"\bdeleting\x18\a \x01(\bR\bdeleting\x12 \n" +
+	"\vpartitioned\x18\b \x01(\bR\vpartitioned\x12B\n" +
+	"\n" +
+	"as_written\x18\t \x03(\v2#.varve.meta.v1.Scope.AsWrittenEntryR\tasWritten\x1a;\n" +
 	"\rPoliciesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aO\n" +
@@ -1419,6 +1440,9 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
 	"\x05value\x18\x02 \x01(\v2\x14.varve.meta.v1.NamesR\x05value:\x028\x01\x1a=\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
+	"\x0eAsWrittenEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x1d\n" +
 	"\x05Names\x12\x14\n" +
@@ -1540,7 +1564,7 @@ func file_varve_meta_v1_records_proto_rawDescGZIP() []byte {
 }
 
 var file_varve_meta_v1_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_varve_meta_v1_records_proto_goTypes = []any{
 	(LedgerState)(0),     // 0: varve.meta.v1.LedgerState
 	(*Cluster)(nil),      // 1: varve.meta.v1.Cluster
@@ -1565,28 +1589,30 @@ var file_varve_meta_v1_records_proto_goTypes = []any{
 	nil,                  // 20: varve.meta.v1.Scope.GrantsEntry
 	nil,                  // 21: varve.meta.v1.Scope.SubscriptionRolesEntry
 	nil,                  // 22: varve.meta.v1.Scope.PropertiesEntry
-	nil,                  // 23: varve.meta.v1.Properties.ValuesEntry
+	nil,                  // 23: varve.meta.v1.Scope.AsWrittenEntry
+	nil,                  // 24: varve.meta.v1.Properties.ValuesEntry
 }
 var file_varve_meta_v1_records_proto_depIdxs = []int32{
 	19, // 0: varve.meta.v1.Scope.policies:type_name -> varve.meta.v1.Scope.PoliciesEntry
 	20, // 1: varve.meta.v1.Scope.grants:type_name -> varve.meta.v1.Scope.GrantsEntry
 	21, // 2: varve.meta.v1.Scope.subscription_roles:type_name -> varve.meta.v1.Scope.SubscriptionRolesEntry
 	22, // 3: varve.meta.v1.Scope.properties:type_name -> varve.meta.v1.Scope.PropertiesEntry
-	23, // 4: varve.meta.v1.Properties.values:type_name -> varve.meta.v1.Properties.ValuesEntry
-	0,  // 5: varve.meta.v1.Ledger.state:type_name -> varve.meta.v1.LedgerState
-	13, // 6: varve.meta.v1.Ledger.fragments:type_name -> varve.meta.v1.Fragment
-	18, // 7: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
-	18, // 8: varve.meta.v1.Topic.start:type_name -> varve.meta.v1.Link
-	15, // 9: varve.meta.v1.Topic.rest:type_name -> varve.meta.v1.Rest
-	16, // 10: varve.meta.v1.Rest.oldest:type_name -> varve.meta.v1.Oldest
-	18, // 11: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
-	3,  // 12: varve.meta.v1.Scope.GrantsEntry.value:type_name -> varve.meta.v1.Names
-	3,  // 13: varve.meta.v1.Scope.SubscriptionRolesEntry.value:type_name -> varve.meta.v1.Names
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	23, // 4: varve.meta.v1.Scope.as_written:type_name -> varve.meta.v1.Scope.AsWrittenEntry
+	24, // 5: varve.meta.v1.Properties.values:type_name -> varve.meta.v1.Properties.ValuesEntry
+	0,  // 6: varve.meta.v1.Ledger.state:type_name -> varve.meta.v1.LedgerState
+	13, // 7: varve.meta.v1.Ledger.fragments:type_name -> varve.meta.v1.Fragment
+	18, // 8: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
+	18, // 9: varve.meta.v1.Topic.start:type_name -> varve.meta.v1.Link
+	15, // 10: varve.meta.v1.Topic.rest:type_name -> varve.meta.v1.Rest
+	16, // 11: varve.meta.v1.Rest.oldest:type_name -> varve.meta.v1.Oldest
+	18, // 12: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
+	3,  // 13: varve.meta.v1.Scope.GrantsEntry.value:type_name -> varve.meta.v1.Names
+	3,  // 14: varve.meta.v1.Scope.SubscriptionRolesEntry.value:type_name -> varve.meta.v1.Names
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_varve_meta_v1_records_proto_init() }
@@ -1600,7 +1626,7 @@ func file_varve_meta_v1_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_meta_v1_records_proto_rawDesc), len(file_varve_meta_v1_records_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -46,7 +46,7 @@ type route struct {
 	takes, gives any
 	// creates checks needs one level up, since what the path names does not exist yet.
 	creates bool
-	// audited puts the body of a call that succeeds in the audit log. It can hold no secret.
+	// audited puts the body and the {value} of a call that succeeds in the audit log. They can hold no secret.
 	audited bool
 }
 

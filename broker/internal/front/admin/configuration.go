@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -20,8 +21,8 @@ func (rs routes) configurationRoutes() []route {
 		{pattern: "GET " + path, needs: service.Operate, summary: "List what dynamic configuration can set", answer: settingNames, gives: []string{}},
 		{pattern: "GET " + path + "/values", needs: service.Operate, summary: "Get what it sets", answer: rs.configured, gives: values},
 		{pattern: "GET " + path + "/runtime", needs: service.Operate, summary: "Get the values in force on this broker", answer: rs.inForce, gives: values},
-		{pattern: "POST " + path + "/{name}/{value}", needs: service.Operate, summary: "Set a value on every broker", answer: rs.configure, gives: plainText("")},
-		{pattern: "DELETE " + path + "/{name}", needs: service.Operate, summary: "Go back to each broker's flag", answer: rs.configure, gives: plainText("")},
+		{pattern: "POST " + path + "/{name}/{value}", needs: service.Operate, summary: "Set a value on every broker", answer: rs.configure, gives: values, audited: true},
+		{pattern: "DELETE " + path + "/{name}", needs: service.Operate, summary: "Go back to each broker's flag", answer: rs.configure, gives: values},
 	}
 }
 
@@ -34,6 +35,8 @@ func settings() map[string]*policy.Policy {
 	}
 	return byName
 }
+
+func isSwitch(p *policy.Policy) bool { return p.Default == "on" || p.Default == "off" }
 
 func settingNames(call) (any, error) { return slices.Sorted(maps.Keys(settings())), nil }
 
@@ -54,7 +57,12 @@ func (rs routes) inForce(c call) (any, error) {
 	resolved, err := rs.service.Policies(c.Context(), c.who, policy.Target{})
 	values := map[string]string{"clusterName": rs.service.ClusterName()}
 	for _, p := range settings() {
-		values[p.Name] = resolved.Settings[p.Name].Value
+		value := resolved.Settings[p.Name].Value
+		if values[p.Name] = value; isSwitch(p) && p.Pulsar.Setting != "" {
+			values[p.Pulsar.Setting] = fmt.Sprint(strings.HasPrefix(value, "on"))
+		} else if p.Pulsar.Setting != "" {
+			values[p.Pulsar.Setting] = fmt.Sprint(p.ToPulsar(value))
+		}
 	}
 	return values, err
 }
@@ -70,7 +78,7 @@ func (rs routes) configure(c call) (any, error) {
 	case name == p.Name:
 		value, err = p.Check(written)
 		written = ""
-	case p.Default == "on" || p.Default == "off":
+	case isSwitch(p):
 		// Pulsar takes any other text for false, and its Go client's tests rely on that.
 		value = map[bool]string{true: "on", false: "off"}[strings.EqualFold(written, "true")]
 	default:
@@ -79,5 +87,6 @@ func (rs routes) configure(c call) (any, error) {
 	if err != nil {
 		return nil, refuse(http.StatusPreconditionFailed, "%v", err)
 	}
-	return plainText(""), rs.service.Configure(c.Context(), c.who, p, value, written)
+	// The Go client wants 200 here, and Java's waits for ever if that has no body.
+	return map[string]string{}, rs.service.Configure(c.Context(), c.who, p, value, written)
 }

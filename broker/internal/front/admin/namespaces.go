@@ -16,7 +16,7 @@ func (rs routes) namespaceRoutes() []route {
 		{pattern: "GET " + namespacePath, needs: service.Administer, summary: "Get all that a namespace sets", answer: rs.namespace, gives: map[string]any{}},
 		{
 			pattern: "PUT " + namespacePath, needs: service.Administer, creates: true, summary: "Create a namespace, with the policies in the body",
-			answer: rs.createNamespace, takes: map[string]any{},
+			answer: rs.createNamespace, takes: map[string]any{}, audited: true,
 		},
 		{
 			pattern: "DELETE " + namespacePath, needs: service.Administer, summary: "Delete a namespace; with force, its topics too",

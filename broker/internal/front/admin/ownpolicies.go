@@ -58,5 +58,5 @@ func (rs routes) changePolicyAsText(c call) (any, error) {
 			return nil, refuse(http.StatusPreconditionFailed, "%v", err)
 		}
 	}
-	return nil, rs.service.SetPolicy(c.Context(), c.who, c.target(), p, value)
+	return nil, rs.service.SetPolicy(c.Context(), c.who, c.target(), p, value, "")
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/varve-io/varve/broker/internal/service"
-	"github.com/varve-io/varve/internal/policy"
 )
 
 func (rs routes) permissionRoutes() (table []route) {
@@ -39,18 +38,8 @@ func listsOf[N interface{ GetNames() []string }](stored map[string]N) map[string
 	return lists
 }
 
-// grants of a topic include its namespace's, as in Pulsar.
 func (rs routes) grants(c call) (any, error) {
-	own, err := rs.service.Scope(c.Context(), c.who, c.target())
-	if err != nil {
-		return nil, err
-	}
-	namespace, err := rs.service.Scope(c.Context(), c.who, c.target().At(policy.Namespace))
-	all := listsOf(namespace.GetGrants())
-	for role, actions := range listsOf(own.GetGrants()) {
-		all[role] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(all[role], actions))))
-	}
-	return all, err
+	return rs.service.Grants(c.Context(), c.who, c.target())
 }
 
 func (rs routes) grant(c call) (any, error) {

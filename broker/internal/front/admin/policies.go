@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"slices"
 
@@ -31,6 +32,9 @@ func (rs routes) routesOf(p *policy.Policy, level policy.Level, prefix, name str
 	get := route{pattern: "GET " + path, needs: service.Look, summary: "Get " + of, answer: rs.getPolicy(p), query: "applied", gives: example}
 	set := route{pattern: "POST " + path, needs: service.ToSet(p, level), summary: "Set " + of, answer: rs.setPolicy(p), takes: example, audited: true}
 	remove := route{pattern: "DELETE " + path, needs: set.needs, summary: "Remove " + of, answer: rs.removePolicy(p)}
+	if level == policy.Namespace && p.Pulsar.Remove != "" {
+		remove.pattern = "DELETE " + prefix + "/" + p.Pulsar.Remove
+	}
 	switch {
 	case p.Pulsar.QuotaType != "":
 		get.pattern, get.answer, get.gives = get.pattern+"Map", rs.quotas, map[string]any{}
@@ -55,6 +59,13 @@ func (rs routes) valueOf(c call, p *policy.Policy, resolved policy.Resolved) any
 	case p.Name == policy.NameReplication && resolved.ReplicationClusters == "":
 		return []string{rs.service.ClusterName()}
 	}
+	return inPulsarsJSON(p, setting)
+}
+
+func inPulsarsJSON(p *policy.Policy, setting policy.Setting) any {
+	if setting.AsWritten != "" {
+		return json.RawMessage(setting.AsWritten)
+	}
 	return p.ToPulsar(setting.Value)
 }
 
@@ -75,8 +86,9 @@ func (rs routes) getPolicy(p *policy.Policy) handler {
 func quotaMap(c call, resolved policy.Resolved) map[string]any {
 	quotas := map[string]any{}
 	for _, p := range policy.Table {
-		if setting := resolved.Settings[p.Name]; p.Pulsar.QuotaType != "" && setting.Value != "" && (c.flag("applied") || setting.Level == c.target().Level()) {
-			quotas[p.Pulsar.QuotaType] = p.ToPulsar(setting.Value)
+		setting := resolved.Settings[p.Name]
+		if p.Pulsar.QuotaType != "" && (setting.Level == c.target().Level() || c.flag("applied") && setting.Value != "" && setting.Value != p.Default) {
+			quotas[p.Pulsar.QuotaType] = inPulsarsJSON(p, setting)
 		}
 	}
 	return quotas
@@ -111,11 +123,14 @@ func (rs routes) setPolicy(p *policy.Policy) handler {
 			}
 			c.body = []byte(c.URL.Query().Get(parameter))
 		}
+		if len(c.body) == 0 && p.Pulsar.EmptyRemoves {
+			return rs.removePolicy(p)(c)
+		}
 		value, err := p.FromPulsar(c.body)
 		if err != nil {
 			return nil, reworded(http.StatusPreconditionFailed, p.PulsarsReason(err), err)
 		}
-		return nil, rs.service.SetPolicy(c.Context(), c.who, c.target(), p, value)
+		return nil, rs.service.SetPolicy(c.Context(), c.who, c.target(), p, value, p.AsWritten(c.body))
 	})
 }
 
@@ -125,7 +140,7 @@ func (rs routes) removePolicy(p *policy.Policy) handler {
 		if err != nil {
 			return nil, err
 		}
-		return nil, rs.service.SetPolicy(c.Context(), c.who, c.target(), p, "")
+		return nil, rs.service.SetPolicy(c.Context(), c.who, c.target(), p, "", "")
 	})
 }
 

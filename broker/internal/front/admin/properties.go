@@ -17,7 +17,7 @@ func (rs routes) propertyRoutes() []route {
 		{pattern: "DELETE " + ofNamespace, needs: service.Administer, summary: "Remove all of a namespace's properties", answer: rs.clearProperties},
 		{pattern: "GET " + one, needs: service.Look, summary: "Get a namespace's property", answer: rs.property, gives: plainText("")},
 		{pattern: "PUT " + one + "/{value}", needs: service.Administer, summary: "Set a namespace's property", answer: rs.setProperty},
-		{pattern: "DELETE " + one, needs: service.Administer, summary: "Remove a namespace's property", answer: rs.removeProperty},
+		{pattern: "DELETE " + one, needs: service.Administer, summary: "Remove a namespace's property, and give what it was", answer: rs.removeProperty, gives: plainText("")},
 		{pattern: "GET " + ofTopic, needs: service.Look, summary: "Get a topic's properties", answer: rs.properties, gives: all},
 		{pattern: "PUT " + ofTopic, needs: service.Administer, summary: "Add to a topic's properties", answer: rs.addProperties, takes: all},
 		{pattern: "DELETE " + ofTopic, needs: service.Administer, summary: "Remove a topic's property", answer: rs.removeProperty, query: "key"},
@@ -65,5 +65,13 @@ func (rs routes) removeProperty(c call) (any, error) {
 			return nil, refusal.New(refusal.Invalid, "name the property with the query parameter key")
 		}
 	}
-	return rs.editProperties(c, func(properties map[string]string) { delete(properties, key) })
+	var old string
+	_, err := rs.editProperties(c, func(properties map[string]string) {
+		old = properties[key]
+		delete(properties, key)
+	})
+	if old == "" || c.topic.Local != "" {
+		return nil, err
+	}
+	return plainText(old), err
 }

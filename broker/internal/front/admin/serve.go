@@ -13,11 +13,8 @@ import (
 	"github.com/varve-io/varve/internal/policy"
 )
 
-const (
-	// roleHeader is the role for which a member of the cluster passes a call on.
-	roleHeader      = "Varve-Role"
-	maxAuditedBytes = 2 << 10
-)
+// roleHeader is the role for which a member of the cluster passes a call on.
+const roleHeader = "Varve-Role"
 
 // serve asks who is calling before anything else, so that a stranger learns nothing.
 func (rs routes) serve(router router, w http.ResponseWriter, r *http.Request) {
@@ -53,25 +50,10 @@ func (rs routes) serve(router router, w http.ResponseWriter, r *http.Request) {
 	} else {
 		respond(recorded, body, err)
 	}
-	// One that is redirected or passed on is audited by the broker that its client ends up with.
-	if r.Method != http.MethodGet && recorded.status != http.StatusTemporaryRedirect && !rs.service.IsMember(r.TLS) {
-		rs.audit(c, found, recorded.status)
+	// A refusal has had its record, and a redirected call will have.
+	if r.Method != http.MethodGet && recorded.status != http.StatusTemporaryRedirect && recorded.status != http.StatusForbidden {
+		rs.audit(c, found, sent, recorded.status)
 	}
-}
-
-func (rs routes) audit(c call, found compiled, status int) {
-	query := url.Values{}
-	for name := range strings.FieldsSeq(found.query) {
-		if value := c.URL.Query().Get(name); value != "" {
-			query.Set(name, value)
-		}
-	}
-	path := (&url.URL{Path: c.URL.Path, RawPath: c.URL.RawPath, RawQuery: query.Encode()}).RequestURI()
-	what := []any{"method", c.Method, "path", path[:min(len(path), maxAuditedBytes)], "status", status}
-	if found.audited && status < http.StatusMultipleChoices && len(c.body) > 0 {
-		what = append(what, "body", string(c.body[:min(len(c.body), maxAuditedBytes)]))
-	}
-	rs.service.Changed(c.who, what...)
 }
 
 func (r *route) requestOf(c call) service.Request {

@@ -57,6 +57,7 @@ type conn struct {
 	entryMetadata, java bool
 
 	// Owned by the reading goroutine.
+	heldBytes            int      // Read since the last rest.
 	counted              []func() // Each gives up a place under a cap.
 	watchers             map[uint64]context.CancelFunc
 	reader               *pulsarwire.Reader

@@ -4,42 +4,58 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/internal/names"
 )
 
 const (
-	// A producer may hold heldShare times what is left for the others.
-	heldShare = 3
-	// resendPause lets a producer for which there was no room earn something to send before it is called back.
+	// resendPause lets a producer for which there was no room earn something to send before it is recalled.
 	resendPause = 500 * time.Millisecond
+	// recallFor is how long a producer keeps its place while its client comes back.
+	recallFor = 10 * time.Second
+	// drainFor is how long a producer that closes waits for its held messages. Clients give a request 30 s.
+	drainFor = 20 * time.Second
+	// What is not yet wanted is read at this many bytes a millisecond. A client resends all that it
+	// has pending at once, and at full speed that takes every core from the other tenants.
+	heldBytesPerMilli = 128 << 10
 )
 
 // held is the messages of a producer that a quota keeps waiting.
 //
 // The protocol can slow only a whole connection, which other producers, acks and pings share. So it is
 // read on, and the receipts come late: the client stops by itself once it has its fill of them pending.
-// If that is more than there is room for, the rest is dropped unread. The producer is evicted when
-// its turn comes, and sends that again.
+// If that is more than there is room for, the rest is dropped unread. The producer is recalled when
+// its turn comes: told to attach again, and so to send that again.
 type held struct {
 	// While active, later messages queue too. While dropping, they are skipped.
 	active, dropping atomic.Bool
 
 	mu    sync.Mutex
 	queue []pendingSend
-	bytes int64
+}
+
+func (c *conn) slowDown(bytes int) {
+	if c.heldBytes += bytes; c.heldBytes >= heldBytesPerMilli {
+		time.Sleep(time.Duration(c.heldBytes/heldBytesPerMilli) * time.Millisecond)
+		c.heldBytes = 0
+	}
 }
 
 // hold runs on the reading goroutine.
 func (a *attachment) hold(send pendingSend) {
-	h, pool := &a.held, a.conn.server.config.Memory.Held
+	h, room := &a.held, a.conn.server.config.Memory.Held
 	if send.refused != nil {
 		send.cost = commandOverheadBytes
 	}
+	// Only Java's client goes on after an error.
+	last := send.refused != nil && !a.conn.java
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.bytes < heldShare*pool.Free() && pool.TryAcquire(send.cost) {
-		h.queue, h.bytes = append(h.queue, send), h.bytes+send.cost
-		// Only Java's client goes on after an error. Another's later messages must not pass the one that it sends again.
-		h.dropping.Store(send.refused != nil && !a.conn.java)
+	if last || room.HasRoom(a.topic.Tenant) {
+		room.Charge(a.topic.Tenant, send.cost)
+		h.queue = append(h.queue, send)
+		h.dropping.Store(last)
 	} else {
 		a.conn.server.overflows.Inc()
 		h.dropping.Store(true)
@@ -59,7 +75,7 @@ func (h *held) next() (send pendingSend, found, dropped bool) {
 		return send, false, dropped
 	}
 	send, h.queue[0] = h.queue[0], pendingSend{}
-	h.queue, h.bytes = h.queue[1:], h.bytes-send.cost
+	h.queue = h.queue[1:]
 	return send, true, false
 }
 
@@ -67,22 +83,28 @@ func (a *attachment) releaseHeld() {
 	c, memory, began := a.conn, a.conn.server.config.Memory, time.Now()
 	for {
 		send, found, dropped := a.held.next()
+		release := func() { memory.Held.Release(a.topic.Tenant, send.cost) }
 		switch {
-		case !found && dropped && a.sleep(resendPause-time.Since(began)):
-			a.producer.Close(true, func() { a.Evicted("") })
-			return
 		case !found:
+			if dropped && a.sleep(resendPause-time.Since(began)) {
+				a.producer.Then(func(error) { a.recall(nil) })
+			}
 			return
-		case send.refused != nil:
-			c.logger.Warn("refusing a message", "topic", a.topic.String(), "producer", a.producer.Name(), "reason", send.refused.Error())
+		case send.refused != nil && c.java:
 			a.producer.Then(func(error) {
 				a.tell(sendError(a.id, send.sequence, send.refused))
-				memory.Held.Release(send.cost)
+				release()
 			})
+		case send.refused != nil:
+			// After a SEND_ERROR the Go client never uses the producer again. This refusal of its
+			// return fails what it has pending, with the reason, and lets it go on.
+			a.producer.Then(func(error) { a.recall(refusal.New(refusal.QuotaRejects, "%v", send.refused)) })
+			release()
+			return
 		case a.awaitTurn(send) && memory.Lag.Acquire(c.ctx, 0) == nil && memory.Writes.Acquire(c.ctx, send.cost) == nil:
-			a.publish(send, memory.Held)
+			a.publish(send, true)
 		default:
-			memory.Held.Release(send.cost)
+			release()
 		}
 	}
 }
@@ -97,6 +119,15 @@ func (a *attachment) awaitTurn(send pendingSend) bool {
 	return false
 }
 
+// awaitHeld lets a producer's close follow its receipts.
+func (a *attachment) awaitHeld() {
+	for began := time.Now(); a.held.active.Load() && time.Since(began) < drainFor; {
+		if !a.sleep(10 * time.Millisecond) {
+			return
+		}
+	}
+}
+
 // sleep reports whether the producer is still there.
 func (a *attachment) sleep(d time.Duration) bool {
 	if d > 0 {
@@ -106,4 +137,50 @@ func (a *attachment) sleep(d time.Duration) bool {
 		}
 	}
 	return a.isLive() && a.conn.ctx.Err() == nil
+}
+
+// recall is an eviction that the topic does not hear of, so that an exclusive producer keeps its place.
+type recall struct {
+	// refusal, if set, answers the client's first attempt to come back.
+	refusal error
+	expiry  *time.Timer
+}
+
+func (a *attachment) recall(refusal error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.live.Swap(false) {
+		return
+	}
+	r := &recall{refusal: refusal}
+	a.recalled, r.expiry = r, time.AfterFunc(recallFor, func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.recalled == r {
+			a.recalled, a.ended = nil, true
+			a.producer.Close(false, func() {})
+		}
+	})
+	a.conn.out.send(a.eviction(nil, nil))
+}
+
+// takeBack reports whether a recalled producer can go on as it was. The attachment may be nil.
+func (a *attachment) takeBack(topic names.Topic) (taken bool, refused error) {
+	if a == nil {
+		return false, nil
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	r := a.recalled
+	if r == nil || a.ended || a.topic != topic {
+		return false, nil
+	}
+	if refused, r.refusal = r.refusal, nil; refused != nil {
+		return false, refused
+	}
+	r.expiry.Stop()
+	a.recalled = nil
+	a.held.dropping.Store(false)
+	a.held.active.Store(false)
+	return true, nil
 }

@@ -47,8 +47,14 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 	if a.isLive() && a.topic != topic {
 		return refusal.New(refusal.Invalid, "producer id %d is in use for %v", a.id, a.topic)
 	}
+	taken, err := a.takeBack(topic)
+	if err != nil {
+		return err
+	}
 	// A repeat of the same request just succeeds again.
-	if !a.isLive() || open.GetEpoch() > a.epoch {
+	if taken {
+		a.epoch = open.GetEpoch()
+	} else if !a.isLive() || open.GetEpoch() > a.epoch {
 		s.close(false)
 		a = c.newAttachment(open.GetProducer(), topic, func(next, nextTLS *string) *pulsarpb.Command {
 			return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CLOSE_PRODUCER.Enum(), CloseProducer: &pulsarpb.CloseProducer{

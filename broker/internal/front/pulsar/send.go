@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/varve-io/varve/internal/batch"
-	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/pulsarwire"
@@ -23,6 +22,9 @@ func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
 		}
 		// It was sent before the client heard of its eviction, and will be sent again.
 		return c.reader.Skip(payloadBytes)
+	}
+	if a.held.active.Load() {
+		c.slowDown(payloadBytes)
 	}
 	if a.held.dropping.Load() {
 		return c.reader.Skip(payloadBytes)
@@ -67,7 +69,7 @@ func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
 		c.inFlight.Release(cost)
 		return nil
 	}
-	a.publish(next, c.inFlight)
+	a.publish(next, false)
 	return nil
 }
 
@@ -81,16 +83,20 @@ type pendingSend struct {
 	refused error
 }
 
-// publish releases the cost from the memory for writes, and from one more pool, once that is over.
-func (a *attachment) publish(send pendingSend, also *budget.Pool) {
+// publish releases the cost from the memory for writes, and from where it waited, once that is over.
+func (a *attachment) publish(send pendingSend, wasHeld bool) {
 	sequence, highest, cost := send.sequence, send.highest, send.cost
 	a.producer.Publish(send.draft, func(id entry.ID, err error) {
 		// A failure needs no reply: the producer is evicted, and sends it all again.
 		if err == nil {
 			a.conn.out.sendReceipt(pulsarwire.Receipt{Producer: a.id, Sequence: sequence, HighestSequence: highest, ID: id})
 		}
-		a.conn.server.config.Memory.Writes.Release(cost)
-		also.Release(cost)
+		memory := a.conn.server.config.Memory
+		if memory.Writes.Release(cost); wasHeld {
+			memory.Held.Release(a.topic.Tenant, cost)
+		} else {
+			a.conn.inFlight.Release(cost)
+		}
 	})
 }
 

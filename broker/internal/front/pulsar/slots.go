@@ -97,10 +97,14 @@ func (s *slots) wait() {
 
 // close detaches whatever is attached. With flush it waits for receipts, or for acks to be stored.
 func (s *slot) close(flush bool) {
-	a := s.attached.Swap(nil)
+	a := s.attached.Load()
 	if a == nil {
 		return
 	}
+	if flush {
+		a.awaitHeld()
+	}
+	s.attached.Store(nil)
 	a.end(nil)
 	closed := make(chan struct{})
 	if done := func() { close(closed) }; a.producer != nil {
@@ -127,9 +131,10 @@ type attachment struct {
 	subscription string
 	held         held
 
-	mu    sync.Mutex // Orders the reply to the opening with an eviction.
-	live  atomic.Bool
-	ended bool
+	mu       sync.Mutex // Orders the reply to the opening with an eviction.
+	live     atomic.Bool
+	ended    bool
+	recalled *recall
 	// early is what the topic had to say before the reply was sent.
 	early []*pulsarpb.Command
 	// admission is nil while a producer waits for exclusive access, and opening is the request to answer then.

@@ -1,11 +1,11 @@
 package pulsar
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"hash/crc32"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -70,14 +70,17 @@ func (c *conn) onWatchTopics(request *pulsarpb.WatchTopics, release func()) {
 	c.watchers[request.GetWatcher()] = stop
 	c.requests.Go(func() {
 		defer stop()
-		pattern, err := compilePattern(request.GetPattern())
 		var (
 			lists   <-chan []names.Topic
+			pattern *regexp.Regexp
 			matched []string
 		)
-		namespace, nameErr := service.ParseNamespace(request.GetNamespace())
-		if err = cmp.Or(err, nameErr); err == nil {
+		namespace, err := service.ParseNamespace(request.GetNamespace())
+		if err == nil {
 			lists, err = c.server.config.Service.WatchTopics(ctx, c.who, namespace)
+		}
+		if err == nil {
+			pattern, err = compilePattern(request.GetPattern())
 		}
 		if err == nil {
 			matched, err = nextMatches(ctx, lists, pattern)
@@ -135,11 +138,29 @@ func compilePattern(text string) (*regexp.Regexp, error) {
 	if len(text) > maxPatternBytes {
 		return nil, refusal.New(refusal.Invalid, "a pattern has at most %d bytes", maxPatternBytes)
 	}
-	_, err := regexp.Compile(text)
+	parsed, err := syntax.Parse(text, syntax.Perl)
 	if err != nil {
 		return nil, refusal.New(refusal.Invalid, "pattern %s is not in RE2's syntax: %v", names.Quote(text), err)
 	}
+	if expandedSize(parsed) > maxPatternBytes {
+		return nil, refusal.New(refusal.Invalid, "pattern %s has over %d parts once its repeats are written out", names.Quote(text), maxPatternBytes)
+	}
 	return regexp.Compile("^(?:" + text + ")$")
+}
+
+// expandedSize is roughly the length of the program that a pattern compiles to.
+func expandedSize(re *syntax.Regexp) int {
+	size := 1
+	if re.Op == syntax.OpLiteral {
+		size = len(re.Rune)
+	}
+	for _, sub := range re.Sub {
+		size += expandedSize(sub)
+	}
+	if re.Op == syntax.OpRepeat {
+		size *= max(re.Min, re.Max, 1)
+	}
+	return size
 }
 
 // nextMatches matches a partition by the name of its partitioned topic. The result is sorted.
