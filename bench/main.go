@@ -1,5 +1,5 @@
 // Command bench measures Varve beside the limits of its client and disk, and beside
-// NATS JetStream, and then a cluster's copies and failover, and messaging, in one run.
+// NATS JetStream, and then a cluster's copies and failover, tenancy and messaging, in one run.
 // It prints Markdown, with progress on standard error.
 package main
 

@@ -21,6 +21,8 @@ type measurement struct {
 	system      system.System
 	mode        system.Mode
 	countWrites bool
+	// round counts from zero.
+	round int
 	// logDir, if set, is where a failover keeps its logs.
 	logDir string
 	// onTimedPart, if set, is called as the part that counts begins.
@@ -61,6 +63,8 @@ func (m measurement) run(ctx context.Context, scratch string) (measured sample, 
 			return m.measureStartup(ctx, measured)
 		case failover:
 			return m.measureFailover(ctx, measured)
+		case tenancy:
+			return m.measureTenancy(ctx, measured)
 		case sharing, dedupCost, punctuality, largeTopic:
 			return m.measureMessaging(ctx)
 		default:

@@ -24,7 +24,7 @@ func (b *bench) saveProfiles(ctx context.Context) error {
 	}
 	varve := system.Varve(b.varve, b.pulsar, true)
 	for _, w := range b.workloads {
-		if w.kind == startAndIdle || w.kind == punctuality || w.needsCluster() {
+		if w.kind == startAndIdle || w.kind == punctuality || w.kind == tenancy || w.needsCluster() {
 			continue
 		}
 		m := measurement{options: b.options, workload: w, system: varve, mode: w.modesOf(varve)[0]}

@@ -22,7 +22,10 @@ func report(o options, r *results) string {
 		p.latencyTable(), p.cpuTable(), p.writesTable(), p.startupTable(),
 		p.copiesTable(), p.failoverTable(),
 		p.sharingTable(), p.dedupTable(), p.punctualityTable(), p.largeTopicTable(),
-		targetTable(r), messagingTargetTable(r, o.entries),
+		p.floodTable(),
+		p.quietTable("with its own client", apartAloneMillis, apartFloodedMillis, apartRatio),
+		p.quietTable("on the flooder's connection", sharingAloneMillis, sharingFloodedMillis, sharingRatio),
+		targetTable(r), messagingTargetTable(r, o.entries), tenancyTargetTable(r, o.tenancyWindow()),
 	} {
 		out.WriteString(t.String())
 	}

@@ -49,6 +49,16 @@ const (
 	loadedResidentMiB    metric = "loaded resident MiB"
 	delayedReloadSeconds metric = "delayed reload s"
 	plainReloadSeconds   metric = "undelayed reload s"
+
+	offeredTimesQuota    metric = "offered x"
+	quotaPercent         metric = "quota %"
+	heldOverflows        metric = "overflows"
+	apartAloneMillis     metric = "apart alone ms"
+	apartFloodedMillis   metric = "apart flooded ms"
+	apartRatio           metric = "apart x"
+	sharingAloneMillis   metric = "sharing alone ms"
+	sharingFloodedMillis metric = "sharing flooded ms"
+	sharingRatio         metric = "sharing x"
 )
 
 // sample is the outcome of one measurement.

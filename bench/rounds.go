@@ -44,7 +44,7 @@ func (b *bench) runCell(ctx context.Context, r *results, round int, w workload, 
 		return nil
 	}
 	at, modes := cell{w.name, s.Name}, w.modesOf(s)
-	m := measurement{options: b.options, workload: w, system: s, mode: modes[0], countWrites: w == headline && s.Stores}
+	m := measurement{options: b.options, workload: w, system: s, mode: modes[0], round: round, countWrites: w == headline && s.Stores}
 	if b.logsDir != "" {
 		m.logDir = filepath.Join(b.logsDir, fmt.Sprintf("%s-%d", w.name, round+1))
 	}

@@ -21,6 +21,7 @@ const (
 	dedupCost
 	punctuality
 	largeTopic
+	tenancy
 )
 
 type workload struct {
@@ -50,7 +51,7 @@ var (
 		drain, latency, startup,
 		copiesBatched,
 		{"copies-1k-unbatched", "1 KiB unbatched", acrossCopies, 1024, false},
-	}, eventWorkloads(), messagingWorkloads)
+	}, eventWorkloads(), tenancyWorkloads(), messagingWorkloads)
 )
 
 func workloadNames() (names []string) {
@@ -63,7 +64,9 @@ func workloadNames() (names []string) {
 // publishesFlatOut tells whether the client's and the disk's limits apply.
 func (w workload) publishesFlatOut() bool { return w.kind == publishOnly || w.kind == liveConsumer }
 
-func (w workload) needsCluster() bool { return w.kind == acrossCopies || w.kind == failover }
+func (w workload) needsCluster() bool {
+	return w.kind == acrossCopies || w.kind == failover || w.kind == tenancy && floodingOf(w).clustered
+}
 
 // isQuick leaves out most of what needs a cluster, whose timeouts cannot be shortened.
 func (w workload) isQuick() bool {
@@ -71,7 +74,7 @@ func (w workload) isQuick() bool {
 }
 
 func (w workload) appliesTo(s system.System) bool {
-	if w.kind == failover || w.isMessaging() {
+	if w.kind == failover || w.kind == tenancy || w.isMessaging() {
 		return s.Name == varveName
 	}
 	if w.kind == startAndIdle {

@@ -19,6 +19,9 @@ type Broker struct {
 // URL names this broker alone.
 func (b *Broker) URL() string { return "pulsar://" + b.advertised }
 
+// HTTPURL is that of its admin API and metrics.
+func (b *Broker) HTTPURL() string { return "http://" + b.http }
+
 // PeerOf is the other of the two brokers.
 func (c *Cluster) PeerOf(b *Broker) *Broker { return c.Brokers[1-slices.Index(c.Brokers, b)] }
 
@@ -42,7 +45,7 @@ func (c *Cluster) Busiest(ctx context.Context, topics []string) (busiest *Broker
 }
 
 func (b *Broker) lookUp(ctx context.Context, client *http.Client, topic string) (ownerURL string, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+b.http+"/lookup/v2/topic/persistent/public/default/"+topic, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, b.HTTPURL()+"/lookup/v2/topic/persistent/public/default/"+topic, nil)
 	if err != nil {
 		return "", err
 	}

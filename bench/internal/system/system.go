@@ -35,8 +35,9 @@ type Server struct {
 	Client
 	// ProfileURL serves a CPU profile, if the server was started to.
 	ProfileURL string
-	// PulsarURL is set for Varve standalone.
+	// PulsarURL is set for Varve, and so is each broker's HTTP URL.
 	PulsarURL string
+	HTTPURLs  []string
 
 	heapURL string
 }

@@ -31,7 +31,7 @@ func Varve(binary string, settings PulsarSettings, profiling bool, flags ...stri
 				process.Kill()
 				return nil, err
 			}
-			server := &Server{Processes: process, Client: pulsarClient{pulsarURL, settings}, PulsarURL: pulsarURL}
+			server := &Server{Processes: process, Client: pulsarClient{pulsarURL, settings}, PulsarURL: pulsarURL, HTTPURLs: []string{httpURL}}
 			if profiling {
 				server.ProfileURL = httpURL + "/debug/pprof/profile"
 				server.heapURL = httpURL + "/debug/pprof/heap?gc=1&debug=1"

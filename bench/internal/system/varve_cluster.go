@@ -25,7 +25,11 @@ func varveCluster(name, title, binary string, layout cluster.Layout, settings Pu
 			if err != nil {
 				return nil, err
 			}
-			return &Server{Processes: c, Client: pulsarClient{c.URL(), settings}}, nil
+			server := &Server{Processes: c, Client: pulsarClient{c.URL(), settings}, PulsarURL: c.URL()}
+			for _, b := range c.Brokers {
+				server.HTTPURLs = append(server.HTTPURLs, b.HTTPURL())
+			}
+			return server, nil
 		},
 	}
 }
