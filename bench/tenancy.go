@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -96,13 +97,23 @@ func (m measurement) measureTenancy(ctx context.Context, into sample) error {
 		}
 		into[apartRatio] = into[apartFloodedMillis] / into[apartAloneMillis]
 		into[sharingRatio] = into[sharingFloodedMillis] / into[sharingAloneMillis]
-		for _, p := range append(tenant.Flood{n.apart, n.sharing}, n.flood...) {
-			if err := p.Verify(ctx, n.clients[floodClients]); err != nil {
-				return err
-			}
-		}
-		return nil
+		return n.verify(ctx)
 	})
+}
+
+// producers has the quiet ones first.
+func (n *neighbours) producers() []*tenant.Producer {
+	return append([]*tenant.Producer{n.apart, n.sharing}, n.flood...)
+}
+
+func (n *neighbours) verify(ctx context.Context) error {
+	failures := make([]error, len(n.producers()))
+	var reading sync.WaitGroup
+	for i, p := range n.producers() {
+		reading.Go(func() { failures[i] = p.Verify(ctx, n.clients[floodClients]) })
+	}
+	reading.Wait()
+	return errors.Join(failures...)
 }
 
 func (n *neighbours) open(ctx context.Context, server *system.Server) error {
@@ -147,7 +158,7 @@ func (n *neighbours) close() {
 // checkConnections asks the brokers, since which connection a producer gets is up to its client.
 func (n *neighbours) checkConnections(ctx context.Context) error {
 	var addresses []string
-	for _, p := range append(tenant.Flood{n.apart, n.sharing}, n.flood...) {
+	for _, p := range n.producers() {
 		address, err := n.admin.ConnectionOf(ctx, p.Topic())
 		if err != nil {
 			return err
