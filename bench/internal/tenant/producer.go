@@ -120,13 +120,18 @@ func (p *Producer) Verify(ctx context.Context, reading pulsar.Client) error {
 	defer cancel()
 	arrivals := message.NewArrivals(p.payloadBytes, nil)
 	receiving.Go(func() {
-		for {
+		for seen := map[[3]int64]bool{}; ; {
 			received, err := consumer.Receive(ctx)
 			if err != nil {
 				arrivals.Fail(err)
 				return
 			}
-			arrivals.Record(received.Payload())
+			// A consumer that reconnects is sent the same ids again. A message that was stored twice has two.
+			id := received.ID()
+			if at := [3]int64{id.LedgerID(), id.EntryID(), int64(max(id.BatchIdx(), 0))}; !seen[at] {
+				seen[at] = true
+				arrivals.Record(received.Payload())
+			}
 		}
 	})
 	if err := arrivals.Wait(ctx, p.taken); err != nil {
