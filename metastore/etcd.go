@@ -49,6 +49,11 @@ func (e *Etcd) Txn(ctx context.Context, txn Txn) (TxnResult, error) {
 		ops = append(ops, clientv3.OpGet(e.prefix+key))
 	}
 
+	if len(ops) == 0 {
+		// etcd answers a transaction with no operations from whatever its member has applied.
+		ops = append(ops, clientv3.OpGet(e.prefix))
+	}
+
 	var response *clientv3.TxnResponse
 	commit := func(ctx context.Context) (err error) {
 		response, err = e.client.Txn(ctx).If(conditions...).Then(ops...).Else(ops[len(txn.Writes):]...).Commit()

@@ -25,7 +25,7 @@ func TestKnownBugsAreCaught(t *testing.T) {
 		"a move may overshoot":                   {"broker/internal/ownership/balance.go", "gap*2/3", "gap*3"},
 		"a load ignores the next ledger":         {"broker/internal/log/log.go", "err == nil && next != 0", "err == nil && next < 0"},
 		"a load ignores the next state ledger":   {"broker/internal/state/state.go", "if next == 0 {", "if next >= 0 {"},
-		"a fence is forgotten by a restart":      {"bookie/open.go", "newCore(b.index.Fenced())", "newCore(nil)"},
+		"a fence is forgotten by a restart":      {"bookie/open.go", "fenced: b.index.Fenced()", "fenced: manifest.Deleted.Clone()"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			overlay := testkit.Bug{File: bug.file, Right: bug.right, Wrong: bug.wrong}.Overlay(t)
