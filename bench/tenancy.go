@@ -23,7 +23,7 @@ const (
 	floodFactor                 = 10
 	// firstBurst covers the second's allowance that a quota saves up, and the second that brokers take to divide it.
 	firstBurst = 2 * time.Second
-	// fullWindow is the shortest that is judged. It has enough samples for a p99, and an eviction if there is to be one.
+	// fullWindow is the shortest that is judged. It has enough samples for a p99, and a resend if there is to be one.
 	fullWindow = 4 * time.Second
 
 	quietBytes, quietPerSecond = 1024, 500
@@ -43,13 +43,13 @@ func heldFlood(name, where string, clustered bool) flooding {
 	return flooding{workload{"tenancy-" + name + "-held", where + ", held", tenancy, 1 << 10, true}, "5000", 5000, false, clustered}
 }
 
-func evictedFlood(name, where string, clustered bool) flooding {
-	return flooding{workload{"tenancy-" + name + "-evicted", where + ", evicted", tenancy, 16 << 10, true}, "bytes=16MiB", 1024, true, clustered}
+func droppedFlood(name, where string, clustered bool) flooding {
+	return flooding{workload{"tenancy-" + name + "-dropped", where + ", dropped", tenancy, 16 << 10, true}, "bytes=16MiB", 1024, true, clustered}
 }
 
 var floodings = []flooding{
-	heldFlood("standalone", "standalone", false), evictedFlood("standalone", "standalone", false),
-	heldFlood("cluster", "two brokers", true), evictedFlood("cluster", "two brokers", true),
+	heldFlood("standalone", "standalone", false), droppedFlood("standalone", "standalone", false),
+	heldFlood("cluster", "two brokers", true), droppedFlood("cluster", "two brokers", true),
 }
 
 func tenancyWorkloads() (all []workload) {
@@ -227,7 +227,7 @@ func (n *neighbours) watchFlood(ctx context.Context, into sample) error {
 	case (all > 0) != n.overflows:
 		return fmt.Errorf("that the flood overflows the held memory is %t, and should be %t", all > 0, n.overflows)
 	case n.overflows && n.window >= fullWindow && all == early:
-		return errors.New("no producer was evicted and overflowed again while the flood was timed")
+		return errors.New("no producer resent and overflowed again while the flood was timed")
 	}
 	return nil
 }

@@ -315,6 +315,56 @@ func TestMessageThatAPolicyRefusesIsAnsweredInItsPlace(t *testing.T) {
 	testkit.WantPayloads(t, s.client().ReadAll("t"), "a", "d", "a")
 }
 
+func TestSendsThatAReturningProducerOvertookAreNotStoredOutOfOrder(t *testing.T) {
+	s := startServer(t)
+	r := s.connected().openProducer("t", "p")
+	send := func(sequences ...uint64) {
+		for _, sequence := range sequences {
+			r.write(sendFrame(sequence, payloadOf(leastMetadata, fmt.Sprint(sequence))))
+		}
+	}
+	evict := func() {
+		s.wantExchanges([]exchange{done("PUT", "/admin/v2/persistent/public/default/t/unload", "")})
+		r.expect(pulsarpb.Kind_KIND_CLOSE_PRODUCER)
+	}
+	comeBack := func(epoch uint64) {
+		r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_OPEN_PRODUCER.Enum(), OpenProducer: &pulsarpb.OpenProducer{
+			Topic: new("t"), Name: new("p"), Producer: new(uint64(1)), Request: &epoch, Epoch: &epoch,
+		}})
+		r.expect(pulsarpb.Kind_KIND_PRODUCER_OPENED)
+	}
+	wantReceipts := func(sequences ...uint64) {
+		t.Helper()
+		for _, want := range sequences {
+			if got := r.expect(pulsarpb.Kind_KIND_SEND_RECEIPT).SendReceipt.GetSequence(); got != want {
+				t.Fatalf("a receipt for %d; want %d", got, want)
+			}
+		}
+	}
+	evict()
+	send(0)
+	comeBack(1)
+	send(1, 2, 0, 1, 2)
+	wantReceipts(0, 1, 2)
+
+	// With nothing unanswered, there is no resend to wait for.
+	evict()
+	comeBack(2)
+	send(3)
+	wantReceipts(3)
+
+	// 4 times out in its client, which so never resends it.
+	evict()
+	send(4)
+	comeBack(3)
+	send(5)
+	r.expect(pulsarpb.Kind_KIND_CLOSE_PRODUCER)
+	comeBack(4)
+	send(5)
+	wantReceipts(5)
+	testkit.WantPayloads(t, s.client().ReadAll("t"), "0", "1", "2", "3", "5")
+}
+
 func TestGoProducerHearsWhyAMessageIsRefusedAndGoesOn(t *testing.T) {
 	s := startServer(t)
 	s.setPolicy(ofNamespace, "max-message-size", "1000")

@@ -19,6 +19,8 @@ var accessModes = map[pulsarpb.OpenProducer_Access]service.Access{
 func (c *conn) onOpenProducer(open *pulsarpb.OpenProducer, release func()) {
 	c.producers.inTurn(c, open.GetProducer(), release, func(s *slot) {
 		if err := untilAttached(func() error { return c.openProducer(s, open) }); err != nil {
+			// Such a refusal has the client fail all that it has pending.
+			s.resend.failed = s.resend.failed || refusal.KindOf(err) == refusal.QuotaRejects
 			c.refuseAttachment(open.GetRequest(), err)
 		}
 	})
@@ -51,6 +53,7 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 	if err != nil {
 		return err
 	}
+	returns := !a.isLive() && open.GetEpoch() > 0 && !c.java
 	// A repeat of the same request just succeeds again.
 	if taken {
 		a.epoch = open.GetEpoch()
@@ -61,7 +64,7 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 				Producer: open.Producer, Request: new(noRequest), NextUrl: next, NextTlsUrl: nextTLS,
 			}}
 		})
-		a.epoch = open.GetEpoch()
+		a.epoch, a.resend = open.GetEpoch(), &s.resend
 		a.producer, err = c.server.config.Service.OpenProducer(c.ctx, c.who, topic, open.GetInitialSubscription(), service.OpenProducer{
 			Name: open.GetName(), Access: access, Epoch: open.TopicEpoch, About: c.about(open.GetMetadata()), Client: a,
 		})
@@ -70,6 +73,7 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 		}
 		s.attached.Store(a)
 	}
+	s.resend.await(returns)
 	return a.confirm(func() *pulsarpb.Command {
 		a.opening, a.admission = open, cmp.Or(a.admission, a.producer.Admission())
 		return a.opened()

@@ -15,11 +15,12 @@ import (
 const deliveryOverheadBytes = 1 << 10
 
 func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
-	a := c.producers.current(send.GetProducer())
-	if !a.isLive() {
-		if c.producers.byID[send.GetProducer()] == nil {
-			return misconductf("a message came from producer %d, which was never opened", send.GetProducer())
-		}
+	slot := c.producers.byID[send.GetProducer()]
+	if slot == nil {
+		return misconductf("a message came from producer %d, which was never opened", send.GetProducer())
+	}
+	a := slot.attached.Load()
+	if slot.resend.note(a, send.GetSequence()) {
 		// It was sent before the client heard of its eviction, and will be sent again.
 		return c.reader.Skip(payloadBytes)
 	}
@@ -89,6 +90,7 @@ func (a *attachment) publish(send pendingSend, wasHeld bool) {
 	a.producer.Publish(send.draft, func(id entry.ID, err error) {
 		// A failure needs no reply: the producer is evicted, and sends it all again.
 		if err == nil {
+			a.resend.answered.Store(sequence + 1)
 			a.conn.out.sendReceipt(pulsarwire.Receipt{Producer: a.id, Sequence: sequence, HighestSequence: highest, ID: id})
 		}
 		memory := a.conn.server.config.Memory

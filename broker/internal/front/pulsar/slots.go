@@ -29,6 +29,7 @@ type slots struct {
 type slot struct {
 	idle     chan struct{} // Closed once the latest request is done.
 	attached atomic.Pointer[attachment]
+	resend   resend
 }
 
 // current is the id's latest attachment, live or not, or nil.
@@ -124,8 +125,9 @@ type attachment struct {
 	// eviction tells the client to attach again, at a URL if that is not nil.
 	eviction func(next, nextTLS *string) *pulsarpb.Command
 
-	// Either the first two or the last two are set, before the attachment is in its slot.
+	// Either the first three or the next two are set, before the attachment is in its slot.
 	producer     *service.Producer
+	resend       *resend
 	epoch        uint64
 	consumer     *service.Consumer
 	subscription string
