@@ -317,10 +317,14 @@ func TestMessageThatAPolicyRefusesIsAnsweredInItsPlace(t *testing.T) {
 
 func TestSendsThatAReturningProducerOvertookAreNotStoredOutOfOrder(t *testing.T) {
 	s := startServer(t)
-	r := s.connected().openProducer("t", "p")
-	send := func(sequences ...uint64) {
-		for _, sequence := range sequences {
-			r.write(sendFrame(sequence, payloadOf(leastMetadata, fmt.Sprint(sequence))))
+	r := s.dial()
+	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECT.Enum(), Connect: &pulsarpb.Connect{ClientVersion: new("Pulsar-Go-v0"), ProtocolVersion: new(int32(21))}})
+	r.expect(pulsarpb.Kind_KIND_CONNECTED)
+	r.openProducer("t", "p")
+	// The last two share a sequence id, as chunks do.
+	send := func(messages ...uint64) {
+		for _, n := range messages {
+			r.write(sendFrame(min(n, 5), payloadOf(leastMetadata, fmt.Sprint(n))))
 		}
 	}
 	evict := func() {
@@ -357,12 +361,30 @@ func TestSendsThatAReturningProducerOvertookAreNotStoredOutOfOrder(t *testing.T)
 	evict()
 	send(4)
 	comeBack(3)
-	send(5)
+	send(5, 6)
 	r.expect(pulsarpb.Kind_KIND_CLOSE_PRODUCER)
 	comeBack(4)
-	send(5)
-	wantReceipts(5)
-	testkit.WantPayloads(t, s.client().ReadAll("t"), "0", "1", "2", "3", "5")
+	send(5, 6)
+	wantReceipts(5, 5)
+	testkit.WantPayloads(t, s.client().ReadAll("t"), "0", "1", "2", "3", "5", "6")
+}
+
+func TestChunkedMessageAfterASendThatTimedOutArrivesWhole(t *testing.T) {
+	s := startServer(t, "--backlog-size", "1KiB")
+	client := s.client()
+	client.Consumer(receipted(pulsar.Exclusive)).Close()
+	producer := client.Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 1000, SendTimeout: 6 * time.Second})
+	payloads := append(padded(2, 900), strings.Repeat("b", 2500), "c")
+	testkit.Publish(t, producer, payloads[:2]...)
+	s.awaitStats("t", "than its backlog-size")
+	_, err := producer.Send(testkit.Context(t), &pulsar.ProducerMessage{Payload: []byte("held")})
+	testkit.WantError(t, err, "TimeoutError")
+	s.cli("", "topic", "unload", "t")
+	s.setPolicy(ofNamespace, "backlog-size", "none")
+	s.awaitStats("t", "producerName")
+	_, wait := sendAll(t, producer, payloads[2:])
+	testkit.Must(t, wait())
+	testkit.WantPayloads(t, testkit.Take(t, client.Consumer(receipted(pulsar.Exclusive)), 4), payloads...)
 }
 
 func TestGoProducerHearsWhyAMessageIsRefusedAndGoesOn(t *testing.T) {

@@ -50,11 +50,11 @@ type conn struct {
 	detached chan struct{}
 
 	// Set by the handshake.
-	who                 service.Principal
-	tls                 *tls.ConnectionState // Nil on a plain connection.
-	version             string
-	refreshes           bool
-	entryMetadata, java bool
+	who                         service.Principal
+	tls                         *tls.ConnectionState // Nil on a plain connection.
+	version                     string
+	refreshes                   bool
+	entryMetadata, java, golang bool
 
 	// Owned by the reading goroutine.
 	heldBytes            int      // Read since the last rest.

@@ -53,7 +53,7 @@ func (c *conn) handshake() error {
 	}
 	c.version = strings.Clone(connect.GetClientVersion())
 	c.entryMetadata = version >= entryMetadataVersion && connect.GetFeatures().GetEntryMetadata()
-	c.java = strings.HasPrefix(c.version, "Pulsar-Java")
+	c.java, c.golang = strings.HasPrefix(c.version, "Pulsar-Java"), strings.HasPrefix(c.version, "Pulsar-Go")
 	// A certificate cannot be changed on a live connection.
 	c.refreshes = connect.GetFeatures().GetAuthRefresh() && identity.Method != auth.Certificate
 	c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECTED.Enum(), Connected: &pulsarpb.Connected{

@@ -19,8 +19,9 @@ var accessModes = map[pulsarpb.OpenProducer_Access]service.Access{
 func (c *conn) onOpenProducer(open *pulsarpb.OpenProducer, release func()) {
 	c.producers.inTurn(c, open.GetProducer(), release, func(s *slot) {
 		if err := untilAttached(func() error { return c.openProducer(s, open) }); err != nil {
-			// Such a refusal has the client fail all that it has pending.
-			s.resend.failed = s.resend.failed || refusal.KindOf(err) == refusal.QuotaRejects
+			if refusal.KindOf(err) == refusal.QuotaRejects {
+				s.resend.evicted.Store(0) // The client fails all that it has pending.
+			}
 			c.refuseAttachment(open.GetRequest(), err)
 		}
 	})
@@ -53,13 +54,14 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 	if err != nil {
 		return err
 	}
-	returns := !a.isLive() && open.GetEpoch() > 0 && !c.java
+	repeated := a.isLive() && open.GetEpoch() <= a.epoch
 	// A repeat of the same request just succeeds again.
 	if taken {
 		a.epoch = open.GetEpoch()
-	} else if !a.isLive() || open.GetEpoch() > a.epoch {
+	} else if !repeated {
 		s.close(false)
 		a = c.newAttachment(open.GetProducer(), topic, func(next, nextTLS *string) *pulsarpb.Command {
+			s.resend.noteEviction()
 			return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CLOSE_PRODUCER.Enum(), CloseProducer: &pulsarpb.CloseProducer{
 				Producer: open.Producer, Request: new(noRequest), NextUrl: next, NextTlsUrl: nextTLS,
 			}}
@@ -73,7 +75,9 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 		}
 		s.attached.Store(a)
 	}
-	s.resend.await(returns)
+	if !repeated {
+		s.resend.noteAttachment()
+	}
 	return a.confirm(func() *pulsarpb.Command {
 		a.opening, a.admission = open, cmp.Or(a.admission, a.producer.Admission())
 		return a.opened()

@@ -3,63 +3,101 @@ package pulsar
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/varve-io/varve/internal/batch"
 )
 
-// resendWithin is how long later messages are skipped for before their client is asked to send them again.
-const resendWithin = 2 * time.Second
+const (
+	// overtakenFor is how long after an eviction the sends from before it may still be on their way.
+	overtakenFor = 5 * time.Second
+	// resendWithin is how long sends are skipped for before their client is asked for them again.
+	resendWithin = 2 * time.Second
+	// maxUnanswered is far more than a client keeps pending, unless it is told to. Past it, nothing is skipped.
+	maxUnanswered = 1 << 15
+)
 
-// resend keeps the order of a producer that attaches again on the same connection.
+// resend keeps the order of a Go producer that attaches again on the same connection.
 //
-// The Go client's request to attach can overtake sends that it queued earlier. They would be stored ahead of
-// the unanswered ones before them. It then resends all of those, so a sequence id that does not rise marks the place to go on.
+// Its request to attach can overtake sends that it queued earlier, which would be stored ahead of the unanswered ones
+// before them. It then resends all that it has pending. So the first send that repeats an unanswered one is where to go on.
 type resend struct {
-	// The reading goroutine owns these two.
-	last    uint64
-	started bool
+	// The reading goroutine owns these three.
+	count      uint64
+	unanswered []sent
+	overflowed bool
 
-	// failed belongs to the slot's requests.
-	failed bool
-	// answered is one more than the sequence id of the last receipt.
+	// answered is the place of the last send to have a receipt.
 	answered atomic.Uint64
-	// awaited is new at each return of the producer, and nil once its messages are in order.
-	awaited atomic.Pointer[awaitedResend]
+	// evicted is when the client was last told to attach again, in Unix nanoseconds; zero if it has nothing to resend.
+	evicted atomic.Int64
+	// returned is new at each attachment, and nil once its sends are in order.
+	returned atomic.Pointer[comeback]
 }
 
-type awaitedResend struct{ timed bool }
-
-// await comes just before a producer is told that it is attached.
-func (r *resend) await(returns bool) {
-	if r.failed {
-		r.awaited.Store(nil)
-	} else if returns {
-		r.awaited.Store(&awaitedResend{})
-	}
-	r.failed = false
+// fingerprint has the checksum because chunks, batches by key and applications all repeat sequence ids.
+type fingerprint struct {
+	sequence uint64
+	checksum [batch.ChecksumBytes]byte
 }
 
-// note runs for every send, and reports whether it must be skipped.
-func (r *resend) note(a *attachment, sequence uint64) (skip bool) {
-	previous, started := r.last, r.started
-	r.last, r.started = sequence, true
-	if !a.isLive() {
-		return true
+type sent struct {
+	fingerprint
+	place uint64
+}
+
+type comeback struct {
+	mayOvertake bool
+	// seen is the unanswered sends, once any has come.
+	seen map[fingerprint]bool
+}
+
+func (r *resend) noteEviction() { r.evicted.Store(time.Now().UnixNano()) }
+
+// noteAttachment comes just before the client hears of it.
+func (r *resend) noteAttachment() {
+	r.returned.Store(&comeback{mayOvertake: time.Since(time.Unix(0, r.evicted.Swap(0))) < overtakenFor})
+}
+
+// noteSend returns the send's place among all of them, and whether it must be skipped.
+func (r *resend) noteSend(a *attachment, send fingerprint) (place uint64, skip bool) {
+	for answered := r.answered.Load(); len(r.unanswered) > 0 && r.unanswered[0].place <= answered; {
+		r.unanswered = r.unanswered[1:]
 	}
-	awaited := r.awaited.Load()
-	if awaited == nil {
-		return false
+	if skip = !a.isLive(); !skip {
+		if back := r.returned.Load(); back != nil {
+			skip = r.isEarly(a, back, send)
+		}
 	}
-	if !started || sequence <= previous || r.answered.Load() == previous+1 {
-		r.awaited.CompareAndSwap(awaited, nil)
-		return false
+	if r.count++; len(r.unanswered) < maxUnanswered {
+		r.unanswered = append(r.unanswered, sent{send, r.count})
+	} else {
+		r.overflowed = true
 	}
-	// If the earlier messages have timed out, no resend is coming.
-	if !awaited.timed {
-		awaited.timed = true
+	return r.count, skip
+}
+
+func (r *resend) isEarly(a *attachment, back *comeback, send fingerprint) bool {
+	// Once a send has been skipped, only a resend can make up for it.
+	awaited := back.seen != nil || back.mayOvertake && len(r.unanswered) > 0 && !r.overflowed
+	if awaited && back.seen == nil {
+		back.seen = map[fingerprint]bool{}
+		for _, earlier := range r.unanswered {
+			back.seen[earlier.fingerprint] = true
+		}
+		// If all of those have timed out in the client, no resend is coming.
 		time.AfterFunc(resendWithin, func() {
-			if r.awaited.Load() == awaited {
+			if r.returned.Load() == back {
 				a.recall(nil)
 			}
 		})
 	}
-	return true
+	if awaited && !back.seen[send] {
+		if len(back.seen) < maxUnanswered {
+			back.seen[send] = true
+		}
+		return true
+	}
+	r.returned.CompareAndSwap(back, nil)
+	r.unanswered, r.overflowed = nil, false
+	return false
 }

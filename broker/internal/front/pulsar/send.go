@@ -20,7 +20,17 @@ func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
 		return misconductf("a message came from producer %d, which was never opened", send.GetProducer())
 	}
 	a := slot.attached.Load()
-	if slot.resend.note(a, send.GetSequence()) {
+	place, skip := uint64(0), !a.isLive()
+	if c.golang {
+		start, err := c.reader.Peek(min(payloadBytes, batch.ChecksumBytes))
+		if err != nil {
+			return err
+		}
+		mark := fingerprint{sequence: send.GetSequence()}
+		copy(mark.checksum[:], start)
+		place, skip = slot.resend.noteSend(a, mark)
+	}
+	if skip {
 		// It was sent before the client heard of its eviction, and will be sent again.
 		return c.reader.Skip(payloadBytes)
 	}
@@ -60,7 +70,7 @@ func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
 		return c.refuseSend(send, err)
 	}
 	a.identify(&envelope, int64(send.GetHighestSequence()), draft.Payload())
-	next := pendingSend{sequence: send.GetSequence(), highest: send.GetHighestSequence(), messages: int(envelope.Messages), cost: cost}
+	next := pendingSend{place: place, sequence: send.GetSequence(), highest: send.GetHighestSequence(), messages: int(envelope.Messages), cost: cost}
 	if next.refused = a.producer.Vet(&envelope, payloadBytes, func() bool { return batch.IsEncrypted(draft.Payload()) }); next.refused == nil {
 		next.draft = draft.Describe(&envelope)
 	}
@@ -76,9 +86,9 @@ func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
 
 // pendingSend is a message that has been read.
 type pendingSend struct {
-	sequence, highest uint64
-	messages          int
-	cost              int64
+	place, sequence, highest uint64
+	messages                 int
+	cost                     int64
 	// It has one of these.
 	draft   entry.Draft
 	refused error
@@ -86,11 +96,11 @@ type pendingSend struct {
 
 // publish releases the cost from the memory for writes, and from where it waited, once that is over.
 func (a *attachment) publish(send pendingSend, wasHeld bool) {
-	sequence, highest, cost := send.sequence, send.highest, send.cost
+	place, sequence, highest, cost := send.place, send.sequence, send.highest, send.cost
 	a.producer.Publish(send.draft, func(id entry.ID, err error) {
 		// A failure needs no reply: the producer is evicted, and sends it all again.
 		if err == nil {
-			a.resend.answered.Store(sequence + 1)
+			a.resend.answered.Store(place)
 			a.conn.out.sendReceipt(pulsarwire.Receipt{Producer: a.id, Sequence: sequence, HighestSequence: highest, ID: id})
 		}
 		memory := a.conn.server.config.Memory
