@@ -321,7 +321,7 @@ func TestSendsThatAReturningProducerOvertookAreNotStoredOutOfOrder(t *testing.T)
 	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECT.Enum(), Connect: &pulsarpb.Connect{ClientVersion: new("Pulsar-Go-v0"), ProtocolVersion: new(int32(21))}})
 	r.expect(pulsarpb.Kind_KIND_CONNECTED)
 	r.openProducer("t", "p")
-	// The last two share a sequence id, as chunks do.
+	// The last three share a sequence id, as chunks do.
 	send := func(messages ...uint64) {
 		for _, n := range messages {
 			r.write(sendFrame(min(n, 5), payloadOf(leastMetadata, fmt.Sprint(n))))
@@ -363,10 +363,11 @@ func TestSendsThatAReturningProducerOvertookAreNotStoredOutOfOrder(t *testing.T)
 	comeBack(3)
 	send(5, 6)
 	r.expect(pulsarpb.Kind_KIND_CLOSE_PRODUCER)
+	// So does 5. A producer that sends seldom must not go round for ever.
 	comeBack(4)
-	send(5, 6)
-	wantReceipts(5, 5)
-	testkit.WantPayloads(t, s.client().ReadAll("t"), "0", "1", "2", "3", "5", "6")
+	send(7)
+	wantReceipts(5)
+	testkit.WantPayloads(t, s.client().ReadAll("t"), "0", "1", "2", "3", "7")
 }
 
 func TestChunkedMessageAfterASendThatTimedOutArrivesWhole(t *testing.T) {

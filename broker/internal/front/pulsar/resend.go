@@ -30,6 +30,8 @@ type resend struct {
 	answered atomic.Uint64
 	// evicted is when the client was last told to attach again, in Unix nanoseconds; zero if it has nothing to resend.
 	evicted atomic.Int64
+	// drained means that skipping has gone on for so long that nothing is left to overtake.
+	drained atomic.Bool
 	// returned is new at each attachment, and nil once its sends are in order.
 	returned atomic.Pointer[comeback]
 }
@@ -55,7 +57,8 @@ func (r *resend) noteEviction() { r.evicted.Store(time.Now().UnixNano()) }
 
 // noteAttachment comes just before the client hears of it.
 func (r *resend) noteAttachment() {
-	r.returned.Store(&comeback{mayOvertake: time.Since(time.Unix(0, r.evicted.Swap(0))) < overtakenFor})
+	lately, drained := time.Since(time.Unix(0, r.evicted.Swap(0))) < overtakenFor, r.drained.Swap(false)
+	r.returned.Store(&comeback{mayOvertake: lately && !drained})
 }
 
 // noteSend returns the send's place among all of them, and whether it must be skipped.
@@ -87,6 +90,7 @@ func (r *resend) isEarly(a *attachment, back *comeback, send fingerprint) bool {
 		// If all of those have timed out in the client, no resend is coming.
 		time.AfterFunc(resendWithin, func() {
 			if r.returned.Load() == back {
+				r.drained.Store(true)
 				a.recall(nil)
 			}
 		})
