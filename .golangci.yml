@@ -141,6 +141,21 @@ linters:
             - github.com/varve-io/varve/internal/pb/metapb
             - github.com/varve-io/varve/internal/vfs$
             - github.com/varve-io/varve/metastore$
+        offload:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/offload/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/budget
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/ledger
+            - github.com/varve-io/varve/internal/names
+            - github.com/varve-io/varve/internal/pb/metapb
+            - github.com/varve-io/varve/internal/pb/objectpb
+            - github.com/varve-io/varve/internal/vfs$
+            - github.com/varve-io/varve/metastore$
         access:
           list-mode: lax
           files:
@@ -166,6 +181,7 @@ linters:
             - github.com/varve-io/varve/internal/loop
             - github.com/varve-io/varve/internal/pb/metapb
             - github.com/varve-io/varve/metastore$
+            - github.com/varve-io/varve/offload$
         sections:
           list-mode: lax
           files:
@@ -214,6 +230,7 @@ linters:
             - github.com/varve-io/varve/internal/pb/metapb
             - github.com/varve-io/varve/internal/policy
             - github.com/varve-io/varve/metastore$
+            - github.com/varve-io/varve/offload$
         ownership:
           list-mode: lax
           files:
@@ -245,6 +262,7 @@ linters:
             - github.com/varve-io/varve/internal/names
             - github.com/varve-io/varve/internal/pb/metapb
             - github.com/varve-io/varve/metastore$
+            - github.com/varve-io/varve/offload$
         fronts:
           list-mode: lax
           files:

@@ -7,7 +7,7 @@ GOLANGCI_LINT ?= golangci-lint
 # The linter's cache holds absolute paths, so a shared one replays another checkout's findings.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
-.PHONY: help build run test test-race test-long test-stock-etcd sim sim-teeth bench vet lint cross generate check-generated clean
+.PHONY: help build run test test-race test-long test-stock-etcd test-real-s3 sim sim-teeth bench vet lint cross generate check-generated clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -34,6 +34,12 @@ test-long: ## Run the long forms: all of Go's source, more kills, longer freezes
 ETCD ?= $(shell command -v etcd || echo etcd-is-not-installed)
 test-stock-etcd: ## Run cluster tests on a stock etcd (ETCD is its path)
 	go test -count=1 ./test/e2e -etcd '$(ETCD)' -run 'ClusterSpreads|OwnerKilled|OwnerFrozen|WithoutEtcd|MembersUseMutualTLS'
+
+S3_SERVERS ?= $(shell command -v minio || echo minio-is-not-installed) $(shell command -v weed || echo weed-is-not-installed)
+test-real-s3: ## Run the offload tests on MinIO and on SeaweedFS (S3_SERVERS has their paths)
+	for server in $(S3_SERVERS); do \
+		TEST_S3=$$server go test -count=1 ./offload && TEST_S3=$$server go test -count=1 -p 1 ./broker ./test/e2e -run '^TestOffload' || exit 1; \
+	done
 
 SEED ?= 0
 SEEDS ?= 100000

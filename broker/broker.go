@@ -17,6 +17,7 @@ import (
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/metastore"
+	"github.com/varve-io/varve/offload"
 )
 
 // Settings are what an operator may tune. Start from DefaultSettings.
@@ -37,6 +38,8 @@ type Settings struct {
 	KeepAlive time.Duration
 	// TopicIdleAfter is how long a topic goes unused before it closes its ledgers.
 	TopicIdleAfter time.Duration
+	// Offload, if it has a destination, takes a quarter of the memory.
+	Offload offload.Settings
 }
 
 // MaxMessageBytes is the most that Settings may allow.
@@ -57,11 +60,11 @@ const lookupGrace = 200 * time.Millisecond
 // Config describes a broker.
 type Config struct {
 	Settings
-	Security Security
-	Cluster  string
-	KV       metastore.KV
-	Bookies  ledger.Cluster
-	Quorum   ledger.Quorum
+	Security           Security
+	Cluster, ClusterID string
+	KV                 metastore.KV
+	Bookies            ledger.Cluster
+	Quorum             ledger.Quorum
 	// Pulsar is the listener for the binary protocol, and gives a *tls.Conn, its handshake done, for a client that uses TLS.
 	// The broker closes it.
 	Pulsar net.Listener
@@ -75,7 +78,6 @@ type Config struct {
 
 // Membership is how a broker takes part in a cluster.
 type Membership struct {
-	ClusterID string
 	// Pulsar and HTTP are the addresses that clients and other brokers are given.
 	Pulsar, HTTP string
 	// LeaseTTL is how long a silent broker keeps its topics.

@@ -84,6 +84,7 @@ func startNode(t *testing.T, config broker.Config) *node {
 	if config.Membership != nil {
 		config.Membership.Pulsar = listener.Addr().String()
 	}
+	config.ClusterID = testkit.ClusterID
 	config.Cluster, config.Pulsar, config.Logger, config.Metrics = "test", listener, n.log.Logger(), n.metrics
 	b, err := broker.Start(config)
 	testkit.Must(t, err)

@@ -28,6 +28,7 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/metastore"
+	"github.com/varve-io/varve/offload"
 )
 
 // A state ledger is replaced at these sizes, which replay in a fraction of a second.
@@ -45,17 +46,22 @@ func Start(config Config) (*Broker, error) {
 		return nil, err
 	}
 	work, stopWork := context.WithCancel(context.Background())
-	memory, routes, security := budget.New(config.MemoryBytes), http.NewServeMux(), config.Security
+	tier, memoryLeft, err := startTier(work, config)
+	if err != nil {
+		stopWork()
+		return nil, err
+	}
+	memory, routes, security := budget.New(memoryLeft), http.NewServeMux(), config.Security
 	policies, storage := policy.NewStore(config.KV, config.Policies), &janitor.Storage{}
 	rules := access.Rules{Open: security.Authenticator == nil, Superusers: security.Superusers, Scopes: policies}
-	topics := topicConfig(config, memory, policies)
+	topics := topicConfig(config, memory, tier, policies)
 	topics.Allows, topics.TenantIsFull = rules.Allows, storage.IsFull
 	b := &Broker{admin: routes, stopWork: stopWork, topics: ownership.NewTable(loader(work, topics), config.Logger)}
 
 	var locator ownership.Locator = ownership.Sole{Pulsar: config.Pulsar.Addr().String()}
 	relay := false
 	if m := config.Membership; m != nil {
-		key := clusterKey(m.ClusterID)
+		key := clusterKey(config.ClusterID)
 		member := ownership.Join(ownership.MemberConfig{
 			Loop: loop.NewSerial(work), KV: config.KV, Topics: b.topics, Heartbeat: ownership.OverHTTP(work, key, security.dial), Gossip: topics.Tenants,
 			Pulsar: m.Pulsar, HTTP: m.HTTP, LeaseTTL: m.LeaseTTL, BalanceEvery: m.BalanceEvery,
@@ -66,7 +72,7 @@ func Start(config Config) (*Broker, error) {
 		routes.Handle("GET "+ownership.HeartbeatPath, security.membersOnly(key, member))
 	}
 	svc := service.New(service.Config{
-		KV: config.KV, Policies: policies, Topics: b.topics, Locator: locator, Bookies: config.Bookies, Quorum: config.Quorum, Cluster: config.Cluster,
+		KV: config.KV, Policies: policies, Topics: b.topics, Locator: locator, Bookies: config.Bookies, Quorum: config.Quorum, Cluster: config.Cluster, Tier: tier,
 		Rules: rules, Audit: access.NewAudit(cmp.Or(security.Audit, config.Logger), config.Metrics), Authenticator: security.Authenticator, IsMember: security.IsMember,
 		NamePrefix: fmt.Sprintf("%s-%016x", config.Cluster, rand.Uint64()), Logger: config.Logger,
 	})
@@ -87,7 +93,7 @@ func Start(config Config) (*Broker, error) {
 	})
 	go storage.Run(work, config.KV, policies, config.Logger, tellTopics)
 	go janitor.Janitor{
-		KV: config.KV, Topics: b.topics, Locator: locator, Policies: policies, Every: config.SweepEvery, Soon: sweepSoon, Logger: config.Logger,
+		KV: config.KV, Topics: b.topics, Locator: locator, Policies: policies, Tier: tier, Every: config.SweepEvery, Soon: sweepSoon, Logger: config.Logger,
 	}.Run(work)
 
 	routes.Handle("/", admin.NewHandler(admin.Config{
@@ -100,6 +106,24 @@ func Start(config Config) (*Broker, error) {
 	return b, nil
 }
 
+// startTier gives offloading memory of its own, so that no replay can take what the tail needs.
+func startTier(work context.Context, config Config) (tier *offload.Tier, memoryLeft int64, err error) {
+	var share int64
+	if config.Offload.Default != (offload.Destination{}) {
+		share = config.MemoryBytes / 4
+	}
+	if tier, err = offload.Open(work, offload.Config{
+		Settings: config.Offload, Cluster: config.Cluster, ClusterID: config.ClusterID, MemoryBytes: share, Logger: config.Logger, Metrics: config.Metrics,
+	}); err != nil {
+		return nil, 0, err
+	}
+	if err := tier.Check(work, config.KV); err != nil {
+		return nil, 0, err
+	}
+	go tier.Collect(work, config.KV, config.SweepEvery)
+	return tier, config.MemoryBytes - share, nil
+}
+
 func loader(work context.Context, config *topic.Config) ownership.Loader[*topic.Topic] {
 	return func(name names.Topic, while []metastore.Condition, onGone func(), done func(*topic.Topic, error)) {
 		l := loop.NewSerial(work)
@@ -107,12 +131,12 @@ func loader(work context.Context, config *topic.Config) ownership.Loader[*topic.
 	}
 }
 
-func topicConfig(config Config, memory *budget.Budget, policies *policy.Store) *topic.Config {
+func topicConfig(config Config, memory *budget.Budget, tier *offload.Tier, policies *policy.Store) *topic.Config {
 	ledgers := ledger.NewClient(ledger.Config{
 		KV: config.KV, Cluster: config.Bookies, Lag: memory.Lag, Random: rand.Uint64, Logger: config.Logger, Metrics: config.Metrics,
 	})
 	cache := log.NewCache(memory)
-	exportMemory(config.Metrics, memory, cache)
+	exportMemory(config, memory, cache, tier)
 	layout := func(name names.Topic) ledger.Layout {
 		p := policies.Resolve(policy.Target(name))
 		affinity := ledger.Affinity{Primary: string(p.Affinity.Primary), Secondary: string(p.Affinity.Secondary)}
@@ -121,7 +145,7 @@ func topicConfig(config Config, memory *budget.Budget, policies *policy.Store) *
 	return &topic.Config{
 		KV: config.KV, Policies: policies.Resolve, Tenants: rate.NewTenants(time.Now),
 		Log: log.Config{
-			Ledgers: ledgers, Layout: layout, MaxEntries: config.LedgerMaxEntries, MaxBytes: config.LedgerMaxBytes, Cache: cache,
+			Ledgers: ledgers, Layout: layout, MaxEntries: config.LedgerMaxEntries, MaxBytes: config.LedgerMaxBytes, Cache: cache, Tier: tier, KV: config.KV,
 		},
 		State: state.Config{
 			Ledgers: ledgers, Layout: layout, MaxEntries: stateMaxEntries, MaxDeltaBytes: stateMaxDeltaBytes, ReturnMemory: debug.FreeOSMemory,
@@ -132,11 +156,12 @@ func topicConfig(config Config, memory *budget.Budget, policies *policy.Store) *
 	}
 }
 
-func exportMemory(registry prometheus.Registerer, memory *budget.Budget, cache *log.Cache) {
-	with := promauto.With(registry)
-	with.NewGauge(prometheus.GaugeOpts{Name: "varve_memory_budget_bytes", Help: "The budget for messages."}).Set(float64(memory.Limit()))
+func exportMemory(config Config, memory *budget.Budget, cache *log.Cache, tier *offload.Tier) {
+	with := promauto.With(config.Metrics)
+	with.NewGauge(prometheus.GaugeOpts{Name: "varve_memory_budget_bytes", Help: "The budget for messages."}).Set(float64(config.MemoryBytes))
 	for use, bytes := range map[string]func() int64{
 		"writes": memory.Writes.Used, "lag": memory.Lag.Used, "deliveries": memory.Deliveries.Used, "held": memory.Held.Used, "cache": cache.Bytes,
+		"offload": tier.MemoryUsed,
 	} {
 		with.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "varve_memory_used_bytes", Help: "The budget in use, by what for.", ConstLabels: prometheus.Labels{"use": use},

@@ -69,6 +69,22 @@ func LedgerKey(id entry.LedgerID) Key[metapb.Ledger] {
 	return Key[metapb.Ledger](fmt.Sprintf("ledgers/%019d", id))
 }
 
+// ObjectKey is that of a ledger which has been offloaded.
+func ObjectKey(id entry.LedgerID) Key[metapb.Object] {
+	return Key[metapb.Object](fmt.Sprintf("objects/%019d", id))
+}
+
+// GarbageKey is one that no other write of any topic's record gives.
+func GarbageKey(record *metapb.Topic) Key[metapb.Garbage] {
+	return Garbage.Of(fmt.Sprintf("%016x-%d", record.GetClaim(), record.GetWrites()))
+}
+
+// Prefixes of what offloading keeps.
+const (
+	Garbage      Key[metapb.Garbage]     = "garbage/"
+	Destinations Key[metapb.Destination] = "destinations/"
+)
+
 // Prefixes, each followed by the id of a bookie or a broker, or by a bundle's
 // tenant/namespace/first hash.
 const (

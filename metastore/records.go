@@ -43,6 +43,26 @@ func Get[R any, P Record[R]](ctx context.Context, kv KV, key Key[R]) (Stored[R],
 	return decode[R, P](key, result.Values[0])
 }
 
+// GetEach reads at most 128 records as of one moment. One that is absent is nil.
+func GetEach[R any, P Record[R]](ctx context.Context, kv KV, keys ...Key[R]) ([]*R, error) {
+	var read Txn
+	for _, key := range keys {
+		read.Reads = append(read.Reads, string(key))
+	}
+	result, err := kv.Txn(ctx, read)
+	if err != nil {
+		return nil, err
+	}
+	records := make([]*R, len(keys))
+	for i, key := range keys {
+		stored, err := decode[R, P](key, result.Values[i])
+		if records[i] = stored.Record; err != nil && !errors.Is(err, ErrNotFound) {
+			return nil, err
+		}
+	}
+	return records, nil
+}
+
 // Listing is the records under a prefix, by the rest of their keys, as of a revision.
 type Listing[R any] struct {
 	Records  map[string]Stored[R]

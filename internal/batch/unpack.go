@@ -46,6 +46,11 @@ func Unpack(payload []byte) (*pulsarpb.Metadata, []byte, error) {
 	return metadata, body, err
 }
 
+// Join gives the payload of a message whose chunks have been unpacked and put end to end.
+func Join(metadata *pulsarpb.Metadata, chunks []byte) ([]byte, error) {
+	return decompress(metadata.GetCompression(), chunks, uint64(metadata.GetPlainBytes()))
+}
+
 // IsEncrypted takes a payload that has been inspected.
 func IsEncrypted(payload []byte) bool {
 	var m metadata

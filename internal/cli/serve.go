@@ -75,6 +75,8 @@ func addBrokerFlags(command *cobra.Command, process *server.Process, cluster *st
 	flags.Var(durationValue(&settings.LedgerMaxAge, time.Second), "ledger-max-age", "close a ledger at this age")
 	flags.Var(messageSizeValue(&settings.MaxMessageBytes), "max-message-size", "the largest message or batch; clients may split larger ones into chunks")
 	flags.Var(durationValue(&settings.SweepEvery, 100*time.Millisecond), "sweep-every", "apply policies to the topics that are not loaded this often")
+	addOffloadFlags(command, &settings.Offload)
+	flags.Var(destinationsValue(&settings.Offload.Allowed), "offload-allow", "other places at or below which the policy offload-to may be, separated by commas")
 	for _, p := range policy.Table {
 		if p.Has(policy.Broker) {
 			flags.Var(policyValue{p, settings.Policies}, p.Name, p.Help+", where no policy says otherwise")

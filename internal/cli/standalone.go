@@ -28,11 +28,11 @@ A message is confirmed only after it is fsynced. SIGTERM or Ctrl-C stops it clea
 	addDataDirFlag(command, &role.Process)
 	addBrokerFlags(command, &role.Process, &role.Cluster, &role.Settings)
 	return serve(command, &role.Process, role.Run, func(addresses server.Addresses) string {
-		return banner(addresses, role.Security, role.DataDir, role.Settings.Policies[policy.NameRetention], os.Args[0])
+		return banner(addresses, role.Security, role.DataDir, role.Settings, os.Args[0])
 	})
 }
 
-func banner(addresses server.Addresses, security server.Security, dataDir, retention, program string) string {
+func banner(addresses server.Addresses, security server.Security, dataDir string, settings broker.Settings, program string) string {
 	if absolute, err := filepath.Abs(dataDir); err == nil {
 		dataDir = absolute
 	}
@@ -50,12 +50,22 @@ func banner(addresses server.Addresses, security server.Security, dataDir, reten
   gRPC    %s
   Data    %s
   Keeps   what subscriptions have yet to acknowledge, and of the rest of each topic: %[7]s (--retention)
-
+%[8]s
 Try it:
 
   echo hello | %[5]s produce greetings%[6]s && %[5]s consume greetings --from earliest -n 1%[6]s
 
-`, urls(pulsarProtocol, addresses.Pulsar), urls(adminProtocol, addresses.HTTP), addresses.GRPC, dataDir, program, clientFlags(addresses, security), retention)
+`, urls(pulsarProtocol, addresses.Pulsar), urls(adminProtocol, addresses.HTTP), addresses.GRPC, dataDir, program, clientFlags(addresses, security),
+		settings.Policies[policy.NameRetention], offloadLine(settings))
+}
+
+func offloadLine(settings broker.Settings) string {
+	to := settings.Offload.Default.String()
+	if to == "" {
+		return ""
+	}
+	return fmt.Sprintf("  Offload %s, past a size of %s (--offload-size), an age of %s (--offload-age), or with `topic offload`\n",
+		to, cmp.Or(settings.Policies["offload-size"], "never"), cmp.Or(settings.Policies["offload-age"], "never"))
 }
 
 // clientFlags are what a command needs to reach this server, with capitals for the files that it cannot know.

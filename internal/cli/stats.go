@@ -15,13 +15,13 @@ import (
 )
 
 type topicStats struct {
-	MsgRateIn, MsgRateOut, MsgThroughputIn, MsgThroughputOut float64
-	StorageSize, BacklogSize                                 float64
-	OverQuotaReason                                          string
-	Terminated                                               bool
-	Metadata                                                 struct{ Partitions int }
-	Publishers                                               []publisherStats
-	Subscriptions                                            map[string]subscriptionStats
+	MsgRateIn, MsgRateOut, MsgThroughputIn, MsgThroughputOut          float64
+	StorageSize, BacklogSize, OffloadedStorageSize, BookieStorageSize float64
+	OverQuotaReason, OffloadProblem                                   string
+	Terminated                                                        bool
+	Metadata                                                          struct{ Partitions int }
+	Publishers                                                        []publisherStats
+	Subscriptions                                                     map[string]subscriptionStats
 }
 
 type publisherStats struct {
@@ -95,6 +95,12 @@ func (s topicStats) describe(topic names.Topic) string {
 		text.WriteString(", terminated")
 	}
 	fmt.Fprintf(&text, "\nStored\t%s, of which backlog %s\n", roughSize(s.StorageSize), roughSize(s.BacklogSize))
+	if s.OffloadedStorageSize > 0 {
+		fmt.Fprintf(&text, "Tiers\t%s offloaded, %s on bookies\n", roughSize(s.OffloadedStorageSize), roughSize(s.BookieStorageSize))
+	}
+	if s.OffloadProblem != "" {
+		fmt.Fprintf(&text, "Not offloading\t%s\n", printable(s.OffloadProblem))
+	}
 	fmt.Fprintf(&text, "In\t%.1f msg/s, %s/s\n", s.MsgRateIn, roughSize(s.MsgThroughputIn))
 	fmt.Fprintf(&text, "Out\t%.1f msg/s, %s/s\n", s.MsgRateOut, roughSize(s.MsgThroughputOut))
 	if s.OverQuotaReason != "" {

@@ -15,7 +15,8 @@ import (
 
 func newTopic() *cobra.Command {
 	return newGroup("topic", "Manage topics", newTopicList(), newTopicCreate(), newTopicDelete(), newTopicStats(),
-		newTopicPeek(), newTopicGet(), newTopicGrow(), newTopicTerminate(), newTopicUnload(), newTopicPermissions(), newTopicGrant(), newTopicRevoke())
+		newTopicPeek(), newTopicGet(), newTopicGrow(), newTopicTerminate(), newTopicUnload(), newTopicOffload(),
+		newTopicPermissions(), newTopicGrant(), newTopicRevoke())
 }
 
 func newTopicList() *cobra.Command {

@@ -32,6 +32,9 @@ type Effective struct {
 	Quorum              Quorum
 	Affinity            Affinity
 	ReplicationClusters List
+	// Resolved.Offload puts these two together.
+	OwnOffload    Offload
+	PulsarOffload PulsarOffload
 }
 
 // BacklogLifetime is how long an entry stays in a subscription's backlog, or zero for ever.

@@ -15,7 +15,7 @@ const (
 )
 
 // Table is every policy.
-var Table = slices.Concat(messaging, rates, caps, tenancy, storage, inert)
+var Table = slices.Concat(messaging, rates, caps, tenancy, storage, offloading, inert)
 
 var messaging = []*Policy{
 	{
@@ -231,10 +231,7 @@ var storage = []*Policy{
 	},
 }
 
-const (
-	noOffload = "nothing is offloaded"
-	noSchemas = "no schema is stored"
-)
+const noSchemas = "no schema is stored"
 
 // Tools such as Terraform write these and read them back.
 var inert = []*Policy{
@@ -259,28 +256,6 @@ var inert = []*Policy{
 		Name: "compaction-threshold", Default: "none", Levels: noFlag, Inert: "nothing is compacted",
 		Pulsar: Route{Namespace: "compactionThreshold", Topic: "compactionThreshold", Put: true, Field: "compaction_threshold"},
 		kind:   sizeKind.unused(),
-	},
-	{
-		Name: "offload-size", Default: "never", Levels: namespaceOwn, Inert: noOffload,
-		Pulsar: Route{Namespace: "offloadThreshold", Put: true, Applied: true, Field: "offload_threshold"},
-		kind:   orNever(sizeKind).unused(),
-	},
-	{
-		Name: "offload-age", Default: "never", Levels: namespaceOwn, Inert: noOffload,
-		Pulsar: Route{
-			Namespace: "offloadThresholdInSeconds", Put: true, Applied: true, Field: "offload_threshold_in_seconds", Refusal: "Invalid value for offloadThresholdInSecond",
-		},
-		kind: orNever(durationKind(time.Second)).unused(),
-	},
-	{
-		Name: "offload-lag", Default: "never", Levels: namespaceOwn, Inert: noOffload,
-		Pulsar: Route{Namespace: "offloadDeletionLagMs", Put: true, Field: "offload_deletion_lag_ms"},
-		kind:   orNever(durationKind(time.Millisecond)).unused(),
-	},
-	{
-		Name: "offload-settings", Default: "none", Levels: noFlag, Inert: noOffload,
-		Pulsar: Route{Namespace: "offloadPolicies", Topic: "offloadPolicies", Remove: "removeOffloadPolicies", Field: "offload_policies"},
-		kind:   offloadKind.unused(),
 	},
 	{
 		Name: "schema-compatibility", Default: "UNDEFINED", Levels: noFlag, Inert: noSchemas,

@@ -2,10 +2,7 @@ package policy
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -88,35 +85,4 @@ var rolePrefixKind = codec[bool, string]{
 		return mode == "Prefix", err
 	},
 	toPulsar: func(on bool) string { return map[bool]string{true: "Prefix", false: "None"}[on] },
-}
-
-type object = map[string]json.RawMessage
-
-// offloadKind keeps no credential, since a policy is shown, and is logged when it changes.
-var offloadKind = codec[object, object]{
-	syntax: "Pulsar's JSON, or none", fromPulsar: withoutSecrets, toPulsar: same[object],
-	parse: func(text string) (object, error) {
-		settings := object{}
-		if text != "none" && json.Unmarshal([]byte(text), &settings) != nil {
-			return nil, errors.New("it is not a JSON object")
-		}
-		return withoutSecrets(settings)
-	},
-	format: func(settings object) string {
-		if len(settings) == 0 {
-			return "none"
-		}
-		encoded, _ := json.Marshal(settings) // It was decoded from JSON.
-		return string(encoded)
-	},
-}
-
-func withoutSecrets(settings object) (object, error) {
-	maps.DeleteFunc(settings, func(_ string, value json.RawMessage) bool { return string(value) == "null" || string(value) == `""` })
-	for name, value := range settings {
-		if text := strings.ToLower(name + string(value)); strings.Contains(text, "credential") || strings.Contains(text, "secret") {
-			return nil, fmt.Errorf("%s looks like a credential, which a policy must not hold", names.Quote(name))
-		}
-	}
-	return settings, nil
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"github.com/varve-io/varve/bookie/directory"
@@ -41,10 +42,9 @@ func (b *Broker) Run(ctx context.Context) error {
 		}
 		r.started.add(bookies.Close)
 		membership := b.Membership
-		membership.ClusterID = clusterID
 		membership.Pulsar, membership.HTTP = advertise(membership.Pulsar, r.Addresses.Pulsar), advertise(membership.HTTP, r.Addresses.HTTP)
 		return r.serveBroker(ctx, broker.Config{
-			Settings: b.Settings, Cluster: b.Cluster, KV: kv, Bookies: bookies, Quorum: b.Quorum, Membership: &membership,
+			Settings: b.Settings, Cluster: b.Cluster, ClusterID: clusterID, KV: kv, Bookies: bookies, Quorum: b.Quorum, Membership: &membership,
 		}, func() error {
 			<-ctx.Done()
 			return nil
@@ -57,6 +57,7 @@ func (r *running) serveBroker(ctx context.Context, config broker.Config, wait fu
 	defer keepHeapFloor(config.MemoryBytes / 4)()
 	config.Pulsar, config.Version, config.Logger, config.Metrics = r.listeners.pulsar, r.Version, r.Logger, r.registry
 	config.Security = r.access
+	config.Offload.S3 = config.Offload.S3.FromEnvironment(os.Getenv)
 	b, err := broker.Start(config)
 	if err != nil {
 		return err

@@ -47,7 +47,7 @@ func (s *Standalone) Run(ctx context.Context) error {
 		r.started.add(store.Close)
 
 		return r.serveBroker(ctx, broker.Config{
-			Settings: s.Settings, Cluster: s.Cluster, KV: kv,
+			Settings: s.Settings, Cluster: s.Cluster, ClusterID: clusterID, KV: kv,
 			Bookies: ledger.FixedCluster{standaloneBookie: store}, Quorum: ledger.Quorum{Ensemble: 1, Write: 1, Ack: 1},
 		}, func() error {
 			select {

@@ -25,6 +25,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/s3test"
 )
 
 const (
@@ -50,6 +51,7 @@ func TestMain(m *testing.M) {
 	if build.Run() == nil {
 		code = m.Run()
 	}
+	s3test.Stop()
 	_ = os.RemoveAll(dir)
 	os.Exit(code)
 }
@@ -62,7 +64,9 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 
 func commandWithin(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, varvePath, args...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "VARVE_") })
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "VARVE_") || strings.HasPrefix(pair, "AWS_") })
+	// No mistake in a test can send a request beyond loopback, or with real credentials.
+	cmd.Env = append(cmd.Env, "AWS_ENDPOINT_URL=http://127.0.0.1:1", "AWS_ACCESS_KEY_ID="+s3test.AccessKey, "AWS_SECRET_ACCESS_KEY="+s3test.SecretKey)
 	return cmd
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/metastore"
+	"github.com/varve-io/varve/offload"
 )
 
 const (
@@ -29,6 +30,7 @@ type Janitor struct {
 	Topics   *ownership.Table[*topic.Topic]
 	Locator  ownership.Locator
 	Policies *policy.Store
+	Tier     *offload.Tier
 	Every    time.Duration
 	// Soon cuts the wait for the next sweep short.
 	Soon   <-chan struct{}
@@ -66,7 +68,8 @@ func (j Janitor) sweep(ctx context.Context) error {
 				if j.Topics.Has(name) {
 					continue
 				}
-				if policies := j.Policies.Resolve(policy.Target(name)); topic.NeedsAttention(record.Record, &policies, time.Now()) {
+				policies, now := j.Policies.Resolve(policy.Target(name)), time.Now()
+				if topic.NeedsAttention(record.Record, &policies, now) || topic.WantsOffload(record.Record, &policies, j.Tier, now) {
 					loads.Go(func() error { return j.attend(ctx, name) })
 				}
 			}

@@ -89,17 +89,25 @@ func (c *chain) lastLedger() entry.LedgerID {
 	return c.links[len(c.links)-1].ledger
 }
 
-func (c *chain) endOf(i int) point {
-	if i+1 < len(c.links) {
-		return c.links[i+1].start
-	}
-	return c.end
-}
+func (c *chain) endOf(i int) point { return c.startOf(i + 1) }
 
 // linkOf takes the number of a confirmed entry.
 func (c *chain) linkOf(n entry.Number) (found link, end point) {
 	i := sort.Search(len(c.links), func(i int) bool { return c.links[i].start.entries > n }) - 1
 	return c.links[i], c.endOf(i)
+}
+
+// after is the index of the first link past a ledger.
+func (c *chain) after(id entry.LedgerID) int {
+	return sort.Search(len(c.links), func(i int) bool { return c.links[i].ledger > id })
+}
+
+// startOf takes any index up to the count of links.
+func (c *chain) startOf(i int) point {
+	if i < len(c.links) {
+		return c.links[i].start
+	}
+	return c.end
 }
 
 func (c *chain) idOf(n entry.Number) entry.ID {

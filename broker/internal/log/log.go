@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/metastore"
+	"github.com/varve-io/varve/offload"
 )
 
 // Config is what all of a broker's logs share.
@@ -25,6 +26,9 @@ type Config struct {
 	// past its limits. Zero is for ever.
 	RollPatience time.Duration
 	Cache        *Cache
+	// Tier and KV are used only for topics that have been offloaded, or are to be.
+	Tier *offload.Tier
+	KV   metastore.KV
 }
 
 // Events is what a Log tells its topic.
@@ -48,6 +52,7 @@ type Log struct {
 	last     entry.Envelope // Of the last confirmed entry.
 	shelf    shelf
 	recently []ledger.Ledger // Closed ledgers, most recently used last.
+	cold     cold
 
 	// Appends move from queued to writing to answered, in order. Producers' charges
 	// on the memory budget bound both.
@@ -105,15 +110,14 @@ func (l *Log) recoverEnd(done func(error)) {
 		done(nil)
 		return
 	}
-	l.config.Ledgers.Recover(l.loop, l.chain.lastLedger(), func(closed ledger.Ledger, err error) {
+	l.measureLast(func(entries, bytes int64, err error) {
 		if err != nil {
 			done(err)
 			return
 		}
-		l.remember(closed)
 		end := &l.chain.end
-		end.entries += entry.Number(closed.Entries())
-		end.bytes += closed.Bytes()
+		end.entries += entry.Number(entries)
+		end.bytes += bytes
 		if end.entries == l.Start() {
 			done(nil)
 			return
@@ -126,6 +130,20 @@ func (l *Log) recoverEnd(done func(error)) {
 			}
 			done(err)
 		})
+	})
+}
+
+func (l *Log) measureLast(done func(entries, bytes int64, err error)) {
+	last := l.chain.lastLedger()
+	if l.placeOf(last) != OnBookies {
+		l.Object(last, func(object *metapb.Object, err error) { done(object.GetEntries(), object.GetBytes(), err) })
+		return
+	}
+	l.config.Ledgers.Recover(l.loop, last, func(closed ledger.Ledger, err error) {
+		if err == nil {
+			l.remember(closed)
+		}
+		done(closed.Entries(), closed.Bytes(), err)
 	})
 }
 
@@ -168,6 +186,7 @@ func (l *Log) Stop(cause error) {
 		l.writer.Abandon()
 	}
 	l.roll.stopWaiting()
+	l.cold.stopTransfer()
 	for _, pending := range append(l.writing, l.queued...) {
 		pending.done(entry.ID{}, cause)
 	}

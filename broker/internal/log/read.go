@@ -1,12 +1,14 @@
 package log
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/pb/metapb"
 )
 
 // rememberedLedgers bounds the closed ledgers whose metadata a log keeps at hand.
@@ -15,7 +17,12 @@ const rememberedLedgers = 8
 var errTrimmed = errors.New("the entry has been deleted")
 
 // Cached returns confirmed entries from n on, if they are in memory.
-func (l *Log) Cached(n entry.Number) []entry.Entry { return l.config.Cache.get(&l.shelf, n) }
+func (l *Log) Cached(n entry.Number) []entry.Entry {
+	if cached := l.config.Cache.get(&l.shelf, n); len(cached) > 0 || len(l.cold.objects) == 0 {
+		return cached
+	}
+	return l.follow(l.cachedBlock(n), n)
+}
 
 // Keep caches consecutive entries for as long as there is room.
 func (l *Log) Keep(entries []entry.Entry) {
@@ -25,33 +32,65 @@ func (l *Log) Keep(entries []entry.Entry) {
 }
 
 // Forget drops cached entries before n, which nobody is expected to want.
-func (l *Log) Forget(n entry.Number) { l.config.Cache.dropBefore(&l.shelf, n) }
+func (l *Log) Forget(n entry.Number) {
+	if l.config.Cache.dropBefore(&l.shelf, n); n == l.End() {
+		l.cold.objects, l.cold.trails = nil, nil
+	}
+}
 
 // CachesBefore reports whether Forget(n) would drop anything.
 func (l *Log) CachesBefore(n entry.Number) bool { return l.config.Cache.holdsBefore(&l.shelf, n) }
 
-// ReadCost estimates the memory that Read(from) will take.
+// ReadCost estimates the memory that Read(from) will take. A read that only an object can answer has
+// memory of its own, so that a store which hangs ties up none of what other deliveries need.
 func (l *Log) ReadCost(from entry.Number) int64 {
+	if from < l.BookiesStart() {
+		return 0
+	}
 	found, end := l.chain.linkOf(from)
 	entries, bytes := int64(end.entries-found.start.entries), end.bytes-found.start.bytes
 	return max(min(bytes, ledger.MaxCallBytes), bytes/entries)
 }
 
-// Read fetches confirmed entries from storage, at least one and none after last, and caches them.
+// Read fetches confirmed entries from storage, and caches them. It gives at least one, and need give none after last.
+// It spares the bookies where there is an object, unless that is slow.
 func (l *Log) Read(from, last entry.Number, done func([]entry.Entry, error)) {
-	l.Scan(from, min(last, l.config.Cache.nextAfter(&l.shelf, from, l.End())-1), func(entries []entry.Entry, err error) {
-		if err == nil && from >= l.Start() {
-			l.Keep(entries)
-		}
-		done(entries, err)
-	})
+	fromBookies := func(done func([]entry.Entry, error)) {
+		l.Scan(from, min(last, l.config.Cache.nextAfter(&l.shelf, from, l.End())-1), func(entries []entry.Entry, err error) {
+			if err == nil && from >= l.BookiesStart() {
+				l.Keep(entries)
+			}
+			done(entries, err)
+		})
+	}
+	fromObject := func(done func([]entry.Entry, error)) {
+		l.readBlock(from, func(block []entry.Entry, err error) { done(l.follow(block, from), err) })
+	}
+	switch id := l.IDOf(from).Ledger; {
+	case from < l.Start() || l.placeOf(id) == OnBookies:
+		fromBookies(done)
+	case l.placeOf(id) == InBoth:
+		hedge(l, id, readWithin, fromObject, fromBookies, done)
+	default:
+		fromObject(done)
+	}
 }
 
-// Envelope describes a confirmed entry, at the cost of reading that one at most.
+// Envelope describes a confirmed entry, at the cost of one read at most.
 func (l *Log) Envelope(n entry.Number, done func(entry.Envelope, error)) {
-	if cached := l.Cached(n); len(cached) > 0 {
+	if cached := l.config.Cache.get(&l.shelf, n); len(cached) > 0 {
 		done(cached[0].Envelope, nil)
 		return
+	}
+	// A load asks for the last entry, and must not depend on the store.
+	if l.Start() <= n && n < l.BookiesStart() {
+		if found, end := l.chain.linkOf(n); n == end.entries-1 {
+			l.Object(found.ledger, func(object *metapb.Object, err error) {
+				envelope, _, parseErr := entry.Parse(object.GetLastEnvelope())
+				done(envelope, cmp.Or(err, parseErr))
+			})
+			return
+		}
 	}
 	l.Scan(n, n, func(entries []entry.Entry, err error) {
 		if err != nil {
@@ -62,12 +101,33 @@ func (l *Log) Envelope(n entry.Number, done func(entry.Envelope, error)) {
 	})
 }
 
-// Scan is Read for entries that are not worth caching.
+// Scan is Read for entries that are not worth caching. It gives none after last, and prefers the bookies.
 func (l *Log) Scan(from, last entry.Number, done func([]entry.Entry, error)) {
-	if from < l.Start() {
-		done(nil, errTrimmed)
+	fromObject := func() {
+		l.readBlock(from, func(block []entry.Entry, err error) {
+			if err != nil {
+				done(nil, err)
+				return
+			}
+			first := block[0].Number
+			done(block[from-first:min(last-first, entry.Number(len(block)-1))+1], nil)
+		})
+	}
+	if from < l.BookiesStart() {
+		fromObject()
 		return
 	}
+	l.readBookies(from, last, func(entries []entry.Entry, err error) {
+		// The bookies' copy may have been let go meanwhile.
+		if err != nil && l.placeOf(l.IDOf(from).Ledger) != OnBookies {
+			fromObject()
+			return
+		}
+		done(entries, err)
+	})
+}
+
+func (l *Log) readBookies(from, last entry.Number, done func([]entry.Entry, error)) {
 	found, end := l.chain.linkOf(from)
 	firstID, lastID := int64(from-found.start.entries), int64(min(last, end.entries-1)-found.start.entries)
 	l.lookup(found.ledger, func(source ledger.Ledger, err error) {
@@ -121,55 +181,4 @@ func (l *Log) remember(closed ledger.Ledger) {
 	if len(l.recently) > rememberedLedgers {
 		l.recently = slices.Delete(l.recently, 0, 1)
 	}
-}
-
-// MessagesBefore counts those of the entries before n, from the topic's creation on.
-func (l *Log) MessagesBefore(n entry.Number, done func(int64, error)) {
-	switch {
-	case n == l.End():
-		done(l.chain.end.messages, nil)
-	case n <= l.Start():
-		done(l.chain.trimmed.start.messages, nil)
-	default:
-		l.Envelope(n, func(envelope entry.Envelope, err error) { done(envelope.FirstMessage, err) })
-	}
-}
-
-// Bytes is the size of all entries, from the topic's creation on.
-func (l *Log) Bytes() int64 { return l.chain.end.bytes }
-
-// BytesFrom estimates the size of the entries from n on, taking those of n's ledger to be alike.
-func (l *Log) BytesFrom(n entry.Number) int64 {
-	if n >= l.End() {
-		return 0
-	}
-	found, end := l.chain.linkOf(max(n, l.Start()))
-	share := float64(end.entries-max(n, l.Start())) / float64(end.entries-found.start.entries)
-	return l.chain.end.bytes - end.bytes + int64(share*float64(end.bytes-found.start.bytes))
-}
-
-// FindTime returns the first entry from one on whose broker time is at or after the given one, or End.
-func (l *Log) FindTime(from entry.Number, unixMillis int64, done func(entry.Number, error)) {
-	first, last := l.chain.spanOfTime(unixMillis)
-	l.Bisect(max(first, from), max(last, from), func(e *entry.Envelope) bool { return e.UnixMillis >= unixMillis }, done)
-}
-
-// Bisect returns the first entry before to that has come to something which all later ones
-// have too, or else to.
-func (l *Log) Bisect(from, to entry.Number, reached func(*entry.Envelope) bool, done func(entry.Number, error)) {
-	if from = max(from, l.Start()); from >= to {
-		done(from, nil)
-		return
-	}
-	middle := from + (to-from)/2
-	l.Envelope(middle, func(envelope entry.Envelope, err error) {
-		switch {
-		case middle < l.Start() || err == nil && !reached(&envelope):
-			l.Bisect(middle+1, to, reached, done)
-		case err != nil:
-			done(0, err)
-		default:
-			l.Bisect(from, middle, reached, done)
-		}
-	})
 }

@@ -22,6 +22,7 @@ type Segment struct {
 	// EndMillis is no earlier than the time of its last entry.
 	EndMillis int64
 	Open      bool
+	Place     Place
 }
 
 func (l *Log) segment(i int) Segment {
@@ -29,6 +30,7 @@ func (l *Log) segment(i int) Segment {
 	return Segment{
 		Ledger: link.ledger, Start: link.start.entries, End: end.entries, Bytes: end.bytes - link.start.bytes,
 		BytesAfter: l.chain.end.bytes - end.bytes, EndMillis: end.unixMillis, Open: l.writer != nil && i == len(l.chain.links)-1,
+		Place: l.placeOf(link.ledger),
 	}
 }
 
@@ -64,20 +66,24 @@ func (l *Log) Trim(unwanted func(Segment) bool, while []metastore.Condition, don
 	if l.stopped != nil || l.switching || l.roll.storing {
 		return 0
 	}
-	var deletions []metastore.Write
+	var gone []int64
 	for segment := range l.Segments {
-		if segment.Open || len(deletions) == deletionsPerTxn || !unwanted(segment) {
+		if segment.Open || len(gone) == deletionsPerTxn || !unwanted(segment) {
 			break
 		}
-		deletions = append(deletions, ledger.Delete(segment.Ledger))
+		gone = append(gone, int64(segment.Ledger))
 	}
-	if count = len(deletions); count == 0 {
+	if count = len(gone); count == 0 {
 		return 0
+	}
+	if slices.Contains(gone, int64(l.cold.moving)) {
+		l.cold.stopTransfer()
 	}
 	l.chain.trim(count)
 	l.Forget(l.Start())
 	start, left := l.chain.trimmed, len(l.chain.links)
 	l.claim.UpdateWhile(while, func(record *metapb.Topic) []metastore.Write {
+		deletions := drop(record, gone)
 		record.Start = start.encode()
 		record.Links = slices.DeleteFunc(record.Links, func(stored *metapb.Link) bool { return stored.GetLedger() <= int64(start.ledger) })
 		for pagesLeft := uint32(left-len(record.Links)+pageLinks-1) / pageLinks; record.Pages-record.FirstPage > pagesLeft; record.FirstPage++ {
@@ -91,6 +97,23 @@ func (l *Log) Trim(unwanted func(Segment) bool, while []metastore.Condition, don
 		done(err)
 	})
 	return count
+}
+
+// drop deletes ledgers from both tiers.
+func drop(record *metapb.Topic, ledgers []int64) (writes []metastore.Write) {
+	garbage := &metapb.Garbage{}
+	for _, id := range ledgers {
+		if writes = append(writes, ledger.Delete(entry.LedgerID(id))); record.GetStart().GetLedger() < id && id <= record.GetOffloadedThrough() {
+			garbage.Ledgers = append(garbage.Ledgers, id)
+		}
+		if record.GetUpload() != nil && record.GetUpload().GetLedger() == id {
+			garbage.Abandoned, garbage.Unfinished, record.Upload = record.Upload, true, nil
+		}
+	}
+	if garbage.Ledgers != nil || garbage.Abandoned != nil {
+		writes = append(writes, metastore.Put(metastore.GarbageKey(record), garbage))
+	}
+	return writes
 }
 
 // Erase deletes every ledger that a topic's record links, newest first. It needs no Log, and
@@ -108,13 +131,14 @@ func Erase(claim *metastore.Claim, done func(error)) {
 	}
 	switch {
 	case len(record.GetLinks()) > 0:
-		step(func(record *metapb.Topic) (deletions []metastore.Write) {
+		step(func(record *metapb.Topic) []metastore.Write {
+			var gone []int64
 			kept := max(len(record.Links)-deletionsPerTxn, 0)
 			for _, stored := range record.Links[kept:] {
-				deletions = append(deletions, ledger.Delete(entry.LedgerID(stored.GetLedger())))
+				gone = append(gone, stored.GetLedger())
 			}
 			record.Links = record.Links[:kept]
-			return deletions
+			return drop(record, gone)
 		})
 	case record.GetPages() > record.GetFirstPage():
 		claim.ChainPages(record.GetPages()-1, func(pages []*metapb.ChainPage, err error) {

@@ -118,6 +118,10 @@ func (s *Service) checkValue(ctx context.Context, target policy.Target, p *polic
 		if bookies := len(s.config.Bookies.Members()); quorum.Ensemble > bookies {
 			return refusal.New(refusal.BadValue, "quorum: bookkeeperEnsemble is %d, and the cluster's bookies number %d", quorum.Ensemble, bookies)
 		}
+	case e.OwnOffload.To != "" || e.PulsarOffload != policy.PulsarOffload{} && s.config.Tier.IsSetUp():
+		if _, err := s.config.Tier.Choose(cmp.Or(e.OwnOffload.To, e.PulsarOffload.To), e.PulsarOffload.Endpoint); err != nil {
+			return refusal.New(refusal.BadValue, "%s: %v", p.Name, err)
+		}
 	case e.AutoTopics.Partitions > MaxPartitions:
 		return refusal.New(refusal.BadValue, "%s: a topic has at most %d partitions", p.Name, MaxPartitions)
 	case slices.ContainsFunc(e.ReplicationClusters.Words(), func(cluster string) bool { return cluster != s.config.Cluster }):

@@ -24,6 +24,7 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/metastore"
+	"github.com/varve-io/varve/offload"
 )
 
 const (
@@ -46,6 +47,7 @@ type Config struct {
 	Policies *policy.Store
 	Bookies  ledger.Cluster
 	Quorum   ledger.Quorum
+	Tier     *offload.Tier
 	Cluster  string
 	Rules    access.Rules
 	Audit    *access.Audit

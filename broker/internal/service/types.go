@@ -40,6 +40,7 @@ type (
 	SubscriptionStats = topic.SubscriptionStats
 	ConsumerStats     = topic.ConsumerStats
 	Traffic           = topic.Traffic
+	OffloadStatus     = topic.OffloadStatus
 )
 
 // The actions, the subscription types, and the kinds of access for producers.

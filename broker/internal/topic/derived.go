@@ -79,12 +79,14 @@ func (t *Topic) replay(next func(error)) {
 		readOn(from)
 		return
 	}
-	t.log.Envelope(max(min(t.delays.Through(), t.log.End()-1), t.log.Start()), func(first entry.Envelope, err error) {
+	// A ledger leaves the bookies only once the saved state covers it.
+	through := max(t.delays.Through(), t.log.BookiesStart())
+	t.log.Envelope(max(min(through, t.log.End()-1), t.log.Start()), func(first entry.Envelope, err error) {
 		if err == nil && first.AfterDelayed {
-			readOn(min(from, t.delays.Through()))
+			readOn(min(from, through))
 			return
 		}
-		t.log.Bisect(t.delays.Through(), t.log.End(), func(e *entry.Envelope) bool { return e.AfterDelayed }, func(firstDelayed entry.Number, err error) {
+		t.log.Bisect(through, t.log.End(), func(e *entry.Envelope) bool { return e.AfterDelayed }, func(firstDelayed entry.Number, err error) {
 			if err != nil {
 				next(err)
 				return

@@ -64,6 +64,7 @@ type Stats struct {
 	OverQuota string
 	// ProducerEpoch is that of the last grant of exclusive access, if there has been one.
 	ProducerEpoch *uint64
+	Offload       OffloadStatus
 	Ledgers       []log.Segment
 	Producers     []ProducerStats     // In order of name.
 	Subscriptions []SubscriptionStats // In order of name, with readers'.
@@ -119,7 +120,7 @@ func (t *Topic) Stats() (*Stats, error) {
 			In: t.in.read(t.loadedAt, now), Out: t.out.read(t.loadedAt, now), Ledgers: slices.Collect(t.log.Segments),
 			StoredEntries: int64(t.log.End() - t.log.Start()), StoredBytes: t.log.BytesFrom(t.log.Start()), EntriesEver: int64(t.log.End()),
 			BacklogBytes: t.log.BytesFrom(t.cursors.SlowestMark(t.log.End())), Delayed: int64(t.delays.Pending.GetCardinality()),
-			Terminated: t.terminated, Deduplicating: t.dedup.Enabled(),
+			Terminated: t.terminated, Deduplicating: t.dedup.Enabled(), Offload: t.offloadStatus(),
 		}
 		last, envelope := t.log.Last()
 		stats.Last, stats.LastMillis, stats.CreatedMillis = last, envelope.UnixMillis, t.claim.Record().GetCreatedUnixMillis()

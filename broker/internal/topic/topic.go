@@ -117,9 +117,10 @@ type Topic struct {
 	oldest      oldest
 	subscribers map[[2]string]rate.Limiter // By host and name.
 
-	derived derived
-	upkeep  upkeep
-	in, out meter
+	derived    derived
+	upkeep     upkeep
+	offloading offloading
+	in, out    meter
 
 	loadedAt time.Time
 	// hadClients means that the last load may have ended with readers attached.
@@ -245,7 +246,10 @@ func (t *Topic) checkIdle() {
 		t.idle.setBy(t.loop, idleAt, t.checkIdle)
 		return
 	}
-	if !t.hasClients() {
+	if !t.hasClients() && t.offloading.running {
+		t.idle.setBy(t.loop, t.loop.Now().Add(t.config.IdleAfter), t.checkIdle)
+		return
+	} else if !t.hasClients() {
 		t.close(true)
 		return
 	}
@@ -300,6 +304,7 @@ func (t *Topic) beginClosing() {
 	t.idle.stop()
 	t.upkeep.alarm.stop()
 	t.derived.due.stop()
+	t.offloading.retry.stop()
 }
 
 func (t *Topic) fail(err error) {

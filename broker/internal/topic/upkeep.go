@@ -41,6 +41,8 @@ type upkeep struct {
 	oldestLive   entry.Number
 	oldestMillis int64
 	lifetime     time.Duration
+	// expiring is set while that is being found out from an object.
+	expiring     bool
 	sizeRecorded time.Time
 }
 
@@ -89,7 +91,7 @@ func paceOf(r policy.Rate) dispatch.Pace {
 	return dispatch.Pace{Limit: limitOf(r), Relative: r.Relative}
 }
 
-// Attend runs a round of upkeep on a topic that was loaded for it, and then unloads the
+// Attend runs a round of upkeep on a topic that was loaded for it, offloads what is due, and then unloads the
 // topic unless a client has come.
 func (t *Topic) Attend(ctx context.Context) {
 	_ = loop.Do(ctx, t.loop, func(done func(error)) {
@@ -99,10 +101,12 @@ func (t *Topic) Attend(ctx context.Context) {
 		}
 		t.upkeep.unwanted = t.lastUsed.Compare(t.loadedAt) <= 0
 		t.upkeep.waiters = append(t.upkeep.waiters, func() {
-			if t.upkeep.unwanted && !t.hasClients() {
-				t.close(true)
-			}
-			done(nil)
+			t.offloading.settled = append(t.offloading.settled, func() {
+				if t.upkeep.unwanted && !t.hasClients() {
+					t.close(true)
+				}
+				done(nil)
+			})
 		})
 		t.startUpkeep()
 	})
@@ -140,6 +144,7 @@ func (t *Topic) startUpkeep() {
 		for _, done := range waiters {
 			done()
 		}
+		t.advanceOffload()
 	})
 }
 
@@ -209,6 +214,8 @@ func (t *Topic) expireEntries(next func(error)) {
 		return
 	}
 	cutoff := t.loop.Now().Add(-ttl)
+	// Whole ledgers expire unread, so one that cannot be read does too.
+	u.expiredBefore = max(u.expiredBefore, t.log.EndOfLedgersBefore(cutoff.UnixMilli()+1))
 	t.applyExpiry(cutoff)
 	if due, found := t.delays.OldestYoung(); found {
 		t.upkeepAt(due.Add(ttl))
@@ -217,6 +224,17 @@ func (t *Topic) expireEntries(next func(error)) {
 	if from == t.log.End() || u.oldestLive <= from && !t.isDue(time.UnixMilli(u.oldestMillis).Add(ttl)) {
 		next(nil)
 		return
+	}
+	if from < t.log.BookiesStart() {
+		// Nothing else in the round is to wait for a store.
+		if next(nil); u.expiring {
+			return
+		}
+		u.expiring, next = true, func(err error) {
+			if u.expiring = false; err != nil {
+				t.upkeepAt(t.loop.Now())
+			}
+		}
 	}
 	t.log.Envelope(from, func(oldest entry.Envelope, err error) {
 		if err != nil {
@@ -266,7 +284,7 @@ func (t *Topic) isUnwanted(s log.Segment, floor entry.Number) bool {
 // closeOldLedger lets the last ledger go too, and a new quorum take effect.
 func (t *Topic) closeOldLedger(next func(error)) {
 	open, isOpen := t.log.OpenSegment()
-	if isOpen && (t.log.OpenIsOutdated() || t.isDue(t.log.OpenSince().Add(t.config.LedgerMaxAge)) ||
+	if isOpen && (t.log.OpenIsOutdated() || t.isDue(t.log.OpenSince().Add(t.config.LedgerMaxAge)) || t.isOpenTooLong(open) ||
 		t.isUnwanted(open, t.floor()) && t.isDue(time.UnixMilli(open.EndMillis).Add(quietBeforeClosing))) {
 		t.log.Park(next)
 		return
@@ -321,6 +339,7 @@ func (t *Topic) rest() *metapb.Rest {
 	floor := t.floor()
 	rest := &metapb.Rest{LastUsedUnixMillis: t.lastUsed.UnixMilli(), Subscriptions: uint32(t.cursors.Len()), Stored: t.log.Start() < t.log.End()}
 	rest.BacklogBytes = t.backlogBytesAtMost()
+	t.restOffloading(rest)
 	for _, c := range t.cursors.All() {
 		if since := cmp.Or(c.Details().UnusedSinceMillis, t.lastUsed.UnixMilli()); rest.UnusedSinceUnixMillis == 0 || since < rest.UnusedSinceUnixMillis {
 			rest.UnusedSinceUnixMillis = since

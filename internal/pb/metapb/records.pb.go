@@ -975,7 +975,14 @@ type Topic struct {
 	Rest              *Rest `protobuf:"bytes,16,opt,name=rest,proto3" json:"rest,omitempty"`
 	CreatedUnixMillis int64 `protobuf:"varint,17,opt,name=created_unix_millis,json=createdUnixMillis,proto3" json:"created_unix_millis,omitempty"`
 	// Its size when it was last put to rest. Under a tenant's storage quota, it is kept up to date.
-	StoredBytes   int64 `protobuf:"varint,18,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
+	StoredBytes int64 `protobuf:"varint,18,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
+	// Every ledger up to the first of these has an Object, and up to the second no longer a Ledger.
+	OffloadedThrough int64 `protobuf:"varint,19,opt,name=offloaded_through,json=offloadedThrough,proto3" json:"offloaded_through,omitempty"`
+	ReleasedThrough  int64 `protobuf:"varint,20,opt,name=released_through,json=releasedThrough,proto3" json:"released_through,omitempty"`
+	// Named before its first byte is sent, and until it is recorded or is Garbage.
+	Upload *Object `protobuf:"bytes,21,opt,name=upload,proto3" json:"upload,omitempty"`
+	// An operator has asked for the ledgers that end by this entry to be offloaded.
+	OffloadAsked  *int64 `protobuf:"varint,22,opt,name=offload_asked,json=offloadAsked,proto3,oneof" json:"offload_asked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1136,6 +1143,264 @@ func (x *Topic) GetStoredBytes() int64 {
 	return 0
 }
 
+func (x *Topic) GetOffloadedThrough() int64 {
+	if x != nil {
+		return x.OffloadedThrough
+	}
+	return 0
+}
+
+func (x *Topic) GetReleasedThrough() int64 {
+	if x != nil {
+		return x.ReleasedThrough
+	}
+	return 0
+}
+
+func (x *Topic) GetUpload() *Object {
+	if x != nil {
+		return x.Upload
+	}
+	return nil
+}
+
+func (x *Topic) GetOffloadAsked() int64 {
+	if x != nil && x.OffloadAsked != nil {
+		return *x.OffloadAsked
+	}
+	return 0
+}
+
+// Object is a closed ledger in a bucket or a directory.
+type Object struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as s3://bucket/prefix. The key is below that.
+	Destination   string `protobuf:"bytes,1,opt,name=destination,proto3" json:"destination,omitempty"`
+	Key           string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Ledger        int64  `protobuf:"varint,3,opt,name=ledger,proto3" json:"ledger,omitempty"`
+	EntriesBefore int64  `protobuf:"varint,4,opt,name=entries_before,json=entriesBefore,proto3" json:"entries_before,omitempty"`
+	Entries       int64  `protobuf:"varint,5,opt,name=entries,proto3" json:"entries,omitempty"`
+	Bytes         int64  `protobuf:"varint,6,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// The rest is set once it is stored. The tail is its index and trailer.
+	Size      int64 `protobuf:"varint,7,opt,name=size,proto3" json:"size,omitempty"`
+	TailBytes int64 `protobuf:"varint,8,opt,name=tail_bytes,json=tailBytes,proto3" json:"tail_bytes,omitempty"`
+	// With this, loading a topic reads no object.
+	LastEnvelope     []byte `protobuf:"bytes,9,opt,name=last_envelope,json=lastEnvelope,proto3" json:"last_envelope,omitempty"`
+	StoredUnixMillis int64  `protobuf:"varint,10,opt,name=stored_unix_millis,json=storedUnixMillis,proto3" json:"stored_unix_millis,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Object) Reset() {
+	*x = Object{}
+	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Object) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Object) ProtoMessage() {}
+
+func (x *Object) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Object.ProtoReflect.Descriptor instead.
+func (*Object) Descriptor() ([]byte, []int) {
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Object) GetDestination() string {
+	if x != nil {
+		return x.Destination
+	}
+	return ""
+}
+
+func (x *Object) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Object) GetLedger() int64 {
+	if x != nil {
+		return x.Ledger
+	}
+	return 0
+}
+
+func (x *Object) GetEntriesBefore() int64 {
+	if x != nil {
+		return x.EntriesBefore
+	}
+	return 0
+}
+
+func (x *Object) GetEntries() int64 {
+	if x != nil {
+		return x.Entries
+	}
+	return 0
+}
+
+func (x *Object) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Object) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Object) GetTailBytes() int64 {
+	if x != nil {
+		return x.TailBytes
+	}
+	return 0
+}
+
+func (x *Object) GetLastEnvelope() []byte {
+	if x != nil {
+		return x.LastEnvelope
+	}
+	return nil
+}
+
+func (x *Object) GetStoredUnixMillis() int64 {
+	if x != nil {
+		return x.StoredUnixMillis
+	}
+	return 0
+}
+
+// Garbage is written by the transaction that drops the last reference to objects, and is the only warrant to delete one.
+type Garbage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Their Object records remain until the objects have gone.
+	Ledgers []int64 `protobuf:"varint,1,rep,packed,name=ledgers,proto3" json:"ledgers,omitempty"`
+	// An upload that was given up, or an object that another has replaced.
+	Abandoned *Object `protobuf:"bytes,2,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	// Its writer may still be at work.
+	Unfinished bool `protobuf:"varint,3,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
+	// When one that was unfinished was first deleted. It is deleted once more, later.
+	RemovedUnixMillis int64 `protobuf:"varint,4,opt,name=removed_unix_millis,json=removedUnixMillis,proto3" json:"removed_unix_millis,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *Garbage) Reset() {
+	*x = Garbage{}
+	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Garbage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Garbage) ProtoMessage() {}
+
+func (x *Garbage) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Garbage.ProtoReflect.Descriptor instead.
+func (*Garbage) Descriptor() ([]byte, []int) {
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Garbage) GetLedgers() []int64 {
+	if x != nil {
+		return x.Ledgers
+	}
+	return nil
+}
+
+func (x *Garbage) GetAbandoned() *Object {
+	if x != nil {
+		return x.Abandoned
+	}
+	return nil
+}
+
+func (x *Garbage) GetUnfinished() bool {
+	if x != nil {
+		return x.Unfinished
+	}
+	return false
+}
+
+func (x *Garbage) GetRemovedUnixMillis() int64 {
+	if x != nil {
+		return x.RemovedUnixMillis
+	}
+	return 0
+}
+
+// Destination says that a broker has written to one, with the endpoint and the access key that its key stands for.
+type Destination struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Destination) Reset() {
+	*x = Destination{}
+	mi := &file_varve_meta_v1_records_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Destination) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Destination) ProtoMessage() {}
+
+func (x *Destination) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_meta_v1_records_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Destination.ProtoReflect.Descriptor instead.
+func (*Destination) Descriptor() ([]byte, []int) {
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{16}
+}
+
 // Rest is enough of an unloaded topic to tell whether its policies call for loading it.
 type Rest struct {
 	state              protoimpl.MessageState `protogen:"open.v1"`
@@ -1148,15 +1413,21 @@ type Rest struct {
 	// Absent unless every subscription has acknowledged the first ledger.
 	Oldest *Oldest `protobuf:"bytes,5,opt,name=oldest,proto3" json:"oldest,omitempty"`
 	// It has entries.
-	Stored        bool  `protobuf:"varint,6,opt,name=stored,proto3" json:"stored,omitempty"`
-	BacklogBytes  int64 `protobuf:"varint,7,opt,name=backlog_bytes,json=backlogBytes,proto3" json:"backlog_bytes,omitempty"`
+	Stored       bool  `protobuf:"varint,6,opt,name=stored,proto3" json:"stored,omitempty"`
+	BacklogBytes int64 `protobuf:"varint,7,opt,name=backlog_bytes,json=backlogBytes,proto3" json:"backlog_bytes,omitempty"`
+	// The first ledger that has no object. Its bytes_after counts its own too.
+	Unoffloaded *Oldest `protobuf:"bytes,8,opt,name=unoffloaded,proto3" json:"unoffloaded,omitempty"`
+	// When the first ledger that is in both tiers came to be; zero if there is none.
+	CopiedUnixMillis int64 `protobuf:"varint,9,opt,name=copied_unix_millis,json=copiedUnixMillis,proto3" json:"copied_unix_millis,omitempty"`
+	// An operator is waiting for the first of those two.
+	OffloadAsked  bool `protobuf:"varint,10,opt,name=offload_asked,json=offloadAsked,proto3" json:"offload_asked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Rest) Reset() {
 	*x = Rest{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1168,7 +1439,7 @@ func (x *Rest) String() string {
 func (*Rest) ProtoMessage() {}
 
 func (x *Rest) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1181,7 +1452,7 @@ func (x *Rest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rest.ProtoReflect.Descriptor instead.
 func (*Rest) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{14}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Rest) GetLastUsedUnixMillis() int64 {
@@ -1233,6 +1504,27 @@ func (x *Rest) GetBacklogBytes() int64 {
 	return 0
 }
 
+func (x *Rest) GetUnoffloaded() *Oldest {
+	if x != nil {
+		return x.Unoffloaded
+	}
+	return nil
+}
+
+func (x *Rest) GetCopiedUnixMillis() int64 {
+	if x != nil {
+		return x.CopiedUnixMillis
+	}
+	return 0
+}
+
+func (x *Rest) GetOffloadAsked() bool {
+	if x != nil {
+		return x.OffloadAsked
+	}
+	return false
+}
+
 type Oldest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// No entry of the ledger is later.
@@ -1244,7 +1536,7 @@ type Oldest struct {
 
 func (x *Oldest) Reset() {
 	*x = Oldest{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1256,7 +1548,7 @@ func (x *Oldest) String() string {
 func (*Oldest) ProtoMessage() {}
 
 func (x *Oldest) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1269,7 +1561,7 @@ func (x *Oldest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Oldest.ProtoReflect.Descriptor instead.
 func (*Oldest) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{15}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Oldest) GetEndUnixMillis() int64 {
@@ -1295,7 +1587,7 @@ type ChainPage struct {
 
 func (x *ChainPage) Reset() {
 	*x = ChainPage{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[16]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1307,7 +1599,7 @@ func (x *ChainPage) String() string {
 func (*ChainPage) ProtoMessage() {}
 
 func (x *ChainPage) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[16]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1320,7 +1612,7 @@ func (x *ChainPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChainPage.ProtoReflect.Descriptor instead.
 func (*ChainPage) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{16}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ChainPage) GetLinks() []*Link {
@@ -1345,7 +1637,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[17]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1357,7 +1649,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[17]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1370,7 +1662,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{17}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Link) GetLedger() int64 {
@@ -1498,7 +1790,7 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\bFragment\x12\x1f\n" +
 	"\vfirst_entry\x18\x01 \x01(\x03R\n" +
 	"firstEntry\x12\x18\n" +
-	"\abookies\x18\x02 \x03(\tR\abookies\"\x85\x05\n" +
+	"\abookies\x18\x02 \x03(\tR\abookies\"\xc8\x06\n" +
 	"\x05Topic\x12\x1e\n" +
 	"\n" +
 	"partitions\x18\x01 \x01(\rR\n" +
@@ -1524,7 +1816,33 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x13first_subscriptions\x18\x0f \x03(\tR\x12firstSubscriptions\x12'\n" +
 	"\x04rest\x18\x10 \x01(\v2\x13.varve.meta.v1.RestR\x04rest\x12.\n" +
 	"\x13created_unix_millis\x18\x11 \x01(\x03R\x11createdUnixMillis\x12!\n" +
-	"\fstored_bytes\x18\x12 \x01(\x03R\vstoredBytes\"\xbf\x02\n" +
+	"\fstored_bytes\x18\x12 \x01(\x03R\vstoredBytes\x12+\n" +
+	"\x11offloaded_through\x18\x13 \x01(\x03R\x10offloadedThrough\x12)\n" +
+	"\x10released_through\x18\x14 \x01(\x03R\x0freleasedThrough\x12-\n" +
+	"\x06upload\x18\x15 \x01(\v2\x15.varve.meta.v1.ObjectR\x06upload\x12(\n" +
+	"\roffload_asked\x18\x16 \x01(\x03H\x00R\foffloadAsked\x88\x01\x01B\x10\n" +
+	"\x0e_offload_asked\"\xb1\x02\n" +
+	"\x06Object\x12 \n" +
+	"\vdestination\x18\x01 \x01(\tR\vdestination\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12\x16\n" +
+	"\x06ledger\x18\x03 \x01(\x03R\x06ledger\x12%\n" +
+	"\x0eentries_before\x18\x04 \x01(\x03R\rentriesBefore\x12\x18\n" +
+	"\aentries\x18\x05 \x01(\x03R\aentries\x12\x14\n" +
+	"\x05bytes\x18\x06 \x01(\x03R\x05bytes\x12\x12\n" +
+	"\x04size\x18\a \x01(\x03R\x04size\x12\x1d\n" +
+	"\n" +
+	"tail_bytes\x18\b \x01(\x03R\ttailBytes\x12#\n" +
+	"\rlast_envelope\x18\t \x01(\fR\flastEnvelope\x12,\n" +
+	"\x12stored_unix_millis\x18\n" +
+	" \x01(\x03R\x10storedUnixMillis\"\xa8\x01\n" +
+	"\aGarbage\x12\x18\n" +
+	"\aledgers\x18\x01 \x03(\x03R\aledgers\x123\n" +
+	"\tabandoned\x18\x02 \x01(\v2\x15.varve.meta.v1.ObjectR\tabandoned\x12\x1e\n" +
+	"\n" +
+	"unfinished\x18\x03 \x01(\bR\n" +
+	"unfinished\x12.\n" +
+	"\x13removed_unix_millis\x18\x04 \x01(\x03R\x11removedUnixMillis\"\r\n" +
+	"\vDestination\"\xcb\x03\n" +
 	"\x04Rest\x121\n" +
 	"\x15last_used_unix_millis\x18\x01 \x01(\x03R\x12lastUsedUnixMillis\x12$\n" +
 	"\rsubscriptions\x18\x02 \x01(\rR\rsubscriptions\x127\n" +
@@ -1532,7 +1850,11 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x19backlog_since_unix_millis\x18\x04 \x01(\x03R\x16backlogSinceUnixMillis\x12-\n" +
 	"\x06oldest\x18\x05 \x01(\v2\x15.varve.meta.v1.OldestR\x06oldest\x12\x16\n" +
 	"\x06stored\x18\x06 \x01(\bR\x06stored\x12#\n" +
-	"\rbacklog_bytes\x18\a \x01(\x03R\fbacklogBytes\"Q\n" +
+	"\rbacklog_bytes\x18\a \x01(\x03R\fbacklogBytes\x127\n" +
+	"\vunoffloaded\x18\b \x01(\v2\x15.varve.meta.v1.OldestR\vunoffloaded\x12,\n" +
+	"\x12copied_unix_millis\x18\t \x01(\x03R\x10copiedUnixMillis\x12#\n" +
+	"\roffload_asked\x18\n" +
+	" \x01(\bR\foffloadAsked\"Q\n" +
 	"\x06Oldest\x12&\n" +
 	"\x0fend_unix_millis\x18\x01 \x01(\x03R\rendUnixMillis\x12\x1f\n" +
 	"\vbytes_after\x18\x02 \x01(\x03R\n" +
@@ -1564,7 +1886,7 @@ func file_varve_meta_v1_records_proto_rawDescGZIP() []byte {
 }
 
 var file_varve_meta_v1_records_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_varve_meta_v1_records_proto_goTypes = []any{
 	(LedgerState)(0),     // 0: varve.meta.v1.LedgerState
 	(*Cluster)(nil),      // 1: varve.meta.v1.Cluster
@@ -1581,38 +1903,44 @@ var file_varve_meta_v1_records_proto_goTypes = []any{
 	(*Ledger)(nil),       // 12: varve.meta.v1.Ledger
 	(*Fragment)(nil),     // 13: varve.meta.v1.Fragment
 	(*Topic)(nil),        // 14: varve.meta.v1.Topic
-	(*Rest)(nil),         // 15: varve.meta.v1.Rest
-	(*Oldest)(nil),       // 16: varve.meta.v1.Oldest
-	(*ChainPage)(nil),    // 17: varve.meta.v1.ChainPage
-	(*Link)(nil),         // 18: varve.meta.v1.Link
-	nil,                  // 19: varve.meta.v1.Scope.PoliciesEntry
-	nil,                  // 20: varve.meta.v1.Scope.GrantsEntry
-	nil,                  // 21: varve.meta.v1.Scope.SubscriptionRolesEntry
-	nil,                  // 22: varve.meta.v1.Scope.PropertiesEntry
-	nil,                  // 23: varve.meta.v1.Scope.AsWrittenEntry
-	nil,                  // 24: varve.meta.v1.Properties.ValuesEntry
+	(*Object)(nil),       // 15: varve.meta.v1.Object
+	(*Garbage)(nil),      // 16: varve.meta.v1.Garbage
+	(*Destination)(nil),  // 17: varve.meta.v1.Destination
+	(*Rest)(nil),         // 18: varve.meta.v1.Rest
+	(*Oldest)(nil),       // 19: varve.meta.v1.Oldest
+	(*ChainPage)(nil),    // 20: varve.meta.v1.ChainPage
+	(*Link)(nil),         // 21: varve.meta.v1.Link
+	nil,                  // 22: varve.meta.v1.Scope.PoliciesEntry
+	nil,                  // 23: varve.meta.v1.Scope.GrantsEntry
+	nil,                  // 24: varve.meta.v1.Scope.SubscriptionRolesEntry
+	nil,                  // 25: varve.meta.v1.Scope.PropertiesEntry
+	nil,                  // 26: varve.meta.v1.Scope.AsWrittenEntry
+	nil,                  // 27: varve.meta.v1.Properties.ValuesEntry
 }
 var file_varve_meta_v1_records_proto_depIdxs = []int32{
-	19, // 0: varve.meta.v1.Scope.policies:type_name -> varve.meta.v1.Scope.PoliciesEntry
-	20, // 1: varve.meta.v1.Scope.grants:type_name -> varve.meta.v1.Scope.GrantsEntry
-	21, // 2: varve.meta.v1.Scope.subscription_roles:type_name -> varve.meta.v1.Scope.SubscriptionRolesEntry
-	22, // 3: varve.meta.v1.Scope.properties:type_name -> varve.meta.v1.Scope.PropertiesEntry
-	23, // 4: varve.meta.v1.Scope.as_written:type_name -> varve.meta.v1.Scope.AsWrittenEntry
-	24, // 5: varve.meta.v1.Properties.values:type_name -> varve.meta.v1.Properties.ValuesEntry
+	22, // 0: varve.meta.v1.Scope.policies:type_name -> varve.meta.v1.Scope.PoliciesEntry
+	23, // 1: varve.meta.v1.Scope.grants:type_name -> varve.meta.v1.Scope.GrantsEntry
+	24, // 2: varve.meta.v1.Scope.subscription_roles:type_name -> varve.meta.v1.Scope.SubscriptionRolesEntry
+	25, // 3: varve.meta.v1.Scope.properties:type_name -> varve.meta.v1.Scope.PropertiesEntry
+	26, // 4: varve.meta.v1.Scope.as_written:type_name -> varve.meta.v1.Scope.AsWrittenEntry
+	27, // 5: varve.meta.v1.Properties.values:type_name -> varve.meta.v1.Properties.ValuesEntry
 	0,  // 6: varve.meta.v1.Ledger.state:type_name -> varve.meta.v1.LedgerState
 	13, // 7: varve.meta.v1.Ledger.fragments:type_name -> varve.meta.v1.Fragment
-	18, // 8: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
-	18, // 9: varve.meta.v1.Topic.start:type_name -> varve.meta.v1.Link
-	15, // 10: varve.meta.v1.Topic.rest:type_name -> varve.meta.v1.Rest
-	16, // 11: varve.meta.v1.Rest.oldest:type_name -> varve.meta.v1.Oldest
-	18, // 12: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
-	3,  // 13: varve.meta.v1.Scope.GrantsEntry.value:type_name -> varve.meta.v1.Names
-	3,  // 14: varve.meta.v1.Scope.SubscriptionRolesEntry.value:type_name -> varve.meta.v1.Names
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	21, // 8: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
+	21, // 9: varve.meta.v1.Topic.start:type_name -> varve.meta.v1.Link
+	18, // 10: varve.meta.v1.Topic.rest:type_name -> varve.meta.v1.Rest
+	15, // 11: varve.meta.v1.Topic.upload:type_name -> varve.meta.v1.Object
+	15, // 12: varve.meta.v1.Garbage.abandoned:type_name -> varve.meta.v1.Object
+	19, // 13: varve.meta.v1.Rest.oldest:type_name -> varve.meta.v1.Oldest
+	19, // 14: varve.meta.v1.Rest.unoffloaded:type_name -> varve.meta.v1.Oldest
+	21, // 15: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
+	3,  // 16: varve.meta.v1.Scope.GrantsEntry.value:type_name -> varve.meta.v1.Names
+	3,  // 17: varve.meta.v1.Scope.SubscriptionRolesEntry.value:type_name -> varve.meta.v1.Names
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_varve_meta_v1_records_proto_init() }
@@ -1620,13 +1948,14 @@ func file_varve_meta_v1_records_proto_init() {
 	if File_varve_meta_v1_records_proto != nil {
 		return
 	}
+	file_varve_meta_v1_records_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_meta_v1_records_proto_rawDesc), len(file_varve_meta_v1_records_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   24,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -22,9 +22,12 @@ type internalStats struct {
 }
 
 type ledgerStats struct {
-	LedgerID entry.LedgerID `json:"ledgerId"`
-	Entries  int64          `json:"entries"`
-	Size     int64          `json:"size"`
+	LedgerID  entry.LedgerID `json:"ledgerId"`
+	Entries   int64          `json:"entries"`
+	Size      int64          `json:"size"`
+	Offloaded bool           `json:"offloaded"`
+	// This is from Pulsar's own record of a ledger.
+	BookkeeperDeleted bool `json:"bookkeeperDeleted"`
 }
 
 type cursorStats struct {
@@ -44,7 +47,7 @@ func readInternalStats(t *service.Topic) (internalStats, error) {
 	}
 	for _, ledger := range from.Ledgers {
 		entries := int64(ledger.End - ledger.Start)
-		if stats.Ledgers = append(stats.Ledgers, ledgerStats{ledger.Ledger, entries, ledger.Bytes}); ledger.Open {
+		if stats.Ledgers = append(stats.Ledgers, ledgerStats{ledger.Ledger, entries, ledger.Bytes, ledger.Place.IsOffloaded(), ledger.Place.IsReleased()}); ledger.Open {
 			stats.State, stats.CurrentLedgerEntries, stats.CurrentLedgerSize = "LedgerOpened", entries, ledger.Bytes
 		}
 	}

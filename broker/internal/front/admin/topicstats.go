@@ -21,9 +21,12 @@ type topicStats struct {
 	TopicEpoch          *uint64                      `json:"topicEpoch,omitempty"`
 	CreatedMillis       int64                        `json:"topicCreationTimeStamp"`
 	LastPublishMillis   int64                        `json:"lastPublishTimestamp"`
-	// These two are not Pulsar's.
-	OverQuota  string `json:"overQuotaReason,omitempty"`
-	Terminated bool   `json:"terminated"`
+	OffloadedSize       int64                        `json:"offloadedStorageSize"`
+	// The rest are not Pulsar's.
+	BookieSize     int64  `json:"bookieStorageSize"`
+	OffloadProblem string `json:"offloadProblem,omitempty"`
+	OverQuota      string `json:"overQuotaReason,omitempty"`
+	Terminated     bool   `json:"terminated"`
 }
 
 type inflow struct {
@@ -106,6 +109,7 @@ func readStats(t *service.Topic) (topicStats, error) {
 	stats.outflow, stats.StorageSize, stats.BacklogSize = outflowOf(from.Out), from.StoredBytes, from.BacklogBytes
 	stats.TopicEpoch, stats.Terminated = from.ProducerEpoch, from.Terminated
 	stats.OverQuota = from.OverQuota
+	stats.OffloadedSize, stats.BookieSize, stats.OffloadProblem = from.Offload.Bytes, from.Offload.BookieBytes, from.Offload.Problem
 	stats.CreatedMillis, stats.LastPublishMillis = from.CreatedMillis, from.LastMillis
 	stats.DeduplicationStatus = map[bool]string{false: "Disabled", true: "Enabled"}[from.Deduplicating]
 	for _, p := range from.Producers {
@@ -181,6 +185,9 @@ func (s *topicStats) add(index int, partition topicStats) {
 	s.outflow.add(partition.outflow)
 	s.StorageSize += partition.StorageSize
 	s.BacklogSize += partition.BacklogSize
+	s.OffloadedSize += partition.OffloadedSize
+	s.BookieSize += partition.BookieSize
+	s.OffloadProblem = cmp.Or(s.OffloadProblem, partition.OffloadProblem)
 	s.WaitingPublishers += partition.WaitingPublishers
 	s.Publishers = append(s.Publishers, partition.Publishers...)
 	s.DeduplicationStatus = cmp.Or(s.DeduplicationStatus, partition.DeduplicationStatus)

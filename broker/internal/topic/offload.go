@@ -1,0 +1,293 @@
+package topic
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/varve-io/varve/broker/internal/log"
+	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/offload"
+)
+
+// maxOffloadPause is the longest wait before a step that failed is tried again.
+const maxOffloadPause = 5 * time.Second
+
+// offloading moves ledgers to objects one step at a time, beside upkeep, so that a slow store holds up nothing else.
+type offloading struct {
+	running  bool
+	retry    alarm
+	failures int
+	err      error
+	// settled are called once there is nothing to do for now.
+	settled []func()
+	// copied is when the object of copiedLedger was recorded.
+	copiedLedger entry.LedgerID
+	copied       time.Time
+	// lost is a ledger whose object failed its check.
+	lost entry.LedgerID
+}
+
+// uploadAt is when policy wants a ledger offloaded, if time alone will do that. bytes counts it and all later ones.
+func uploadAt(p policy.Offload, end time.Time, bytes int64) (at time.Time, ever bool) {
+	if p.Size >= 0 && bytes > p.Size {
+		return time.Time{}, true
+	}
+	return end.Add(p.Age), p.Age >= 0
+}
+
+// WantsOffload reports whether a topic that is not loaded should be, to move a ledger.
+func WantsOffload(record *metapb.Topic, p *policy.Resolved, tier *offload.Tier, now time.Time) bool {
+	rest := record.GetRest()
+	first, copied := rest.GetUnoffloaded(), rest.GetCopiedUnixMillis()
+	if !tier.IsSetUp() || !p.Understood || first == nil && copied == 0 {
+		return false
+	}
+	wanted := p.Offload()
+	to, err := tier.Choose(wanted.To, wanted.Endpoint)
+	if tier.IsBusy() || tier.IsTroubled(to.String()) {
+		return false
+	}
+	at, ever := uploadAt(wanted, time.UnixMilli(first.GetEndUnixMillis()), first.GetBytesAfter())
+	return record.GetUpload() != nil || copied != 0 && wanted.Lag >= 0 && !now.Before(time.UnixMilli(copied).Add(wanted.Lag)) ||
+		err == nil && first != nil && (rest.GetOffloadAsked() || ever && !now.Before(at))
+}
+
+func (t *Topic) restOffloading(rest *metapb.Rest) {
+	if first, found := t.log.FirstIn(log.OnBookies); found {
+		rest.Unoffloaded, rest.OffloadAsked = &metapb.Oldest{EndUnixMillis: first.EndMillis, BytesAfter: first.Bytes + first.BytesAfter}, t.isAsked(first)
+	}
+	if first, found := t.log.FirstIn(log.InBoth); found {
+		// Where it is not known, it is taken to be long ago: that costs one load.
+		if rest.CopiedUnixMillis = 1; t.offloading.copiedLedger == first.Ledger {
+			rest.CopiedUnixMillis = t.offloading.copied.UnixMilli()
+		}
+	}
+}
+
+func (t *Topic) isAsked(s log.Segment) bool {
+	return int64(s.End) <= t.claim.Record().GetOffloadAsked()
+}
+
+// isDueForUpload also sees to a round when time will make it so.
+func (t *Topic) isDueForUpload(s log.Segment) bool {
+	if t.isAsked(s) {
+		return true
+	}
+	at, ever := uploadAt(t.policies.Offload(), time.UnixMilli(s.EndMillis), s.Bytes+s.BytesAfter)
+	// One that is about to be trimmed is not worth it.
+	return ever && (t.policies.Retention != policy.Retention{} || s.End > t.floor()) && t.isDue(at)
+}
+
+// isOpenTooLong reports whether the open ledger has been quiet for the age at which it is to be offloaded.
+func (t *Topic) isOpenTooLong(open log.Segment) bool {
+	if !t.config.Log.Tier.IsSetUp() {
+		return false
+	}
+	age := t.policies.Offload().Age
+	return age >= 0 && t.isDue(time.UnixMilli(open.EndMillis).Add(max(age, quietBeforeClosing)))
+}
+
+func (t *Topic) advanceOffload() {
+	o := &t.offloading
+	if o.running {
+		return
+	}
+	var next step
+	if !t.closing && o.retry.timer == nil && t.policies.Understood && !t.config.InDoubt() {
+		if next = t.nextOffloadStep(); next == nil {
+			o.err, o.failures = nil, 0
+		}
+	}
+	if next == nil {
+		settled := o.settled
+		o.settled = nil
+		for _, done := range settled {
+			done()
+		}
+		return
+	}
+	o.running = true
+	next(func(err error) {
+		if o.running = false; err != nil && !t.closing && !errors.Is(err, context.Canceled) {
+			t.noteOffloadFailure(err)
+		}
+		t.loop.Post(t.advanceOffload)
+	})
+}
+
+func (t *Topic) noteOffloadFailure(err error) {
+	o := &t.offloading
+	if o.err == nil {
+		t.logger.Warn("cannot offload, and will try again", "error", err)
+	}
+	o.err, o.failures = err, o.failures+1
+	o.retry.setBy(t.loop, t.loop.Now().Add(min(5*loop.Backoff(o.failures), maxOffloadPause)), t.advanceOffload)
+}
+
+// nextOffloadStep puts freeing the bookies first.
+func (t *Topic) nextOffloadStep() step {
+	if !t.config.Log.Tier.IsSetUp() {
+		return nil
+	}
+	o, wanted := &t.offloading, t.policies.Offload()
+	if first, found := t.log.FirstIn(log.InBoth); found {
+		switch pending := t.claim.Record().GetUpload(); {
+		case first.Ledger == o.lost || pending.GetLedger() == int64(first.Ledger):
+			return t.upload(first)
+		case first.Ledger != o.copiedLedger:
+			return func(next func(error)) {
+				t.log.Object(first.Ledger, func(object *metapb.Object, err error) {
+					if err == nil {
+						o.copiedLedger, o.copied = first.Ledger, time.UnixMilli(object.GetStoredUnixMillis())
+					}
+					next(err)
+				})
+			}
+		case wanted.Lag >= 0 && t.isDue(o.copied.Add(wanted.Lag)):
+			return t.release(first)
+		}
+	}
+	if first, found := t.log.FirstIn(log.OnBookies); found && !first.Open && t.isDueForUpload(first) {
+		return t.upload(first)
+	}
+	if t.claim.Record().GetUpload() != nil {
+		return t.log.SettleUpload
+	}
+	return nil
+}
+
+func (t *Topic) upload(s log.Segment) step {
+	return func(next func(error)) {
+		o, wanted, recorded := &t.offloading, t.policies.Offload(), t.log.ObjectsRecorded()
+		finish := func(err error) {
+			if t.log.ObjectsRecorded() > recorded && s.Place == log.InBoth {
+				o.lost, o.copiedLedger = 0, 0
+			} else if t.log.ObjectsRecorded() > recorded {
+				o.err, o.failures = nil, 0
+			}
+			next(err)
+		}
+		switch to, err := t.config.Log.Tier.Choose(wanted.To, wanted.Endpoint); {
+		case err == nil:
+			t.log.Upload(s, log.Target{Destination: to, Compress: wanted.Compress}, t.config.Random(), finish)
+		case t.claim.Record().GetUpload() != nil:
+			t.log.SettleUpload(finish)
+		default:
+			next(err)
+		}
+	}
+}
+
+func (t *Topic) release(s log.Segment) step {
+	o := &t.offloading
+	verify := func(next func(error)) {
+		t.log.Object(s.Ledger, func(object *metapb.Object, err error) {
+			if err != nil {
+				next(err)
+				return
+			}
+			t.log.Verify(object, func(err error) {
+				if offload.IsLost(err) {
+					t.logger.Error("an object is lost, and will be uploaded again from the bookies", "error", err)
+					o.lost = s.Ledger
+				}
+				next(err)
+			})
+		})
+	}
+	// No load is to need an object for its replay.
+	save := func(next func(error)) {
+		t.checkpoint()
+		t.state.Sync(next)
+	}
+	return func(next func(error)) {
+		inTurn([]step{verify, save}, func(err error) {
+			if lag := t.policies.Offload().Lag; err != nil || t.closing || !t.policies.Understood || lag < 0 || !t.isDue(o.copied.Add(lag)) {
+				next(err)
+				return
+			}
+			o.err, o.failures = nil, 0
+			t.log.Release(s, t.policies.While, next)
+		})
+	}
+}
+
+// Offload has the ledgers before one moved, whatever the policies say, and returns once that is recorded.
+// If there is none so late, it closes the open ledger and takes all.
+func (t *Topic) Offload(before entry.LedgerID) error {
+	return t.do(func(done func(error)) {
+		wanted := t.policies.Offload()
+		if _, err := t.config.Log.Tier.Choose(wanted.To, wanted.Endpoint); err != nil {
+			done(refusal.New(refusal.BadValue, "cannot offload %v: %v", t.name, err))
+			return
+		}
+		t.noteActivity()
+		end, _ := t.log.Find(entry.ID{Ledger: before})
+		var steps []step
+		if open, isOpen := t.log.OpenSegment(); isOpen && open.Ledger < before {
+			steps = append(steps, t.log.Park)
+		}
+		inTurn(append(steps, func(next func(error)) {
+			// Entries may have joined the open ledger before it closed.
+			for s := range t.log.Segments {
+				if s.Start < end && !s.Open {
+					end = max(end, s.End)
+				}
+			}
+			t.edit(func(record *metapb.Topic) { record.OffloadAsked = new(max(record.GetOffloadAsked(), int64(end))) })(next)
+		}), func(err error) {
+			t.advanceOffload()
+			done(err)
+		})
+	})
+}
+
+// OffloadStatus is how far a topic's ledgers have moved.
+type OffloadStatus struct {
+	// Asked means that Offload has been called, on any broker. AskedBytes is what it has left to upload.
+	Asked      bool
+	AskedBytes int64
+	// Bytes have an object, and BookieBytes are on bookies. Some may be both.
+	Bytes, BookieBytes int64
+	// Next is the first entry that has no object.
+	Next entry.ID
+	// Problem says in words why nothing is moving, or is empty.
+	Problem string
+}
+
+// OffloadStatus reads nothing.
+func (t *Topic) OffloadStatus() (OffloadStatus, error) {
+	return await(t, func(done func(OffloadStatus, error)) { done(t.offloadStatus(), nil) })
+}
+
+func (t *Topic) offloadStatus() OffloadStatus {
+	status := OffloadStatus{Asked: t.claim.Record().OffloadAsked != nil, Next: t.idOrNext(t.log.End())}
+	for s := range t.log.Segments {
+		if s.Place != log.InObject {
+			status.BookieBytes += s.Bytes
+		}
+		if s.Place != log.OnBookies {
+			status.Bytes += s.Bytes
+		} else if t.isAsked(s) {
+			status.AskedBytes += s.Bytes
+		}
+	}
+	first, found := t.log.FirstIn(log.OnBookies)
+	if found {
+		status.Next = t.log.IDOf(first.Start)
+	}
+	if status.AskedBytes > 0 {
+		status.AskedBytes = max(status.AskedBytes-t.log.Sent(), 1)
+	}
+	if err := t.offloading.err; err != nil {
+		status.Problem = err.Error()
+	} else if !t.config.Log.Tier.IsSetUp() && (status.Bytes > 0 || found && t.isDueForUpload(first)) {
+		status.Problem = offload.ErrNotSetUp.Error()
+	}
+	return status
+}

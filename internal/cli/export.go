@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varve-io/varve/internal/batch"
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/offload"
+)
+
+// maxChunkBytes bounds the chunks that wait for the rest of their messages.
+const maxChunkBytes = 1 << 30
+
+func newOffloadExport() *cobra.Command {
+	var asJSON bool
+	command := archiveCommand(&cobra.Command{
+		Use:   "export TOPIC",
+		Short: "Print a topic's offloaded messages, one payload per line",
+		Long: `Print a topic's offloaded messages in order, one payload per line, and a partition at a time.
+What is missing or damaged is reported, and fails the command once the rest has been printed.`,
+		Example: "  varve offload export orders --offload-url s3://history/varve --json",
+		Args:    oneTopic,
+	}, func(a *archives, args []string) error {
+		found, err := offload.FindArchives(a.ctx, a.store, a.cluster, checkedTopic(args[0]))
+		out := bufio.NewWriterSize(a.out, 256<<10)
+		for _, archive := range found {
+			a.report(archive.Problems...)
+			x := &export{archives: a, lines: out, asJSON: asJSON, topic: archive.Topic.String(), chunks: map[uint64]*chunked{}}
+			for _, l := range archive.Ledgers {
+				if err := cmp.Or(out.Flush(), a.ctx.Err()); err != nil {
+					return err
+				}
+				a.scan(l, x.addAll)
+			}
+			if x.incomplete += len(x.chunks); x.incomplete > 0 {
+				_, _ = fmt.Fprintf(a.warnings, "varve: warning: left out %s of which the bucket has only some chunks\n", counted(x.incomplete, "message"))
+			}
+		}
+		return cmp.Or(err, out.Flush())
+	})
+	command.Flags().BoolVar(&asJSON, "json", false, "print a JSON object per line, with the id, key, properties and times")
+	return command
+}
+
+// exported is one message. It has one of the two payloads.
+type exported struct {
+	Topic         string            `json:"topic"`
+	ID            string            `json:"id"`
+	BatchIndex    *int              `json:"batchIndex,omitempty"`
+	Producer      string            `json:"producer"`
+	PublishTime   string            `json:"publishTime"`
+	EventTime     string            `json:"eventTime,omitempty"`
+	Key           *string           `json:"key,omitempty"`
+	Properties    map[string]string `json:"properties,omitempty"`
+	Payload       *string           `json:"payload,omitempty"`
+	PayloadBase64 []byte            `json:"payloadBase64,omitempty"`
+	// Encrypted is an entry as its producer sent it, with the metadata that decrypting takes.
+	Encrypted []byte `json:"encryptedEntryBase64,omitempty"`
+}
+
+// export turns one topic's entries into messages.
+type export struct {
+	*archives
+	lines  *bufio.Writer
+	asJSON bool
+	topic  string
+
+	chunks                 map[uint64]*chunked
+	chunkBytes, incomplete int
+}
+
+type chunked struct {
+	next uint32
+	body []byte
+}
+
+func (x *export) addAll(entries []entry.Entry) error {
+	for i := range entries {
+		if err := x.add(&entries[i]); err != nil {
+			x.report(fmt.Errorf("entry %v: %w", entries[i].ID, err))
+		}
+	}
+	// A bufio.Writer keeps its first error.
+	_, err := x.lines.Write(nil)
+	return err
+}
+
+func (x *export) add(e *entry.Entry) error {
+	metadata, body, err := batch.Unpack(e.Payload)
+	if err != nil {
+		return err
+	}
+	m := exported{Topic: x.topic, ID: e.ID.String(), Producer: metadata.GetProducer(), PublishTime: inUTC(int64(metadata.GetPublishMillis()))}
+	switch encrypted := len(metadata.GetEncryptionKeys()) > 0; {
+	case encrypted && !x.asJSON:
+		return errors.New("it is encrypted; --json prints it as it is")
+	case encrypted:
+		m.Encrypted = e.Payload
+		return json.NewEncoder(x.lines).Encode(m)
+	case e.ChunkOf != 0:
+		if body, err = x.assemble(e, body); body == nil {
+			return err
+		}
+		if body, err = batch.Join(metadata, body); err != nil {
+			return err
+		}
+	case e.Batch:
+		index := 0
+		return batch.EachMember(body, func(member *pulsarpb.Member, payload []byte) {
+			m.BatchIndex, index = new(index), index+1
+			x.print(m, member.Key, member.GetProperties(), member.GetEventMillis(), payload)
+		})
+	}
+	x.print(m, metadata.Key, metadata.GetProperties(), metadata.GetEventMillis(), body)
+	return nil
+}
+
+// assemble returns a message's chunks once it has them all. As clients do, it ignores a chunk that was sent twice.
+func (x *export) assemble(e *entry.Entry, body []byte) ([]byte, error) {
+	c := x.chunks[e.ChunkOf]
+	if c == nil && e.Chunk == 0 {
+		c = &chunked{body: []byte{}}
+		x.chunks[e.ChunkOf] = c
+	}
+	if c == nil && e.Messages > 0 {
+		x.incomplete++
+	}
+	if c == nil || e.Chunk != c.next {
+		return nil, nil
+	}
+	c.next, c.body, x.chunkBytes = c.next+1, append(c.body, body...), x.chunkBytes+len(body)
+	if e.Messages == 0 && x.chunkBytes <= maxChunkBytes {
+		return nil, nil
+	}
+	delete(x.chunks, e.ChunkOf)
+	if x.chunkBytes -= len(c.body); e.Messages == 0 {
+		return nil, fmt.Errorf("unfinished chunked messages take more than %s", roughSize(maxChunkBytes))
+	}
+	return c.body, nil
+}
+
+// print leaves a failure to addAll.
+func (x *export) print(m exported, key *string, properties []*pulsarpb.Property, eventMillis uint64, payload []byte) {
+	if !x.asJSON {
+		_, _ = x.lines.Write(payload)
+		_ = x.lines.WriteByte('\n')
+		return
+	}
+	if m.Key, m.Properties = key, map[string]string{}; eventMillis != 0 {
+		m.EventTime = inUTC(int64(eventMillis))
+	}
+	for _, property := range properties {
+		m.Properties[property.GetKey()] = property.GetValue()
+	}
+	if m.PayloadBase64 = payload; utf8.Valid(payload) {
+		m.Payload, m.PayloadBase64 = new(string(payload)), nil
+	}
+	_ = json.NewEncoder(x.lines).Encode(m)
+}

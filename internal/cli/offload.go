@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/offload"
+)
+
+func addOffloadFlags(command *cobra.Command, settings *offload.Settings) {
+	flags := command.Flags()
+	flags.Var(value[offload.Destination]{&settings.Default, "URL", orNone(offload.ParseDestination), offload.Destination.String},
+		"offload-url", "where cold ledgers are: s3://BUCKET/PREFIX, with the usual AWS_* variables, or file:///PATH")
+	flags.Var(textValue(&settings.S3.Endpoint, "URL", parsedBy(orNone(offload.ParseEndpoint))), "offload-endpoint", "the S3 server, if it is not Amazon's")
+	flags.BoolVar(&settings.S3.InstanceRole, "offload-instance-role", false, "get credentials for S3 from the machine's or the pod's role")
+}
+
+func orNone[T any](parse func(string) (T, error)) func(string) (T, error) {
+	return func(text string) (none T, err error) {
+		if text == "" {
+			return none, nil
+		}
+		return parse(text)
+	}
+}
+
+func destinationsValue(target *[]offload.Destination) value[[]offload.Destination] {
+	return value[[]offload.Destination]{target, "URLs", orNone(func(text string) (all []offload.Destination, err error) {
+		for item := range strings.SplitSeq(text, ",") {
+			d, err := offload.ParseDestination(strings.TrimSpace(item))
+			if all = append(all, d); err != nil {
+				return nil, err
+			}
+		}
+		return all, nil
+	}), func(all []offload.Destination) string {
+		return strings.ReplaceAll(strings.Trim(fmt.Sprint(all), "[]"), " ", ",")
+	}}
+}
+
+func newOffload() *cobra.Command {
+	return newGroup("offload", "Read offloaded topics from their bucket alone, with no cluster", newOffloadInspect(), newOffloadExport())
+}
+
+// archives is a command's way to a store.
+type archives struct {
+	ctx     context.Context
+	store   offload.Store
+	cluster string
+	out     io.Writer
+	// problems are told as they are met. They fail the command once it has done all that it can.
+	warnings io.Writer
+	problems int
+}
+
+func (a *archives) report(problems ...error) {
+	for _, problem := range problems {
+		a.problems++
+		_, _ = fmt.Fprintln(a.warnings, "varve:", printable(oneLine(problem.Error())))
+	}
+}
+
+func archiveCommand(command *cobra.Command, run func(a *archives, args []string) error) *cobra.Command {
+	var settings offload.Settings
+	a := &archives{}
+	addOffloadFlags(command, &settings)
+	command.Flags().StringVar(&a.cluster, "cluster", "", "the cluster's `name`, or its folder, if several have the topic")
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if settings.Default == (offload.Destination{}) {
+			return errors.New("say where the objects are with --offload-url")
+		}
+		return nil
+	}
+	command.RunE = running(func(command *cobra.Command, args []string) error {
+		a.ctx, a.out, a.warnings, settings.S3 = command.Context(), command.OutOrStdout(), command.ErrOrStderr(), settings.S3.FromEnvironment(os.Getenv)
+		tier, err := offload.Open(a.ctx, offload.Config{Settings: settings, Logger: slog.New(slog.DiscardHandler)})
+		if err == nil {
+			a.store, err = tier.StoreAt(settings.Default)
+		}
+		if err == nil {
+			err = run(a, args)
+		}
+		if err == nil && a.problems > 0 {
+			err = fmt.Errorf("not everything could be read: %s", counted(a.problems, "problem"))
+		}
+		if err != nil {
+			return fmt.Errorf("%v: %w", settings.Default, err)
+		}
+		return nil
+	})
+	return command
+}
+
+func newOffloadInspect() *cobra.Command {
+	var verify bool
+	command := archiveCommand(&cobra.Command{
+		Use:     "inspect [TOPIC]",
+		Short:   "List the topics in a bucket, or the ledgers of one",
+		Example: "  varve offload inspect orders --offload-url s3://history/varve --verify",
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			return oneTopic(command, args)
+		},
+	}, func(a *archives, args []string) error {
+		if len(args) == 0 {
+			return a.listTopics()
+		}
+		found, err := offload.FindArchives(a.ctx, a.store, a.cluster, checkedTopic(args[0]))
+		for _, archive := range found {
+			if _, err := io.WriteString(a.out, a.describe(archive, verify)); err != nil {
+				return err
+			}
+		}
+		return err
+	})
+	command.Flags().BoolVar(&verify, "verify", false, "also read every block, and check it")
+	return command
+}
+
+func (a *archives) listTopics() error {
+	summaries, err := offload.Topics(a.ctx, a.store)
+	if err != nil {
+		return err
+	}
+	var text strings.Builder
+	text.WriteString("CLUSTER\tTOPIC\tOBJECTS\tSIZE\n")
+	for _, s := range summaries {
+		if s.Problem != nil {
+			a.report(s.Problem)
+		}
+		fmt.Fprintf(&text, "%s\t%s\t%d\t%s\n", printable(s.Cluster), printable(s.Topic), s.Objects, roughSize(float64(s.Bytes)))
+	}
+	if len(summaries) == 0 {
+		text.Reset()
+		text.WriteString("Nothing has been offloaded there.\n")
+	}
+	_, err = io.WriteString(a.out, align(text.String()))
+	return err
+}
+
+func (a *archives) describe(archive offload.Archive, verify bool) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s\nLEDGER\tENTRIES\tMESSAGES\tFROM\tTO\tSIZE\tSTORED\tKEY\n", printable(archive.Topic.String()))
+	a.report(archive.Problems...)
+	for _, l := range archive.Ledgers {
+		fmt.Fprintf(&text, "%d\t%d\t%d\t%s\t%s\t%s\t%s\t%s\n", l.Ledger, l.End-l.Start, l.Last.FirstMessage+int64(l.Last.Messages)-l.First.FirstMessage,
+			inUTC(l.First.UnixMillis), inUTC(l.Last.UnixMillis), roughSize(float64(l.Bytes)), roughSize(float64(l.Size)), printable(l.Key))
+		if verify {
+			a.scan(l, func([]entry.Entry) error { return nil })
+		}
+	}
+	return align(text.String())
+}
+
+// scan goes on to the next ledger if one cannot be read.
+func (a *archives) scan(l offload.Archived, visit func([]entry.Entry) error) {
+	if err := offload.Scan(a.ctx, a.store, l.Key, l.Index, visit); err != nil {
+		a.report(fmt.Errorf("ledger %d at %s: %w", l.Ledger, l.Key, err))
+	}
+}
+
+func inUTC(unixMillis int64) string {
+	return time.UnixMilli(unixMillis).UTC().Format("2006-01-02T15:04:05.000Z")
+}

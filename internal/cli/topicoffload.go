@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/names"
+)
+
+const (
+	// offloadPatience is how long the command sits out a store's failures, or a broker's. The offload itself goes on.
+	offloadPatience = 15 * time.Second
+	progressEvery   = 200 * time.Millisecond
+	barWidth        = 30
+)
+
+func newTopicOffload() *cobra.Command {
+	var (
+		keep   int64
+		noWait bool
+	)
+	command := &cobra.Command{
+		Use:   "offload TOPIC",
+		Short: "Move a topic's ledgers to the offload store now",
+		Long: `Move a topic's ledgers to the offload store now, whatever its thresholds are. That goes on
+if this command is stopped, or the topic moves. The bookies' copies go after the offload-lag.`,
+		Example: "  varve topic offload orders --keep 10GiB",
+		Args:    oneTopic,
+	}
+	command.Flags().Var(sizeValue(&keep, 0), "keep", "leave at least this much of each partition's newest data")
+	command.Flags().BoolVar(&noWait, "no-wait", false, "return once it has begun")
+	return adminCommand(command, func(server admin, args []string) (string, error) {
+		topic := checkedTopic(args[0])
+		count, err := server.partitions(topic)
+		parts := []names.Topic{topic}
+		if count > 0 {
+			parts = make([]names.Topic, count)
+			for i := range parts {
+				parts[i], _ = topic.PartitionName(int32(i)) // The server has checked it.
+			}
+		}
+		var total int64
+		for i := 0; i < len(parts) && err == nil; i++ {
+			var bytes int64
+			bytes, err = server.startOffload(parts[i], keep)
+			total += bytes
+		}
+		switch {
+		case err != nil:
+			return "", err
+		case total == 0:
+			return fmt.Sprintf("%v has nothing to offload.\n", topic), nil
+		case noWait:
+			return fmt.Sprintf("Offloading %s of %v.\n", roughSize(float64(total)), topic), nil
+		}
+		if err := server.awaitOffload(parts, newProgress(command.ErrOrStderr(), total)); err != nil {
+			return "", fmt.Errorf("%w; the server keeps trying, and `varve topic stats` shows how that goes", err)
+		}
+		return fmt.Sprintf("Offloaded %s of %v.\n", roughSize(float64(total)), topic), nil
+	})
+}
+
+// startOffload returns how much that is.
+func (a admin) startOffload(topic names.Topic, keep int64) (bytes int64, err error) {
+	var stats struct {
+		TotalSize int64
+		Ledgers   []struct {
+			LedgerID  entry.LedgerID
+			Size      int64
+			Offloaded bool
+		}
+	}
+	if err := a.get(topicPath(topic)+"/internalStats", &stats); err != nil {
+		return 0, err
+	}
+	before, left := entry.ID{Ledger: math.MaxInt64}, stats.TotalSize
+	for _, ledger := range stats.Ledgers {
+		if left -= ledger.Size; left < keep {
+			before.Ledger = ledger.LedgerID
+			break
+		} else if !ledger.Offloaded {
+			bytes += ledger.Size
+		}
+	}
+	if keep > 0 && len(stats.Ledgers) == 0 {
+		before.Ledger = 0
+	}
+	return bytes, a.call(http.MethodPut, topicPath(topic)+"/offload", idJSON(before), nil)
+}
+
+func (a admin) awaitOffload(parts []names.Topic, bar *progress) error {
+	defer bar.end()
+	remaining, lastWell := map[names.Topic]int64{}, time.Now()
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, progressEvery) {
+		var left int64
+		var failure error
+		for _, part := range parts {
+			if bytes, known := remaining[part]; !known || bytes > 0 {
+				var status struct {
+					Status, LastError string
+					RemainingBytes    int64
+				}
+				if err := a.get(topicPath(part)+"/offload", &status); err != nil {
+					failure = cmp.Or(failure, err)
+				} else if remaining[part] = status.RemainingBytes; status.Status == "ERROR" {
+					failure = cmp.Or(failure, fmt.Errorf("%s", printable(status.LastError)))
+				}
+			}
+			left += remaining[part]
+		}
+		if bar.show(left); failure == nil && left == 0 {
+			return nil
+		} else if failure == nil {
+			lastWell = time.Now()
+		} else if time.Since(lastWell) > offloadPatience || a.ctx.Err() != nil {
+			return failure
+		}
+		time.Sleep(pause)
+	}
+}
+
+// progress redraws one line on a terminal. Anywhere else it prints a line for each tenth.
+type progress struct {
+	out      io.Writer
+	terminal bool
+	total    int64
+	began    time.Time
+	tenths   int64
+}
+
+func newProgress(out io.Writer, total int64) *progress {
+	p := &progress{out: out, total: total, began: time.Now()}
+	if file, isFile := out.(*os.File); isFile {
+		info, err := file.Stat()
+		p.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0
+	}
+	return p
+}
+
+func (p *progress) show(left int64) {
+	done := max(p.total-left, 0)
+	filled := int(done * barWidth / p.total)
+	line := fmt.Sprintf("[%s%s] %3d%%  %s of %s  %s/s", strings.Repeat("#", filled), strings.Repeat(".", barWidth-filled), done*100/p.total,
+		roughSize(float64(done)), roughSize(float64(p.total)), roughSize(float64(done)/time.Since(p.began).Seconds()))
+	if tenths := done * 10 / p.total; p.terminal {
+		_, _ = fmt.Fprintf(p.out, "\r%s\x1b[K", line)
+	} else if tenths > p.tenths {
+		p.tenths = tenths
+		_, _ = fmt.Fprintln(p.out, line)
+	}
+}
+
+func (p *progress) end() {
+	if p.terminal {
+		_, _ = fmt.Fprintln(p.out)
+	}
+}

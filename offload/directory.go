@@ -1,0 +1,121 @@
+package offload
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/varve-io/varve/internal/vfs"
+)
+
+const unfinishedSuffix = ".part"
+
+// syncBytes keeps one large flush from holding up a bookie on the same disk.
+const syncBytes = 8 << 20
+
+// directory is a Store of files below a path.
+type directory string
+
+func (d directory) path(key string) string { return filepath.Join(string(d), filepath.FromSlash(key)) }
+
+func (d directory) Put(ctx context.Context, key string, _ int64, write func(io.Writer) error) error {
+	dir, err := vfs.OpenDir(d.path(path.Dir(key)))
+	if err != nil {
+		return explainFile(err)
+	}
+	name := path.Base(key)
+	file, err := os.OpenFile(dir.Path(name+unfinishedSuffix), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return explainFile(err)
+	}
+	if err = write(&syncingWriter{ctx: ctx, file: file}); err == nil {
+		err = file.Sync()
+	}
+	if err = cmp.Or(err, file.Close()); err != nil {
+		_ = dir.Remove(name + unfinishedSuffix) // The disk may be full.
+		return err
+	}
+	return cmp.Or(dir.Rename(name+unfinishedSuffix, name), dir.Sync())
+}
+
+type syncingWriter struct {
+	ctx      context.Context
+	file     *os.File
+	unsynced int
+}
+
+func (w *syncingWriter) Write(data []byte) (int, error) {
+	n, err := w.file.Write(data)
+	if w.unsynced += n; err == nil && w.unsynced >= syncBytes {
+		w.unsynced, err = 0, w.file.Sync()
+	}
+	return n, cmp.Or(err, w.ctx.Err())
+}
+
+func explainFile(err error) error {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EROFS) {
+		return fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	return err
+}
+
+func (d directory) Read(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
+	if size, err := d.Size(ctx, key); err != nil || offset+length > size {
+		return nil, cmp.Or(err, errTooShort(offset, length))
+	}
+	file, err := os.Open(d.path(key))
+	if err != nil {
+		return nil, err
+	}
+	return readCloser{io.NewSectionReader(file, offset, length), file.Close}, nil
+}
+
+func (d directory) Size(_ context.Context, key string) (int64, error) {
+	info, err := os.Stat(d.path(key))
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, ErrMissing
+	} else if err != nil {
+		return 0, explainFile(err)
+	}
+	return info.Size(), nil
+}
+
+func (d directory) Remove(_ context.Context, key string) error {
+	// A directory that is not mounted would otherwise pass for one that is empty.
+	if _, err := os.Stat(string(d)); err != nil {
+		return err
+	}
+	for _, name := range []string{key + unfinishedSuffix, key} {
+		if err := os.Remove(d.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return explainFile(err)
+		}
+	}
+	// Only folders that are empty can go. A Put that loses its own to this is retried.
+	for folder := path.Dir(key); folder != "." && syscall.Rmdir(d.path(folder)) == nil; {
+		folder = path.Dir(folder)
+	}
+	return nil
+}
+
+func (d directory) List(_ context.Context, folder string) (listed []Listed, err error) {
+	files, err := os.ReadDir(d.path(folder))
+	if errors.Is(err, fs.ErrNotExist) && folder != "" {
+		return nil, nil
+	}
+	for _, file := range files {
+		if file.IsDir() {
+			listed = append(listed, Listed{Key: folder + file.Name() + "/"})
+		} else if info, err := file.Info(); err == nil && !strings.HasSuffix(file.Name(), unfinishedSuffix) {
+			listed = append(listed, Listed{folder + file.Name(), info.Size()})
+		}
+	}
+	return listed, err
+}

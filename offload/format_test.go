@@ -1,0 +1,163 @@
+package offload
+
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/objectpb"
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+// Stamped is entry n of a topic that gets one each millisecond.
+func Stamped(n int64, payload []byte) []byte {
+	draft := entry.NewDraft(len(payload))
+	copy(draft.Payload(), payload)
+	draft = draft.Describe(&entry.Envelope{Format: entry.FormatPulsar, Messages: 1})
+	draft.Stamp(1000+n, n, 0, false)
+	return draft
+}
+
+func encoded(t testing.TB, compress bool, payloads ...string) []byte {
+	var object bytes.Buffer
+	e, err := newEncoder(&object, &objectpb.Index{Cluster: "c", ClusterId: "1d", Topic: "t", Ledger: 7, EntriesBefore: 3}, compress)
+	testkit.Must(t, err)
+	for n, payload := range payloads {
+		testkit.Must(t, e.add(Stamped(int64(n), []byte(payload))))
+	}
+	_, err = e.finish()
+	testkit.Must(t, err)
+	return object.Bytes()
+}
+
+func decoded(object []byte) (payloads []string, err error) {
+	size, err := tailSize(object)
+	if err != nil || size > int64(len(object)) {
+		return nil, errors.Join(err, ledger.ErrCorrupt)
+	}
+	x, err := decodeIndex(object[int64(len(object))-size:], int64(len(object)))
+	if err != nil {
+		return nil, err
+	}
+	for i, block := range x.Blocks {
+		entries, err := x.decodeBlock(i, object[block.Offset:][:block.StoredBytes])
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range entries {
+			payloads = append(payloads, string(e.Payload))
+		}
+	}
+	return payloads, nil
+}
+
+func TestFormatIsFixed(t *testing.T) {
+	const envelope = "0101000000000000000100000000000003e800000000000000000000000000000000"
+	const want = "564152564f424a01" + "512032b9" + "00000000" + "00000028" + "00000001" + "0000000000000007" + "0000000000000000" +
+		"00000024" + envelope + "6869" +
+		"0a0163120231641a0174280730033a22" + envelope + "422a0848102818012222" + envelope + "0000005e" + "2da7f51f" + "564152564f424a01"
+	if got := hex.EncodeToString(encoded(t, false, "hi")); got != want {
+		t.Fatalf("the object is\n%s", got)
+	}
+}
+
+func TestEntriesOfAnySizeComeBack(t *testing.T) {
+	payloads := slices.Concat([]string{"", strings.Repeat("a", blockBytes-100), strings.Repeat("b", ledger.MaxEntryBytes-34)}, testkit.Numbered(0, 2*blockEntries+1))
+	plain, compressed := encoded(t, false, payloads...), encoded(t, true, payloads...)
+	for _, object := range [][]byte{plain, compressed} {
+		if got, err := decoded(object); !slices.Equal(got, payloads) {
+			t.Fatalf("%d of %d payloads: %v", len(got), len(payloads), err)
+		}
+	}
+	if len(compressed) > len(plain)/10 || !bytes.Equal(compressed, encoded(t, true, payloads...)) {
+		t.Fatalf("%d bytes compress to %d, or not twice to the same", len(plain), len(compressed))
+	}
+}
+
+func TestEveryFlippedBitAndEveryCutIsNoticed(t *testing.T) {
+	for _, compress := range []bool{false, true} {
+		whole := encoded(t, compress, "a", strings.Repeat("b", 100))
+		for bit := 8 * len(mark); bit < 8*len(whole); bit++ {
+			object := slices.Clone(whole)
+			object[bit/8] ^= 1 << (bit % 8)
+			if _, err := decoded(object); err == nil {
+				t.Fatalf("bit %d of byte %d went unnoticed", bit%8, bit/8)
+			}
+		}
+		for size := range whole {
+			if _, err := decoded(whole[:size]); !errors.Is(err, ledger.ErrCorrupt) {
+				t.Fatalf("cut to %d bytes: %v", size, err)
+			}
+		}
+	}
+}
+
+func TestNewerFormatIsRefusedByNameAndIsNoDamage(t *testing.T) {
+	object := encoded(t, false, "a")
+	object[len(object)-1]++
+	_, err := tailSize(object)
+	if testkit.WantError(t, err, "format version 2"); IsLost(err) {
+		t.Fatal("it would be overwritten")
+	}
+}
+
+func FuzzObject(f *testing.F) {
+	f.Add(encoded(f, false, "a", "b"))
+	f.Add(encoded(f, true, strings.Repeat("b", 100)))
+	f.Fuzz(func(t *testing.T, object []byte) {
+		if payloads, err := decoded(object); err == nil && len(payloads) == 0 {
+			t.Fatal("an object with no entries is accepted")
+		}
+	})
+}
+
+func TestDestinations(t *testing.T) {
+	for text, want := range map[string]string{
+		"s3://bucket": "s3://bucket", "s3://bucket/": "s3://bucket", "s3://bucket/a/b/": "s3://bucket/a/b", "file:///a b/c/": "file:///a b/c",
+		"bucket": "neither", "file://a/b": "neither", "file:///": "neither", "gs://bucket": "neither", "s3://": "not the name", "s3://A_b": "not the name",
+		"s3://bucket/a/../b": "a ..", "file:///a//b": "empty part", "s3://key:secret@bucket": "credentials go in", "s3://bucket/\n": "control",
+	} {
+		d, err := ParseDestination(text)
+		if err == nil && d.String() != want || err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret@")) {
+			t.Errorf("%q gives %v and %v; want %s", text, d, err, want)
+		}
+	}
+}
+
+func TestOnlyAllowedDestinationsAndTheBrokersEndpointAreChosen(t *testing.T) {
+	tier, err := Open(t.Context(), Config{Settings: Settings{
+		Default: Destination{"one", "/base"}, Allowed: []Destination{{"two", "/"}, {"", "/mnt/cold"}},
+		S3: S3{Endpoint: "http://127.0.0.1:1", AccessKey: "a", SecretKey: "s"},
+	}})
+	testkit.Must(t, err)
+	for choice, allowed := range map[[2]string]bool{
+		{"", ""}: true, {"s3://one/base/acme", "http://127.0.0.1:1/"}: true, {"s3://two", ""}: true, {"s3://two/x", ""}: true, {"file:///mnt/cold/a", ""}: true,
+		{"s3://one", ""}: false, {"s3://one/basement", ""}: false, {"s3://three", ""}: false, {"file:///mnt/colder", ""}: false,
+		{"file:///mnt/cold/../hot", ""}: false, {"file:///base", ""}: false, {"", "http://127.0.0.1:2"}: false,
+	} {
+		if _, err := tier.Choose(choice[0], choice[1]); (err == nil) != allowed {
+			t.Errorf("%q gives %v", choice, err)
+		}
+	}
+}
+
+func TestKeysAreSafeAndShort(t *testing.T) {
+	long, seen := strings.Repeat("é", names.MaxBytes/2), map[string]bool{}
+	for _, name := range []string{"my_topic", "a b", "a+b", "a_b", "a%20b", long, long[2:] + "e"} {
+		folder := clusterFolder(long, testkit.ClusterID) + topicFolder(names.Topic{Tenant: long, Namespace: long, Local: name})
+		key := folder + objectName(1, 1)
+		if seen[folder] || maxPrefixBytes+len(key) > 1024 || strings.Count(key, "/") != 4 || strings.ContainsAny(key, " +%é") {
+			t.Errorf("%.20q has the key %s", name, key)
+		}
+		seen[folder] = true
+	}
+	if folder := topicFolder(names.Topic{Tenant: "acme", Namespace: "shop", Local: "my_orders.v2"}); folder != "acme/shop/my_orders.v2/" {
+		t.Error(folder)
+	}
+}
