@@ -35,9 +35,10 @@ ETCD ?= $(shell command -v etcd || echo etcd-is-not-installed)
 test-stock-etcd: ## Run cluster tests on a stock etcd (ETCD is its path)
 	go test -count=1 ./test/e2e -etcd '$(ETCD)' -run 'ClusterSpreads|OwnerKilled|OwnerFrozen|WithoutEtcd|MembersUseMutualTLS'
 
-S3_SERVERS ?= $(shell command -v minio || echo minio-is-not-installed) $(shell command -v weed || echo weed-is-not-installed)
-test-real-s3: ## Run the offload tests on MinIO and on SeaweedFS (S3_SERVERS has their paths)
-	for server in $(S3_SERVERS); do \
+MINIO ?= $(shell command -v minio || echo minio-is-not-installed)
+WEED ?= $(shell command -v weed || echo weed-is-not-installed)
+test-real-s3: ## Run the offload tests on MinIO and on SeaweedFS (MINIO and WEED are their paths)
+	for server in '$(MINIO)' '$(WEED)'; do \
 		TEST_S3=$$server go test -count=1 ./offload && TEST_S3=$$server go test -count=1 -p 1 ./broker ./test/e2e -run '^TestOffload' || exit 1; \
 	done
 
