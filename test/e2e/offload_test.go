@@ -114,6 +114,12 @@ func TestOffloadThresholdsReachTopicsThatAreNotLoaded(t *testing.T) {
 	testkit.WantPayloads(t, client.ReadAll("u"), padded(35, 1000)...)
 }
 
+func TestOffloadTakesTheLedgerThatAnIdleTopicCloses(t *testing.T) {
+	s, place := startOffloading(t, "--offload-size", "0", "--topic-idle-after", "1500ms")
+	testkit.Publish(t, s.client().Producer(unbatched("t")), "a")
+	testkit.Eventually(t, "it is offloaded", func() bool { return s.metric("varve_offload_verified_ledgers_total") == 1 && len(place.Keys()) == 1 })
+}
+
 func TestOffloadByPulsarsRoutes(t *testing.T) {
 	s, place := startOffloading(t, "--ledger-max-entries", "10", "--offload-lag", "1h")
 	ids, topics := testkit.Publish(t, s.client().Producer(unbatched("t")), testkit.Numbered(0, 35)...), s.stockAdmin().Topics()

@@ -35,6 +35,8 @@ type Config struct {
 type Events struct {
 	// Confirmed passes on new entries, after their appends have been answered.
 	Confirmed func([]entry.Entry)
+	// Closed says that a ledger has been.
+	Closed func()
 	// Failed means that the topic has a new owner. The log has stopped.
 	Failed func(error)
 }

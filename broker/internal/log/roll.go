@@ -72,6 +72,7 @@ func (l *Log) closeLedger() {
 			l.queued = nil // An idle topic keeps no buffer.
 		}
 		l.parks.answer(l.End(), nil)
+		l.events.Closed()
 		l.advance()
 	})
 }
@@ -106,6 +107,7 @@ func (l *Log) moveToSuccessor() {
 				return
 			}
 			l.roll.storing = false
+			l.events.Closed()
 			l.advance()
 		})
 	})

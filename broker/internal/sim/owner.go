@@ -61,7 +61,7 @@ func (o *owner) load(while []metastore.Condition, done func(loaded bool)) {
 		if failed(err) {
 			return
 		}
-		log.Load(logConfig, o, claim, log.Events{Confirmed: func([]entry.Entry) {}, Failed: deposed}, func(loaded *log.Log, err error) {
+		log.Load(logConfig, o, claim, log.Events{Confirmed: func([]entry.Entry) {}, Closed: func() {}, Failed: deposed}, func(loaded *log.Log, err error) {
 			if o.log = loaded; failed(err) {
 				return
 			}

@@ -75,7 +75,8 @@ func inTurn(steps []step, done func(error)) {
 }
 
 func (t *Topic) loadLog(next func(error)) {
-	log.Load(&t.config.Log, t.loop, t.claim, log.Events{Confirmed: t.onConfirmed, Failed: t.fail}, func(loaded *log.Log, err error) {
+	events := log.Events{Confirmed: t.onConfirmed, Closed: func() { t.upkeepAt(t.loop.Now()) }, Failed: t.fail}
+	log.Load(&t.config.Log, t.loop, t.claim, events, func(loaded *log.Log, err error) {
 		t.log = loaded
 		next(err)
 	})
