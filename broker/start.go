@@ -92,9 +92,11 @@ func Start(config Config) (*Broker, error) {
 		}
 	})
 	go storage.Run(work, config.KV, policies, config.Logger, tellTopics)
-	go janitor.Janitor{
-		KV: config.KV, Topics: b.topics, Locator: locator, Policies: policies, Tier: tier, Every: config.SweepEvery, Soon: sweepSoon, Logger: config.Logger,
-	}.Run(work)
+	sweeper := janitor.Janitor{KV: config.KV, Topics: b.topics, Locator: locator, Policies: policies, Every: config.SweepEvery, Soon: sweepSoon, Logger: config.Logger}
+	go sweeper.Run(work)
+	if sweeper.Tier, sweeper.Soon = tier, nil; tier.IsSetUp() {
+		go sweeper.Run(work)
+	}
 
 	routes.Handle("/", admin.NewHandler(admin.Config{
 		Service: svc, Relay: relay, Dial: security.dial, MembersTLS: security.DialMember != nil, Version: config.Version, Logger: config.Logger,

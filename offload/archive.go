@@ -27,6 +27,8 @@ type Archive struct {
 type Archived struct {
 	Key string
 	*Index
+	// Spares are other objects of the same ledger.
+	Spares []Archived
 }
 
 // Summary is one folder of objects.
@@ -161,7 +163,7 @@ func readArchive(ctx context.Context, store Store, folder string, topic names.To
 		if failures[i] != nil {
 			archive.Problems = append(archive.Problems, fmt.Errorf("%s: %w", listed[i].Key, failures[i]))
 		} else if x.Topic == topic.String() {
-			archive.Ledgers = append(archive.Ledgers, Archived{listed[i].Key, x})
+			archive.Ledgers = append(archive.Ledgers, Archived{Key: listed[i].Key, Index: x})
 		}
 	}
 	archive.putInOrder()
@@ -176,7 +178,15 @@ func (a *Archive) putInOrder() {
 	// Ledger ids only grow. The objects of a deleted topic, and second copies, may be waiting for a sweep.
 	latest := a.Ledgers[len(a.Ledgers)-1].TopicCreatedMillis
 	a.Ledgers = slices.DeleteFunc(a.Ledgers, func(x Archived) bool { return x.TopicCreatedMillis != latest })
-	a.Ledgers = slices.CompactFunc(a.Ledgers, func(x, y Archived) bool { return x.Ledger == y.Ledger })
+	var once []Archived
+	for _, x := range a.Ledgers {
+		if last := len(once) - 1; last >= 0 && once[last].Ledger == x.Ledger {
+			once[last].Spares = append(once[last].Spares, x)
+		} else {
+			once = append(once, x)
+		}
+	}
+	a.Ledgers = once
 	for i, next := range a.Ledgers[1:] {
 		if before := a.Ledgers[i]; before.End != next.Start {
 			a.Problems = append(a.Problems, fmt.Errorf("%v lacks %d entries between ledgers %d and %d", a.Topic, next.Start-before.End, before.Ledger, next.Ledger))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -30,7 +29,7 @@ func (t *Tier) Collect(ctx context.Context, kv metastore.KV, every time.Duration
 		if metastore.Sleep(ctx, every); ctx.Err() != nil {
 			return
 		}
-		t.Recheck(ctx)
+		t.recheck(ctx, kv)
 		err := t.sweep(ctx, kv, time.Now().Add(-lingerSweeps*every))
 		if err != nil && !warned && ctx.Err() == nil && !errors.Is(err, metastore.ErrUnreachable) {
 			t.config.Logger.Warn("cannot delete every object that is no longer wanted, and will try again", "error", err)
@@ -104,13 +103,10 @@ func (t *Tier) collect(ctx context.Context, kv metastore.KV, key metastore.Key[m
 func (t *Tier) remove(ctx context.Context, object *metapb.Object) error {
 	return t.with(object, "delete", func(store Store) error {
 		folder, _, _ := strings.Cut(object.GetKey(), "/")
-		switch at := object.GetDestination(); {
-		case folder+"/" != clusterFolder(t.config.Cluster, t.config.ClusterID) || !strings.HasSuffix(object.GetKey(), keySuffix):
+		if folder+"/" != clusterFolder(t.config.Cluster, t.config.ClusterID) || !strings.HasSuffix(object.GetKey(), keySuffix) {
 			return errors.New("this cluster would not have written such a key")
-		case t.health.isFailing(bucketOf(at)) && t.IsTroubled(at):
-			return fmt.Errorf("%s has just failed", at)
 		}
-		err := store.Remove(ctx, object.GetKey())
+		err := t.health.attempt(object.GetDestination(), func() error { return store.Remove(ctx, object.GetKey()) })
 		if err == nil {
 			t.metrics.removed.Inc()
 		}

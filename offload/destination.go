@@ -15,7 +15,7 @@ import (
 
 // With these, a key stays under S3's 1,024 bytes and each part of it under a file name's 255.
 const (
-	maxPrefixBytes  = 256
+	maxPrefixBytes  = 255
 	maxSegmentBytes = 150
 )
 
@@ -41,8 +41,8 @@ func ParseDestination(text string) (d Destination, err error) {
 		err = fmt.Errorf("credentials go in %s and %s, never in a URL", accessKeyVariable, secretKeyVariable)
 	case scheme == "s3" && s3utils.CheckValidBucketNameStrict(bucket) != nil:
 		err = fmt.Errorf("%s is not the name of a bucket: %w", names.Quote(bucket), s3utils.CheckValidBucketNameStrict(bucket))
-	case path.Clean(d.Path) != d.Path || scheme == "s3" && len(d.Path) > maxPrefixBytes:
-		err = fmt.Errorf("%s has an empty part, a . or a .., or a prefix of over %d bytes", names.Quote(text), maxPrefixBytes)
+	case path.Clean(d.Path) != d.Path || len(below) > maxPrefixBytes:
+		err = fmt.Errorf("%s has an empty part, a . or a .., or a path of over %d bytes", names.Quote(text), maxPrefixBytes)
 	default:
 		err = names.CheckText("destination", text)
 	}

@@ -16,7 +16,12 @@ import (
 	"github.com/varve-io/varve/internal/vfs"
 )
 
-const unfinishedSuffix = ".part"
+const (
+	unfinishedSuffix = ".part"
+	// markName is a file in each allowed directory. Without it, a mount that is absent would pass for one that
+	// has lost its objects, and new ones would go to the disk below.
+	markName = "varve-offload"
+)
 
 // syncBytes keeps one large flush from holding up a bookie on the same disk.
 const syncBytes = 8 << 20
@@ -26,7 +31,32 @@ type directory string
 
 func (d directory) path(key string) string { return filepath.Join(string(d), filepath.FromSlash(key)) }
 
+func (d directory) mark() error {
+	dir, err := vfs.OpenDir(string(d))
+	if err != nil {
+		return explainFile(err)
+	}
+	file, err := os.OpenFile(dir.Path(markName), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return explainFile(err)
+	}
+	return cmp.Or(file.Close(), dir.Sync())
+}
+
+// checkMounted looks upwards, since a policy may choose a directory below an allowed one.
+func (d directory) checkMounted() error {
+	for dir := string(d); dir != "/"; dir = filepath.Dir(dir) {
+		if info, err := os.Stat(filepath.Join(dir, markName)); err == nil && !info.IsDir() {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s is not mounted, or is not the directory that it was; if it is, create an empty file %s in it", d, markName)
+}
+
 func (d directory) Put(ctx context.Context, key string, _ int64, write func(io.Writer) error) error {
+	if err := d.checkMounted(); err != nil {
+		return err
+	}
 	dir, err := vfs.OpenDir(d.path(path.Dir(key)))
 	if err != nil {
 		return explainFile(err)
@@ -81,7 +111,7 @@ func (d directory) Read(ctx context.Context, key string, offset, length int64) (
 func (d directory) Size(_ context.Context, key string) (int64, error) {
 	info, err := os.Stat(d.path(key))
 	if errors.Is(err, fs.ErrNotExist) {
-		return 0, ErrMissing
+		return 0, cmp.Or(d.checkMounted(), ErrMissing)
 	} else if err != nil {
 		return 0, explainFile(err)
 	}
@@ -89,12 +119,11 @@ func (d directory) Size(_ context.Context, key string) (int64, error) {
 }
 
 func (d directory) Remove(_ context.Context, key string) error {
-	// A directory that is not mounted would otherwise pass for one that is empty.
-	if _, err := os.Stat(string(d)); err != nil {
+	if err := d.checkMounted(); err != nil {
 		return err
 	}
 	for _, name := range []string{key + unfinishedSuffix, key} {
-		if err := os.Remove(d.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Remove(d.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
 			return explainFile(err)
 		}
 	}

@@ -37,14 +37,18 @@ import (
 //	          4  u32      CRC-32C of the index and its size
 //	          8  8 bytes  the mark again
 const (
-	formatVersion    = 1
 	magic            = "VARVOBJ"
-	mark             = magic + string(rune(formatVersion))
+	mark             = magic + string(rune(FormatVersion))
 	blockHeaderBytes = 32
 	trailerBytes     = 8 + len(mark)
 
 	codecNone, codecZstd = 0, 1
 )
+
+// FormatVersion is that of the objects which this binary writes.
+const FormatVersion = 1
+
+var errNewer = errors.New("it cannot be read")
 
 // A block ends with the entry that brings it to either of the first two.
 const (
@@ -172,8 +176,8 @@ func tailSize(end []byte) (int64, error) {
 	if len(end) < trailerBytes || string(end[len(end)-len(mark):len(end)-1]) != magic {
 		return 0, damaged("it does not end as an offloaded ledger does")
 	}
-	if version := end[len(end)-1]; version != formatVersion {
-		return 0, fmt.Errorf("it has format version %d, and this binary knows only %d", version, formatVersion)
+	if version := end[len(end)-1]; version != FormatVersion {
+		return 0, fmt.Errorf("%w: it has format version %d, and this binary knows only %d", errNewer, version, FormatVersion)
 	}
 	size := int64(binary.BigEndian.Uint32(end[len(end)-trailerBytes:]))
 	if size > maxIndexBytes {
@@ -250,7 +254,7 @@ func (x *Index) decodeBlock(i int, stored []byte) ([]entry.Entry, error) {
 			return nil, damaged("block %d ends inside an entry", i)
 		}
 		e, end := &entries[n], 4+binary.BigEndian.Uint32(body)
-		e.ID, e.Number = entry.ID{Ledger: x.Ledger, Entry: firstID + int64(n)}, block.Start+entry.Number(n)
+		e.ID, e.Number, e.InBlock = entry.ID{Ledger: x.Ledger, Entry: firstID + int64(n)}, block.Start+entry.Number(n), true
 		if e.Envelope, e.Payload, err = entry.Parse(body[4:end:end]); err != nil {
 			return nil, fmt.Errorf("entry %v: %w", e.ID, err)
 		}

@@ -2,51 +2,74 @@ package offload
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
+	"maps"
 	"sync"
 	"time"
-
-	"github.com/varve-io/varve/internal/ledger"
-	"github.com/varve-io/varve/internal/pb/metapb"
-	"github.com/varve-io/varve/metastore"
 )
 
 const (
-	// troubledFor is how long a store that failed, or was slow, is spared the work that has another way.
-	troubledFor = 5 * time.Second
-	// checkWithin is the most that a store can delay a broker's start.
-	checkWithin = 3 * time.Second
-	probeName   = "probe"
-	probeText   = "A broker wrote this to see that it can. It may be deleted.\n"
+	// slowFor is how long a destination that somebody gave up waiting for is spared the work that has another way.
+	slowFor = 5 * time.Second
+	// trialEvery is how often background work may try a destination that is failing.
+	trialEvery = time.Second
+	// forgetAfter ends the failure of a destination that nothing uses.
+	forgetAfter = 5 * time.Minute
 )
 
-// health is by bucket, with one entry for all directories.
+// health is by destination, so that one tenant's prefix says nothing of another's. It has only those that are unwell.
 type health struct {
-	mu       sync.Mutex
-	failing  map[string]bool
-	troubled map[string]time.Time
+	mu      sync.Mutex
+	failing map[string]*failure
+	slow    map[string]time.Time
 }
 
-// note reports whether that is a change.
-func (h *health) note(bucket string, failed bool) bool {
+type failure struct {
+	err     error
+	at      time.Time
+	onTrial bool
+}
+
+// note takes nil for a success, and reports whether that is a change.
+func (h *health) note(destination string, err error) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	was := h.failing[bucket]
-	if delete(h.failing, bucket); failed {
-		h.failing[bucket], h.troubled[bucket] = true, time.Now()
-	} else if was {
-		delete(h.troubled, bucket)
+	known := h.failing[destination]
+	switch {
+	case err == nil:
+		delete(h.failing, destination)
+	case known == nil:
+		h.failing[destination] = &failure{err: err, at: time.Now()}
+	default:
+		known.err, known.at = err, time.Now()
 	}
-	return was != failed
+	return (known == nil) != (err == nil)
 }
 
-func (h *health) isFailing(bucket string) bool {
+// attempt runs background work. While its destination is failing, it runs one now and then, and gives the rest the last error.
+func (h *health) attempt(destination string, work func() error) error {
+	h.mu.Lock()
+	known := h.failing[destination]
+	if known != nil && (known.onTrial || time.Since(known.at) < trialEvery) {
+		defer h.mu.Unlock()
+		return known.err
+	} else if known != nil {
+		known.onTrial = true
+		defer func() {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			known.onTrial = false
+		}()
+	}
+	h.mu.Unlock()
+	return work()
+}
+
+func (h *health) isFailing(destination string) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.failing[bucket]
+	return h.failing[destination] != nil
 }
 
 func (h *health) countFailing() float64 {
@@ -55,32 +78,32 @@ func (h *health) countFailing() float64 {
 	return float64(len(h.failing))
 }
 
-func bucketOf(destination string) string {
-	at, _ := ParseDestination(destination) // One that cannot be parsed fails elsewhere.
-	return at.Bucket
+func (h *health) forgetOld() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.failing, func(_ string, f *failure) bool { return time.Since(f.at) > forgetAfter })
+	maps.DeleteFunc(h.slow, func(_ string, at time.Time) bool { return time.Since(at) > slowFor })
 }
 
-// IsTroubled reports whether a destination has lately failed, or been slow.
+// IsTroubled reports whether a destination is failing, or has lately been slow.
 func (t *Tier) IsTroubled(destination string) bool {
-	bucket := bucketOf(destination)
 	t.health.mu.Lock()
 	defer t.health.mu.Unlock()
-	return time.Since(t.health.troubled[bucket]) < troubledFor
+	return t.health.failing[destination] != nil || time.Since(t.health.slow[destination]) < slowFor
 }
 
 // NoteSlow says that somebody has given up waiting for a destination.
 func (t *Tier) NoteSlow(destination string) {
-	bucket := bucketOf(destination)
 	t.health.mu.Lock()
 	defer t.health.mu.Unlock()
-	t.health.troubled[bucket] = time.Now()
+	t.health.slow[destination] = time.Now()
 }
 
 // watched is a Store whose every call is counted, and tells of its health.
 type watched struct {
 	Store
-	tier *Tier
-	at   Destination
+	tier        *Tier
+	destination string
 }
 
 // sourceError is the failure of what feeds an upload, which says nothing of the store.
@@ -91,13 +114,14 @@ func (e sourceError) Unwrap() error { return e.error }
 func (w watched) note(operation string, began time.Time, err error) {
 	if _, fed := errors.AsType[sourceError](err); fed || errors.Is(err, context.Canceled) {
 		return
+	} else if IsLost(err) {
+		err = nil // The store did answer.
 	}
-	failed := err != nil && !errors.Is(err, ErrMissing) && !errors.Is(err, ledger.ErrCorrupt)
-	w.tier.metrics.observe(operation, time.Since(began), failed)
-	if changed := w.tier.health.note(w.at.Bucket, failed); changed && failed {
-		w.tier.config.Logger.Error("the offload store is failing; publishing goes on, and it will be tried again", "destination", w.at.String(), "error", err)
+	w.tier.metrics.observe(operation, time.Since(began), err != nil)
+	if changed := w.tier.health.note(w.destination, err); changed && err != nil {
+		w.tier.config.Logger.Error("the offload store is failing", "destination", w.destination, "error", err)
 	} else if changed {
-		w.tier.config.Logger.Info("the offload store answers again", "destination", w.at.String())
+		w.tier.config.Logger.Info("the offload store answers again", "destination", w.destination)
 	}
 }
 
@@ -129,61 +153,4 @@ func (w watched) Remove(ctx context.Context, key string) error {
 	err := w.Store.Remove(ctx, key)
 	w.note("remove", began, err)
 	return err
-}
-
-// probe needs every right that offloading does, and leaves nothing. Brokers share its key, so that
-// the next probe clears up after one that was cut short.
-func (t *Tier) probe(ctx context.Context, at Destination) error {
-	store, err := t.StoreAt(at)
-	if err != nil {
-		return err
-	}
-	key := clusterFolder(t.config.Cluster, t.config.ClusterID) + probeName
-	err = store.Put(ctx, key, int64(len(probeText)), func(w io.Writer) error {
-		_, err := io.WriteString(w, probeText)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if _, err := readAll(ctx, store, key, 0, int64(len(probeText))); err != nil && !errors.Is(err, ErrMissing) {
-		return err
-	}
-	return store.Remove(ctx, key)
-}
-
-// Check tries every allowed destination, and logs those that fail. It fails only if one refuses settings that
-// have never worked for this cluster: a store that is down, or has changed its mind, must not keep a broker from starting.
-func (t *Tier) Check(ctx context.Context, kv metastore.KV) error {
-	if !t.IsSetUp() {
-		return nil
-	}
-	within, cancel := context.WithTimeout(ctx, checkWithin)
-	defer cancel()
-	failures := make([]error, len(t.allowed()))
-	var checks sync.WaitGroup
-	for i, at := range t.allowed() {
-		checks.Go(func() {
-			settings := sha256.Sum256(fmt.Appendf(nil, "%q", []string{at.String(), t.config.S3.Endpoint, t.config.S3.AccessKey}))
-			key := metastore.Destinations.Of(fmt.Sprintf("%x", settings[:8]))
-			if err := t.probe(within, at); err == nil {
-				_, _, _ = metastore.Ensure(ctx, kv, key, &metapb.Destination{}) // The next start tries again.
-			} else if errors.Is(err, ErrRefused) {
-				if _, unknown := metastore.Get(ctx, kv, key); errors.Is(unknown, metastore.ErrNotFound) {
-					failures[i] = fmt.Errorf("cannot offload to %v: %w", at, err)
-				}
-			}
-		})
-	}
-	checks.Wait()
-	return errors.Join(failures...)
-}
-
-// Recheck tries the failing destinations again, so that their health is current even if nothing needs them.
-func (t *Tier) Recheck(ctx context.Context) {
-	for _, at := range t.allowed() {
-		if t.health.isFailing(at.Bucket) {
-			_ = t.probe(ctx, at) // It is noted.
-		}
-	}
 }

@@ -27,9 +27,9 @@ func newMetrics(registry prometheus.Registerer, t *Tier) *metrics {
 		}
 		return counters
 	}
-	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "varve_offload_failing_stores", Help: "Stores whose last call failed."}, t.health.countFailing)
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "varve_offload_failing_stores", Help: "Destinations whose last call failed."}, t.health.countFailing)
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "varve_offload_queued_ledgers", Help: "Ledgers being uploaded or verified, or waiting for that."},
-		func() float64 { return float64(t.queued.Load()) })
+		t.turns.total)
 	return &metrics{
 		calls:         byOperation("calls_total", "Calls on stores. A put is a whole object."),
 		failures:      byOperation("failures_total", "Those of them that failed."),

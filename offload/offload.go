@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/minio/minio-go/v7"
@@ -52,9 +51,7 @@ type Tier struct {
 	cache   *cache
 	health  health
 	metrics *metrics
-
-	turns  chan struct{}
-	queued atomic.Int64
+	turns   turns
 }
 
 // Open contacts nothing.
@@ -62,8 +59,8 @@ func Open(work context.Context, config Config) (t *Tier, err error) {
 	forUploads := config.MemoryBytes / 4
 	t = &Tier{
 		config: config, work: work, parts: &partBuffers{memory: budget.NewPool(max(forUploads, 1))},
-		cache: newCache(config.MemoryBytes - forUploads), turns: make(chan struct{}, parallelUploads),
-		health: health{failing: map[string]bool{}, troubled: map[string]time.Time{}},
+		cache: newCache(config.MemoryBytes - forUploads), turns: turns{all: make(chan struct{}, parallelUploads), queues: map[string]*queue{}},
+		health: health{failing: map[string]*failure{}, slow: map[string]time.Time{}},
 	}
 	t.metrics = newMetrics(config.Metrics, t)
 	if !t.IsSetUp() && len(config.Allowed) > 0 {
@@ -112,11 +109,11 @@ func (t *Tier) StoreAt(at Destination) (Store, error) {
 	case !t.IsSetUp():
 		return nil, ErrNotSetUp
 	case at.Bucket == "":
-		return watched{directory(at.Path), t, at}, nil
+		return watched{directory(at.Path), t, at.String()}, nil
 	case t.s3 == nil:
 		return nil, errors.New("this broker has no bucket in --offload-url or --offload-allow, and so no access to S3")
 	}
-	return watched{newBucket(t.s3, at, t.parts), t, at}, nil
+	return watched{newBucket(t.s3, at, t.parts), t, at.String()}, nil
 }
 
 func (t *Tier) storeOf(object *metapb.Object) (Store, error) {
@@ -131,8 +128,19 @@ func (t *Tier) with(object *metapb.Object, verb string, use func(Store) error) e
 	if err == nil {
 		err = use(store)
 	}
+	if errors.Is(err, errNewer) && object.GetFormatVersion() == FormatVersion {
+		err = damaged("it was written in format version %d, and claims another", FormatVersion)
+	}
 	if err != nil {
 		return fmt.Errorf("cannot %s ledger %d at %s/%s: %w", verb, object.GetLedger(), object.GetDestination(), object.GetKey(), err)
 	}
 	return nil
+}
+
+// inTurn is with, for work that can wait.
+func (t *Tier) inTurn(ctx context.Context, object *metapb.Object, verb string, use func(Store) error) error {
+	destination := object.GetDestination()
+	return t.with(object, verb, func(store Store) error {
+		return t.turns.take(ctx, destination, func() error { return t.health.attempt(destination, func() error { return use(store) }) })
+	})
 }

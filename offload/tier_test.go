@@ -51,7 +51,7 @@ func planned(tier *offload.Tier, id entry.LedgerID, before, entries int64) offlo
 	to, _ := tier.Choose("", "")
 	size := int64(len(offload.Stamped(0, nil))) + entryBytes
 	return offload.Upload{
-		Object: &metapb.Object{Destination: to.String(), Key: tier.NewKey(orders, id, 1), Ledger: int64(id), EntriesBefore: before, Entries: entries, Bytes: entries * size},
+		Object: &metapb.Object{Destination: to.String(), Key: tier.NewKey(orders, id, 1), Ledger: int64(id), EntriesBefore: before, Entries: entries, Bytes: entries * size, FormatVersion: 1},
 		Topic:  orders, Progress: &atomic.Int64{},
 		Read: func(_ context.Context, first int64) ([]ledger.Entry, error) {
 			return []ledger.Entry{{Data: offload.Stamped(before+first, payloadOf(before+first, entryBytes))}}, nil
@@ -68,7 +68,9 @@ func upload(t *testing.T, tier *offload.Tier, id entry.LedgerID, before, entries
 func TestStoresKeepOneContract(t *testing.T) {
 	for name, settings := range map[string]offload.Settings{"bucket": s3test.New(t).Settings(), "directory": {Default: offload.Destination{Path: t.TempDir()}}} {
 		t.Run(name, func(t *testing.T) {
-			store, err := open(t, settings).StoreAt(settings.Default)
+			tier := open(t, settings)
+			testkit.Must(t, tier.Check(t.Context(), testkit.StartEtcd(t).NewKV()))
+			store, err := tier.StoreAt(settings.Default)
 			testkit.Must(t, err)
 			ctx := testkit.Context(t)
 			put := func(key string, data []byte, failure error) error {

@@ -16,13 +16,6 @@ import (
 	"github.com/varve-io/varve/internal/pb/objectpb"
 )
 
-const (
-	// parallelUploads bounds the ledgers that are being uploaded or verified.
-	parallelUploads = 4
-	// busyAt is how many may wait for that before no topic is loaded for the purpose.
-	busyAt = 64
-)
-
 // Upload is a closed ledger on its way to a store.
 type Upload struct {
 	// Object has all that is known beforehand, with a key from NewKey.
@@ -41,40 +34,18 @@ func (t *Tier) NewKey(topic names.Topic, id entry.LedgerID, token uint64) string
 	return clusterFolder(t.config.Cluster, t.config.ClusterID) + topicFolder(topic) + objectName(id, token)
 }
 
-// IsBusy reports whether more ledgers would only wait.
-func (t *Tier) IsBusy() bool { return t.queued.Load() >= busyAt }
-
-func (t *Tier) inTurn(ctx context.Context, work func() error) error {
-	t.queued.Add(1)
-	defer t.queued.Add(-1)
-	select {
-	case t.turns <- struct{}{}:
-		defer func() { <-t.turns }()
-		return work()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
 // Upload returns the record of the object, once the store has given its index back.
 func (t *Tier) Upload(ctx context.Context, u Upload) (stored *metapb.Object, err error) {
-	err = t.inTurn(ctx, func() error {
-		return t.with(u.Object, "store", func(store Store) error {
-			// While a store is away, each attempt costs a small request and no reading of bookies.
-			if t.health.isFailing(bucketOf(u.Object.GetDestination())) {
-				if _, err := store.Size(ctx, u.Object.GetKey()); err != nil && !errors.Is(err, ErrMissing) {
-					return err
-				}
-			}
-			// It allows for the entries' sizes, and for the headers and index of their blocks.
-			size := u.Object.GetBytes() + 5*u.Object.GetEntries() + u.Object.GetBytes()/1024 + 4096
-			return store.Put(ctx, u.Object.GetKey(), size, func(w io.Writer) error { return t.encode(ctx, u, w) })
-		})
+	err = t.inTurn(ctx, u.Object, "store", func(store Store) error {
+		// It allows for the entries' sizes, and for the headers and index of their blocks.
+		size := u.Object.GetBytes() + 5*u.Object.GetEntries() + u.Object.GetBytes()/1024 + 4096
+		if err := store.Put(ctx, u.Object.GetKey(), size, func(w io.Writer) error { return t.encode(ctx, u, w) }); err != nil {
+			return err
+		}
+		stored, err = t.find(ctx, store, u.Object)
+		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	if stored, err = t.Find(ctx, u.Object); err == nil {
+	if err == nil {
 		t.metrics.uploads.Inc()
 		t.metrics.uploadedBytes.Add(float64(stored.GetSize()))
 	}
@@ -127,20 +98,25 @@ func (t *Tier) encode(ctx context.Context, u Upload, w io.Writer) error {
 
 // Find completes the record of an upload that reached its end. Otherwise it fails with ErrMissing.
 func (t *Tier) Find(ctx context.Context, planned *metapb.Object) (stored *metapb.Object, err error) {
-	err = t.with(planned, "find", func(store Store) error {
-		size, err := store.Size(ctx, planned.GetKey())
-		if err != nil {
-			return err
-		}
-		x, err := ReadIndex(ctx, store, Listed{planned.GetKey(), size})
-		if err != nil {
-			return err
-		}
-		stored = proto.CloneOf(planned)
-		stored.Size, stored.TailBytes, stored.LastEnvelope = size, x.tailBytes, x.lastEnvelope
-		return t.checkIndex(x, planned)
+	err = t.inTurn(ctx, planned, "find", func(store Store) error {
+		stored, err = t.find(ctx, store, planned)
+		return err
 	})
 	return stored, err
+}
+
+func (t *Tier) find(ctx context.Context, store Store, planned *metapb.Object) (*metapb.Object, error) {
+	size, err := store.Size(ctx, planned.GetKey())
+	if err != nil {
+		return nil, err
+	}
+	x, err := ReadIndex(ctx, store, Listed{planned.GetKey(), size})
+	if err != nil {
+		return nil, err
+	}
+	stored := proto.CloneOf(planned)
+	stored.Size, stored.TailBytes, stored.LastEnvelope = size, x.tailBytes, x.lastEnvelope
+	return stored, t.checkIndex(x, planned)
 }
 
 func (t *Tier) checkIndex(x *Index, object *metapb.Object) error {
@@ -153,14 +129,12 @@ func (t *Tier) checkIndex(x *Index, object *metapb.Object) error {
 
 // Verify reads all of an object from its store, past the cache.
 func (t *Tier) Verify(ctx context.Context, object *metapb.Object) error {
-	err := t.inTurn(ctx, func() error {
-		return t.with(object, "verify", func(store Store) error {
-			x, err := t.readIndex(ctx, store, object)
-			if err != nil {
-				return err
-			}
-			return Scan(ctx, store, object.GetKey(), x, func([]entry.Entry) error { return nil })
-		})
+	err := t.inTurn(ctx, object, "verify", func(store Store) error {
+		x, err := t.readIndex(ctx, store, object)
+		if err != nil {
+			return err
+		}
+		return Scan(ctx, store, object.GetKey(), x, func([]entry.Entry) error { return nil })
 	})
 	if err == nil {
 		t.metrics.verified.Inc()

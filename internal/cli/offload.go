@@ -163,11 +163,21 @@ func (a *archives) describe(archive offload.Archive, verify bool) string {
 	return align(text.String())
 }
 
-// scan goes on to the next ledger if one cannot be read.
+// scan goes on from a spare where an object cannot be read, and otherwise to the next ledger.
 func (a *archives) scan(l offload.Archived, visit func([]entry.Entry) error) {
-	if err := offload.Scan(a.ctx, a.store, l.Key, l.Index, visit); err != nil {
-		a.report(fmt.Errorf("ledger %d at %s: %w", l.Ledger, l.Key, err))
+	var err error
+	next := l.Start
+	for _, object := range append([]offload.Archived{l}, l.Spares...) {
+		if err = offload.Scan(a.ctx, a.store, object.Key, object.Index, func(block []entry.Entry) error {
+			block = block[min(max(int(next-block[0].Number), 0), len(block)):]
+			next += entry.Number(len(block))
+			return visit(block)
+		}); err == nil {
+			return
+		}
+		err = fmt.Errorf("ledger %d at %s: %w", l.Ledger, object.Key, err)
 	}
+	a.report(err)
 }
 
 func inUTC(unixMillis int64) string {

@@ -64,7 +64,7 @@ func offloadLine(settings broker.Settings) string {
 	if to == "" {
 		return ""
 	}
-	return fmt.Sprintf("  Offload %s, past a size of %s (--offload-size), an age of %s (--offload-age), or with `topic offload`\n",
+	return fmt.Sprintf("  Offload %s (--offload-size %s, --offload-age %s)\n",
 		to, cmp.Or(settings.Policies["offload-size"], "never"), cmp.Or(settings.Policies["offload-age"], "never"))
 }
 

@@ -28,4 +28,6 @@ type Entry struct {
 	Number Number
 	Envelope
 	Payload []byte
+	// InBlock means that the payload keeps a much larger buffer alive.
+	InBlock bool
 }

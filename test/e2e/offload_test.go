@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -218,7 +219,7 @@ func TestOffloadedObjectThatFailsItsCheckIsUploadedAgain(t *testing.T) {
 	s.tryCLI("", "topic", "offload", "t")
 	keys := place.Keys()
 	second := place.Get(keys[1])
-	second[100]++
+	second[len(second)-1]++ // Its version.
 	place.Put(keys[0], nil)
 	place.Put(keys[1], second)
 
@@ -265,6 +266,75 @@ func TestOffloadedTopicThatIsDeletedLeavesNothingAndTakesNothingElse(t *testing.
 	place.Fail(nil)
 	testkit.Eventually(t, "only the others are left", func() bool { return slices.Equal(place.Keys(), others) && place.Unfinished() == 0 })
 	testkit.WantPayloads(t, client.ReadAll("tt"), padded(1, 1_000_000)...)
+}
+
+func TestOffloadToADirectoryWaitsWhileThatIsNotMounted(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "mount")
+	s := startServer(t, "--offload-url", "file://"+dir, "--sweep-every", "100ms")
+	s.cli(lines(0, 3), "produce", "t")
+	s.tryCLI("", "topic", "offload", "t")
+	testkit.Must(t, errors.Join(os.Rename(dir, dir+"ed"), os.Mkdir(dir, 0o700)))
+	s.killAndRestart()
+	s.cli("", "policy", "set", "t", "offload-lag", "0")
+	s.awaitStats("t", "is not mounted")
+
+	// Only an empty directory can be removed.
+	testkit.Must(t, errors.Join(os.Remove(dir), os.Rename(dir+"ed", dir)))
+	s.offloadAll("t")
+	wantText(t, s.cli("", "consume", "t", "--from", "earliest", "--exit-at-end"), lines(0, 3))
+}
+
+func TestOffloadDestinationThatFailsHoldsUpNoOther(t *testing.T) {
+	for name, fault := range map[string]s3test.Fault{"hung": s3test.Hung, "forbidden": s3test.Answering(http.StatusForbidden, "AccessDenied")} {
+		t.Run(name, func(t *testing.T) {
+			s, place := startOffloading(t, "--topic-idle-after", "100ms")
+			place.Fail(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+				if strings.Contains(r.URL.String(), "bad") {
+					fault(w, r, server)
+				} else {
+					server.ServeHTTP(w, r)
+				}
+			})
+			client := s.client()
+			for n := range 12 {
+				producer := client.Producer(unbatched(fmt.Sprint(n)))
+				testkit.Publish(t, producer, "a")
+				producer.Close()
+			}
+			s.awaitMetric("varve_topics", 0)
+			s.setPolicy(ofNamespace, "offload-to", place.URL()+"/bad")
+			s.setPolicy("persistent/public/default/0", "offload-to", place.URL())
+			for n := 1; n < 12; n++ {
+				s.wantExchanges([]exchange{done("PUT", fmt.Sprintf("/admin/v2/persistent/public/default/%d/offload", n), `{"ledgerId":1000000,"entryId":0}`)})
+			}
+			s.setPolicy("persistent/public/default/0", "offload-size", "0")
+			s.awaitMetric("varve_offload_verified_ledgers_total", 1)
+			if name == "hung" {
+				wantSame(t, s.metric(`varve_offload_failures_total{operation="put"}`), 0)
+				return
+			}
+			s.setPolicy(ofNamespace, "offload-to", "none")
+			s.awaitMetric("varve_offload_verified_ledgers_total", 12)
+		})
+	}
+}
+
+func TestOffloadedBacklogIsHeldToItsQuotaWithoutTheStore(t *testing.T) {
+	s, place := startOffloading(t, "--ledger-max-entries", "10")
+	client := s.client()
+	client.Consumer(receipted(pulsar.Exclusive)).Close()
+	producer := client.Producer(unbatched("t"))
+	testkit.Publish(t, producer, padded(50, 1000)...)
+	producer.Close()
+	s.offloadAll("t")
+	place.Fail(s3test.Hung)
+
+	s.setPolicy(ofNamespace, "backlog-size", "25KiB,then=reject")
+	_, err := client.CreateProducer(unbatched("t"))
+	testkit.WantError(t, err, "backlog-size")
+	s.setPolicy(ofNamespace, "backlog-size", "25KiB,then=evict")
+	s.awaitMetric("varve_evicted_entries_total", 20)
+	wantSame(t, s.metric(`varve_offload_failures_total{operation="read"}`), 0)
 }
 
 func TestOffloadedObjectsExpireEvenIfOneIsLost(t *testing.T) {

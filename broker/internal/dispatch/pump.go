@@ -3,6 +3,7 @@ package dispatch
 import (
 	"maps"
 	"math"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -100,6 +101,11 @@ func (s *Subscription) pump(atHand []entry.Entry, reserved int64) {
 			break
 		}
 		e := &atHand[w.n-atHand[0].Number]
+		if e.InBlock && w.from != nil {
+			// Scattered entries that wait for a socket would each pin a block.
+			e = new(*e)
+			e.Payload, e.InBlock = slices.Clone(e.Payload), false
+		}
 		if began := s.movedAwayFrom(e); began != nil && !w.queued {
 			if !began.Sink.Ready() {
 				break

@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/broker/internal/ownership"
 	"github.com/varve-io/varve/broker/internal/topic"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/metastore"
 	"github.com/varve-io/varve/offload"
@@ -30,8 +31,9 @@ type Janitor struct {
 	Topics   *ownership.Table[*topic.Topic]
 	Locator  ownership.Locator
 	Policies *policy.Store
-	Tier     *offload.Tier
-	Every    time.Duration
+	// Tier, if set, has it see only to offloading. That can wait long for a store, and so needs a Janitor of its own.
+	Tier  *offload.Tier
+	Every time.Duration
 	// Soon cuts the wait for the next sweep short.
 	Soon   <-chan struct{}
 	Logger *slog.Logger
@@ -68,14 +70,21 @@ func (j Janitor) sweep(ctx context.Context) error {
 				if j.Topics.Has(name) {
 					continue
 				}
-				policies, now := j.Policies.Resolve(policy.Target(name)), time.Now()
-				if topic.NeedsAttention(record.Record, &policies, now) || topic.WantsOffload(record.Record, &policies, j.Tier, now) {
+				if j.isDue(name, record.Record) {
 					loads.Go(func() error { return j.attend(ctx, name) })
 				}
 			}
 		}
 	}
 	return errors.Join(err, loads.Wait())
+}
+
+func (j Janitor) isDue(name names.Topic, record *metapb.Topic) bool {
+	policies := j.Policies.Resolve(policy.Target(name))
+	if j.Tier != nil {
+		return topic.WantsOffload(record, &policies, j.Tier, time.Now())
+	}
+	return topic.NeedsAttention(record, &policies, time.Now())
 }
 
 func (j Janitor) attend(ctx context.Context, name names.Topic) error {
@@ -86,7 +95,7 @@ func (j Janitor) attend(ctx context.Context, name names.Topic) error {
 	}
 	loaded, err := j.Topics.Get(ctx, name, j.Locator)
 	if err == nil {
-		loaded.Attend(ctx)
+		loaded.Attend(ctx, j.Tier != nil)
 	}
 	for _, passing := range []error{topic.ErrDeleted, metastore.ErrNotFound, metastore.ErrConflict, ownership.ErrNotOwner, ownership.ErrStopping} {
 		if errors.Is(err, passing) {

@@ -18,7 +18,7 @@ const (
 	objectsPerLookup = 32
 	maxObjects       = 8 * objectsPerLookup
 	// readWithin is how long a read waits for an object before it also asks the bookies.
-	readWithin = 250 * time.Millisecond
+	readWithin = time.Second
 )
 
 // Place is which tiers hold a ledger. Ledgers move in order, so those of each place are consecutive.

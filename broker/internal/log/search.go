@@ -2,6 +2,7 @@ package log
 
 import (
 	"context"
+	"sort"
 	"time"
 
 	"github.com/varve-io/varve/internal/entry"
@@ -35,6 +36,24 @@ func (l *Log) MessagesBefore(n entry.Number, done func(int64, error)) {
 			l.Envelope(n, func(envelope entry.Envelope, err error) { done(envelope.FirstMessage, err) })
 		}, estimate, done)
 	}
+}
+
+// AtLeast describes an entry that only an object holds, with no read. Unless it is cached, its time and
+// its place in bytes are the latest that they can be.
+func (l *Log) AtLeast(n entry.Number) (bound entry.Envelope, exact bool) {
+	if block := l.cachedBlock(n); len(block) > 0 {
+		return block[n-block[0].Number].Envelope, true
+	}
+	found, end := l.chain.linkOf(n)
+	if bound = (entry.Envelope{UnixMillis: end.unixMillis, FirstByte: end.bytes}); n == found.start.entries {
+		bound.FirstByte = found.start.bytes
+	}
+	return bound, false
+}
+
+// EndOfLedgersWithin is the end of the ledgers that lie wholly within so many of the topic's first bytes.
+func (l *Log) EndOfLedgersWithin(bytes int64) entry.Number {
+	return l.chain.startOf(sort.Search(len(l.chain.links), func(i int) bool { return l.chain.endOf(i).bytes > bytes })).entries
 }
 
 // EndOfLedgersBefore is the end of the ledgers in which every entry is known, with no read, to be earlier than a time.

@@ -106,7 +106,7 @@ func (l *Log) Upload(s Segment, to Target, token uint64, done func(error)) {
 	if pending == nil {
 		l.cold.ownCompressed, l.cold.own = to.Compress, &metapb.Object{
 			Destination: to.Destination.String(), Key: l.config.Tier.NewKey(l.claim.Name(), s.Ledger, token),
-			Ledger: int64(s.Ledger), EntriesBefore: int64(s.Start), Entries: int64(s.End - s.Start), Bytes: s.Bytes,
+			Ledger: int64(s.Ledger), EntriesBefore: int64(s.Start), Entries: int64(s.End - s.Start), Bytes: s.Bytes, FormatVersion: offload.FormatVersion,
 		}
 		l.update(nil, func(record *metapb.Topic) []metastore.Write {
 			if int64(s.Ledger) > record.GetStart().GetLedger() {
@@ -117,7 +117,7 @@ func (l *Log) Upload(s Segment, to Target, token uint64, done func(error)) {
 		return
 	}
 	if pending.GetKey() != own.GetKey() || own.GetLedger() != int64(s.Ledger) || to.Destination.String() != own.GetDestination() || to.Compress != l.cold.ownCompressed {
-		l.SettleUpload(done)
+		l.SettleUpload(to.Destination, done)
 		return
 	}
 	l.config.Ledgers.Lookup(l.loop, s.Ledger, func(source ledger.Ledger, err error) {
@@ -152,26 +152,46 @@ func (l *Log) Upload(s Segment, to Target, token uint64, done func(error)) {
 	})
 }
 
-// SettleUpload ends the one that the record names. It is kept if it got to its end: after etcd has been restored
-// from a backup, it may be the only copy.
-func (l *Log) SettleUpload(done func(error)) {
+// HasUpload reports whether the record names one that is to be settled.
+func (l *Log) HasUpload() bool {
 	pending := l.claim.Record().GetUpload()
-	transferring(l, entry.LedgerID(pending.GetLedger()), func(ctx context.Context) (*metapb.Object, error) {
-		return l.config.Tier.Find(ctx, pending)
-	}, func(stored *metapb.Object, err error) {
-		switch {
+	return pending != nil && !l.WasTrimmed(entry.ID{Ledger: entry.LedgerID(pending.GetLedger())})
+}
+
+// SettleUpload ends the one that the record names. It is kept if it got to its end: after etcd has been restored from a
+// backup, it may be the only copy. If that cannot be found out, it is given up only for another destination, and if the bookies have the ledger.
+func (l *Log) SettleUpload(wanted offload.Destination, done func(error)) {
+	pending := l.claim.Record().GetUpload()
+	id := entry.LedgerID(pending.GetLedger())
+	abandon := func() {
+		l.update(nil, func(record *metapb.Topic) []metastore.Write {
+			if record.GetUpload().GetKey() != pending.GetKey() {
+				return nil
+			}
+			record.Upload = nil
+			return []metastore.Write{metastore.Put(metastore.GarbageKey(record), &metapb.Garbage{Abandoned: pending, Unfinished: true})}
+		}, done)
+	}
+	if !l.HasUpload() {
+		abandon() // That waits for the trim which is under way, and finds nothing to do.
+		return
+	}
+	transferring(l, id, func(ctx context.Context) (*metapb.Object, error) { return l.config.Tier.Find(ctx, pending) }, func(stored *metapb.Object, err error) {
+		switch first := entry.Number(pending.GetEntriesBefore()); {
 		case err == nil:
 			l.recordObject(stored, done)
-		case !offload.IsLost(err):
+		case offload.IsLost(err):
+			abandon()
+		case wanted == offload.Destination{} || wanted.String() == pending.GetDestination() || first < l.Start() || l.stopped != nil:
 			done(err)
 		default:
-			l.update(nil, func(record *metapb.Topic) []metastore.Write {
-				if record.GetUpload().GetKey() != pending.GetKey() {
-					return nil
+			l.readBookies(first, first, func(_ []entry.Entry, unread error) {
+				if unread != nil {
+					done(errors.Join(err, unread))
+					return
 				}
-				record.Upload = nil
-				return []metastore.Write{metastore.Put(metastore.GarbageKey(record), &metapb.Garbage{Abandoned: pending, Unfinished: true})}
-			}, done)
+				abandon()
+			})
 		}
 	})
 }

@@ -30,6 +30,8 @@ type offloading struct {
 	copied       time.Time
 	// lost is a ledger whose object failed its check.
 	lost entry.LedgerID
+	// uploadsFirst keeps an object that cannot be checked from holding up the later ledgers.
+	uploadsFirst bool
 }
 
 // uploadAt is when policy wants a ledger offloaded, if time alone will do that. bytes counts it and all later ones.
@@ -49,7 +51,7 @@ func WantsOffload(record *metapb.Topic, p *policy.Resolved, tier *offload.Tier, 
 	}
 	wanted := p.Offload()
 	to, err := tier.Choose(wanted.To, wanted.Endpoint)
-	if tier.IsBusy() || tier.IsTroubled(to.String()) {
+	if tier.IsBusy(to.String()) || tier.IsTroubled(to.String()) {
 		return false
 	}
 	at, ever := uploadAt(wanted, time.UnixMilli(first.GetEndUnixMillis()), first.GetBytesAfter())
@@ -129,13 +131,15 @@ func (t *Topic) noteOffloadFailure(err error) {
 	o.retry.setBy(t.loop, t.loop.Now().Add(min(5*loop.Backoff(o.failures), maxOffloadPause)), t.advanceOffload)
 }
 
-// nextOffloadStep puts freeing the bookies first.
+// nextOffloadStep puts freeing the bookies first, unless that has just failed.
 func (t *Topic) nextOffloadStep() step {
 	if !t.config.Log.Tier.IsSetUp() {
 		return nil
 	}
 	o, wanted := &t.offloading, t.policies.Offload()
-	if first, found := t.log.FirstIn(log.InBoth); found {
+	next, found := t.log.FirstIn(log.OnBookies)
+	due := found && !next.Open && t.isDueForUpload(next)
+	if first, found := t.log.FirstIn(log.InBoth); found && (!due || !o.uploadsFirst) {
 		switch pending := t.claim.Record().GetUpload(); {
 		case first.Ledger == o.lost || pending.GetLedger() == int64(first.Ledger):
 			return t.upload(first)
@@ -152,11 +156,11 @@ func (t *Topic) nextOffloadStep() step {
 			return t.release(first)
 		}
 	}
-	if first, found := t.log.FirstIn(log.OnBookies); found && !first.Open && t.isDueForUpload(first) {
-		return t.upload(first)
+	if due {
+		return t.upload(next)
 	}
-	if t.claim.Record().GetUpload() != nil {
-		return t.log.SettleUpload
+	if t.log.HasUpload() {
+		return func(next func(error)) { t.log.SettleUpload(offload.Destination{}, next) }
 	}
 	return nil
 }
@@ -165,18 +169,21 @@ func (t *Topic) upload(s log.Segment) step {
 	return func(next func(error)) {
 		o, wanted, recorded := &t.offloading, t.policies.Offload(), t.log.ObjectsRecorded()
 		finish := func(err error) {
-			if t.log.ObjectsRecorded() > recorded && s.Place == log.InBoth {
-				o.lost, o.copiedLedger = 0, 0
-			} else if t.log.ObjectsRecorded() > recorded {
+			switch stored := t.log.ObjectsRecorded() > recorded; {
+			case stored && s.Place == log.InBoth:
+				o.lost, o.copiedLedger, o.uploadsFirst = 0, 0, false
+			case stored && !o.uploadsFirst:
 				o.err, o.failures = nil, 0
+			case stored || err != nil:
+				o.uploadsFirst = false
 			}
 			next(err)
 		}
 		switch to, err := t.config.Log.Tier.Choose(wanted.To, wanted.Endpoint); {
 		case err == nil:
 			t.log.Upload(s, log.Target{Destination: to, Compress: wanted.Compress}, t.config.Random(), finish)
-		case t.claim.Record().GetUpload() != nil:
-			t.log.SettleUpload(finish)
+		case t.log.HasUpload():
+			t.log.SettleUpload(offload.Destination{}, finish)
 		default:
 			next(err)
 		}
@@ -192,10 +199,14 @@ func (t *Topic) release(s log.Segment) step {
 				return
 			}
 			t.log.Verify(object, func(err error) {
-				if offload.IsLost(err) {
-					t.logger.Error("an object is lost, and will be uploaded again from the bookies", "error", err)
+				wanted := t.policies.Offload()
+				to, refused := t.config.Log.Tier.Choose(wanted.To, wanted.Endpoint)
+				failed := err != nil && !errors.Is(err, context.Canceled)
+				if offload.IsLost(err) || failed && refused == nil && to.String() != object.GetDestination() {
+					t.logger.Error("an object has failed its check, and will be uploaded again from the bookies", "error", err)
 					o.lost = s.Ledger
 				}
+				o.uploadsFirst = failed && o.lost != s.Ledger
 				next(err)
 			})
 		})

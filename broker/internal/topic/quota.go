@@ -28,7 +28,7 @@ type oldest struct {
 	entry.Envelope
 }
 
-// readOldest gives nil if there is no backlog, or its start cannot be read.
+// readOldest gives nil if there is no backlog, or its start cannot be read. It waits for no object, and until it has read one understates the backlog.
 func (t *Topic) readOldest(done func(*entry.Envelope)) {
 	switch start := t.backlogStart(); {
 	case start == t.log.End():
@@ -36,13 +36,24 @@ func (t *Topic) readOldest(done func(*entry.Envelope)) {
 	case t.oldest.known && t.oldest.n == start:
 		done(&t.oldest.Envelope)
 	default:
-		t.log.Envelope(start, func(envelope entry.Envelope, err error) {
-			if err != nil {
-				done(nil)
+		var first *entry.Envelope
+		if t.log.Start() <= start && start < t.log.BookiesStart() {
+			bound, exact := t.log.AtLeast(start)
+			if first = &bound; exact {
+				t.oldest = oldest{start, true, bound}
+				done(first)
 				return
 			}
-			t.oldest = oldest{start, true, envelope}
-			done(&envelope)
+		}
+		next := t.aside(start, &t.upkeep.measuring, func(error) { done(first) })
+		if next == nil {
+			return
+		}
+		t.log.Envelope(start, func(envelope entry.Envelope, err error) {
+			if err == nil {
+				t.oldest, first = oldest{start, true, envelope}, &envelope
+			}
+			next(err)
 		})
 	}
 }
@@ -112,21 +123,30 @@ func (t *Topic) evictBacklog(next func(error)) {
 		return
 	}
 	t.readOldest(func(first *entry.Envelope) {
-		if first == nil || t.log.Bytes()-first.FirstByte <= quota.Limit {
+		if first == nil || t.log.Bytes()-first.FirstByte <= quota.Limit || t.closing || t.policies.BacklogSize != quota {
 			next(nil)
 			return
 		}
 		firstKept := t.log.Bytes() - (quota.Limit - quota.Limit/10)
-		t.log.Bisect(t.oldest.n, t.log.End(), func(e *entry.Envelope) bool { return e.FirstByte >= firstKept }, func(keepFrom entry.Number, err error) {
+		// Whole ledgers go unread, so one that cannot be read does too.
+		t.evictBefore(t.log.EndOfLedgersWithin(firstKept))
+		if next = t.aside(t.backlogStart(), &t.upkeep.evicting, next); next == nil {
+			return
+		}
+		t.log.Bisect(t.backlogStart(), t.log.End(), func(e *entry.Envelope) bool { return e.FirstByte >= firstKept }, func(keepFrom entry.Number, err error) {
 			if err == nil && !t.closing && t.policies.BacklogSize == quota {
-				t.eachCursor(false, func(c *cursor.Cursor) {
-					before := c.Backlog(t.log.End())
-					c.AckBefore(keepFrom)
-					t.config.Metrics.evictedEntries.Add(float64(before - c.Backlog(t.log.End())))
-				})
+				t.evictBefore(keepFrom)
 			}
 			next(err)
 		})
+	})
+}
+
+func (t *Topic) evictBefore(n entry.Number) {
+	t.eachCursor(false, func(c *cursor.Cursor) {
+		before := c.Backlog(t.log.End())
+		c.AckBefore(n)
+		t.config.Metrics.evictedEntries.Add(float64(before - c.Backlog(t.log.End())))
 	})
 }
 

@@ -41,9 +41,9 @@ type upkeep struct {
 	oldestLive   entry.Number
 	oldestMillis int64
 	lifetime     time.Duration
-	// expiring is set while that is being found out from an object.
-	expiring     bool
-	sizeRecorded time.Time
+	// Each is set while that waits for an object.
+	expiring, evicting, measuring bool
+	sizeRecorded                  time.Time
 }
 
 // PoliciesChanged has the topic look at its policies again.
@@ -92,8 +92,8 @@ func paceOf(r policy.Rate) dispatch.Pace {
 }
 
 // Attend runs a round of upkeep on a topic that was loaded for it, offloads what is due, and then unloads the
-// topic unless a client has come.
-func (t *Topic) Attend(ctx context.Context) {
+// topic unless a client has come. It returns after the round, or with wait after all that.
+func (t *Topic) Attend(ctx context.Context, wait bool) {
 	_ = loop.Do(ctx, t.loop, func(done func(error)) {
 		if t.closing {
 			done(nil)
@@ -102,11 +102,16 @@ func (t *Topic) Attend(ctx context.Context) {
 		t.upkeep.unwanted = t.lastUsed.Compare(t.loadedAt) <= 0
 		t.upkeep.waiters = append(t.upkeep.waiters, func() {
 			t.offloading.settled = append(t.offloading.settled, func() {
-				if t.upkeep.unwanted && !t.hasClients() {
+				if t.upkeep.unwanted && !t.hasClients() && !t.upkeep.expiring && !t.upkeep.evicting && !t.upkeep.measuring {
 					t.close(true)
 				}
-				done(nil)
+				if wait {
+					done(nil)
+				}
 			})
+			if !wait {
+				done(nil)
+			}
 		})
 		t.startUpkeep()
 	})
@@ -161,6 +166,23 @@ func (t *Topic) isDue(at time.Time) bool {
 		t.upkeepAt(at)
 	}
 	return due
+}
+
+// aside goes on at once if a step is about to read an object, since nothing else is to wait for a store. It
+// returns what the step must call when it is over, or nil if it is still waiting from the last time.
+func (t *Topic) aside(reads entry.Number, waiting *bool, next func(error)) func(error) {
+	if reads >= t.log.BookiesStart() {
+		return next
+	}
+	already := *waiting
+	*waiting = true
+	if next(nil); already || t.closing {
+		return nil
+	}
+	return func(error) {
+		*waiting = false
+		t.upkeepAt(t.loop.Now())
+	}
 }
 
 func (t *Topic) expireSubscriptions(next func(error)) {
@@ -225,16 +247,8 @@ func (t *Topic) expireEntries(next func(error)) {
 		next(nil)
 		return
 	}
-	if from < t.log.BookiesStart() {
-		// Nothing else in the round is to wait for a store.
-		if next(nil); u.expiring {
-			return
-		}
-		u.expiring, next = true, func(err error) {
-			if u.expiring = false; err != nil {
-				t.upkeepAt(t.loop.Now())
-			}
-		}
+	if next = t.aside(from, &u.expiring, next); next == nil {
+		return
 	}
 	t.log.Envelope(from, func(oldest entry.Envelope, err error) {
 		if err != nil {

@@ -1181,6 +1181,7 @@ type Object struct {
 	EntriesBefore int64  `protobuf:"varint,4,opt,name=entries_before,json=entriesBefore,proto3" json:"entries_before,omitempty"`
 	Entries       int64  `protobuf:"varint,5,opt,name=entries,proto3" json:"entries,omitempty"`
 	Bytes         int64  `protobuf:"varint,6,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	FormatVersion uint32 `protobuf:"varint,11,opt,name=format_version,json=formatVersion,proto3" json:"format_version,omitempty"`
 	// The rest is set once it is stored. The tail is its index and trailer.
 	Size      int64 `protobuf:"varint,7,opt,name=size,proto3" json:"size,omitempty"`
 	TailBytes int64 `protobuf:"varint,8,opt,name=tail_bytes,json=tailBytes,proto3" json:"tail_bytes,omitempty"`
@@ -1259,6 +1260,13 @@ func (x *Object) GetEntries() int64 {
 func (x *Object) GetBytes() int64 {
 	if x != nil {
 		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Object) GetFormatVersion() uint32 {
+	if x != nil {
+		return x.FormatVersion
 	}
 	return 0
 }
@@ -1821,14 +1829,15 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x10released_through\x18\x14 \x01(\x03R\x0freleasedThrough\x12-\n" +
 	"\x06upload\x18\x15 \x01(\v2\x15.varve.meta.v1.ObjectR\x06upload\x12(\n" +
 	"\roffload_asked\x18\x16 \x01(\x03H\x00R\foffloadAsked\x88\x01\x01B\x10\n" +
-	"\x0e_offload_asked\"\xb1\x02\n" +
+	"\x0e_offload_asked\"\xd8\x02\n" +
 	"\x06Object\x12 \n" +
 	"\vdestination\x18\x01 \x01(\tR\vdestination\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x16\n" +
 	"\x06ledger\x18\x03 \x01(\x03R\x06ledger\x12%\n" +
 	"\x0eentries_before\x18\x04 \x01(\x03R\rentriesBefore\x12\x18\n" +
 	"\aentries\x18\x05 \x01(\x03R\aentries\x12\x14\n" +
-	"\x05bytes\x18\x06 \x01(\x03R\x05bytes\x12\x12\n" +
+	"\x05bytes\x18\x06 \x01(\x03R\x05bytes\x12%\n" +
+	"\x0eformat_version\x18\v \x01(\rR\rformatVersion\x12\x12\n" +
 	"\x04size\x18\a \x01(\x03R\x04size\x12\x1d\n" +
 	"\n" +
 	"tail_bytes\x18\b \x01(\x03R\ttailBytes\x12#\n" +

@@ -1,0 +1,69 @@
+package offload
+
+import (
+	"context"
+	"sync"
+)
+
+const (
+	// parallelUploads bounds the ledgers that are being uploaded or verified. One destination, which may hang, gets half.
+	parallelUploads = 8
+	// busyAt is how many may wait for a destination before no topic is loaded for it.
+	busyAt = 64
+)
+
+type turns struct {
+	all chan struct{}
+
+	mu     sync.Mutex
+	queues map[string]*queue // By destination, while anything is in them.
+}
+
+type queue struct {
+	turns  chan struct{}
+	length int
+}
+
+func (t *turns) join(destination string, change int) *queue {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	q := t.queues[destination]
+	if q == nil {
+		q = &queue{turns: make(chan struct{}, parallelUploads/2)}
+		t.queues[destination] = q
+	}
+	if q.length += change; q.length == 0 {
+		delete(t.queues, destination)
+	}
+	return q
+}
+
+func (t *turns) take(ctx context.Context, destination string, work func() error) error {
+	defer t.join(destination, -1)
+	for _, turn := range []chan struct{}{t.join(destination, 1).turns, t.all} {
+		select {
+		case turn <- struct{}{}:
+			defer func() { <-turn }()
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return work()
+}
+
+func (t *turns) total() (length float64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, q := range t.queues {
+		length += float64(q.length)
+	}
+	return length
+}
+
+// IsBusy reports whether more ledgers for a destination would only wait.
+func (t *Tier) IsBusy(destination string) bool {
+	t.turns.mu.Lock()
+	defer t.turns.mu.Unlock()
+	q := t.turns.queues[destination]
+	return q != nil && q.length >= busyAt
+}
