@@ -3,13 +3,11 @@ package tenant
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
-	"regexp"
-	"strconv"
 	"strings"
+
+	"github.com/varve-io/varve/bench/internal/admin"
 )
 
 const (
@@ -22,34 +20,11 @@ const (
 type Admin []string
 
 func (a Admin) call(ctx context.Context, method, path, body string) ([]byte, error) {
-	return call(ctx, method, a[0]+path, body)
-}
-
-func call(ctx context.Context, method, url, body string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Close = true
-	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	reply, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
-		err = fmt.Errorf("%s %s answers %s: %s", method, url, response.Status, reply)
-	}
-	return reply, err
+	return admin.Broker(a[0]).Call(ctx, method, path, body)
 }
 
 func (a Admin) get(ctx context.Context, path string, into any) error {
-	reply, err := a.call(ctx, http.MethodGet, path, "")
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(reply, into)
+	return admin.Broker(a[0]).Get(ctx, path, into)
 }
 
 func pathOf(topic string) string { return strings.Replace(topic, "://", "/", 1) }
@@ -117,20 +92,10 @@ func (a Admin) ConnectionOf(ctx context.Context, topic string) (string, error) {
 	return stats.Publishers[0].Address, nil
 }
 
-var overflowsLine = regexp.MustCompile(`(?m)^varve_pulsar_held_overflows_total(?:\{.*\})? (\S+)$`)
-
 // Overflows is how often, on all brokers, a producer has sent more than could be held.
 func (a Admin) Overflows(ctx context.Context) (total float64, err error) {
 	for _, broker := range a {
-		page, err := call(ctx, http.MethodGet, broker+"/metrics", "")
-		if err != nil {
-			return 0, err
-		}
-		line := overflowsLine.FindSubmatch(page)
-		if line == nil {
-			return 0, fmt.Errorf("the metrics of %s do not count overflows", broker)
-		}
-		count, err := strconv.ParseFloat(string(line[1]), 64)
+		count, err := admin.Broker(broker).Metric(ctx, "varve_pulsar_held_overflows_total")
 		if err != nil {
 			return 0, err
 		}

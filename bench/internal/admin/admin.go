@@ -1,0 +1,58 @@
+// Package admin calls a broker's HTTP API.
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Broker is an HTTP URL.
+type Broker string
+
+// Call fails unless the answer is a success.
+func (b Broker) Call(ctx context.Context, method, path, body string) ([]byte, error) {
+	url := string(b) + path
+	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	reply, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
+		err = fmt.Errorf("%s %s answers %s: %s", method, url, response.Status, reply)
+	}
+	return reply, err
+}
+
+// Get decodes JSON.
+func (b Broker) Get(ctx context.Context, path string, into any) error {
+	reply, err := b.Call(ctx, http.MethodGet, path, "")
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(reply, into)
+}
+
+// Metric is the value of one that has a single series.
+func (b Broker) Metric(ctx context.Context, name string) (float64, error) {
+	page, err := b.Call(ctx, http.MethodGet, "/metrics", "")
+	if err != nil {
+		return 0, err
+	}
+	line := regexp.MustCompile(`(?m)^` + name + `(?:\{.*\})? (\S+)$`).FindSubmatch(page)
+	if line == nil {
+		return 0, fmt.Errorf("the metrics of %s have no %s", b, name)
+	}
+	return strconv.ParseFloat(string(line[1]), 64)
+}
