@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -110,6 +111,6 @@ func (c *Conn) read() (*pulsarpb.Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.payload = append(c.payload[:0], make([]byte, sizes.Payload)...)
+	c.payload = slices.Grow(c.payload[:0], sizes.Payload)[:sizes.Payload]
 	return command, c.frames.Payload(c.payload)
 }

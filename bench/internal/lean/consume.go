@@ -120,11 +120,31 @@ func (c *Conn) receive() (Message, error) {
 	if _, err := c.await(pulsarpb.Kind_KIND_DELIVERY); err != nil {
 		return Message{}, err
 	}
-	// The broker's metadata comes first: a magic number, a size, and then the time's tag and value.
-	const entryMetadataMagic, timeOffset = 0x0e02, 7
-	if len(c.payload) < timeOffset+PayloadBytes || binary.BigEndian.Uint16(c.payload) != entryMetadataMagic {
-		return Message{}, errors.New("a message arrived without the broker's time")
+	stored, sent, err := splitDelivery(c.payload)
+	if err != nil {
+		return Message{}, err
 	}
-	millis, _ := protowire.ConsumeVarint(c.payload[timeOffset:])
-	return Message{int64(binary.BigEndian.Uint64(c.payload[len(c.payload)-PayloadBytes:])), time.UnixMilli(int64(millis))}, nil
+	return Message{int64(binary.BigEndian.Uint64(sent[len(sent)-PayloadBytes:])), stored}, nil
+}
+
+// splitDelivery gives the broker's time, and what the producer sent.
+func splitDelivery(payload []byte) (stored time.Time, sent []byte, err error) {
+	// The broker's metadata comes first: a magic number, a size, and then the time's tag and value.
+	const entryMetadataMagic, sizeOffset, timeOffset = 0x0e02, 2, 7
+	if len(payload) < timeOffset || binary.BigEndian.Uint16(payload) != entryMetadataMagic {
+		return time.Time{}, nil, errors.New("a message arrived without the broker's time")
+	}
+	if sent = afterSized(payload[sizeOffset:]); len(sent) < PayloadBytes {
+		return time.Time{}, nil, errors.New("a message arrived without its number")
+	}
+	millis, _ := protowire.ConsumeVarint(payload[timeOffset:])
+	return time.UnixMilli(int64(millis)), sent, nil
+}
+
+// afterSized skips a 32-bit size and that many bytes. It is empty if there are fewer.
+func afterSized(data []byte) []byte {
+	if len(data) < 4 {
+		return nil
+	}
+	return data[min(4+int(binary.BigEndian.Uint32(data)), len(data)):]
 }

@@ -1,0 +1,41 @@
+package lean
+
+import (
+	"encoding/binary"
+	"testing"
+
+	"github.com/varve-io/varve/internal/batch"
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
+)
+
+func batchOf(t *testing.T, numbers ...uint64) []byte {
+	t.Helper()
+	appendSized := func(dst []byte, m interface{ MarshalVT() ([]byte, error) }) []byte {
+		encoded, err := m.MarshalVT()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return append(binary.BigEndian.AppendUint32(dst, uint32(len(encoded))), encoded...)
+	}
+	sent := appendSized(make([]byte, batch.ChecksumBytes), &pulsarpb.Metadata{
+		Producer: new(producerName), Sequence: &numbers[0], PublishMillis: new(uint64(1)), BatchSize: new(int32(len(numbers))),
+	})
+	for _, number := range numbers {
+		sent = binary.BigEndian.AppendUint64(appendSized(sent, &pulsarpb.Member{PayloadBytes: new(int32(PayloadBytes))}), number)
+	}
+	batch.AddChecksum(sent)
+	return sent
+}
+
+func TestABatchMustBeWholeAndInOrder(t *testing.T) {
+	if end, err := checkBatch(batchOf(t, 5, 6, 7), 5, PayloadBytes); end != 8 || err != nil {
+		t.Errorf("a good batch ends at %d (error: %v)", end, err)
+	}
+	damaged := batchOf(t, 5, 6)
+	damaged[batch.ChecksumBytes-1]++
+	for name, sent := range map[string][]byte{"a gap": batchOf(t, 5, 7), "a repeat": batchOf(t, 4, 5), "damage": damaged} {
+		if _, err := checkBatch(sent, 5, PayloadBytes); err == nil {
+			t.Errorf("%s passed", name)
+		}
+	}
+}
