@@ -36,6 +36,15 @@ func Start(ctx context.Context, program string, args ...string) (*Process, error
 
 // StartLogged is Start with the program's standard error copied to log.
 func StartLogged(ctx context.Context, log io.Writer, program string, args ...string) (*Process, error) {
+	return start(ctx, log, nil, program, args)
+}
+
+// StartWith is Start with more variables, each as NAME=value.
+func StartWith(ctx context.Context, variables []string, program string, args ...string) (*Process, error) {
+	return start(ctx, io.Discard, variables, program, args)
+}
+
+func start(ctx context.Context, log io.Writer, variables []string, program string, args []string) (*Process, error) {
 	output, childOutput, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -44,7 +53,7 @@ func StartLogged(ctx context.Context, log io.Writer, program string, args ...str
 
 	p := &Process{command: exec.CommandContext(ctx, program, args...), output: output, lines: bufio.NewScanner(output)}
 	p.command.Stdout, p.command.Stderr = childOutput, io.MultiWriter(&p.log, log)
-	p.command.Env = slices.DeleteFunc(os.Environ(), changesDefaults)
+	p.command.Env = append(slices.DeleteFunc(os.Environ(), changesDefaults), variables...)
 	p.command.SysProcAttr = host.DieWithParent()
 	p.command.WaitDelay = time.Second
 	if err := p.command.Start(); err != nil {
@@ -61,7 +70,8 @@ func StartLogged(ctx context.Context, log io.Writer, program string, args ...str
 
 func changesDefaults(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
-	return strings.HasPrefix(name, "VARVE_") || name == "GOGC" || name == "GOMEMLIMIT"
+	family, _, _ := strings.Cut(name, "_")
+	return slices.Contains([]string{"VARVE", "AWS", "MINIO", "GOGC", "GOMEMLIMIT"}, family)
 }
 
 // PIDs has the one process's id.

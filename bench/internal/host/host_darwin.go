@@ -11,6 +11,9 @@ import (
 // CPUSeconds is known only on Linux.
 func CPUSeconds(int) float64 { return math.NaN() }
 
+// PeakResidentBytes is known only on Linux.
+func PeakResidentBytes(int) float64 { return math.NaN() }
+
 // ResidentBytes is known only on Linux.
 func ResidentBytes(int) float64 { return math.NaN() }
 

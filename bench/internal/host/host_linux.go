@@ -27,6 +27,11 @@ func ResidentBytes(pid int) float64 {
 	return number(labelled(read("/proc/%d/status", pid), "VmRSS"), 0) * 1024
 }
 
+// PeakResidentBytes is the most resident memory that a process has had.
+func PeakResidentBytes(pid int) float64 {
+	return number(labelled(read("/proc/%d/status", pid), "VmHWM"), 0) * 1024
+}
+
 // WrittenBytes is what a process has caused to be written to storage.
 func WrittenBytes(pid int) float64 {
 	return number(labelled(read("/proc/%d/io", pid), "write_bytes"), 0)

@@ -1,6 +1,7 @@
 package system
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -17,7 +18,6 @@ const (
 	pulsarBatched   Mode = "batched"
 	pulsarUnbatched Mode = "unbatched"
 
-	pulsarTopic = "persistent://public/default/bench"
 	// prefetchMessages is how far ahead any system's consumer may ask.
 	prefetchMessages = 10_000
 )
@@ -27,6 +27,19 @@ type PulsarSettings struct {
 	PendingMessages int
 	BatchMessages   int
 	BatchBytes      int64
+
+	otherTopic string
+}
+
+func (s PulsarSettings) topic() string {
+	return "persistent://public/default/" + cmp.Or(s.otherTopic, "bench")
+}
+
+// OnTopic is the same server with a client for a second topic. It takes one that has a PulsarURL.
+func (s Server) OnTopic(name string, settings PulsarSettings) *Server {
+	settings.otherTopic = name
+	s.Client = pulsarClient{s.PulsarURL, settings}
+	return &s
 }
 
 type pulsarClient struct {
@@ -64,7 +77,7 @@ func (c pulsarClient) NewPublisher(_ context.Context, payloadBytes int, mode Mod
 		return nil, err
 	}
 	producer, err := client.CreateProducer(pulsar.ProducerOptions{
-		Topic: pulsarTopic, MaxPendingMessages: c.settings.PendingMessages, MaxReconnectToBroker: noReconnects,
+		Topic: c.settings.topic(), MaxPendingMessages: c.settings.PendingMessages, MaxReconnectToBroker: noReconnects,
 		DisableBatching: mode == pulsarUnbatched, BatchingMaxMessages: uint(c.settings.BatchMessages), BatchingMaxSize: uint(c.settings.BatchBytes),
 	})
 	if err != nil {
@@ -118,7 +131,7 @@ func (c pulsarClient) subscribe(ctx context.Context, name string, kind pulsar.Su
 		return nil, err
 	}
 	consumer, err := client.Subscribe(pulsar.ConsumerOptions{
-		Topic: pulsarTopic, SubscriptionName: name, Type: kind, SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
+		Topic: c.settings.topic(), SubscriptionName: name, Type: kind, SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
 		ReceiverQueueSize: prefetchMessages, MessageChannel: make(chan pulsar.ConsumerMessage, 1000), MaxReconnectToBroker: noReconnects,
 	})
 	if err != nil {

@@ -39,7 +39,7 @@ func (m Messaging) Publish(ctx context.Context, traffic Traffic) error {
 	defer CloseSoon(client)
 	settings := m.client.settings
 	producer, err := client.CreateProducer(pulsar.ProducerOptions{
-		Topic: pulsarTopic, MaxPendingMessages: settings.PendingMessages, MaxReconnectToBroker: noReconnects,
+		Topic: settings.topic(), MaxPendingMessages: settings.PendingMessages, MaxReconnectToBroker: noReconnects,
 		DisableBatching: !traffic.Batched, BatcherBuilderType: pulsar.KeyBasedBatchBuilder,
 		BatchingMaxMessages: uint(settings.BatchMessages), BatchingMaxSize: uint(settings.BatchBytes),
 	})

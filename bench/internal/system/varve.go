@@ -12,6 +12,11 @@ import (
 
 // Varve is `varve standalone` with its default settings, but for any flags.
 func Varve(binary string, settings PulsarSettings, profiling bool, flags ...string) System {
+	return VarveWith(nil, binary, settings, profiling, flags...)
+}
+
+// VarveWith is Varve with more variables in its environment.
+func VarveWith(variables []string, binary string, settings PulsarSettings, profiling bool, flags ...string) System {
 	return System{
 		Name: "varve", Title: "Varve", Stores: true, Batched: []Mode{pulsarBatched}, Unbatched: pulsarUnbatched,
 		// The bookie flushes its index a second after a write.
@@ -22,7 +27,7 @@ func Varve(binary string, settings PulsarSettings, profiling bool, flags ...stri
 			if profiling {
 				args = append(args, "--pprof")
 			}
-			process, err := child.Start(ctx, binary, append(args, flags...)...)
+			process, err := child.StartWith(ctx, variables, binary, append(args, flags...)...)
 			if err != nil {
 				return nil, err
 			}
