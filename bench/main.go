@@ -1,5 +1,5 @@
 // Command bench measures Varve beside the limits of its client and disk, and beside
-// NATS JetStream, and then a cluster's copies and failover, tenancy and messaging, in one run.
+// NATS JetStream, and then a cluster's copies and failover, tenancy, tiered storage and messaging, in one run.
 // It prints Markdown, with progress on standard error.
 package main
 
@@ -71,6 +71,10 @@ func checkDisk(o options) error {
 	if slices.ContainsFunc(o.workloads, workload.needsCluster) {
 		// Room for a third copy, and for the logs that etcd's members allocate ahead.
 		needed += o.maxBytes/2 + 512<<20
+	}
+	if o.startsMinIO() {
+		// Room for the largest ledger in both tiers, and for plain minio-go's file and objects.
+		needed = max(needed, 4*o.maxBytes+512<<20)
 	}
 	if slices.Contains(o.workloads, large) {
 		const bytesPerEntry = 200

@@ -45,6 +45,9 @@ func (m measurement) run(ctx context.Context, scratch string) (measured sample, 
 	if m.workload.kind == failover {
 		lifetime += 2*traffic.Patience + 2*m.watch
 	}
+	if m.workload.kind == offloading {
+		lifetime += time.Duration(m.maxBytes/slowestBytesPerSecond) * time.Second
+	}
 	if m.workload.isMessaging() {
 		const slowestEntriesPerSecond = 20_000
 		lifetime = time.Duration(m.rounds) * (lifetime + time.Duration(m.entries/slowestEntriesPerSecond)*time.Second)
@@ -65,6 +68,8 @@ func (m measurement) run(ctx context.Context, scratch string) (measured sample, 
 			return m.measureFailover(ctx, measured)
 		case tenancy:
 			return m.measureTenancy(ctx, measured)
+		case offloading:
+			return m.measureOffload(ctx, measured)
 		case sharing, dedupCost, punctuality, largeTopic:
 			return m.measureMessaging(ctx)
 		default:
@@ -80,9 +85,14 @@ func inFreshDir(scratch string, use func(dir string) error) error {
 	if err != nil {
 		return err
 	}
+	settle()
+	return errors.Join(use(dir), os.RemoveAll(dir))
+}
+
+// settle keeps what an earlier phase left behind from slowing the next.
+func settle() {
 	runtime.GC()
 	host.SettleDisk()
-	return errors.Join(use(dir), os.RemoveAll(dir))
 }
 
 // withServer runs a server for the length of use, and says how long it took to be ready.

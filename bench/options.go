@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
+	"os"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,7 +25,7 @@ const (
 
 type options struct {
 	varve, dir, profileDir string
-	logsDir                string
+	logsDir, minio         string
 	duration, watch        time.Duration
 	rounds, rate           int
 	maxBytes, entries      int64
@@ -63,6 +66,7 @@ func parseOptions(args []string) (options, error) {
 	o := options{maxBytes: 1 << 30, pulsar: system.PulsarSettings{BatchBytes: 256 << 10}}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.StringVar(&o.varve, "varve", "../bin/varve", "the Varve `binary`")
+	flags.StringVar(&o.minio, "minio", defaultMinIO(), "the MinIO `binary`, for the offload workloads; the default is $MINIO, or minio on PATH")
 	flags.StringVar(&o.dir, "dir", ".", "a `directory` on the disk to measure; what is put there is removed")
 	flags.DurationVar(&o.duration, "duration", 2500*time.Millisecond, "how long one measurement publishes; latency takes twice that")
 	flags.DurationVar(&o.watch, "watch", 8*time.Second, "how long receipts are watched after a failover event")
@@ -97,6 +101,11 @@ func parseOptions(args []string) (options, error) {
 		}
 	}
 	return o, errors.Join(o.checkRanges(), o.selectSystems(*systems), o.selectWorkloads(*only, *quick))
+}
+
+func defaultMinIO() string {
+	onPath, _ := exec.LookPath("minio") // It is empty if there is none.
+	return cmp.Or(os.Getenv("MINIO"), onPath)
 }
 
 func (o *options) checkRanges() error {

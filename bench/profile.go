@@ -27,6 +27,9 @@ func (b *bench) saveProfiles(ctx context.Context) error {
 		if w.kind == startAndIdle || w.kind == punctuality || w.kind == tenancy || w.needsCluster() {
 			continue
 		}
+		if w.kind == offloading && w != offloadTransfer || b.lacksStoreFor(w) {
+			continue
+		}
 		m := measurement{options: b.options, workload: w, system: varve, mode: w.modesOf(varve)[0]}
 		m.rounds, m.record = 1, func(sample) {}
 		var paths []string
@@ -35,6 +38,9 @@ func (b *bench) saveProfiles(ctx context.Context) error {
 			if w.isMessaging() {
 				// It has several timed parts.
 				path = filepath.Join(b.profileDir, fmt.Sprintf("%s-%d.pprof", w.name, len(paths)+1))
+			}
+			if w == offloadTransfer {
+				path = filepath.Join(b.profileDir, profiledTransfers[len(paths)]+".pprof")
 			}
 			paths = append(paths, path)
 			saved := make(chan error, 1)

@@ -25,7 +25,8 @@ func report(o options, r *results) string {
 		p.floodTable(),
 		p.quietTable("with its own client", apartAloneMillis, apartFloodedMillis, apartRatio),
 		p.quietTable("on the flooder's connection", sharingAloneMillis, sharingFloodedMillis, sharingRatio),
-		targetTable(r), messagingTargetTable(r, o.entries), tenancyTargetTable(r, o.tenancyWindow()),
+		p.transferTable(), p.coldSeekTable(), p.offloadMemoryTable(), p.liveTable(),
+		targetTable(r), messagingTargetTable(r, o.entries), tenancyTargetTable(r, o.tenancyWindow()), offloadTargetTable(r, o),
 	} {
 		out.WriteString(t.String())
 	}

@@ -59,6 +59,36 @@ const (
 	sharingAloneMillis   metric = "sharing alone ms"
 	sharingFloodedMillis metric = "sharing flooded ms"
 	sharingRatio         metric = "sharing x"
+
+	uploadRate        metric = "upload MiB/s"
+	putRate           metric = "put MiB/s"
+	unsignedPutRate   metric = "unsigned put MiB/s"
+	releaseSeconds    metric = "release s"
+	replayRate        metric = "replay MiB/s"
+	stockReplayRate   metric = "stock replay MiB/s"
+	proxiedReplayRate metric = "proxied replay MiB/s"
+	delayedReplayRate metric = "delayed replay MiB/s"
+	getRate           metric = "get MiB/s"
+	delayedGetRate    metric = "delayed get MiB/s"
+	replayRequests    metric = "replay requests"
+
+	firstRequestsByID   metric = "by id, to first"
+	allRequestsByID     metric = "by id, to quiet"
+	firstRequestsByTime metric = "by time, to first"
+	allRequestsByTime   metric = "by time, to quiet"
+	firstRequestsAtEnd  metric = "at an end, to first"
+	allRequestsAtEnd    metric = "at an end, to quiet"
+
+	smallUploadPeakMiB metric = "small upload peak MiB"
+	largeUploadPeakMiB metric = "large upload peak MiB"
+	smallPeakMiB       metric = "small peak MiB"
+	largePeakMiB       metric = "large peak MiB"
+
+	liveAloneMillis   metric = "alone ms"
+	liveOffloadMillis metric = "in offload ms"
+	liveReplayMillis  metric = "in replay ms"
+	livePutMillis     metric = "in put ms"
+	liveGetMillis     metric = "in get ms"
 )
 
 // sample is the outcome of one measurement.
@@ -92,6 +122,17 @@ func (r *results) values(w workload, systemName string, m metric) (values []floa
 // median is NaN for what was not measured, and so is whatever is computed from it.
 func (r *results) median(w workload, systemName string, m metric) float64 {
 	return stats.Median(r.values(w, systemName, m))
+}
+
+// ratios has one of Varve's figures over another, for each round that has both.
+func (r *results) ratios(w workload, of, to metric) (ratios []float64) {
+	for _, s := range r.samples[cell{w.name, varveName}] {
+		above, hasAbove := s[of]
+		if below, hasBelow := s[to]; hasAbove && hasBelow {
+			ratios = append(ratios, above/below)
+		}
+	}
+	return ratios
 }
 
 // worst is Varve's highest in any round, and NaN for what was not measured.

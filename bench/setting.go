@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -12,15 +13,19 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/bench/internal/host"
+	"github.com/varve-io/varve/bench/internal/store"
 	"github.com/varve-io/varve/internal/units"
 )
 
 var reportedModules = []string{
 	"github.com/apache/pulsar-client-go",
+	"github.com/minio/minio-go/v7",
 	"github.com/nats-io/nats-server/v2",
 	"github.com/nats-io/nats.go",
 	"github.com/synadia-io/orbit.go/jetstreamext",
 }
+
+var majorVersion = regexp.MustCompile(`/v\d+$`)
 
 // describeSetting gives what someone needs to repeat the run.
 func describeSetting(ctx context.Context, o options) (string, error) {
@@ -34,10 +39,17 @@ func describeSetting(ctx context.Context, o options) (string, error) {
 		}
 		versions = append(versions, strings.TrimSpace(string(version)))
 	}
+	if o.startsMinIO() {
+		version, err := store.Version(ctx, o.minio)
+		if err != nil {
+			return "", fmt.Errorf("cannot run %s: %w; name MinIO's server with -minio", o.minio, err)
+		}
+		versions = append(versions, version)
+	}
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range build.Deps {
 			if slices.Contains(reportedModules, module.Path) {
-				versions = append(versions, path.Base(strings.TrimSuffix(module.Path, "/v2"))+" "+module.Version)
+				versions = append(versions, path.Base(majorVersion.ReplaceAllString(module.Path, ""))+" "+module.Version)
 			}
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -88,9 +87,7 @@ func (m measurement) measureTenancy(ctx context.Context, into sample) error {
 			return err
 		}
 		for _, phase := range rotated([]func(context.Context, sample) error{n.measureAlone, n.measureFlooded}, m.round) {
-			// What an earlier phase left behind must not slow this one.
-			runtime.GC()
-			host.SettleDisk()
+			settle()
 			if err := phase(ctx, into); err != nil {
 				return err
 			}

@@ -22,6 +22,7 @@ const (
 	punctuality
 	largeTopic
 	tenancy
+	offloading
 )
 
 type workload struct {
@@ -51,7 +52,7 @@ var (
 		drain, latency, startup,
 		copiesBatched,
 		{"copies-1k-unbatched", "1 KiB unbatched", acrossCopies, 1024, false},
-	}, eventWorkloads(), tenancyWorkloads(), messagingWorkloads)
+	}, eventWorkloads(), tenancyWorkloads(), offloadWorkloads, messagingWorkloads)
 )
 
 func workloadNames() (names []string) {
@@ -74,7 +75,7 @@ func (w workload) isQuick() bool {
 }
 
 func (w workload) appliesTo(s system.System) bool {
-	if w.kind == failover || w.kind == tenancy || w.isMessaging() {
+	if w.kind == failover || w.kind == tenancy || w.kind == offloading || w.isMessaging() {
 		return s.Name == varveName
 	}
 	if w.kind == startAndIdle {
