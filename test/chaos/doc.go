@@ -2,6 +2,7 @@
 // clients, faults from a seed or a script, and a checker over what the clients were told.
 //
 //	network    hosts, and the faults between them
+//	store      the S3 server, and its faults
 //	cluster    the servers, and the faults done to them
 //	schedule   which faults a seed stands for
 //	workload   the clients

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -62,6 +63,40 @@ func TestRulesDoWhatTheySay(t *testing.T) {
 		r.metric("etcd_server_is_leader", r.Etcd[0]) // The observer is never cut off.
 		testkit.Must(t, lift())
 		testkit.Must(t, dial(patience))
+	}
+}
+
+func TestStoreFaultsDoWhatTheySay(t *testing.T) {
+	t.Parallel()
+	const delay, giveUpAfter = 200 * time.Millisecond, time.Second
+	r := prepare(t, cluster.Config{WithStore: true})
+	dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(r.Network.Clients.IP)}}
+	client := &http.Client{Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}, Timeout: giveUpAfter}
+	ask := func() string {
+		began := time.Now()
+		response, err := client.Get(r.Store.Endpoint)
+		if err != nil {
+			return fmt.Sprint("timeout: ", os.IsTimeout(err))
+		}
+		testkit.Must(t, response.Body.Close())
+		if response.StatusCode == http.StatusOK && time.Since(began) >= delay {
+			return "late"
+		}
+		return response.Status
+	}
+	store := []string{schedule.Store}
+	for want, fault := range map[string]schedule.Fault{
+		"timeout: true":           {Kind: schedule.Cut, Targets: []string{schedule.Clients}, Peers: store},
+		"503 Service Unavailable": {Kind: schedule.Unavailable, Targets: store},
+		"late":                    {Kind: schedule.Slow, Targets: store, Delay: delay},
+	} {
+		// A cut must outlast the client's patience, or TCP would get through in the end.
+		fault.For = 2 * giveUpAfter
+		applied := make(chan error, 1)
+		go func() { applied <- r.Apply(t.Context(), []schedule.Fault{fault}, []string{"unused"}, r.logf) }()
+		r.await("the store gives "+want, func() bool { return ask() == want })
+		testkit.Must(t, <-applied)
+		r.await("the store is sound again", func() bool { return ask() == "200 OK" })
 	}
 }
 

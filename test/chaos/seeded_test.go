@@ -78,7 +78,8 @@ func runSeed(t *testing.T, seed uint64, length time.Duration) {
 	if deduplicated {
 		flags = append(flags, "--dedup", "on")
 	}
-	r := start(t, plan.Shape, flags...)
+	r := prepare(t, offloading(plan.Shape, plan.OffloadLag, flags...))
+	r.heal()
 	parts := r.startEverything(workload.Impatient, deduplicated)
 	r.awaitProgress()
 

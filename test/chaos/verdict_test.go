@@ -25,8 +25,11 @@ func (r *run) judge(more ...check.Check) []check.Violation {
 	recorder := r.workload.Recorder
 	recorder.Record(func(h *history.History) { h.Healed = recorder.Now() })
 	checks := check.Standard(more...)
+	if r.Store != nil {
+		checks = append(checks, check.Offloading()...)
+	}
 	// A client that is stuck does not excuse the servers from the rest.
-	if err := errors.Join(r.finishClients(), r.readBack()); err != nil {
+	if err := errors.Join(r.finishClients(), r.readBack(), r.auditStore()); err != nil {
 		r.t.Error(err)
 	}
 
@@ -85,6 +88,8 @@ func (r *run) readBack() error {
 		testkit.Must(r.t, broker.Start())
 		r.awaitReady(broker)
 	}
+	// Only now, so that the first reading meets ledgers in every place, and some on the move.
+	err = errors.Join(err, r.catchUpStore())
 	r.logf("reading back from new brokers")
 	client := r.connect(workload.Impatient, r.Brokers[len(r.Brokers)-1])
 	return errors.Join(err, r.workload.ReadToEnd(r.context(), client), r.workload.TakeWhatIsLeft(r.context(), client), r.listChunks())

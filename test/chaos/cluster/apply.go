@@ -13,6 +13,7 @@ import (
 
 	"github.com/varve-io/varve/test/chaos/network"
 	"github.com/varve-io/varve/test/chaos/schedule"
+	"github.com/varve-io/varve/test/chaos/store"
 )
 
 // findLimit keeps a fault near its time when there is no leader or owner to be found.
@@ -41,6 +42,9 @@ func (c *Cluster) Apply(ctx context.Context, faults []schedule.Fault, topics []s
 			defer logf("fault %d ends", i)
 			if effect, onNetwork := effects[fault.Kind]; onNetwork {
 				return c.breakLinks(effect, fault)
+			}
+			if slices.Contains(fault.Targets, schedule.Store) {
+				return c.troubleStore(fault)
 			}
 			var targets errgroup.Group
 			for _, name := range fault.Targets {
@@ -78,9 +82,12 @@ func (c *Cluster) named(name string) *Process {
 
 func (c *Cluster) hostsNamed(names []string) (hosts []*network.Host) {
 	for _, name := range names {
-		if name == schedule.Clients {
+		switch name {
+		case schedule.Clients:
 			hosts = append(hosts, c.Network.Clients)
-		} else {
+		case schedule.Store:
+			hosts = append(hosts, c.Network.Store)
+		default:
 			hosts = append(hosts, c.named(name).Host)
 		}
 	}
@@ -96,6 +103,17 @@ func (c *Cluster) breakLinks(effect network.Effect, fault schedule.Fault) error 
 	}
 	time.Sleep(fault.For)
 	return lift()
+}
+
+func (c *Cluster) troubleStore(fault schedule.Fault) error {
+	trouble, known := map[schedule.Kind]store.Fault{schedule.Unavailable: store.Unavailable, schedule.Slow: store.Slow(fault.Delay)}[fault.Kind]
+	if !known {
+		return fmt.Errorf("the store cannot suffer %q", fault.Kind)
+	}
+	lift := c.Store.Impose(trouble)
+	time.Sleep(fault.For)
+	lift()
+	return nil
 }
 
 // suffer waits for the process's earlier faults to end.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/varve-io/varve/test/chaos/network"
 	"github.com/varve-io/varve/test/chaos/schedule"
+	"github.com/varve-io/varve/test/chaos/store"
 )
 
 // TimeFormat is that of the servers' logs, so that lines of several logs can be sorted together.
@@ -23,6 +24,7 @@ const (
 	etcdPort, etcdPeerPort         = 2379, 2380
 	bookiePort                     = 3181
 	pulsarPort, httpPort, grpcPort = 6650, 8080, 6660
+	storePort                      = 9000
 	// ClosedPort is one that no server listens on.
 	ClosedPort = 9
 )
@@ -34,17 +36,21 @@ type Config struct {
 	Dir         string
 	Shape       schedule.Shape
 	BrokerFlags []string
+	// WithStore gives the brokers somewhere to offload to.
+	WithStore bool
 }
 
 // Cluster is the servers and their network.
 type Cluster struct {
 	Network                *network.Network
 	Etcd, Bookies, Brokers []*Process
+	// Store is nil unless it was asked for.
+	Store *store.Store
 
 	observer *http.Client
 }
 
-// New starts no server.
+// New starts no server but the store.
 func New(config Config) (c *Cluster, err error) {
 	c = &Cluster{}
 	if c.Network, err = network.New(); err != nil {
@@ -63,6 +69,14 @@ func New(config Config) (c *Cluster, err error) {
 	}
 	for _, p := range c.All() {
 		p.args = c.argsOf(p, config)
+	}
+	if config.WithStore {
+		if c.Store, err = store.Start(c.Network.Store.Address(storePort)); err != nil {
+			return nil, err
+		}
+		for _, p := range c.Brokers {
+			p.args, p.environment = append(p.args, c.Store.BrokerFlags()...), c.Store.BrokerEnvironment()
+		}
 	}
 	return c, nil
 }
@@ -88,9 +102,12 @@ func (c *Cluster) argsOf(p *Process, config Config) []string {
 // All is every server.
 func (c *Cluster) All() []*Process { return slices.Concat(c.Etcd, c.Bookies, c.Brokers) }
 
-// Heal lifts every rule of the network, and thaws or starts every server.
+// Heal lifts every fault of the network and the store, and thaws or starts every server.
 func (c *Cluster) Heal() error {
 	err := c.Network.Heal()
+	if c.Store != nil {
+		c.Store.Heal()
+	}
 	for _, p := range c.All() {
 		p.Thaw()
 		err = errors.Join(err, p.Start())
@@ -107,12 +124,15 @@ func (c *Cluster) Crashes() (err error) {
 }
 
 // Close kills the servers, and reports Crashes.
-func (c *Cluster) Close() error {
+func (c *Cluster) Close() (err error) {
 	for _, p := range c.All() {
 		p.Kill()
 	}
 	c.observer.CloseIdleConnections()
-	return errors.Join(c.Crashes(), c.Network.Close())
+	if c.Store != nil {
+		err = c.Store.Close()
+	}
+	return errors.Join(err, c.Crashes(), c.Network.Close())
 }
 
 // Hosts are those of the servers.

@@ -9,7 +9,6 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -22,6 +21,9 @@ import (
 // stopLimit is three times what a broker allows itself.
 const stopLimit = time.Minute
 
+// notInherited are the variables that would give a server the settings, credentials or proxy of whoever runs the test.
+var notInherited = regexp.MustCompile(`^(VARVE_|AWS_|(?i:https?_proxy)=)`)
+
 // Process is a server on its own host, through all its restarts. One goroutine at a time may start or stop it.
 type Process struct {
 	Name string
@@ -30,8 +32,8 @@ type Process struct {
 	// Flags are added to its role's at each start.
 	Flags []string
 
-	binary, logPath string
-	args            []string
+	binary, logPath   string
+	args, environment []string
 	// busy is held for the length of a scheduled fault.
 	busy    sync.Mutex
 	current *incarnation
@@ -65,7 +67,7 @@ func (p *Process) Start() error {
 		return err
 	}
 	cmd := p.Host.Command(p.binary, slices.Concat(p.args, p.Flags)...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "VARVE_") })
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), notInherited.MatchString), p.environment...)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		return err

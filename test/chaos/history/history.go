@@ -18,6 +18,8 @@ type History struct {
 	Surrenders []Surrender
 	// Healed is when the last fault ended.
 	Healed time.Duration
+	// These are empty in a run with no store.
+	TiersAtLastReading, TiersAtEnd Tiers
 }
 
 // Role is what a client does.

@@ -20,7 +20,7 @@ func NewRecorder() *Recorder { return &Recorder{start: time.Now()} }
 // Now is the history's time.
 func (r *Recorder) Now() time.Duration { return time.Since(r.start) }
 
-// Record makes a change, which may only append to the history's lists or set its times.
+// Record makes a change, which may only append to the history's lists or set its times and tiers.
 func (r *Recorder) Record(change func(*History)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -24,6 +24,8 @@ var (
 type Network struct {
 	// Clients is where this process's connections come from.
 	Clients *Host
+	// Store is an address for this process to listen on. Rules tell it from the clients', but cannot throttle it.
+	Store *Host
 
 	name, subnet string
 	observer     string
@@ -37,19 +39,19 @@ type Network struct {
 // Host has one address.
 type Host struct {
 	IP string
-	// link names both its namespace and the router's end of its cable. The clients have none.
+	// link names both its namespace and the router's end of its cable. The clients and the store have none.
 	link string
 }
 
-// New returns a network with no hosts but the clients'.
+// New returns a network with no hosts but the clients' and the store's.
 func New() (*Network, error) {
 	if err := routerReady(); err != nil {
 		return nil, err
 	}
 	number := lastNetwork.Add(1)
 	n := &Network{name: fmt.Sprint("net", number), subnet: fmt.Sprintf("10.%d.%d.", number/256, number%256), rules: map[int]Rule{}}
-	n.Clients, n.observer = &Host{IP: n.subnet + "1"}, n.subnet+"2"
-	if err := ip("address add "+n.Clients.IP+" dev lo", "address add "+n.observer+" dev lo"); err != nil {
+	n.Clients, n.observer, n.Store = &Host{IP: n.subnet + "1"}, n.subnet+"2", &Host{IP: n.subnet + "3"}
+	if err := ip("address add "+n.Clients.IP+" dev lo", "address add "+n.observer+" dev lo", "address add "+n.Store.IP+" dev lo"); err != nil {
 		return nil, err
 	}
 	return n, n.createFilter()
@@ -82,7 +84,7 @@ func (n *Network) Observer() *net.Dialer {
 
 // Close removes the hosts, whose processes must have ended.
 func (n *Network) Close() error {
-	commands := []string{"address del " + n.Clients.IP + "/32 dev lo", "address del " + n.observer + "/32 dev lo"}
+	commands := []string{"address del " + n.Clients.IP + "/32 dev lo", "address del " + n.observer + "/32 dev lo", "address del " + n.Store.IP + "/32 dev lo"}
 	for _, h := range n.hosts {
 		commands = append(commands, "link del "+h.link, "netns del "+h.link)
 	}

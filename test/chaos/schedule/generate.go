@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -15,11 +16,11 @@ func Generate(seed uint64, length time.Duration) Schedule {
 	g.shape = Shape{Etcd: 3, Bookie: 3 + g.IntN(2), Broker: 2 + g.IntN(2)}
 	// Short ledgers keep rolling over, and long ones leave a fence as the only thing to stop an old owner.
 	s := Schedule{Shape: g.shape, LedgerMaxEntries: pick(g, 20, 100, 1000)}
-	for at := g.between(0, time.Second); at < length; at += g.between(0, 5*time.Second) {
-		fault := g.fault()
-		fault.At, fault.For = at, g.between(100*time.Millisecond, pick(g, 2*time.Second, 9*time.Second))
-		s.Faults = append(s.Faults, fault)
-	}
+	// The store's faults are drawn apart, so that they come on top of the others and thin none out.
+	forStore := generator{Rand: rand.New(rand.NewPCG(seed, 1)), shape: g.shape}
+	s.OffloadLag = pick(forStore, 0, time.Second)
+	s.Faults = slices.Concat(g.series(length, 5*time.Second, g.fault), forStore.series(length, 15*time.Second, forStore.storeFault))
+	slices.SortStableFunc(s.Faults, func(a, b Fault) int { return cmp.Compare(a.At, b.At) })
 	return s
 }
 
@@ -32,6 +33,15 @@ func pick[T any](g generator, among ...T) T { return among[g.IntN(len(among))] }
 
 func (g generator) between(least, most time.Duration) time.Duration {
 	return (least + time.Duration(g.Int64N(int64(most-least)))).Truncate(time.Millisecond)
+}
+
+func (g generator) series(length, longestGap time.Duration, draw func() Fault) (faults []Fault) {
+	for at := g.between(0, longestGap/5); at < length; at += g.between(0, longestGap) {
+		fault := draw()
+		fault.At, fault.For = at, g.between(100*time.Millisecond, pick(g, 2*time.Second, 9*time.Second))
+		faults = append(faults, fault)
+	}
+	return faults
 }
 
 func (g generator) fault() Fault {
@@ -81,6 +91,18 @@ func (g generator) linkFault() Fault {
 		fault.BytesPerSecond = pick(g, 5_000, 50_000)
 	}
 	return fault
+}
+
+func (g generator) storeFault() Fault {
+	switch g.IntN(3) {
+	case 0:
+		return Fault{Kind: pick(g, Cut, Cut, Reject), Targets: pick(g, g.all(Broker), []string{Owner}), Peers: []string{Store}}
+	case 1:
+		return Fault{Kind: Unavailable, Targets: []string{Store}}
+	default:
+		// On both sides of the 250 ms after which a read turns to the bookies.
+		return Fault{Kind: Slow, Targets: []string{Store}, Delay: pick(g, 100*time.Millisecond, 500*time.Millisecond, 3*time.Second)}
+	}
 }
 
 func (g generator) one(role Role) string { return role.Name(g.IntN(g.shape[role])) }

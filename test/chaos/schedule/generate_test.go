@@ -27,7 +27,8 @@ func TestSchedulesHaveEveryFaultAndOverlap(t *testing.T) {
 		t.Errorf("only %d of %d faults overlap the one before", overlaps, len(s.Faults))
 	}
 
-	wanted := []string{"cut etcd-leader ->", "cut owner ->", "kill etcd-leader", "kill bookie0,bookie1,bookie2"}
+	wanted := []string{"cut etcd-leader ->", "cut owner -> etcd0", "kill etcd-leader", "kill bookie0,bookie1,bookie2"}
+	wanted = append(wanted, "cut owner -> store", "reject owner -> store", "cut broker0,broker1", "unavailable store", "slow store, by 3s")
 	for _, kind := range []Kind{Kill, KillTwice, Stop, Freeze, Cut, Drop, Block, Reject, Throttle} {
 		for _, role := range []Role{Etcd, Bookie, Broker} {
 			wanted = append(wanted, string(kind)+" "+role.Name(1))

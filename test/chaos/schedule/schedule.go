@@ -29,6 +29,13 @@ const (
 	Throttle Kind = "throttle"
 )
 
+// Faults of the store. It can also be a peer in those of the network.
+const (
+	// Unavailable answers 503.
+	Unavailable Kind = "unavailable"
+	Slow        Kind = "slow"
+)
+
 // Role is what a server is. Its servers are named by it and a number from 0.
 type Role string
 
@@ -45,6 +52,7 @@ func (r Role) Name(number int) string { return fmt.Sprint(r, number) }
 // Names other than a server's. Who leads or owns is found out when the fault begins.
 const (
 	Clients    = "clients"
+	Store      = "store"
 	EtcdLeader = "etcd-leader"
 	Owner      = "owner"
 )
@@ -61,6 +69,8 @@ type Fault struct {
 	Startup time.Duration
 	// BytesPerSecond is Throttle's rate.
 	BytesPerSecond int
+	// Delay is what Slow adds to each request.
+	Delay time.Duration
 }
 
 func (f Fault) String() string {
@@ -74,6 +84,9 @@ func (f Fault) String() string {
 	if f.Kind == Throttle {
 		text += fmt.Sprintf(", to %d B/s", f.BytesPerSecond)
 	}
+	if f.Kind == Slow {
+		text += fmt.Sprintf(", by %v", f.Delay)
+	}
 	return text
 }
 
@@ -81,12 +94,13 @@ func (f Fault) String() string {
 type Schedule struct {
 	Shape            Shape
 	LedgerMaxEntries int
+	OffloadLag       time.Duration
 	// Faults is in order of At.
 	Faults []Fault
 }
 
 func (s Schedule) String() string {
-	text := fmt.Sprintf("%d bookies, %d brokers, %d entries to a ledger", s.Shape[Bookie], s.Shape[Broker], s.LedgerMaxEntries)
+	text := fmt.Sprintf("%d bookies, %d brokers, %d entries to a ledger, an offload lag of %v", s.Shape[Bookie], s.Shape[Broker], s.LedgerMaxEntries, s.OffloadLag)
 	for _, fault := range s.Faults {
 		text += "\n" + fault.String()
 	}
