@@ -7,7 +7,11 @@ COPY varve /usr/local/bin/
 USER 65532:65532
 ENTRYPOINT ["varve"]
 
-# Only the Compose stack needs this.
+# Only the Compose stack needs these two.
 FROM varve AS gateway
 COPY gateway /usr/local/bin/
 ENTRYPOINT ["gateway"]
+
+FROM varve AS makebucket
+COPY makebucket /usr/local/bin/
+ENTRYPOINT ["makebucket"]

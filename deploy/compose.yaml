@@ -20,6 +20,12 @@ x-healthcheck: &healthcheck
   retries: 3
   start_period: 60s
 
+# The store is on the stack's own network, so its key is no secret.
+x-s3-key: &s3-key
+  AWS_ACCESS_KEY_ID: varve
+  AWS_SECRET_ACCESS_KEY: varve-development
+  AWS_REGION: us-east-1
+
 # Each server advertises its hostname, which must therefore be its service's name.
 x-metastore: &metastore
   <<: *server
@@ -51,7 +57,13 @@ x-bookie: &bookie
 
 x-broker: &broker
   <<: *server
-  depends_on: [bookie1, bookie2, bookie3]
+  depends_on:
+    bookie1: {condition: service_started}
+    bookie2: {condition: service_started}
+    bookie3: {condition: service_started}
+    # A broker exits if its bucket is absent.
+    makebucket: {condition: service_completed_successfully}
+  environment: *s3-key
   command:
     - broker
     - *etcd
@@ -60,6 +72,10 @@ x-broker: &broker
     - --insecure
     # The host cannot resolve the advertised names, so its clients are passed on to the owner.
     - --relay
+    - --offload-url=s3://varve/ledgers
+    - --offload-endpoint=http://s3:8333
+    - --offload-size=0
+    - --offload-lag=1m
   networks:
     default:
       # One name for whichever brokers are running.
@@ -76,6 +92,43 @@ services:
   bookie1: {<<: *bookie, hostname: bookie1, volumes: ["bookie1:/data"]}
   bookie2: {<<: *bookie, hostname: bookie2, volumes: ["bookie2:/data"]}
   bookie3: {<<: *bookie, hostname: bookie3, volumes: ["bookie3:/data"]}
+
+  # Of the image, this needs only the binary, and that user 1000 owns /data.
+  s3:
+    <<: *server
+    image: ${S3_IMAGE:-chrislusf/seaweedfs:4.18}
+    pull_policy: missing
+    hostname: s3
+    user: "1000:1000"
+    entrypoint: [/usr/bin/weed, -logtostderr=true]
+    command:
+      - server
+      - -dir=/data
+      - -master.telemetry=false
+      # The master, the volumes and the filer ask for no key, so they stay inside the container.
+      - -ip=127.0.0.1
+      - -ip.bind=127.0.0.1
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+      - -s3.port=8333
+      - -s3.port.iceberg=0
+      - -master.raftHashicorp
+      - -master.volumeSizeLimitMB=1024
+      - -volume.max=64
+      - -volume.preStopSeconds=0
+    environment: *s3-key
+    volumes: ["s3:/data"]
+    # For its Unix sockets.
+    tmpfs: ["/tmp:mode=1777"]
+
+  # It exits once the bucket takes an object, and so stands in for the store's health check too.
+  makebucket:
+    <<: *container
+    image: ${STACK_IMAGE:-varve:dev}-makebucket
+    hostname: makebucket
+    depends_on: [s3]
+    command: ["s3:8333", varve]
+    environment: *s3-key
 
   broker1: {<<: *broker, hostname: broker1, ports: ["127.0.0.1:${BROKER1_HTTP_PORT:-8081}:8080"]}
   broker2: {<<: *broker, hostname: broker2, ports: ["127.0.0.1:${BROKER2_HTTP_PORT:-8082}:8080"]}
@@ -109,3 +162,4 @@ volumes:
   bookie1:
   bookie2:
   bookie3:
+  s3:

@@ -16,11 +16,12 @@ image_context := .cache/image
 image: ## Build the container image, varve:dev; needs Docker
 	@mkdir -p $(image_context)/data
 	arch=$$(docker version --format '{{.Server.Arch}}') && \
-	CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -ldflags '-s -w' -o $(image_context)/ ./cmd/varve ./deploy/gateway
+	CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -ldflags '-s -w' -o $(image_context)/ ./cmd/varve ./deploy/gateway ./deploy/makebucket
 	go -C deploy/caroots run . > $(image_context)/ca-certificates.crt
 	@chmod -R a+rX $(image_context)
 	docker build --quiet --file deploy/Dockerfile --target varve --tag $(STACK_IMAGE) $(image_context)
 	docker build --quiet --file deploy/Dockerfile --target gateway --tag $(STACK_IMAGE)-gateway $(image_context)
+	docker build --quiet --file deploy/Dockerfile --target makebucket --tag $(STACK_IMAGE)-makebucket $(image_context)
 
 up: image ## Start a cluster in containers, and wait until it is healthy; needs Docker Compose
 	$(stack) up --detach --wait --wait-timeout 120
@@ -38,5 +39,6 @@ down: ## Stop that cluster, and keep its data
 	$(stack) down
 	@echo 'The data is kept. To delete it: $(stack) down --volumes'
 
-test-stack: ## Test a cluster in containers, apart from the one of `make up`
-	COMPOSE='$(COMPOSE)' go test -count=1 -v -tags stack ./test/stack
+WEED ?= $(shell command -v weed)
+test-stack: ## Test a cluster in containers, apart from the one of `make up`; WEED is the path of SeaweedFS's binary
+	COMPOSE='$(COMPOSE)' WEED='$(abspath $(WEED))' go test -count=1 -v -tags stack ./test/stack

@@ -41,7 +41,7 @@ func newProject(t *testing.T) *project {
 	}
 	p.image = p.name + ":dev"
 	// MAKEFLAGS would carry the outer make's variables, which beat these.
-	p.environment = append(os.Environ(), "MAKEFLAGS=", "COMPOSE_PROJECT_NAME="+p.name, "STACK_IMAGE="+p.image)
+	p.environment = append(os.Environ(), "MAKEFLAGS=", "COMPOSE_PROJECT_NAME="+p.name, "STACK_IMAGE="+p.image, "S3_IMAGE="+p.standIn())
 	for _, variable := range []string{"PULSAR_PORT", "HTTP_PORT", "BROKER1_HTTP_PORT", "BROKER2_HTTP_PORT"} {
 		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 		testkit.Must(t, err)
@@ -59,7 +59,7 @@ func (p *project) remove() {
 	}
 	// A clean stop would only be slower.
 	p.compose("--profile", "client", "down", "--volumes", "--remove-orphans", "--timeout", "0")
-	p.run("docker", "image", "rm", "--force", p.image+"-gateway", p.image)
+	p.run("docker", "image", "rm", "--force", p.standIn(), p.image+"-makebucket", p.image+"-gateway", p.image)
 }
 
 func (p *project) command(args ...string) *exec.Cmd {

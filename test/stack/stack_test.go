@@ -28,15 +28,21 @@ func TestStack(t *testing.T) {
 		began = time.Now()
 	}
 
+	p.buildStandIn()
+	done("the stand-in for SeaweedFS's image")
 	banner := p.up()
 	done("make up")
 	p.checkImage()
 	p.checkPublishedPorts()
 	p.checkSuggestion(banner)
 
+	offloaded := p.offloadTopic()
+	p.wantOffloadedTopic("once the bookies have dropped it", offloaded)
+	done("checks, and offloading a topic")
+
 	clients := []*client{p.startHostClient(topic), p.startContainerClient(topic)}
 	awaitDelivery(t, clients, progress)
-	done("checks, and the first messages")
+	done("the first messages")
 
 	owner := p.owner(topic)
 	for _, victim := range []string{owner, "bookie1"} {
@@ -47,8 +53,8 @@ func TestStack(t *testing.T) {
 	if p.owner(topic) == owner {
 		t.Fatalf("%s still owns the topic", owner)
 	}
-	if stopped := p.inspect("{{if not .State.Running}}{{.Config.Hostname}}{{end}}"); stopped != "bookie1 "+owner {
-		t.Fatalf("the stopped servers are %q; want the two that were killed", stopped)
+	if stopped := p.inspect("{{if not .State.Running}}{{.Config.Hostname}}{{end}}"); stopped != "bookie1 "+owner+" makebucket" {
+		t.Fatalf("the stopped servers are %q; want the two that were killed, and makebucket", stopped)
 	}
 
 	for _, c := range clients {
@@ -73,6 +79,8 @@ func TestStack(t *testing.T) {
 	if again := p.readFromHost(); again != stored {
 		t.Fatalf("the topic differs after make down and make up: it has %d messages", strings.Count(again, "\n"))
 	}
+	p.wantOffloadedTopic("after make down and make up", offloaded)
+	p.wantReadFromStore()
 	done("make up, and reading back again")
 }
 
@@ -83,7 +91,7 @@ func (p *project) up() (banner string) {
 		p.t.Fatalf("make up does not name %s:\n%s", p.url(), banner)
 	}
 	const want = "bookie1 bookie2 bookie3 broker1 broker2 etcd1 etcd2 etcd3 gateway"
-	if healthy := p.inspect(`{{if eq .State.Health.Status "healthy"}}{{.Config.Hostname}}{{end}}`); healthy != want {
+	if healthy := p.inspect(`{{$name := .Config.Hostname}}{{with index .State "Health"}}{{if eq .Status "healthy"}}{{$name}}{{end}}{{end}}`); healthy != want {
 		p.t.Fatalf("after make up, the healthy servers are %q", healthy)
 	}
 	return banner
