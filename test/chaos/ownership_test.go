@@ -84,46 +84,47 @@ func (r *run) wantNoFailover() {
 	}
 }
 
-// A refusal from an address that used to answer looks like death, so the first is believed.
-func TestOneWayRejectRevokesAtMostOnce(t *testing.T) {
+// It outlasts the minute for which the victim is exempt. As a subtest it could start last, and run on alone.
+func TestSteadyOneWayRejectRevokesAtMostOnce(t *testing.T) {
 	t.Parallel()
-	for name, reject := range map[string]func(r *run, seen owners, from, victim []*cluster.Process){
-		// It outlasts the minute for which the victim is exempt.
-		"steady": func(r *run, seen owners, from, victim []*cluster.Process) {
-			r.impose(network.Reject, from, victim)
-			r.watch(seen, 70*time.Second)
-		},
-		// Each new incarnation of the victim answers before it is refused again.
-		"on and off": func(r *run, seen owners, from, victim []*cluster.Process) {
-			for end := time.Now().Add(20 * time.Second); time.Now().Before(end); {
-				lift := r.impose(network.Reject, from, victim)
-				r.watch(seen, 2*time.Second)
-				lift()
-				r.watch(seen, time.Second)
-			}
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := start(t, shape(3, 2))
-			r.startMix(workload.Impatient, oneTopic)
-			r.awaitProgress()
-			victim, other := r.owner(oneTopic)
-			r.await("the victim has answered its peer", func() bool { return r.metric("varve_broker_peers", other) == 1 })
+	wantOneRevocationAtMost(t, func(r *run, seen owners, from, victim []*cluster.Process) {
+		r.impose(network.Reject, from, victim)
+		r.watch(seen, 70*time.Second)
+	})
+}
 
-			seen := r.newOwners(oneTopic)
-			reject(r, seen, only(other), only(victim))
-			r.awaitProgress()
-			r.wantNoFlapping(seen)
-			revoked, lost := r.metric(revocations, r.Brokers...), r.leasesLost()
-			r.logf("%d revocations", revoked)
-			if revoked > 1 || lost > 1 {
-				t.Errorf("%d leases were revoked, and %d lost", revoked, lost)
-			}
-			r.heal()
-			r.verify(100)
-		})
+// Each new incarnation of the victim answers before it is refused again.
+func TestOnAndOffOneWayRejectRevokesAtMostOnce(t *testing.T) {
+	t.Parallel()
+	wantOneRevocationAtMost(t, func(r *run, seen owners, from, victim []*cluster.Process) {
+		for end := time.Now().Add(20 * time.Second); time.Now().Before(end); {
+			lift := r.impose(network.Reject, from, victim)
+			r.watch(seen, 2*time.Second)
+			lift()
+			r.watch(seen, time.Second)
+		}
+	})
+}
+
+// A refusal from an address that used to answer looks like death, so the first is believed.
+func wantOneRevocationAtMost(t *testing.T, reject func(r *run, seen owners, from, victim []*cluster.Process)) {
+	r := start(t, shape(3, 2))
+	r.startMix(workload.Impatient, oneTopic)
+	r.awaitProgress()
+	victim, other := r.owner(oneTopic)
+	r.await("the victim has answered its peer", func() bool { return r.metric("varve_broker_peers", other) == 1 })
+
+	seen := r.newOwners(oneTopic)
+	reject(r, seen, only(other), only(victim))
+	r.awaitProgress()
+	r.wantNoFlapping(seen)
+	revoked, lost := r.metric(revocations, r.Brokers...), r.leasesLost()
+	r.logf("%d revocations", revoked)
+	if revoked > 1 || lost > 1 {
+		t.Errorf("%d leases were revoked, and %d lost", revoked, lost)
 	}
+	r.heal()
+	r.verify(100)
 }
 
 func TestWrongAdvertisedAddressMovesNothing(t *testing.T) {
