@@ -118,8 +118,10 @@ services:
       - -volume.preStopSeconds=0
     environment: *s3-key
     volumes: ["s3:/data"]
-    # For its Unix sockets.
-    tmpfs: ["/tmp:mode=1777"]
+    # For its Unix sockets. It is owned, since Docker may change its mode when the container starts again.
+    tmpfs: ["/tmp:uid=1000"]
+    # Its parts wait half a minute for each other to stop, and a kill loses nothing that it has confirmed.
+    stop_grace_period: 1s
 
   # It exits once the bucket takes an object, and so stands in for the store's health check too.
   makebucket:

@@ -31,7 +31,6 @@ func (p *project) offloadTopic() (payloads []string) {
 	stock := testkit.Dial(t, pulsar.ClientOptions{URL: p.url()})
 	defer stock.Close()
 	producer := stock.Producer(pulsar.ProducerOptions{Topic: coldTopic, DisableBatching: true})
-	p.varve("policy", "set", coldTopic, "retention", "forever")
 	p.varve("policy", "set", coldTopic, "offload-lag", "0")
 	testkit.Publish(t, producer, payloads...)
 

@@ -36,6 +36,8 @@ func TestStack(t *testing.T) {
 	p.checkPublishedPorts()
 	p.checkSuggestion(banner)
 
+	// Otherwise a closed ledger is trimmed some time after it is acknowledged, and cannot be read again.
+	p.varve("policy", "set", "public/default", "retention", "forever")
 	offloaded := p.offloadTopic()
 	p.wantOffloadedTopic("once the bookies have dropped it", offloaded)
 	done("checks, and offloading a topic")
@@ -69,6 +71,10 @@ func TestStack(t *testing.T) {
 	wantAllInOrder(t, "the topic", stored, clients)
 	done("reading back")
 	t.Logf("%d messages were confirmed, and %d are stored", clients[0].sent.Load()+clients[1].sent.Load(), strings.Count(stored, "\n"))
+
+	p.compose("kill", "s3")
+	p.up()
+	done("make up, after killing s3 too")
 
 	p.run("make", "down")
 	if left := p.compose("ps", "--all", "--quiet"); left != "" {
