@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -61,7 +62,12 @@ type history struct {
 // withHistory has no Varve running when it calls use.
 func (m measurement) withHistory(ctx context.Context, payloadBytes int64, ledgers int, use func(context.Context, history) error) error {
 	return inFreshDir(m.dataDir, func(dir string) error {
-		minio, err := store.Start(ctx, m.minio, filepath.Join(dir, "minio"))
+		objects, err := os.MkdirTemp(cmp.Or(m.minioDir, dir), "minio")
+		if err != nil {
+			return err
+		}
+		defer func() { _ = os.RemoveAll(objects) }()
+		minio, err := store.Start(ctx, m.minio, objects)
 		if err != nil {
 			return err
 		}

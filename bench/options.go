@@ -25,6 +25,7 @@ const (
 
 type options struct {
 	varve, dir, profileDir string
+	minioDir               string
 	logsDir, minio         string
 	duration, watch        time.Duration
 	rounds, rate           int
@@ -66,6 +67,7 @@ func parseOptions(args []string) (options, error) {
 	o := options{maxBytes: 1 << 30, pulsar: system.PulsarSettings{BatchBytes: 256 << 10}}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.StringVar(&o.varve, "varve", "../bin/varve", "the Varve `binary`")
+	flags.StringVar(&o.minioDir, "minio-dir", "", "a `directory` for MinIO on another device than -dir; what is put there is removed")
 	flags.StringVar(&o.minio, "minio", defaultMinIO(), "the MinIO `binary`, for the offload workloads; the default is $MINIO, or minio on PATH")
 	flags.StringVar(&o.dir, "dir", ".", "a `directory` on the disk to measure; what is put there is removed")
 	flags.DurationVar(&o.duration, "duration", 2500*time.Millisecond, "how long one measurement publishes; latency takes twice that")
