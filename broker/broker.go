@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -50,7 +51,7 @@ func DefaultSettings() Settings {
 	return Settings{
 		MemoryBytes: 256 << 20, LedgerMaxBytes: 1 << 30, LedgerMaxEntries: 1_000_000,
 		LedgerMaxAge: 4 * time.Hour, MaxMessageBytes: MaxMessageBytes, Policies: map[string]string{}, SweepEvery: 30 * time.Second,
-		KeepAlive: 30 * time.Second, TopicIdleAfter: 5 * time.Minute,
+		KeepAlive: 30 * time.Second, TopicIdleAfter: 5 * time.Minute, Offload: offload.Settings{Rate: int64(runtime.GOMAXPROCS(0)) * 32 << 20},
 	}
 }
 

@@ -46,7 +46,8 @@ func Start(config Config) (*Broker, error) {
 		return nil, err
 	}
 	work, stopWork := context.WithCancel(context.Background())
-	tier, memoryLeft, err := startTier(work, config)
+	metrics := topic.NewMetrics(config.Metrics)
+	tier, memoryLeft, err := startTier(work, config, metrics.Published.Load)
 	if err != nil {
 		stopWork()
 		return nil, err
@@ -55,7 +56,7 @@ func Start(config Config) (*Broker, error) {
 	policies, storage := policy.NewStore(config.KV, config.Policies), &janitor.Storage{}
 	rules := access.Rules{Open: security.Authenticator == nil, Superusers: security.Superusers, Scopes: policies}
 	topics := topicConfig(config, memory, tier, policies)
-	topics.Allows, topics.TenantIsFull = rules.Allows, storage.IsFull
+	topics.Allows, topics.TenantIsFull, topics.Metrics = rules.Allows, storage.IsFull, metrics
 	b := &Broker{admin: routes, stopWork: stopWork, topics: ownership.NewTable(loader(work, topics), config.Logger)}
 
 	var locator ownership.Locator = ownership.Sole{Pulsar: config.Pulsar.Addr().String()}
@@ -109,13 +110,14 @@ func Start(config Config) (*Broker, error) {
 }
 
 // startTier gives offloading memory of its own, so that no replay can take what the tail needs.
-func startTier(work context.Context, config Config) (tier *offload.Tier, memoryLeft int64, err error) {
+func startTier(work context.Context, config Config, published func() int64) (tier *offload.Tier, memoryLeft int64, err error) {
 	var share int64
 	if config.Offload.Default != (offload.Destination{}) {
 		share = config.MemoryBytes / 4
 	}
 	if tier, err = offload.Open(work, offload.Config{
-		Settings: config.Offload, Cluster: config.Cluster, ClusterID: config.ClusterID, MemoryBytes: share, Logger: config.Logger, Metrics: config.Metrics,
+		Settings: config.Offload, Cluster: config.Cluster, ClusterID: config.ClusterID, MemoryBytes: share, Published: published,
+		Logger: config.Logger, Metrics: config.Metrics,
 	}); err != nil {
 		return nil, 0, err
 	}
@@ -154,7 +156,7 @@ func topicConfig(config Config, memory *budget.Budget, tier *offload.Tier, polic
 		},
 		Memory: memory, IdleAfter: config.TopicIdleAfter, LedgerMaxAge: config.LedgerMaxAge,
 		InDoubt: func() bool { return false }, Random: rand.Uint64,
-		Logger: config.Logger, Metrics: topic.NewMetrics(config.Metrics),
+		Logger: config.Logger,
 	}
 }
 

@@ -12,7 +12,7 @@ const (
 	// maxTrails bounds the places in one topic from which blocks are read ahead.
 	maxTrails = 16
 	// requestBytes is how much one request reads ahead. Stores charge by the request.
-	requestBytes = 4 << 20
+	requestBytes = 8 << 20
 	// maxAheadBytes keeps 1 GB/s going against 30 ms for each request.
 	maxAheadBytes = 32 << 20
 )

@@ -97,7 +97,7 @@ func (b bucket) putWhole(ctx context.Context, key string, size int64, write func
 	}
 	ctx, cancel := timeFor(ctx, size)
 	defer cancel()
-	_, err := b.client.PutObject(ctx, b.name, b.prefix+key, bytes.NewReader(whole.Bytes()), int64(whole.Len()), "", "", minio.PutObjectOptions{DisableContentSha256: true})
+	_, err := b.client.PutObject(ctx, b.name, b.prefix+key, b.pacer.body(ctx, whole.Bytes()), int64(whole.Len()), "", "", minio.PutObjectOptions{DisableContentSha256: true})
 	return b.explain(err)
 }
 
@@ -136,7 +136,7 @@ func (w *partWriter) send() {
 	w.sending.Go(func() error {
 		ctx, cancel := timeFor(w.ctx, int64(len(data)))
 		defer cancel()
-		stored, err := w.client.PutObjectPart(ctx, w.name, w.key, w.id, part.PartNumber, bytes.NewReader(data), int64(len(data)),
+		stored, err := w.client.PutObjectPart(ctx, w.name, w.key, w.id, part.PartNumber, w.pacer.body(ctx, data), int64(len(data)),
 			minio.PutObjectPartOptions{DisableContentSha256: true})
 		part.ETag = stored.ETag
 		w.parts.give(data, err)

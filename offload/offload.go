@@ -28,6 +28,8 @@ type Settings struct {
 	// Allowed are the places, besides the Default, at or below which a policy may choose.
 	Allowed []Destination
 	S3      S3
+	// Rate is the bytes a second that uploads and their checks may move while anything is published, and likewise reads. Zero is no limit.
+	Rate int64
 }
 
 // Config is what a Tier works with.
@@ -36,7 +38,9 @@ type Config struct {
 	Cluster, ClusterID string
 	// MemoryBytes is for blocks that are cached or being fetched, and for uploads.
 	MemoryBytes int64
-	Logger      *slog.Logger
+	// Published counts the bytes that the broker has confirmed. It is needed with a Rate.
+	Published func() int64
+	Logger    *slog.Logger
 	// Metrics may be nil.
 	Metrics prometheus.Registerer
 }
@@ -52,6 +56,8 @@ type Tier struct {
 	health  health
 	metrics *metrics
 	turns   turns
+	// Readers do not wait behind the background. A part is paced as it fills, and again as it is sent.
+	background, sending, reading pacer
 }
 
 // Open contacts nothing.
@@ -61,6 +67,9 @@ func Open(work context.Context, config Config) (t *Tier, err error) {
 		config: config, work: work, parts: &partBuffers{memory: budget.NewPool(max(forUploads, 1))},
 		cache: newCache(config.MemoryBytes - forUploads), turns: turns{all: make(chan struct{}, parallelUploads), queues: map[string]*queue{}},
 		health: health{failing: map[string]*failure{}, slow: map[string]time.Time{}},
+	}
+	for _, p := range []*pacer{&t.background, &t.sending, &t.reading} {
+		p.rate, p.published = config.Rate, config.Published
 	}
 	t.metrics = newMetrics(config.Metrics, t)
 	if !t.IsSetUp() && len(config.Allowed) > 0 {
@@ -113,7 +122,7 @@ func (t *Tier) StoreAt(at Destination) (Store, error) {
 	case t.s3 == nil:
 		return nil, errors.New("this broker has no bucket in --offload-url or --offload-allow, and so no access to S3")
 	}
-	return watched{newBucket(t.s3, at, t.parts), t, at.String()}, nil
+	return watched{newBucket(t.s3, at, t.parts, &t.sending), t, at.String()}, nil
 }
 
 func (t *Tier) storeOf(object *metapb.Object) (Store, error) {
@@ -141,6 +150,8 @@ func (t *Tier) with(object *metapb.Object, verb string, use func(Store) error) e
 func (t *Tier) inTurn(ctx context.Context, object *metapb.Object, verb string, use func(Store) error) error {
 	destination := object.GetDestination()
 	return t.with(object, verb, func(store Store) error {
-		return t.turns.take(ctx, destination, func() error { return t.health.attempt(destination, func() error { return use(store) }) })
+		return t.turns.take(ctx, destination, func() error {
+			return t.health.attempt(destination, func() error { return use(paced{store, &t.background}) })
+		})
 	})
 }

@@ -93,7 +93,7 @@ func (t *Tier) fetchBlocks(object *metapb.Object, x *Index, fresh []*item) {
 	allocate := func(size int64) []byte { return make([]byte, size) }
 	err := t.countDamage(t.with(object, "read", func(store Store) error {
 		return untilWhole(func() error {
-			return readBlocks(t.work, store, object.GetKey(), x, fresh[0].block, fresh[0].block+len(fresh), allocate, func(entries []entry.Entry) error {
+			return readBlocks(t.work, paced{store, &t.reading}, object.GetKey(), x, fresh[0].block, fresh[0].block+len(fresh), allocate, func(entries []entry.Entry) error {
 				t.cache.fill(fresh[0], contents{entries: entries})
 				fresh = fresh[1:]
 				return nil

@@ -84,10 +84,11 @@ type bucket struct {
 	// prefix is empty, or ends with a slash.
 	prefix string
 	parts  *partBuffers
+	pacer  *pacer
 }
 
-func newBucket(client *minio.Core, at Destination, parts *partBuffers) bucket {
-	return bucket{client, at.Bucket, strings.TrimLeft(at.Path+"/", "/"), parts}
+func newBucket(client *minio.Core, at Destination, parts *partBuffers, pacer *pacer) bucket {
+	return bucket{client, at.Bucket, strings.TrimLeft(at.Path+"/", "/"), parts, pacer}
 }
 
 func timeFor(ctx context.Context, bytes int64) (context.Context, context.CancelFunc) {

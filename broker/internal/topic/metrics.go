@@ -1,6 +1,8 @@
 package topic
 
 import (
+	"sync/atomic"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
@@ -13,6 +15,9 @@ type Metrics struct {
 	deliveredMessages, deliveredBytes                           prometheus.Counter
 	duplicates, expiredEntries, trimmedLedgers, replayedEntries prometheus.Counter
 	acks, redeliveryRequests                                    prometheus.Counter
+
+	// Published is publishedBytes, for the broker to read.
+	Published atomic.Int64
 
 	evictedEntries prometheus.Counter
 	throttled      *prometheus.CounterVec
@@ -65,5 +70,6 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 func (m *Metrics) observeConfirmed(messages, bytes int, tookMillis int64) {
 	m.publishedMessages.Add(float64(messages))
 	m.publishedBytes.Add(float64(bytes))
+	m.Published.Add(int64(bytes))
 	m.confirmSeconds.Observe(float64(max(tookMillis, 0)) / 1000)
 }
