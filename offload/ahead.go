@@ -64,7 +64,7 @@ func (t *Tier) Follow(trails *Trails, object *metapb.Object, block []entry.Entry
 func (t *Tier) readAhead(object *metapb.Object, from entry.Number, bytes int64) (covered int64) {
 	x := t.cache.get(piece{object.GetKey(), indexPiece}).index
 	if x == nil {
-		if fresh := t.cache.offer(piece{object.GetKey(), indexPiece}, indexCost(object)); fresh != nil {
+		if fresh := t.cache.offer(piece{object.GetKey(), indexPiece}, t.rootOf(object.GetDestination()), indexCost(object)); fresh != nil {
 			go func() {
 				if t.fetchIndex(object, fresh); fresh.err == nil {
 					t.readBlocksAhead(object, fresh.index, from, bytes)
@@ -77,7 +77,7 @@ func (t *Tier) readAhead(object *metapb.Object, from entry.Number, bytes int64) 
 }
 
 func (t *Tier) readBlocksAhead(object *metapb.Object, x *Index, from entry.Number, bytes int64) (covered int64) {
-	request := min(requestBytes, bytes/2)
+	request, root := min(requestBytes, bytes/2), t.rootOf(object.GetDestination())
 	for i := x.blockOf(from); i < len(x.Blocks) && covered < bytes; {
 		if t.cache.has(piece{object.GetKey(), i}) {
 			covered, i = covered+x.Blocks[i].cost(), i+1
@@ -89,7 +89,7 @@ func (t *Tier) readBlocksAhead(object *metapb.Object, x *Index, from entry.Numbe
 		}
 		var fresh []*item
 		for until := covered + request; i < len(x.Blocks) && covered < until; i++ {
-			offered := t.cache.offer(piece{object.GetKey(), i}, x.Blocks[i].cost())
+			offered := t.cache.offer(piece{object.GetKey(), i}, root, x.Blocks[i].cost())
 			if offered == nil {
 				break
 			}

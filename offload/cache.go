@@ -23,6 +23,7 @@ const indexPiece = -1
 // item is a piece that is being fetched, or has been.
 type item struct {
 	piece
+	root  Destination
 	bytes int64
 	// The contents are set before ready is closed.
 	ready chan struct{}
@@ -47,12 +48,14 @@ type cache struct {
 	used  int64
 	items map[piece]*item
 	order list.List // Of the *item that are ready; the first goes first.
+	// fetching counts the items that are not ready, by their root.
+	fetching map[Destination]int
 	// landed is closed when a fetch ends, which may make room.
 	landed chan struct{}
 }
 
 func newCache(limit int64) *cache {
-	return &cache{limit: limit, items: map[piece]*item{}, landed: make(chan struct{})}
+	return &cache{limit: limit, items: map[piece]*item{}, fetching: map[Destination]int{}, landed: make(chan struct{})}
 }
 
 func (c *cache) bytes() int64 {
@@ -91,11 +94,11 @@ func (c *cache) pass(p piece) {
 }
 
 // demand waits for room. If the item is fresh, the caller must fill it.
-func (c *cache) demand(ctx context.Context, p piece, bytes int64) (found *item, fresh bool, err error) {
+func (c *cache) demand(ctx context.Context, p piece, root Destination, bytes int64) (found *item, fresh bool, err error) {
 	for {
 		c.mu.Lock()
 		if found = c.items[p]; found == nil {
-			found, fresh = c.admit(p, bytes, 0), true
+			found, fresh = c.admit(p, root, bytes, 0), true
 		}
 		landed := c.landed
 		if c.mu.Unlock(); found != nil {
@@ -111,26 +114,29 @@ func (c *cache) demand(ctx context.Context, p piece, bytes int64) (found *item, 
 }
 
 // offer returns an item that the caller must fill, or nil if there is one already or no room to spare.
-func (c *cache) offer(p piece, bytes int64) *item {
+func (c *cache) offer(p piece, root Destination, bytes int64) *item {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.items[p] != nil {
 		return nil
 	}
-	return c.admit(p, bytes, staleAfter)
+	return c.admit(p, root, bytes, staleAfter)
 }
 
-// admit lets an empty cache take a piece of any size.
-func (c *cache) admit(p piece, bytes int64, unusedFor time.Duration) *item {
-	for c.used > 0 && c.used+bytes > c.limit {
+// admit goes over the limit for a reader whose root has no fetch under way, so that one which hangs stops no other.
+func (c *cache) admit(p piece, root Destination, bytes int64, unusedFor time.Duration) *item {
+	for c.used+bytes > c.limit {
 		first := c.order.Front()
-		if first == nil || time.Since(first.Value.(*item).used) < unusedFor {
+		if first == nil && unusedFor == 0 && c.fetching[root] == 0 {
+			break
+		} else if first == nil || time.Since(first.Value.(*item).used) < unusedFor {
 			return nil
 		}
 		c.drop(c.order.Remove(first).(*item))
 	}
-	admitted := &item{piece: p, bytes: bytes, ready: make(chan struct{})}
+	admitted := &item{piece: p, root: root, bytes: bytes, ready: make(chan struct{})}
 	c.items[p], c.used = admitted, c.used+bytes
+	c.fetching[root]++
 	return admitted
 }
 
@@ -143,6 +149,7 @@ func (c *cache) drop(gone *item) {
 func (c *cache) fill(fresh *item, with contents) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.fetching[fresh.root]--
 	if fresh.contents = with; with.err != nil {
 		c.drop(fresh)
 	} else {

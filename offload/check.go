@@ -63,7 +63,7 @@ func (t *Tier) check(ctx context.Context, kv metastore.KV, at Destination) error
 	_, err := metastore.Get(ctx, kv, key)
 	isNew := errors.Is(err, metastore.ErrNotFound)
 	if err = nil; isNew && at.Bucket == "" {
-		err = directory(at.Path).mark()
+		err = directory{at.Path, at.Path}.mark()
 	}
 	if err == nil {
 		err = t.probe(ctx, at)

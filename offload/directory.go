@@ -27,12 +27,16 @@ const (
 const syncBytes = 8 << 20
 
 // directory is a Store of files below a path.
-type directory string
+type directory struct {
+	base string
+	// root is base, or above it. The mark is in one of the two, or between them.
+	root string
+}
 
-func (d directory) path(key string) string { return filepath.Join(string(d), filepath.FromSlash(key)) }
+func (d directory) path(key string) string { return filepath.Join(d.base, filepath.FromSlash(key)) }
 
 func (d directory) mark() error {
-	dir, err := vfs.OpenDir(string(d))
+	dir, err := vfs.OpenDir(d.base)
 	if err != nil {
 		return explainFile(err)
 	}
@@ -43,14 +47,13 @@ func (d directory) mark() error {
 	return cmp.Or(file.Close(), dir.Sync())
 }
 
-// checkMounted looks upwards, since a policy may choose a directory below an allowed one.
 func (d directory) checkMounted() error {
-	for dir := string(d); dir != "/"; dir = filepath.Dir(dir) {
+	for dir := d.base; dir != "/" && len(dir) >= len(d.root); dir = filepath.Dir(dir) {
 		if info, err := os.Stat(filepath.Join(dir, markName)); err == nil && !info.IsDir() {
 			return nil
 		}
 	}
-	return fmt.Errorf("%s is not mounted, or is not the directory that it was; if it is, create an empty file %s in it", d, markName)
+	return fmt.Errorf("%s is not mounted, or is not the directory that it was; if it is, create an empty file %s in it", d.base, markName)
 }
 
 func (d directory) Put(ctx context.Context, key string, _ int64, write func(io.Writer) error) error {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// slowFor is how long a destination that somebody gave up waiting for is spared the work that has another way.
+	// slowFor is how long a destination that failed, or that somebody gave up waiting for, is spared the work that has another way.
 	slowFor = 5 * time.Second
 	// trialEvery is how often background work may try a destination that is failing.
 	trialEvery = time.Second
@@ -29,10 +29,12 @@ type failure struct {
 	err     error
 	at      time.Time
 	onTrial bool
+	// inUse is false if the last call was only to delete something.
+	inUse bool
 }
 
 // note takes nil for a success, and reports whether that is a change.
-func (h *health) note(destination string, err error) bool {
+func (h *health) note(destination string, inUse bool, err error) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	known := h.failing[destination]
@@ -40,9 +42,9 @@ func (h *health) note(destination string, err error) bool {
 	case err == nil:
 		delete(h.failing, destination)
 	case known == nil:
-		h.failing[destination] = &failure{err: err, at: time.Now()}
+		h.failing[destination] = &failure{err: err, at: time.Now(), inUse: inUse}
 	default:
-		known.err, known.at = err, time.Now()
+		known.err, known.at, known.inUse = err, time.Now(), inUse
 	}
 	return (known == nil) != (err == nil)
 }
@@ -72,10 +74,15 @@ func (h *health) isFailing(destination string) bool {
 	return h.failing[destination] != nil
 }
 
-func (h *health) countFailing() float64 {
+func (h *health) countFailing() (count float64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return float64(len(h.failing))
+	for _, f := range h.failing {
+		if f.inUse {
+			count++
+		}
+	}
+	return count
 }
 
 func (h *health) forgetOld() {
@@ -85,11 +92,12 @@ func (h *health) forgetOld() {
 	maps.DeleteFunc(h.slow, func(_ string, at time.Time) bool { return time.Since(at) > slowFor })
 }
 
-// IsTroubled reports whether a destination is failing, or has lately been slow.
+// IsTroubled reports whether a destination has lately failed or been slow, or is being tried again.
 func (t *Tier) IsTroubled(destination string) bool {
 	t.health.mu.Lock()
 	defer t.health.mu.Unlock()
-	return t.health.failing[destination] != nil || time.Since(t.health.slow[destination]) < slowFor
+	failed := t.health.failing[destination]
+	return failed != nil && (failed.onTrial || time.Since(failed.at) < slowFor) || time.Since(t.health.slow[destination]) < slowFor
 }
 
 // NoteSlow says that somebody has given up waiting for a destination.
@@ -118,7 +126,7 @@ func (w watched) note(operation string, began time.Time, err error) {
 		err = nil // The store did answer.
 	}
 	w.tier.metrics.observe(operation, time.Since(began), err != nil)
-	if changed := w.tier.health.note(w.destination, err); changed && err != nil {
+	if changed := w.tier.health.note(w.destination, operation != "remove", err); changed && err != nil {
 		w.tier.config.Logger.Error("the offload store is failing", "destination", w.destination, "error", err)
 	} else if changed {
 		w.tier.config.Logger.Info("the offload store answers again", "destination", w.destination)

@@ -27,7 +27,7 @@ func newMetrics(registry prometheus.Registerer, t *Tier) *metrics {
 		}
 		return counters
 	}
-	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "varve_offload_failing_stores", Help: "Destinations whose last call failed."}, t.health.countFailing)
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "varve_offload_failing_stores", Help: "Destinations whose last call failed, unless that was to delete."}, t.health.countFailing)
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "varve_offload_queued_ledgers", Help: "Ledgers being uploaded or verified, or waiting for that."},
 		t.turns.total)
 	return &metrics{

@@ -65,7 +65,7 @@ func Open(work context.Context, config Config) (t *Tier, err error) {
 	forUploads := config.MemoryBytes / 4
 	t = &Tier{
 		config: config, work: work, parts: &partBuffers{memory: budget.NewPool(max(forUploads, 1))},
-		cache: newCache(config.MemoryBytes - forUploads), turns: turns{all: make(chan struct{}, parallelUploads), queues: map[string]*queue{}},
+		cache: newCache(config.MemoryBytes - forUploads), turns: turns{all: make(chan struct{}, parallelUploads), queues: map[Destination]*queue{}},
 		health: health{failing: map[string]*failure{}, slow: map[string]time.Time{}},
 	}
 	for _, p := range []*pacer{&t.background, &t.sending, &t.reading} {
@@ -89,6 +89,18 @@ func (t *Tier) MemoryUsed() int64 { return t.cache.bytes() + t.parts.memory.Used
 
 func (t *Tier) allowed() []Destination {
 	return append([]Destination{t.config.Default}, t.config.Allowed...)
+}
+
+// rootOf is the narrowest allowed destination that has another within it, or else its whole bucket. What may hang is bounded
+// by these, since tenants can make any number of places below them.
+func (t *Tier) rootOf(destination string) (root Destination) {
+	at, _ := ParseDestination(destination) // One that cannot be parsed fails elsewhere.
+	for _, allowed := range t.allowed() {
+		if allowed.contains(at) && len(allowed.Path) > len(root.Path) {
+			root = allowed
+		}
+	}
+	return cmp.Or(root, Destination{at.Bucket, "/"})
 }
 
 // Choose checks a policy's destination and endpoint, either of which may be empty. A policy
@@ -118,7 +130,7 @@ func (t *Tier) StoreAt(at Destination) (Store, error) {
 	case !t.IsSetUp():
 		return nil, ErrNotSetUp
 	case at.Bucket == "":
-		return watched{directory(at.Path), t, at.String()}, nil
+		return watched{directory{at.Path, t.rootOf(at.String()).Path}, t, at.String()}, nil
 	case t.s3 == nil:
 		return nil, errors.New("this broker has no bucket in --offload-url or --offload-allow, and so no access to S3")
 	}
@@ -150,7 +162,7 @@ func (t *Tier) with(object *metapb.Object, verb string, use func(Store) error) e
 func (t *Tier) inTurn(ctx context.Context, object *metapb.Object, verb string, use func(Store) error) error {
 	destination := object.GetDestination()
 	return t.with(object, verb, func(store Store) error {
-		return t.turns.take(ctx, destination, func() error {
+		return t.turns.take(ctx, t.rootOf(destination), func() error {
 			return t.health.attempt(destination, func() error { return use(paced{store, &t.background}) })
 		})
 	})

@@ -33,7 +33,7 @@ func (t *Tier) Read(ctx context.Context, object *metapb.Object, n entry.Number) 
 		return nil, err
 	}
 	i := x.blockOf(n)
-	block := t.await(ctx, piece{object.GetKey(), i}, x.Blocks[i].cost(), func(fresh *item) { t.fetchBlocks(object, x, []*item{fresh}) })
+	block := t.await(ctx, object, i, x.Blocks[i].cost(), func(fresh *item) { t.fetchBlocks(object, x, []*item{fresh}) })
 	return block.entries, block.err
 }
 
@@ -53,17 +53,18 @@ func (t *Tier) Landmark(ctx context.Context, object *metapb.Object, from, middle
 }
 
 func (t *Tier) index(ctx context.Context, object *metapb.Object) (*Index, error) {
-	found := t.await(ctx, piece{object.GetKey(), indexPiece}, indexCost(object), func(fresh *item) { t.fetchIndex(object, fresh) })
+	found := t.await(ctx, object, indexPiece, indexCost(object), func(fresh *item) { t.fetchIndex(object, fresh) })
 	return found.index, found.err
 }
 
 // await shares a fetch with whoever else wants the piece.
-func (t *Tier) await(ctx context.Context, p piece, cost int64, fetch func(*item)) contents {
+func (t *Tier) await(ctx context.Context, object *metapb.Object, block int, cost int64, fetch func(*item)) contents {
+	p := piece{object.GetKey(), block}
 	if cached := t.cache.get(p); cached.index != nil || cached.entries != nil {
 		return cached
 	}
 	t.metrics.waits.Inc()
-	found, fresh, err := t.cache.demand(ctx, p, cost)
+	found, fresh, err := t.cache.demand(ctx, p, t.rootOf(object.GetDestination()), cost)
 	if err != nil {
 		return contents{err: err}
 	}

@@ -23,7 +23,7 @@ const (
 	amazon            = "https://s3.amazonaws.com"
 )
 
-// A request is given patience, and as long again as its bytes take at slowestRate a second. minio-go has no deadline for a body.
+// A request is given patience, and as long again as what it sends takes at slowestRate a second. minio-go has no deadline for a body.
 const (
 	patience    = 15 * time.Second
 	slowestRate = 128 << 10
@@ -124,8 +124,7 @@ func (b bucket) explain(err error) error {
 func (b bucket) Read(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
 	var options minio.GetObjectOptions
 	options.Set("Range", fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))
-	ctx, cancel := timeFor(ctx, length)
-	// A server that has fallen silent does not get the time that a body would take.
+	ctx, cancel := context.WithCancel(ctx)
 	silence := time.AfterFunc(patience, cancel)
 	body, info, _, err := b.client.GetObject(ctx, b.name, b.prefix+key, options)
 	switch {
@@ -138,13 +137,29 @@ func (b bucket) Read(ctx context.Context, key string, offset, length int64) (io.
 	case info.Size >= 0 && info.Size != length:
 		err, _ = errTooShort(offset, length), body.Close()
 	default:
-		return readCloser{body, func() error {
+		return readCloser{watchedBody{body, silence, b}, func() error {
 			defer cancel()
 			return body.Close()
 		}}, nil
 	}
 	cancel()
 	return nil, err
+}
+
+// watchedBody times only the waits for the server, and not those of whoever reads it.
+type watchedBody struct {
+	io.Reader
+	silence *time.Timer
+	from    bucket
+}
+
+func (w watchedBody) Read(data []byte) (int, error) {
+	w.silence.Reset(patience)
+	n, err := w.Reader.Read(data)
+	if !w.silence.Stop() && err != nil {
+		err = w.from.explain(context.DeadlineExceeded)
+	}
+	return n, err
 }
 
 func (b bucket) Size(ctx context.Context, key string) (int64, error) {

@@ -170,6 +170,32 @@ func TestReadersShareBoundedMemoryAndFewRequests(t *testing.T) {
 	readers.Wait()
 }
 
+func TestReadersOfAHungDestinationLeaveRoomForOthers(t *testing.T) {
+	place, dir := s3test.New(t), offload.Destination{Path: t.TempDir()}
+	settings := place.Settings()
+	settings.Allowed = []offload.Destination{dir}
+	tier := open(t, settings)
+	testkit.Must(t, tier.Check(t.Context(), testkit.StartEtcd(t).NewKV()))
+	hung, local := upload(t, tier, 1, 0, 500), planned(tier, 2, 0, 20)
+	local.Object.Destination = dir.String()
+	healthy, err := tier.Upload(t.Context(), local)
+	testkit.Must(t, err)
+	replay(t, tier, []*metapb.Object{hung}, 0, 1)
+
+	place.Fail(s3test.Hung)
+	var ended atomic.Int64
+	for n := entry.Number(16); n < 500; n += 16 {
+		go func() {
+			_, _ = tier.Read(t.Context(), hung, n)
+			ended.Add(1)
+		}()
+	}
+	testkit.Eventually(t, "they have filled the cache", func() bool { return tier.MemoryUsed() > 23<<20 && tier.Cached(hung, 0) == nil })
+	if replay(t, tier, []*metapb.Object{healthy}, 0, 20); ended.Load() > 0 {
+		t.Fatal("it waited for them")
+	}
+}
+
 func TestBlocksAreFetchedBeforeTheyAreAskedFor(t *testing.T) {
 	tier := open(t, s3test.New(t).Settings())
 	objects := []*metapb.Object{upload(t, tier, 1, 0, 64), upload(t, tier, 2, 64, 64)}

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// parallelUploads bounds the ledgers that are being uploaded or verified. One destination, which may hang, gets half.
+	// parallelUploads bounds the ledgers that are being uploaded or verified. One allowed destination, which may hang, gets half.
 	parallelUploads = 8
 	// busyAt is how many may wait for a destination before no topic is loaded for it.
 	busyAt = 64
@@ -16,7 +16,7 @@ type turns struct {
 	all chan struct{}
 
 	mu     sync.Mutex
-	queues map[string]*queue // By destination, while anything is in them.
+	queues map[Destination]*queue // By root, while anything is in them.
 }
 
 type queue struct {
@@ -24,23 +24,23 @@ type queue struct {
 	length int
 }
 
-func (t *turns) join(destination string, change int) *queue {
+func (t *turns) join(root Destination, change int) *queue {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	q := t.queues[destination]
+	q := t.queues[root]
 	if q == nil {
 		q = &queue{turns: make(chan struct{}, parallelUploads/2)}
-		t.queues[destination] = q
+		t.queues[root] = q
 	}
 	if q.length += change; q.length == 0 {
-		delete(t.queues, destination)
+		delete(t.queues, root)
 	}
 	return q
 }
 
-func (t *turns) take(ctx context.Context, destination string, work func() error) error {
-	defer t.join(destination, -1)
-	for _, turn := range []chan struct{}{t.join(destination, 1).turns, t.all} {
+func (t *turns) take(ctx context.Context, root Destination, work func() error) error {
+	defer t.join(root, -1)
+	for _, turn := range []chan struct{}{t.join(root, 1).turns, t.all} {
 		select {
 		case turn <- struct{}{}:
 			defer func() { <-turn }()
@@ -64,6 +64,6 @@ func (t *turns) total() (length float64) {
 func (t *Tier) IsBusy(destination string) bool {
 	t.turns.mu.Lock()
 	defer t.turns.mu.Unlock()
-	q := t.turns.queues[destination]
+	q := t.turns.queues[t.rootOf(destination)]
 	return q != nil && q.length >= busyAt
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/units"
 	"github.com/varve-io/varve/offload"
 )
 
@@ -22,6 +23,19 @@ func addOffloadFlags(command *cobra.Command, settings *offload.Settings) {
 		"offload-url", "where cold ledgers are: s3://BUCKET/PREFIX, with the usual AWS_* variables, or file:///PATH")
 	flags.Var(textValue(&settings.S3.Endpoint, "URL", parsedBy(orNone(offload.ParseEndpoint))), "offload-endpoint", "the S3 server, if it is not Amazon's")
 	flags.BoolVar(&settings.S3.InstanceRole, "offload-instance-role", false, "get credentials for S3 from the machine's or the pod's role")
+}
+
+// rateValue refuses a rate at which a part would outlast its request's deadline.
+func rateValue(target *int64) value[int64] {
+	v := sizeValue(target, 0)
+	parse := v.parse
+	v.parse = func(text string) (int64, error) {
+		if rate, err := parse(text); err != nil || rate == 0 {
+			return 0, err
+		}
+		return sizeValue(target, units.MiB).parse(text)
+	}
+	return v
 }
 
 func orNone[T any](parse func(string) (T, error)) func(string) (T, error) {

@@ -77,7 +77,7 @@ func addBrokerFlags(command *cobra.Command, process *server.Process, cluster *st
 	flags.Var(durationValue(&settings.SweepEvery, 100*time.Millisecond), "sweep-every", "apply policies to the topics that are not loaded this often")
 	addOffloadFlags(command, &settings.Offload)
 	flags.Var(destinationsValue(&settings.Offload.Allowed), "offload-allow", "other places at or below which the policy offload-to may be, separated by commas")
-	flags.Var(sizeValue(&settings.Offload.Rate, 0), "offload-rate", "while anything is published, move this much a second to and from the store, plus three times what is; 0 for no limit")
+	flags.Var(rateValue(&settings.Offload.Rate), "offload-rate", "while anything is published, move this much a second to and from the store, plus three times what is; 0 for no limit")
 	for _, p := range policy.Table {
 		if p.Has(policy.Broker) {
 			flags.Var(policyValue{p, settings.Policies}, p.Name, p.Help+", where no policy says otherwise")

@@ -214,9 +214,12 @@ func TestOffloadedObjectThatIsMissingOrDamagedIsNeverSkipped(t *testing.T) {
 }
 
 func TestOffloadedObjectThatFailsItsCheckIsUploadedAgain(t *testing.T) {
-	s, place := startOffloading(t, "--ledger-max-entries", "10", "--offload-lag", "never")
-	testkit.Publish(t, s.client().Producer(unbatched("t")), testkit.Numbered(0, 30)...)
+	s, place := startOffloading(t, "--ledger-max-entries", "10", "--offload-lag", "never", "--topic-idle-after", "100ms")
+	producer := s.client().Producer(unbatched("t"))
+	testkit.Publish(t, producer, testkit.Numbered(0, 30)...)
+	producer.Close()
 	s.tryCLI("", "topic", "offload", "t")
+	s.awaitMetric("varve_topics", 0)
 	keys := place.Keys()
 	second := place.Get(keys[1])
 	second[len(second)-1]++ // Its version.
@@ -224,7 +227,8 @@ func TestOffloadedObjectThatFailsItsCheckIsUploadedAgain(t *testing.T) {
 	place.Put(keys[1], second)
 
 	s.cli("", "policy", "set", "t", "offload-lag", "0")
-	s.offloadAll("t")
+	s.awaitMetric("varve_offload_verified_ledgers_total", 3)
+	s.awaitMetric("varve_topics", 0)
 	s.log.Await(t, "will be uploaded again")
 	testkit.Eventually(t, "the bad one is gone", func() bool { return len(place.Keys()) == 3 && !slices.Contains(place.Keys(), keys[1]) })
 	testkit.WantPayloads(t, s.client().ReadAll("t"), testkit.Numbered(0, 30)...)
@@ -287,9 +291,10 @@ func TestOffloadToADirectoryWaitsWhileThatIsNotMounted(t *testing.T) {
 func TestOffloadDestinationThatFailsHoldsUpNoOther(t *testing.T) {
 	for name, fault := range map[string]s3test.Fault{"hung": s3test.Hung, "forbidden": s3test.Answering(http.StatusForbidden, "AccessDenied")} {
 		t.Run(name, func(t *testing.T) {
-			s, place := startOffloading(t, "--topic-idle-after", "100ms")
+			place := s3test.New(t)
+			s := startServer(t, append(storeFlags(place), "--offload-allow", place.URL()+"/unwell", "--offload-lag", "0", "--sweep-every", "100ms", "--topic-idle-after", "100ms")...)
 			place.Fail(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-				if strings.Contains(r.URL.String(), "bad") {
+				if strings.Contains(r.URL.String(), "unwell") {
 					fault(w, r, server)
 				} else {
 					server.ServeHTTP(w, r)
@@ -302,7 +307,7 @@ func TestOffloadDestinationThatFailsHoldsUpNoOther(t *testing.T) {
 				producer.Close()
 			}
 			s.awaitMetric("varve_topics", 0)
-			s.setPolicy(ofNamespace, "offload-to", place.URL()+"/bad")
+			s.setPolicy(ofNamespace, "offload-to", place.URL()+"/unwell")
 			s.setPolicy("persistent/public/default/0", "offload-to", place.URL())
 			for n := 1; n < 12; n++ {
 				s.wantExchanges([]exchange{done("PUT", fmt.Sprintf("/admin/v2/persistent/public/default/%d/offload", n), `{"ledgerId":1000000,"entryId":0}`)})
@@ -335,6 +340,23 @@ func TestOffloadedBacklogIsHeldToItsQuotaWithoutTheStore(t *testing.T) {
 	s.setPolicy(ofNamespace, "backlog-size", "25KiB,then=evict")
 	s.awaitMetric("varve_evicted_entries_total", 20)
 	wantSame(t, s.metric(`varve_offload_failures_total{operation="read"}`), 0)
+}
+
+func TestOffloadedMessageThatIsNotDueIsNoOldBacklog(t *testing.T) {
+	s, place := startOffloading(t)
+	client := s.client()
+	client.Consumer(receipted(pulsar.Shared)).Close()
+	producer := client.Producer(unbatched("t"))
+	for range 2 {
+		answerOf(producer.Send(t.Context(), &pulsar.ProducerMessage{Payload: []byte("a"), DeliverAfter: time.Hour})).must(t)
+	}
+	aged := time.Now().Add(1100 * time.Millisecond)
+	producer.Close()
+	s.offloadAll("t")
+	place.Fail(s3test.Down)
+	s.setPolicy(ofNamespace, "backlog-age", "1s,then=reject")
+	testkit.Eventually(t, "they were stored over a second ago", func() bool { return time.Now().After(aged) })
+	testkit.Publish(t, client.Producer(unbatched("t")), "b")
 }
 
 func TestOffloadedObjectsExpireEvenIfOneIsLost(t *testing.T) {

@@ -348,23 +348,28 @@ func TestSendsThatAReturningProducerOvertookAreNotStoredOutOfOrder(t *testing.T)
 	evict()
 	send(0)
 	comeBack(1)
+	send(1, 2)
+	// The next return overtakes the end of the resend.
+	evict()
+	send(0)
+	comeBack(2)
 	send(1, 2, 0, 1, 2)
 	wantReceipts(0, 1, 2)
 
 	// With nothing unanswered, there is no resend to wait for.
 	evict()
-	comeBack(2)
+	comeBack(3)
 	send(3)
 	wantReceipts(3)
 
 	// 4 times out in its client, which so never resends it.
 	evict()
 	send(4)
-	comeBack(3)
+	comeBack(4)
 	send(5, 6)
 	r.expect(pulsarpb.Kind_KIND_CLOSE_PRODUCER)
 	// So does 5. A producer that sends seldom must not go round for ever.
-	comeBack(4)
+	comeBack(5)
 	send(7)
 	wantReceipts(5)
 	testkit.WantPayloads(t, s.client().ReadAll("t"), "0", "1", "2", "3", "7")

@@ -38,7 +38,7 @@ func (l *Log) MessagesBefore(n entry.Number, done func(int64, error)) {
 	}
 }
 
-// AtLeast describes an entry that only an object holds, with no read. Unless it is cached, its time and
+// AtLeast describes an entry that only an object holds, with no read. Unless it is cached, its times and
 // its place in bytes are the latest that they can be.
 func (l *Log) AtLeast(n entry.Number) (bound entry.Envelope, exact bool) {
 	if block := l.cachedBlock(n); len(block) > 0 {
@@ -47,6 +47,9 @@ func (l *Log) AtLeast(n entry.Number) (bound entry.Envelope, exact bool) {
 	found, end := l.chain.linkOf(n)
 	if bound = (entry.Envelope{UnixMillis: end.unixMillis, FirstByte: end.bytes}); n == found.start.entries {
 		bound.FirstByte = found.start.bytes
+	}
+	if l.last.AfterDelayed {
+		bound.DueMillis = l.loop.Now().UnixMilli() // It may not be due yet.
 	}
 	return bound, false
 }

@@ -34,6 +34,9 @@ type offloading struct {
 	uploadsFirst bool
 }
 
+// needsThisLoad also holds after a failed check, since what that has found is not stored.
+func (o *offloading) needsThisLoad() bool { return o.running || o.lost != 0 || o.uploadsFirst }
+
 // uploadAt is when policy wants a ledger offloaded, if time alone will do that. bytes counts it and all later ones.
 func uploadAt(p policy.Offload, end time.Time, bytes int64) (at time.Time, ever bool) {
 	if p.Size >= 0 && bytes > p.Size {
@@ -102,14 +105,12 @@ func (t *Topic) advanceOffload() {
 	var next step
 	if !t.closing && o.retry.timer == nil && t.policies.Understood && !t.config.InDoubt() {
 		if next = t.nextOffloadStep(); next == nil {
-			o.err, o.failures = nil, 0
+			o.err, o.failures, o.lost, o.uploadsFirst = nil, 0, 0, false
 		}
 	}
 	if next == nil {
-		settled := o.settled
-		o.settled = nil
-		for _, done := range settled {
-			done()
+		if t.closing || !o.needsThisLoad() {
+			t.settle()
 		}
 		return
 	}
@@ -122,6 +123,18 @@ func (t *Topic) advanceOffload() {
 	})
 }
 
+// settle unloads a topic that was loaded only for its policies, once those have nothing under way.
+func (t *Topic) settle() {
+	if u := &t.upkeep; u.unwanted && !t.hasClients() && !u.running && len(u.waiters) == 0 && !u.expiring && !u.evicting && !u.measuring {
+		t.close(true)
+	}
+	settled := t.offloading.settled
+	t.offloading.settled = nil
+	for _, done := range settled {
+		done()
+	}
+}
+
 func (t *Topic) noteOffloadFailure(err error) {
 	o := &t.offloading
 	if o.err == nil {
@@ -131,14 +144,18 @@ func (t *Topic) noteOffloadFailure(err error) {
 	o.retry.setBy(t.loop, t.loop.Now().Add(min(5*loop.Backoff(o.failures), maxOffloadPause)), t.advanceOffload)
 }
 
+func (t *Topic) nextToUpload() (next log.Segment, due bool) {
+	next, found := t.log.FirstIn(log.OnBookies)
+	return next, found && !next.Open && t.isDueForUpload(next)
+}
+
 // nextOffloadStep puts freeing the bookies first, unless that has just failed.
 func (t *Topic) nextOffloadStep() step {
 	if !t.config.Log.Tier.IsSetUp() {
 		return nil
 	}
 	o, wanted := &t.offloading, t.policies.Offload()
-	next, found := t.log.FirstIn(log.OnBookies)
-	due := found && !next.Open && t.isDueForUpload(next)
+	next, due := t.nextToUpload()
 	if first, found := t.log.FirstIn(log.InBoth); found && (!due || !o.uploadsFirst) {
 		switch pending := t.claim.Record().GetUpload(); {
 		case first.Ledger == o.lost || pending.GetLedger() == int64(first.Ledger):
@@ -201,12 +218,12 @@ func (t *Topic) release(s log.Segment) step {
 			t.log.Verify(object, func(err error) {
 				wanted := t.policies.Offload()
 				to, refused := t.config.Log.Tier.Choose(wanted.To, wanted.Endpoint)
-				failed := err != nil && !errors.Is(err, context.Canceled)
-				if offload.IsLost(err) || failed && refused == nil && to.String() != object.GetDestination() {
+				if offload.IsLost(err) || errors.Is(err, offload.ErrRefused) && refused == nil && to.String() != object.GetDestination() {
 					t.logger.Error("an object has failed its check, and will be uploaded again from the bookies", "error", err)
 					o.lost = s.Ledger
 				}
-				o.uploadsFirst = failed && o.lost != s.Ledger
+				_, due := t.nextToUpload()
+				o.uploadsFirst = err != nil && due && o.lost != s.Ledger
 				next(err)
 			})
 		})

@@ -246,7 +246,7 @@ func (t *Topic) checkIdle() {
 		t.idle.setBy(t.loop, idleAt, t.checkIdle)
 		return
 	}
-	if !t.hasClients() && t.offloading.running {
+	if !t.hasClients() && t.offloading.needsThisLoad() {
 		t.idle.setBy(t.loop, t.loop.Now().Add(t.config.IdleAfter), t.checkIdle)
 		return
 	} else if !t.hasClients() {
@@ -335,6 +335,7 @@ func (t *Topic) end(cause error) {
 		t.config.Metrics.topics.Dec()
 		t.onGone()
 	}
+	t.settle()
 	close(t.done)
 }
 

@@ -101,15 +101,9 @@ func (t *Topic) Attend(ctx context.Context, wait bool) {
 		}
 		t.upkeep.unwanted = t.lastUsed.Compare(t.loadedAt) <= 0
 		t.upkeep.waiters = append(t.upkeep.waiters, func() {
-			t.offloading.settled = append(t.offloading.settled, func() {
-				if t.upkeep.unwanted && !t.hasClients() && !t.upkeep.expiring && !t.upkeep.evicting && !t.upkeep.measuring {
-					t.close(true)
-				}
-				if wait {
-					done(nil)
-				}
-			})
-			if !wait {
+			if wait {
+				t.offloading.settled = append(t.offloading.settled, func() { done(nil) })
+			} else {
 				done(nil)
 			}
 		})

@@ -1,6 +1,7 @@
 package pulsar
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,18 +20,19 @@ const (
 // resend keeps the order of a Go producer that attaches again on the same connection.
 //
 // Its request to attach can overtake sends that it queued earlier, which would be stored ahead of the unanswered ones
-// before them. It then resends all that it has pending. So the first send that repeats an unanswered one is where to go on.
+// before them. It then resends all that it has pending. So the first send that steps back to an unanswered one is where to go on.
 type resend struct {
-	// The reading goroutine owns these three.
+	// The reading goroutine owns these four.
 	count      uint64
 	unanswered []sent
 	overflowed bool
+	previous   fingerprint
 
 	// answered is the place of the last send to have a receipt.
 	answered atomic.Uint64
 	// evicted is when the client was last told to attach again, in Unix nanoseconds; zero if it has nothing to resend.
 	evicted atomic.Int64
-	// drained means that skipping has gone on for so long that nothing is left to overtake.
+	// drained means that skipping has gone on for long, and no send has come since, so nothing is left to overtake.
 	drained atomic.Bool
 	// returned is new at each attachment, and nil once its sends are in order.
 	returned atomic.Pointer[comeback]
@@ -49,8 +51,8 @@ type sent struct {
 
 type comeback struct {
 	mayOvertake bool
-	// seen is the unanswered sends, once any has come.
-	seen map[fingerprint]bool
+	// seen has the first place of each unanswered send, once any has come.
+	seen map[fingerprint]uint64
 }
 
 func (r *resend) noteEviction() { r.evicted.Store(time.Now().UnixNano()) }
@@ -66,12 +68,12 @@ func (r *resend) noteSend(a *attachment, send fingerprint) (place uint64, skip b
 	for answered := r.answered.Load(); len(r.unanswered) > 0 && r.unanswered[0].place <= answered; {
 		r.unanswered = r.unanswered[1:]
 	}
-	if skip = !a.isLive(); !skip {
-		if back := r.returned.Load(); back != nil {
-			skip = r.isEarly(a, back, send)
-		}
+	if skip = !a.isLive(); skip {
+		r.drained.Store(false)
+	} else if back := r.returned.Load(); back != nil {
+		skip = r.isEarly(a, back, send)
 	}
-	if r.count++; len(r.unanswered) < maxUnanswered {
+	if r.count, r.previous = r.count+1, send; len(r.unanswered) < maxUnanswered {
 		r.unanswered = append(r.unanswered, sent{send, r.count})
 	} else {
 		r.overflowed = true
@@ -83,9 +85,9 @@ func (r *resend) isEarly(a *attachment, back *comeback, send fingerprint) bool {
 	// Once a send has been skipped, only a resend can make up for it.
 	awaited := back.seen != nil || back.mayOvertake && len(r.unanswered) > 0 && !r.overflowed
 	if awaited && back.seen == nil {
-		back.seen = map[fingerprint]bool{}
-		for _, earlier := range r.unanswered {
-			back.seen[earlier.fingerprint] = true
+		back.seen = map[fingerprint]uint64{}
+		for _, earlier := range slices.Backward(r.unanswered) {
+			back.seen[earlier.fingerprint] = earlier.place
 		}
 		// If all of those have timed out in the client, no resend is coming.
 		time.AfterFunc(resendWithin, func() {
@@ -95,9 +97,11 @@ func (r *resend) isEarly(a *attachment, back *comeback, send fingerprint) bool {
 			}
 		})
 	}
-	if awaited && !back.seen[send] {
-		if len(back.seen) < maxUnanswered {
-			back.seen[send] = true
+	// A repeat that only follows on from the send before it is the middle of an earlier resend.
+	first, repeats := back.seen[send]
+	if before, known := back.seen[r.previous]; awaited && (!repeats || known && first > before) {
+		if !repeats && len(back.seen) < maxUnanswered {
+			back.seen[send] = r.count + 1
 		}
 		return true
 	}
