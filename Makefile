@@ -37,9 +37,10 @@ test-stock-etcd: ## Run cluster tests on a stock etcd (ETCD is its path)
 
 MINIO ?= $(shell command -v minio || echo minio-is-not-installed)
 WEED ?= $(shell command -v weed || echo weed-is-not-installed)
+S3_TESTS = ^Test(Offload|Store)
 test-real-s3: ## Run the offload tests on MinIO and on SeaweedFS (MINIO and WEED are their paths)
 	for server in '$(MINIO)' '$(WEED)'; do \
-		TEST_S3=$$server go test -count=1 ./offload && TEST_S3=$$server go test -count=1 -p 1 ./broker ./test/e2e -run '^TestOffload' || exit 1; \
+		TEST_S3=$$server go test -count=1 -p 3 ./offload ./broker ./test/e2e -run '$(S3_TESTS)' || exit 1; \
 	done
 
 SEED ?= 0

@@ -108,7 +108,7 @@ func TestStoresKeepOneContract(t *testing.T) {
 	}
 }
 
-func TestUploadThatIsRepeatedLeavesNoParts(t *testing.T) {
+func TestStoreKeepsNoPartsOfAnUploadThatIsRepeated(t *testing.T) {
 	place := s3test.New(t)
 	tier := open(t, place.Settings())
 	broken := planned(tier, 1, 0, 200)
@@ -150,7 +150,7 @@ func replay(t *testing.T, tier *offload.Tier, objects []*metapb.Object, from, to
 	}
 }
 
-func TestReadersShareBoundedMemoryAndFewRequests(t *testing.T) {
+func TestStoreIsReadInBoundedMemoryAndFewRequests(t *testing.T) {
 	place := s3test.New(t)
 	tier := open(t, place.Settings())
 	objects := []*metapb.Object{upload(t, tier, 1, 0, 800), upload(t, tier, 5, 800, 3), upload(t, tier, 6, 803, 197)}
@@ -170,7 +170,7 @@ func TestReadersShareBoundedMemoryAndFewRequests(t *testing.T) {
 	readers.Wait()
 }
 
-func TestReadersOfAHungDestinationLeaveRoomForOthers(t *testing.T) {
+func TestStoreThatHangsLeavesRoomForOthersReaders(t *testing.T) {
 	place, dir := s3test.New(t), offload.Destination{Path: t.TempDir()}
 	settings := place.Settings()
 	settings.Allowed = []offload.Destination{dir}
@@ -196,14 +196,14 @@ func TestReadersOfAHungDestinationLeaveRoomForOthers(t *testing.T) {
 	}
 }
 
-func TestBlocksAreFetchedBeforeTheyAreAskedFor(t *testing.T) {
+func TestStoreIsReadAhead(t *testing.T) {
 	tier := open(t, s3test.New(t).Settings())
 	objects := []*metapb.Object{upload(t, tier, 1, 0, 64), upload(t, tier, 2, 64, 64)}
 	replay(t, tier, objects, 0, 64)
 	testkit.Eventually(t, "the next object's first blocks are cached", func() bool { return tier.Cached(objects[1], 64) != nil && tier.Cached(objects[1], 90) != nil })
 }
 
-func TestBodiesThatBreakOffAreAskedForAgain(t *testing.T) {
+func TestStoreIsAskedAgainWhenABodyBreaksOff(t *testing.T) {
 	place := s3test.New(t)
 	tier := open(t, place.Settings())
 	object := upload(t, tier, 1, 0, 100)
@@ -226,7 +226,7 @@ func TestBodiesThatBreakOffAreAskedForAgain(t *testing.T) {
 	testkit.Must(t, tier.Verify(t.Context(), object))
 }
 
-func TestObjectOfAnotherLedgerIsDamage(t *testing.T) {
+func TestStoredObjectOfAnotherLedgerIsDamage(t *testing.T) {
 	place := s3test.New(t)
 	tier := open(t, place.Settings())
 	first, second := upload(t, tier, 1, 0, 2), upload(t, tier, 2, 0, 2)
@@ -237,7 +237,7 @@ func TestObjectOfAnotherLedgerIsDamage(t *testing.T) {
 	}
 }
 
-func TestOnlySettingsThatHaveNeverWorkedStopAStart(t *testing.T) {
+func TestStoreStopsAStartOnlyWithSettingsThatHaveNeverWorked(t *testing.T) {
 	place, kv := s3test.New(t), testkit.StartEtcd(t).NewKV()
 	check := func(change func(*offload.Settings)) error {
 		settings := place.Settings()

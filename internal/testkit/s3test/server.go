@@ -55,7 +55,11 @@ func start() (s *server, err error) {
 	defer cancel()
 	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 		_ = s.client.MakeBucket(ctx, Bucket, minio.MakeBucketOptions{}) // An earlier attempt may have made it.
-		if _, err = s.client.Client.PutObject(ctx, Bucket, "ready", strings.NewReader("ready"), 5, minio.PutObjectOptions{}); err == nil {
+		// SeaweedFS can take one object, and then none for fifteen seconds while it makes its volumes.
+		for puts := 0; puts == 0 || puts < 10 && err == nil; puts++ {
+			_, err = s.client.Client.PutObject(ctx, Bucket, "ready", strings.NewReader("ready"), 5, minio.PutObjectOptions{})
+		}
+		if err == nil {
 			return s, nil
 		}
 	}
@@ -90,6 +94,12 @@ func launch(output *testkit.Log) (address string, err error) {
 	stop = func() {
 		cancel()
 		_, _ = cmd.Wait(), os.RemoveAll(dir) // It was killed.
+		for _, port := range ports {
+			sockets, _ := filepath.Glob("/tmp/seaweedfs-*-" + port + ".sock") // It puts them there whatever it is told.
+			for _, socket := range sockets {
+				_ = os.Remove(socket)
+			}
+		}
 	}
 	return address, cmd.Start()
 }
