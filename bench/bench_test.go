@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/varve-io/varve/bench/internal/markdown"
 )
 
 func TestAStallIsChargedToEveryMessageItHoldsUp(t *testing.T) {
@@ -71,8 +73,8 @@ func mustParse(t *testing.T, args ...string) options {
 	return o
 }
 
-func verdicts(targets table) (all []string) {
-	for _, row := range targets.rows {
+func verdicts(targets markdown.Table) (all []string) {
+	for _, row := range targets.Rows {
 		all = append(all, row[len(row)-1])
 	}
 	return all
@@ -104,7 +106,7 @@ func TestQuickLeavesOutSlowEventsUnlessTheyAreNamed(t *testing.T) {
 
 func TestNumber(t *testing.T) {
 	for value, want := range map[float64]string{0.0516: "0.052", 1.154: "1.15", 99.97: "100", 3712: "3.71k", 999_600: "1.00M", math.NaN(): "n/a"} {
-		if got := number(value); got != want {
+		if got := markdown.Number(value); got != want {
 			t.Errorf("%v is written %q, want %q", value, got, want)
 		}
 	}

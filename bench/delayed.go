@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/lean"
+	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/stats"
 	"github.com/varve-io/varve/bench/internal/system"
 )
@@ -80,7 +81,7 @@ func (m measurement) fillAndReload(ctx context.Context, delayed bool) (topic *le
 		if err != nil {
 			return err
 		}
-		progress("  %-28s filled at %s entries/s", m.workload.name, number(filling[messagesPerSecond]))
+		progress("  %-28s filled at %s entries/s", m.workload.name, markdown.Number(filling[messagesPerSecond]))
 		if f.filled, err = memoryOf(ctx, server); err != nil || delayed {
 			return err
 		}

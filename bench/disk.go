@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/internal/units"
 	"github.com/varve-io/varve/internal/vfs"
 )
@@ -20,7 +21,7 @@ func (b *bench) measureDisk(ctx context.Context, r *results) error {
 			rate, err := appendRate(ctx, dir, size, b.duration/2, b.maxBytes)
 			if err == nil {
 				r.diskBytesPerSecond[size] = append(r.diskBytesPerSecond[size], rate)
-				progress("  disk, a sync per %v: %s MB/s", units.Size(size), number(rate/1e6))
+				progress("  disk, a sync per %v: %s MB/s", units.Size(size), markdown.Number(rate/1e6))
 			}
 			return err
 		})

@@ -36,8 +36,8 @@ func TestEachGeoTargetIsJudgedOnItsOwnFigures(t *testing.T) {
 func TestGeoIsNotJudgedOnAnEasierRun(t *testing.T) {
 	for _, args := range [][]string{{"-round-trip", "99ms"}, {"-geo-backlog", "1023MiB"}, {"-duration", "2s"}, {"-quick"}} {
 		targets := geoTargetTable(geoResults(), mustParse(t, args...))
-		if got := slices.Compact(verdicts(targets)); !slices.Equal(got, []string{"not measured"}) || targets.note == "" {
-			t.Errorf("%q gets %q, with the note %q", args, got, targets.note)
+		if got := slices.Compact(verdicts(targets)); !slices.Equal(got, []string{"not measured"}) || targets.Note == "" {
+			t.Errorf("%q gets %q, with the note %q", args, got, targets.Note)
 		}
 	}
 }

@@ -53,8 +53,8 @@ func TestOffloadSaysWhyItIsNotMeasured(t *testing.T) {
 		{[]string{"-minio", ""}, newResults(), "no MinIO"},
 	} {
 		targets := offloadTargetTable(c.results, offloadOptions(t, c.args...))
-		if got := slices.Compact(verdicts(targets)); !slices.Equal(got, []string{"not measured"}) || !strings.Contains(targets.note, c.why) {
-			t.Errorf("%q gets %q, with the note %q", c.args, got, targets.note)
+		if got := slices.Compact(verdicts(targets)); !slices.Equal(got, []string{"not measured"}) || !strings.Contains(targets.Note, c.why) {
+			t.Errorf("%q gets %q, with the note %q", c.args, got, targets.Note)
 		}
 	}
 }

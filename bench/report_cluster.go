@@ -5,33 +5,34 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/traffic"
 )
 
-func (p reporter) copiesTable() table {
+func (p reporter) copiesTable() markdown.Table {
 	systems := p.copySystems()
 	standalone, one, three := systems[0], systems[1], systems[2]
-	t := table{
-		title:  "Messages per second, by the number of copies",
-		header: []string{"workload", "standalone", one.Title, three.Title, "three to one", "three to standalone"},
-		note:   "All copies share one disk, and all processes the same cores.",
+	t := markdown.Table{
+		Title:  "Messages per second, by the number of copies",
+		Header: []string{"workload", "standalone", one.Title, three.Title, "three to one", "three to standalone"},
+		Note:   "All copies share one disk, and all processes the same cores.",
 	}
 	for _, w := range p.workloads {
 		if w.kind == acrossCopies && p.runs(varveName) {
 			threeOver := func(name string) string {
-				return withUnit(p.median(w, three.Name, messagesPerSecond)/p.median(w, name, messagesPerSecond), "x")
+				return markdown.WithUnit(p.median(w, three.Name, messagesPerSecond)/p.median(w, name, messagesPerSecond), "x")
 			}
-			t.add(append(bySystem(systems, p.summaryOf(w, messagesPerSecond), w.title), threeOver(one.Name), threeOver(standalone.Name))...)
+			t.Add(append(bySystem(systems, p.summaryOf(w, messagesPerSecond), w.title), threeOver(one.Name), threeOver(standalone.Name))...)
 		}
 	}
 	return t
 }
 
-func (p reporter) failoverTable() table {
-	t := table{
-		title:  fmt.Sprintf("The longest gap in receipts, in seconds, with %d active topics", failoverTopics),
-		header: []string{"event", "median", "worst", "failed sends", "stored again", "delivered again"},
-		note: fmt.Sprintf("A round's gap is that of its worst topic. Each topic sends %d B every %v, and is watched for %v after the event.\n"+
+func (p reporter) failoverTable() markdown.Table {
+	t := markdown.Table{
+		Title:  fmt.Sprintf("The longest gap in receipts, in seconds, with %d active topics", failoverTopics),
+		Header: []string{"event", "median", "worst", "failed sends", "stored again", "delivered again"},
+		Note: fmt.Sprintf("A round's gap is that of its worst topic. Each topic sends %d B every %v, and is watched for %v after the event.\n"+
 			"The client has its default settings. Counts are totals over the rounds.\n"+
 			"Every confirmed message was read back in order.", traffic.PayloadBytes, traffic.SendInterval, p.watch),
 	}
@@ -39,11 +40,11 @@ func (p reporter) failoverTable() table {
 		if !slices.Contains(p.workloads, e.workload) || !p.runs(varveName) {
 			continue
 		}
-		row := []string{e.title, number(p.median(e.workload, varveName, gapSeconds)), number(p.worstGap(e))}
+		row := []string{e.title, markdown.Number(p.median(e.workload, varveName, gapSeconds)), markdown.Number(p.worstGap(e))}
 		for _, m := range []metric{failedSends, storedAgain, deliveredAgain} {
 			row = append(row, strconv.Itoa(p.count(e, m)))
 		}
-		t.add(row...)
+		t.Add(row...)
 	}
 	return t
 }

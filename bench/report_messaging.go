@@ -3,50 +3,51 @@ package main
 import (
 	"fmt"
 
+	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/message"
 )
 
-func (p reporter) sharingTable() table {
-	t := table{
-		title:  "Messages per second draining one backlog, by type of subscription",
-		header: []string{"workload", "Exclusive", "Shared", "Key_Shared", "Shared, % of Exclusive", "Key_Shared, % of Exclusive"},
-		note:   fmt.Sprintf("Shared and Key_Shared have %d consumers each, and there are %d keys.", sharingConsumers, message.Keys),
+func (p reporter) sharingTable() markdown.Table {
+	t := markdown.Table{
+		Title:  "Messages per second draining one backlog, by type of subscription",
+		Header: []string{"workload", "Exclusive", "Shared", "Key_Shared", "Shared, % of Exclusive", "Key_Shared, % of Exclusive"},
+		Note:   fmt.Sprintf("Shared and Key_Shared have %d consumers each, and there are %d keys.", sharingConsumers, message.Keys),
 	}
 	p.addWorkloadRows(&t, sharing, exclusiveRate, sharedRate, keySharedRate, sharedPercent, keySharedPercent)
 	return t
 }
 
-func (p reporter) dedupTable() table {
-	t := table{
-		title:  "Messages per second published, without and with deduplication",
-		header: []string{"workload", "without", "with", "rate, % of without", "server CPU a message, % of without"},
+func (p reporter) dedupTable() markdown.Table {
+	t := markdown.Table{
+		Title:  "Messages per second published, without and with deduplication",
+		Header: []string{"workload", "without", "with", "rate, % of without", "server CPU a message, % of without"},
 	}
 	p.addWorkloadRows(&t, dedupCost, messagesPerSecond, dedupRate, dedupPercent, dedupCPUPercent)
 	return t
 }
 
-func (p reporter) addWorkloadRows(t *table, of kind, metrics ...metric) {
+func (p reporter) addWorkloadRows(t *markdown.Table, of kind, metrics ...metric) {
 	for _, w := range p.workloads {
 		if w.kind != of || !p.runs(varveName) {
 			continue
 		}
 		row := []string{w.title}
 		for _, m := range metrics {
-			row = append(row, summary(p.values(w, varveName, m)))
+			row = append(row, markdown.Summary(p.values(w, varveName, m)))
 		}
-		t.add(row...)
+		t.Add(row...)
 	}
 }
 
-func (p reporter) punctualityTable() table {
-	t := table{title: "Delayed messages on an idle server", header: []string{"measure", "value"}}
+func (p reporter) punctualityTable() markdown.Table {
+	t := markdown.Table{Title: "Delayed messages on an idle server", Header: []string{"measure", "value"}}
 	p.addMeasure(&t, "ms late, the median of a round", dueTimes, medianLateMillis)
 	p.addMeasure(&t, "ms late, the worst of a round", dueTimes, worstLateMillis)
 	return t
 }
 
-func (p reporter) largeTopicTable() table {
-	t := table{title: fmt.Sprintf("A topic of %s entries", number(float64(p.entries))), header: []string{"measure", "value"}}
+func (p reporter) largeTopicTable() markdown.Table {
+	t := markdown.Table{Title: fmt.Sprintf("A topic of %s entries", markdown.Number(float64(p.entries))), Header: []string{"measure", "value"}}
 	add := func(title string, m metric) { p.addMeasure(&t, title, large, m) }
 	add("acks per second, in order", orderedAckRate)
 	add("acks per second, of every other entry", holedAckRate)

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 
+	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/stats"
 	"github.com/varve-io/varve/internal/units"
 )
@@ -20,21 +21,21 @@ func percents(ratios []float64) (all []float64) {
 func (p reporter) hasSamples(w workload) bool { return len(p.samples[cell{w.name, varveName}]) > 0 }
 
 func (p reporter) varveSummary(w workload, m metric) string {
-	return summary(p.values(w, varveName, m))
+	return markdown.Summary(p.values(w, varveName, m))
 }
 
-func (p reporter) transferTable() table {
+func (p reporter) transferTable() markdown.Table {
 	if !p.hasSamples(offloadTransfer) {
-		return table{}
+		return markdown.Table{}
 	}
-	t := table{
-		title:  fmt.Sprintf("Moving a ledger of %v to MinIO and back, in MiB/s", units.Size(p.backlogBytes())),
-		header: []string{"Varve", "rate", "beside", "its rate", "Varve, % of that"},
-		note: fmt.Sprintf("With a lag of 0, reading the object back and releasing the ledger takes %s s. The delayed replay makes %s requests.",
+	t := markdown.Table{
+		Title:  fmt.Sprintf("Moving a ledger of %v to MinIO and back, in MiB/s", units.Size(p.backlogBytes())),
+		Header: []string{"Varve", "rate", "beside", "its rate", "Varve, % of that"},
+		Note: fmt.Sprintf("With a lag of 0, reading the object back and releasing the ledger takes %s s. The delayed replay makes %s requests.",
 			p.varveSummary(offloadTransfer, releaseSeconds), p.varveSummary(offloadTransfer, replayRequests)),
 	}
 	add := func(title string, of metric, otherTitle string, other metric) {
-		t.add(title, p.varveSummary(offloadTransfer, of), otherTitle, p.varveSummary(offloadTransfer, other), summary(percents(p.ratios(offloadTransfer, of, other))))
+		t.Add(title, p.varveSummary(offloadTransfer, of), otherTitle, p.varveSummary(offloadTransfer, other), markdown.Summary(percents(p.ratios(offloadTransfer, of, other))))
 	}
 	delayed := fmt.Sprintf("cold replay, %v a request", storeDelay)
 	add("upload", uploadRate, "PutObject", putRate)
@@ -47,17 +48,17 @@ func (p reporter) transferTable() table {
 	return t
 }
 
-func (p reporter) coldSeekTable() table {
+func (p reporter) coldSeekTable() markdown.Table {
 	if !p.hasSamples(offloadSeek) {
-		return table{}
+		return markdown.Table{}
 	}
-	t := table{
-		title:  "Requests to the store for a cold seek, at worst",
-		header: []string{"seek", "seeks", "until the first message", "until the store is quiet"},
-		note:   fmt.Sprintf("Each is on a new server, in a topic of %v in about %d ledgers.", units.Size(p.soughtBytes()), soughtLedgers),
+	t := markdown.Table{
+		Title:  "Requests to the store for a cold seek, at worst",
+		Header: []string{"seek", "seeks", "until the first message", "until the store is quiet"},
+		Note:   fmt.Sprintf("Each is on a new server, in a topic of %v in about %d ledgers.", units.Size(p.soughtBytes()), soughtLedgers),
 	}
 	add := func(title string, perRound int, toFirst, toQuiet metric) {
-		t.add(title, fmt.Sprint(perRound*p.rounds), fmt.Sprint(p.worst(offloadSeek, toFirst)), fmt.Sprint(p.worst(offloadSeek, toQuiet)))
+		t.Add(title, fmt.Sprint(perRound*p.rounds), fmt.Sprint(p.worst(offloadSeek, toFirst)), fmt.Sprint(p.worst(offloadSeek, toQuiet)))
 	}
 	add("by id, at random", p.randomSeeks(), firstRequestsByID, allRequestsByID)
 	add("by time, at random", p.randomSeeks(), firstRequestsByTime, allRequestsByTime)
@@ -65,33 +66,33 @@ func (p reporter) coldSeekTable() table {
 	return t
 }
 
-func (p reporter) offloadMemoryTable() table {
+func (p reporter) offloadMemoryTable() markdown.Table {
 	if !p.hasSamples(offloadMemory) {
-		return table{}
+		return markdown.Table{}
 	}
-	t := table{title: "Peak resident MiB, offloading and then replaying one ledger", header: []string{"ledger", "by the upload's end", "by the replay's end"}}
+	t := markdown.Table{Title: "Peak resident MiB, offloading and then replaying one ledger", Header: []string{"ledger", "by the upload's end", "by the replay's end"}}
 	add := func(bytes int64, of peaks) {
-		t.add(units.Size(bytes).String(), p.varveSummary(offloadMemory, of.uploaded), p.varveSummary(offloadMemory, of.replayed))
+		t.Add(units.Size(bytes).String(), p.varveSummary(offloadMemory, of.uploaded), p.varveSummary(offloadMemory, of.replayed))
 	}
 	add(p.smallLedgerBytes(), smallPeaks)
 	add(ledgerFactor*p.smallLedgerBytes(), largePeaks)
 	return t
 }
 
-func (p reporter) liveTable() table {
+func (p reporter) liveTable() markdown.Table {
 	if !p.hasSamples(offloadLive) {
-		return table{}
+		return markdown.Table{}
 	}
-	t := table{
-		title:  fmt.Sprintf("Another topic's p99 in ms, 1 KiB unbatched at %d msg/s", livePerSecond),
-		header: []string{"meanwhile", "p99", "times alone"},
-		note: fmt.Sprintf("From when a message was due to be sent until the consumer had it, over at least %d messages each a round. "+
+	t := markdown.Table{
+		Title:  fmt.Sprintf("Another topic's p99 in ms, 1 KiB unbatched at %d msg/s", livePerSecond),
+		Header: []string{"meanwhile", "p99", "times alone"},
+		Note: fmt.Sprintf("From when a message was due to be sent until the consumer had it, over at least %d messages each a round. "+
 			"The last two rows show what the store's work costs on this machine without Varve's.", p.liveSamples()),
 	}
 	add := func(title string, m metric) {
-		t.add(title, p.varveSummary(offloadLive, m), summary(p.ratios(offloadLive, m, liveAloneMillis)))
+		t.Add(title, p.varveSummary(offloadLive, m), markdown.Summary(p.ratios(offloadLive, m, liveAloneMillis)))
 	}
-	t.add("nothing", p.varveSummary(offloadLive, liveAloneMillis), "")
+	t.Add("nothing", p.varveSummary(offloadLive, liveAloneMillis), "")
 	add("an offload", liveOffloadMillis)
 	add("a cold replay", liveReplayMillis)
 	add("plain PutObject", livePutMillis)
@@ -100,17 +101,17 @@ func (p reporter) liveTable() table {
 }
 
 // offloadTargetTable judges a ratio on its median round and a seek on its worst case. A run that is too small meets nothing.
-func offloadTargetTable(r *results, o options) table {
-	t := table{title: "Tiered storage targets", header: []string{"measure", "target", "measured", "result"}}
+func offloadTargetTable(r *results, o options) markdown.Table {
+	t := markdown.Targets("Tiered storage targets")
 	switch {
 	case o.asksForOffload() && o.minio == "":
-		t.note = "There is no MinIO to measure against. Name its server with -minio or MINIO, or put minio on PATH."
+		t.Note = "There is no MinIO to measure against. Name its server with -minio or MINIO, or put minio on PATH."
 	case o.smallLedgerBytes() < fullLedgerBytes || o.liveSamples() < fullLiveSamples:
 		if r = newResults(); o.asksForOffload() {
-			t.note = "With this -max-bytes and -duration, the ledgers do not fill the caches or a p99 has too few samples."
+			t.Note = "With this -max-bytes and -duration, the ledgers do not fill the caches or a p99 has too few samples."
 		}
 	}
-	add := t.addVerdict
+	add := t.AddVerdict
 	ratio := func(w workload, of, to metric) float64 { return stats.Median(r.ratios(w, of, to)) }
 
 	share := 100 * ratio(offloadTransfer, uploadRate, putRate)

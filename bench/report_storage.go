@@ -3,70 +3,71 @@ package main
 import (
 	"fmt"
 
+	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/stats"
 	"github.com/varve-io/varve/internal/units"
 )
 
 func (p reporter) loadNote(w workload) string {
 	loads := p.values(w, varveName, loadAverage)
-	return fmt.Sprintf("The load average was %s, and at most %s.", number(stats.Median(loads)), number(p.worst(w, loadAverage)))
+	return fmt.Sprintf("The load average was %s, and at most %s.", markdown.Number(stats.Median(loads)), markdown.Number(p.worst(w, loadAverage)))
 }
 
-func (p reporter) repairTable() table {
+func (p reporter) repairTable() markdown.Table {
 	if !p.hasSamples(storageRepair) {
-		return table{}
+		return markdown.Table{}
 	}
-	t := table{
-		title:  fmt.Sprintf("Repairing %v with no rate limit", units.Size(p.repairedBytes())),
-		header: []string{"measure", "value"}, note: p.loadNote(storageRepair),
+	t := markdown.Table{
+		Title:  fmt.Sprintf("Repairing %v with no rate limit", units.Size(p.repairedBytes())),
+		Header: []string{"measure", "value"}, Note: p.loadNote(storageRepair),
 	}
 	p.addMeasure(&t, "repair, MiB/s", storageRepair, repairRate)
 	p.addMeasure(&t, "the disk's write limit, MiB/s", storageRepair, diskRate)
-	t.add("the first as % of the second", summary(percents(p.ratios(storageRepair, repairRate, diskRate))))
+	t.Add("the first as % of the second", markdown.Summary(percents(p.ratios(storageRepair, repairRate, diskRate))))
 	p.addMeasure(&t, "CPU seconds per GiB, of all servers", storageRepair, repairCPU)
 	p.addMeasure(&t, "seconds from the request to full strength", storageRepair, repairSeconds)
 	return t
 }
 
-func (p reporter) repairLiveTable() table {
+func (p reporter) repairLiveTable() markdown.Table {
 	if !p.hasSamples(storageLive) {
-		return table{}
+		return markdown.Table{}
 	}
-	t := table{
-		title:  fmt.Sprintf("Another topic during a repair of %v at the default rate", units.Size(p.liveRepairedBytes())),
-		header: []string{"measure", "value"}, note: p.loadNote(storageLive),
+	t := markdown.Table{
+		Title:  fmt.Sprintf("Another topic during a repair of %v at the default rate", units.Size(p.liveRepairedBytes())),
+		Header: []string{"measure", "value"}, Note: p.loadNote(storageLive),
 	}
 	p.addMeasure(&t, "p99 alone, ms", storageLive, liveAloneMillis)
 	p.addMeasure(&t, "p99 during the repair, ms", storageLive, liveRepairMillis)
-	t.add("times alone", summary(p.ratios(storageLive, liveRepairMillis, liveAloneMillis)))
+	t.Add("times alone", markdown.Summary(p.ratios(storageLive, liveRepairMillis, liveAloneMillis)))
 	p.addMeasure(&t, "repair, MiB/s", storageLive, repairRate)
 	return t
 }
 
-func (p reporter) restartTable() table {
+func (p reporter) restartTable() markdown.Table {
 	if !p.hasSamples(storageRestart) {
-		return table{}
+		return markdown.Table{}
 	}
-	t := table{
-		title:  "A bookie's start after SIGKILL under load",
-		header: []string{"filled with", "MiB held at the kill", "sends under way", "seconds to ready", "at worst", "MiB read from the disk"}, note: p.loadNote(storageRestart),
+	t := markdown.Table{
+		Title:  "A bookie's start after SIGKILL under load",
+		Header: []string{"filled with", "MiB held at the kill", "sends under way", "seconds to ready", "at worst", "MiB read from the disk"}, Note: p.loadNote(storageRestart),
 	}
 	add := func(bytes int64, of restartFigures) {
-		t.add(units.Size(bytes).String(), p.varveSummary(storageRestart, of.held), p.varveSummary(storageRestart, of.unconfirmed), p.varveSummary(storageRestart, of.ready),
-			number(p.worst(storageRestart, of.ready)), p.varveSummary(storageRestart, of.read))
+		t.Add(units.Size(bytes).String(), p.varveSummary(storageRestart, of.held), p.varveSummary(storageRestart, of.unconfirmed), p.varveSummary(storageRestart, of.ready),
+			markdown.Number(p.worst(storageRestart, of.ready)), p.varveSummary(storageRestart, of.read))
 	}
 	add(p.stored/restartFactor, smallRestart)
 	add(p.stored, largeRestart)
 	return t
 }
 
-func (p reporter) reclaimTable() table {
+func (p reporter) reclaimTable() markdown.Table {
 	if !p.hasSamples(storageReclaim) {
-		return table{}
+		return markdown.Table{}
 	}
-	t := table{
-		title:  fmt.Sprintf("A bookie's disk use, with %d of %d interleaved topics deleted", interleavedTopics-interleavedTopics/keptEvery, interleavedTopics),
-		header: []string{"measure", "value"}, note: fmt.Sprintf("A segment is %v. %s", units.Size(p.segmentBytes()), p.loadNote(storageReclaim)),
+	t := markdown.Table{
+		Title:  fmt.Sprintf("A bookie's disk use, with %d of %d interleaved topics deleted", interleavedTopics-interleavedTopics/keptEvery, interleavedTopics),
+		Header: []string{"measure", "value"}, Note: fmt.Sprintf("A segment is %v. %s", units.Size(p.segmentBytes()), p.loadNote(storageReclaim)),
 	}
 	add := func(title string, m metric) { p.addMeasure(&t, title, storageReclaim, m) }
 	add("MiB of its directory before", filledMiB)
@@ -80,14 +81,14 @@ func (p reporter) reclaimTable() table {
 }
 
 // storageTargetTable judges a ratio on its median round, and a start on its worst. A run that is too small meets nothing.
-func storageTargetTable(r *results, o options) table {
-	t := table{title: "Storage targets", header: []string{"measure", "target", "measured", "result"}}
+func storageTargetTable(r *results, o options) markdown.Table {
+	t := markdown.Targets("Storage targets")
 	if o.stored < fullStored || o.liveSamples() < fullLiveSamples {
 		if r = newResults(); o.asksForStorage() {
-			t.note = "These are judged with at least the default -stored and -duration."
+			t.Note = "These are judged with at least the default -stored and -duration."
 		}
 	}
-	add := t.addVerdict
+	add := t.AddVerdict
 	ratio := func(w workload, of, to metric) float64 { return stats.Median(r.ratios(w, of, to)) }
 
 	share := 100 * ratio(storageRepair, repairRate, diskRate)

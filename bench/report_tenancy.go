@@ -5,32 +5,33 @@ import (
 	"math"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/stats"
 )
 
-func (p reporter) floodTable() table {
-	t := table{
-		title:  "A tenant that floods",
-		header: []string{"workload", "offered, times its quota", "confirmed, % of its quota", "overflows"},
-		note:   fmt.Sprintf("Over %v, from %v after the flood begins.", p.tenancyWindow(), firstBurst),
+func (p reporter) floodTable() markdown.Table {
+	t := markdown.Table{
+		Title:  "A tenant that floods",
+		Header: []string{"workload", "offered, times its quota", "confirmed, % of its quota", "overflows"},
+		Note:   fmt.Sprintf("Over %v, from %v after the flood begins.", p.tenancyWindow(), firstBurst),
 	}
 	p.addWorkloadRows(&t, tenancy, offeredTimesQuota, quotaPercent, heldOverflows)
 	return t
 }
 
-func (p reporter) quietTable(title string, metrics ...metric) table {
-	t := table{
-		title:  "A quiet tenant's p99 in ms, " + title,
-		header: []string{"workload", "alone", "in the flood", "times alone"},
-		note:   fmt.Sprintf("From when a message was due to be sent until its receipt, over %d messages each a round.", quietSamples(p.tenancyWindow())),
+func (p reporter) quietTable(title string, metrics ...metric) markdown.Table {
+	t := markdown.Table{
+		Title:  "A quiet tenant's p99 in ms, " + title,
+		Header: []string{"workload", "alone", "in the flood", "times alone"},
+		Note:   fmt.Sprintf("From when a message was due to be sent until its receipt, over %d messages each a round.", quietSamples(p.tenancyWindow())),
 	}
 	p.addWorkloadRows(&t, tenancy, metrics...)
 	return t
 }
 
 // tenancyTargetTable judges a rate on its worst round and a ratio on its median. A window that is too short meets nothing.
-func tenancyTargetTable(r *results, window time.Duration) table {
-	t := table{title: "Tenancy targets", header: []string{"measure", "target", "measured", "result"}}
+func tenancyTargetTable(r *results, window time.Duration) markdown.Table {
+	t := markdown.Targets("Tenancy targets")
 	if window < fullWindow {
 		r = newResults()
 	}
@@ -40,11 +41,11 @@ func tenancyTargetTable(r *results, window time.Duration) table {
 		if lowest := stats.Percentile(percents, 0); 100-lowest > worst-100 {
 			worst = lowest
 		}
-		t.addVerdict("the flooding tenant's rate: "+w.title, "within 10% of its quota", worst, "%", math.Abs(worst-100) <= 10)
+		t.AddVerdict("the flooding tenant's rate: "+w.title, "within 10% of its quota", worst, "%", math.Abs(worst-100) <= 10)
 	}
 	for _, w := range tenancyWorkloads() {
 		ratio := r.median(w, varveName, apartRatio)
-		t.addVerdict("the quiet tenant's p99: "+w.title, "at most 2x of alone", ratio, "x", ratio <= 2)
+		t.AddVerdict("the quiet tenant's p99: "+w.title, "at most 2x of alone", ratio, "x", ratio <= 2)
 	}
 	return t
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/message"
 	"github.com/varve-io/varve/bench/internal/stats"
 	"github.com/varve-io/varve/bench/internal/system"
@@ -14,37 +15,37 @@ import (
 // fullTransactionTime is the least -duration that is judged. Less has too few commits for a p99.
 const fullTransactionTime = 2500 * time.Millisecond
 
-func (p reporter) transactionRateTable() table {
-	t := table{
-		title:  fmt.Sprintf("Messages per second, in transactions of %d and without", system.GroupMessages),
-		header: []string{"workload", "in transactions", "flushing as often", "free-running", "% of flushing", "% of free-running"},
-		note:   "Free-running is one producer that never waits for a receipt.",
+func (p reporter) transactionRateTable() markdown.Table {
+	t := markdown.Table{
+		Title:  fmt.Sprintf("Messages per second, in transactions of %d and without", system.GroupMessages),
+		Header: []string{"workload", "in transactions", "flushing as often", "free-running", "% of flushing", "% of free-running"},
+		Note:   "Free-running is one producer that never waits for a receipt.",
 	}
 	for _, w := range transactionWorkloads() {
 		if p.hasSamples(w) {
-			share := func(of metric) string { return number(100 * stats.Median(p.ratios(w, committedRate, of))) }
-			t.add(w.title, p.varveSummary(w, committedRate), p.varveSummary(w, flushedRate), p.varveSummary(w, messagesPerSecond), share(flushedRate), share(messagesPerSecond))
+			share := func(of metric) string { return markdown.Number(100 * stats.Median(p.ratios(w, committedRate, of))) }
+			t.Add(w.title, p.varveSummary(w, committedRate), p.varveSummary(w, flushedRate), p.varveSummary(w, messagesPerSecond), share(flushedRate), share(messagesPerSecond))
 		}
 	}
 	return t
 }
 
-func (p reporter) commitTable() table {
-	t := table{
-		title:  "Milliseconds to commit, and to publish",
-		header: []string{"workload", "commits a round", "commit p50", "commit p99", "one publish p50", "one publish p99", "whole transaction p99", "plain flush p99"},
-		note:   "One publish has the server to itself. The rest is under the workload's full load.",
+func (p reporter) commitTable() markdown.Table {
+	t := markdown.Table{
+		Title:  "Milliseconds to commit, and to publish",
+		Header: []string{"workload", "commits a round", "commit p50", "commit p99", "one publish p50", "one publish p99", "whole transaction p99", "plain flush p99"},
+		Note:   "One publish has the server to itself. The rest is under the workload's full load.",
 	}
 	p.addWorkloadRows(&t, transacting, commits, commitP50, commitP99, p50Millis, p99Millis, wholeP99, flushP99)
 	return t
 }
 
 // transactionTargetTable has a row for each reading of a target, and takes the median round of the worse size of message.
-func transactionTargetTable(r *results, o options) table {
-	t := table{title: "Transaction targets", header: []string{"measure", "target", "measured", "result"}}
+func transactionTargetTable(r *results, o options) markdown.Table {
+	t := markdown.Targets("Transaction targets")
 	if o.duration < fullTransactionTime {
 		if r = newResults(); o.runs(varveName) && slices.ContainsFunc(o.workloads, func(w workload) bool { return w.kind == transacting }) {
-			t.note = "These are judged with at least the default -duration."
+			t.Note = "These are judged with at least the default -duration."
 		}
 	}
 	ratios := func(producers int, of, to metric) (least, most float64) {
@@ -59,11 +60,11 @@ func transactionTargetTable(r *results, o options) table {
 	}
 	addRate := func(producers int, plain metric, target string) {
 		least, _ := ratios(producers, committedRate, plain)
-		t.addVerdict("rate, "+producersTitle(producers), "at least 60% of "+target, 100*least, "%", least >= 0.6)
+		t.AddVerdict("rate, "+producersTitle(producers), "at least 60% of "+target, 100*least, "%", least >= 0.6)
 	}
 	addCommit := func(producers int, single metric, target string) {
 		_, most := ratios(producers, commitP99, single)
-		t.addVerdict("commit p99, "+producersTitle(producers), "under 5x one publish's "+target, most, "x", most < 5)
+		t.AddVerdict("commit p99, "+producersTitle(producers), "under 5x one publish's "+target, most, "x", most < 5)
 	}
 	for _, producers := range teamSizes {
 		if addRate(producers, flushedRate, "flushing as often"); producers > 1 {
@@ -77,39 +78,39 @@ func transactionTargetTable(r *results, o options) table {
 	return t
 }
 
-func (p reporter) compactionTable() table {
+func (p reporter) compactionTable() markdown.Table {
 	if !p.hasSamples(compaction) {
-		return table{}
+		return markdown.Table{}
 	}
-	t := table{
-		title:  fmt.Sprintf("Compacting distinct keys with %d B values", message.ValueBytes),
-		header: []string{"keys", "compaction", "seconds", "peak resident MiB", "before it began", "MiB of view"},
-		note:   "The peak is that of a whole standalone server, with its bookie, etcd and caches, which was started for that compaction.",
+	t := markdown.Table{
+		Title:  fmt.Sprintf("Compacting distinct keys with %d B values", message.ValueBytes),
+		Header: []string{"keys", "compaction", "seconds", "peak resident MiB", "before it began", "MiB of view"},
+		Note:   "The peak is that of a whole standalone server, with its bookie, etcd and caches, which was started for that compaction.",
 	}
 	for _, of := range []pass{{false, false}, {false, true}, {true, false}, {true, true}} {
-		row := []string{number(float64(p.keysOf(of))), "the first"}
+		row := []string{markdown.Number(float64(p.keysOf(of))), "the first"}
 		if of.incremental {
 			row[1] = fmt.Sprintf("after %d%% changed", 100/changedEvery)
 		}
 		for _, m := range []metric{compactionSeconds, peakMiB, peakBeforeMiB, viewMiB} {
 			row = append(row, p.varveSummary(compaction, of.figure(m)))
 		}
-		t.add(row...)
+		t.Add(row...)
 	}
 	return t
 }
 
 // compactionTargetTable finds nothing met with too few keys.
-func compactionTargetTable(r *results, o options) table {
-	t := table{title: "Compaction targets", header: []string{"measure", "target", "measured", "result"}}
+func compactionTargetTable(r *results, o options) markdown.Table {
+	t := markdown.Targets("Compaction targets")
 	if o.keys < targetKeys {
 		if r = newResults(); o.runs(varveName) && slices.Contains(o.workloads, compaction) {
-			t.note = "These are judged with at least the default -keys."
+			t.Note = "These are judged with at least the default -keys."
 		}
 	}
 	add := func(measure string, incremental bool) {
 		times := stats.Median(r.ratios(compaction, pass{true, incremental}.figure(peakMiB), pass{false, incremental}.figure(peakMiB)))
-		t.addVerdict(measure, fmt.Sprintf("the same: at most %vx", unchangedWithin), times, "x", times <= unchangedWithin)
+		t.AddVerdict(measure, fmt.Sprintf("the same: at most %vx", unchangedWithin), times, "x", times <= unchangedWithin)
 	}
 	add("peak memory with ten times the keys, first compaction", false)
 	add("the same, second compaction", true)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/system"
 )
 
@@ -84,7 +85,7 @@ func (b *bench) fastestMode(ctx context.Context, w workload, s system.System) (f
 			return "", fmt.Errorf("trying %s: %w", trial.mode, err)
 		}
 		rate := measured[messagesPerSecond]
-		progress("  %-28s %-16s trying %s: %s msg/s", w.name, s.Name, trial.mode, number(rate))
+		progress("  %-28s %-16s trying %s: %s msg/s", w.name, s.Name, trial.mode, markdown.Number(rate))
 		if rate > bestRate {
 			fastest, bestRate = trial.mode, rate
 		}
@@ -95,7 +96,7 @@ func (b *bench) fastestMode(ctx context.Context, w workload, s system.System) (f
 func (s sample) String() string {
 	var parts []string
 	for _, m := range slices.Sorted(maps.Keys(s)) {
-		parts = append(parts, fmt.Sprintf("%s=%s", m, strings.TrimSuffix(number(s[m]), ".000")))
+		parts = append(parts, fmt.Sprintf("%s=%s", m, strings.TrimSuffix(markdown.Number(s[m]), ".000")))
 	}
 	return strings.Join(parts, ", ")
 }

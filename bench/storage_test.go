@@ -29,8 +29,8 @@ func TestEachStorageTargetIsJudgedOnItsOwnFigures(t *testing.T) {
 func TestStorageIsNotJudgedOnAnEasierRun(t *testing.T) {
 	for _, args := range [][]string{{"-stored", "9GiB"}, {"-duration", "2s"}, {"-quick"}} {
 		targets := storageTargetTable(storageResults(600), mustParse(t, args...))
-		if got := slices.Compact(verdicts(targets)); !slices.Equal(got, []string{"not measured"}) || targets.note == "" {
-			t.Errorf("%q gets %q, with the note %q", args, got, targets.note)
+		if got := slices.Compact(verdicts(targets)); !slices.Equal(got, []string{"not measured"}) || targets.Note == "" {
+			t.Errorf("%q gets %q, with the note %q", args, got, targets.Note)
 		}
 	}
 }

@@ -3,22 +3,14 @@ package main
 import (
 	"fmt"
 	"math"
+
+	"github.com/varve-io/varve/bench/internal/markdown"
 )
 
-func (t *table) addVerdict(measure, target string, value float64, unit string, met bool) {
-	result := "missed"
-	if math.IsNaN(value) {
-		result = "not measured"
-	} else if met {
-		result = "met"
-	}
-	t.add(measure, target, withUnit(value, unit), result)
-}
-
 // targetTable judges only what the run measured in full.
-func targetTable(r *results) table {
-	t := table{title: "Targets", header: []string{"measure", "target", "measured", "result"}}
-	add := t.addVerdict
+func targetTable(r *results) markdown.Table {
+	t := markdown.Targets("Targets")
+	add := t.AddVerdict
 
 	worstShare := math.Inf(1)
 	for _, w := range workloads {
@@ -55,9 +47,9 @@ func targetTable(r *results) table {
 }
 
 // messagingTargetTable takes the worse of each pair of workloads. A topic that is too small meets nothing.
-func messagingTargetTable(r *results, entries int64) table {
-	t := table{title: "Messaging targets", header: []string{"measure", "target", "measured", "result"}}
-	add := t.addVerdict
+func messagingTargetTable(r *results, entries int64) markdown.Table {
+	t := markdown.Targets("Messaging targets")
+	add := t.AddVerdict
 	median := func(w workload, m metric) float64 { return r.median(w, varveName, m) }
 
 	share := min(median(sharingBatched, sharedPercent), median(sharingUnbatched, sharedPercent))
