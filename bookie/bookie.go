@@ -22,7 +22,7 @@ const (
 	// flushInterval bounds how much of the log is replayed after a crash.
 	flushInterval = time.Second
 	// maxUnflushed is how many index batches may wait in memory before adds wait too.
-	maxUnflushed = 64
+	maxUnflushed = 8
 	// parallelReads bounds the threads and buffers that reads hold.
 	parallelReads = 8
 )
@@ -72,13 +72,29 @@ func (b *Bookie) Failed() <-chan error { return b.failed }
 
 // Add implements ledger.Bookie.
 func (b *Bookie) Add(entries []ledger.Entry, purpose ledger.Purpose, done func(error)) {
-	err := checkShape(entries)
-	for i := 0; i < len(entries) && err == nil; i++ {
+	for i := range entries {
 		if e := &entries[i]; !e.Intact() {
-			err = fmt.Errorf("entry %d of ledger %d arrived damaged", e.ID, e.Ledger)
+			done(fmt.Errorf("entry %d of ledger %d arrived damaged", e.ID, e.Ledger))
+			return
 		}
 	}
-	switch {
+	b.addIntact(entries, purpose, done)
+}
+
+// InProcess is a bookie as a broker in its own process sees it. No wire is between them, so
+// neither works out a checksum again that the other has just set or checked.
+type InProcess struct{ *Bookie }
+
+// Add implements ledger.Bookie.
+func (b InProcess) Add(entries []ledger.Entry, purpose ledger.Purpose, done func(error)) {
+	b.addIntact(entries, purpose, done)
+}
+
+// ReadsAreChecked implements ledger.Checked.
+func (InProcess) ReadsAreChecked() {}
+
+func (b *Bookie) addIntact(entries []ledger.Entry, purpose ledger.Purpose, done func(error)) {
+	switch err := checkShape(entries); {
 	case err != nil:
 		done(err)
 	case purpose == ledger.ForRecovery:

@@ -106,6 +106,21 @@ func recordBytes(entries []ledger.Entry) (bytes int) {
 	return bytes
 }
 
+// needed is the runs that gather will read, unless it meets damage.
+func needed(runs []segment.Run, next, last int64, maxBytes int) (chosen []segment.Run) {
+	bytes := 0
+	for _, run := range runs {
+		if !run.Holds(next) {
+			continue
+		}
+		if next > last || len(chosen) > 0 && bytes+run.Bytes > maxBytes {
+			break
+		}
+		chosen, bytes, next = append(chosen, run), bytes+run.Bytes, run.First+int64(run.Count)
+	}
+	return chosen
+}
+
 // gather reads runs until it meets a limit or an entry that it cannot give.
 func (b *Bookie) gather(reader *segment.Reader, request ledger.ReadRequest) ([]ledger.Entry, error) {
 	var (
@@ -128,6 +143,7 @@ func (b *Bookie) gather(reader *segment.Reader, request ledger.ReadRequest) ([]l
 			if runs, err = b.index.Runs(request.Ledger, next); err != nil {
 				return nil, err
 			}
+			reader.Expect(needed(runs, next, request.Last, maxBytes))
 		}
 		// An entry that was written twice survives damage to either copy.
 		for _, run := range slices.Backward(runs) {

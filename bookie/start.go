@@ -79,7 +79,7 @@ func (s *start) resume(ctx context.Context, x *index.Index) (segment.Resumed, er
 		s.bound = max(s.bound, highest+1)
 	}
 	resumed, err := s.files.Resume(segment.Replay{
-		Manifest: s.manifest, From: x.Stored(), Reached: s.reached, SegmentBytes: s.config.SegmentBytes,
+		Manifest: s.manifest, From: x.Stored(), Reached: segment.Later(s.reached, x.Reached()), SegmentBytes: s.config.SegmentBytes,
 		Visit: func(group segment.Group) error {
 			if x.Add(group); x.Unflushed() > 1 {
 				return cmp.Or(x.Flush(), ctx.Err())

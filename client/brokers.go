@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/varve-io/varve/internal/grpcwire"
@@ -81,7 +82,7 @@ func (b *brokers) dial(address string) (*grpc.ClientConn, error) {
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(transport), grpc.WithIdleTimeout(time.Minute), grpc.WithDisableRetry(),
 		grpc.WithStaticStreamWindowSize(grpcwire.WindowBytes), grpc.WithStaticConnWindowSize(4 * grpcwire.WindowBytes),
-		grpc.WithReadBufferSize(grpcwire.BufferBytes), grpc.WithWriteBufferSize(grpcwire.BufferBytes),
+		grpc.WithReadBufferSize(grpcwire.BufferBytes), grpc.WithWriteBufferSize(grpcwire.BufferBytes), experimental.WithBufferPool(grpcwire.Buffers),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff: backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second}, MinConnectTimeout: 5 * time.Second,

@@ -24,58 +24,14 @@ const requestTimeout = 10 * time.Second
 type Etcd struct {
 	client *clientv3.Client
 	prefix string
+	lanes  lanes
 }
 
 // NewEtcd keeps every key under prefix.
 func NewEtcd(client *clientv3.Client, prefix string) *Etcd {
-	return &Etcd{client: client, prefix: prefix}
-}
-
-// Txn implements KV.
-func (e *Etcd) Txn(ctx context.Context, txn Txn) (TxnResult, error) {
-	conditions := make([]clientv3.Cmp, len(txn.If))
-	for i, c := range txn.If {
-		conditions[i] = clientv3.Compare(clientv3.ModRevision(e.prefix+c.Key), "=", c.Revision)
-	}
-	ops := make([]clientv3.Op, 0, len(txn.Writes)+len(txn.Reads))
-	for _, w := range txn.Writes {
-		if w.Value == nil {
-			ops = append(ops, clientv3.OpDelete(e.prefix+w.Key))
-		} else {
-			ops = append(ops, clientv3.OpPut(e.prefix+w.Key, string(w.Value), clientv3.WithLease(clientv3.LeaseID(w.Lease))))
-		}
-	}
-	for _, key := range txn.Reads {
-		ops = append(ops, clientv3.OpGet(e.prefix+key))
-	}
-
-	if len(ops) == 0 {
-		// etcd answers a transaction with no operations from whatever its member has applied.
-		ops = append(ops, clientv3.OpGet(e.prefix))
-	}
-
-	var response *clientv3.TxnResponse
-	commit := func(ctx context.Context) (err error) {
-		response, err = e.client.Txn(ctx).If(conditions...).Then(ops...).Else(ops[len(txn.Writes):]...).Commit()
-		return fromEtcd(err)
-	}
-	// Only its caller knows whether a write may be repeated.
-	timeout := attemptTimeout
-	if len(txn.Writes) == 0 {
-		commit, timeout = untilAnswered(commit), requestTimeout
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	if err := commit(ctx); err != nil {
-		return TxnResult{}, err
-	}
-	result := TxnResult{Applied: response.Succeeded, Revision: response.Header.Revision, Values: make([]Value, len(txn.Reads))}
-	for i, read := range response.Responses[len(response.Responses)-len(txn.Reads):] {
-		if found := read.GetResponseRange().GetKvs(); len(found) > 0 {
-			result.Values[i] = e.valueOf(found[0])
-		}
-	}
-	return result, nil
+	e := &Etcd{client: client, prefix: prefix}
+	e.lanes.reads.request, e.lanes.puts.request, e.lanes.deletions.request = e.commit, e.commit, e.commit
+	return e
 }
 
 // attemptTimeout outlasts an election, and leaves time to try another member.

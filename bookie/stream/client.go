@@ -12,9 +12,11 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/grpcwire"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/pb/bookiepb"
 )
@@ -98,6 +100,7 @@ func Dial(config ClientConfig) (*Client, error) {
 		grpc.WithNoProxy(),
 		grpc.WithStaticStreamWindowSize(windowBytes),
 		grpc.WithStaticConnWindowSize(windowBytes),
+		grpc.WithReadBufferSize(grpcwire.BufferBytes), grpc.WithWriteBufferSize(grpcwire.BufferBytes), experimental.WithBufferPool(grpcwire.Buffers),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(maxMessageBytes)),
 		// gRPC's own backoff reaches two minutes, in which a restarted bookie looks dead.
 		grpc.WithConnectParams(grpc.ConnectParams{

@@ -9,12 +9,14 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/grpcwire"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/pb/bookiepb"
 )
@@ -37,6 +39,7 @@ func NewServer(id ledger.BookieID, bookie ledger.Bookie) *grpc.Server {
 		grpc.MaxRecvMsgSize(maxMessageBytes),
 		grpc.StaticStreamWindowSize(windowBytes),
 		grpc.StaticConnWindowSize(windowBytes),
+		grpc.ReadBufferSize(grpcwire.BufferBytes), grpc.WriteBufferSize(grpcwire.BufferBytes), experimental.BufferPool(grpcwire.Buffers),
 		// Frees the streams of brokers that vanished.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 30 * time.Second}),
 	)

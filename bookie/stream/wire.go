@@ -5,9 +5,6 @@ package stream
 
 import (
 	"errors"
-	"fmt"
-
-	"google.golang.org/grpc/mem"
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
@@ -29,41 +26,6 @@ const (
 // identityHeader names the bookie that a stream is meant for. Addresses get reused, and
 // another bookie there would deny entries that the right one holds.
 const identityHeader = "varve-bookie"
-
-// codec uses the generated fast paths. It is set per call and per server, since a
-// registered one would also replace etcd's.
-type codec struct{}
-
-type fastMessage interface {
-	SizeVT() int
-	MarshalToSizedBufferVT([]byte) (int, error)
-	UnmarshalVTUnsafe([]byte) error
-}
-
-func (codec) Name() string { return "proto" }
-
-func (codec) Marshal(v any) (mem.BufferSlice, error) {
-	message, ok := v.(fastMessage)
-	if !ok {
-		return nil, fmt.Errorf("cannot encode a %T", v)
-	}
-	pool := mem.DefaultBufferPool()
-	buffer := pool.Get(message.SizeVT())
-	if _, err := message.MarshalToSizedBufferVT(*buffer); err != nil {
-		pool.Put(buffer)
-		return nil, err
-	}
-	return mem.BufferSlice{mem.NewBuffer(buffer, pool)}, nil
-}
-
-func (codec) Unmarshal(data mem.BufferSlice, v any) error {
-	message, ok := v.(fastMessage)
-	if !ok {
-		return fmt.Errorf("cannot decode a %T", v)
-	}
-	// gRPC frees data on return. The entries point into this one copy.
-	return message.UnmarshalVTUnsafe(data.Materialize())
-}
 
 func entriesToWire(entries []ledger.Entry) (wire []*bookiepb.Entry, bytes int) {
 	wire = make([]*bookiepb.Entry, len(entries))

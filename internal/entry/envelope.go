@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/varve-io/varve/internal/uncleared"
 )
 
 // A stored entry, big-endian. The ledger's checksum covers all of it.
@@ -118,9 +120,9 @@ func (e *Envelope) Delayed() bool { return e.DueMillis > e.UnixMillis }
 // of the payload, so that the payload is never copied to gain one.
 type Draft []byte
 
-// NewDraft allocates a draft for a payload of the given size.
+// NewDraft allocates a draft for a payload of the given size, all of which the caller must fill.
 func NewDraft(payloadBytes int) Draft {
-	d := make(Draft, envelopeBytes+maxTaggedBytes+payloadBytes)
+	d := Draft(uncleared.Bytes(envelopeBytes + maxTaggedBytes + payloadBytes))
 	binary.BigEndian.PutUint16(d[4:], maxTaggedBytes)
 	return d
 }
@@ -161,6 +163,7 @@ func (d Draft) Describe(e *Envelope) Draft {
 		flag(e.Lost, flagLost) | flag(e.Aborted, flagAborted)
 	binary.BigEndian.PutUint16(d[4:], uint16(len(tagged)))
 	binary.BigEndian.PutUint32(d[6:], e.Messages)
+	clear(d[10:envelopeBytes])
 	copy(d[envelopeBytes:], tagged)
 	return d
 }

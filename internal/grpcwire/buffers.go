@@ -7,9 +7,9 @@ import (
 	"google.golang.org/grpc/mem"
 )
 
-// buffers has a size for each power of two, and does not clear them: whoever takes one fills it.
-// gRPC's own pool clears a whole MiB for anything over 32 KiB.
-var buffers mem.BufferPool = new(bufferPool)
+// Buffers has a size for each power of two, and does not clear them: whoever takes one fills it.
+// gRPC's own pool clears every one, and a whole MiB for anything over 32 KiB.
+var Buffers mem.BufferPool = new(bufferPool)
 
 type bufferPool [bits.UintSize]sync.Pool
 

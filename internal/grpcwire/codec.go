@@ -7,6 +7,8 @@ import (
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/varve-io/varve/internal/uncleared"
 )
 
 const (
@@ -38,7 +40,27 @@ type Shared struct{ Message }
 // Borrowed is Shared with a buffer from a pool. The message is good until the next is received, or Free is called.
 type Borrowed struct {
 	Message
+	// Place, if set, may give a buffer of the message's size to use instead, which stays the receiver's.
+	Place  func(encoded mem.BufferSlice) []byte
 	buffer mem.Buffer
+}
+
+func (b *Borrowed) take(data mem.BufferSlice) {
+	if b.Free(); b.Place != nil {
+		if own := b.Place(data); own != nil {
+			data.CopyTo(own)
+			b.buffer = mem.SliceBuffer(own)
+			return
+		}
+	}
+	b.buffer = data.MaterializeToBuffer(Buffers)
+}
+
+// Join copies a message's parts into one new buffer.
+func Join(data mem.BufferSlice) []byte {
+	joined := uncleared.Bytes(data.Len())
+	data.CopyTo(joined)
+	return joined
 }
 
 // Free gives the buffer back.
@@ -55,8 +77,10 @@ func (Codec) Name() string { return "proto" }
 // Marshal implements encoding.CodecV2.
 func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 	switch message := v.(type) {
+	case *Gathered:
+		return message.encoded(), nil
 	case Message:
-		pool, size := buffers, message.SizeVT()
+		pool, size := Buffers, message.SizeVT()
 		if mem.IsBelowBufferPoolingThreshold(size) {
 			pool = mem.NopBufferPool{}
 		}
@@ -74,17 +98,16 @@ func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 func (c Codec) Unmarshal(data mem.BufferSlice, v any) error {
 	switch into := v.(type) {
 	case Shared:
-		return into.UnmarshalVTUnsafe(data.Materialize())
+		return into.UnmarshalVTUnsafe(Join(data))
 	case *Borrowed:
-		into.Free()
-		into.buffer = data.MaterializeToBuffer(buffers)
+		into.take(data)
 		if err := c.checkParts(into.Message, into.buffer.ReadOnlyData()); err != nil {
 			return err
 		}
 		return into.UnmarshalVTUnsafe(into.buffer.ReadOnlyData())
 	case proto.Message:
 		// This path also refuses text that is not UTF-8.
-		buffer := data.MaterializeToBuffer(buffers)
+		buffer := data.MaterializeToBuffer(Buffers)
 		defer buffer.Free()
 		if err := c.checkParts(into, buffer.ReadOnlyData()); err != nil {
 			return err

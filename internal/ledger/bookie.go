@@ -76,6 +76,9 @@ type Bookie interface {
 	Read(request ReadRequest, done func([]Entry, error))
 }
 
+// Checked marks a Bookie whose Read gives entries that were compared with their checksums in this process.
+type Checked interface{ ReadsAreChecked() }
+
 // ReadRequest asks for entries First to Last, inclusive.
 type ReadRequest struct {
 	Ledger      entry.LedgerID

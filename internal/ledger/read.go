@@ -82,9 +82,10 @@ func (r *hedgedRead) stopHedge() {
 
 // readCopy reads from one bookie, and passes on only what checks out.
 func (c *Client) readCopy(l loop.Loop, bookie BookieID, request ReadRequest, done func([]Entry, error)) {
-	c.config.Cluster.Bookie(bookie).Read(request, func(entries []Entry, err error) {
+	from := c.config.Cluster.Bookie(bookie)
+	from.Read(request, func(entries []Entry, err error) {
 		if err == nil {
-			entries, err = verified(entries, request)
+			entries, err = verified(from, entries, request)
 		}
 		if err != nil {
 			err = fmt.Errorf("bookie %s: %w", bookie, err)
@@ -106,17 +107,18 @@ func Fetch(ctx context.Context, from Bookie, request ReadRequest) ([]Entry, erro
 		if err != nil {
 			return nil, err
 		}
-		return verified(entries, request)
+		return verified(from, entries, request)
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
 }
 
-func verified(entries []Entry, request ReadRequest) ([]Entry, error) {
+func verified(from Bookie, entries []Entry, request ReadRequest) ([]Entry, error) {
+	_, checked := from.(Checked)
 	good := 0
 	for good < len(entries) {
 		e := &entries[good]
-		if e.Ledger != request.Ledger || e.ID != request.First+int64(good) || e.ID > request.Last || !e.Intact() {
+		if e.Ledger != request.Ledger || e.ID != request.First+int64(good) || e.ID > request.Last || !checked && !e.Intact() {
 			break
 		}
 		good++

@@ -1,6 +1,9 @@
 package ledger
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // tracker decides, for a ledger's writer, what to send where and what is confirmed.
 // It does no I/O.
@@ -65,6 +68,7 @@ func (t *tracker) nextID() int64 { return t.lastConfirmed + 1 + int64(len(t.unco
 // add takes the ledger's next entries.
 func (t *tracker) add(entries []Entry) []*send {
 	from := len(t.unconfirmed)
+	t.unconfirmed = slices.Grow(t.unconfirmed, len(entries))
 	for _, e := range entries {
 		if e.ID != t.nextID() {
 			panic(fmt.Sprintf("ledger %d: entry %d added where %d belongs", e.Ledger, e.ID, t.nextID()))

@@ -13,6 +13,7 @@ type Serial struct {
 
 	mu      sync.Mutex
 	queue   []func()
+	spare   []func() // Takes the queue's place when that is next taken.
 	running bool
 }
 
@@ -21,40 +22,48 @@ func NewSerial(ctx context.Context) *Serial { return &Serial{ctx: ctx} }
 
 // Post implements Loop.
 func (s *Serial) Post(f func()) {
-	s.mu.Lock()
-	s.queue = append(s.queue, f)
-	wasRunning := s.running
-	s.running = true
-	s.mu.Unlock()
-	if !wasRunning {
+	if s.enqueue(f) {
 		go s.drain()
 	}
 }
 
+// postAndStay is Post for a goroutine that has nothing else to do, and so need not start another.
+func (s *Serial) postAndStay(f func()) {
+	if s.enqueue(f) {
+		s.drain()
+	}
+}
+
+func (s *Serial) enqueue(f func()) (mustDrain bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queue = append(s.queue, f)
+	mustDrain, s.running = !s.running, true
+	return mustDrain
+}
+
 // keptQueueSlots is how much of a burst's queue an idle loop holds on to.
-const keptQueueSlots = 64
+const keptQueueSlots = 16
 
 func (s *Serial) drain() {
-	var spare []func()
+	GrowStack()
 	for {
 		s.mu.Lock()
 		batch := s.queue
 		if len(batch) == 0 {
-			s.running = false
-			if s.queue = spare; cap(spare) > keptQueueSlots {
-				s.queue = nil
+			if s.running = false; max(cap(s.queue), cap(s.spare)) > keptQueueSlots {
+				s.queue, s.spare = nil, nil
 			}
 			s.mu.Unlock()
 			return
 		}
-		s.queue = spare
+		s.queue, s.spare = s.spare, batch[:0]
 		s.mu.Unlock()
 
 		for i, f := range batch {
 			batch[i] = nil
 			f()
 		}
-		spare = batch[:0]
 	}
 }
 
@@ -62,7 +71,7 @@ func (s *Serial) drain() {
 func (s *Serial) After(d time.Duration, f func()) Timer {
 	t := &serialTimer{}
 	t.timer = time.AfterFunc(d, func() {
-		s.Post(func() {
+		s.postAndStay(func() {
 			if !t.stopped {
 				f()
 			}
@@ -84,8 +93,9 @@ func (t *serialTimer) Stop() {
 // Go implements Loop.
 func (s *Serial) Go(work func(context.Context), then func()) {
 	go func() {
+		GrowStack()
 		work(s.ctx)
-		s.Post(then)
+		s.postAndStay(then)
 	}()
 }
 

@@ -9,7 +9,7 @@
 package pulsarwire
 
 import (
-	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -25,7 +25,7 @@ const (
 	MaxMessageBytes = 5 << 20
 	// MaxFrameBytes leaves a message room for its command and metadata.
 	MaxFrameBytes = MaxMessageBytes + 10<<10
-	// BufferBytes is a Reader's buffer. A command that fits is decoded in place.
+	// BufferBytes is a Reader's buffer, which it has only while there is input. A command that fits is decoded in place.
 	BufferBytes = 16 << 10
 
 	sizesBytes = 8
@@ -42,20 +42,26 @@ type Sizes struct {
 // Reader takes a frame in steps, so that its caller can find memory for each
 // part before that part is read: Next, Command, then Payload if there is one.
 type Reader struct {
-	in      *bufio.Reader
+	in      input
 	command pulsarpb.Command
+	send    plainSend
 }
 
 // NewReader reads frames from r.
 func NewReader(r io.Reader) *Reader {
-	return &Reader{in: bufio.NewReaderSize(r, BufferBytes)}
+	reader := &Reader{}
+	reader.in.reset(r)
+	return reader
 }
+
+// BytesRead is all that has been taken from the input. It may be called from any goroutine.
+func (r *Reader) BytesRead() int64 { return r.in.total.Load() }
 
 // Next waits for a frame of at most maxFrameBytes. It returns io.EOF when the
 // input ends between frames.
 func (r *Reader) Next(maxFrameBytes int) (Sizes, error) {
 	r.command = pulsarpb.Command{}
-	if _, err := r.in.Peek(1); err != nil {
+	if err := r.in.await(); err != nil {
 		return Sizes{}, err
 	}
 	head, err := r.Peek(4)
@@ -76,18 +82,17 @@ func (r *Reader) Next(maxFrameBytes int) (Sizes, error) {
 	if command > frame-4 {
 		return Sizes{}, fmt.Errorf("%w: a command of %d bytes does not fit its frame of %d", ErrMalformed, command, frame)
 	}
-	_, err = r.in.Discard(sizesBytes)
-	return Sizes{Command: int(command), Payload: int(frame - 4 - command)}, err
+	return Sizes{Command: int(command), Payload: int(frame - 4 - command)}, r.Skip(sizesBytes)
 }
 
 // Command decodes the frame's command. The next frame reuses the Command itself,
-// but not the body that it points to.
+// and the body of a SEND, but no other.
 func (r *Reader) Command(sizes Sizes) (*pulsarpb.Command, error) {
 	var encoded []byte
 	var err error
 	if sizes.Command <= BufferBytes {
 		if encoded, err = r.Peek(sizes.Command); err == nil {
-			_, err = r.in.Discard(sizes.Command)
+			err = r.Skip(sizes.Command)
 		}
 	} else {
 		encoded = make([]byte, sizes.Command)
@@ -95,6 +100,9 @@ func (r *Reader) Command(sizes Sizes) (*pulsarpb.Command, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if r.send.decode(encoded, &r.command) {
+		return &r.command, nil
 	}
 	if err := r.command.UnmarshalVT(encoded); err != nil {
 		return nil, fmt.Errorf("%w: cannot decode the command: %w", ErrMalformed, err)
@@ -104,26 +112,23 @@ func (r *Reader) Command(sizes Sizes) (*pulsarpb.Command, error) {
 
 // Peek shows the frame's next n bytes, at most BufferBytes, without taking them.
 func (r *Reader) Peek(n int) ([]byte, error) {
-	data, err := r.in.Peek(n)
+	data, err := r.in.peek(n)
 	return data, midFrame(err)
 }
 
 // Payload fills dst with the frame's next bytes.
-func (r *Reader) Payload(dst []byte) error {
-	_, err := io.ReadFull(r.in, dst)
-	return midFrame(err)
-}
+func (r *Reader) Payload(dst []byte) error { return midFrame(r.in.fill(dst)) }
 
 // Skip drops the frame's next n bytes.
-func (r *Reader) Skip(n int) error {
-	_, err := r.in.Discard(n)
-	return midFrame(err)
-}
+func (r *Reader) Skip(n int) error { return midFrame(r.in.skip(n)) }
 
 // Unread is what has been read ahead of the last frame, for whoever takes the input over.
-func (r *Reader) Unread() io.Reader { return io.LimitReader(r.in, int64(r.in.Buffered())) }
+func (r *Reader) Unread() io.Reader { return bytes.NewReader(r.in.unread) }
 
 func midFrame(err error) error {
+	if err == nil {
+		return nil
+	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("%w: truncated, since the connection ended inside it", ErrMalformed)
 	}

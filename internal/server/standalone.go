@@ -63,7 +63,7 @@ func (s *Standalone) Run(ctx context.Context) error {
 
 		return r.serveBroker(ctx, broker.Config{
 			Settings: s.Settings, Cluster: s.Cluster, ClusterID: clusterID, KV: kv, Etcd: kv, CutLog: store.Cut,
-			Bookies: ledger.FixedCluster{standaloneBookie: store}, Quorum: ledger.Quorum{Ensemble: 1, Write: 1, Ack: 1},
+			Bookies: ledger.FixedCluster{standaloneBookie: bookie.InProcess{Bookie: store}}, Quorum: ledger.Quorum{Ensemble: 1, Write: 1, Ack: 1},
 		}, func() error {
 			select {
 			case <-ctx.Done():

@@ -10,7 +10,7 @@ const (
 	hugePageBytes = 2 << 20
 	bufferBytes   = 2 * hugePageBytes
 	// Below directFromBytes the page cache costs little, and keeps the data at hand for readers.
-	directFromBytes = 256 << 10
+	directFromBytes = 64 << 10
 )
 
 // Appender writes to the end of a file and syncs it. A large write goes around the page
@@ -23,6 +23,21 @@ type Appender struct {
 	start  int64
 	held   int
 	err    error
+}
+
+// Padding is how many bytes to add to a write of size bytes at offset, so that it ends with a block.
+// A large write is then one transfer, and so is the next. A small one gets none.
+func Padding(offset int64, size int) int {
+	if size < directFromBytes {
+		return 0
+	}
+	return int(-(offset + int64(size)) & (blockBytes - 1))
+}
+
+// Pad appends zeroes.
+func (a *Appender) Pad(size int) {
+	var zeroes [blockBytes]byte
+	a.Append(zeroes[:size])
 }
 
 // Reset appends to a file from the given offset.

@@ -10,7 +10,7 @@ import (
 
 // openDirect returns nil on a file system without direct I/O.
 func openDirect(path string) *os.File {
-	file, _ := os.OpenFile(path, os.O_WRONLY|syscall.O_DIRECT, 0)
+	file, _ := os.OpenFile(path, os.O_RDWR|syscall.O_DIRECT, 0)
 	return file
 }
 
@@ -18,6 +18,10 @@ func reserve(file *os.File, size int64) error { return syscall.Fallocate(int(fil
 
 func uncache(file *os.File, offset, size int64) {
 	_ = unix.Fadvise(int(file.Fd()), offset, size, unix.FADV_DONTNEED)
+}
+
+func prefetch(file *os.File, offset, size int64) {
+	_ = unix.Fadvise(int(file.Fd()), offset, size, unix.FADV_WILLNEED)
 }
 
 func adviseHugePages(memory []byte) { _ = syscall.Madvise(memory, syscall.MADV_HUGEPAGE) }

@@ -13,6 +13,8 @@ func reserve(*os.File, int64) error { return errors.ErrUnsupported }
 
 func uncache(*os.File, int64, int64) {}
 
+func prefetch(*os.File, int64, int64) {}
+
 func adviseHugePages([]byte) {}
 
 // syncData relies on os.File.Sync, which on macOS is F_FULLFSYNC: a plain fsync

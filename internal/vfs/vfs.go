@@ -121,7 +121,7 @@ func (d osDir) Sync() error {
 
 type osFile struct {
 	*os.File
-	direct      *os.File // Nil until WriteBlocks, and where there is no direct I/O.
+	direct      *os.File
 	triedDirect bool
 }
 
@@ -133,11 +133,16 @@ func (f *osFile) Size() (int64, error) {
 	return info.Size(), nil
 }
 
-func (f *osFile) WriteBlocks(data []byte, offset int64) error {
+// directly is nil where there is no direct I/O.
+func (f *osFile) directly() *os.File {
 	if !f.triedDirect {
 		f.direct, f.triedDirect = openDirect(f.Name()), true
 	}
-	if f.direct != nil {
+	return f.direct
+}
+
+func (f *osFile) WriteBlocks(data []byte, offset int64) error {
+	if f.directly() != nil {
 		if _, err := f.direct.WriteAt(data, offset); !errors.Is(err, syscall.EINVAL) {
 			return err
 		}

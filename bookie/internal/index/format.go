@@ -12,7 +12,7 @@ import (
 
 // Keys are big-endian. Values are varints, then a CRC-32C of the key and the varints.
 //
-//	'c'                                       version, disk id, log position, sum of weights
+//	'c'                                       version, disk id, log position, sum of weights; the end of a batch that is begun, and its first ledger not stored
 //	's' ledger segment                        fenced, entry records, their bytes, lowest id, highest id, last confirmed, holes
 //	'r' ledger block position-of-first-run    per run: first, count, segment, offset, bytes
 const (
@@ -58,7 +58,7 @@ func checksum(key, fields []byte) uint32 {
 }
 
 func encodeValue(key []byte, fields ...int64) []byte {
-	var value []byte
+	value := make([]byte, 0, 4*len(fields)+4)
 	for _, field := range fields {
 		value = binary.AppendVarint(value, field)
 	}
@@ -87,12 +87,19 @@ type checkpoint struct {
 	disk   [16]byte
 	end    segment.Position
 	weight int64
+	begun  begun
+}
+
+// begun is a batch of which only the ledgers below some id are stored. The zero value is none.
+type begun struct {
+	end   segment.Position
+	below entry.LedgerID
 }
 
 func (c checkpoint) fields() []int64 {
 	return []int64{
 		formatVersion, int64(binary.BigEndian.Uint64(c.disk[:8])), int64(binary.BigEndian.Uint64(c.disk[8:])),
-		int64(c.end.Segment), c.end.Offset, c.weight,
+		int64(c.end.Segment), c.end.Offset, c.weight, int64(c.begun.end.Segment), c.begun.end.Offset, int64(c.begun.below),
 	}
 }
 
@@ -100,10 +107,11 @@ func parseCheckpoint(fields []int64) (checkpoint, error) {
 	if len(fields) > 0 && fields[0] > formatVersion {
 		return checkpoint{}, fmt.Errorf("%w: index format version %d, and this binary knows only %d", errNewerFormat, fields[0], formatVersion)
 	}
-	if len(fields) != 6 {
+	if len(fields) != 9 {
 		return checkpoint{}, malformed([]byte(checkpointKey))
 	}
 	c := checkpoint{end: segment.Position{Segment: uint32(fields[3]), Offset: fields[4]}, weight: fields[5]}
+	c.begun = begun{end: segment.Position{Segment: uint32(fields[6]), Offset: fields[7]}, below: entry.LedgerID(fields[8])}
 	binary.BigEndian.PutUint64(c.disk[:8], uint64(fields[1]))
 	binary.BigEndian.PutUint64(c.disk[8:], uint64(fields[2]))
 	return c, nil
@@ -127,7 +135,8 @@ func parseShare(key []byte, f []int64) (ledgerShare, error) {
 	}}, nil
 }
 
-func runsFields(runs []segment.Run) (fields []int64) {
+func runsFields(runs []segment.Run) []int64 {
+	fields := make([]int64, 0, runFields*len(runs))
 	for _, r := range runs {
 		fields = append(fields, r.First, int64(r.Count), int64(r.At.Segment), r.At.Offset, int64(r.Bytes))
 	}

@@ -54,6 +54,13 @@ func Open(config Config, manifest *segment.Manifest) (*Index, error) {
 	if errors.Is(err, errNewerFormat) {
 		return nil, err
 	}
+	var begunUntil segment.Position
+	if err == nil {
+		begunUntil = opened.saved.begun.end
+		if err = opened.finishBegun(config.Log, saved); err != nil {
+			_ = opened.close() // Its files are about to go.
+		}
+	}
 	if err != nil {
 		config.Logger.Warn("the index is damaged; rebuilding it from the log", "dir", config.Dir, "error", err)
 		config.OnRebuild()
@@ -61,7 +68,7 @@ func Open(config Config, manifest *segment.Manifest) (*Index, error) {
 			return nil, err
 		}
 	}
-	x := &Index{config: config, store: opened, stored: opened.saved.end, reached: opened.saved.end, memory: saved}
+	x := &Index{config: config, store: opened, stored: opened.saved.end, reached: segment.Later(opened.saved.end, begunUntil), memory: saved}
 	// A crash may have come between the manifest and the index.
 	if err := x.Forget(manifest); err != nil {
 		return nil, errors.Join(err, x.Close())
@@ -76,7 +83,7 @@ func (x *Index) Stored() segment.Position {
 	return x.stored
 }
 
-// Reached is the end of the last group that it was given.
+// Reached is the end of the last group that it was given, before this start if there has been none since.
 func (x *Index) Reached() segment.Position {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -69,7 +69,7 @@ func (x *Index) lookUp(find func() ([]segment.Run, error)) ([]segment.Run, error
 func (x *Index) runsNear(id entry.LedgerID, entryID int64) (runs []segment.Run, err error) {
 	block := blockOf(id, entryID)
 	x.mu.Lock()
-	manifest, recent := x.memory.manifest, x.memory.runs(block)
+	manifest, recent := x.memory.manifest, x.memory.unflushedRuns(id, func(run segment.Run) bool { return blockOf(id, run.First) == block })
 	x.mu.Unlock()
 	if manifest.IsDeleted(id) {
 		return nil, ledger.ErrDeleted
@@ -106,7 +106,7 @@ func (x *Index) checkedRuns(id entry.LedgerID, wanted func(share) bool) (runs []
 	for _, s := range x.memory.shares[id] {
 		if wanted(s) {
 			shares, want = append(shares, s), want+s.entries
-			runs = append(runs, x.memory.runsIn(id, s.segment)...)
+			runs = append(runs, x.memory.unflushedRuns(id, func(run segment.Run) bool { return run.At.Segment == s.segment })...)
 		}
 	}
 	x.mu.Unlock()

@@ -17,8 +17,6 @@ const (
 	blockEntries = 256
 	// maxRunBytes bounds what is read in order to reach an entry inside a run.
 	maxRunBytes = 256 << 10
-	// batchItems, plus one group's worth, must fit a Badger transaction.
-	batchItems = 2048
 )
 
 // share is what one segment holds of one ledger. It goes as a whole, with either of them.
@@ -71,21 +69,6 @@ type block struct {
 
 func blockOf(id entry.LedgerID, entryID int64) block { return block{id, entryID / blockEntries} }
 
-// batch is what a stretch of one segment adds to the index. It goes to disk as a whole.
-type batch struct {
-	runs    map[block][]segment.Run
-	changes map[entry.LedgerID]change
-	end     segment.Position
-
-	runCount int
-	sealed   bool
-}
-
-type change struct {
-	share
-	addedWeight int64
-}
-
 // usage is what is live in a segment.
 type usage struct {
 	bytes   int64
@@ -117,7 +100,7 @@ func (m *memory) add(group segment.Group) {
 			records = records[1:]
 			continue
 		}
-		s := m.newestShare(id, group.End.Segment)
+		s, c := m.newestShare(id, group.End.Segment), b.changeOf(id)
 		weight, taken := s.weight(), 1
 		if records[0].Kind == segment.KindFence {
 			s.fenced = true
@@ -127,10 +110,9 @@ func (m *memory) add(group segment.Group) {
 			taken = run.Count
 			s.addRun(run, records[:taken])
 			used.bytes += int64(run.Bytes)
-			b.runs[blockOf(id, run.First)] = append(b.runs[blockOf(id, run.First)], run)
-			b.runCount++
+			b.addRun(c, run)
 		}
-		b.changes[id] = change{*s, b.changes[id].addedWeight + s.weight() - weight}
+		c.share, c.addedWeight = *s, c.addedWeight+s.weight()-weight
 		records = records[taken:]
 	}
 	b.end = group.End
@@ -199,8 +181,7 @@ func (m *memory) forget(manifest *segment.Manifest) (dropped []ledgerShare) {
 
 	m.batches = slices.DeleteFunc(m.batches, func(b *batch) bool { return manifest.IsRemoved(b.end.Segment) })
 	for _, b := range m.batches {
-		maps.DeleteFunc(b.changes, func(id entry.LedgerID, _ change) bool { return manifest.IsDead(id, b.end.Segment) })
-		maps.DeleteFunc(b.runs, func(of block, _ []segment.Run) bool { return manifest.IsDead(of.ledger, b.end.Segment) })
+		maps.DeleteFunc(b.changes, func(id entry.LedgerID, _ *change) bool { return manifest.IsDead(id, b.end.Segment) })
 	}
 	return dropped
 }
@@ -217,47 +198,4 @@ func leadingRun(records []segment.Placed) segment.Run {
 		run.Bytes += r.Bytes
 	}
 	return run
-}
-
-func (m *memory) openBatch(number uint32) *batch {
-	if n := len(m.batches); n > 0 {
-		if last := m.batches[n-1]; !last.sealed && last.end.Segment == number && last.runCount+len(last.changes) < batchItems {
-			return last
-		}
-	}
-	b := &batch{runs: map[block][]segment.Run{}, changes: map[entry.LedgerID]change{}}
-	m.batches = append(m.batches, b)
-	return b
-}
-
-// seal returns the batches, to which nothing will be added.
-func (m *memory) seal() []*batch {
-	for _, b := range m.batches {
-		b.sealed = true
-	}
-	return slices.Clone(m.batches)
-}
-
-func (m *memory) dropOldest() { m.batches = slices.Delete(m.batches, 0, 1) }
-
-func (m *memory) runs(of block) (runs []segment.Run) {
-	for _, b := range m.batches {
-		runs = append(runs, b.runs[of]...)
-	}
-	return runs
-}
-
-// runsIn returns a ledger's runs in one segment, in no order.
-func (m *memory) runsIn(id entry.LedgerID, number uint32) (runs []segment.Run) {
-	for _, b := range m.batches {
-		if _, changed := b.changes[id]; !changed || b.end.Segment != number {
-			continue
-		}
-		for of, inBlock := range b.runs {
-			if of.ledger == id {
-				runs = append(runs, inBlock...)
-			}
-		}
-	}
-	return runs
 }

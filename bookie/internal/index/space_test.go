@@ -21,7 +21,7 @@ func TestKeysGoWithTheirLedgersAndSegments(t *testing.T) {
 	x, err := Open(config, &segment.Manifest{Synced: segment.Start, Fenced: roaring64.New(), Deleted: roaring64.New()})
 	must(err)
 	// An entry for each block makes a key for each: more in a share than one transaction deletes.
-	const keysPerShare = batchItems + 100
+	const keysPerShare = txnItems + 100
 	for number := uint32(1); number <= 2; number++ {
 		for i := range int64(keysPerShare) {
 			group := segment.Group{End: segment.Position{Segment: number, Offset: 100 * (i + 1)}}

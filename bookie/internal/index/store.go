@@ -1,8 +1,10 @@
 package index
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/dgraph-io/badger/v4/options"
 
 	"github.com/varve-io/varve/bookie/internal/segment"
+	"github.com/varve-io/varve/internal/entry"
 )
 
 var (
@@ -117,31 +120,77 @@ func (s *store) update(next checkpoint, changes func(*badger.Txn) error) error {
 	return err
 }
 
+// write takes a batch's ledgers in order, in as many transactions as they need.
 func (s *store) write(b *batch) error {
 	if s == nil {
 		return ErrBroken
 	}
-	next := s.saved
-	next.end = b.end
-	for _, c := range b.changes {
-		next.weight += c.addedWeight
+	for ids := slices.Sorted(maps.Keys(b.changes)); ; {
+		next, count := s.saved, 0
+		for items := 0; count < len(ids) && items < txnItems; count++ {
+			c := b.changes[ids[count]]
+			items, next.weight = items+1+len(c.runs), next.weight+c.addedWeight
+		}
+		part, rest := ids[:count], ids[count:]
+		if len(rest) == 0 {
+			next.end, next.begun = b.end, begun{}
+		} else {
+			next.begun = begun{end: b.end, below: rest[0]}
+		}
+		err := s.update(next, func(txn *badger.Txn) error {
+			for _, id := range part {
+				if err := setChange(txn, id, b.changes[id]); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if ids = rest; err != nil || len(rest) == 0 {
+			return err
+		}
 	}
-	return s.update(next, func(txn *badger.Txn) error {
-		for of, runs := range b.runs {
-			if err := set(txn, runsKey(of, runs[0].At), runsFields(runs)); err != nil {
-				return err
-			}
-		}
-		for id, c := range b.changes {
-			if err := set(txn, shareKey(id, c.segment), c.fields()); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }
 
-// drop deletes about batchItems keys, and returns how many of the shares are then wholly
+func setChange(txn *badger.Txn, id entry.LedgerID, c *change) error {
+	runs, byBlock := c.runs, func(a, b segment.Run) int { return cmp.Compare(a.First/blockEntries, b.First/blockEntries) }
+	if !slices.IsSortedFunc(runs, byBlock) {
+		runs = slices.SortedStableFunc(slices.Values(runs), byBlock)
+	}
+	for len(runs) > 0 {
+		count := 1
+		for count < len(runs) && byBlock(runs[0], runs[count]) == 0 {
+			count++
+		}
+		if err := set(txn, runsKey(blockOf(id, runs[0].First), runs[0].At), runsFields(runs[:count])); err != nil {
+			return err
+		}
+		runs = runs[count:]
+	}
+	return set(txn, shareKey(id, c.segment), c.fields())
+}
+
+// finishBegun stores the rest of a batch that a crash cut short. m has the stored shares, and gains the others.
+func (s *store) finishBegun(log segment.Files, m *memory) error {
+	cut := s.saved.begun
+	if cut == (begun{}) {
+		return nil
+	}
+	err := log.Scan(m.manifest, s.saved.end, cut.end, func(group segment.Group) error {
+		group.Records = slices.DeleteFunc(group.Records, func(r segment.Placed) bool { return r.Ledger < cut.below })
+		m.add(group)
+		return nil
+	})
+	if batches := m.seal(); err == nil && (len(batches) != 1 || batches[0].end != cut.end) {
+		err = errors.New("the log does not match a batch that was half stored")
+	}
+	if err != nil {
+		return err
+	}
+	defer m.dropOldest()
+	return s.write(m.batches[0])
+}
+
+// drop deletes about txnItems keys, and returns how many of the shares are then wholly
 // gone. A share's own key goes last, so that a start after a crash finishes the job.
 func (s *store) drop(shares []ledgerShare) (finished int, err error) {
 	if s == nil {
@@ -149,9 +198,9 @@ func (s *store) drop(shares []ledgerShare) (finished int, err error) {
 	}
 	var keys [][]byte
 	next := s.saved
-	for _, dead := range shares[:min(len(shares), batchItems)] {
+	for _, dead := range shares[:min(len(shares), txnItems)] {
 		err = s.eachRunsKey(dead, func(key []byte, _ []int64) error {
-			if keys = append(keys, slices.Clone(key)); len(keys) >= batchItems {
+			if keys = append(keys, slices.Clone(key)); len(keys) >= txnItems {
 				return errEnough
 			}
 			return nil
@@ -159,7 +208,7 @@ func (s *store) drop(shares []ledgerShare) (finished int, err error) {
 		if err != nil {
 			return 0, err
 		}
-		if len(keys) >= batchItems {
+		if len(keys) >= txnItems {
 			break
 		}
 		// What is stored may be less than what memory knew.

@@ -11,14 +11,14 @@
 //	40  16B  disk id
 //	56  u32  CRC-32C of the above
 //
-// A group is what one fsync covers: a group record, then entry and fence records.
-// Every record starts alike:
+// A group is what one fsync covers: a group record, then entry and fence records, and
+// for a large group zeroes up to the end of a 4 KiB block. Every record starts alike:
 //
 //	0   u32  CRC-32C of the disk id, the record's position, and bytes 4 to 44
 //	4   u8   kind
 //	5   u32  size of the entry's data; for a group, of all its records
 //	9   i64  ledger
-//	17  i64  entry id
+//	17  i64  entry id; for a group, the number of those zeroes
 //	25  i64  the writer's last confirmed entry
 //	33  i64  the ledger's size up to here
 //	41  u32  the writer's checksum of the entry
@@ -50,7 +50,7 @@ const (
 	fileHeaderBytes = 60
 	// RecordHeaderBytes is what each record adds to its data.
 	RecordHeaderBytes = 45
-	// MaxGroupBytes bounds the records of one group, headers included.
+	// MaxGroupBytes bounds the records of one group, headers and padding included.
 	MaxGroupBytes = 16 << 20
 )
 
@@ -89,6 +89,12 @@ type Record struct {
 	Kind Kind
 	ledger.Entry
 }
+
+func groupRecord(padding int) *Record {
+	return &Record{Kind: kindGroup, Entry: ledger.Entry{ID: int64(padding)}}
+}
+
+func (r *Record) padding() int64 { return r.ID }
 
 // Placed is a record as the index sees it.
 type Placed struct {

@@ -3,7 +3,6 @@ package segment
 import (
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"syscall"
 
@@ -11,6 +10,9 @@ import (
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/vfs"
 )
+
+// Runs of uncachedRunBytes or more were written around the page cache.
+const uncachedRunBytes = 64 << 10
 
 // Run is consecutive entries of one ledger that lie side by side in a segment.
 type Run struct {
@@ -30,6 +32,9 @@ type Reader struct {
 	number uint32
 	file   vfs.File
 	read   int
+	// fetched is what Expect has read.
+	fetched   []byte
+	fetchedAt Position
 }
 
 // NewReader returns a reader, which the caller closes.
@@ -103,26 +108,63 @@ func (r *Reader) records(id entry.LedgerID, run Run, data []byte) iter.Seq2[ledg
 	}
 }
 
-func (r *Reader) bytesOf(run Run) ([]byte, error) {
-	if r.file == nil || r.number != run.At.Segment {
-		r.Close()
-		file, err := r.files.openFile(FileName(run.At.Segment))
-		if errors.Is(err, ledger.ErrCorrupt) {
-			err = Damage{run.At.Segment, err}
-		}
-		if err != nil {
-			return nil, err
-		}
-		r.file, r.number = file, run.At.Segment
+// Expect has the reader fetch runs that it is about to be asked for, in the log's order: with one
+// read if they lie close together, and otherwise side by side. A failure is left for Read to meet.
+func (r *Reader) Expect(runs []Run) {
+	if len(runs) == 0 || r.open(runs[0].At.Segment) != nil {
+		return
 	}
-	data := make([]byte, run.Bytes)
-	n, err := r.file.ReadAt(data, run.At.Offset)
+	span, bytes := runs[0], 0
+	for i, run := range runs {
+		if run.At.Segment != span.At.Segment || run.At.Offset < span.At.Offset {
+			runs = runs[:i]
+			break
+		}
+		span.Bytes, bytes = max(span.Bytes, int(run.At.Offset-span.At.Offset)+run.Bytes), bytes+run.Bytes
+	}
+	if span.Bytes > bytes+bytes/4 {
+		for _, run := range runs {
+			vfs.Prefetch(r.file, run.At.Offset, run.Bytes)
+		}
+		return
+	}
+	read := vfs.Read
+	if bytes/len(runs) >= uncachedRunBytes {
+		read = vfs.ReadUncached
+	}
+	if data, err := read(r.file, span.At.Offset, span.Bytes); err == nil {
+		r.fetched, r.fetchedAt, r.read = data, span.At, r.read+len(data)
+	}
+}
+
+func (r *Reader) open(number uint32) error {
+	if r.file != nil && r.number == number {
+		return nil
+	}
+	r.Close()
+	file, err := r.files.openFile(FileName(number))
+	if errors.Is(err, ledger.ErrCorrupt) {
+		return Damage{number, err}
+	} else if err != nil {
+		return err
+	}
+	r.file, r.number = file, number
+	return nil
+}
+
+func (r *Reader) bytesOf(run Run) ([]byte, error) {
+	if start := run.At.Offset - r.fetchedAt.Offset; run.At.Segment == r.fetchedAt.Segment && start >= 0 && start+int64(run.Bytes) <= int64(len(r.fetched)) {
+		return r.fetched[start:][:run.Bytes], nil
+	}
+	if err := r.open(run.At.Segment); err != nil {
+		return nil, err
+	}
+	data, err := vfs.Read(r.file, run.At.Offset, run.Bytes)
 	if errors.Is(err, syscall.EIO) {
 		return nil, r.files.damageAt(run.At, "the disk cannot read what is")
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", r.files.path(r.number), err)
 	}
-	r.read += n
-	return data[:n], nil
+	r.read += len(data)
+	return data, nil
 }

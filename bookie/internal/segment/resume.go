@@ -43,7 +43,7 @@ func (f Files) Resume(r Replay) (Resumed, error) {
 		return Resumed{}, err
 	}
 	s, lost := f.newScanner(r.From, r.Visit), false
-	s.synced = later(r.Manifest.Synced, later(r.From, r.Reached))
+	s.synced = Later(r.Manifest.Synced, Later(r.From, r.Reached))
 	s.lost = func(cause error) error {
 		lost = true
 		return r.Lost(cause)
@@ -77,7 +77,7 @@ func (f Files) Resume(r Replay) (Resumed, error) {
 		if !r.Manifest.IsRemoved(until.Segment) {
 			resumed.Sizes[until.Segment] = max(until.Offset, resumed.Sizes[until.Segment], fileHeaderBytes)
 		}
-		end = Position{Segment: later(until, s.synced).Segment + 1, Offset: fileHeaderBytes}
+		end = Position{Segment: Later(until, s.synced).Segment + 1, Offset: fileHeaderBytes}
 		err = f.create(end.Segment, resumed.Sizes[end.Segment-1])
 	} else if end.before(until) {
 		err = r.Torn(fmt.Errorf("the last %d bytes of %s are an unfinished write", until.Offset-end.Offset, f.path(end.Segment)))
@@ -91,7 +91,8 @@ func (f Files) Resume(r Replay) (Resumed, error) {
 	return resumed, err
 }
 
-func later(a, b Position) Position {
+// Later is the further of two positions.
+func Later(a, b Position) Position {
 	if a.before(b) {
 		return b
 	}

@@ -52,13 +52,15 @@ func (w *Writer) append(records []Record) (Group, error) {
 	for i := range records {
 		size += RecordHeaderBytes + len(records[i].Data)
 	}
-	if size > MaxGroupBytes {
-		panic(fmt.Sprintf("segment: a group of %d bytes", size))
-	}
 	if w.sealed || w.end.Offset >= w.segmentBytes && len(records) > 0 {
 		if err := w.roll(); err != nil {
 			return Group{}, err
 		}
+	}
+
+	padding := vfs.Padding(w.end.Offset, RecordHeaderBytes+size)
+	if size+padding > MaxGroupBytes {
+		panic(fmt.Sprintf("segment: a group of %d bytes", size))
 	}
 
 	w.out.Reset(w.file, w.end.Offset)
@@ -69,11 +71,15 @@ func (w *Writer) append(records []Record) (Group, error) {
 		w.out.Append(r.Data)
 		at.Offset += int64(RecordHeaderBytes + len(r.Data))
 	}
-	write(&Record{Kind: kindGroup}, size)
+	write(groupRecord(padding), size)
 	placed := make([]Placed, len(records))
 	for i := range records {
 		placed[i] = records[i].placed(at, len(records[i].Data))
 		write(&records[i], len(records[i].Data))
+	}
+	if padding > 0 {
+		w.out.Pad(padding)
+		at.Offset += int64(padding)
 	}
 	return Group{Records: placed, End: at}, w.out.Sync()
 }

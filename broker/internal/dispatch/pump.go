@@ -22,6 +22,8 @@ const (
 	maxAssembling = 10_000
 	// scatteredRead is how far a read goes to take in more entries that are wanted out of order.
 	scatteredRead = 256
+	// quickMillis is the most that a subscription may spend on one read's entries, and have the next fetched ahead.
+	quickMillis = 100
 )
 
 // Wake sends whatever can be sent. The topic calls it after any event that may have
@@ -96,6 +98,7 @@ func (s *Subscription) find(w work, h *atHand) (e *entry.Entry, reading bool) {
 			s.read(w)
 			return nil, true
 		}
+		s.noteTakenUp(w, h.entries)
 	}
 	return &h.entries[w.n-h.entries[0].Number], false
 }
@@ -301,9 +304,25 @@ func (s *Subscription) read(w work) {
 				return
 			}
 			s.waiting, s.readError, s.retries = false, nil, 0
+			s.noteTakenUp(w, entries)
 			s.pump(atHand{entries: entries}, cost)
 		})
 	})
+}
+
+// noteTakenUp reads ahead for a subscription that goes through its backlog quickly. What was read for a slow one would be evicted unused.
+func (s *Subscription) noteTakenUp(w work, entries []entry.Entry) {
+	if w.from != nil || len(entries) == 0 {
+		return
+	}
+	end, now := entries[len(entries)-1].Number+1, s.config.Loop.Now().UnixMilli()
+	if end == s.tookUpUntil {
+		return
+	}
+	if w.n == s.tookUpUntil && now-s.tookUpAt < quickMillis && end < s.config.Log.End() {
+		s.config.Log.ReadAhead(end, s.config.Memory)
+	}
+	s.tookUpUntil, s.tookUpAt = end, now
 }
 
 // retryRead never skips: an entry that cannot be read is not one that is absent.

@@ -67,9 +67,10 @@ func (s *stage) publish(envelopes ...entry.Envelope) {
 
 func keyed(slot uint16) entry.Envelope { return entry.Envelope{Keyed: true, KeyHash: slot} }
 
-func (s *stage) End() entry.Number               { return entry.Number(len(s.entries)) }
-func (*stage) Cached(entry.Number) []entry.Entry { return nil }
-func (*stage) ReadCost(entry.Number) int64       { return 100 }
+func (s *stage) End() entry.Number                  { return entry.Number(len(s.entries)) }
+func (*stage) Cached(entry.Number) []entry.Entry    { return nil }
+func (*stage) ReadAhead(entry.Number, *budget.Pool) {}
+func (*stage) ReadCost(entry.Number) int64          { return 100 }
 
 func (s *stage) Read(from, last entry.Number, done func([]entry.Entry, error)) {
 	entries := s.entries[from : min(from+2, last, s.End()-1)+1]

@@ -43,6 +43,7 @@ type Log interface {
 	End() entry.Number
 	Cached(n entry.Number) []entry.Entry
 	ReadCost(from entry.Number) int64
+	ReadAhead(from entry.Number, memory *budget.Pool)
 	Read(from, last entry.Number, done func([]entry.Entry, error))
 }
 
@@ -130,6 +131,9 @@ type Subscription struct {
 	assembling map[uint64]assembly // By ChunkOf.
 	// largestBatch is the most messages that any entry sent has had.
 	largestBatch uint32
+	// It last went on to more of its backlog at tookUpAt, in Unix milliseconds, and had it up to tookUpUntil.
+	tookUpAt    int64
+	tookUpUntil entry.Number
 
 	limiter   rate.Limiter
 	paced     bool // The last wait was for a rate.

@@ -55,6 +55,7 @@ type Log struct {
 	// delivered is the last that is no stand-in.
 	delivered numbered
 	shelf     shelf
+	fetches   []*fetch
 	recently  []ledger.Ledger // Closed ledgers, most recently used last.
 	cold      cold
 

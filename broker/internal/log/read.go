@@ -55,14 +55,7 @@ func (l *Log) ReadCost(from entry.Number) int64 {
 // Read fetches confirmed entries from storage, and caches them. It gives at least one, and need give none after last.
 // It spares the bookies where there is an object, unless that is slow.
 func (l *Log) Read(from, last entry.Number, done func([]entry.Entry, error)) {
-	fromBookies := func(done func([]entry.Entry, error)) {
-		l.Scan(from, min(last, l.config.Cache.nextAfter(&l.shelf, from, l.End())-1), func(entries []entry.Entry, err error) {
-			if err == nil && from >= l.BookiesStart() {
-				l.Keep(entries)
-			}
-			done(entries, err)
-		})
-	}
+	fromBookies := func(done func([]entry.Entry, error)) { l.fetchOnce(from, last, done) }
 	fromObject := func(done func([]entry.Entry, error)) {
 		l.readBlock(from, func(block []entry.Entry, err error) { done(l.follow(block, from), err) })
 	}

@@ -157,7 +157,8 @@ type Topic struct {
 	// hadClients means that the last load may have ended with readers attached.
 	hadClients bool
 	// forgetting is set while the cache is about to be cleared of what nobody wants.
-	forgetting bool
+	forgetting       bool
+	sentSinceTidying int
 	// lastActive is the last write or ack, and lastUsed when a client was last there.
 	lastActive, lastUsed time.Time
 	idle                 alarm
@@ -205,7 +206,14 @@ func (t *Topic) onDelivered(messages, bytes int) {
 	t.config.Metrics.deliveredBytes.Add(float64(bytes))
 	t.out.add(messages, bytes)
 	t.noteWork(messages, bytes)
+	if t.sentSinceTidying += bytes; t.sentSinceTidying >= tidyBytes {
+		t.sentSinceTidying = 0
+		t.log.Forget(min(t.floor(), t.wanted()))
+	}
 }
+
+// tidyBytes is how much is delivered between two looks for cached entries that every subscription has acknowledged.
+const tidyBytes = 1 << 20
 
 // messageWork is roughly how many bytes cost as much to move as one more message does.
 const messageWork = 256

@@ -77,7 +77,7 @@ func newConn(ctx context.Context, server *Server, socket net.Conn) *conn {
 	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.out = newOutbox(socket, server.config.Memory.Deliveries, c.cancel)
-	c.reader = pulsarwire.NewReader(countingReader{socket, &c.health.bytesRead})
+	c.reader = pulsarwire.NewReader(socket)
 	return c
 }
 

@@ -3,7 +3,6 @@ package pulsar
 import (
 	"context"
 	"errors"
-	"io"
 	"sync/atomic"
 	"time"
 
@@ -29,7 +28,6 @@ type health struct {
 	relayed      atomic.Bool
 	paused       atomic.Bool // We are not reading, so the client's silence means nothing.
 	holding      atomic.Bool // Budget is reserved for a frame that has not all come.
-	bytesRead    atomic.Int64
 	pings, pongs atomic.Int64
 	ticks        atomic.Int64
 	expires      atomic.Pointer[time.Time] // Of its credentials.
@@ -41,17 +39,6 @@ type health struct {
 	expiredTicks, unansweredTicks                     int
 }
 
-type countingReader struct {
-	io.Reader
-	count *atomic.Int64
-}
-
-func (r countingReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	r.count.Add(int64(n))
-	return n, err
-}
-
 func streak(ticks *int, goesOn bool) int {
 	if *ticks++; !goesOn {
 		*ticks = 0
@@ -61,7 +48,7 @@ func streak(ticks *int, goesOn bool) int {
 
 func (c *conn) onTick() {
 	h, config := &c.health, &c.server.config
-	bytesRead, writes, paused := h.bytesRead.Load(), c.out.writes.Load(), h.paused.Load()
+	bytesRead, writes, paused := c.reader.BytesRead(), c.out.writes.Load(), h.paused.Load()
 	heard, wrote := bytesRead-h.lastBytesRead, writes != h.lastWrites
 	h.lastBytesRead, h.lastWrites = bytesRead, writes
 
@@ -109,7 +96,7 @@ func (c *conn) ping() int64 {
 // probe finds out whether the client is still there, and drops it if it does not answer.
 func (c *conn) probe(ctx context.Context) (gone bool, err error) {
 	h := &c.health
-	deadline, bytesRead := h.ticks.Load()+stallTicks, h.bytesRead.Load()
+	deadline, bytesRead := h.ticks.Load()+stallTicks, c.reader.BytesRead()
 	if h.paused.Load() {
 		c.pong() // If the client has hung up, this brings the reset.
 		return false, errHolderPaused
@@ -130,7 +117,7 @@ func (c *conn) probe(ctx context.Context) (gone bool, err error) {
 		case h.pongs.Load() >= wanted:
 			return false, nil
 		case h.ticks.Load() <= deadline:
-		case h.paused.Load() || h.bytesRead.Load() != bytesRead:
+		case h.paused.Load() || c.reader.BytesRead() != bytesRead:
 			return false, errHolderPaused
 		default:
 			c.drop("it did not answer a ping when another client wanted its place")

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/varve-io/varve/internal/budget"
+	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/pulsarwire"
 )
@@ -127,6 +128,7 @@ func (o *outbox) replyBacklog() <-chan struct{} {
 }
 
 func (o *outbox) write() {
+	loop.GrowStack()
 	var failed error
 	for buffers := o.take(); buffers != nil; buffers = o.take() {
 		for len(buffers) > 0 {

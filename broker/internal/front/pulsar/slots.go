@@ -9,6 +9,7 @@ import (
 
 	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 )
@@ -56,6 +57,7 @@ func (s *slots) inTurn(c *conn, id uint64, release func(), request func(*slot)) 
 	previous, done := found.idle, make(chan struct{})
 	found.idle = done
 	go func() {
+		loop.GrowStack()
 		if previous != nil {
 			<-previous
 		}

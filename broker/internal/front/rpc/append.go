@@ -109,7 +109,8 @@ func endOfRequests(err error) error {
 }
 
 func (p *appender) read(stream appendStream) error {
-	var next grpcwire.Borrowed
+	var whole wholeRequest
+	next := grpcwire.Borrowed{Place: whole.place}
 	defer next.Free()
 	for {
 		var request varvev1.AppendRequest
@@ -120,7 +121,7 @@ func (p *appender) read(stream appendStream) error {
 			return invalid("only the first request may open the stream")
 		}
 		for _, e := range request.GetEntries() {
-			if err := p.publish(e); err != nil {
+			if err := p.publish(e, &whole); err != nil {
 				return err
 			}
 		}
@@ -128,7 +129,7 @@ func (p *appender) read(stream appendStream) error {
 	}
 }
 
-func (p *appender) publish(e *varvev1.AppendEntry) error {
+func (p *appender) publish(e *varvev1.AppendEntry, from *wholeRequest) error {
 	payload, memory := e.GetPayload(), p.server.Memory
 	if limit := p.server.MaxMessageBytes; int64(len(payload)) > limit+headroomBytes {
 		return refusal.New(refusal.TooLarge, "the message has %d bytes; the limit is %d", len(payload), limit)
@@ -158,9 +159,7 @@ func (p *appender) publish(e *varvev1.AppendEntry) error {
 	} else if err := memory.Writes.Acquire(p.ctx, cost); err != nil {
 		return err
 	}
-	draft := entry.NewDraft(len(payload))
-	copy(draft.Payload(), payload)
-	p.producer.Publish(draft.Describe(&envelope), func(id entry.ID, err error) {
+	p.producer.Publish(from.draftOf(payload).Describe(&envelope), func(id entry.ID, err error) {
 		if memory.Writes.Release(cost); err != nil {
 			p.end(err)
 			return

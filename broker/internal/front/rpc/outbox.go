@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/budget"
+	"github.com/varve-io/varve/internal/grpcwire"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
@@ -97,7 +99,7 @@ func (o *outbox) queue(add func(*varvev1.ReceiveResponse)) {
 	add(o.next)
 }
 
-// take is nil if there is nothing to send. gRPC copies it at once.
+// take is nil if there is nothing to send. gRPC holds at most one that it has not sent.
 func (o *outbox) take() *varvev1.ReceiveResponse {
 	o.mu.Lock()
 	next, bytes, stalled := o.next, o.queuedBytes, o.stalled
@@ -108,6 +110,23 @@ func (o *outbox) take() *varvev1.ReceiveResponse {
 		o.consumer.Flow(0, func(error) {})
 	}
 	return next
+}
+
+// gathered uses a response up. It shares large payloads with the cache and with other consumers.
+func gathered(response *varvev1.ReceiveResponse) any {
+	const fieldEntries, fieldPayload = 2, 2
+	if !slices.ContainsFunc(response.GetEntries(), func(e *varvev1.ReceivedEntry) bool { return grpcwire.IsLarge(e.GetPayload()) }) {
+		return response
+	}
+	g := &grpcwire.Gathered{}
+	for _, e := range response.GetEntries() {
+		g.Open(fieldEntries, e.SizeVT())
+		g.TakePayload(fieldPayload, &e.Payload)
+		g.Fields(e)
+	}
+	response.Entries = nil
+	g.Fields(response)
+	return g
 }
 
 // detach waits for its acknowledgements to be durable only if the client has said goodbye.

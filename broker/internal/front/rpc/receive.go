@@ -237,7 +237,7 @@ func (r *receiver) send(stream receiveStream) error {
 		}
 		if response := r.take(); response != nil {
 			stall.Reset(stalledAfter)
-			if err := stream.Send(response); err != nil {
+			if err := stream.SendMsg(gathered(response)); err != nil {
 				return err
 			}
 			r.owed.Release(int64(len(response.GetReceipts())))

@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -94,7 +95,7 @@ func Serve(listener net.Listener, logger *slog.Logger, registry prometheus.Regis
 		grpc.UnaryInterceptor(s.interceptCall), grpc.StreamInterceptor(s.interceptStream),
 		grpc.MaxRecvMsgSize(grpcwire.MaxFrameBytes), grpc.MaxHeaderListSize(64<<10), grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(10*time.Second),
 		grpc.StaticStreamWindowSize(grpcwire.WindowBytes), grpc.StaticConnWindowSize(4*grpcwire.WindowBytes),
-		grpc.ReadBufferSize(grpcwire.BufferBytes), grpc.WriteBufferSize(grpcwire.BufferBytes),
+		grpc.ReadBufferSize(grpcwire.BufferBytes), grpc.WriteBufferSize(grpcwire.BufferBytes), experimental.BufferPool(grpcwire.Buffers),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingAfter}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	)
