@@ -48,6 +48,7 @@ linters:
             - "${config-path}/internal/budget/**"
             - "${config-path}/internal/loop/**"
             - "${config-path}/internal/names/**"
+            - "${config-path}/internal/perf/**"
             - "${config-path}/internal/schema/**"
             - "${config-path}/internal/units/**"
             - "${config-path}/broker/internal/rate/**"
