@@ -68,7 +68,7 @@ Every flag is also a key of a YAML file (--config) and a VARVE_* variable:
 	}
 	root.PersistentFlags().String(configFlag, "", "a YAML `file` of settings, keyed by flag name")
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newStandalone(), newMetastore(), newBookie(), newBroker(), newProduce(), newConsume())
+	root.AddCommand(newStandalone(), newMetastore(), newBookie(), newBroker(), newProduce(), newConsume(), newPerf())
 	root.AddCommand(newTenant(), newNamespace(), newTopic(), newSubscription(), newSchema(), newPolicy(), newCluster(), newRepair(), newGeo(), newReady())
 	root.AddCommand(newToken(), newCert(), newOffload(), newBackup(), newRestore(), newTransaction())
 	return root

@@ -18,7 +18,7 @@ func addURLFlag(command *cobra.Command, target *endpoint) {
 }
 
 // connect returns a context that also ends if the server later refuses the client for good.
-func (a *access) connect(ctx context.Context, server endpoint) (context.Context, pulsar.Client, error) {
+func (a *access) connect(ctx context.Context, server endpoint, adjustments ...func(*pulsar.ClientOptions)) (context.Context, pulsar.Client, error) {
 	server = server.settled(a.wantsTLS())
 	if err := a.probe(ctx, server); err != nil {
 		return nil, nil, err
@@ -33,6 +33,9 @@ func (a *access) connect(ctx context.Context, server endpoint) (context.Context,
 	}
 	if a.hasToken() {
 		options.Authentication = pulsar.NewAuthenticationTokenFromSupplier(a.token)
+	}
+	for _, adjust := range adjustments {
+		adjust(&options)
 	}
 	client, err := pulsar.NewClient(options)
 	return ctx, client, err

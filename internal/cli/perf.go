@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/perf"
+)
+
+const (
+	// perfGCPercent is the benchmark's.
+	perfGCPercent = 1000
+	// perfAttachTimeout is for each request that comes before a run.
+	perfAttachTimeout = 10 * time.Second
+	// maxPerfClients bounds a run's producers, or its consumers.
+	maxPerfClients = 10_000
+	maxPerfQueue   = 1_000_000
+	maxPerfTime    = 365 * 24 * time.Hour
+)
+
+func newPerf() *cobra.Command {
+	return newGroup("perf", "Measure the rate and latency of a cluster, Varve's or Apache Pulsar's", newPerfProduce(), newPerfConsume())
+}
+
+// perfFlags are those that `perf produce` and `perf consume` share.
+type perfFlags struct {
+	serviceURL          endpoint
+	access              *access
+	span                perf.Span
+	topics, connections int64
+	asJSON              bool
+}
+
+// addPerfFlags has check called before the command runs, so that what it refuses is misuse.
+func addPerfFlags(command *cobra.Command, duration time.Duration, check func(span perf.Span, topics []string) error) *perfFlags {
+	f := &perfFlags{span: perf.Span{WarmUp: 2 * time.Second, Duration: duration, Interval: time.Second}, topics: 1, connections: 1}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.VarP(durationValue(&f.span.Duration, 0), "duration", "d", "measure for this long after the warm-up; 0, the default with --count, is no limit")
+	flags.VarP(countValue(&f.span.Count, 1), "count", "n", "stop after this many messages in all, the warm-up's included")
+	flags.Var(durationValue(&f.span.WarmUp, 0), "warm-up", "leave this much of the start out of the summary; with --count the default is 0")
+	flags.Var(countUpTo(&f.topics, 1, maxPerfClients), "topics", "use this many topics; several are named TOPIC-0, TOPIC-1 and so on")
+	flags.Var(countUpTo(&f.connections, 1, 1000), "connections", "spread over this many connections to each broker")
+	flags.Var(durationValue(&f.span.Interval, 100*time.Millisecond), "interval", "print a line this often")
+	flags.BoolVar(&f.asJSON, "json", false, "print a JSON object per line")
+	addURLFlag(command, &f.serviceURL)
+	command.PreRunE = func(_ *cobra.Command, args []string) error {
+		if f.span.Count > 0 && !flags.Changed("duration") {
+			f.span.Duration = 0
+		}
+		if f.span.Count > 0 && !flags.Changed("warm-up") {
+			f.span.WarmUp = 0
+		}
+		if max(f.span.Duration, f.span.WarmUp) > maxPerfTime {
+			return errors.New("--duration and --warm-up can be at most 365d; --duration 0 is no limit")
+		}
+		topics, err := perfTopics(checkedTopic(args[0]), f.topics)
+		if err != nil {
+			return err
+		}
+		return check(f.span, topics)
+	}
+	f.access = addAccessFlags(command)
+	return f
+}
+
+func perfTopics(topic names.Topic, count int64) ([]string, error) {
+	if count == 1 {
+		return []string{topic.String()}, nil
+	}
+	topics := make([]string, count)
+	for i := range topics {
+		topics[i] = fmt.Sprintf("%v-%d", topic, i)
+	}
+	return topics, isTopic(topics[count-1])
+}
+
+func (f *perfFlags) connect(ctx context.Context) (context.Context, pulsar.Client, error) {
+	ctx, client, err := f.access.connect(ctx, f.serviceURL, func(options *pulsar.ClientOptions) {
+		options.MaxConnectionsPerBroker, options.OperationTimeout = int(f.connections), perfAttachTimeout
+		// --pending-bytes already bounds memory, and this limit costs a lock per message.
+		options.MemoryLimitBytes = -1
+	})
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(perfGCPercent)
+	}
+	return ctx, client, err
+}
+
+// cannotAttach explains a failure to open a run's producers or consumers.
+func (f *perfFlags) cannotAttach(verb, topic string, err error) error {
+	if failed, ok := errors.AsType[*perf.TopicError](err); ok {
+		topic, err = failed.Topic, failed.Err
+	}
+	switch text := err.Error(); {
+	case strings.Contains(text, "ConsumerBusy"):
+		err = fmt.Errorf("%w; stop its other consumers, give their --type, or leave out -s", err)
+	case strings.Contains(text, "timed out"), strings.Contains(text, "connection error"):
+		err = fmt.Errorf("%w; check that %v is ready (`varve ready`), and that the addresses which its brokers advertise can be reached from here", err, f.server())
+	}
+	return fmt.Errorf("cannot %s %s: %w", verb, topic, explain(err))
+}
+
+func (f *perfFlags) server() endpoint { return f.serviceURL.settled(f.access.wantsTLS()) }
+
+// lostServer tells a server that has gone from one that has nothing to say.
+func (f *perfFlags) lostServer(ctx context.Context) error {
+	if err := f.access.probe(ctx, f.server()); err != nil && ctx.Err() == nil {
+		return fmt.Errorf("the server was lost during the run: %w", err)
+	}
+	return nil
+}
+
+func countUpTo(target *int64, least, most int64) value[int64] {
+	v := countValue(target, least)
+	parse := v.parse
+	v.parse = func(text string) (int64, error) {
+		n, err := parse(text)
+		if err == nil && n > most {
+			err = fmt.Errorf("%s is too many; the most is %d", text, most)
+		}
+		return n, err
+	}
+	return v
+}
+
+// choiceValue takes Key_Shared for key-shared too.
+func choiceValue[T comparable](target *T, typeName string, choices map[string]T) value[T] {
+	return value[T]{target, typeName, func(text string) (T, error) {
+		chosen, known := choices[strings.ToLower(strings.ReplaceAll(text, "_", "-"))]
+		if !known {
+			return chosen, fmt.Errorf("%s is not one of %s", names.Quote(text), listed(slices.Sorted(maps.Keys(choices))))
+		}
+		return chosen, nil
+	}, func(chosen T) string { return nameOfChoice(choices, chosen) }}
+}
+
+func nameOfChoice[T comparable](choices map[string]T, chosen T) string {
+	for name, choice := range choices {
+		if choice == chosen {
+			return name
+		}
+	}
+	return ""
+}
+
+// refuseWith names the first of some flags that was given, since another leaves it no meaning.
+func refuseWith(flags *pflag.FlagSet, other, reason string, meaningless ...string) error {
+	for _, name := range meaningless {
+		if flags.Changed(name) {
+			return fmt.Errorf("--%s does not go with --%s, which %s", name, other, reason)
+		}
+	}
+	return nil
+}
+
+func describePerfTopics(topics []string) string {
+	if len(topics) == 1 {
+		return topics[0]
+	}
+	return fmt.Sprintf("%d topics, %s and on", len(topics), topics[0])
+}
+
+func describeSpan(span perf.Span) string {
+	var ends []string
+	if span.Duration > 0 {
+		ends = append(ends, span.Duration.String())
+	}
+	if span.Count > 0 {
+		ends = append(ends, counted(span.Count, "message"))
+	}
+	text := "for " + strings.Join(ends, " or ")
+	if len(ends) == 0 {
+		text = "until Ctrl-C"
+	}
+	if span.WarmUp > 0 {
+		text += fmt.Sprintf(", with %v of warm-up first", span.WarmUp)
+	}
+	return text
+}
