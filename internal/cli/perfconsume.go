@@ -45,7 +45,7 @@ acknowledges what it receives, so that subscription's other consumers never get 
 		Example: `  varve perf consume perf                       # start it first, then perf produce
   varve perf consume perf --from earliest       # how fast a backlog is read
   varve perf consume perf --type shared --consumers 4
-  varve perf consume perf -s check -n 1000000   # fails if fewer come, even through a failover`,
+  varve perf consume perf -s check -n 1000000   # fails unless they all come`,
 		Args: oneTopic,
 		RunE: running(func(command *cobra.Command, _ []string) error {
 			return perfConsume(command.Context(), shared, options, command.OutOrStdout())
@@ -106,7 +106,7 @@ func perfConsume(ctx context.Context, f *perfFlags, options perf.ConsumeOptions,
 
 func describeConsuming(o perf.ConsumeOptions) string {
 	kind, topics := nameOfChoice(perfTypes, o.Type), int64(len(o.Topics))
-	through := fmt.Sprintf("%s, from the %s message", counted(topics*o.Subscriptions, "temporary "+kind+" subscription"), nameOfChoice(perfStarts, o.From))
+	through := fmt.Sprintf("%s, from %s", counted(topics*o.Subscriptions, "temporary "+kind+" subscription"), nameOfChoice(perfStarts, o.From))
 	if o.Subscription != "" {
 		through = fmt.Sprintf("the durable %s subscription %q, which stays until it is deleted", kind, o.Subscription)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -114,8 +115,8 @@ func perfProduce(ctx context.Context, f *perfFlags, options perf.ProduceOptions,
 	switch {
 	case refusalOf(ctx) != nil:
 		err = refusalOf(ctx)
-	case errors.Is(err, pulsar.ErrMessageTooLarge), errors.Is(err, pulsar.ErrFailAddToBatch):
-		err = fmt.Errorf("%w; lower --size or --batch-bytes, or raise the server's --max-message-size", err)
+	case err != nil && strings.Contains(err.Error(), "MaxMessageSize"): // Not all of the client's errors for it are exported.
+		err = fmt.Errorf("%w; lower --size, since a message and its metadata must fit the server's limit", err)
 	case errors.Is(err, perf.ErrSilent):
 		err = cmp.Or(f.lostServer(ctx), fmt.Errorf("%w (`varve topic stats` shows whether a quota holds it)", err))
 	}

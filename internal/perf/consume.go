@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -57,7 +56,10 @@ type Consumers struct {
 	meters     meters
 	reconnects reconnects
 	closed     chan error
-	admitted   atomic.Int64
+
+	// counting is taken only by a run with a count.
+	counting  sync.Mutex
+	uncounted int64
 
 	// begin sets start and closes begun, the first time that it is called.
 	begin func()
@@ -67,7 +69,7 @@ type Consumers struct {
 
 // OpenConsumers attaches them all, so that none of that is measured.
 func OpenConsumers(ctx context.Context, client pulsar.Client, options ConsumeOptions) (*Consumers, error) {
-	run := &Consumers{options: options, closed: make(chan error, 1), begun: make(chan struct{})}
+	run := &Consumers{options: options, uncounted: options.Count, closed: make(chan error, 1), begun: make(chan struct{})}
 	run.begin = sync.OnceFunc(func() {
 		run.start = time.Now()
 		close(run.begun)
@@ -170,15 +172,6 @@ func (run *Consumers) awaitEnd(ctx context.Context) error {
 	return nil
 }
 
-// admit says how many of some messages are within the count, and whether that is now reached.
-func (run *Consumers) admit(messages int) (wanted int, counted bool) {
-	if run.options.Count == 0 {
-		return messages, false
-	}
-	surplus := run.admitted.Add(int64(messages)) - run.options.Count
-	return messages - int(min(max(surplus, 0), int64(messages))), surplus >= 0
-}
-
 func (run *Consumers) outcome(summary Summary, ending error) (Consumed, error) {
 	o := run.options
 	result := Consumed{Summary: summary, Received: run.meters.total(), Reconnects: run.reconnects.Load(), WentIdle: errors.Is(ending, errIdle)}
@@ -196,8 +189,8 @@ func (run *Consumers) outcome(summary Summary, ending error) (Consumed, error) {
 		return result, fmt.Errorf("messages are missing: the producers' numbering skips %d", *result.Missing)
 	case !result.WentIdle:
 		return result, ending
-	case result.Received < o.Count:
-		return result, fmt.Errorf("%w: %d of %d messages came, and then none for %v", ErrSilent, result.Received, o.Count, o.Idle)
+	case run.uncounted > 0:
+		return result, fmt.Errorf("%w: %d of %d messages came, and then none for %v", ErrSilent, o.Count-run.uncounted, o.Count, o.Idle)
 	}
 	return result, nil
 }

@@ -74,14 +74,14 @@ func TestTheClockRunsFromTheFirstMessageToTheLast(t *testing.T) {
 	}
 }
 
-func TestACountIsExactAndFewerIsAFailure(t *testing.T) {
-	for count, received := range map[int64]int64{3: 3, 5: 5, 6: 5} {
+func TestACountLeavesOutRepeatsAndFewerIsAFailure(t *testing.T) {
+	for count, received := range map[int64]int64{2: 2, 3: 5, 4: 6, 5: 6} {
 		synctest.Test(t, func(t *testing.T) {
 			run, consumers := openConsumers(t, func(o *ConsumeOptions) { o.Count = count })
-			consumers[0].deliver(numbered(0, 0, 1, 2, 3, 4)...)
+			consumers[0].deliver(numbered(0, 0, 1, 0, 1, 2, 3)...)
 			result, err := run.Run(t.Context(), ignore)
 			want(t, "received and acknowledged", [2]int64{result.Received, int64(consumers[0].acks)}, [2]int64{received, received})
-			want(t, "failed", err != nil, received < count)
+			want(t, "failed", err != nil, count == 5)
 		})
 	}
 }

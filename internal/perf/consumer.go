@@ -37,18 +37,41 @@ func (c *consumer) receive(ctx context.Context) (counted bool) {
 		for range min(len(incoming), burstMessages-1) {
 			c.burst = append(c.burst, (<-incoming).Message)
 		}
-		var wanted int
-		wanted, counted = c.run.admit(len(c.burst))
-		c.take(c.burst[:wanted])
+		counted = c.take(c.burst)
 		clear(c.burst)
 	}
 	return counted
 }
 
-func (c *consumer) take(messages []pulsar.Message) {
-	if len(messages) == 0 {
-		return
+// take measures and acknowledges those of the messages that are within the run's count, and says whether that is reached.
+func (c *consumer) take(messages []pulsar.Message) (counted bool) {
+	if c.run.options.Count > 0 {
+		messages, counted = c.measureToCount(messages)
+	} else {
+		c.measure(messages)
 	}
+	// A consumer that takes over starts after what is acknowledged, so that must have been checked first.
+	for _, message := range messages {
+		_ = c.client.Ack(message) // It fails only once the consumer is closed, which closeWatcher reports.
+	}
+	return counted
+}
+
+// measureToCount leaves repeats out of the count, or they could make up for a loss at the end.
+func (c *consumer) measureToCount(messages []pulsar.Message) (measured []pulsar.Message, counted bool) {
+	run := c.run
+	run.counting.Lock()
+	defer run.counting.Unlock()
+	done := int64(0)
+	for run.uncounted > 0 && done < int64(len(messages)) {
+		more := min(int64(len(messages))-done, run.uncounted)
+		run.uncounted -= more - c.measure(messages[done:done+more])
+		done += more
+	}
+	return messages[:done], run.uncounted == 0
+}
+
+func (c *consumer) measure(messages []pulsar.Message) (repeats int64) {
 	c.run.begin()
 	now, bytes := time.Now(), 0
 	c.stamps, c.latencies = c.stamps[:0], c.latencies[:0]
@@ -67,11 +90,7 @@ func (c *consumer) take(messages []pulsar.Message) {
 		c.stamps, c.latencies = append(c.stamps, s), append(c.latencies, latency)
 	}
 	c.meter.record(now, len(messages), bytes, c.latencies...)
-	// A consumer that takes over starts after what is acknowledged, so that must have been checked first.
-	c.numbering.check(c.stamps)
-	for _, message := range messages {
-		_ = c.client.Ack(message) // It fails only once the consumer is closed, which closeWatcher reports.
-	}
+	return c.numbering.check(c.stamps)
 }
 
 // closeWatcher hears when the client gives up on a consumer, which would otherwise only fall silent.

@@ -48,9 +48,10 @@ func newNumbering(limit int) *numbering {
 	return &numbering{limit: limit, streams: map[uint64]*stream{}}
 }
 
-func (n *numbering) check(stamps []stamp) {
+func (n *numbering) check(stamps []stamp) (repeats int64) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	earlierRepeats := n.found.repeated
 	var s *stream
 	for i, next := range stamps {
 		if s == nil || next.stream != stamps[i-1].stream {
@@ -65,6 +66,7 @@ func (n *numbering) check(stamps []stamp) {
 		n.gaps += len(s.gaps) - before
 		n.found.overflowed = n.gaps > n.limit
 	}
+	return n.found.repeated - earlierRepeats
 }
 
 // streamOf is nil if there is no room for another.

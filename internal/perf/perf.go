@@ -14,7 +14,7 @@ import (
 type Span struct {
 	// WarmUp comes before Duration, and is left out of the summary.
 	WarmUp, Duration time.Duration
-	// Count includes the warm-up, so that a producer's and a consumer's agree.
+	// Count includes the warm-up and leaves out repeats, so that a producer's and a consumer's agree.
 	Count int64
 	// Interval is the time between live figures.
 	Interval time.Duration
@@ -30,7 +30,7 @@ func (e *TopicError) Error() string { return e.Topic + ": " + e.Err.Error() }
 func (e *TopicError) Unwrap() error { return e.Err }
 
 // ErrSilent is why a run fails when what it waits for does not come.
-var ErrSilent = errors.New("the server is silent")
+var ErrSilent = errors.New("gave up waiting")
 
 // awaitSilence returns true once progress has stood still for limit while more was expected, and false if ctx ends first.
 func awaitSilence(ctx context.Context, limit time.Duration, progress func() (done int64, expectsMore bool)) bool {

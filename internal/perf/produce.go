@@ -61,7 +61,7 @@ type Producers struct {
 	keys       []string
 	meters     meters
 	reconnects reconnects
-	fail       context.CancelCauseFunc
+	fail       func(error)
 }
 
 // OpenProducers attaches them all, so that none of that is measured.
@@ -88,16 +88,18 @@ func OpenProducers(ctx context.Context, client pulsar.Client, options ProduceOpt
 // Run sends until its span is over, ctx ends or a send fails. It returns an error unless all that it sent was confirmed.
 func (run *Producers) Run(ctx context.Context, live func(Interval)) (Produced, error) {
 	o := run.options
-	// healthy outlasts ctx, so that an interruption is not taken for a failure.
-	healthy, fail := context.WithCancelCause(context.Background())
-	run.fail = fail
-	defer fail(nil)
 	going, cutShort := context.WithCancel(ctx)
 	defer cutShort()
-	context.AfterFunc(healthy, cutShort)
+	// healthy outlasts ctx, so that an interruption is not taken for a failure.
+	healthy, spoil := context.WithCancelCause(context.Background())
+	defer spoil(nil)
+	run.fail = func(cause error) {
+		spoil(cause)
+		cutShort()
+	}
 	go func() {
 		if awaitSilence(going, o.Timeout, run.progress) {
-			fail(fmt.Errorf("%w: it confirmed nothing for %v", ErrSilent, o.Timeout))
+			run.fail(fmt.Errorf("%w: the server confirmed nothing for %v", ErrSilent, o.Timeout))
 		}
 	}()
 

@@ -167,7 +167,7 @@ func TestAFailedSendEndsTheRun(t *testing.T) {
 	}}
 	result, err := openProducers(t, client, func(*ProduceOptions) {}).Run(t.Context(), ignore)
 	want(t, "refused", errors.Is(err, refused), true)
-	want(t, "confirmed", result.Confirmed, 25)
+	want(t, "sent and confirmed", [2]int64{result.Sent, result.Confirmed}, [2]int64{26, 25})
 }
 
 func TestAnInterruptionWaitsBrieflyForWhatIsPending(t *testing.T) {
