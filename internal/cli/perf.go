@@ -1,17 +1,13 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -20,10 +16,6 @@ import (
 )
 
 const (
-	// perfGCPercent is the benchmark's.
-	perfGCPercent = 1000
-	// perfAttachTimeout is for each request that comes before a run.
-	perfAttachTimeout = 10 * time.Second
 	// maxPerfClients bounds a run's producers, or its consumers.
 	maxPerfClients = 10_000
 	maxPerfQueue   = 1_000_000
@@ -85,42 +77,6 @@ func perfTopics(topic names.Topic, count int64) ([]string, error) {
 		topics[i] = fmt.Sprintf("%v-%d", topic, i)
 	}
 	return topics, isTopic(topics[count-1])
-}
-
-func (f *perfFlags) connect(ctx context.Context) (context.Context, pulsar.Client, error) {
-	ctx, client, err := f.access.connect(ctx, f.serviceURL, func(options *pulsar.ClientOptions) {
-		options.MaxConnectionsPerBroker, options.OperationTimeout = int(f.connections), perfAttachTimeout
-		// --pending-bytes already bounds memory, and this limit costs a lock per message.
-		options.MemoryLimitBytes = -1
-	})
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(perfGCPercent)
-	}
-	return ctx, client, err
-}
-
-// cannotAttach explains a failure to open a run's producers or consumers.
-func (f *perfFlags) cannotAttach(verb, topic string, err error) error {
-	if failed, ok := errors.AsType[*perf.TopicError](err); ok {
-		topic, err = failed.Topic, failed.Err
-	}
-	switch text := err.Error(); {
-	case strings.Contains(text, "ConsumerBusy"):
-		err = fmt.Errorf("%w; stop its other consumers, give their --type, or leave out -s", err)
-	case strings.Contains(text, "timed out"), strings.Contains(text, "connection error"):
-		err = fmt.Errorf("%w; check that %v is ready (`varve ready`), and that the addresses which its brokers advertise can be reached from here", err, f.server())
-	}
-	return fmt.Errorf("cannot %s %s: %w", verb, topic, explain(err))
-}
-
-func (f *perfFlags) server() endpoint { return f.serviceURL.settled(f.access.wantsTLS()) }
-
-// lostServer tells a server that has gone from one that has nothing to say.
-func (f *perfFlags) lostServer(ctx context.Context) error {
-	if err := f.access.probe(ctx, f.server()); err != nil && ctx.Err() == nil {
-		return fmt.Errorf("the server was lost during the run: %w", err)
-	}
-	return nil
 }
 
 func countUpTo(target *int64, least, most int64) value[int64] {

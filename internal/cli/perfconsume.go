@@ -85,7 +85,7 @@ func perfConsume(ctx context.Context, f *perfFlags, options perf.ConsumeOptions,
 		return err
 	}
 	defer closeSoon(client.Close)
-	consumers, err := unlessRefused(ctx, func() (*perf.Consumers, error) { return perf.OpenConsumers(ctx, client, options) })
+	consumers, err := attachPerf(ctx, client, options.Topics[0], func() (*perf.Consumers, error) { return perf.OpenConsumers(ctx, client, options) })
 	if err != nil {
 		return f.cannotAttach("consume from", describePerfTopics(options.Topics), err)
 	}

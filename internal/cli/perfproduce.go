@@ -105,7 +105,7 @@ func perfProduce(ctx context.Context, f *perfFlags, options perf.ProduceOptions,
 		return err
 	}
 	defer closeSoon(client.Close)
-	producers, err := unlessRefused(ctx, func() (*perf.Producers, error) { return perf.OpenProducers(ctx, client, options) })
+	producers, err := attachPerf(ctx, client, options.Topics[0], func() (*perf.Producers, error) { return perf.OpenProducers(ctx, client, options) })
 	if err != nil {
 		return f.cannotAttach("publish to", describePerfTopics(options.Topics), err)
 	}
@@ -117,6 +117,8 @@ func perfProduce(ctx context.Context, f *perfFlags, options perf.ProduceOptions,
 		err = refusalOf(ctx)
 	case err != nil && strings.Contains(err.Error(), "MaxMessageSize"): // Not all of the client's errors for it are exported.
 		err = fmt.Errorf("%w; lower --size, since a message and its metadata must fit the server's limit", err)
+	case errors.Is(err, pulsar.ErrProducerClosed):
+		err = errors.New("a send failed, as the client has given up on its producer: the topic was terminated or deleted, or another producer took it for itself")
 	case errors.Is(err, perf.ErrSilent):
 		err = cmp.Or(f.lostServer(ctx), fmt.Errorf("%w (`varve topic stats` shows whether a quota holds it)", err))
 	}
