@@ -44,6 +44,12 @@ const (
 	stateMaxDeltaBytes = 8 << 20
 )
 
+// So many topics load at once, not counting those that are slow.
+const (
+	parallelLoads = 256
+	slowLoad      = time.Second
+)
+
 // rollPatience is how long a full ledger's producers wait for etcd before it takes more.
 const rollPatience = time.Second
 
@@ -67,7 +73,9 @@ func Start(config Config) (*Broker, error) {
 	schemas := registry.Start(work, registry.Config{KV: config.KV, InDoubt: func() bool { return topics.InDoubt() }, Metrics: config.Metrics})
 	remotes := geo.Start(work, geo.Config{Cluster: config.Cluster, KV: config.KV, Schemas: schemas, Version: config.Version, Logger: config.Logger})
 	topics.Cluster, topics.Remotes, topics.Restore = config.Cluster, remotes, config.Restore
-	b := &Broker{admin: routes, stopWork: stopWork, topics: ownership.NewTable(loader(work, topics), config.Logger)}
+	b := &Broker{admin: routes, stopWork: stopWork, topics: ownership.NewTable(ownership.InTurns(loader(work, topics), parallelLoads, slowLoad), config.Logger)}
+
+	topics.Stirred = b.topics.Stir
 
 	var locator ownership.Locator = ownership.Sole{Pulsar: config.Pulsar.Addr().String()}
 	relay, key := false, clusterKey(config.ClusterID)
@@ -184,8 +192,9 @@ func startTier(work context.Context, config Config, published func() int64) (tie
 }
 
 func loader(work context.Context, config *topic.Config) ownership.Loader[*topic.Topic] {
+	loops := loop.NewPool(work)
 	return func(name names.Topic, while []metastore.Condition, onGone func(), done func(*topic.Topic, error)) {
-		l := loop.NewSerial(work)
+		l := loops.NewSerial()
 		l.Post(func() { topic.Load(config, l, name, while, onGone, done) })
 	}
 }

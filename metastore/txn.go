@@ -30,10 +30,10 @@ func (e *Etcd) commit(ctx context.Context, txns []Txn) ([]TxnResult, error) {
 	// etcd sends a nested transaction through its log even if it only reads.
 	nested := len(txns) > 1 && len(txns[0].Writes) > 0
 	for _, txn := range txns {
-		if own, ops := e.translate(txn); nested {
-			then = append(then, clientv3.OpTxn(own, ops, ops[len(txn.Writes):]))
-		} else if conditions, then = own, append(then, ops...); len(own) > 0 {
-			otherwise = ops[len(txn.Writes):]
+		if own, ifSo, ifNot := e.translate(txn); nested {
+			then = append(then, clientv3.OpTxn(own, ifSo, ifNot))
+		} else if conditions, then = own, append(then, ifSo...); len(own) > 0 {
+			otherwise = ifNot
 		}
 	}
 	if len(then) == 0 {
@@ -55,45 +55,67 @@ func (e *Etcd) commit(ctx context.Context, txns []Txn) ([]TxnResult, error) {
 		return nil, err
 	}
 
-	results, unclaimed := make([]TxnResult, len(txns)), response.Responses
-	for i := len(txns) - 1; i >= 0; i-- {
-		applied, answers := response.Succeeded, unclaimed
-		if nested {
+	results, answers := make([]TxnResult, len(txns)), response.Responses
+	for i, txn := range txns {
+		if results[i].Applied, results[i].Revision = response.Succeeded, response.Header.Revision; nested {
 			own := response.Responses[i].GetResponseTxn()
-			applied, answers = own.GetSucceeded(), own.GetResponses()
+			results[i].Applied, answers = own.GetSucceeded(), own.GetResponses()
 		}
-		split := len(answers) - len(txns[i].Reads)
-		results[i], unclaimed = TxnResult{Applied: applied, Revision: response.Header.Revision, Values: e.valuesOf(answers[split:])}, answers[:split]
+		answers = e.takeValues(txn, &results[i], answers)
 	}
 	return results, nil
 }
 
-// translate puts the reads last.
-func (e *Etcd) translate(txn Txn) (conditions []clientv3.Cmp, ops []clientv3.Op) {
+// translate leaves out of ifSo the reads of what the transaction itself writes.
+func (e *Etcd) translate(txn Txn) (conditions []clientv3.Cmp, ifSo, ifNot []clientv3.Op) {
 	conditions = make([]clientv3.Cmp, len(txn.If))
 	for i, c := range txn.If {
 		conditions[i] = clientv3.Compare(clientv3.ModRevision(e.prefix+c.Key), "=", c.Revision)
 	}
-	ops = make([]clientv3.Op, 0, len(txn.Writes)+len(txn.Reads))
+	ifSo = make([]clientv3.Op, 0, len(txn.Writes)+len(txn.Reads))
 	for _, w := range txn.Writes {
 		if w.Value == nil {
-			ops = append(ops, clientv3.OpDelete(e.prefix+w.Key))
+			ifSo = append(ifSo, clientv3.OpDelete(e.prefix+w.Key))
 		} else {
-			ops = append(ops, clientv3.OpPut(e.prefix+w.Key, string(w.Value), clientv3.WithLease(clientv3.LeaseID(w.Lease))))
+			ifSo = append(ifSo, clientv3.OpPut(e.prefix+w.Key, string(w.Value), clientv3.WithLease(clientv3.LeaseID(w.Lease))))
 		}
 	}
 	for _, key := range txn.Reads {
-		ops = append(ops, clientv3.OpGet(e.prefix+key))
-	}
-	return conditions, ops
-}
-
-func (e *Etcd) valuesOf(reads []*etcdserverpb.ResponseOp) []Value {
-	values := make([]Value, len(reads))
-	for i, read := range reads {
-		if found := read.GetResponseRange().GetKvs(); len(found) > 0 {
-			values[i] = e.valueOf(found[0])
+		read := clientv3.OpGet(e.prefix + key)
+		if len(txn.If) > 0 {
+			ifNot = append(ifNot, read)
+		}
+		if txn.putOf(key) == nil {
+			ifSo = append(ifSo, read)
 		}
 	}
-	return values
+	return conditions, ifSo, ifNot
+}
+
+// putOf is the value that it stores under a key, or nil.
+func (t *Txn) putOf(key string) []byte {
+	for _, w := range t.Writes {
+		if w.Key == key {
+			return w.Value
+		}
+	}
+	return nil
+}
+
+// takeValues fills in a result from the first of the answers, and returns the rest.
+func (e *Etcd) takeValues(txn Txn, result *TxnResult, answers []*etcdserverpb.ResponseOp) []*etcdserverpb.ResponseOp {
+	if result.Values = make([]Value, len(txn.Reads)); result.Applied {
+		answers = answers[len(txn.Writes):]
+	}
+	for i, key := range txn.Reads {
+		if written := txn.putOf(key); written != nil && result.Applied {
+			result.Values[i] = Value{Key: key, Data: written, Revision: result.Revision}
+			continue
+		}
+		if found := answers[0].GetResponseRange().GetKvs(); len(found) > 0 {
+			result.Values[i] = e.valueOf(found[0])
+		}
+		answers = answers[1:]
+	}
+	return answers
 }

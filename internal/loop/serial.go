@@ -9,53 +9,58 @@ import (
 // Serial is the real Loop. It has a goroutine only while it has work, and its
 // timers live in the Go runtime's heap, so an idle one costs only its own bytes.
 type Serial struct {
-	ctx context.Context
+	pool *Pool
+	next *Serial // Under the pool's mutex.
 
-	mu      sync.Mutex
-	queue   []func()
-	spare   []func() // Takes the queue's place when that is next taken.
+	mu    sync.Mutex
+	queue []func()
+	spare []func() // Takes the queue's place when that is next taken.
+	// running is set from the first Post until a worker finds the queue empty.
 	running bool
 }
 
 // NewSerial returns a Loop whose blocking work is cancelled when ctx ends.
-func NewSerial(ctx context.Context) *Serial { return &Serial{ctx: ctx} }
+func NewSerial(ctx context.Context) *Serial { return NewPool(ctx).NewSerial() }
 
 // Post implements Loop.
 func (s *Serial) Post(f func()) {
-	if s.enqueue(f) {
-		go s.drain()
+	if s.enqueue(f) && s.pool.add(s) {
+		go s.pool.work()
 	}
 }
 
 // postAndStay is Post for a goroutine that has nothing else to do, and so need not start another.
 func (s *Serial) postAndStay(f func()) {
-	if s.enqueue(f) {
-		s.drain()
+	if s.enqueue(f) && s.pool.add(s) {
+		s.pool.work()
 	}
 }
 
-func (s *Serial) enqueue(f func()) (mustDrain bool) {
+func (s *Serial) enqueue(f func()) (wasIdle bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.queue = append(s.queue, f)
-	mustDrain, s.running = !s.running, true
-	return mustDrain
+	wasIdle, s.running = !s.running, true
+	return wasIdle
 }
 
-// keptQueueSlots is how much of a burst's queue an idle loop holds on to.
-const keptQueueSlots = 16
+const (
+	// keptQueueSlots is how much of a burst's queue an idle loop holds on to.
+	keptQueueSlots = 8
+	// batchesPerTurn lets what a batch has posted run while the loop's state is in the processor's cache.
+	batchesPerTurn = 4
+)
 
-func (s *Serial) drain() {
-	GrowStack()
-	for {
+func (s *Serial) takeTurn() (unfinished bool) {
+	for batches := 0; ; batches++ {
 		s.mu.Lock()
 		batch := s.queue
-		if len(batch) == 0 {
-			if s.running = false; max(cap(s.queue), cap(s.spare)) > keptQueueSlots {
-				s.queue, s.spare = nil, nil
-			}
+		if s.running = len(batch) > 0; !s.running && max(cap(s.queue), cap(s.spare)) > keptQueueSlots {
+			s.queue, s.spare = nil, nil
+		}
+		if len(batch) == 0 || batches == batchesPerTurn {
 			s.mu.Unlock()
-			return
+			return len(batch) > 0
 		}
 		s.queue, s.spare = s.spare, batch[:0]
 		s.mu.Unlock()
@@ -94,7 +99,7 @@ func (t *serialTimer) Stop() {
 func (s *Serial) Go(work func(context.Context), then func()) {
 	go func() {
 		GrowStack()
-		work(s.ctx)
+		work(s.pool.ctx)
 		s.postAndStay(then)
 	}()
 }

@@ -16,9 +16,9 @@ type Setting struct {
 	AsWritten string
 }
 
-// Resolved is what applies to a target. It shares its maps and slices, so callers only read it.
+// Resolved is what applies to a target. It shares all that it refers to, so callers only read it.
 type Resolved struct {
-	Effective
+	*Effective
 	// Settings has every policy, by name.
 	Settings map[string]Setting
 	// While holds in etcd until any of them changes. It must guard every deletion that they permit.
@@ -62,12 +62,12 @@ func (k *known) overlay(r Resolved, sources []Target, target Target) Resolved {
 func (r *Resolved) set(level Level, scope *metapb.Scope) {
 	values := scope.GetPolicies()
 	if len(values) > 0 {
-		r.Settings = maps.Clone(r.Settings)
+		r.Effective, r.Settings = new(*r.Effective), maps.Clone(r.Settings)
 	}
 	for name, value := range values {
 		p, err := Named(name)
 		if err == nil {
-			_, err = p.apply(value, &r.Effective)
+			_, err = p.apply(value, r.Effective)
 		}
 		if r.Understood = r.Understood && err == nil; err == nil {
 			r.Settings[name] = Setting{value, level, scope.GetAsWritten()[name]}
@@ -81,7 +81,7 @@ func atBroker(flags map[string]string) Resolved {
 		values[p.Name] = p.Default
 	}
 	maps.Copy(values, flags)
-	r := Resolved{Settings: map[string]Setting{}}
+	r := Resolved{Effective: &Effective{}, Settings: map[string]Setting{}}
 	r.set(Broker, &metapb.Scope{Policies: values})
 	return r
 }

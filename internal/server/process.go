@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"runtime"
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -86,6 +85,9 @@ func (p Process) run(t traits, role func(*running) error) (err error) {
 		r.endpoints = serveEndpoints(r.listeners, guard, r.registry, p.Profiling, p.Logger)
 		r.started.add(r.endpoints.close)
 	}
+	serving, stop := context.WithCancel(context.Background())
+	defer stop()
+	go trimAtRest(serving)
 	return role(r)
 }
 
@@ -125,15 +127,6 @@ func (r *running) untilEtcdAnswers(ctx context.Context, attempt func() error) er
 		}
 		metastore.Sleep(ctx, loop.Backoff(retry))
 	}
-}
-
-// keepHeapFloor makes the collector pace itself as if the heap held bytes more, until
-// the result is called. Messages stream through a heap that is otherwise small, and it
-// would collect, return pages and fault them in again many times a second. The
-// allocation is never touched, so it takes no real memory.
-func keepHeapFloor(bytes int64) (release func()) {
-	floor := make([]byte, min(bytes, 64<<20))
-	return func() { runtime.KeepAlive(floor) }
 }
 
 func newClusterID() string {

@@ -10,7 +10,7 @@ import (
 
 // openDirect returns nil on a file system without direct I/O.
 func openDirect(path string) *os.File {
-	file, _ := os.OpenFile(path, os.O_RDWR|syscall.O_DIRECT, 0)
+	file, _ := openPlain(path, syscall.O_DIRECT)
 	return file
 }
 

@@ -91,11 +91,23 @@ func (d osDir) Create(name string) (File, error) { return d.open(name, os.O_CREA
 func (d osDir) Open(name string) (File, error) { return d.open(name, 0) }
 
 func (d osDir) open(name string, flags int) (File, error) {
-	file, err := os.OpenFile(d.Path(name), os.O_RDWR|flags, 0o600)
+	file, err := openPlain(d.Path(name), flags)
 	if err != nil {
 		return nil, err
 	}
 	return &osFile{File: file}, nil
+}
+
+// openPlain is os.OpenFile without its four system calls to find out that a file cannot be polled.
+func openPlain(path string, flags int) (*os.File, error) {
+	for {
+		fd, err := syscall.Open(path, os.O_RDWR|syscall.O_CLOEXEC|flags, 0o600)
+		if err == nil {
+			return os.NewFile(uintptr(fd), path), nil
+		} else if !errors.Is(err, syscall.EINTR) {
+			return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+		}
+	}
 }
 
 func (d osDir) Rename(from, to string) error { return os.Rename(d.Path(from), d.Path(to)) }

@@ -70,9 +70,13 @@ func (x *Index) runsNear(id entry.LedgerID, entryID int64) (runs []segment.Run, 
 	block := blockOf(id, entryID)
 	x.mu.Lock()
 	manifest, recent := x.memory.manifest, x.memory.unflushedRuns(id, func(run segment.Run) bool { return blockOf(id, run.First) == block })
+	mayHold := func(s share) bool { return s.first <= entryID && entryID <= s.last }
+	inRange := slices.ContainsFunc(x.memory.shares[id], mayHold)
 	x.mu.Unlock()
 	if manifest.IsDeleted(id) {
 		return nil, ledger.ErrDeleted
+	} else if !inRange {
+		return nil, ledger.ErrNoEntry // The shares were checked against the totals when they were loaded.
 	}
 	if !x.inMemory() {
 		if runs, err = x.store.runs(block); err != nil {
@@ -86,7 +90,7 @@ func (x *Index) runsNear(id entry.LedgerID, entryID int64) (runs []segment.Run, 
 		return runs, nil
 	}
 
-	if runs, err = x.checkedRuns(id, func(s share) bool { return s.first <= entryID && entryID <= s.last }); err != nil {
+	if runs, err = x.checkedRuns(id, mayHold); err != nil {
 		return nil, err
 	}
 	// The entry may have been added since the first look.

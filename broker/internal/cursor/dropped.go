@@ -16,15 +16,15 @@ func (c *Cursor) Drop(n entry.Number) {
 	}
 	if c.Ack(n); c.journal != nil {
 		c.dropped.Add(uint64(n))
-		c.journal.dropped.Add(uint64(n))
+		c.journal.noteDropped().Add(uint64(n))
 	}
 }
 
 // DropAll takes a set.
 func (c *Cursor) DropAll(entries *roaring64.Bitmap) {
-	if fresh := c.AckAll(entries); c.journal != nil {
+	if fresh := c.AckAll(entries); c.journal != nil && !fresh.IsEmpty() {
 		c.dropped.Or(fresh)
-		c.journal.dropped.Or(fresh)
+		c.journal.noteDropped().Or(fresh)
 	}
 }
 

@@ -28,17 +28,20 @@ type Set struct {
 
 // journal is what has changed in one cursor since the last Delta. A nil one notes nothing.
 type journal struct {
-	set    *Set
-	name   string
-	listed bool // In set.changed.
+	set  *Set
+	name string
+	// changes is nil unless the cursor is in set.changed.
+	*changes
+}
 
+type changes struct {
 	replaced, detailed     bool
 	acked, opened, dropped roaring64.Bitmap
 }
 
 // NewSet returns an empty set, which calls onChange when it has a new Delta.
 func NewSet(tag int, onChange func()) *Set {
-	return &Set{tag: tag, cursors: map[string]*Cursor{}, changed: map[string]*Cursor{}, onChange: onChange}
+	return &Set{tag: tag, cursors: map[string]*Cursor{}, onChange: onChange}
 }
 
 // Get returns nil if there is no such cursor.
@@ -116,8 +119,10 @@ func (j *journal) note() {
 	if j != nil && j.set.OnEach != nil {
 		j.set.OnEach()
 	}
-	if j != nil && !j.listed {
-		j.listed = true
+	if j != nil && j.changes == nil {
+		if j.changes = new(changes); j.set.changed == nil {
+			j.set.changed = map[string]*Cursor{}
+		}
 		j.set.changed[j.name] = j.set.cursors[j.name]
 		j.set.onChange()
 	}
@@ -133,6 +138,12 @@ func (j *journal) noteAcks(acked *roaring64.Bitmap) {
 	if j.note(); j != nil {
 		j.acked.Or(acked)
 	}
+}
+
+// noteDropped gives the set to add to.
+func (j *journal) noteDropped() *roaring64.Bitmap {
+	j.note()
+	return &j.dropped
 }
 
 func (j *journal) noteDetails() {
@@ -171,10 +182,9 @@ func (s *Set) Delta() []byte {
 	for _, name := range slices.Sorted(maps.Keys(s.changed)) {
 		c := s.changed[name]
 		section.Changes = append(section.Changes, c.sinceLastDelta())
-		*c.journal = journal{set: s, name: name}
+		c.journal.changes = nil
 	}
-	clear(s.changed)
-	s.deleted = nil
+	s.changed, s.deleted = nil, nil
 	return must(section.MarshalVT())
 }
 

@@ -26,12 +26,12 @@ func (s *Subscription) open(n entry.Number, messages uint32) (open cursor.OpenEn
 
 // withhold keeps a key's later entries from passing one that may yet be delivered again.
 func (s *Subscription) withhold(e *entry.Entry) {
-	if _, held := s.absent.held[e.Number]; s.kind != KeyShared || held {
+	if _, held := s.absent.holds()[e.Number]; s.kind != KeyShared || held {
 		return
-	} else if s.absent.held == nil {
-		s.absent.Name, s.absent.held = "of an open transaction", map[entry.Number]hold{}
+	} else if s.absent == nil {
+		s.absent = &Consumer{Attach: Attach{Name: "of an open transaction"}, held: map[entry.Number]hold{}}
 	}
-	s.hold(&s.absent, e.Number, hold{of: e.Messages, slot: slotOf(e)})
+	s.hold(s.absent, e.Number, hold{of: e.Messages, slot: slotOf(e)})
 }
 
 // Settle follows a transaction's claim of some entries or of their members, or its commit.
@@ -45,7 +45,7 @@ func (s *Subscription) Settle(entries *roaring64.Bitmap) {
 				break
 			}
 		}
-		s.settle(&s.absent, n)
+		s.settle(s.absent, n)
 	}
 }
 
@@ -64,8 +64,8 @@ func (s *Subscription) Free(entries *roaring64.Bitmap) {
 				s.Redeliver(c, []entry.Number{n}, nil)
 			}
 		}
-		if h, held := s.absent.held[n]; held {
-			s.release(&s.absent, n, h)
+		if h, held := s.absent.holds()[n]; held {
+			s.release(s.absent, n, h)
 		}
 		s.replay.Add(uint64(n))
 	}

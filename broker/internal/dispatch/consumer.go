@@ -93,7 +93,7 @@ func (s *Subscription) Detach(c *Consumer) {
 		s.regroup(nil)
 		return
 	}
-	s.levels, s.keys, s.absent = nil, keys{}, Consumer{}
+	s.levels, s.keys, s.absent = nil, keys{}, nil
 	s.rewind()
 }
 
@@ -172,6 +172,14 @@ func (c *Consumer) Withdraw() (permits uint32) {
 
 // Held lists what a consumer of a shared subscription holds.
 func (c *Consumer) Held() []entry.Number { return slices.Sorted(maps.Keys(c.held)) }
+
+// holds takes a nil consumer too.
+func (c *Consumer) holds() map[entry.Number]hold {
+	if c == nil {
+		return nil
+	}
+	return c.held
+}
 
 func (s *Subscription) hold(c *Consumer, n entry.Number, h hold) {
 	c.held[n] = h

@@ -126,7 +126,7 @@ type Subscription struct {
 	parked  int64
 	unacked int64
 	// absent holds the entries of a Key_Shared subscription that are claimed and that no consumer does, so their keys wait.
-	absent     Consumer
+	absent     *Consumer // Nil until there is one.
 	keys       keys
 	assembling map[uint64]assembly // By ChunkOf.
 	// largestBatch is the most messages that any entry sent has had.
@@ -181,12 +181,12 @@ func (s *Subscription) Ack(by *Consumer, n entry.Number, unacked []uint64) {
 	for _, c := range s.consumers {
 		s.settle(c, n)
 	}
-	s.settle(&s.absent, n)
+	s.settle(s.absent, n)
 }
 
 // settle brings what a consumer holds of an entry into line with the cursor, if it holds any.
 func (s *Subscription) settle(c *Consumer, n entry.Number) (held bool) {
-	h, held := c.held[n]
+	h, held := c.holds()[n]
 	switch {
 	case !held:
 	case s.cursor.IsAcked(n):
@@ -204,8 +204,8 @@ func (s *Subscription) settle(c *Consumer, n entry.Number) (held bool) {
 
 // Reconcile follows a change to the cursor that no consumer made.
 func (s *Subscription) Reconcile() {
-	for n := range s.absent.held {
-		s.settle(&s.absent, n)
+	for n := range s.absent.holds() {
+		s.settle(s.absent, n)
 	}
 	for _, c := range s.consumers {
 		for n := range c.held {

@@ -22,6 +22,8 @@ const (
 	parallelLoads = 8
 	// attendFor keeps a topic that cannot load, or save, from holding up the sweep.
 	attendFor = 30 * time.Second
+	// Sweeps are further apart by Every for each topicsPerPause that there are, so that their cost stays level.
+	topicsPerPause = 10_000
 )
 
 // Janitor is one broker's. Each reads every topic's record, and acts on those that it owns.
@@ -45,14 +47,15 @@ type Janitor struct {
 
 // Run returns when ctx ends.
 func (j Janitor) Run(ctx context.Context) {
-	for j.Policies.Await(ctx) == nil && ctx.Err() == nil {
+	for topics := 0; j.Policies.Await(ctx) == nil && ctx.Err() == nil; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-j.Soon:
-		case <-time.After(j.Every):
+		case <-time.After(j.Every * time.Duration(1+topics/topicsPerPause)):
 		}
-		listing, err := j.sweep(ctx)
+		listing, listed, err := j.sweep(ctx)
+		topics = listed
 		if err != nil && ctx.Err() == nil && !errors.Is(err, metastore.ErrUnreachable) {
 			j.Logger.Warn("cannot apply policies to every topic that is not loaded", "error", err)
 		}
@@ -60,14 +63,14 @@ func (j Janitor) Run(ctx context.Context) {
 	}
 }
 
-func (j Janitor) sweep(ctx context.Context) (listing time.Duration, err error) {
+func (j Janitor) sweep(ctx context.Context) (listing time.Duration, topics int, err error) {
 	var loads errgroup.Group
 	loads.SetLimit(parallelLoads)
 	for _, namespace := range j.Namespaces() {
 		for _, volatile := range []bool{false, true} {
 			started := time.Now()
 			stored, listErr := metastore.List(ctx, j.KV, metastore.TopicsOf(namespace.String(), volatile))
-			err, listing = errors.Join(err, listErr), listing+time.Since(started)
+			err, listing, topics = errors.Join(err, listErr), listing+time.Since(started), topics+len(stored.Records)
 			for local, record := range stored.Records {
 				name := names.Topic{Tenant: namespace.Tenant, Namespace: namespace.Namespace, Local: local, Volatile: volatile}
 				if j.Topics.Has(name) {
@@ -79,7 +82,7 @@ func (j Janitor) sweep(ctx context.Context) (listing time.Duration, err error) {
 			}
 		}
 	}
-	return listing, errors.Join(err, loads.Wait())
+	return listing, topics, errors.Join(err, loads.Wait())
 }
 
 func (j Janitor) attend(ctx context.Context, name names.Topic) error {

@@ -29,6 +29,9 @@ type measurement struct {
 	disturbed bool
 	// uneven counts the undisturbed rounds in a row that have called for a move.
 	uneven int
+	// still counts the rounds in a row in which nothing has happened.
+	still int
+	own   []loadedBundle
 }
 
 // startMeasuring begins at a random moment, so that the first broker to move something
@@ -43,7 +46,7 @@ func (m *Member) endRound() {
 		return
 	}
 	m.loop.After(m.config.BalanceEvery, m.endRound)
-	own := m.measure()
+	own := m.measureUnlessStill()
 	// A broker that clients may not reach would look idle for ever, and be given everything.
 	takers := slices.DeleteFunc(m.takers(), func(t taker) bool { return t.unproven && !m.peers[t.id].triedAt.IsZero() })
 	moves := planMoves(own, takers)
@@ -64,6 +67,19 @@ func (m *Member) endRound() {
 			p.triedAt = time.Time{}
 		}
 	}
+}
+
+// measureUnlessStill keeps very many idle topics from each costing a little, every round.
+func (m *Member) measureUnlessStill() []loadedBundle {
+	if m.load.still++; !m.config.Topics.IsStill() || m.load.disturbed || m.load.uneven > 0 {
+		m.load.still = 0
+	}
+	// The first round that is still finds what the last traffic left.
+	if m.load.still <= 1 {
+		m.load.own = m.measure()
+	}
+	m.load.since = m.loop.Now()
+	return m.load.own
 }
 
 func (m *Member) measure() (own []loadedBundle) {

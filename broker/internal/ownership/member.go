@@ -28,6 +28,8 @@ type Topics interface {
 	Served() bool
 	// TakeWork is each one's traffic since the last call.
 	TakeWork() map[names.Topic]int64
+	// IsStill reports, at no cost, that none has come, gone or had traffic since the last call.
+	IsStill() bool
 	// AwaitArrivals calls done, on any goroutine and in bounded time, once the clients that are
 	// attaching to topics in a range have done so.
 	AwaitArrivals(in Range, done func())

@@ -48,6 +48,8 @@ type Table[T Topic] struct {
 	load   Loader[T]
 	logger *slog.Logger
 	served atomic.Bool
+	// stirred means that a topic has come, gone or had traffic since IsStill was last called.
+	stirred atomic.Bool
 
 	mu       sync.Mutex
 	topics   map[names.Topic]*slot[T]
@@ -112,6 +114,7 @@ func (t *Table[T]) start(name names.Topic, while []metastore.Condition) *slot[T]
 		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
+		t.Stir()
 		if s.serving = true; s.abandoned {
 			topic.Abandon()
 		}
@@ -133,6 +136,7 @@ func (t *Table[T]) forget(name names.Topic) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.topics, name)
+	t.Stir()
 }
 
 func (t *Table[T]) each(visit func(names.Topic, *slot[T])) {
@@ -142,6 +146,12 @@ func (t *Table[T]) each(visit func(names.Topic, *slot[T])) {
 		visit(name, s)
 	}
 }
+
+// Stir is for a topic to call at its first traffic since TakeWork.
+func (t *Table[T]) Stir() { t.stirred.Store(true) }
+
+// IsStill implements Topics.
+func (t *Table[T]) IsStill() bool { return !t.stirred.Swap(false) }
 
 // TakeWork implements Topics.
 func (t *Table[T]) TakeWork() map[names.Topic]int64 {

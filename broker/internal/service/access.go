@@ -170,6 +170,6 @@ func ParseNamespace(text string) (policy.Target, error) {
 }
 
 // Limits are those of the whole broker. It does not block.
-func (s *Service) Limits() policy.Effective {
+func (s *Service) Limits() *policy.Effective {
 	return s.config.Policies.Resolve(policy.Target{}).Effective
 }

@@ -107,6 +107,8 @@ func (b *broker) Has(name names.Topic) bool { return slices.Contains(b.loaded, n
 
 func (b *broker) Served() bool { return b.served }
 
+func (*broker) IsStill() bool { return false }
+
 func (b *broker) TakeWork() map[names.Topic]int64 {
 	work := map[names.Topic]int64{}
 	for _, name := range b.loaded {

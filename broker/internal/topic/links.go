@@ -31,7 +31,9 @@ func Owed(record *metapb.Topic, p *policy.Resolved, cluster string) []string {
 
 // applyReplication starts a new link at the oldest entry that is kept, so nothing falls between a policy's being set and heard of.
 func (t *Topic) applyReplication() {
-	t.linkDispatch.SubscriptionRate = paceOf(t.policies.ReplicationRate)
+	if t.linkDispatch != nil {
+		t.linkDispatch.SubscriptionRate = paceOf(t.policies.ReplicationRate)
+	}
 	if t.name.Volatile || !t.policies.Understood {
 		return
 	}
@@ -77,7 +79,7 @@ func (t *Topic) addLink(cluster string) {
 	c.AckAll(t.origins.Foreign())
 	c.AckAll(&t.uncommitted.Aborted)
 	l := &link{
-		topic: t, cluster: cluster, cursor: c, dispatch: dispatch.New(&t.linkDispatch, "link to "+cluster, c),
+		topic: t, cluster: cluster, cursor: c, dispatch: dispatch.New(t.dispatchForLinks(), "link to "+cluster, c),
 		unsent: t.log.End(), telling: map[string]bool{}, refused: map[string]error{},
 	}
 	if c.Details().Unsent {
@@ -90,14 +92,17 @@ func (t *Topic) addLink(cluster string) {
 	l.wake(nil)
 }
 
-func (t *Topic) startLinks() {
-	t.linkDispatch = dispatch.Config{
+func (t *Topic) dispatchForLinks() *dispatch.Config {
+	if t.linkDispatch != nil {
+		return t.linkDispatch
+	}
+	t.linkDispatch = &dispatch.Config{
 		Aborted: &t.uncommitted.Aborted, Claimed: func(string) *cursor.Claim { return nil },
 		Loop: t.loop, Log: visibleLog{t.log, t}, Partition: -1, Pending: roaring64.New(), Memory: t.config.Memory.Deliveries, Logger: t.logger,
-		Delivered: func(int, int) {},
+		SubscriptionRate: paceOf(t.policies.ReplicationRate), Delivered: func(int, int) {},
 		Throttled: func() { t.config.Metrics.throttled.WithLabelValues(throttledReplication).Inc() },
 	}
-	t.ackArrived()
+	return t.linkDispatch
 }
 
 func (t *Topic) replicate(entries []entry.Entry, messages, bytes int) {

@@ -156,7 +156,7 @@ func (t *Topic) start() {
 	t.terminated, t.producerEpochs, t.started = t.claim.Record().GetTerminated(), t.claim.Record().GetProducerEpochs(), true
 	t.config.Metrics.topics.Inc()
 	t.config.Metrics.loads.Inc()
-	t.startLinks()
+	t.ackArrived()
 	t.applyPolicies()
 	t.checkRoom()
 	t.pruneOrigins()

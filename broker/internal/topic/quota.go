@@ -26,8 +26,6 @@ func (t *Topic) backlogStart() entry.Number {
 // oldest is the first entry of the slowest backlog, as last read.
 type oldest struct {
 	n entry.Number
-	// known is false until one has been read.
-	known bool
 	entry.Envelope
 }
 
@@ -36,14 +34,14 @@ func (t *Topic) readOldest(done func(*entry.Envelope)) {
 	switch start := t.backlogStart(); {
 	case start == t.log.End():
 		done(nil)
-	case t.oldest.known && t.oldest.n == start:
+	case t.oldest != nil && t.oldest.n == start:
 		done(&t.oldest.Envelope)
 	default:
 		var first *entry.Envelope
 		if t.log.Start() <= start && start < t.log.BookiesStart() {
 			bound, exact := t.log.AtLeast(start)
 			if first = &bound; exact {
-				t.oldest = oldest{start, true, bound}
+				t.oldest = &oldest{start, bound}
 				done(first)
 				return
 			}
@@ -54,7 +52,7 @@ func (t *Topic) readOldest(done func(*entry.Envelope)) {
 		}
 		t.log.Envelope(start, func(envelope entry.Envelope, err error) {
 			if err == nil {
-				t.oldest, first = oldest{start, true, envelope}, &envelope
+				t.oldest, first = &oldest{start, envelope}, &envelope
 			}
 			next(err)
 		})
@@ -66,7 +64,7 @@ func (t *Topic) backlogBytesAtMost() int64 {
 	switch start := t.backlogStart(); {
 	case start == t.log.End():
 		return 0
-	case t.oldest.known && t.oldest.n == start:
+	case t.oldest != nil && t.oldest.n == start:
 		return t.log.Bytes() - t.oldest.FirstByte
 	}
 	return t.storedBytes()

@@ -62,6 +62,8 @@ type Config struct {
 	LedgerMaxAge time.Duration
 	// InDoubt reports whether another broker may have been given this one's topics.
 	InDoubt func() bool
+	// Stirred, if set, is called at a topic's first traffic since its TakeWork.
+	Stirred func()
 	Random  func() uint64
 	Logger  *slog.Logger
 	Metrics *Metrics
@@ -134,7 +136,7 @@ type Topic struct {
 	links        map[string]*link     // By cluster.
 	inbound      map[string]*Producer // Likewise.
 	replicated   map[string]*cursor.Cursor
-	linkDispatch dispatch.Config
+	linkDispatch *dispatch.Config // Nil until there is a link.
 	tell         alarm
 
 	uncommitted  uncommitted.Table
@@ -143,8 +145,8 @@ type Topic struct {
 
 	// overQuota is why producers are stopped, if they are.
 	overQuota   error
-	quotaChecks uint64 // Only the latest decides.
-	oldest      oldest
+	quotaChecks uint64                     // Only the latest decides.
+	oldest      *oldest                    // Nil until one has been read.
 	subscribers map[[2]string]rate.Limiter // By host and name.
 
 	derived    derived
@@ -218,7 +220,11 @@ const tidyBytes = 1 << 20
 // messageWork is roughly how many bytes cost as much to move as one more message does.
 const messageWork = 256
 
-func (t *Topic) noteWork(messages, bytes int) { t.work.Add(int64(messages*messageWork + bytes)) }
+func (t *Topic) noteWork(messages, bytes int) {
+	if work := int64(messages*messageWork + bytes); t.work.Add(work) == work && t.config.Stirred != nil {
+		t.config.Stirred()
+	}
+}
 
 // TakeWork is the traffic in and out since it was last called, in bytes and their equivalent.
 func (t *Topic) TakeWork() int64 { return t.work.Swap(0) }

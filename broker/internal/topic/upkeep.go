@@ -44,6 +44,8 @@ type upkeep struct {
 	// Each is set while that waits for an object.
 	expiring, evicting, measuring bool
 	sizeRecorded                  time.Time
+	// layoutChecked is the last ledger that was found to be as the policies want it.
+	layoutChecked entry.LedgerID
 }
 
 // PoliciesChanged has the topic look at its policies again.
@@ -60,6 +62,7 @@ func (t *Topic) applyPolicies() {
 	t.policies = t.config.Policies(policy.Target(t.name))
 	p, d := &t.policies, &t.dispatch
 	if !p.Understood {
+		p.Effective = new(*p.Effective)
 		p.TTL = 0
 	}
 	if d.MaxUnackedOfConsumer, d.MaxUnacked = p.MaxUnackedOfConsumer, p.MaxUnackedOfSubscription; t.upkeep.lifetime != p.BacklogLifetime() {
@@ -67,9 +70,8 @@ func (t *Topic) applyPolicies() {
 	}
 	d.TTL = p.TTL
 	d.TopicRate, d.SubscriptionRate = paceOf(p.DispatchRate), paceOf(p.SubscriptionRate)
-	if published := t.gate.policies.Load(); published == nil || *published != p.Effective {
-		t.gate.policies.Store(new(p.Effective))
-	}
+	t.gate.policies.Store(p.Effective)
+	t.upkeep.layoutChecked = 0
 	t.evictRevoked()
 	t.applyReplication()
 	if dedup := p.Dedup && !t.name.Volatile; dedup != t.dedup.Enabled() {
@@ -80,7 +82,7 @@ func (t *Topic) applyPolicies() {
 		t.state.Sync(func(error) {}) // Until then, a failover would start it afresh.
 	}
 	t.deduplicating.Store(t.dedup.Enabled())
-	if p.Effective != before.Effective || p.Understood != before.Understood || p.TenantStorageBytes > 0 {
+	if *p.Effective != *before.Effective || p.Understood != before.Understood || p.TenantStorageBytes > 0 {
 		for _, s := range t.subscriptions {
 			s.wake()
 		}
@@ -307,12 +309,19 @@ func (t *Topic) isKept(id entry.LedgerID) bool {
 // closeOldLedger lets the last ledger go too, and a new quorum take effect.
 func (t *Topic) closeOldLedger(next func(error)) {
 	open, isOpen := t.log.OpenSegment()
-	if isOpen && (t.log.OpenIsOutdated() || t.isDue(t.log.OpenSince().Add(t.config.LedgerMaxAge)) || t.isOpenTooLong(open) ||
+	if isOpen && (t.isOutdated(open) || t.isDue(t.log.OpenSince().Add(t.config.LedgerMaxAge)) || t.isOpenTooLong(open) ||
 		t.isUnwanted(open, t.needed()) && t.isDue(time.UnixMilli(open.EndMillis).Add(quietBeforeClosing))) {
 		t.log.Park(next)
 		return
 	}
 	next(nil)
+}
+
+func (t *Topic) isOutdated(open log.Segment) bool {
+	if t.upkeep.layoutChecked != open.Ledger && !t.log.OpenIsOutdated() {
+		t.upkeep.layoutChecked = open.Ledger
+	}
+	return t.upkeep.layoutChecked != open.Ledger
 }
 
 // trim follows durable state only, so that no load finds a cursor or a replay without its entries.

@@ -36,9 +36,10 @@ func (c *conn) subscribe(s *slot, request *pulsarpb.Subscribe) error {
 	}
 	// A repeat starts afresh: the client has dropped what it had queued, and its permits.
 	s.close(false)
-	a = c.newAttachment(request.GetConsumer(), topic, func(next, nextTLS *string) *pulsarpb.Command {
+	id := request.GetConsumer()
+	a = c.newAttachment(id, topic, func(next, nextTLS *string) *pulsarpb.Command {
 		return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CLOSE_CONSUMER.Enum(), CloseConsumer: &pulsarpb.CloseConsumer{
-			Consumer: request.Consumer, Request: new(noRequest), NextUrl: next, NextTlsUrl: nextTLS,
+			Consumer: new(id), Request: new(noRequest), NextUrl: next, NextTlsUrl: nextTLS,
 		}}
 	})
 	a.subscription, wanted.Client, wanted.Sink = wanted.Subscription, a, a

@@ -66,10 +66,11 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 			s.resend.noteEviction() // Sends are dropped from here on, as they are after one.
 		}
 		s.close(false)
-		a = c.newAttachment(open.GetProducer(), topic, func(next, nextTLS *string) *pulsarpb.Command {
+		id := open.GetProducer()
+		a = c.newAttachment(id, topic, func(next, nextTLS *string) *pulsarpb.Command {
 			s.resend.noteEviction()
 			return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CLOSE_PRODUCER.Enum(), CloseProducer: &pulsarpb.CloseProducer{
-				Producer: open.Producer, Request: new(noRequest), NextUrl: next, NextTlsUrl: nextTLS,
+				Producer: new(id), Request: new(noRequest), NextUrl: next, NextTlsUrl: nextTLS,
 			}}
 		})
 		if a.epoch, a.resend = open.GetEpoch(), &s.resend; from != "" {
@@ -88,7 +89,7 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 		s.resend.noteAttachment()
 	}
 	return a.confirm(func() *pulsarpb.Command {
-		a.opening, a.admission = open, cmp.Or(a.admission, a.producer.Admission())
+		a.opening, a.admission = open.GetRequest(), cmp.Or(a.admission, a.producer.Admission())
 		return a.opened()
 	})
 }
@@ -96,7 +97,7 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 // opened needs the lock.
 func (a *attachment) opened() *pulsarpb.Command {
 	// Older Java clients read the schema version without checking that it is there.
-	reply := &pulsarpb.ProducerOpened{Request: a.opening.Request, Name: new(a.producer.Name()), SchemaVersion: pulsarwire.WireVersion(a.schemaVersion), Ready: new(a.admission != nil)}
+	reply := &pulsarpb.ProducerOpened{Request: new(a.opening), Name: new(a.producer.Name()), SchemaVersion: pulsarwire.WireVersion(a.schemaVersion), Ready: new(a.admission != nil)}
 	if a.admission != nil {
 		reply.LastSequence, reply.TopicEpoch = &a.admission.LastSequence, a.admission.Epoch
 		if reached := &a.admission.Reached; a.conn.link && reached.Cluster != 0 {
@@ -115,7 +116,7 @@ func (a *attachment) Admitted(admission service.Admission, err error) {
 	defer a.mu.Unlock()
 	if err != nil {
 		if a.ended = true; a.live.Swap(false) {
-			a.conn.answer(a.opening.GetRequest(), err)
+			a.conn.answer(a.opening, err)
 		}
 	} else if a.admission = &admission; a.live.Load() {
 		a.conn.out.send(a.opened())

@@ -151,7 +151,7 @@ type attachment struct {
 	early []*pulsarpb.Command
 	// admission is nil while a producer waits for exclusive access, and opening is the request to answer then.
 	admission *service.Admission
-	opening   *pulsarpb.OpenProducer
+	opening   uint64
 }
 
 func (c *conn) newAttachment(id uint64, topic names.Topic, eviction func(_, _ *string) *pulsarpb.Command) *attachment {
