@@ -81,6 +81,7 @@ sim-teeth: ## Put known bugs back, and check that the simulator catches each; TE
 include test/e2e/clients.mk
 include test/chaos/chaos.mk
 include test/conformance/conformance.mk
+include bench/scale/scale.mk
 
 bench: build ## Measure Varve beside its limit and NATS JetStream (BENCH_FLAGS=-help)
 	cd bench && go run . -varve ../bin/varve $(BENCH_FLAGS)

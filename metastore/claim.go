@@ -106,7 +106,7 @@ func (c *Claim) commitFirst() {
 		if err == nil && !first.removal {
 			c.stored = Stored[metapb.Topic]{Record: record, Revision: revision}
 		}
-		if c.updates = c.updates[1:]; len(c.updates) > 0 {
+		if c.updates = slices.Delete(c.updates, 0, 1); len(c.updates) > 0 {
 			c.commitFirst()
 		}
 		first.done(revision, err)

@@ -163,6 +163,9 @@ func (t *tracker) confirm() {
 		*head = pendingEntry{}
 		t.unconfirmed = t.unconfirmed[1:]
 	}
+	if len(t.unconfirmed) == 0 {
+		t.unconfirmed = nil
+	}
 }
 
 func (t *tracker) downMembers() (down []*member) {

@@ -9,11 +9,14 @@ import (
 )
 
 const (
-	// A process is at rest if it allocates less than restingBytes between two looks.
-	restEvery    = 5 * time.Second
-	restingBytes = 4 << 20
-	// It then returns memory that it is not using, once that is worth a collection: worthBytes, and an eighth of the rest.
+	// A process is at rest once it has allocated less than restingBytes a look, restingLooks times in a row.
+	lookEvery    = time.Second
+	restingBytes = 1 << 20
+	restingLooks = 5
+	// It then returns memory that it is not using, if that is worth a collection: worthBytes, and a sixteenth of the rest.
 	worthBytes = 48 << 20
+	// With largeBytes of live heap, a collection takes most of a second.
+	largeBytes = 256 << 20
 )
 
 // keepHeapFloor makes the collector pace itself as if the heap held bytes more, until
@@ -36,22 +39,41 @@ func readHeap() heapState {
 	return heapState{allocated: samples[0].Value.Uint64(), held: samples[1].Value.Uint64() + samples[2].Value.Uint64(), live: samples[3].Value.Uint64()}
 }
 
-func (h heapState) isWorthTrimming(before heapState) bool {
-	return h.allocated-before.allocated < restingBytes && h.held > h.live+max(worthBytes, h.live/8)
-}
-
-// trimAtRest gives back what a busy spell has left. Go by itself keeps twice the live heap for good.
-func trimAtRest(ctx context.Context) {
-	ticker := time.NewTicker(restEvery)
+// tendHeap gives back what a busy spell has left, where Go by itself keeps twice the live heap for good.
+// It also spares a large heap that is at rest the collection which Go makes every two minutes.
+func tendHeap(ctx context.Context) {
+	ticker := time.NewTicker(lookEvery)
 	defer ticker.Stop()
-	for before := readHeap(); ; before = readHeap() {
+	var resume func()
+	for before, looks := readHeap(), 0; ctx.Err() == nil; {
 		select {
 		case <-ctx.Done():
-			return
 		case <-ticker.C:
 		}
-		if readHeap().isWorthTrimming(before) {
-			debug.FreeOSMemory()
+		now := readHeap()
+		if looks++; now.allocated-before.allocated >= restingBytes || ctx.Err() != nil {
+			looks = 0
 		}
+		switch before = now; {
+		case looks == 0 && resume != nil:
+			resume()
+			resume = nil
+		case looks < restingLooks:
+		case now.held > now.live+max(worthBytes, now.live/16):
+			debug.FreeOSMemory()
+		case resume == nil && now.live > largeBytes:
+			resume = collectOnlyAt(3 * now.live)
+		}
+	}
+}
+
+// collectOnlyAt leaves a limit that the operator has set as it is.
+func collectOnlyAt(bytes uint64) (resume func()) {
+	limit := debug.SetMemoryLimit(-1)
+	debug.SetMemoryLimit(min(limit, int64(bytes)))
+	percent := debug.SetGCPercent(-1)
+	return func() {
+		debug.SetGCPercent(percent)
+		debug.SetMemoryLimit(limit)
 	}
 }

@@ -87,7 +87,7 @@ func (p Process) run(t traits, role func(*running) error) (err error) {
 	}
 	serving, stop := context.WithCancel(context.Background())
 	defer stop()
-	go trimAtRest(serving)
+	go tendHeap(serving)
 	return role(r)
 }
 

@@ -79,7 +79,9 @@ type waiters []waiter
 func (w *waiters) answer(reached entry.Number, err error) {
 	for len(*w) > 0 && (*w)[0].until <= reached {
 		done := (*w)[0].done
-		*w = (*w)[1:]
+		if *w = (*w)[1:]; len(*w) == 0 {
+			*w = nil
+		}
 		done(err)
 	}
 }
@@ -139,10 +141,20 @@ func (l *Log) stamp(hasRoom func(entries, bytes int64) bool) (data [][]byte) {
 		l.stamped.entries++
 		l.stamped.bytes += int64(len(next.draft))
 		l.stamped.messages += int64(next.envelope.Messages)
-		l.writing, data, bytes = append(l.writing, next), append(data, next.draft), bytes+int64(len(next.draft))
+		l.queued[len(data)], data, bytes = next, append(data, next.draft), bytes+int64(len(next.draft))
 	}
-	l.queued = slices.Delete(l.queued, 0, len(data))
+	l.takeQueued(len(data))
 	return data
+}
+
+// takeQueued moves the first appends on. An idle log keeps room for none.
+func (l *Log) takeQueued(count int) {
+	if count == len(l.queued) && len(l.writing) == 0 {
+		l.writing, l.queued = l.queued, nil
+		return
+	}
+	l.writing = append(l.writing, l.queued[:count]...)
+	l.queued = slices.Delete(l.queued, 0, count)
 }
 
 // tick moves the topic's time on, never back, whatever the clock does.
@@ -152,7 +164,9 @@ func (l *Log) onConfirmed(last int64) {
 	open, end := l.chain.links[len(l.chain.links)-1], &l.chain.end
 	first := int64(end.entries - open.start.entries)
 	confirmed := l.writing[:last-first+1]
-	l.writing = l.writing[len(confirmed):]
+	if l.writing = l.writing[len(confirmed):]; len(l.writing) == 0 {
+		l.writing = nil
+	}
 
 	entries := make([]entry.Entry, len(confirmed))
 	for i, c := range confirmed {

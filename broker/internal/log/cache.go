@@ -11,10 +11,10 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 )
 
-// What the cache counts beyond payloads.
+// What the cache counts beyond payloads. An entry has its parsed envelope, and its buffer has room for the stored one.
 const (
 	blockOverheadBytes = 160
-	entryOverheadBytes = 128
+	entryOverheadBytes = 320
 )
 
 // Cache holds confirmed entries for all of a broker's logs, in whatever part of the

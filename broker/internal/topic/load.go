@@ -3,6 +3,7 @@ package topic
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/cursor"
@@ -27,10 +28,10 @@ var ErrDeleted = errors.New("the topic has been deleted")
 // onGone is called when a topic that loaded has ended, for any reason. The policies must be known.
 func Load(config *Config, l loop.Loop, name names.Topic, while []metastore.Condition, onGone func(), done func(*Topic, error)) {
 	t := &Topic{
-		config: config, name: name, loop: l, logger: config.Logger.With("topic", name.String()),
-		onGone: onGone, done: make(chan struct{}), dedup: dedup.New(),
-		producers: map[string]*Producer{}, subscriptions: map[string]*subscription{},
+		config: config, name: name, loop: l, onGone: onGone, done: make(chan struct{}), dedup: dedup.New(),
+		subscriptions: map[string]*subscription{},
 	}
+	t.logger = slog.New(naming{t})
 	changed := func() {
 		t.state.Changed()
 		t.noteActivity()

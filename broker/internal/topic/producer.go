@@ -130,6 +130,9 @@ func (t *Topic) attachProducer(request OpenProducer, done func(*Producer, error)
 		p.id = dedup.ProducerID(request.Name + "\x00" + request.Instance)
 	}
 	mustWait := request.Access == AwaitedAccess && len(t.producers) > 0
+	if t.producers == nil {
+		t.producers = map[string]*Producer{}
+	}
 	t.producers[request.Name] = p
 	t.config.Metrics.producers.Inc()
 	for _, l := range t.links {
@@ -309,8 +312,8 @@ func (p *Producer) detach() {
 	p.detached = true
 	if p.request.From != "" {
 		delete(t.inbound, p.request.From)
-	} else {
-		delete(t.producers, p.request.Name)
+	} else if delete(t.producers, p.request.Name); len(t.producers) == 0 {
+		t.producers = nil
 	}
 	if t.waiting = slices.DeleteFunc(t.waiting, func(other *Producer) bool { return other == p }); t.exclusive == p {
 		t.exclusive = nil
