@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
-	"strconv"
 	"strings"
 )
 
@@ -46,13 +44,9 @@ func (b Broker) Get(ctx context.Context, path string, into any) error {
 
 // Metric is the value of one that has a single series.
 func (b Broker) Metric(ctx context.Context, name string) (float64, error) {
-	page, err := b.Call(ctx, http.MethodGet, "/metrics", "")
+	values, err := b.Metrics(ctx, name)
 	if err != nil {
 		return 0, err
 	}
-	line := regexp.MustCompile(`(?m)^` + name + `(?:\{.*\})? (\S+)$`).FindSubmatch(page)
-	if line == nil {
-		return 0, fmt.Errorf("the metrics of %s have no %s", b, name)
-	}
-	return strconv.ParseFloat(string(line[1]), 64)
+	return values[0], nil
 }

@@ -22,6 +22,16 @@ func (b *Broker) URL() string { return "pulsar://" + b.advertised }
 // HTTPURL is that of its admin API and metrics.
 func (b *Broker) HTTPURL() string { return "http://" + b.http }
 
+// AddBroker returns once a further one is ready.
+func (c *Cluster) AddBroker(ctx context.Context) (*Broker, error) {
+	b, err := c.newBroker(len(c.Brokers))
+	if err != nil {
+		return nil, err
+	}
+	c.Brokers = append(c.Brokers, b)
+	return b, b.Start(ctx)
+}
+
 // PeerOf is the other of the two brokers.
 func (c *Cluster) PeerOf(b *Broker) *Broker { return c.Brokers[1-slices.Index(c.Brokers, b)] }
 

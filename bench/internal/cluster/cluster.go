@@ -81,6 +81,9 @@ func (c *Cluster) URL() string {
 	return "pulsar://" + strings.Join(addresses, ",")
 }
 
+// Metastore is the members of etcd.
+func (c *Cluster) Metastore() []*Node { return c.metastore }
+
 // BrokersAndBookies has the brokers first.
 func (c *Cluster) BrokersAndBookies() []*Node { return append(c.brokerNodes(), c.bookieNodes()...) }
 
