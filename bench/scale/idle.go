@@ -1,0 +1,205 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/varve-io/varve/bench/internal/cluster"
+	"github.com/varve-io/varve/bench/internal/host"
+	"github.com/varve-io/varve/bench/internal/markdown"
+	"github.com/varve-io/varve/bench/internal/swarm"
+)
+
+const (
+	kibibyte, mebibyte = 1 << 10, 1 << 20
+
+	// forcedCollectionEvery is how often Go collects garbage in a process that makes none.
+	forcedCollectionEvery = 2 * time.Minute
+	// longestWindDown is how long the servers have to finish what their clients have left them.
+	longestWindDown = 30 * time.Second
+)
+
+// resting is a node's state over a time in which no client does anything.
+type resting struct {
+	name                                string
+	residentBytes, peakBytes, liveBytes float64
+	cpuPercent                          float64
+	// collectionPercent is what Go's forced collection adds to that, if none fell in the time.
+	collectionPercent float64
+}
+
+// idleStage has the broker first.
+type idleStage struct {
+	label  string
+	span   time.Duration
+	loaded float64
+	nodes  []resting
+}
+
+func runIdleTopics(ctx context.Context, t *trial) (r report, err error) {
+	err = t.withCluster(ctx, 1, func(ctx context.Context, c *cluster.Cluster) error {
+		nodes, client := nodesOf(c, c.Brokers[0]), newClient(ctx, c.URL())
+		defer client.Close()
+		consumers, creation, err := t.createIdleTopics(ctx, client, nodes)
+		if err != nil {
+			return err
+		}
+		r.tables = append(r.tables, creation)
+		attached, err := t.watchIdle(ctx, "consumers attached", nodes, t.idle)
+		if err != nil {
+			return err
+		}
+		if int(attached.loaded) != t.idleTopics {
+			return fmt.Errorf("%.0f of %d topics are loaded", attached.loaded, t.idleTopics)
+		}
+		if _, err := t.timed(ctx, "leave", nodes, consumers.Close); err != nil {
+			return err
+		}
+		gone, err := t.watchIdle(ctx, "consumers gone", nodes, t.idle/2)
+		if err != nil {
+			return err
+		}
+		r.tables, r.verdicts = append(r.tables, idleTable(t.idleTopics, attached, gone)), judgeIdle(t.sizes, attached.nodes[0])
+		return client.Err()
+	})
+	return r, err
+}
+
+func (t *trial) createIdleTopics(ctx context.Context, client *swarm.Client, nodes []node) (consumers *swarm.Consumers, table markdown.Table, err error) {
+	topics := numbered("idle", t.idleTopics)
+	var producers *swarm.Producers
+	steps := []step{
+		{"create and subscribe", func() (err error) {
+			consumers, err = client.Subscribe(swarm.OnEach(topics, subscriptionName), small)
+			return err
+		}},
+		{"open producers", func() (err error) {
+			producers, err = client.OpenProducers(topics, small, inFlight)
+			return err
+		}},
+		{"first message", func() error { return producers.Publish(int64(len(topics))) }},
+		{"consume and close producers", func() error {
+			consumers.Start()
+			return inTurn(func() error { return consumers.Await(producers.Confirmed) }, consumers.SaveAcks, producers.Close)
+		}},
+	}
+	costs, err := t.timedSteps(ctx, nodes, steps...)
+	table = markdown.Table{
+		Title:  fmt.Sprintf("Creating %d topics with a subscription each", len(topics)),
+		Header: []string{"step", "seconds", "topics/s", "broker CPU s", "bookie CPU s", "metastore CPU s"},
+		Note:   fmt.Sprintf("One metastore, one bookie and one broker with `--quorum=1/1/1 %s`. The client has %d requests under way.", clusterRetention, swarm.Window),
+	}
+	for i, c := range costs {
+		table.Add(numbers(steps[i].name, c.seconds, float64(len(topics))/c.seconds, c.cpu[0], c.cpu[1], c.cpu[2])...)
+	}
+	return consumers, table, err
+}
+
+func inTurn(parts ...func() error) error {
+	for _, part := range parts {
+		if err := part(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func numbers(label string, values ...float64) []string {
+	cells := []string{label}
+	for _, value := range values {
+		cells = append(cells, markdown.Number(value))
+	}
+	return cells
+}
+
+func (t *trial) watchIdle(ctx context.Context, label string, nodes []node, span time.Duration) (stage idleStage, err error) {
+	if err := inTurn(func() error { return pause(ctx, t.rest) }, func() error { return t.awaitQuiet(ctx, nodes, longestWindDown) }); err != nil {
+		return stage, err
+	}
+	stage = idleStage{label: label, span: span, nodes: make([]resting, len(nodes))}
+	var collections []float64
+	countCollections := func() error {
+		count, err := nodes[0].api.Metric(ctx, "go_gc_duration_seconds_count")
+		collections = append(collections, count)
+		return err
+	}
+	var c cost
+	err = t.profiled(ctx, label, nodes, func() error {
+		return inTurn(countCollections, func() (err error) {
+			c, err = measure(nodes, func() error { return sampleResident(ctx, nodes, span, stage.nodes) })
+			return err
+		}, countCollections)
+	})
+	if err != nil {
+		return stage, err
+	}
+	if stage.loaded, err = nodes[0].api.Metric(ctx, "varve_topics"); err != nil {
+		return stage, err
+	}
+	for i, n := range nodes {
+		r := &stage.nodes[i]
+		r.name, r.peakBytes, r.cpuPercent, r.liveBytes = n.name, host.PeakResidentBytes(n.pid), 100*c.cpu[i]/c.seconds, math.NaN()
+		if n.api != "" {
+			if r.liveBytes, err = n.api.LiveBytes(ctx); err != nil {
+				return stage, err
+			}
+		}
+	}
+	if collections[0] == collections[1] {
+		stage.nodes[0].collectionPercent, err = collectionPercentOf(ctx, nodes[0])
+	}
+	progress("  %s: the broker has %.0f MiB resident, and uses %.2f%% of a core", label, stage.nodes[0].residentBytes/mebibyte, stage.nodes[0].cpuPercent)
+	return stage, err
+}
+
+// sampleResident keeps the most that it sees of each node.
+func sampleResident(ctx context.Context, nodes []node, span time.Duration, into []resting) error {
+	const samples = 20
+	for range samples {
+		for i, n := range nodes {
+			into[i].residentBytes = max(into[i].residentBytes, host.ResidentBytes(n.pid))
+		}
+		if err := pause(ctx, span/samples); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func collectionPercentOf(ctx context.Context, n node) (float64, error) {
+	c, err := measure([]node{n}, func() error {
+		_, err := n.api.HeapProfile(ctx)
+		return err
+	})
+	return 100 * c.cpu[0] / forcedCollectionEvery.Seconds(), err
+}
+
+func idleTable(topics int, stages ...idleStage) markdown.Table {
+	t := markdown.Table{
+		Title:  fmt.Sprintf("%d idle topics", topics),
+		Header: []string{"process", "resident MiB", "peak MiB", "live MiB", "% of a core"},
+	}
+	for _, stage := range stages {
+		for _, r := range stage.nodes {
+			t.Add(numbers(r.name+", "+stage.label, r.residentBytes/mebibyte, r.peakBytes/mebibyte, r.liveBytes/mebibyte, r.cpuPercent)...)
+		}
+		t.Note += fmt.Sprintf("With %s, over %v, %.0f topics were loaded at the end", stage.label, stage.span, stage.loaded)
+		if added := stage.nodes[0].collectionPercent; added > 0 {
+			t.Note += fmt.Sprintf("; Go's two-minute collection fell outside that time, and adds %s%% to the broker", markdown.Number(added))
+		}
+		t.Note += ".\n"
+	}
+	t.Note += "Live is heap and stacks after a collection."
+	return t
+}
+
+func judgeIdle(s sizes, broker resting) []verdict {
+	resident, cpu := broker.residentBytes/mebibyte, broker.cpuPercent+broker.collectionPercent
+	subject, isFullSize := fmt.Sprintf("%d idle topics with a consumer each: ", s.idleTopics), s.idleTopics >= full.idleTopics
+	return []verdict{
+		{subject + "the broker's resident memory", "under 1 GiB", resident, " MiB", resident < 1024, isFullSize},
+		{subject + "the broker's CPU", "under 2% of a core", cpu, "%", cpu < 2, isFullSize && s.idle >= full.idle},
+	}
+}
