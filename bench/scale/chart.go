@@ -22,7 +22,7 @@ const (
 
 // chart is an SVG with a panel for each series, over one axis of time. Every panel starts at zero.
 func (l timeline) chart(title string) []byte {
-	names := []string{publishRate}
+	names := []string{messageRate}
 	for _, s := range flatSeries {
 		names = append(names, s.name)
 	}

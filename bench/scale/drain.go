@@ -24,9 +24,16 @@ const (
 	// A drain counts as cold if the server took this much of it from the disk while the clock ran.
 	coldShare = 0.9
 
-	leanConsumer, stockConsumer                        = "lean", "stock"
-	megabytesPerSecond, percentOfDisk, diskPerByte     = " MB/s", " % of disk", " disk bytes"
-	serverSecondsPerGigabyte, clientSecondsPerGigabyte = " server CPU", " client CPU"
+	leanConsumer, stockConsumer = "lean", "stock"
+)
+
+// The ends of figures' names.
+const (
+	megabytesPerSecond       = " MB/s"
+	percentOfDisk            = " % of disk"
+	diskPerByte              = " disk bytes"
+	serverSecondsPerGigabyte = " server CPU"
+	clientSecondsPerGigabyte = " client CPU"
 )
 
 // drain reads a backlog from a restarted server and a cold page cache.
@@ -75,7 +82,11 @@ func (d drain) run(ctx context.Context, t *trial) (report, error) {
 		for mode, rate := range limits {
 			f.add(mode, rate/1e6)
 		}
-		for i, consumer := range []string{leanConsumer, stockConsumer} {
+		consumers := []string{leanConsumer}
+		if round == 0 {
+			consumers = append(consumers, stockConsumer) // It is slow, and is not judged.
+		}
+		for i, consumer := range consumers {
 			err := t.withStopped(ctx, "data", func(ctx context.Context, s standalone) error {
 				return t.profiled(ctx, consumer, s.nodes(), func() error {
 					return b.drainSome(ctx, s, consumer, spreadOver(b.topics, drainedPerRound, 2*round+i), bestOf(limits), f)
@@ -172,7 +183,7 @@ func (b backlog) table(f figures) markdown.Table {
 		Header: []string{"reader", "MB/s", "% of the disk's best", "disk bytes per byte", "server CPU s per GB", "client CPU s per GB"},
 	}
 	if len(b.topics) > 1 {
-		t.Title = fmt.Sprintf("Draining one of %d cold, interleaved topics of %v, %s", len(b.topics), units.Size(b.bytesEach()), describe(b.shape))
+		t.Title = fmt.Sprintf("Draining one of %d cold, interleaved topics of %s MiB, %s", len(b.topics), markdown.Number(float64(b.bytesEach())/mebibyte), describe(b.shape))
 		t.Note = fmt.Sprintf("A round drains %d of them one after another, with the page cache emptied between.", min(drainedPerRound, len(b.topics)))
 	}
 	for _, c := range []string{leanConsumer, stockConsumer} {

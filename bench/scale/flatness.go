@@ -20,7 +20,8 @@ const flatPercent = 10
 var flatSeries = []struct {
 	name  string
 	slack float64
-}{{residentMiB, 8}, {heapMiB, 8}, {diskMiB, 256}, {goroutines, 5}, {openFiles, 5}, {metastoreKiB, 64}}
+	unit  string
+}{{residentMiB, 8, " MiB"}, {heapMiB, 8, " MiB"}, {diskMiB, 256, " MiB"}, {goroutines, 5, ""}, {openFiles, 5, ""}, {metastoreKiB, 64, " KiB"}}
 
 func (l timeline) length() float64 { return l.seconds[len(l.seconds)-1] }
 
@@ -42,11 +43,11 @@ func (l timeline) judge(isFullSize bool) (table markdown.Table, verdicts []verdi
 		table.Add(numbers(name, early, late, 100*late/early, slices.Max(l.series[name]))...)
 		return early, late
 	}
-	addRow(publishRate)
+	addRow(messageRate)
 	for _, s := range flatSeries {
 		early, late := addRow(s.name)
 		verdicts = append(verdicts, verdict{
-			"soak, late against early: " + s.name, fmt.Sprintf("at most %d%%, plus %.0f", 100+flatPercent, s.slack),
+			"soak, late against early: " + s.name, fmt.Sprintf("at most %d%%, plus %.0f%s", 100+flatPercent, s.slack, s.unit),
 			100 * late / early, "%", late <= early*(100+flatPercent)/100+s.slack, isFullSize,
 		})
 	}

@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	kibibyte, mebibyte = 1 << 10, 1 << 20
-
 	// forcedCollectionEvery is how often Go collects garbage in a process that makes none.
 	forcedCollectionEvery = 2 * time.Minute
 	// longestWindDown is how long the servers have to finish what their clients have left them.
@@ -95,23 +93,6 @@ func (t *trial) createIdleTopics(ctx context.Context, client *swarm.Client, node
 		table.Add(numbers(steps[i].name, c.seconds, float64(len(topics))/c.seconds, c.cpu[0], c.cpu[1], c.cpu[2])...)
 	}
 	return consumers, table, err
-}
-
-func inTurn(parts ...func() error) error {
-	for _, part := range parts {
-		if err := part(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func numbers(label string, values ...float64) []string {
-	cells := []string{label}
-	for _, value := range values {
-		cells = append(cells, markdown.Number(value))
-	}
-	return cells
 }
 
 func (t *trial) watchIdle(ctx context.Context, label string, nodes []node, span time.Duration) (stage idleStage, err error) {

@@ -24,7 +24,7 @@ type sizes struct {
 
 // full is the default, and the least at which each target is judged.
 var full = sizes{
-	backlog: 1 << 30, interleaved: 2 << 30, turnBytes: 1 << 30, soakRetention: 256 << 20,
+	backlog: 1 << 30, interleaved: 2 << 30, turnBytes: 512 << 20, soakRetention: 256 << 20,
 	interleavedTopics: 1000, activeTopics: 10_000, idleTopics: 100_000,
 	failoverTopics: 10_000, connections: 10_000, costUnits: 3000, growthPct: 100,
 	turn: 2 * time.Second, idle: time.Minute, soakFor: 20 * time.Minute,
@@ -96,7 +96,7 @@ func parseOver(defaults sizes, args []string) (options, error) {
 	words(&o.brokerFlags, "broker-flags", "further `flags` for brokers and standalone, separated by spaces")
 	words(&o.bookieFlags, "bookie-flags", "further `flags` for a cluster's bookies")
 
-	size(&o.backlog, "backlog", "the `size` of one topic's backlog; fan-out and costs use half of it")
+	size(&o.backlog, "backlog", "the `size` of one topic's backlog; fan-out uses half of it, and costs a quarter")
 	size(&o.interleaved, "interleaved", "the `size` of the interleaved topics together")
 	f.IntVar(&o.interleavedTopics, "interleaved-topics", o.interleavedTopics, "how many those are")
 	f.IntVar(&o.activeTopics, "active-topics", o.activeTopics, "how many topics are published to at once")

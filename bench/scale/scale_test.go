@@ -87,7 +87,7 @@ func soakWhere(changed string, valueAt func(sample int) float64) timeline {
 	l := timeline{series: figures{}}
 	for sample := 1; sample <= 100; sample++ {
 		l.seconds = append(l.seconds, 12*float64(sample))
-		for _, name := range []string{publishRate, residentMiB, heapMiB, diskMiB, goroutines, openFiles, metastoreKiB} {
+		for _, name := range []string{messageRate, residentMiB, heapMiB, diskMiB, goroutines, openFiles, metastoreKiB} {
 			l.series.add(name, 1000)
 		}
 		l.series[changed][sample-1] = valueAt(sample)

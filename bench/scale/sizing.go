@@ -30,12 +30,12 @@ func runCosts(ctx context.Context, t *trial) (r report, err error) {
 func (t *trial) costOfBytes(ctx context.Context, c *cluster.Cluster) (markdown.Table, error) {
 	table := markdown.Table{
 		Title: "CPU seconds per GB, by role", Header: []string{"traffic", "MB/s", "broker", "bookie", "metastore"},
-		Note: fmt.Sprintf("One topic of %v and one copy, with `--quorum=1/1/1 %s`. Reads are from the bookie's disk.", units.Size(t.backlog/2), clusterRetention),
+		Note: fmt.Sprintf("One topic of %v and one copy, with `--quorum=1/1/1 %s`. Reads are from the bookie's disk.", units.Size(t.backlog/4), clusterRetention),
 	}
 	nodes, client := nodesOf(c, c.Brokers[0]), newClient(ctx, c.URL())
 	defer client.Close()
 	for _, shape := range []swarm.Shape{largeBatches, unbatched} {
-		b := backlog{shape, []string{fmt.Sprint("bytes-", shape.Messages)}, t.backlog / 2 / shape.Bytes()}
+		b := backlog{shape, []string{fmt.Sprint("bytes-", shape.Messages)}, t.backlog / 4 / shape.Bytes()}
 		gigabytes := float64(b.bytesEach()) / 1e9
 		add := func(what string, part func() error) error {
 			spent, err := t.timed(ctx, fmt.Sprint(what, " ", units.Size(shape.Bytes())), nodes, part)
@@ -92,7 +92,7 @@ func readsFrom(ctx context.Context, bookie node, bytes int64, part func() error)
 func (t *trial) costOfThings(ctx context.Context, c *cluster.Cluster) (markdown.Table, error) {
 	table := markdown.Table{
 		Title:  "Bytes for each thing, by role",
-		Header: []string{"thing", "broker, live", "broker, resident", "bookie, live", "bookie, resident", "etcd's records", "etcd in use"},
+		Header: []string{"thing", "broker, live", "bookie, live", "etcd's records", "etcd in use"},
 		Note: fmt.Sprintf("Each row adds %d to those above it. Live is heap and stacks after a collection. What etcd has in use includes revisions that it has yet to compact.",
 			t.costUnits),
 	}
@@ -110,8 +110,8 @@ func (t *trial) costOfThings(ctx context.Context, c *cluster.Cluster) (markdown.
 			return inTurn(func() error { return consumers.Await(fromEach(1)) }, consumers.SaveAcks)
 		}
 	}
-	// What the first topic sets up is not the cost of a topic.
-	if err := fill(ctx, c.URL(), []string{"first"}, small, 1); err != nil {
+	// What a first burst of requests leaves behind is not the cost of a topic.
+	if err := fill(ctx, c.URL(), numbered("warm-up", t.costUnits), small, 1); err != nil {
 		return table, err
 	}
 	before, err := t.sizesOf(ctx, nodes)
@@ -142,17 +142,17 @@ func (t *trial) costOfThings(ctx context.Context, c *cluster.Cluster) (markdown.
 	return table, nil
 }
 
-// sizesOf is in the order of the table's columns.
+// sizesOf is in the order of the table's columns. Resident memory is left out: it moves more with the collector than with a row.
 func (t *trial) sizesOf(ctx context.Context, nodes []node) (sizes []float64, err error) {
 	if err := t.awaitQuiet(ctx, nodes, briefly); err != nil {
 		return nil, err
 	}
 	for _, n := range nodes[:2] {
-		f, err := footprintOf(ctx, n)
+		live, err := n.api.LiveBytes(ctx)
 		if err != nil {
 			return nil, err
 		}
-		sizes = append(sizes, f.live, f.resident)
+		sizes = append(sizes, live)
 	}
 	records, err := nodes[0].api.RecordBytes(ctx)
 	if err != nil {

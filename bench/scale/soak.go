@@ -22,7 +22,7 @@ const (
 
 // The series of a soak.
 const (
-	publishRate  = "messages consumed a second"
+	messageRate  = "messages consumed a second"
 	residentMiB  = "resident memory, MiB"
 	heapMiB      = "heap, MiB"
 	diskMiB      = "disk use, MiB"
@@ -141,7 +141,7 @@ func (s *soak) sample(ctx context.Context, at time.Duration, rate float64, diskB
 	s.seconds = append(s.seconds, at.Seconds())
 	resident := host.ResidentBytes(s.server.pid) / mebibyte
 	for name, value := range map[string]float64{
-		publishRate: rate, residentMiB: resident, heapMiB: metrics[0] / mebibyte, diskMiB: float64(diskBytes) / mebibyte,
+		messageRate: rate, residentMiB: resident, heapMiB: metrics[0] / mebibyte, diskMiB: float64(diskBytes) / mebibyte,
 		goroutines: metrics[1], openFiles: metrics[2], metastoreKiB: etcd / kibibyte,
 	} {
 		s.series.add(name, value)

@@ -50,6 +50,16 @@ func (t *trial) timed(ctx context.Context, name string, nodes []node, part func(
 	return c, nil
 }
 
+// inTurn stops at the first part that fails.
+func inTurn(parts ...func() error) error {
+	for _, part := range parts {
+		if err := part(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // step is a part with a name.
 type step struct {
 	name string
@@ -102,20 +112,4 @@ func pause(ctx context.Context, span time.Duration) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-}
-
-// figures has a value for each round, by name.
-type figures map[string][]float64
-
-func (f figures) add(name string, value float64) { f[name] = append(f[name], value) }
-
-func (f figures) summary(name string) string { return markdown.Summary(f[name]) }
-
-// row is a label, and the summaries of some figures.
-func (f figures) row(label string, names ...string) []string {
-	cells := []string{label}
-	for _, name := range names {
-		cells = append(cells, f.summary(name))
-	}
-	return cells
 }
