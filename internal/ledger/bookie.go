@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"slices"
 
 	"github.com/varve-io/varve/internal/entry"
 )
@@ -117,5 +118,25 @@ func (e *Entry) sum() uint32 {
 	binary.BigEndian.PutUint64(fields[8:], uint64(e.ID))
 	binary.BigEndian.PutUint64(fields[16:], uint64(e.LastConfirmed))
 	binary.BigEndian.PutUint64(fields[24:], uint64(e.LedgerBytes))
-	return crc32.Update(crc32.Checksum(fields[:], castagnoli), castagnoli, e.Data)
+	sum := crc32.Checksum(fields[:], castagnoli)
+	for piece := range slices.Chunk(e.Data, checksumPieceBytes) {
+		touch(piece)
+		sum = crc32.Update(sum, castagnoli, piece)
+	}
+	return sum
+}
+
+// checksumPieceBytes fits a processor's first cache, and is a multiple of the stride of Go's CRC-32C.
+const checksumPieceBytes = 4 * 3 * 1344
+
+// touch reads data in order, which the processor fetches ahead for. The checksum's three interleaved
+// streams defeat that, and take twice as long as both together on data that has just come from a disk.
+//
+//go:noinline
+func touch(data []byte) (sum byte) {
+	const cacheLineBytes = 64
+	for i := 0; i < len(data); i += cacheLineBytes {
+		sum += data[i]
+	}
+	return sum
 }

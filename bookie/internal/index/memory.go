@@ -16,7 +16,7 @@ const (
 	// runs then hold every copy of an entry, however often it was written.
 	blockEntries = 256
 	// maxRunBytes bounds what is read in order to reach an entry inside a run.
-	maxRunBytes = 256 << 10
+	maxRunBytes = 64 << 10
 )
 
 // share is what one segment holds of one ledger. It goes as a whole, with either of them.

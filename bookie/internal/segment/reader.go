@@ -11,8 +11,8 @@ import (
 	"github.com/varve-io/varve/internal/vfs"
 )
 
-// Runs of uncachedRunBytes or more were written around the page cache.
-const uncachedRunBytes = 64 << 10
+// Runs of uncachedRunBytes or more come of large groups, most of which were written around the page cache.
+const uncachedRunBytes = 32 << 10
 
 // Run is consecutive entries of one ledger that lie side by side in a segment.
 type Run struct {
