@@ -44,18 +44,26 @@ linters:
           list-mode: lax
           files:
             - "!$test"
-            - "${config-path}/internal/entry/**"
             - "${config-path}/internal/budget/**"
             - "${config-path}/internal/loop/**"
             - "${config-path}/internal/names/**"
             - "${config-path}/internal/perf/**"
             - "${config-path}/internal/schema/**"
+            - "${config-path}/internal/uncleared/**"
             - "${config-path}/internal/units/**"
             - "${config-path}/broker/internal/rate/**"
             - "${config-path}/broker/internal/refusal/**"
           deny: &ours
             - pkg: github.com/varve-io/varve/
               desc: see the layers in docs/architecture.md
+        entry:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/internal/entry/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/uncleared
         batch:
           list-mode: lax
           files:
@@ -97,6 +105,7 @@ linters:
             - "${config-path}/internal/vfs/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/uncleared
             - github.com/varve-io/varve/internal/vfs
         pulsarwire:
           list-mode: lax
@@ -139,6 +148,7 @@ linters:
             - "${config-path}/bookie/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/grpcwire
             - github.com/varve-io/varve/bookie/internal
             - github.com/varve-io/varve/bookie/stream
             - github.com/varve-io/varve/internal/budget
@@ -399,6 +409,7 @@ linters:
             - "${config-path}/internal/grpcwire/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/uncleared
             - github.com/varve-io/varve/internal/batch
             - github.com/varve-io/varve/internal/budget
             - github.com/varve-io/varve/internal/grpcwire

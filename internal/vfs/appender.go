@@ -34,11 +34,10 @@ func Padding(offset int64, size int) int {
 	return int(-(offset + int64(size)) & (blockBytes - 1))
 }
 
-// Pad appends zeroes.
-func (a *Appender) Pad(size int) {
-	var zeroes [blockBytes]byte
-	a.Append(zeroes[:size])
-}
+var zeroes [blockBytes]byte
+
+// Pad appends less than a block of zeroes.
+func (a *Appender) Pad(size int) { a.Append(zeroes[:size]) }
 
 // Reset appends to a file from the given offset.
 func (a *Appender) Reset(file File, offset int64) {

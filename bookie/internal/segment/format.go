@@ -11,8 +11,8 @@
 //	40  16B  disk id
 //	56  u32  CRC-32C of the above
 //
-// A group is what one fsync covers: a group record, then entry and fence records, and
-// for a large group zeroes up to the end of a 4 KiB block. Every record starts alike:
+// A group is what one fsync covers: a group record, then entry and fence records. Between
+// the two, a large group has the zeroes that make it end with a 4 KiB block. Every record starts alike:
 //
 //	0   u32  CRC-32C of the disk id, the record's position, and bytes 4 to 44
 //	4   u8   kind

@@ -40,7 +40,7 @@ func TestPaddingIsPartOfItsGroupAndHoldsNothing(t *testing.T) {
 	}{
 		"whole": {func(vfs.File, Group) error { return nil }, 3, false},
 		"rotten": {func(file vfs.File, padded Group) error {
-			_, err := file.WriteAt([]byte{0xff}, padded.End.Offset-1)
+			_, err := file.WriteAt([]byte{0xff}, padded.Records[0].At.Offset-1)
 			return err
 		}, 3, false},
 		"cut short": {func(file vfs.File, padded Group) error { return file.Truncate(padded.End.Offset - 1) }, 1, true},

@@ -210,14 +210,14 @@ func (s *scanner) readGroup(end int64) (group Group, found flaw, err error) {
 	if !ok || header.Kind != kindGroup || header.padding() < 0 || header.padding() > int64(MaxGroupBytes-size) {
 		return group, lostRecords, nil
 	}
-	at := Position{Segment: s.at.Segment, Offset: s.at.Offset + RecordHeaderBytes}
-	if group.End = (Position{Segment: at.Segment, Offset: at.Offset + int64(size) + header.padding()}); group.End.Offset > end {
+	at := Position{Segment: s.at.Segment, Offset: s.at.Offset + RecordHeaderBytes + header.padding()}
+	if group.End = (Position{Segment: at.Segment, Offset: at.Offset + int64(size)}); group.End.Offset > end {
 		return group, lostRecords, nil
 	}
 	if err := s.fill(size + int(header.padding())); err != nil {
 		return group, lostRecords, err
 	}
-	for rest := s.body[:size]; len(rest) > 0; {
+	for rest := s.body[header.padding():]; len(rest) > 0; {
 		record, ok := s.codec.decodeRecord(rest, at)
 		if !ok {
 			return group, lostRecords, nil

@@ -72,14 +72,12 @@ func (w *Writer) append(records []Record) (Group, error) {
 		at.Offset += int64(RecordHeaderBytes + len(r.Data))
 	}
 	write(groupRecord(padding), size)
+	w.out.Pad(padding)
+	at.Offset += int64(padding)
 	placed := make([]Placed, len(records))
 	for i := range records {
 		placed[i] = records[i].placed(at, len(records[i].Data))
 		write(&records[i], len(records[i].Data))
-	}
-	if padding > 0 {
-		w.out.Pad(padding)
-		at.Offset += int64(padding)
 	}
 	return Group{Records: placed, End: at}, w.out.Sync()
 }

@@ -87,6 +87,7 @@ func (*node) Has(names.Topic) bool                   { return false }
 func (*node) TakeWork() map[names.Topic]int64        { return nil }
 func (n *node) Close(_ Range, _ string, done func()) { n.closing <- done }
 func (*node) AwaitArrivals(_ Range, done func())     { done() }
+func (*node) IsStill() bool                          { return false }
 func (*node) Served() bool                           { return true }
 func (*node) Abandon(Range)                          {}
 func (*node) Verify()                                {}
