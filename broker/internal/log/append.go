@@ -19,6 +19,9 @@ func (l *Log) Append(draft entry.Draft, done func(entry.ID, error)) {
 		done(entry.ID{}, l.stopped)
 		return
 	}
+	if l.queued == nil {
+		l.queued = make([]pendingAppend, 0, l.lastTaken)
+	}
 	l.queued = append(l.queued, pendingAppend{draft: draft, done: done})
 	// The appends already in the loop's queue join this one in a single add.
 	if !l.flushPosted {
@@ -149,7 +152,7 @@ func (l *Log) stamp(hasRoom func(entries, bytes int64) bool) (data [][]byte) {
 
 // takeQueued moves the first appends on. An idle log keeps room for none.
 func (l *Log) takeQueued(count int) {
-	if count == len(l.queued) && len(l.writing) == 0 {
+	if l.lastTaken = uint16(min(count, 256)); count == len(l.queued) && len(l.writing) == 0 {
 		l.writing, l.queued = l.queued, nil
 		return
 	}

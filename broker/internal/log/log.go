@@ -62,7 +62,8 @@ type Log struct {
 	// Appends move from queued to writing to answered, in order. Producers' charges
 	// on the memory budget bound both.
 	queued, writing []pendingAppend
-	tracked         bool // Of the last entry stamped.
+	lastTaken       uint16 // Is the room that the next queue starts with.
+	tracked         bool   // Of the last entry stamped.
 	// stamped is the chain's end once all of writing is confirmed.
 	stamped      point
 	writer       *ledger.Writer // Nil while no ledger is open.

@@ -295,9 +295,15 @@ func (t *Topic) noteUse() {
 }
 
 func (t *Topic) noteActivity() {
-	if t.lastActive = t.loop.Now(); t.started && !t.closing {
-		t.idle.setBy(t.loop, t.lastActive.Add(t.config.IdleAfter), t.checkIdle)
-		t.upkeep.alarm.setBy(t.loop, t.lastActive.Add(upkeepEvery), t.startUpkeep)
+	if t.lastActive = t.loop.Now(); !t.started || t.closing {
+		return
+	}
+	// Naming a method allocates, so the usual case does not.
+	if at := t.lastActive.Add(t.config.IdleAfter); !t.idle.ringsBy(at) {
+		t.idle.setBy(t.loop, at, t.checkIdle)
+	}
+	if at := t.lastActive.Add(upkeepEvery); !t.upkeep.alarm.ringsBy(at) {
+		t.upkeep.alarm.setBy(t.loop, at, t.startUpkeep)
 	}
 }
 
@@ -455,8 +461,10 @@ type alarm struct {
 	at    time.Time
 }
 
+func (a *alarm) ringsBy(at time.Time) bool { return a.timer != nil && !at.Before(a.at) }
+
 func (a *alarm) setBy(l loop.Loop, at time.Time, ring func()) {
-	if a.timer != nil && !at.Before(a.at) {
+	if a.ringsBy(at) {
 		return
 	}
 	a.stop()

@@ -52,24 +52,32 @@ func newOutbox(socket net.Conn, memory *budget.Pool, onError func(error)) *outbo
 func (o *outbox) send(command *pulsarpb.Command) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.replyBytes += o.add(pulsarwire.AppendCommand(o.tail, command, 0), nil)
+	o.replyBytes += o.add(pulsarwire.AppendCommand(o.roomyTail(), command, 0), nil)
 }
 
 func (o *outbox) sendReceipt(receipt pulsarwire.Receipt) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.replyBytes += o.add(pulsarwire.AppendReceipt(o.tail, receipt), nil)
+	o.replyBytes += o.add(pulsarwire.AppendReceipt(o.roomyTail(), receipt), nil)
 }
 
 // sendDelivery shares a large payload with the cache and with other consumers.
 func (o *outbox) sendDelivery(delivery pulsarwire.Delivery, payload []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	tail := pulsarwire.AppendDelivery(o.tail, delivery, len(payload))
+	tail := pulsarwire.AppendDelivery(o.roomyTail(), delivery, len(payload))
 	if len(payload) < copyBelowBytes {
 		tail, payload = append(tail, payload...), nil
 	}
 	o.add(tail, payload)
+}
+
+// roomyTail spares the first frames of a burst from each growing it.
+func (o *outbox) roomyTail() []byte {
+	if cap(o.tail) == 0 {
+		return make([]byte, 0, 512)
+	}
+	return o.tail
 }
 
 // add takes the tail with a frame appended, and the payload that follows it.
