@@ -21,8 +21,6 @@ import (
 const (
 	// flushInterval bounds how much of the log is replayed after a crash.
 	flushInterval = time.Second
-	// maxUnflushed is how many index batches may wait in memory before adds wait too.
-	maxUnflushed = 8
 	// parallelReads bounds the threads and buffers that reads hold.
 	parallelReads = 8
 )
@@ -159,7 +157,7 @@ func (b *Bookie) afterFence(id entry.LedgerID, then func(error)) {
 // writeNext starts the next group as soon as the last has synced. No timer is
 // involved: the fsync itself is the wait in which a group forms.
 func (b *Bookie) writeNext() {
-	for !b.writing && len(b.core.queue) > 0 && (b.stopped != nil || b.index.Unflushed() < maxUnflushed) {
+	for !b.writing && len(b.core.queue) > 0 && (b.stopped != nil || !b.index.IsBehind()) {
 		if g := b.core.nextGroup(b.space.measure()); b.stopped != nil || len(g.records) == 0 && !g.seal {
 			b.rewriting = false
 			g.answer(b.stopped)
@@ -255,7 +253,7 @@ func (b *Bookie) flush() {
 	b.flushing = true
 	b.space.measure() // Badger writes through memory maps, and a full disk would end the process.
 	var err error
-	b.loop.Go(func(context.Context) { err = b.index.Flush() }, func() {
+	b.loop.Go(func(context.Context) { err = b.index.FlushOldest() }, func() {
 		if b.flushing = false; err != nil {
 			b.fail(err)
 		}

@@ -108,15 +108,15 @@ func recordBytes(entries []ledger.Entry) (bytes int) {
 
 // needed is the runs that gather will read, unless it meets damage.
 func needed(runs []segment.Run, next, last int64, maxBytes int) (chosen []segment.Run) {
-	bytes := 0
-	for _, run := range runs {
-		if !run.Holds(next) {
-			continue
+	for bytes := 0; next <= last; {
+		i := len(runs) - 1
+		for i >= 0 && !runs[i].Holds(next) {
+			i--
 		}
-		if next > last || len(chosen) > 0 && bytes+run.Bytes > maxBytes {
+		if i < 0 || len(chosen) > 0 && bytes+runs[i].Bytes > maxBytes {
 			break
 		}
-		chosen, bytes, next = append(chosen, run), bytes+run.Bytes, run.First+int64(run.Count)
+		chosen, bytes, next = append(chosen, runs[i]), bytes+runs[i].Bytes, runs[i].First+int64(runs[i].Count)
 	}
 	return chosen
 }

@@ -44,12 +44,6 @@ const (
 	stateMaxDeltaBytes = 8 << 20
 )
 
-// So many topics load at once, not counting those that are slow.
-const (
-	parallelLoads = 256
-	slowLoad      = time.Second
-)
-
 // rollPatience is how long a full ledger's producers wait for etcd before it takes more.
 const rollPatience = time.Second
 
@@ -73,7 +67,7 @@ func Start(config Config) (*Broker, error) {
 	schemas := registry.Start(work, registry.Config{KV: config.KV, InDoubt: func() bool { return topics.InDoubt() }, Metrics: config.Metrics})
 	remotes := geo.Start(work, geo.Config{Cluster: config.Cluster, KV: config.KV, Schemas: schemas, Version: config.Version, Logger: config.Logger})
 	topics.Cluster, topics.Remotes, topics.Restore = config.Cluster, remotes, config.Restore
-	b := &Broker{admin: routes, stopWork: stopWork, topics: ownership.NewTable(ownership.InTurns(loader(work, topics), parallelLoads, slowLoad), config.Logger)}
+	b := &Broker{admin: routes, stopWork: stopWork, topics: ownership.NewTable(loader(work, topics), config.Logger)}
 
 	topics.Stirred = b.topics.Stir
 
@@ -150,7 +144,7 @@ func (b *Broker) startRepair(work context.Context, config Config, ledgers *ledge
 }
 
 func startJanitors(work context.Context, config Config, tier *offload.Tier, j janitor.Janitor) {
-	j.Every, j.Rests, j.Namespaces = config.SweepEvery, 1, func() []policy.Target { return j.Policies.Each(policy.Namespace) }
+	j.Every, j.Rests, j.Stretches, j.Namespaces = config.SweepEvery, 1, true, func() []policy.Target { return j.Policies.Each(policy.Namespace) }
 	j.IsDue = func(record *metapb.Topic, p *policy.Resolved) bool {
 		return topic.NeedsAttention(record, p, time.Now())
 	}
@@ -165,7 +159,8 @@ func startJanitors(work context.Context, config Config, tier *offload.Tier, j ja
 	}
 
 	// What a broker that died had yet to replicate must not wait for a client.
-	j.Every, j.Rests, j.Patient, j.Namespaces = geo.SweepEvery, geo.SweepRests, false, func() []policy.Target { return j.Policies.Replicated(config.Cluster) }
+	j.Patient, j.Stretches = false, false
+	j.Every, j.Rests, j.Namespaces = geo.SweepEvery, geo.SweepRests, func() []policy.Target { return j.Policies.Replicated(config.Cluster) }
 	j.IsDue = func(record *metapb.Topic, p *policy.Resolved) bool {
 		return len(topic.Owed(record, p, config.Cluster)) > 0
 	}

@@ -11,6 +11,7 @@ import (
 // KV is all that the store asks of etcd.
 type KV interface {
 	// Txn is linearizable. After an error it may still take effect, even much later.
+	// Concurrent ones that write different keys may get the same revision.
 	Txn(ctx context.Context, txn Txn) (TxnResult, error)
 	// List returns the keys under a prefix, in order and as of one moment.
 	List(ctx context.Context, prefix string) (values []Value, revision int64, err error)

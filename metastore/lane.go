@@ -20,6 +20,8 @@ const (
 	maxSharedReads = 128
 	maxSharerBytes = 32 << 10
 	maxSharedBytes = 512 << 10
+	// maxPassedOver bounds the search for those that can share a request.
+	maxPassedOver = 1024
 )
 
 // lanes keep apart what etcd treats differently: it answers reads without its log, and takes only deletions when it is full.
@@ -32,7 +34,7 @@ func (e *Etcd) laneOf(txn *Txn) *lane {
 		return nil
 	case slices.ContainsFunc(txn.Writes, func(w Write) bool { return w.Lease != 0 }):
 		return nil // A lease that is gone fails the whole request.
-	case slices.ContainsFunc(txn.Writes, func(w Write) bool { return w.Value != nil }):
+	case slices.ContainsFunc(txn.Writes, isPut):
 		return &e.lanes.puts
 	case len(txn.Writes) > 0:
 		return &e.lanes.deletions
@@ -41,6 +43,8 @@ func (e *Etcd) laneOf(txn *Txn) *lane {
 	}
 	return nil
 }
+
+func isPut(w Write) bool { return w.Value != nil }
 
 func (t *Txn) bytes() (total int) {
 	for _, c := range t.If {
@@ -133,22 +137,30 @@ func (l *lane) passOn() {
 	}()
 }
 
-// nextGroup ends before a transaction that depends on one in it: etcd checks all of a request's conditions before it writes anything.
+// nextGroup passes over a transaction that depends on one in it: etcd checks all of a request's conditions before it writes anything.
 func (l *lane) nextGroup() (group []*sharer) {
 	var (
-		keys         = keyUse{}
-		bytes, reads int
+		keys               = keyUse{}
+		passedOver         []*sharer
+		seen, bytes, reads int
 	)
-	for ; len(l.queue) > 0 && len(group) < maxSharers; l.queue = l.queue[1:] {
-		next := l.queue[0]
-		if next.gaveUp() == nil {
-			if bytes, reads = bytes+next.txn.bytes(), reads+len(next.txn.Reads); bytes > maxSharedBytes || reads > maxSharedReads || !keys.admit(&next.txn) {
-				break
-			}
-			group = append(group, next)
+	for ; seen < len(l.queue) && len(group) < maxSharers && len(passedOver) < maxPassedOver; seen++ {
+		next := l.queue[seen]
+		if next.gaveUp() != nil {
+			continue
 		}
-		l.queue[0] = nil
+		if bytes+next.txn.bytes() > maxSharedBytes || reads+len(next.txn.Reads) > maxSharedReads {
+			break
+		}
+		if keys.admit(&next.txn) {
+			group, bytes, reads = append(group, next), bytes+next.txn.bytes(), reads+len(next.txn.Reads)
+		} else {
+			passedOver = append(passedOver, next)
+		}
 	}
+	clear(l.queue[:seen])
+	l.queue = l.queue[seen-len(passedOver):]
+	copy(l.queue, passedOver)
 	return group
 }
 

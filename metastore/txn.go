@@ -2,6 +2,7 @@ package metastore
 
 import (
 	"context"
+	"slices"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -35,6 +36,10 @@ func (e *Etcd) commit(ctx context.Context, txns []Txn) ([]TxnResult, error) {
 		} else if conditions, then = own, append(then, ifSo...); len(own) > 0 {
 			otherwise = ifNot
 		}
+	}
+	if nested && slices.ContainsFunc(txns[0].Writes, isPut) {
+		// This never runs. Without it, an etcd that does not count nested puts would take them though it is full.
+		otherwise = []clientv3.Op{clientv3.OpPut(e.prefix+"never", "")}
 	}
 	if len(then) == 0 {
 		// etcd answers a transaction with no operations from whatever its member has applied.

@@ -26,9 +26,9 @@ func addOf(entries []*bookiepb.Entry) *bookiepb.Call {
 func TestGatheredMessagesReadBackAsTheyWere(t *testing.T) {
 	for _, message := range []proto.Message{
 		&bookiepb.ExchangeRequest{Calls: []*bookiepb.Call{
-			addOf(wireEntries(0, 70_000, 5)), {Id: 2, Operation: &bookiepb.Call_Fence{Fence: &bookiepb.Fence{}}}, addOf(nil), addOf(wireEntries(600)),
+			addOf(wireEntries(0, 70_000, 5)), {Id: 2, Operation: &bookiepb.Call_Fence{Fence: &bookiepb.Fence{}}}, addOf(nil), addOf(wireEntries(20_000)),
 		}},
-		&bookiepb.ExchangeResponse{Results: []*bookiepb.Result{{Id: 1, Reason: "r"}, {Id: 2, Entries: wireEntries(600, 600, 1), LastConfirmed: -1}}},
+		&bookiepb.ExchangeResponse{Results: []*bookiepb.Result{{Id: 1, Reason: "r"}, {Id: 2, Entries: wireEntries(20_000, 20_000, 1), LastConfirmed: -1}}},
 	} {
 		want, got := proto.Clone(message), message.ProtoReflect().New().Interface()
 		encoded, err := codec{}.Marshal(message)

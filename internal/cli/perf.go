@@ -41,7 +41,7 @@ func addPerfFlags(command *cobra.Command, duration time.Duration, check func(spa
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.VarP(durationValue(&f.span.Duration, 0), "duration", "d", "measure for this long after the warm-up; 0, the default with --count, is no limit")
-	flags.VarP(countValue(&f.span.Count, 1), "count", "n", "stop after this many messages in all, the warm-up's included")
+	flags.VarP(countValue(&f.span.Count, 1), "count", "n", "stop after this many messages, the warm-up's included; a consumer counts them for each subscription")
 	flags.Var(durationValue(&f.span.WarmUp, 0), "warm-up", "leave this much of the start out of the summary; with --count the default is 0")
 	flags.Var(countUpTo(&f.topics, 1, maxPerfClients), "topics", "use this many topics; several are named TOPIC-0, TOPIC-1 and so on")
 	flags.Var(countUpTo(&f.connections, 1, 1000), "connections", "spread over this many connections to each broker")

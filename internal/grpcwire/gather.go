@@ -7,8 +7,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// IsLarge is false of a payload that is cheaper to copy than to give a buffer of its own.
-func IsLarge(payload []byte) bool { return len(payload) >= 512 }
+// IsLarge is false of a payload that is cheap to copy, and that might keep a far larger buffer alive while it waits.
+func IsLarge(payload []byte) bool { return len(payload) >= 16<<10 }
 
 // Gathered is an encoded message that refers to its large payloads, which must never change, and does not copy them.
 // It is built field by field, and sent as any message is.

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -60,18 +61,29 @@ type Consumers struct {
 	// counting is taken only by a run with a count.
 	counting  sync.Mutex
 	uncounted int64
+	// Foreign messages count until the first that is stamped, and are then taken back.
+	foreignCounted int64
+	sawStamp       bool
 
 	// begin sets start and closes begun, the first time that it is called.
 	begin func()
 	begun chan struct{}
 	start time.Time
+	// attaching is when the first consumer was asked for.
+	attaching time.Time
 }
 
-// OpenConsumers attaches them all, so that none of that is measured.
+// total is the count over all subscriptions.
+func (o ConsumeOptions) total() int64 { return o.Count * o.Subscriptions }
+
+// OpenConsumers attaches them all. That is measured only if messages come meanwhile.
 func OpenConsumers(ctx context.Context, client pulsar.Client, options ConsumeOptions) (*Consumers, error) {
-	run := &Consumers{options: options, uncounted: options.Count, closed: make(chan error, 1), begun: make(chan struct{})}
+	run := &Consumers{options: options, uncounted: options.total(), closed: make(chan error, 1), begun: make(chan struct{})}
+	run.attaching = time.Now()
 	run.begin = sync.OnceFunc(func() {
-		run.start = time.Now()
+		if run.start.IsZero() {
+			run.start = time.Now()
+		}
 		close(run.begun)
 	})
 	for _, topic := range options.Topics {
@@ -114,6 +126,9 @@ func (run *Consumers) subscribe(ctx context.Context, client pulsar.Client, topic
 func (run *Consumers) Run(ctx context.Context, live func(Interval)) (Consumed, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	if slices.ContainsFunc(run.consumers, func(c *consumer) bool { return len(c.client.Chan()) > 0 }) {
+		run.start = run.attaching // Or what has been prefetched would have taken no time.
+	}
 	var workers sync.WaitGroup
 	for _, c := range run.consumers {
 		workers.Go(func() {
@@ -190,7 +205,7 @@ func (run *Consumers) outcome(summary Summary, ending error) (Consumed, error) {
 	case !result.WentIdle:
 		return result, ending
 	case run.uncounted > 0:
-		return result, fmt.Errorf("%w: %d of %d messages came, and then none for %v", ErrSilent, o.Count-run.uncounted, o.Count, o.Idle)
+		return result, fmt.Errorf("%w: %d of %d messages came, and then none for %v", ErrSilent, o.total()-run.uncounted, o.total(), o.Idle)
 	}
 	return result, nil
 }

@@ -122,3 +122,29 @@ func TestReceivingAllocatesNothing(t *testing.T) {
 	}), 0)
 	want(t, "received", run.meters.total(), next)
 }
+
+func TestWhatWasPrefetchedIsOnTheClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		run, consumers := openConsumers(t, func(*ConsumeOptions) {})
+		consumers[0].deliver(numbered(0, 0, 1, 2)...)
+		time.Sleep(2 * time.Second)
+		result, err := run.Run(t.Context(), ignore)
+		want(t, "error", err, nil)
+		want(t, "elapsed", result.Elapsed, 2*time.Second)
+	})
+}
+
+func TestNothingMakesUpForALossAtTheEnd(t *testing.T) {
+	for name, subscriptions := range map[string]int64{"others' messages": 1, "another subscription's": 2} {
+		synctest.Test(t, func(t *testing.T) {
+			run, consumers := openConsumers(t, func(o *ConsumeOptions) { o.Count, o.Subscriptions = 3, subscriptions })
+			consumers[0].deliver(&fakeMessage{payload: []byte("someone else's")})
+			consumers[0].deliver(numbered(0, 0, 1)...)
+			for _, other := range consumers[1:] {
+				other.deliver(numbered(0, 0, 1, 2)...)
+			}
+			_, err := run.Run(t.Context(), ignore)
+			want(t, "fails despite "+name, errors.Is(err, ErrSilent), true)
+		})
+	}
+}

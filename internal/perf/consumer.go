@@ -57,7 +57,7 @@ func (c *consumer) take(messages []pulsar.Message) (counted bool) {
 	return counted
 }
 
-// measureToCount leaves repeats out of the count, or they could make up for a loss at the end.
+// measureToCount leaves repeats out of the count, and foreign messages among stamped ones, or they could make up for a loss at the end.
 func (c *consumer) measureToCount(messages []pulsar.Message) (measured []pulsar.Message, counted bool) {
 	run := c.run
 	run.counting.Lock()
@@ -65,7 +65,12 @@ func (c *consumer) measureToCount(messages []pulsar.Message) (measured []pulsar.
 	done := int64(0)
 	for run.uncounted > 0 && done < int64(len(messages)) {
 		more := min(int64(len(messages))-done, run.uncounted)
+		foreign := -c.foreign
 		run.uncounted -= more - c.measure(messages[done:done+more])
+		foreign += c.foreign
+		if run.foreignCounted, run.sawStamp = run.foreignCounted+foreign, run.sawStamp || foreign < more; run.sawStamp {
+			run.uncounted, run.foreignCounted = run.uncounted+run.foreignCounted, 0
+		}
 		done += more
 	}
 	return messages[:done], run.uncounted == 0

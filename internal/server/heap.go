@@ -13,6 +13,8 @@ const (
 	lookEvery    = time.Second
 	restingBytes = 1 << 20
 	restingLooks = 5
+	// looksPerCollection paces collections for as long as that lasts.
+	looksPerCollection = 600
 	// It then returns memory that it is not using, if that is worth a collection: worthBytes, and a sixteenth of the rest.
 	worthBytes = 48 << 20
 	// With largeBytes of live heap, a collection takes most of a second.
@@ -28,41 +30,63 @@ func keepHeapFloor(bytes int64) (release func()) {
 	return func() { runtime.KeepAlive(floor) }
 }
 
-// heapState is in bytes. held is all that the heap has of the operating system's, and live what the last collection kept.
-type heapState struct{ allocated, held, live uint64 }
+// heapState is in bytes. held is what the heap could shrink from, live what the last collection kept, and total all that the runtime has of the system's.
+type heapState struct{ allocated, held, live, total uint64 }
 
 func readHeap() heapState {
 	samples := []metrics.Sample{
 		{Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/free:bytes"}, {Name: "/gc/heap/live:bytes"},
+		{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"},
 	}
 	metrics.Read(samples)
-	return heapState{allocated: samples[0].Value.Uint64(), held: samples[1].Value.Uint64() + samples[2].Value.Uint64(), live: samples[3].Value.Uint64()}
+	value := func(i int) uint64 { return samples[i].Value.Uint64() }
+	return heapState{allocated: value(0), held: value(1) + value(2), live: value(3), total: value(4) - value(5)}
 }
 
+// rest decides when a heap is trimmed. It does no I/O.
+type rest struct {
+	before heapState
+	looks  int
+	// stuck is what the last trim could not give back beyond the live heap.
+	stuck uint64
+}
+
+func (r *rest) look(now heapState) (resting, trim bool) {
+	if r.looks++; now.allocated-r.before.allocated >= restingBytes {
+		r.looks = 0
+	}
+	r.before, resting = now, r.looks >= restingLooks
+	// Only a collection finds what has been dropped since the last.
+	return resting, resting && (now.held > now.live+r.stuck+max(worthBytes, now.live/16) || r.looks%looksPerCollection == 0)
+}
+
+func (r *rest) noteTrimmed(now heapState) { r.stuck = now.held - min(now.live, now.held) }
+
 // tendHeap gives back what a busy spell has left, where Go by itself keeps twice the live heap for good.
-// It also spares a large heap that is at rest the collection which Go makes every two minutes.
+// It also collects a large heap that is at rest less often than Go's every two minutes.
 func tendHeap(ctx context.Context) {
 	ticker := time.NewTicker(lookEvery)
 	defer ticker.Stop()
-	var resume func()
-	for before, looks := readHeap(), 0; ctx.Err() == nil; {
+	var (
+		r      rest
+		resume func()
+	)
+	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 		case <-ticker.C:
 		}
 		now := readHeap()
-		if looks++; now.allocated-before.allocated >= restingBytes || ctx.Err() != nil {
-			looks = 0
-		}
-		switch before = now; {
-		case looks == 0 && resume != nil:
+		resting, trim := r.look(now)
+		if resume != nil && (!resting || trim || ctx.Err() != nil) {
 			resume()
 			resume = nil
-		case looks < restingLooks:
-		case now.held > now.live+max(worthBytes, now.live/16):
+		} else if resume == nil && resting && !trim && now.live > largeBytes && ctx.Err() == nil {
+			resume = collectOnlyAt(now.total + now.live)
+		}
+		if trim {
 			debug.FreeOSMemory()
-		case resume == nil && now.live > largeBytes:
-			resume = collectOnlyAt(3 * now.live)
+			r.noteTrimmed(readHeap())
 		}
 	}
 }

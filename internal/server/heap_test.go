@@ -18,3 +18,27 @@ func TestARestFromCollectingKeepsTheOperatorsSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestAHeapIsTrimmedAtRestAndNotOverAndOver(t *testing.T) {
+	var r rest
+	heap := heapState{held: 2 << 30, live: 1 << 30}
+	trims := func(looks int, allocating uint64) (count int) {
+		for range looks {
+			heap.allocated += allocating
+			if _, trim := r.look(heap); trim {
+				count, heap.held = count+1, heap.live+200<<20
+				r.noteTrimmed(heap)
+			}
+		}
+		return count
+	}
+	for _, step := range []struct {
+		looks      int
+		allocating uint64
+		want       int
+	}{{100, restingBytes, 0}, {restingLooks - 1, 0, 0}, {100, 0, 1}, {looksPerCollection, 0, 1}} {
+		if got := trims(step.looks, step.allocating); got != step.want {
+			t.Errorf("%+v gives %d trims", step, got)
+		}
+	}
+}

@@ -13,6 +13,8 @@ const (
 	// A batch takes no further group once it has batchItems, or txnItems of one ledger. It is large so that
 	// each of many busy ledgers has several runs to share a key.
 	batchItems = 128 << 10
+	// maxUnflushedItems take about 40 MiB.
+	maxUnflushedItems = 4 * batchItems
 )
 
 // batch is what a stretch of one segment adds to the index.
@@ -63,6 +65,14 @@ func (m *memory) seal() []*batch {
 		b.closed = true
 	}
 	return slices.Clone(m.batches)
+}
+
+func (m *memory) closeOldest() *batch {
+	if len(m.batches) == 0 {
+		return nil
+	}
+	m.batches[0].closed = true
+	return m.batches[0]
 }
 
 func (m *memory) dropOldest() { m.batches = slices.Delete(m.batches, 0, 1) }

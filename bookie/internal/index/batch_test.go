@@ -85,6 +85,16 @@ func TestABatchThatWasHalfStoredIsFinishedAtTheNextStart(t *testing.T) {
 	}
 }
 
+// A compaction's entries are not sorted among the others, and finishing a batch leaves some ledgers' records out.
+func TestARunNeverSpansARecordThatWasLeftOut(t *testing.T) {
+	record := func(id, offset int64) segment.Placed {
+		return segment.Placed{Kind: segment.KindEntry, Ledger: 9, ID: id, At: segment.Position{Segment: 1, Offset: offset}, Bytes: 50}
+	}
+	if run := leadingRun([]segment.Placed{record(10, 100), record(11, 150), record(12, 250)}); run.Count != 2 || run.Bytes != 100 {
+		t.Errorf("the run is %+v", run)
+	}
+}
+
 func TestABatchOfManyLedgersTakesFewKeys(t *testing.T) {
 	const ledgers, groups = 2000, 20
 	files, manifest, written := interleaved(t, ledgers, groups)

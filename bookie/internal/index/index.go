@@ -117,31 +117,50 @@ func (x *Index) Fenced() *roaring64.Bitmap {
 	return x.memory.fenced.Clone()
 }
 
+// IsBehind reports whether so much waits in memory that adds should wait too.
+func (x *Index) IsBehind() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	items := 0
+	for i := 0; i < len(x.memory.batches) && !x.inMemory(); i++ {
+		items += max(x.memory.batches[i].items, txnItems)
+	}
+	return items >= maxUnflushedItems
+}
+
 // Flush moves the batches now in memory to disk.
 func (x *Index) Flush() error {
-	if x.inMemory() {
-		return nil
+	for range x.Unflushed() {
+		if err := x.FlushOldest(); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+// FlushOldest moves one batch, if there is any. Reads wait meanwhile.
+func (x *Index) FlushOldest() error {
 	x.storeMu.Lock()
 	defer x.storeMu.Unlock()
 	x.mu.Lock()
-	batches := x.memory.seal()
+	b := x.memory.closeOldest()
 	x.mu.Unlock()
-
-	for _, b := range batches {
-		if err := x.store.write(b); err != nil {
-			if err = x.rebuild(err); err == nil {
-				err = x.store.write(b)
-			}
-			if err != nil {
-				return x.cannotWrite(err)
-			}
-		}
-		x.stored = b.end
-		x.mu.Lock()
-		x.memory.dropOldest()
-		x.mu.Unlock()
+	if b == nil || x.inMemory() {
+		return nil
 	}
+	err := x.store.write(b)
+	if err != nil {
+		if err = x.rebuild(err); err == nil {
+			err = x.store.write(b)
+		}
+	}
+	if err != nil {
+		return x.cannotWrite(err)
+	}
+	x.stored = b.end
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.memory.dropOldest()
 	return nil
 }
 

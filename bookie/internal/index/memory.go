@@ -190,7 +190,7 @@ func leadingRun(records []segment.Placed) segment.Run {
 	first := records[0]
 	run := segment.Run{First: first.ID, Count: 1, At: first.At, Bytes: first.Bytes}
 	for _, r := range records[1:] {
-		follows := r.Kind == segment.KindEntry && r.Ledger == first.Ledger && r.ID == run.First+int64(run.Count)
+		follows := r.Kind == segment.KindEntry && r.Ledger == first.Ledger && r.ID == run.First+int64(run.Count) && r.At.Offset == run.At.Offset+int64(run.Bytes)
 		if !follows || r.ID%blockEntries == 0 || run.Bytes+r.Bytes > maxRunBytes {
 			break
 		}

@@ -21,8 +21,7 @@ import (
 const (
 	parallelLoads = 8
 	// attendFor keeps a topic that cannot load, or save, from holding up the sweep.
-	attendFor = 30 * time.Second
-	// Sweeps are further apart by Every for each topicsPerPause that there are, so that their cost stays level.
+	attendFor      = 30 * time.Second
 	topicsPerPause = 10_000
 )
 
@@ -40,6 +39,8 @@ type Janitor struct {
 	// Rests is how many times as long as listing the topics took it rests for, however soon it is wanted again.
 	Rests int
 	Every time.Duration
+	// Stretches adds Every to the wait for each topicsPerPause that there are, so that sweeping costs no more with more topics.
+	Stretches bool
 	// Soon cuts the wait for the next sweep short.
 	Soon   <-chan struct{}
 	Logger *slog.Logger
@@ -55,7 +56,9 @@ func (j Janitor) Run(ctx context.Context) {
 		case <-time.After(j.Every * time.Duration(1+topics/topicsPerPause)):
 		}
 		listing, listed, err := j.sweep(ctx)
-		topics = listed
+		if j.Stretches {
+			topics = listed
+		}
 		if err != nil && ctx.Err() == nil && !errors.Is(err, metastore.ErrUnreachable) {
 			j.Logger.Warn("cannot apply policies to every topic that is not loaded", "error", err)
 		}

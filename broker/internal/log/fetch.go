@@ -46,6 +46,10 @@ func (l *Log) fetchOnce(from, last entry.Number, done func([]entry.Entry, error)
 
 func (l *Log) startFetch(from, last entry.Number, done func([]entry.Entry, error)) {
 	last = min(last, l.config.Cache.nextAfter(&l.shelf, from, l.End())-1)
+	if from >= l.BookiesStart() {
+		_, ledgerEnd := l.chain.linkOf(from)
+		last = min(last, ledgerEnd.entries-1)
+	}
 	for _, other := range l.fetches {
 		if other.first > from {
 			last = min(last, other.first-1)

@@ -54,6 +54,7 @@ type Table[T Topic] struct {
 	mu       sync.Mutex
 	topics   map[names.Topic]*slot[T]
 	arrivals map[chan struct{}]place
+	turns    turns[T]
 	stopping bool
 }
 
@@ -64,6 +65,12 @@ type slot[T Topic] struct {
 	err    error
 	// Under the table's mutex.
 	serving, abandoned bool
+	queued             *queuedLoad // Nil once its load has begun.
+}
+
+type queuedLoad struct {
+	name  names.Topic
+	while []metastore.Condition
 }
 
 // NewTable returns an empty table.
@@ -106,20 +113,23 @@ func (t *Table[T]) start(name names.Topic, while []metastore.Condition) *slot[T]
 		return s
 	}
 	t.topics[name] = s
-	t.load(name, while, func() { t.forget(name) }, func(topic T, err error) {
-		defer close(s.loaded)
-		if s.topic, s.err = topic, err; err != nil {
-			t.forget(name)
-			return
-		}
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.Stir()
-		if s.serving = true; s.abandoned {
-			topic.Abandon()
-		}
-	})
+	s.queued, t.turns.queue = &queuedLoad{name, while}, append(t.turns.queue, s)
+	t.admit()
 	return s
+}
+
+func (t *Table[T]) finish(name names.Topic, s *slot[T], topic T, err error) {
+	defer close(s.loaded)
+	if s.topic, s.err = topic, err; err != nil {
+		t.forget(name)
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.Stir()
+	if s.serving = true; s.abandoned {
+		topic.Abandon()
+	}
 }
 
 func (s *slot[T]) wait(ctx context.Context) (T, error) {
@@ -180,6 +190,7 @@ func (t *Table[T]) Each(visit func(T)) {
 func (t *Table[T]) Abandon(in Range) {
 	t.each(func(_ names.Topic, s *slot[T]) {
 		if in.holds(s.place) {
+			t.withdraw(s, ErrNotOwner)
 			s.abandon()
 		}
 	})
@@ -232,7 +243,7 @@ func (t *Table[T]) AwaitArrivals(in Range, done func()) {
 
 // Close implements Topics.
 func (t *Table[T]) Close(in Range, heir string, done func()) {
-	slots := t.matching(in.holds)
+	slots := t.toClose(in.holds, ErrNotOwner)
 	go func() {
 		defer done()
 		if err := t.closeInTime(context.Background(), slots, heir); err != nil {
@@ -260,12 +271,14 @@ func (t *Table[T]) Shut(ctx context.Context) error {
 	t.mu.Lock()
 	t.stopping = true
 	t.mu.Unlock()
-	return t.closeAll(ctx, t.matching(func(place) bool { return true }), "")
+	return t.closeAll(ctx, t.toClose(func(place) bool { return true }, ErrStopping), "")
 }
 
-func (t *Table[T]) matching(matches func(place) bool) (slots []*slot[T]) {
+// toClose fails the loads among them that have not begun.
+func (t *Table[T]) toClose(matches func(place) bool, cause error) (slots []*slot[T]) {
 	t.each(func(_ names.Topic, s *slot[T]) {
 		if matches(s.place) {
+			t.withdraw(s, cause)
 			slots = append(slots, s)
 		}
 	})
