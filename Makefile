@@ -82,8 +82,12 @@ include test/e2e/clients.mk
 include test/chaos/chaos.mk
 include test/conformance/conformance.mk
 
-bench: build ## Measure Varve beside its limit and NATS JetStream (BENCH_FLAGS=-help)
+bench: build ## Measure clusters, failover, storage and Varve's other features (BENCH_FLAGS=-help)
 	cd bench && go run . -varve ../bin/varve $(BENCH_FLAGS)
+
+.PHONY: bench-peers
+bench-peers: build ## Measure Varve beside its limit, Pulsar, Kafka, JetStream and RabbitMQ (BENCH_FLAGS=-help)
+	cd bench && go run ./peers -varve ../bin/varve $(BENCH_FLAGS)
 
 vet: ## Run go vet on every module, and check that each is tidy
 	for module in $(MODULES); do (cd $$module && go vet -tags teeth,stack,chaos,pulsar,examples,smalldisk,clients ./... && go mod tidy -diff) || exit 1; done

@@ -9,42 +9,6 @@ import (
 	"github.com/varve-io/varve/bench/internal/markdown"
 )
 
-func TestAStallIsChargedToEveryMessageItHoldsUp(t *testing.T) {
-	plan := schedule{start: time.Now(), perSecond: 1}
-	afterStall := plan.start.Add(3 * time.Second)
-	got := plan.latencyMillis([]time.Time{afterStall, afterStall, afterStall})
-	if want := []float64{3000, 2000, 1000}; !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
-	}
-}
-
-func TestTheLimitIsTheLowerOfClientAndBestDisk(t *testing.T) {
-	r := newResults()
-	r.diskBytesPerSecond = map[int][]float64{1 << 20: {100 * 1024}, 4 << 20: {200 * 1024}}
-	live := workloads[slices.Index(workloadNames(), "live-1k-batched")]
-	if got := r.limit(live); !math.IsNaN(got) {
-		t.Errorf("without the null broker the limit is %v", got)
-	}
-	for client, want := range map[float64]float64{150: 150, 500: 200} {
-		r.samples[cell{live.name, nullName}] = []sample{{messagesPerSecond: client}}
-		if got := r.limit(live); got != want {
-			t.Errorf("with a client limit of %v the limit is %v, want %v", client, got, want)
-		}
-	}
-}
-
-func TestTargetsAreMetMissedOrNotMeasured(t *testing.T) {
-	r := newResults()
-	r.diskBytesPerSecond[1<<20] = []float64{1e9}
-	r.samples[cell{headline.name, nullName}] = []sample{{messagesPerSecond: 300}}
-	r.samples[cell{headline.name, varveName}] = []sample{{messagesPerSecond: 200, processBytesPerByte: 1.2}}
-	r.samples[cell{headline.name, jetStreamName}] = []sample{{messagesPerSecond: 100}}
-	r.samples[cell{startup.name, varveName}] = []sample{{freshStartSeconds: 0.1, restartSeconds: 0.6, idleMiB: math.NaN()}}
-	if got, want := verdicts(targetTable(r))[:5], []string{"not measured", "met", "missed", "missed", "not measured"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}
-
 func TestMessagingIsJudgedOnTheWorseCaseAndOnlyAtFullSize(t *testing.T) {
 	r := newResults()
 	r.samples[cell{sharingBatched.name, varveName}] = []sample{{sharedPercent: 95, keySharedPercent: 95}}
@@ -88,7 +52,7 @@ func TestFailoverIsJudgedOnTheWorstRoundOfEveryEvent(t *testing.T) {
 		r.samples[cell{e.name, varveName}] = []sample{{gapSeconds: 0.4}}
 	}
 	r.samples[cell{rollingRestart.name, varveName}] = []sample{{gapSeconds: 0.3, failedSends: 1}, {gapSeconds: 0.3, failedSends: 0}}
-	if got, want := verdicts(targetTable(r))[5:], []string{"missed", "not measured", "met", "missed"}; !slices.Equal(got, want) {
+	if got, want := verdicts(failoverTargetTable(r)), []string{"missed", "not measured", "met", "missed"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -105,7 +69,7 @@ func TestQuickLeavesOutSlowEventsUnlessTheyAreNamed(t *testing.T) {
 }
 
 func TestNumber(t *testing.T) {
-	for value, want := range map[float64]string{0.0516: "0.052", 1.154: "1.15", 99.97: "100", 3712: "3.71k", 999_600: "1.00M", math.NaN(): "n/a"} {
+	for value, want := range map[float64]string{0.0516: "0.052", 1.154: "1.15", 99.97: "100", 3712: "3.71k", 999_600: "1.00M", 1.31e9: "1.31G", math.NaN(): "n/a"} {
 		if got := markdown.Number(value); got != want {
 			t.Errorf("%v is written %q, want %q", value, got, want)
 		}
@@ -120,7 +84,7 @@ func TestFlagsOverrideQuick(t *testing.T) {
 }
 
 func TestBadOptionsAreRefused(t *testing.T) {
-	for _, args := range [][]string{{"-only", "nothing"}, {"-only", "("}, {"-systems", "varve,other"}, {"-rounds", "0"}, {"-watch", "0s"}, {"-entries", "10"}, {"-systems", "null", "-profile", "p"}, {"-geo-backlog", "1KiB"}, {"-round-trip", "0s"}, {"-stored", "1MiB"}, {"-keys", "10"}, {"stray"}} {
+	for _, args := range [][]string{{"-only", "nothing"}, {"-only", "("}, {"-rounds", "0"}, {"-watch", "0s"}, {"-entries", "10"}, {"-pending", "0"}, {"-geo-backlog", "1KiB"}, {"-round-trip", "0s"}, {"-stored", "1MiB"}, {"-keys", "10"}, {"stray"}} {
 		if _, err := parseOptions(args); err == nil {
 			t.Errorf("%q was accepted", args)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/varve-io/varve/bench/internal/admin"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/message"
 	"github.com/varve-io/varve/bench/internal/system"
@@ -37,7 +38,7 @@ func (o options) keysOf(p pass) int64 {
 
 func (m measurement) measureCompaction(ctx context.Context, into sample) error {
 	for _, large := range []bool{false, true} {
-		err := inFreshDir(m.dataDir, func(dir string) error {
+		err := harness.InFreshDir(m.dataDir, func(dir string) error {
 			m := m
 			if m.dataDir = dir; !large {
 				m.onTimedPart = nil
@@ -71,7 +72,7 @@ func (m measurement) compactTwice(ctx context.Context, large bool, into sample) 
 		},
 	} {
 		err := m.serve(ctx, func(ctx context.Context, server *system.Server) error {
-			return life(ctx, server.OnTopic(keyedTopic, m.pulsar))
+			return life(ctx, server.OnTopic(keyedTopic, m.Pulsar))
 		})
 		if err != nil {
 			return err

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/flow"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/lean"
 	"github.com/varve-io/varve/bench/internal/system"
@@ -18,13 +20,13 @@ const dedupTurns = 8
 // contender is one of two servers that take turns.
 type contender struct {
 	server                        *system.Server
-	flow                          *flow
+	flow                          *flow.Flow
 	messages, seconds, cpuSeconds float64
 }
 
 func (m measurement) measureDedup(ctx context.Context) error {
 	off, on := m, m
-	on.system = system.Varve(m.varve, m.pulsar, true, "--dedup", "on")
+	on.system = system.Varve(m.varve, m.Pulsar, true, "--dedup", "on")
 	for round := range m.rounds {
 		err := off.withContender(ctx, false, func(ctx context.Context, plain *contender) error {
 			return on.withContender(ctx, true, func(ctx context.Context, deduplicating *contender) error {
@@ -40,7 +42,7 @@ func (m measurement) measureDedup(ctx context.Context) error {
 
 // withContender starts and warms a server, and afterwards reads back all that it was sent.
 func (m measurement) withContender(ctx context.Context, deduplicates bool, use func(context.Context, *contender) error) error {
-	return inFreshDir(m.dataDir, func(dir string) error {
+	return harness.InFreshDir(m.dataDir, func(dir string) error {
 		m.dataDir = dir
 		return m.serve(ctx, func(ctx context.Context, server *system.Server) error {
 			if err := checkDeduplicates(ctx, server, deduplicates); err != nil {
@@ -50,14 +52,14 @@ func (m measurement) withContender(ctx context.Context, deduplicates bool, use f
 			if err != nil {
 				return err
 			}
-			defer f.close()
-			if _, err := f.sendFlatOut(ctx, m.warmUp()/2, m.messagesPerTurn()); err != nil {
+			defer f.Close()
+			if _, err := f.SendFlatOut(ctx, m.warmUp()/2, m.messagesPerTurn()); err != nil {
 				return err
 			}
 			if err := use(ctx, &contender{server: server, flow: f}); err != nil {
 				return err
 			}
-			return m.readBack(ctx, server, f.sent)
+			return m.readBack(ctx, server, f.Sent)
 		})
 	})
 }
@@ -72,7 +74,7 @@ func (m measurement) takeTurns(ctx context.Context, round int, plain, deduplicat
 		return errors.Join(deduplicating.publish(ctx, m.duration, dedupTurns*m.messagesPerTurn()), awaitProfile())
 	}
 	for turn := range dedupTurns {
-		for _, c := range rotated([]*contender{plain, deduplicating}, round+turn) {
+		for _, c := range harness.Rotated([]*contender{plain, deduplicating}, round+turn) {
 			if err := c.publish(ctx, m.duration/2/dedupTurns, m.messagesPerTurn()); err != nil {
 				return err
 			}
@@ -88,7 +90,7 @@ func (m measurement) takeTurns(ctx context.Context, round int, plain, deduplicat
 
 func (c *contender) publish(ctx context.Context, span time.Duration, maxMessages int64) error {
 	cpuBefore, start := c.server.Total(host.CPUSeconds), time.Now()
-	messages, err := c.flow.sendFlatOut(ctx, span, maxMessages)
+	messages, err := c.flow.SendFlatOut(ctx, span, maxMessages)
 	c.messages += float64(messages)
 	c.seconds += time.Since(start).Seconds()
 	c.cpuSeconds += c.server.Total(host.CPUSeconds) - cpuBefore

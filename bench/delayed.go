@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/lean"
 	"github.com/varve-io/varve/bench/internal/markdown"
@@ -61,7 +62,7 @@ func (m measurement) measureDelayed(ctx context.Context, undelayed footprint) er
 func (m measurement) fillAndReload(ctx context.Context, delayed bool) (topic *lean.Filled, f footprint, err error) {
 	// The cache would otherwise outweigh the delays, and holds more of one topic than of the other.
 	filler := m
-	filler.system = system.Varve(m.varve, m.pulsar, true, "--memory-budget", "16MiB")
+	filler.system = system.Varve(m.varve, m.Pulsar, true, "--memory-budget", "16MiB")
 	soonest, last := time.Now().Add(soonestDue), lean.Series{First: m.entries, Count: 1}
 	dueOf := func(number int64) time.Time {
 		if !delayed || number == m.entries {
@@ -81,7 +82,7 @@ func (m measurement) fillAndReload(ctx context.Context, delayed bool) (topic *le
 		if err != nil {
 			return err
 		}
-		progress("  %-28s filled at %s entries/s", m.workload.name, markdown.Number(filling[messagesPerSecond]))
+		harness.Progress("  %-28s filled at %s entries/s", m.workload.name, markdown.Number(filling[messagesPerSecond]))
 		if f.filled, err = memoryOf(ctx, server); err != nil || delayed {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/bench/internal/cluster"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/traffic"
 )
 
@@ -101,7 +102,7 @@ func (s *scene) warmUp(ctx context.Context) error {
 	if err := s.traffic.AwaitProgress(); err != nil {
 		return err
 	}
-	return sleep(ctx, max(time.Second, s.watch/4))
+	return harness.Sleep(ctx, max(time.Second, s.watch/4))
 }
 
 // mark notes a step that is about to be taken, and returns the time.
@@ -120,7 +121,7 @@ func (s *scene) busiestBroker(ctx context.Context) (*cluster.Broker, []string, e
 
 // gapsSince watches for a while longer, and then until every gap has ended.
 func (s *scene) gapsSince(ctx context.Context, start time.Time, watch time.Duration) ([]traffic.Gap, error) {
-	if err := sleep(ctx, watch); err != nil {
+	if err := harness.Sleep(ctx, watch); err != nil {
 		return nil, err
 	}
 	// A stall that outlasts the watch may be followed by another while the backlog clears.

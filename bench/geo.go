@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/flow"
 	"github.com/varve-io/varve/bench/internal/geo"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/lean"
 	"github.com/varve-io/varve/bench/internal/system"
 	"github.com/varve-io/varve/bench/internal/tenant"
@@ -32,7 +34,7 @@ var (
 )
 
 func (o options) asksForGeo() bool {
-	return o.runs(varveName) && slices.ContainsFunc(o.workloads, func(w workload) bool { return w.kind == replicating })
+	return slices.ContainsFunc(o.workloads, func(w workload) bool { return w.kind == replicating })
 }
 
 func (m measurement) geoBacklogMessages() int64 { return m.geoBacklog / int64(m.workload.payloadBytes) }
@@ -52,9 +54,9 @@ func (m measurement) measureGeo(ctx context.Context, into sample) error {
 
 // withPair runs two new clusters, not yet linked, for the length of use.
 func (m measurement) withPair(ctx context.Context, roundTrip time.Duration, use func(context.Context, *geo.Pair) error) error {
-	return inFreshDir(m.dataDir, func(dir string) error {
+	return harness.InFreshDir(m.dataDir, func(dir string) error {
 		profiling := m.onTimedPart != nil || m.workload == geoMemory
-		pair, err := geo.Start(ctx, geo.Config{Varve: m.varve, Dir: dir, Pulsar: m.pulsar, Profiling: profiling, RoundTrip: roundTrip})
+		pair, err := geo.Start(ctx, geo.Config{Varve: m.varve, Dir: dir, Pulsar: m.Pulsar, Profiling: profiling, RoundTrip: roundTrip})
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
@@ -106,9 +108,9 @@ func verifyIn(ctx context.Context, site geo.Site, producer *tenant.Producer) err
 }
 
 // verifyBacklog is verifyIn for batches, of which there are too many for the stock consumer.
-func (m measurement) verifyBacklog(ctx context.Context, pair *geo.Pair, f *flow) error {
+func (m measurement) verifyBacklog(ctx context.Context, pair *geo.Pair, f *flow.Flow) error {
 	// A repeat at the topic's end would go unseen without a message after it.
-	if _, err := f.sendFlatOut(ctx, math.MaxInt64, 1); err != nil {
+	if _, err := f.SendFlatOut(ctx, math.MaxInt64, 1); err != nil {
 		return err
 	}
 	conn, err := lean.Dial(ctx, pair.West.PulsarURL, geo.TopicName)
@@ -116,8 +118,8 @@ func (m measurement) verifyBacklog(ctx context.Context, pair *geo.Pair, f *flow)
 		return err
 	}
 	defer conn.Close()
-	if _, err := conn.ReplayFrom(pair.East.Name, f.sent, m.workload.payloadBytes); err != nil {
+	if _, err := conn.ReplayFrom(pair.East.Name, f.Sent, m.workload.payloadBytes); err != nil {
 		return err
 	}
-	return pair.CheckRelayed(f.sent * int64(m.workload.payloadBytes))
+	return pair.CheckRelayed(f.Sent * int64(m.workload.payloadBytes))
 }

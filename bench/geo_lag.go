@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/bench/internal/geo"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/message"
 	"github.com/varve-io/varve/bench/internal/stats"
 	"github.com/varve-io/varve/bench/internal/tenant"
@@ -20,7 +21,7 @@ var (
 
 func (m measurement) measureLags(ctx context.Context, into sample) error {
 	roundTrips := map[lags]time.Duration{nearLags: 0, farLags: m.roundTrip}
-	for _, of := range rotated([]lags{nearLags, farLags}, m.round) {
+	for _, of := range harness.Rotated([]lags{nearLags, farLags}, m.round) {
 		err := m.withPair(ctx, roundTrips[of], func(ctx context.Context, pair *geo.Pair) error {
 			if err := pair.Link(ctx); err != nil {
 				return err
@@ -61,7 +62,7 @@ func (m measurement) measureLag(ctx context.Context, pair *geo.Pair, producer *t
 	}
 	lag := millisBetween(confirmed, arrived[warmUp:])
 	into[of.p50], into[of.p99] = stats.Percentile(lag, 50), stats.Percentile(lag, 99)
-	into[of.p99FromDue] = stats.Percentile(plan.latencyMillis(arrived[warmUp:]), 99)
+	into[of.p99FromDue] = stats.Percentile(plan.LatencyMillis(arrived[warmUp:]), 99)
 	return pair.CheckRelayed(int64(total * m.workload.payloadBytes))
 }
 

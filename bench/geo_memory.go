@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/varve-io/varve/bench/internal/geo"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 )
 
@@ -31,7 +32,7 @@ func (c senderCase) peakAt(halves int64) metric {
 }
 
 func (m measurement) measureSenderMemory(ctx context.Context, into sample) error {
-	for _, c := range rotated(senderCases, m.round) {
+	for _, c := range harness.Rotated(senderCases, m.round) {
 		err := m.withPair(ctx, m.roundTrip, func(ctx context.Context, pair *geo.Pair) error { return m.measureMemoryWith(ctx, pair, c, into) })
 		if err != nil {
 			return fmt.Errorf("with the remote %s: %w", c.title, err)
@@ -45,9 +46,9 @@ func (m measurement) measureMemoryWith(ctx context.Context, pair *geo.Pair, c se
 	if err != nil {
 		return err
 	}
-	defer f.close()
+	defer f.Close()
 	// With a message to send, the link is attached when the outage begins.
-	if _, err := f.sendFlatOut(ctx, math.MaxInt64, 1); err != nil {
+	if _, err := f.SendFlatOut(ctx, math.MaxInt64, 1); err != nil {
 		return err
 	}
 	var restore func(context.Context) error
@@ -61,7 +62,7 @@ func (m measurement) measureMemoryWith(ctx context.Context, pair *geo.Pair, c se
 		restore = c.outage(pair)
 	}
 	for _, halves := range watchedHalves {
-		if _, err := f.sendFlatOut(ctx, math.MaxInt64, m.geoBacklogMessages()*halves/2-f.sent); err != nil {
+		if _, err := f.SendFlatOut(ctx, math.MaxInt64, m.geoBacklogMessages()*halves/2-f.Sent); err != nil {
 			return err
 		}
 		now, err := memoryOf(ctx, pair.East.Server)
@@ -73,7 +74,7 @@ func (m measurement) measureMemoryWith(ctx context.Context, pair *geo.Pair, c se
 	if c.outage == nil {
 		return nil
 	}
-	if err := pair.CheckBehind(ctx, (f.sent-1)/int64(m.pulsar.BatchMessages)); err != nil {
+	if err := pair.CheckBehind(ctx, (f.Sent-1)/int64(m.Pulsar.BatchMessages)); err != nil {
 		return err
 	}
 	if err := restore(ctx); err != nil {

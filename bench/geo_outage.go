@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/varve-io/varve/bench/internal/geo"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/stats"
 	"github.com/varve-io/varve/bench/internal/tenant"
 )
@@ -68,7 +69,7 @@ func (m measurement) takeOutageTurns(ctx context.Context, t outageTurns, into sa
 		return err
 	}
 	for turn := range t.turns {
-		for _, phase := range rotated([]metric{remoteUpMillis, remoteDownMillis, unreplicatedMillis}, m.round+turn) {
+		for _, phase := range harness.Rotated([]metric{remoteUpMillis, remoteDownMillis, unreplicatedMillis}, m.round+turn) {
 			if err := t.take(ctx, phase); err != nil {
 				return fmt.Errorf("measuring %s: %w", phase, err)
 			}
@@ -85,7 +86,7 @@ func (m measurement) takeOutageTurns(ctx context.Context, t outageTurns, into sa
 }
 
 func (t outageTurns) take(ctx context.Context, phase metric) error {
-	settle()
+	harness.Settle()
 	switch phase {
 	case remoteUpMillis:
 		return t.publish(ctx, phase, t.replicated, t.baselineSamples)
@@ -104,6 +105,6 @@ func (t outageTurns) take(ctx context.Context, phase metric) error {
 
 func (t outageTurns) publish(ctx context.Context, phase metric, producer *tenant.Producer, samples int) error {
 	plan, confirmed, err := offerOnSchedule(ctx, samples, livePerSecond, producer)
-	t.millis[phase] = append(t.millis[phase], plan.latencyMillis(confirmed)...)
+	t.millis[phase] = append(t.millis[phase], plan.LatencyMillis(confirmed)...)
 	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-io/varve/bench/internal/admin"
 	"github.com/varve-io/varve/bench/internal/geo"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/relay"
 )
 
@@ -23,7 +24,7 @@ var (
 )
 
 func (m measurement) measureLinkRates(ctx context.Context, into sample) error {
-	for _, of := range rotated([]linkRates{nearRates, farRates}, m.round) {
+	for _, of := range harness.Rotated([]linkRates{nearRates, farRates}, m.round) {
 		drain, roundTrip := m, m.roundTrip
 		if of == nearRates {
 			drain.onTimedPart, roundTrip = nil, 0
@@ -46,11 +47,11 @@ func (m measurement) drainOverLink(ctx context.Context, pair *geo.Pair, of linkR
 	if err != nil {
 		return err
 	}
-	defer f.close()
-	if _, err := f.sendFlatOut(ctx, math.MaxInt64, m.geoBacklogMessages()); err != nil {
+	defer f.Close()
+	if _, err := f.SendFlatOut(ctx, math.MaxInt64, m.geoBacklogMessages()); err != nil {
 		return err
 	}
-	settle()
+	harness.Settle()
 	if err := m.linkAndTime(ctx, pair, of, into); err != nil {
 		return err
 	}

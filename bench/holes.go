@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/lean"
 	"github.com/varve-io/varve/bench/internal/system"
 )
@@ -39,7 +40,7 @@ func (m measurement) measureHoles(ctx context.Context, topic *lean.Filled, round
 			measured[holedAckRate], err = m.timeAcks(ctx, server, other, holedSubscription, topic, lean.Series{First: 1, Step: 2, Count: half})
 			return err
 		}
-		for _, acknowledge := range rotated([]func() error{inOrder, withHoles}, round) {
+		for _, acknowledge := range harness.Rotated([]func() error{inOrder, withHoles}, round) {
 			if err := acknowledge(); err != nil {
 				return err
 			}

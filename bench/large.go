@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/lean"
 	"github.com/varve-io/varve/bench/internal/system"
 )
@@ -14,7 +15,7 @@ const largeTopicName = "large"
 // measureLargeTopic fills one topic for seeks and holes, which is also what a delayed one is compared with.
 func (m measurement) measureLargeTopic(ctx context.Context) error {
 	var undelayed footprint
-	err := inFreshDir(m.dataDir, func(dir string) (err error) {
+	err := harness.InFreshDir(m.dataDir, func(dir string) (err error) {
 		plain := m
 		plain.dataDir = dir
 		var topic *lean.Filled

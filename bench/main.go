@@ -1,7 +1,6 @@
-// Command bench measures Varve beside the limits of its client and disk, and beside
-// NATS JetStream, and then a cluster's copies and failover, tenancy, repair and reclaiming,
-// tiered storage, geo-replication, the SDK, transactions, compaction and messaging, in one run.
-// It prints Markdown, with progress on standard error.
+// Command bench measures Varve's own features in one run: a cluster's copies and failover, tenancy,
+// repair and reclaiming, tiered storage, geo-replication, the SDK, transactions, compaction and messaging.
+// It prints Markdown, with progress on standard error. The comparison with other brokers is in peers.
 package main
 
 import (
@@ -14,8 +13,8 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
-	"github.com/varve-io/varve/bench/internal/system"
 	"github.com/varve-io/varve/internal/units"
 )
 
@@ -30,14 +29,11 @@ func main() {
 }
 
 func run(ctx context.Context, args []string) (err error) {
-	if len(args) > 0 && args[0] == system.ServeCommand {
-		return system.Serve(ctx, args[1:])
-	}
 	options, err := parseOptions(args)
 	if err != nil {
 		return err
 	}
-	debug.SetGCPercent(options.gcPercent)
+	debug.SetGCPercent(options.GCPercent)
 	if err := checkDisk(options); err != nil {
 		return err
 	}
@@ -82,7 +78,7 @@ func checkDisk(o options) error {
 		needed = max(needed, 2*o.geoBacklog+512<<20)
 	}
 	for _, w := range o.workloads {
-		if w.kind == storing && o.runs(varveName) {
+		if w.kind == storing {
 			// A bookie turns read-only with less than 1 GiB free.
 			needed = max(needed, o.storageBytes(w)+2<<30)
 		}
@@ -100,10 +96,6 @@ func checkDisk(o options) error {
 		return fmt.Errorf("%s has %d MiB free and needs %d MiB; choose another -dir, or lower -max-bytes from %v, -geo-backlog from %v and -stored from %v",
 			o.dir, free>>20, needed>>20, units.Size(o.maxBytes), units.Size(o.geoBacklog), units.Size(o.stored))
 	}
-	if host.FileSystem(o.dir) == "tmpfs" {
-		progress("warning: %s is in memory, where fsync does nothing; name a directory on a disk with -dir", o.dir)
-	}
+	harness.WarnIfInMemory(o.dir)
 	return nil
 }
-
-func progress(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }

@@ -5,10 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"runtime"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/system"
 	"github.com/varve-io/varve/bench/internal/traffic"
@@ -17,10 +16,9 @@ import (
 // measurement is one workload on one system, with a new server and an empty directory.
 type measurement struct {
 	options
-	workload    workload
-	system      system.System
-	mode        system.Mode
-	countWrites bool
+	workload workload
+	system   system.System
+	mode     system.Mode
 	// round counts from zero.
 	round int
 	// logDir, if set, is where a cluster keeps its logs.
@@ -39,7 +37,7 @@ func (m measurement) run(ctx context.Context, scratch string) (measured sample, 
 	// Only a hang comes near this. The backlog is bounded by size, not by time.
 	const slowestBytesPerSecond = 2 << 20
 	lifetime := time.Minute + 10*m.duration
-	if m.workload.kind == backlogDrain || m.workload.kind == acrossClients || m.workload.kind == transacting {
+	if m.workload.kind == acrossClients || m.workload.kind == transacting {
 		lifetime += time.Duration(m.backlogBytes()/slowestBytesPerSecond) * time.Second
 	}
 	if m.workload.kind == failover {
@@ -65,15 +63,11 @@ func (m measurement) run(ctx context.Context, scratch string) (measured sample, 
 	ctx, cancel := context.WithTimeoutCause(ctx, lifetime, fmt.Errorf("not finished after %v", lifetime))
 	defer cancel()
 
-	err = inFreshDir(scratch, func(dir string) (err error) {
+	err = harness.InFreshDir(scratch, func(dir string) (err error) {
 		m.dataDir, measured = dir, sample{}
 		switch m.workload.kind {
-		case backlogDrain:
-			return m.measureDrain(ctx, measured)
-		case fixedRate:
-			return m.measureLatency(ctx, measured)
-		case startAndIdle:
-			return m.measureStartup(ctx, measured)
+		case acrossCopies:
+			return m.measureCopies(ctx, measured)
 		case failover:
 			return m.measureFailover(ctx, measured)
 		case tenancy:
@@ -90,29 +84,11 @@ func (m measurement) run(ctx context.Context, scratch string) (measured sample, 
 			return m.measureTransactions(ctx, measured)
 		case compacting:
 			return m.measureCompaction(ctx, measured)
-		case sharing, dedupCost, punctuality, largeTopic:
-			return m.measureMessaging(ctx)
 		default:
-			return m.measureThroughput(ctx, measured)
+			return m.measureMessaging(ctx)
 		}
 	})
 	return measured, err
-}
-
-// inFreshDir starts from a quiet disk and heap, and leaves nothing behind.
-func inFreshDir(scratch string, use func(dir string) error) error {
-	dir, err := os.MkdirTemp(scratch, "")
-	if err != nil {
-		return err
-	}
-	settle()
-	return errors.Join(use(dir), os.RemoveAll(dir))
-}
-
-// settle keeps what an earlier phase left behind from slowing the next.
-func settle() {
-	runtime.GC()
-	host.SettleDisk()
 }
 
 // withServer runs a server for the length of use, and says how long it took to be ready.
@@ -151,13 +127,4 @@ func (m measurement) timed(ctx context.Context, server *system.Server, into samp
 	into[messagesPerSecond] = float64(messages) / time.Since(start).Seconds()
 	into[cpuSecondsPerMillion] = (server.Total(host.CPUSeconds) - cpuBefore) / float64(messages) * 1e6
 	return nil
-}
-
-func sleep(ctx context.Context, span time.Duration) error {
-	select {
-	case <-time.After(span):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

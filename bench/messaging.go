@@ -26,7 +26,7 @@ func (w workload) isMessaging() bool { return slices.Contains(messagingWorkloads
 
 func (m measurement) measureMessaging(ctx context.Context) error {
 	// Only the profiling routes tell the live heap.
-	m.system = system.Varve(m.varve, m.pulsar, true)
+	m.system = system.Varve(m.varve, m.Pulsar, true)
 	switch m.workload.kind {
 	case sharing:
 		return m.measureSharing(ctx)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/bench/internal/admin"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/lean"
 	"github.com/varve-io/varve/bench/internal/store"
 	"github.com/varve-io/varve/bench/internal/system"
@@ -32,7 +33,7 @@ var (
 func (o options) lacksStoreFor(w workload) bool { return w.kind == offloading && o.minio == "" }
 
 func (o options) asksForOffload() bool {
-	return o.runs(varveName) && slices.ContainsFunc(o.workloads, func(w workload) bool { return w.kind == offloading })
+	return slices.ContainsFunc(o.workloads, func(w workload) bool { return w.kind == offloading })
 }
 
 func (o options) startsMinIO() bool { return o.asksForOffload() && o.minio != "" }
@@ -61,7 +62,7 @@ type history struct {
 
 // withHistory has no Varve running when it calls use.
 func (m measurement) withHistory(ctx context.Context, payloadBytes int64, ledgers int, use func(context.Context, history) error) error {
-	return inFreshDir(m.dataDir, func(dir string) error {
+	return harness.InFreshDir(m.dataDir, func(dir string) error {
 		objects, err := os.MkdirTemp(cmp.Or(m.minioDir, dir), "minio")
 		if err != nil {
 			return err
@@ -88,7 +89,7 @@ func (h history) fillLedgers(ctx context.Context, payloadBytes int64, ledgers in
 	// A tenth more leaves room for framing.
 	ledgerBytes := payloadBytes / int64(ledgers) * 11 / 10
 	err = h.onServer(ctx, h.minio, func(ctx context.Context, server *system.Server) error {
-		if err := h.fill(ctx, server.OnTopic(historyTopic, h.pulsar), h.messages); err != nil {
+		if err := h.fill(ctx, server.OnTopic(historyTopic, h.Pulsar), h.messages); err != nil {
 			return err
 		}
 		sizes, err := historyOn(server).Ledgers(ctx)
@@ -106,7 +107,7 @@ func (h history) fillLedgers(ctx context.Context, payloadBytes int64, ledgers in
 
 // onServer runs a new Varve for the length of use.
 func (h history) onServer(ctx context.Context, endpoint store.Endpoint, use func(context.Context, *system.Server) error, flags ...string) error {
-	h.system = system.VarveWith(store.VarveVariables(), h.varve, h.pulsar, h.onTimedPart != nil, append(endpoint.VarveFlags(), flags...)...)
+	h.system = system.VarveWith(store.VarveVariables(), h.varve, h.Pulsar, h.onTimedPart != nil, append(endpoint.VarveFlags(), flags...)...)
 	return h.serve(ctx, use)
 }
 
@@ -116,7 +117,7 @@ func (h history) onLoaded(ctx context.Context, endpoint store.Endpoint, use func
 		if _, err := historyOn(server).Ledgers(ctx); err != nil {
 			return err
 		}
-		settle()
+		harness.Settle()
 		return use(ctx, server)
 	})
 }

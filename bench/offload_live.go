@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/flow"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/message"
 	"github.com/varve-io/varve/bench/internal/stats"
@@ -23,7 +25,7 @@ func (o options) liveSamples() int { return max(1, int(o.duration.Seconds()*live
 
 // liveTopic is steady traffic beside a history.
 type liveTopic struct {
-	flow *flow
+	flow *flow.Flow
 	mu   sync.Mutex
 	// arrived is by the messages' numbers.
 	arrived []time.Time
@@ -53,8 +55,8 @@ func (h history) takeLiveTurn(ctx context.Context, server *system.Server, turn i
 	if err != nil {
 		return err
 	}
-	defer live.flow.close()
-	if _, err := live.during(ctx, func() error { return sleep(ctx, h.warmUp()) }); err != nil {
+	defer live.flow.Close()
+	if _, err := live.during(ctx, func() error { return harness.Sleep(ctx, h.warmUp()) }); err != nil {
 		return err
 	}
 	latencies, err := live.during(ctx, func() error { return historyOn(server).Offload(ctx) })
@@ -69,14 +71,14 @@ func (h history) takeLiveTurn(ctx context.Context, server *system.Server, turn i
 	}
 	span := time.Duration(len(latencies)) * time.Second / livePerSecond
 	work := map[metric]func() error{
-		liveAloneMillis:  func() error { return sleep(ctx, span) },
+		liveAloneMillis:  func() error { return harness.Sleep(ctx, span) },
 		liveReplayMillis: repeatedFor(span, func() error { return h.replay(ctx, server) }),
 		livePutMillis:    func() error { return object.Put(ctx, h.minio) },
 		liveGetMillis:    repeatedFor(span, func() error { return object.Get(ctx, h.minio) }),
 	}
-	for _, phase := range append(rotated([]metric{liveAloneMillis, liveReplayMillis}, turn), livePutMillis, liveGetMillis) {
+	for _, phase := range append(harness.Rotated([]metric{liveAloneMillis, liveReplayMillis}, turn), livePutMillis, liveGetMillis) {
 		measure := func() error {
-			settle()
+			harness.Settle()
 			latencies, err := live.during(ctx, work[phase])
 			millis[phase] = append(millis[phase], latencies...)
 			return err
@@ -119,7 +121,7 @@ func (l *liveTopic) during(ctx context.Context, work func() error) (millis []flo
 		workErr error
 		endedAt time.Time
 	)
-	first, plan, ended := l.flow.sent, schedule{start: time.Now(), perSecond: livePerSecond}, make(chan struct{})
+	first, plan, ended := l.flow.Sent, flow.Schedule{Start: time.Now(), PerSecond: livePerSecond}, make(chan struct{})
 	go func() {
 		defer close(ended)
 		workErr = work()
@@ -134,16 +136,16 @@ func (l *liveTopic) during(ctx context.Context, work func() error) (millis []flo
 		}
 	}
 	for i := 0; err == nil; i++ {
-		if host.SleepUntil(plan.due(i)); isAfterWork(plan.due(i)) {
+		if host.SleepUntil(plan.Due(i)); isAfterWork(plan.Due(i)) {
 			break
 		}
-		err = l.flow.send(ctx)
+		err = l.flow.Send(ctx)
 	}
 	<-ended
-	if err := errors.Join(err, workErr, l.flow.finish(ctx)); err != nil {
+	if err := errors.Join(err, workErr, l.flow.Finish(ctx)); err != nil {
 		return nil, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return plan.latencyMillis(l.arrived[first:]), nil
+	return plan.LatencyMillis(l.arrived[first:]), nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/system"
 )
@@ -22,7 +23,7 @@ func (o options) smallLedgerBytes() int64 { return o.maxBytes / 8 }
 
 func (m measurement) measureOffloadMemory(ctx context.Context, into sample) error {
 	sizes := map[peaks]int64{smallPeaks: m.smallLedgerBytes(), largePeaks: ledgerFactor * m.smallLedgerBytes()}
-	for _, of := range rotated([]peaks{smallPeaks, largePeaks}, m.round) {
+	for _, of := range harness.Rotated([]peaks{smallPeaks, largePeaks}, m.round) {
 		err := m.withHistory(ctx, sizes[of], 1, func(ctx context.Context, h history) error { return h.measurePeaks(ctx, of, into) })
 		if err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/message"
 	"github.com/varve-io/varve/bench/internal/store"
 	"github.com/varve-io/varve/bench/internal/system"
@@ -32,7 +33,7 @@ func (m measurement) measureTransfers(ctx context.Context, into sample) error {
 			{t.replayLean, t.get, t.replayStock},
 			{t.replayProxied, t.replayDelayed, t.getDelayed},
 		} {
-			for _, phase := range rotated(compared, m.round) {
+			for _, phase := range harness.Rotated(compared, m.round) {
 				if err := phase(ctx); err != nil {
 					return err
 				}
@@ -86,7 +87,7 @@ func (t transfers) fromFile(object store.Plain, of metric, put func() error) err
 	if err := object.WriteFile(); err != nil {
 		return err
 	}
-	settle()
+	harness.Settle()
 	return errors.Join(t.rate(of, put), object.RemoveFile())
 }
 
@@ -111,7 +112,7 @@ func (t transfers) getDelayed(ctx context.Context) error {
 }
 
 func (t transfers) getFrom(ctx context.Context, endpoint store.Endpoint, of metric) error {
-	settle()
+	harness.Settle()
 	return t.rate(of, func() error { return t.plain("plain").Get(ctx, endpoint) })
 }
 
@@ -126,7 +127,7 @@ func (t transfers) replayStock(ctx context.Context) error {
 		arrivals, stop := message.NewArrivals(t.workload.payloadBytes, nil), func() {}
 		defer func() { stop() }()
 		return t.rate(stockReplayRate, func() error {
-			stopConsumer, err := server.OnTopic(historyTopic, t.pulsar).Subscribe(ctx, arrivals)
+			stopConsumer, err := server.OnTopic(historyTopic, t.Pulsar).Subscribe(ctx, arrivals)
 			if err != nil {
 				return err
 			}

@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"math"
-	"net/http"
 	"os"
 	"path/filepath"
 	"runtime/pprof"
 	"strings"
-	"time"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/system"
 )
 
@@ -25,15 +22,15 @@ func (b *bench) saveProfiles(ctx context.Context) error {
 	if err := os.MkdirAll(b.profileDir, 0o755); err != nil {
 		return err
 	}
-	varve := system.Varve(b.varve, b.pulsar, true)
+	varve := system.Varve(b.varve, b.Pulsar, true)
 	for _, w := range b.workloads {
-		if w.kind == startAndIdle || w.kind == punctuality || w.kind == tenancy || w.needsCluster() {
+		if w.kind == punctuality || w.kind == tenancy || w.needsCluster() {
 			continue
 		}
 		if w.kind == offloading && w != offloadTransfer || w.kind == replicating && w != geoThroughput || w.kind == storing && !w.repairs() || b.lacksStoreFor(w) {
 			continue
 		}
-		m := measurement{options: b.options, workload: w, system: varve, mode: w.modesOf(varve)[0]}
+		m := measurement{options: b.options, workload: w, system: varve, mode: w.modeOf(varve)}
 		m.rounds, m.record = 1, func(sample) {}
 		var paths []string
 		m.onTimedPart = func(ctx context.Context, server *system.Server) func() error {
@@ -53,7 +50,7 @@ func (b *bench) saveProfiles(ctx context.Context) error {
 			}
 			paths = append(paths, path)
 			saved := make(chan error, 1)
-			go func() { saved <- saveProfile(ctx, server.ProfileURL, b.duration, path) }()
+			go func() { saved <- harness.SaveProfile(ctx, server.ProfileURL, b.duration, path) }()
 			if w.kind != acrossClients && w.kind != transacting {
 				return func() error { return <-saved }
 			}
@@ -63,7 +60,7 @@ func (b *bench) saveProfiles(ctx context.Context) error {
 		if _, err := m.run(ctx, b.scratch); err != nil {
 			return fmt.Errorf("profiling %s: %w", w.name, err)
 		}
-		progress("saved %s", strings.Join(paths, ", "))
+		harness.Progress("saved %s", strings.Join(paths, ", "))
 	}
 	return nil
 }
@@ -78,25 +75,4 @@ func profileSelf(path string) (save func() error) {
 		pprof.StopCPUProfile()
 		return os.WriteFile(path, profile.Bytes(), 0o644)
 	}
-}
-
-func saveProfile(ctx context.Context, url string, span time.Duration, path string) error {
-	url = fmt.Sprintf("%s?seconds=%.0f", url, math.Ceil(span.Seconds()))
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answers %s", url, response.Status)
-	}
-	profile, err := io.ReadAll(response.Body)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(path, profile, 0o644)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/message"
 	"github.com/varve-io/varve/bench/internal/stats"
 	"github.com/varve-io/varve/bench/internal/system"
@@ -34,7 +35,7 @@ func (t timedTally) Record(payload []byte) {
 // measurePunctuality is how late delayed messages reach a consumer of an otherwise idle server.
 func (m measurement) measurePunctuality(ctx context.Context) error {
 	for range m.rounds {
-		err := inFreshDir(m.dataDir, func(dir string) error {
+		err := harness.InFreshDir(m.dataDir, func(dir string) error {
 			fresh := m
 			fresh.dataDir = dir
 			return fresh.serve(ctx, fresh.awaitDelayed)
@@ -47,7 +48,7 @@ func (m measurement) measurePunctuality(ctx context.Context) error {
 }
 
 func (m measurement) awaitDelayed(ctx context.Context, server *system.Server) error {
-	client := system.NewMessaging(server, m.pulsar)
+	client := system.NewMessaging(server, m.Pulsar)
 	tally := timedTally{message.NewTally(m.workload.payloadBytes, delayedMessages, false), map[uint64]time.Time{}}
 	stop, err := client.Join(ctx, system.Group{Subscription: "delayed", Type: pulsar.Shared, Consumers: 1}, tally)
 	if err != nil {

@@ -18,7 +18,7 @@ func (p reporter) copiesTable() markdown.Table {
 		Note:   "All copies share one disk, and all processes the same cores.",
 	}
 	for _, w := range p.workloads {
-		if w.kind == acrossCopies && p.runs(varveName) {
+		if w.kind == acrossCopies {
 			threeOver := func(name string) string {
 				return markdown.WithUnit(p.median(w, three.Name, messagesPerSecond)/p.median(w, name, messagesPerSecond), "x")
 			}
@@ -37,7 +37,7 @@ func (p reporter) failoverTable() markdown.Table {
 			"Every confirmed message was read back in order.", traffic.PayloadBytes, traffic.SendInterval, p.watch),
 	}
 	for _, e := range events {
-		if !slices.Contains(p.workloads, e.workload) || !p.runs(varveName) {
+		if !slices.Contains(p.workloads, e.workload) {
 			continue
 		}
 		row := []string{e.title, markdown.Number(p.median(e.workload, varveName, gapSeconds)), markdown.Number(p.worstGap(e))}

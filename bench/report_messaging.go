@@ -28,7 +28,7 @@ func (p reporter) dedupTable() markdown.Table {
 
 func (p reporter) addWorkloadRows(t *markdown.Table, of kind, metrics ...metric) {
 	for _, w := range p.workloads {
-		if w.kind != of || !p.runs(varveName) {
+		if w.kind != of {
 			continue
 		}
 		row := []string{w.title}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/varve-io/varve/bench/internal/flow"
 	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/stats"
 )
@@ -47,7 +48,7 @@ func sdkTargetTable(r *results, o options) markdown.Table {
 	}
 	lead, smallLead, allocations, delay := math.Inf(1), math.Inf(1), 0.0, math.NaN()
 	for _, w := range sdkWorkloads() {
-		if w.original() == latency {
+		if w.original() == flow.Latency {
 			delay = stats.Median(r.sdkRatios(w, p50Millis))
 			continue
 		}
@@ -55,7 +56,7 @@ func sdkTargetTable(r *results, o options) markdown.Table {
 		if lead = min(lead, ratio); w.payloadBytes == 100 {
 			smallLead = min(smallLead, ratio)
 		}
-		if w.original().kind == publishOnly {
+		if !w.original().Live && w.original() != flow.Drain {
 			allocations = max(allocations, r.median(w, varveName, sdkRival.figure(allocationsPerMessage)))
 		}
 	}

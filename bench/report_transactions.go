@@ -44,7 +44,7 @@ func (p reporter) commitTable() markdown.Table {
 func transactionTargetTable(r *results, o options) markdown.Table {
 	t := markdown.Targets("Transaction targets")
 	if o.duration < fullTransactionTime {
-		if r = newResults(); o.runs(varveName) && slices.ContainsFunc(o.workloads, func(w workload) bool { return w.kind == transacting }) {
+		if r = newResults(); slices.ContainsFunc(o.workloads, func(w workload) bool { return w.kind == transacting }) {
 			t.Note = "These are judged with at least the default -duration."
 		}
 	}
@@ -104,7 +104,7 @@ func (p reporter) compactionTable() markdown.Table {
 func compactionTargetTable(r *results, o options) markdown.Table {
 	t := markdown.Targets("Compaction targets")
 	if o.keys < targetKeys {
-		if r = newResults(); o.runs(varveName) && slices.Contains(o.workloads, compaction) {
+		if r = newResults(); slices.Contains(o.workloads, compaction) {
 			t.Note = "These are judged with at least the default -keys."
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/varve-io/varve/bench/internal/stats"
-	"github.com/varve-io/varve/bench/internal/system"
 )
 
 type metric string
@@ -13,14 +12,8 @@ type metric string
 const (
 	messagesPerSecond    metric = "msg/s"
 	cpuSecondsPerMillion metric = "CPU s per million"
-	processBytesPerByte  metric = "process bytes per byte"
-	deviceBytesPerByte   metric = "device bytes per byte"
 	p50Millis            metric = "p50 ms"
 	p99Millis            metric = "p99 ms"
-	p999Millis           metric = "p99.9 ms"
-	freshStartSeconds    metric = "fresh start s"
-	restartSeconds       metric = "restart s"
-	idleMiB              metric = "idle MiB"
 	gapSeconds           metric = "gap s"
 	failedSends          metric = "failed sends"
 	storedAgain          metric = "stored again"
@@ -157,14 +150,10 @@ type cell struct{ workload, system string }
 type results struct {
 	// samples has one for each round.
 	samples map[cell][]sample
-	// chosenModes has the cells where there was a choice.
-	chosenModes map[cell]system.Mode
-	// diskBytesPerSecond has each round's rate, by the bytes written per sync.
-	diskBytesPerSecond map[int][]float64
 }
 
 func newResults() *results {
-	return &results{samples: map[cell][]sample{}, chosenModes: map[cell]system.Mode{}, diskBytesPerSecond: map[int][]float64{}}
+	return &results{samples: map[cell][]sample{}}
 }
 
 func (r *results) values(w workload, systemName string, m metric) (values []float64) {
@@ -195,29 +184,6 @@ func (r *results) ratios(w workload, of, to metric) (ratios []float64) {
 // worst is Varve's highest in any round, and NaN for what was not measured.
 func (r *results) worst(w workload, m metric) float64 {
 	return stats.Percentile(r.values(w, varveName, m), 100)
-}
-
-// diskLimit is the messages per second that the disk takes at its best write size.
-func (r *results) diskLimit(w workload) float64 {
-	best := math.NaN()
-	for _, rates := range r.diskBytesPerSecond {
-		if rate := stats.Median(rates); math.IsNaN(best) || rate > best {
-			best = rate
-		}
-	}
-	return best / float64(w.payloadBytes)
-}
-
-func (r *results) limit(w workload) float64 {
-	return min(r.median(w, nullName, messagesPerSecond), r.diskLimit(w))
-}
-
-func (r *results) varvePercentOfLimit(w workload) float64 {
-	return 100 * r.median(w, varveName, messagesPerSecond) / r.limit(w)
-}
-
-func (r *results) varveOver(w workload, peerName string) float64 {
-	return r.median(w, varveName, messagesPerSecond) / r.median(w, peerName, messagesPerSecond)
 }
 
 // worstGap is the longest in any round of any of the events, and NaN unless all were measured.

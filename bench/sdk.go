@@ -4,28 +4,29 @@ import (
 	"context"
 	"runtime"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/flow"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/system"
 )
 
 const sdkPrefix = "sdk-"
 
-// sdkWorkloads are the single server's, each for two clients that take turns on one Varve.
+var sdkOriginals = append(slices.Clone(flow.FlatOut), flow.Drain, flow.Latency)
+
+// sdkWorkloads are each for two clients that take turns on one Varve.
 func sdkWorkloads() (all []workload) {
-	for _, w := range singleServerWorkloads {
-		w.name, w.kind = sdkPrefix+w.name, acrossClients
-		all = append(all, w)
+	for _, w := range sdkOriginals {
+		all = append(all, workload{sdkPrefix + w.Name, w.Title, acrossClients, w.PayloadBytes, w.Batched})
 	}
 	return all
 }
 
-// original is the workload that one of those repeats.
-func (w workload) original() workload {
-	name := strings.TrimPrefix(w.name, sdkPrefix)
-	return singleServerWorkloads[slices.IndexFunc(singleServerWorkloads, func(o workload) bool { return o.name == name })]
+// original is what one of those runs.
+func (w workload) original() flow.Workload {
+	return sdkOriginals[slices.IndexFunc(sdkOriginals, func(o flow.Workload) bool { return sdkPrefix+o.Name == w.name })]
 }
 
 // rival names a client in its topic and its metrics.
@@ -50,14 +51,14 @@ func (m measurement) rivals() []rival {
 	if m.onTimedPart != nil {
 		return []rival{sdkRival}
 	}
-	return rotated([]rival{stockRival, sdkRival}, m.round)
+	return harness.Rotated([]rival{stockRival, sdkRival}, m.round)
 }
 
 func (m measurement) compareClients(ctx context.Context, into sample) error {
-	switch m.workload = m.workload.original(); m.workload.kind {
-	case backlogDrain:
+	switch m.workload.original() {
+	case flow.Drain:
 		return m.compareDrains(ctx, into)
-	case fixedRate:
+	case flow.Latency:
 		return m.serve(ctx, func(ctx context.Context, server *system.Server) error { return m.compareLatencies(ctx, server, into) })
 	default:
 		return m.serve(ctx, func(ctx context.Context, server *system.Server) error { return m.compareRates(ctx, server, into) })

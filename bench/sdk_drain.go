@@ -15,7 +15,7 @@ func (m measurement) compareDrains(ctx context.Context, into sample) error {
 	backlog := m.backlogBytes() / int64(m.workload.payloadBytes)
 	err := m.serve(ctx, func(ctx context.Context, server *system.Server) error {
 		for _, r := range m.rivals() {
-			if err := m.fill(ctx, server.OnTopic(string(r), m.pulsar), backlog); err != nil {
+			if err := m.fill(ctx, server.OnTopic(string(r), m.Pulsar), backlog); err != nil {
 				return err
 			}
 		}
@@ -31,7 +31,7 @@ func (m measurement) compareDrains(ctx context.Context, into sample) error {
 			defer func() { stopConsumer() }()
 			awaitProfile := m.beginProfile(ctx, server)
 			err := spent.add(server, func() (int64, error) {
-				stop, err := r.on(server, m.pulsar).Subscribe(ctx, arrivals)
+				stop, err := r.on(server, m.Pulsar).Subscribe(ctx, arrivals)
 				if err != nil {
 					return 0, err
 				}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/flow"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/message"
 	"github.com/varve-io/varve/bench/internal/stats"
 	"github.com/varve-io/varve/bench/internal/system"
@@ -15,20 +17,20 @@ const latencyTurns = 20
 
 // pacedFlow sends in turns, each on a schedule of its own.
 type pacedFlow struct {
-	*flow
+	*flow.Flow
 	arrived []time.Time
 }
 
 func (f *pacedFlow) takeTurn(ctx context.Context, messages, perSecond int) (latencyMillis []float64, err error) {
-	first, plan := int(f.sent), schedule{start: time.Now(), perSecond: perSecond}
+	first, plan := int(f.Sent), flow.Schedule{Start: time.Now(), PerSecond: perSecond}
 	// This has the flow's next message due now.
-	plan.start = plan.due(-first)
-	if err := f.sendOnSchedule(ctx, plan, first+messages); err != nil {
+	plan.Start = plan.Due(-first)
+	if err := f.SendOnSchedule(ctx, plan, first+messages); err != nil {
 		return nil, err
-	} else if err := f.finish(ctx); err != nil {
+	} else if err := f.Finish(ctx); err != nil {
 		return nil, err
 	}
-	return plan.latencyMillis(f.arrived[:f.sent])[first:], nil
+	return plan.LatencyMillis(f.arrived[:f.Sent])[first:], nil
 }
 
 // compareLatencies gives each client half of -duration.
@@ -42,10 +44,10 @@ func (m measurement) compareLatencies(ctx context.Context, server *system.Server
 				f.arrived[sequence] = time.Now()
 			}
 		})
-		if f.flow, err = m.openFlow(ctx, r.on(server, m.pulsar), arrivals); err != nil {
+		if f.Flow, err = m.openFlow(ctx, r.on(server, m.Pulsar), arrivals); err != nil {
 			return err
 		}
-		defer f.close()
+		defer f.Close()
 		if _, err := f.takeTurn(ctx, warmUp, m.rate); err != nil {
 			return err
 		}
@@ -54,7 +56,7 @@ func (m measurement) compareLatencies(ctx context.Context, server *system.Server
 
 	awaitProfile := m.beginProfile(ctx, server)
 	for turn := range latencyTurns {
-		for _, r := range rotated(m.rivals(), turn) {
+		for _, r := range harness.Rotated(m.rivals(), turn) {
 			millis, err := flows[r].takeTurn(ctx, perTurn, m.rate)
 			if err != nil {
 				return errors.Join(err, awaitProfile())

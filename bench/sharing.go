@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/message"
 	"github.com/varve-io/varve/bench/internal/system"
 )
@@ -29,12 +30,12 @@ func (m measurement) measureSharing(ctx context.Context) error {
 		backlog.Messages = m.entries / 8
 	}
 	return m.serve(ctx, func(ctx context.Context, server *system.Server) error {
-		if err := system.NewMessaging(server, m.pulsar).Publish(ctx, backlog); err != nil {
+		if err := system.NewMessaging(server, m.Pulsar).Publish(ctx, backlog); err != nil {
 			return err
 		}
 		for round := range m.rounds {
 			rates := sample{}
-			for _, t := range rotated(subscriptionTypes, round) {
+			for _, t := range harness.Rotated(subscriptionTypes, round) {
 				group := system.Group{Subscription: fmt.Sprint("type", t.kind, "-round", round), Type: t.kind, Consumers: t.consumers}
 				drained := sample{}
 				if err := m.drainWith(ctx, server, group, backlog.Messages, drained); err != nil {
@@ -54,7 +55,7 @@ func (m measurement) drainWith(ctx context.Context, server *system.Server, group
 	tally, stopConsumers := message.NewTally(m.workload.payloadBytes, backlog, group.Type != pulsar.Shared), func() {}
 	defer func() { stopConsumers() }()
 	return m.timed(ctx, server, into, func() (int64, error) {
-		stop, err := system.NewMessaging(server, m.pulsar).Join(ctx, group, tally)
+		stop, err := system.NewMessaging(server, m.Pulsar).Join(ctx, group, tally)
 		if err != nil {
 			return 0, err
 		}

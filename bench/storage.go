@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-io/varve/bench/internal/admin"
 	"github.com/varve-io/varve/bench/internal/cluster"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/system"
 )
@@ -29,7 +30,7 @@ var (
 )
 
 func (o options) asksForStorage() bool {
-	return o.runs(varveName) && slices.ContainsFunc(o.workloads, func(w workload) bool { return w.kind == storing })
+	return slices.ContainsFunc(o.workloads, func(w workload) bool { return w.kind == storing })
 }
 
 // storageBytes is about the most that a workload has on the disk.
@@ -66,7 +67,7 @@ type depot struct {
 
 // withDepot names the cluster's logs after role.
 func (m measurement) withDepot(ctx context.Context, role string, config cluster.Config, use func(context.Context, depot) error) error {
-	return inFreshDir(m.dataDir, func(dir string) (err error) {
+	return harness.InFreshDir(m.dataDir, func(dir string) (err error) {
 		logs := logFiles{dir: m.logDir}
 		defer func() { err = errors.Join(err, logs.close()) }()
 		config.Minimal, config.Binary, config.Dir = true, m.varve, dir
@@ -81,12 +82,12 @@ func (m measurement) withDepot(ctx context.Context, role string, config cluster.
 		defer c.Kill()
 		ctx, cancel := c.WhileAlive(ctx)
 		defer cancel()
-		err = use(ctx, depot{m, c, system.ServerOf(c, m.pulsar)})
+		err = use(ctx, depot{m, c, system.ServerOf(c, m.Pulsar)})
 		return cmp.Or(context.Cause(ctx), err)
 	})
 }
 
-func (d depot) on(topic string) *system.Server { return d.server.OnTopic(topic, d.pulsar) }
+func (d depot) on(topic string) *system.Server { return d.server.OnTopic(topic, d.Pulsar) }
 
 func (d depot) broker() admin.Broker { return admin.Broker(d.Brokers[0].HTTPURL()) }
 

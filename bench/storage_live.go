@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/stats"
 )
 
@@ -22,15 +23,15 @@ func (m measurement) measureLiveInRepair(ctx context.Context, into sample) error
 		if err != nil {
 			return err
 		}
-		defer live.flow.close()
-		settle()
-		alone := func() error { return sleep(ctx, time.Duration(o.bytes)*time.Second/defaultRepairRate/2) }
+		defer live.flow.Close()
+		harness.Settle()
+		alone := func() error { return harness.Sleep(ctx, time.Duration(o.bytes)*time.Second/defaultRepairRate/2) }
 		millis := map[metric][]float64{}
 		for _, phase := range []struct {
 			of   metric
 			work func() error
 		}{
-			{"", func() error { return sleep(ctx, m.warmUp()) }},
+			{"", func() error { return harness.Sleep(ctx, m.warmUp()) }},
 			{liveAloneMillis, alone},
 			{liveRepairMillis, func() error { return o.repair(ctx, into) }},
 			{liveAloneMillis, alone},

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/bench/internal/cluster"
+	"github.com/varve-io/varve/bench/internal/flow"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 )
 
@@ -68,23 +70,23 @@ func (m measurement) measureReclaim(ctx context.Context, into sample) error {
 // interleave sends to each topic in turn, so that every segment has a share of all.
 func (d depot) interleave(ctx context.Context, messages int64) error {
 	// All the producers together have about as much unconfirmed as one does elsewhere.
-	d.pulsar.PendingMessages = max(d.pulsar.PendingMessages/interleavedTopics, 1)
-	var flows []*flow
+	d.Pulsar.PendingMessages = max(d.Pulsar.PendingMessages/interleavedTopics, 1)
+	var flows []*flow.Flow
 	for i := range interleavedTopics {
 		f, err := d.openBacklog(ctx, d.on(interleavedTopic(i)))
 		if err != nil {
 			return err
 		}
-		defer f.close()
+		defer f.Close()
 		flows = append(flows, f)
 	}
 	for i := range messages * interleavedTopics {
-		if err := flows[i%interleavedTopics].send(ctx); err != nil {
+		if err := flows[i%interleavedTopics].Send(ctx); err != nil {
 			return err
 		}
 	}
 	for _, f := range flows {
-		if err := f.finish(ctx); err != nil {
+		if err := f.Finish(ctx); err != nil {
 			return err
 		}
 	}
@@ -111,7 +113,7 @@ func (d depot) awaitReclaimed(ctx context.Context, start time.Time, into sample)
 		case !compacted && still >= compactionPatience:
 			return fmt.Errorf("the bookie still uses %.0f MiB, and has rewritten only %.0f of the %.0f MiB that are kept", used, into[rewrittenMiB], into[keptMiB])
 		}
-		if err := sleep(ctx, 50*time.Millisecond); err != nil {
+		if err := harness.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/bench/internal/cluster"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/system"
 )
@@ -82,7 +83,7 @@ func (o outage) repair(ctx context.Context, into sample) (err error) {
 		if used, err = usedMiB(o.heir, "log"); used == empty {
 			began = now
 		}
-		if err := errors.Join(err, sleep(ctx, 10*time.Millisecond)); err != nil {
+		if err := errors.Join(err, harness.Sleep(ctx, 10*time.Millisecond)); err != nil {
 			return err
 		}
 	}
@@ -102,10 +103,10 @@ func (m measurement) measureRepair(ctx context.Context, into sample) error {
 			return err
 		}
 		repair := func() error {
-			settle()
+			harness.Settle()
 			return o.repair(ctx, into)
 		}
-		for _, part := range rotated([]func() error{disk, repair}, m.round) {
+		for _, part := range harness.Rotated([]func() error{disk, repair}, m.round) {
 			if err := part(); err != nil {
 				return err
 			}

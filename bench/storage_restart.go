@@ -8,6 +8,8 @@ import (
 
 	"github.com/varve-io/varve/bench/internal/admin"
 	"github.com/varve-io/varve/bench/internal/cluster"
+	"github.com/varve-io/varve/bench/internal/flow"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/system"
 )
@@ -36,7 +38,7 @@ func (m measurement) measureRestarts(ctx context.Context) error {
 		for round := range m.rounds {
 			measured, topic := sample{}, fmt.Sprintf("interrupted-%d", round)
 			err := m.withFilledBookie(ctx, fmt.Sprintf("small-%d", round+1), m.stored/restartFactor, func(whileSmall context.Context, small depot) error {
-				for _, restart := range rotated([]func() error{
+				for _, restart := range harness.Rotated([]func() error{
 					func() error { return small.killAndRestart(whileSmall, topic, smallRestart, measured) },
 					func() error { return large.killAndRestart(ctx, topic, largeRestart, measured) },
 				}, round) {
@@ -73,14 +75,14 @@ func (d depot) killAndRestart(ctx context.Context, topic string, as restartFigur
 	if err != nil {
 		return err
 	}
-	defer f.close()
+	defer f.Close()
 	// This opens the ledger.
-	if _, err := f.sendFlatOut(ctx, d.duration, 1); err != nil {
+	if _, err := f.SendFlatOut(ctx, d.duration, 1); err != nil {
 		return err
 	}
 	// The last flush of the index must be over, for this one's second to begin with the writes.
-	settle()
-	if err := sleep(ctx, min(d.system.WriteLag, d.duration)); err != nil {
+	harness.Settle()
+	if err := harness.Sleep(ctx, min(d.system.WriteLag, d.duration)); err != nil {
 		return err
 	}
 	b := d.Bookies[0]
@@ -94,7 +96,7 @@ func (d depot) killAndRestart(ctx context.Context, topic string, as restartFigur
 	if err := host.Evict(b.Dir); err != nil {
 		return err
 	}
-	into[as.unconfirmed] = float64(f.sent - system.Confirmed(f.publisher))
+	into[as.unconfirmed] = float64(f.Sent - system.Confirmed(f.Publisher))
 	into[as.ready], err = secondsOf(func() error {
 		if err := b.Start(ctx); err != nil {
 			return err
@@ -107,7 +109,7 @@ func (d depot) killAndRestart(ctx context.Context, topic string, as restartFigur
 	}
 	into[as.read], into[loadAverage] = host.ReadBytes(b.PID())/mebibyte, host.LoadAverage()
 	// A torn write has the broker drop the producer, so what was under way need not be confirmed.
-	if err := d.readFromOnlyBookie(ctx, topic, system.Confirmed(f.publisher)); err != nil {
+	if err := d.readFromOnlyBookie(ctx, topic, system.Confirmed(f.Publisher)); err != nil {
 		return err
 	}
 	return d.publishOne(ctx, topic)
@@ -118,15 +120,15 @@ func (d depot) publishOne(ctx context.Context, topic string) error {
 	if err != nil {
 		return err
 	}
-	defer f.close()
-	_, err = f.sendFlatOut(ctx, d.duration, 1)
+	defer f.Close()
+	_, err = f.SendFlatOut(ctx, d.duration, 1)
 	return err
 }
 
 // writeUntilKill leaves the client's queue full.
-func (d depot) writeUntilKill(ctx context.Context, f *flow) (err error) {
-	for start := time.Now(); err == nil && time.Since(start) < killAfter && f.sent < d.messagesOf(d.interruptedBytes()); {
-		err = f.send(ctx)
+func (d depot) writeUntilKill(ctx context.Context, f *flow.Flow) (err error) {
+	for start := time.Now(); err == nil && time.Since(start) < killAfter && f.Sent < d.messagesOf(d.interruptedBytes()); {
+		err = f.Send(ctx)
 	}
 	return err
 }

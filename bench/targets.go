@@ -2,35 +2,14 @@ package main
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/varve-io/varve/bench/internal/markdown"
 )
 
-// targetTable judges only what the run measured in full.
-func targetTable(r *results) markdown.Table {
-	t := markdown.Targets("Targets")
+// failoverTargetTable judges only what the run measured in full.
+func failoverTargetTable(r *results) markdown.Table {
+	t := markdown.Targets("Failover targets")
 	add := t.AddVerdict
-
-	worstShare := math.Inf(1)
-	for _, w := range workloads {
-		if w.publishesFlatOut() {
-			worstShare = min(worstShare, r.varvePercentOfLimit(w))
-		}
-	}
-	add("durable publish, the worst workload", "at least 50% of the limit", worstShare, "%", worstShare >= 50)
-
-	lead := r.varveOver(headline, jetStreamName)
-	add("durable 1 KiB batched against JetStream without fsync", "at least 2x", lead, "x", lead >= 2)
-
-	written := r.median(headline, varveName, processBytesPerByte)
-	add("bytes written to disk per payload byte, 1 KiB batched", "at most 1.15", written, "", written <= 1.15)
-
-	start := max(r.median(startup, varveName, freshStartSeconds), r.median(startup, varveName, restartSeconds))
-	add("start to ready, the slower of fresh and restart", "under 0.5 s", start, " s", start < 0.5)
-
-	resident := r.median(startup, varveName, idleMiB)
-	add("idle resident memory", "under 100 MiB", resident, " MiB", resident < 100)
 
 	gap := r.worstGap(ownerKilled)
 	add("longest gap, owner killed", "under 2 s", gap, " s", gap < 2)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/stats"
 	"github.com/varve-io/varve/bench/internal/system"
 	"github.com/varve-io/varve/bench/internal/tenant"
@@ -78,15 +79,15 @@ type neighbours struct {
 func (m measurement) measureTenancy(ctx context.Context, into sample) error {
 	n := &neighbours{flooding: floodingOf(m.workload), warmUp: m.warmUp(), window: m.tenancyWindow()}
 	if n.clustered {
-		m.system = system.VarveThreeCopies(m.varve, m.pulsar)
+		m.system = system.VarveThreeCopies(m.varve, m.Pulsar)
 	}
 	return m.serve(ctx, func(ctx context.Context, server *system.Server) error {
 		defer n.close()
 		if err := n.open(ctx, server); err != nil {
 			return err
 		}
-		for _, phase := range rotated([]func(context.Context, sample) error{n.measureAlone, n.measureFlooded}, m.round) {
-			settle()
+		for _, phase := range harness.Rotated([]func(context.Context, sample) error{n.measureAlone, n.measureFlooded}, m.round) {
+			harness.Settle()
 			if err := phase(ctx, into); err != nil {
 				return err
 			}
@@ -236,7 +237,7 @@ func (n *neighbours) publishQuietly(ctx context.Context, span time.Duration) (ap
 		return 0, 0, err
 	}
 	latencies := make([][]float64, len(producers))
-	for i, millis := range plan.latencyMillis(confirmed) {
+	for i, millis := range plan.LatencyMillis(confirmed) {
 		latencies[i%len(producers)] = append(latencies[i%len(producers)], millis)
 	}
 	return stats.Percentile(latencies[0], 99), stats.Percentile(latencies[1], 99), nil

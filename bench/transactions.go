@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/flow"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/stats"
 	"github.com/varve-io/varve/bench/internal/system"
 )
@@ -67,7 +69,7 @@ func (w workload) producers() int {
 // ways are the clients that take turns on one server, each with a topic of its own.
 type ways struct {
 	committing, flushing *system.Team
-	free                 *flow
+	free                 *flow.Flow
 	lone                 *system.Lone
 }
 
@@ -75,19 +77,19 @@ func (m measurement) measureTransactions(ctx context.Context, into sample) error
 	return m.serve(ctx, func(ctx context.Context, server *system.Server) (err error) {
 		var w ways
 		producers, size := m.workload.producers(), m.workload.payloadBytes
-		if w.committing, err = server.OnTopic("committed", m.pulsar).NewTeam(producers, size, true); err != nil {
+		if w.committing, err = server.OnTopic("committed", m.Pulsar).NewTeam(producers, size, true); err != nil {
 			return err
 		}
 		defer w.committing.Close()
-		if w.flushing, err = server.OnTopic("flushed", m.pulsar).NewTeam(producers, size, false); err != nil {
+		if w.flushing, err = server.OnTopic("flushed", m.Pulsar).NewTeam(producers, size, false); err != nil {
 			return err
 		}
 		defer w.flushing.Close()
 		if w.free, err = m.openFlow(ctx, server, nil); err != nil {
 			return err
 		}
-		defer w.free.close()
-		if w.lone, err = server.OnTopic("single", m.pulsar).NewLone(size); err != nil {
+		defer w.free.Close()
+		if w.lone, err = server.OnTopic("single", m.Pulsar).NewLone(size); err != nil {
 			return err
 		}
 		defer w.lone.Close()
@@ -121,9 +123,9 @@ func (m measurement) compareWays(ctx context.Context, server *system.Server, w w
 	all := []func() error{
 		// What the last transactions leave for the server to do must not slow a rival.
 		func() error {
-			return errors.Join(turnOf(&committed, w.committing.Publish)(), sleep(ctx, min(span/2, settlingTime)))
+			return errors.Join(turnOf(&committed, w.committing.Publish)(), harness.Sleep(ctx, min(span/2, settlingTime)))
 		},
-		turnOf(&flushed, w.flushing.Publish), turnOf(&free, w.free.sendFlatOut),
+		turnOf(&flushed, w.flushing.Publish), turnOf(&free, w.free.SendFlatOut),
 		func() error {
 			waits, err := w.lone.Publish(ctx, span/2)
 			singles = append(singles, waits...)
@@ -131,7 +133,7 @@ func (m measurement) compareWays(ctx context.Context, server *system.Server, w w
 		},
 	}
 	for turn := range turns {
-		for _, take := range rotated(all, m.round+turn) {
+		for _, take := range harness.Rotated(all, m.round+turn) {
 			if err := take(); err != nil {
 				return err
 			}

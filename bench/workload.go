@@ -9,13 +9,8 @@ import (
 type kind int
 
 const (
-	publishOnly kind = iota
-	liveConsumer
-	backlogDrain
-	fixedRate
-	startAndIdle
-	// acrossCopies publishes to standalone and to clusters, instead of to the peers.
-	acrossCopies
+	// acrossCopies publishes to standalone and to clusters.
+	acrossCopies kind = iota
 	failover
 	sharing
 	dedupCost
@@ -41,26 +36,9 @@ type workload struct {
 }
 
 var (
-	// headline is the workload of the targets on disk writes and against JetStream.
-	headline = workload{"publish-1k-batched", "1 KiB batched", publishOnly, 1024, true}
-	drain    = workload{"drain-1k", "1 KiB, draining a backlog", backlogDrain, 1024, true}
-	latency  = workload{"latency-1k", "1 KiB at a fixed rate", fixedRate, 1024, false}
-	startup  = workload{name: "startup", kind: startAndIdle}
-
 	copiesBatched = workload{"copies-1k-batched", "1 KiB batched", acrossCopies, 1024, true}
 
-	singleServerWorkloads = []workload{
-		{"publish-100b-batched", "100 B batched", publishOnly, 100, true},
-		headline,
-		{"publish-1k-unbatched", "1 KiB unbatched", publishOnly, 1024, false},
-		{"live-100b-batched", "100 B batched, live consumer", liveConsumer, 100, true},
-		{"live-1k-batched", "1 KiB batched, live consumer", liveConsumer, 1024, true},
-		{"live-1k-unbatched", "1 KiB unbatched, live consumer", liveConsumer, 1024, false},
-		drain, latency,
-	}
-
-	workloads = slices.Concat(singleServerWorkloads, []workload{
-		startup,
+	workloads = slices.Concat([]workload{
 		copiesBatched,
 		{"copies-1k-unbatched", "1 KiB unbatched", acrossCopies, 1024, false},
 	}, eventWorkloads(), tenancyWorkloads(), storageWorkloads, offloadWorkloads, geoWorkloads, sdkWorkloads(), transactionWorkloads(), []workload{compaction}, messagingWorkloads)
@@ -72,9 +50,6 @@ func workloadNames() (names []string) {
 	}
 	return names
 }
-
-// publishesFlatOut tells whether the client's and the disk's limits apply.
-func (w workload) publishesFlatOut() bool { return w.kind == publishOnly || w.kind == liveConsumer }
 
 func (w workload) needsCluster() bool {
 	return w.kind == acrossCopies || w.kind == failover || w.kind == tenancy && floodingOf(w).clustered
@@ -106,21 +81,9 @@ func (w workload) runsOnce() bool {
 
 func (w workload) hasOwnRounds() bool { return w.isMessaging() || w == storageRestart }
 
-func (w workload) appliesTo(s system.System) bool {
-	if w.kind == failover || w.kind == tenancy || w.kind == storing || w.kind == offloading || w.kind == replicating || w.kind == acrossClients ||
-		w.kind == transacting || w.kind == compacting || w.isMessaging() {
-		return s.Name == varveName
-	}
-	if w.kind == startAndIdle {
-		// The others run inside this program's binary, whose start and size are not theirs.
-		return s.Name == varveName
-	}
-	return s.Stores || w.publishesFlatOut()
-}
-
-func (w workload) modesOf(s system.System) []system.Mode {
+func (w workload) modeOf(s system.System) system.Mode {
 	if w.batched {
-		return s.Batched
+		return s.Batched[0]
 	}
-	return []system.Mode{s.Unbatched}
+	return s.Unbatched
 }

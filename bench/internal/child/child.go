@@ -81,7 +81,7 @@ func start(ctx context.Context, log io.Writer, variables []string, program strin
 func changesDefaults(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
 	family, _, _ := strings.Cut(name, "_")
-	return slices.Contains([]string{"VARVE", "AWS", "MINIO", "GOGC", "GOMEMLIMIT"}, family)
+	return slices.Contains([]string{"VARVE", "AWS", "MINIO", "RABBITMQ", "ERL", "GOGC", "GOMEMLIMIT"}, family)
 }
 
 // PIDs has the one process's id.

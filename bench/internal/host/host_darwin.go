@@ -18,6 +18,9 @@ func PeakResidentBytes(int) float64 { return math.NaN() }
 // ResidentBytes is known only on Linux.
 func ResidentBytes(int) float64 { return math.NaN() }
 
+// RecountedBytes is known only on Linux.
+func RecountedBytes(int) float64 { return math.NaN() }
+
 // WrittenBytes is known only on Linux.
 func WrittenBytes(int) float64 { return math.NaN() }
 

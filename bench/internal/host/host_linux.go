@@ -32,6 +32,16 @@ func PeakResidentBytes(pid int) float64 {
 	return number(labelled(read("/proc/%d/status", pid), "VmHWM"), 0) * 1024
 }
 
+// RecountedBytes is how much of a process's resident memory is counted again for being mapped again.
+// Java's ZGC maps its heap three times before version 21.
+func RecountedBytes(pid int) float64 {
+	counted := number(labelled(read("/proc/%d/status", pid), "RssShmem"), 0)
+	if counted == 0 {
+		return 0
+	}
+	return max(0, counted-number(labelled(read("/proc/%d/smaps_rollup", pid), "Pss_Shmem"), 0)) * 1024
+}
+
 // WrittenBytes is what a process has caused to be written to storage.
 func WrittenBytes(pid int) float64 {
 	return number(labelled(read("/proc/%d/io", pid), "write_bytes"), 0)

@@ -127,14 +127,20 @@ func (c *Conn) receive() (Message, error) {
 	return Message{int64(binary.BigEndian.Uint64(sent[len(sent)-PayloadBytes:])), stored}, nil
 }
 
+// The broker's metadata, if any, comes first: a magic number, a size, and then the time's tag and value.
+const entryMetadataMagic, magicBytes = 0x0e02, 2
+
+func hasEntryMetadata(payload []byte) bool {
+	return len(payload) >= magicBytes && binary.BigEndian.Uint16(payload) == entryMetadataMagic
+}
+
 // splitDelivery gives the broker's time, and what the producer sent.
 func splitDelivery(payload []byte) (stored time.Time, sent []byte, err error) {
-	// The broker's metadata comes first: a magic number, a size, and then the time's tag and value.
-	const entryMetadataMagic, sizeOffset, timeOffset = 0x0e02, 2, 7
-	if len(payload) < timeOffset || binary.BigEndian.Uint16(payload) != entryMetadataMagic {
+	const timeOffset = 7
+	if len(payload) < timeOffset || !hasEntryMetadata(payload) {
 		return time.Time{}, nil, errors.New("a message arrived without the broker's time")
 	}
-	if sent = afterSized(payload[sizeOffset:]); len(sent) < PayloadBytes {
+	if sent = afterSized(payload[magicBytes:]); len(sent) < PayloadBytes {
 		return time.Time{}, nil, errors.New("a message arrived without its number")
 	}
 	millis, _ := protowire.ConsumeVarint(payload[timeOffset:])

@@ -52,12 +52,17 @@ func (f *Filled) add(id entry.ID) {
 	f.Entries++
 }
 
-// Fill has each message confirmed. dueOf is nil, or gives the zero time, for no delay.
-func (c *Conn) Fill(entries int64, dueOf func(number int64) time.Time) (*Filled, error) {
+// OpenProducer creates the topic if need be.
+func (c *Conn) OpenProducer() error {
 	_, err := c.call(pulsarpb.Kind_KIND_PRODUCER_OPENED, &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_OPEN_PRODUCER.Enum(), OpenProducer: &pulsarpb.OpenProducer{
 		Topic: &c.topic, Producer: onlyID, Request: onlyID, Name: new(producerName),
 	}})
-	if err != nil {
+	return err
+}
+
+// Fill has each message confirmed. dueOf is nil, or gives the zero time, for no delay.
+func (c *Conn) Fill(entries int64, dueOf func(number int64) time.Time) (*Filled, error) {
+	if err := c.OpenProducer(); err != nil {
 		return nil, err
 	}
 	f := &Filled{From: time.Now()}

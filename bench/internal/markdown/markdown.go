@@ -76,6 +76,8 @@ func Number(value float64) string {
 		return Unknown
 	case value < 0:
 		return "-" + Number(-value)
+	case value >= 999_500_000:
+		return Number(value/1e9) + "G"
 	case value >= 999_500:
 		return Number(value/1e6) + "M"
 	case value >= 999.5:

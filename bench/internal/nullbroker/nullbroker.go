@@ -72,8 +72,7 @@ func (c *conn) Read(dst []byte) (int, error) {
 		}
 		c.replies = c.replies[:0]
 	}
-	if len(c.deliveries) > 0 {
-		to := c.subscriber.Load()
+	if to := c.subscriber.Load(); to != nil && len(c.deliveries) > 0 {
 		<-to.flowing
 		if _, err := to.socket.Write(c.deliveries); err != nil {
 			return 0, err
@@ -98,7 +97,9 @@ func (c *conn) serve() error {
 		case command.Send != nil:
 			err = c.onSend(command.Send, frames, sizes.Payload)
 		case command.Flow != nil:
-			c.subscriber.Load().onFlow()
+			if to := c.subscriber.Load(); to != nil {
+				to.onFlow()
+			}
 		case reply != nil:
 			c.replies = pulsarwire.AppendCommand(c.replies, reply, 0)
 		case command.Ack == nil:
@@ -155,6 +156,7 @@ func (c *conn) answer(command *pulsarpb.Command) *pulsarpb.Command {
 		c.subscriber.Store(&consumer{c.socket, command.Subscribe.GetConsumer(), flowing, sync.OnceFunc(func() { close(flowing) })})
 		return success(command.Subscribe.GetRequest())
 	case pulsarpb.Kind_KIND_CLOSE_CONSUMER:
+		c.subscriber.Store(nil)
 		return success(command.CloseConsumer.GetRequest())
 	default:
 		return nil

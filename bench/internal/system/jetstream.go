@@ -38,7 +38,7 @@ func jetStreamSystem(role, title string, client jetStreamClient, batched ...Mode
 				return nil, err
 			}
 			client := client
-			client.url = url
+			client.url, client.stream = url, "bench"
 			return &Server{Processes: process, Client: client}, nil
 		},
 	}

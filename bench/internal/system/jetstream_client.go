@@ -11,14 +11,32 @@ import (
 	"github.com/varve-io/varve/bench/internal/message"
 )
 
-// streamName is also the stream's one subject.
-const streamName = "bench"
-
 type jetStreamClient struct {
 	url string
+	// stream is also the name of its one subject.
+	stream string
 	// windowMessages is how many may be unconfirmed.
 	windowMessages int
 	persistMode    jetstream.PersistModeType
+}
+
+// OnStream is the same JetStream server with a client for another stream.
+func (s Server) OnStream(name string) *Server {
+	client := s.Client.(jetStreamClient)
+	client.stream = name
+	s.Client = client
+	return &s
+}
+
+// DeleteStream removes the stream of a JetStream server's client.
+func (s *Server) DeleteStream(ctx context.Context) error {
+	client := s.Client.(jetStreamClient)
+	js, _, err := client.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer js.Conn().Close()
+	return js.DeleteStream(ctx, client.stream)
 }
 
 // connect creates the stream, unless it is there.
@@ -33,7 +51,7 @@ func (c jetStreamClient) connect(ctx context.Context, options ...jetstream.JetSt
 		return nil, nil, err
 	}
 	stream, err := js.CreateStream(ctx, jetstream.StreamConfig{
-		Name: streamName, Storage: jetstream.FileStorage, PersistMode: c.persistMode,
+		Name: c.stream, Storage: jetstream.FileStorage, PersistMode: c.persistMode,
 		AllowBatchPublish: true, AllowAtomicPublish: c.persistMode != jetstream.AsyncPersistMode,
 	})
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -16,6 +17,9 @@ const (
 	asyncPublish  Mode = "async publish"
 	fastIngest    Mode = "fast ingest"
 	atomicBatches Mode = "atomic batches"
+
+	// JetStreamPrompt is for latency. A batch is committed as soon as the one before it has been.
+	JetStreamPrompt Mode = "atomic batches that do not wait"
 
 	// The most that the server allows by default.
 	atomicBatchMessages = 1000
@@ -34,19 +38,19 @@ func (c jetStreamClient) NewPublisher(ctx context.Context, payloadBytes int, mod
 	p := &jetStreamPublisher{payloads: message.NewPayloads(payloadBytes, max(c.windowMessages, atomicBatchMessages)+1)}
 	js, _, err := c.connect(ctx,
 		jetstream.WithPublishAsyncMaxPending(c.windowMessages),
-		jetstream.WithPublishAsyncAckHandler(func(jetstream.JetStream, *nats.Msg, *jetstream.PubAck) { p.receipts.record(nil) }),
-		jetstream.WithPublishAsyncErrHandler(func(_ jetstream.JetStream, _ *nats.Msg, err error) { p.receipts.fail(err) }))
+		jetstream.WithPublishAsyncAckHandler(func(jetstream.JetStream, *nats.Msg, *jetstream.PubAck) { p.receipts.Record(nil) }),
+		jetstream.WithPublishAsyncErrHandler(func(_ jetstream.JetStream, _ *nats.Msg, err error) { p.receipts.Fail(err) }))
 	if err != nil {
 		return nil, err
 	}
 	p.conn = js.Conn()
 	switch mode {
 	case asyncPublish:
-		p.sender = &asyncSender{js: js, options: []jetstream.PublishOpt{jetstream.WithStallWait(message.Patience)}}
+		p.sender = &asyncSender{js: js, subject: c.stream, options: []jetstream.PublishOpt{jetstream.WithStallWait(message.Patience)}}
 	case fastIngest:
-		p.sender = &fastSender{js: js, receipts: &p.receipts, windowMessages: c.windowMessages}
-	case atomicBatches:
-		p.sender = &atomicSender{js: js, receipts: &p.receipts}
+		p.sender = &fastSender{js: js, subject: c.stream, receipts: &p.receipts, windowMessages: c.windowMessages}
+	case atomicBatches, JetStreamPrompt:
+		p.sender = &atomicSender{js: js, subject: c.stream, receipts: &p.receipts, prompt: mode == JetStreamPrompt}
 	default:
 		panic(fmt.Sprintf("system: JetStream has no mode %q", mode))
 	}
@@ -57,21 +61,21 @@ type jetStreamPublisher struct {
 	conn     *nats.Conn
 	sender   sender
 	payloads *message.Payloads
-	receipts receipts
+	receipts message.Receipts
 }
 
 func (p *jetStreamPublisher) Send(ctx context.Context) error {
 	if err := p.sender.send(ctx, p.payloads.Next()); err != nil {
 		return err
 	}
-	return p.receipts.err()
+	return p.receipts.Err()
 }
 
 func (p *jetStreamPublisher) Flush(ctx context.Context) error {
 	if err := p.sender.flush(ctx); err != nil {
 		return err
 	}
-	return p.receipts.await(ctx, p.payloads.Taken())
+	return p.receipts.Await(ctx, p.payloads.Taken())
 }
 
 func (p *jetStreamPublisher) Close() { p.conn.Close() }
@@ -79,11 +83,12 @@ func (p *jetStreamPublisher) Close() { p.conn.Close() }
 // asyncSender gets an answer for each message.
 type asyncSender struct {
 	js      jetstream.JetStream
+	subject string
 	options []jetstream.PublishOpt
 }
 
 func (s *asyncSender) send(_ context.Context, payload []byte) error {
-	_, err := s.js.PublishAsync(streamName, payload, s.options...)
+	_, err := s.js.PublishAsync(s.subject, payload, s.options...)
 	return err
 }
 
@@ -99,7 +104,8 @@ func (s *asyncSender) flush(ctx context.Context) error {
 // fastSender streams one open-ended batch, which the server answers now and then.
 type fastSender struct {
 	js             jetstream.JetStream
-	receipts       *receipts
+	subject        string
+	receipts       *message.Receipts
 	windowMessages int
 	batch          jetstreamext.FastPublisher
 }
@@ -109,18 +115,19 @@ func (s *fastSender) send(_ context.Context, payload []byte) (err error) {
 		flow := min(fastMessagesPerAck, s.windowMessages/2)
 		s.batch, err = jetstreamext.NewFastPublisher(s.js,
 			jetstreamext.FastPublishFlowControl{Flow: uint16(flow), MaxOutstandingAcks: uint16(s.windowMessages / flow)},
-			jetstreamext.WithFastPublisherErrorHandler(s.receipts.fail))
+			jetstreamext.WithFastPublisherErrorHandler(s.receipts.Fail))
 		if err != nil {
 			return err
 		}
 	}
-	_, err = s.batch.Add(streamName, payload)
+	_, err = s.batch.Add(s.subject, payload)
 	return err
 }
 
 func (s *fastSender) flush(ctx context.Context) error {
 	if s.batch != nil {
-		s.receipts.recordBatch(s.batch.Close(ctx))
+		ack, err := s.batch.Close(ctx)
+		recordBatch(s.receipts, ack, err)
 		s.batch = nil
 	}
 	return nil
@@ -130,9 +137,12 @@ func (s *fastSender) flush(ctx context.Context) error {
 // commit out of order.
 type atomicSender struct {
 	js         jetstream.JetStream
-	receipts   *receipts
+	subject    string
+	receipts   *message.Receipts
 	batch      jetstreamext.BatchPublisher
+	prompt     bool
 	committing sync.WaitGroup
+	busy       atomic.Bool
 }
 
 func (s *atomicSender) send(ctx context.Context, payload []byte) (err error) {
@@ -141,29 +151,35 @@ func (s *atomicSender) send(ctx context.Context, payload []byte) (err error) {
 			return err
 		}
 	}
-	if s.batch.Size() < atomicBatchMessages-1 {
-		return s.batch.Add(streamName, payload)
+	if s.batch.Size() < atomicBatchMessages-1 && (!s.prompt || s.busy.Load()) {
+		return s.batch.Add(s.subject, payload)
 	}
 	full := s.batch
 	s.batch = nil
 	s.committing.Wait()
-	s.committing.Go(func() { s.receipts.recordBatch(full.Commit(ctx, streamName, payload)) })
+	s.busy.Store(true)
+	s.committing.Go(func() {
+		defer s.busy.Store(false)
+		ack, err := full.Commit(ctx, s.subject, payload)
+		recordBatch(s.receipts, ack, err)
+	})
 	return nil
 }
 
 func (s *atomicSender) flush(ctx context.Context) error {
 	s.committing.Wait()
 	if s.batch != nil {
-		s.receipts.recordBatch(s.batch.Close(ctx))
+		ack, err := s.batch.Close(ctx)
+		recordBatch(s.receipts, ack, err)
 		s.batch = nil
 	}
 	return nil
 }
 
-func (r *receipts) recordBatch(ack *jetstreamext.BatchAck, err error) {
+func recordBatch(r *message.Receipts, ack *jetstreamext.BatchAck, err error) {
 	if err != nil {
-		r.fail(err)
+		r.Fail(err)
 	} else {
-		r.confirmed.Add(int64(ack.BatchSize))
+		r.Add(int64(ack.BatchSize))
 	}
 }

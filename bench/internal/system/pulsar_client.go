@@ -14,13 +14,16 @@ import (
 	"github.com/varve-io/varve/bench/internal/message"
 )
 
+// The modes of every client that speaks to Varve.
 const (
-	pulsarBatched   Mode = "batched"
-	pulsarUnbatched Mode = "unbatched"
-
-	// prefetchMessages is how far ahead any system's consumer may ask.
-	prefetchMessages = 10_000
+	PulsarBatched   Mode = "batched"
+	PulsarUnbatched Mode = "unbatched"
+	// PulsarPrompt is for latency. A batch waits for more messages for 1 ms, and not for the stock client's 10.
+	PulsarPrompt Mode = "batches that wait 1 ms"
 )
+
+// prefetchMessages is how far ahead a consumer may ask.
+const prefetchMessages = 10_000
 
 // PulsarSettings are the same for every server that the Pulsar client drives.
 type PulsarSettings struct {
@@ -74,10 +77,14 @@ func CloseSoon(client pulsar.Client) {
 }
 
 func (c pulsarClient) producerOptions(mode Mode) pulsar.ProducerOptions {
-	return pulsar.ProducerOptions{
+	options := pulsar.ProducerOptions{
 		Topic: c.settings.topic(), MaxPendingMessages: c.settings.PendingMessages, MaxReconnectToBroker: noReconnects,
-		DisableBatching: mode == pulsarUnbatched, BatchingMaxMessages: uint(c.settings.BatchMessages), BatchingMaxSize: uint(c.settings.BatchBytes),
+		DisableBatching: mode == PulsarUnbatched, BatchingMaxMessages: uint(c.settings.BatchMessages), BatchingMaxSize: uint(c.settings.BatchBytes),
 	}
+	if mode == PulsarPrompt {
+		options.BatchingMaxPublishDelay = time.Millisecond
+	}
+	return options
 }
 
 // openProducer gives it a client of its own.
@@ -105,7 +112,7 @@ func (c pulsarClient) NewPublisher(_ context.Context, payloadBytes int, mode Mod
 		client: client, producer: producer,
 		payloads: message.NewPayloads(payloadBytes, inFlight), messages: make([]pulsar.ProducerMessage, inFlight+1),
 	}
-	p.onReceipt = func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) { p.receipts.record(err) }
+	p.onReceipt = func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) { p.receipts.Record(err) }
 	return p, nil
 }
 
@@ -116,25 +123,25 @@ type pulsarPublisher struct {
 	// messages and onReceipt are made once, to keep our allocations out of the client's limit.
 	messages  []pulsar.ProducerMessage
 	onReceipt func(pulsar.MessageID, *pulsar.ProducerMessage, error)
-	receipts  receipts
+	receipts  message.Receipts
 }
 
 func (p *pulsarPublisher) Send(ctx context.Context) error {
 	next := &p.messages[p.payloads.Taken()%int64(len(p.messages))]
 	*next = pulsar.ProducerMessage{Payload: p.payloads.Next()}
 	p.producer.SendAsync(ctx, next, p.onReceipt)
-	return p.receipts.err()
+	return p.receipts.Err()
 }
 
 func (p *pulsarPublisher) Flush(ctx context.Context) error {
 	if err := p.producer.FlushWithCtx(ctx); err != nil {
 		return err
 	}
-	return p.receipts.await(ctx, p.payloads.Taken())
+	return p.receipts.Await(ctx, p.payloads.Taken())
 }
 
 // Confirmed counts the receipts so far of a Pulsar client's publisher.
-func Confirmed(p Publisher) int64 { return p.(*pulsarPublisher).receipts.confirmed.Load() }
+func Confirmed(p Publisher) int64 { return p.(*pulsarPublisher).receipts.Confirmed() }
 
 func (p *pulsarPublisher) Close() { CloseSoon(p.client) }
 

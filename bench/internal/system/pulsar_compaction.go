@@ -12,29 +12,29 @@ import (
 
 // PublishValues returns once a version of every step-th key is confirmed. It takes a server that has a PulsarURL.
 func (s *Server) PublishValues(ctx context.Context, keys, step, version int64) error {
-	client, producer, err := s.Client.(pulsarClient).openProducer(pulsarBatched)
+	client, producer, err := s.Client.(pulsarClient).openProducer(PulsarBatched)
 	if err != nil {
 		return err
 	}
 	defer CloseSoon(client)
 	var (
-		confirmed receipts
+		confirmed message.Receipts
 		sent      int64
 	)
-	onReceipt := func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) { confirmed.record(err) }
-	for number := int64(0); number < keys && confirmed.err() == nil; number, sent = number+step, sent+1 {
+	onReceipt := func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) { confirmed.Record(err) }
+	for number := int64(0); number < keys && confirmed.Err() == nil; number, sent = number+step, sent+1 {
 		producer.SendAsync(ctx, &pulsar.ProducerMessage{Key: message.Key(number), Payload: message.Value(number, version)}, onReceipt)
 	}
 	if err := producer.FlushWithCtx(ctx); err != nil {
 		return err
 	}
-	return confirmed.await(ctx, sent)
+	return confirmed.Await(ctx, sent)
 }
 
 // ReadView reads compacted, up to a message with no key that it first adds to the log.
 func (s *Server) ReadView(ctx context.Context, into *message.View) error {
 	c := s.Client.(pulsarClient)
-	client, producer, err := c.openProducer(pulsarUnbatched)
+	client, producer, err := c.openProducer(PulsarUnbatched)
 	if err != nil {
 		return err
 	}

@@ -46,22 +46,22 @@ func (m Messaging) Publish(ctx context.Context, traffic Traffic) error {
 	if err != nil {
 		return fmt.Errorf("cannot open a producer: %w", err)
 	}
-	var confirmed receipts
-	onReceipt := func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) { confirmed.record(err) }
+	var confirmed message.Receipts
+	onReceipt := func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) { confirmed.Record(err) }
 	payloads := message.NewPayloads(traffic.PayloadBytes, settings.PendingMessages+settings.BatchMessages+1)
 	for sequence := range traffic.Messages {
 		next := &pulsar.ProducerMessage{Payload: payloads.Next(), Key: strconv.FormatInt(sequence%message.Keys, 10)}
 		if traffic.Amend != nil {
 			traffic.Amend(sequence, next)
 		}
-		if producer.SendAsync(ctx, next, onReceipt); confirmed.err() != nil {
-			return confirmed.err()
+		if producer.SendAsync(ctx, next, onReceipt); confirmed.Err() != nil {
+			return confirmed.Err()
 		}
 	}
 	if err := producer.FlushWithCtx(ctx); err != nil {
 		return err
 	}
-	return confirmed.await(ctx, traffic.Messages)
+	return confirmed.Await(ctx, traffic.Messages)
 }
 
 // Group is the consumers of one subscription, each with a connection of its own.

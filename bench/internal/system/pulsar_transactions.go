@@ -43,7 +43,7 @@ type member struct {
 	// messages are used again, as the client is done with them once they have receipts.
 	messages [GroupMessages]pulsar.ProducerMessage
 	answered sync.WaitGroup
-	receipts receipts
+	receipts message.Receipts
 	sent     int64
 	waits    Waits
 }
@@ -60,7 +60,7 @@ func (s *Server) NewTeam(producers, payloadBytes int, transactional bool) (*Team
 	t := &Team{owner: c, client: client, payloadBytes: payloadBytes}
 	for number := range producers {
 		m := &member{client: client, transactional: transactional}
-		if m.producer, err = client.CreateProducer(c.producerOptions(pulsarBatched)); err != nil {
+		if m.producer, err = client.CreateProducer(c.producerOptions(PulsarBatched)); err != nil {
 			t.Close()
 			return nil, fmt.Errorf("cannot open a producer: %w", err)
 		}
@@ -105,7 +105,7 @@ func (m *member) sendGroup(ctx context.Context) (err error) {
 		}
 	}
 	onReceipt := func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
-		m.receipts.record(err)
+		m.receipts.Record(err)
 		m.answered.Done()
 	}
 	m.answered.Add(GroupMessages)
@@ -119,8 +119,8 @@ func (m *member) sendGroup(ctx context.Context) (err error) {
 	if err := m.producer.FlushWithCtx(ctx); err != nil {
 		return err
 	}
-	if m.answered.Wait(); m.receipts.err() != nil {
-		return m.receipts.err()
+	if m.answered.Wait(); m.receipts.Err() != nil {
+		return m.receipts.Err()
 	}
 	if m.transactional {
 		asked := time.Now()
@@ -190,7 +190,7 @@ type Lone struct {
 // NewLone takes a server that has a PulsarURL.
 func (s *Server) NewLone(payloadBytes int) (*Lone, error) {
 	c := s.Client.(pulsarClient)
-	client, producer, err := c.openProducer(pulsarUnbatched)
+	client, producer, err := c.openProducer(PulsarUnbatched)
 	if err != nil {
 		return nil, err
 	}

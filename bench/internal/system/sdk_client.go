@@ -42,11 +42,11 @@ func (c sdkClient) NewPublisher(ctx context.Context, payloadBytes int, mode Mode
 		payloads: message.NewPayloads(payloadBytes, c.settings.PendingMessages), maxPending: int64(c.settings.PendingMessages), answered: make(chan struct{}, 1),
 	}
 	p.onReceipt = p.record
-	if p.client, err = c.connect(p.receipts.fail); err != nil {
+	if p.client, err = c.connect(p.receipts.Fail); err != nil {
 		return nil, err
 	}
 	batchBytes := int(c.settings.BatchBytes)
-	if mode == pulsarUnbatched {
+	if mode == PulsarUnbatched {
 		batchBytes = 0
 	}
 	if p.producer, err = p.client.Producer(ctx, c.settings.topic(), client.Compress(client.NoCompression), client.BatchBytes(batchBytes)); err != nil {
@@ -65,11 +65,11 @@ type sdkPublisher struct {
 	answered   chan struct{}
 	// onReceipt is made once, so that the allocations counted are the SDK's.
 	onReceipt func(client.ID, error)
-	receipts  receipts
+	receipts  message.Receipts
 }
 
 func (p *sdkPublisher) record(_ client.ID, err error) {
-	p.receipts.record(err)
+	p.receipts.Record(err)
 	select {
 	case p.answered <- struct{}{}:
 	default:
@@ -77,7 +77,7 @@ func (p *sdkPublisher) record(_ client.ID, err error) {
 }
 
 func (p *sdkPublisher) Send(ctx context.Context) error {
-	for p.payloads.Taken()-p.receipts.confirmed.Load() >= p.maxPending && p.receipts.err() == nil {
+	for p.payloads.Taken()-p.receipts.Confirmed() >= p.maxPending && p.receipts.Err() == nil {
 		select {
 		case <-p.answered:
 		case <-ctx.Done():
@@ -87,14 +87,14 @@ func (p *sdkPublisher) Send(ctx context.Context) error {
 	if err := p.producer.PublishAsync(ctx, client.Message{Payload: p.payloads.Next()}, p.onReceipt); err != nil {
 		return err
 	}
-	return p.receipts.err()
+	return p.receipts.Err()
 }
 
 func (p *sdkPublisher) Flush(ctx context.Context) error {
 	if err := p.producer.Flush(ctx); err != nil {
 		return err
 	}
-	return p.receipts.await(ctx, p.payloads.Taken())
+	return p.receipts.Await(ctx, p.payloads.Taken())
 }
 
 func (p *sdkPublisher) Close() { _ = p.client.Close() }
@@ -116,7 +116,9 @@ func (c sdkClient) Subscribe(ctx context.Context, arrivals *message.Arrivals) (f
 	receiving.Go(func() {
 		for delivery, err := range consumer.Messages(whileWanted) {
 			if err != nil {
-				arrivals.Fail(fmt.Errorf("cannot receive: %w", err))
+				if whileWanted.Err() == nil {
+					arrivals.Fail(fmt.Errorf("cannot receive: %w", err))
+				}
 				return
 			}
 			arrivals.Record(delivery.Payload)

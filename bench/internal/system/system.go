@@ -35,7 +35,7 @@ type Server struct {
 	Client
 	// ProfileURL serves a CPU profile, if the server was started to.
 	ProfileURL string
-	// PulsarURL is set for Varve, and so is each broker's HTTP URL.
+	// PulsarURL is set if the server speaks that protocol, and so is the HTTP URL of each broker that has one.
 	PulsarURL string
 	HTTPURLs  []string
 

@@ -18,7 +18,7 @@ func Varve(binary string, settings PulsarSettings, profiling bool, flags ...stri
 // VarveWith is Varve with more variables in its environment.
 func VarveWith(variables []string, binary string, settings PulsarSettings, profiling bool, flags ...string) System {
 	return System{
-		Name: "varve", Title: "Varve", Stores: true, Batched: []Mode{pulsarBatched}, Unbatched: pulsarUnbatched,
+		Name: "varve", Title: "Varve", Stores: true, Batched: []Mode{PulsarBatched}, Unbatched: PulsarUnbatched,
 		// The bookie flushes its index a second after a write.
 		WriteLag: 1500 * time.Millisecond,
 		Start: func(ctx context.Context, dir string) (*Server, error) {

@@ -19,7 +19,7 @@ func VarveThreeCopies(binary string, settings PulsarSettings) System {
 
 func varveCluster(name, title, binary string, layout cluster.Layout, settings PulsarSettings) System {
 	return System{
-		Name: name, Title: title, Stores: true, Batched: []Mode{pulsarBatched}, Unbatched: pulsarUnbatched,
+		Name: name, Title: title, Stores: true, Batched: []Mode{PulsarBatched}, Unbatched: PulsarUnbatched,
 		Start: func(ctx context.Context, dir string) (*Server, error) {
 			c, err := cluster.Start(ctx, cluster.Config{Layout: layout, Binary: binary, Dir: dir})
 			if err != nil {
