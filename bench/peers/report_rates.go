@@ -16,7 +16,8 @@ func (r *results) summaries(c contender, m metric) []string {
 func rateTable(r *results) markdown.Table {
 	t := markdown.Table{
 		Title: "Messages per second", Header: append(workloadHeader("server (client)", rated), "MiB drained"),
-		Note: "Live is with a consumer. The drain reads back what the same server and client published in 1 KiB batches, from whatever cache still has it.",
+		Note: "Live is with a consumer. The drain reads back what the same server and client published in 1 KiB batches, from whatever cache still has it.\n" +
+			"Unbatched has each message stored and confirmed by itself. That suits Kafka badly, which relies on its clients to batch.",
 	}
 	for _, c := range r.stores() {
 		addMeasured(&t, titleOf(c), append(r.summaries(c, messagesPerSecond), markdown.Number(r.median(cellOf(flow.Drain, c), backlogMiB)))...)

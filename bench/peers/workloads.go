@@ -18,7 +18,7 @@ var (
 
 	halfPeaks = []flow.Workload{halfPeakBatched, halfPeakUnbatched}
 	rated     = append(slices.Clone(flow.FlatOut), flow.Drain)
-	workloads = slices.Concat(rated, []flow.Workload{flow.Latency, syncPublish}, halfPeaks, []flow.Workload{sameLoad, startup})
+	workloads = slices.Concat(rated, []flow.Workload{syncPublish, flow.Latency}, halfPeaks, []flow.Workload{sameLoad, startup})
 
 	// basisOf has the workload that fills the backlog, and those that find the peaks.
 	basisOf = map[flow.Workload]flow.Workload{flow.Drain: flow.Publish1K, halfPeakBatched: flow.Live1K, halfPeakUnbatched: flow.LiveUnbatched}

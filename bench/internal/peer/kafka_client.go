@@ -38,17 +38,22 @@ func (p kafkaProducing) mode() system.Mode {
 
 var (
 	kafkaBatched = []kafkaProducing{
-		{batchBytes: 1 << 20, linger: 10 * time.Millisecond, windowBytes: 16 << 20},
 		{batchBytes: 4 << 20, linger: 10 * time.Millisecond, windowBytes: 32 << 20},
-		{batchBytes: 256 << 10, linger: 10 * time.Millisecond, inFlight: 32, windowBytes: 16 << 20},
-		{batchBytes: 1 << 20, linger: 10 * time.Millisecond, inFlight: 16, windowBytes: 32 << 20},
-		kafkaPrompt,
+		{batchBytes: 1 << 20, linger: 10 * time.Millisecond, windowBytes: 16 << 20},
 	}
 	// A larger window would only make a measurement run past its time.
-	kafkaUnbatched = []kafkaProducing{{inFlight: 64, windowBytes: 256 << 10}, {windowBytes: 256 << 10}}
-	// kafkaPrompt never waits, but what gathers while five requests are in flight shares a batch.
-	kafkaPrompt = kafkaProducing{batchBytes: 1 << 20, windowBytes: 16 << 20}
+	kafkaUnbatched = kafkaProducing{inFlight: 64, windowBytes: 128 << 10}
 )
+
+// kafkaPrompt never waits, but what gathers behind the requests in flight shares a batch. A partition syncs
+// for one request at a time, so with fsync a second in flight would only queue there.
+func kafkaPrompt(fsync bool) kafkaProducing {
+	p := kafkaProducing{batchBytes: 4 << 20, windowBytes: 16 << 20}
+	if fsync {
+		p.inFlight = 1
+	}
+	return p
+}
 
 type kafkaClient struct {
 	address, topic string
@@ -63,12 +68,13 @@ func franzClient(fsync bool) Client {
 		}
 		return names
 	}
-	prompt := offer(kafkaPrompt)[0]
+	prompt := offer(kafkaPrompt(fsync))[0]
 	return Client{
 		Name: Franz,
 		Settings: harness.ModuleVersion("github.com/twmb/franz-go") + ", with `acks=all` and no compression. " +
+			"Unbatched flat out is one record a batch, as with `batch.size=0`; for latency it batches whatever has gathered, with no linger. " +
 			"The consumer is alone in a group, fetches up to 4MiB at a time and commits every 5 s.",
-		Batched: offer(kafkaBatched...), Unbatched: offer(kafkaUnbatched...), PromptBatched: prompt, PromptUnbatched: prompt,
+		Batched: offer(kafkaBatched...), Unbatched: offer(kafkaUnbatched), PromptBatched: prompt, PromptUnbatched: prompt,
 		Open: func(ctx context.Context, server *system.Server, topic string) (Topic, error) {
 			c, settings := kafkaClient{server.Client.(kafkaClient).address, topic, modes}, map[string]*string{}
 			if fsync {

@@ -13,18 +13,10 @@ import (
 	"github.com/varve-io/varve/bench/internal/system"
 )
 
-const (
-	rabbitPrefetch, rabbitMessagesPerAck = 2000, 500
-	rabbitWindowFormat                   = "%d unconfirmed"
-)
-
-var rabbitWindows = []int{1024, 128, 4096}
+const rabbitWindow, rabbitPrefetch, rabbitMessagesPerAck = 4096, 2000, 500
 
 func amqpClient() Client {
-	var modes []system.Mode
-	for _, window := range rabbitWindows {
-		modes = append(modes, system.Mode(fmt.Sprintf(rabbitWindowFormat, window)))
-	}
+	modes := []system.Mode{system.Mode(fmt.Sprintf("%d unconfirmed", rabbitWindow))}
 	return Client{
 		Name: AMQP,
 		Settings: fmt.Sprintf("%s, with publisher confirms. AMQP has no batches, so batched and unbatched are alike. The consumer prefetches %d and acks once per %d.",
@@ -70,18 +62,15 @@ func (c rabbitClient) delete(context.Context) error {
 	})
 }
 
-func (c rabbitClient) NewPublisher(_ context.Context, payloadBytes int, mode system.Mode) (_ system.Publisher, err error) {
+func (c rabbitClient) NewPublisher(_ context.Context, payloadBytes int, _ system.Mode) (_ system.Publisher, err error) {
 	p := &rabbitPublisher{queue: c.queue, payloads: message.NewPayloads(payloadBytes, 1)}
-	if _, err := fmt.Sscanf(string(mode), rabbitWindowFormat, &p.window); err != nil {
-		return nil, fmt.Errorf("RabbitMQ has no mode %q: %w", mode, err)
-	}
 	if p.conn, p.channel, err = c.connect(); err != nil {
 		return nil, err
 	}
 	if err := p.channel.Confirm(false); err != nil {
 		return nil, errors.Join(err, p.conn.Close())
 	}
-	confirmations := p.channel.NotifyPublish(make(chan amqp.Confirmation, p.window))
+	confirmations := p.channel.NotifyPublish(make(chan amqp.Confirmation, rabbitWindow))
 	go func() {
 		for confirmation := range confirmations {
 			if confirmation.Ack {
@@ -100,12 +89,11 @@ type rabbitPublisher struct {
 	channel  *amqp.Channel
 	queue    string
 	payloads *message.Payloads
-	window   int64
 	receipts message.Receipts
 }
 
 func (p *rabbitPublisher) Send(ctx context.Context) error {
-	if err := p.receipts.AwaitRoom(ctx, p.payloads.Taken(), p.window); err != nil {
+	if err := p.receipts.AwaitRoom(ctx, p.payloads.Taken(), rabbitWindow); err != nil {
 		return err
 	}
 	return p.channel.Publish("", p.queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: p.payloads.Next()})
