@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/bench/internal/harness"
-	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/peer"
 	"github.com/varve-io/varve/internal/units"
 )
@@ -61,20 +60,6 @@ func (c *comparison) enter(ctx context.Context, p peer.Peer) error {
 	}
 	c.peers, c.results.Entrants = append(c.peers, p), append(c.results.Entrants, e)
 	return nil
-}
-
-// bytesForOne has room for a measurement's warm-up, for framing, for a server that writes everything twice, and for what Varve keeps free.
-func (c *comparison) bytesForOne() int64 { return 3*c.maxBytes + 1<<30 }
-
-// neededBytes adds room for deleted topics, whose space a server takes a while to give back.
-func (c *comparison) neededBytes() int64 { return c.bytesForOne() + 12*c.maxBytes }
-
-func (c *comparison) checkDisk(needed int64) error {
-	free, err := host.FreeBytes(c.dir)
-	if err == nil && free < needed {
-		err = fmt.Errorf("%s has %d MiB free and needs %d MiB; choose another -dir, or lower -max-bytes from %v", c.dir, free>>20, needed>>20, units.Size(c.maxBytes))
-	}
-	return err
 }
 
 // runRounds measures everything once before it measures anything again, so that a slow spell of the machine falls

@@ -33,7 +33,7 @@ func (s *session) measureMemory(ctx context.Context) error {
 	if !s.peer.Stores || !s.wants(sameLoad) {
 		return nil
 	}
-	client, span := s.peer.Clients[0], 3*s.duration
+	client, span := s.peer.Clients[0], 4*s.duration
 	t, measured := trial{client: client, workload: sameLoad, mode: client.Batched[0]}, figures{offeredPerSecond: float64(s.loadRate)}
 	err := s.run(ctx, t, func(f *flow.Flow) error {
 		// A JVM's first consumer and batch are slow, and are not part of the load.

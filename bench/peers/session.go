@@ -26,6 +26,9 @@ type session struct {
 	abort context.CancelCauseFunc
 	// topics counts those made so far.
 	topics int
+	// spent are those that wait to be deleted, and spentBytes their payloads.
+	spent      []peer.Topic
+	spentBytes int64
 	// onTimedPart, if set, is called as a part that counts begins.
 	onTimedPart func(ctx context.Context, name string) (awaitEnd func() error)
 }
@@ -91,7 +94,7 @@ type trial struct {
 }
 
 // run has drive publish. It then fails unless every message has arrived once and in order, at the live consumer or else
-// by reading the topic back, and deletes the topic.
+// by reading the topic back, and discards the topic.
 func (s *session) run(ctx context.Context, t trial, drive func(*flow.Flow) error) error {
 	if err := s.checkDisk(s.bytesForOne()); err != nil {
 		return err
@@ -132,7 +135,7 @@ func (s *session) run(ctx context.Context, t trial, drive func(*flow.Flow) error
 	if err != nil {
 		return err
 	}
-	return topic.Delete(ctx)
+	return s.discard(ctx, topic, f.Sent*int64(t.workload.PayloadBytes))
 }
 
 // readBack times subscribing too, because a client starts to fetch at once.

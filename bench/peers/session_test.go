@@ -92,13 +92,13 @@ func TestALostOrRepeatedMessageFailsTheRun(t *testing.T) {
 	}
 }
 
-func TestWarmUpEndsAfterTwoPassesWithoutGain(t *testing.T) {
-	for _, rising := range [][]float64{{}, {100, 100}, {100, 100, 110}, {100, 110, 100}} {
+func TestWarmUpEndsAfterThreePassesWithoutGain(t *testing.T) {
+	for _, rising := range [][]float64{{}, {100, 100, 100}, {100, 100, 100, 110}, {100, 110, 100, 100}} {
 		if hasLevelled(rising) {
 			t.Errorf("%v has levelled", rising)
 		}
 	}
-	if rates := []float64{50, 100, 90, 102}; !hasLevelled(rates) {
+	if rates := []float64{50, 100, 90, 102, 95}; !hasLevelled(rates) {
 		t.Errorf("%v has not levelled", rates)
 	}
 }

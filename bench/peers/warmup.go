@@ -38,8 +38,12 @@ func (s *session) warmUp(ctx context.Context) (figures, error) {
 
 // warmingPass gives the geometric mean of the workloads' rates.
 func (s *session) warmingPass(ctx context.Context) (perSecond float64, err error) {
-	product, client := 1.0, s.peer.Clients[0]
+	product := 1.0
 	for _, w := range warmingWorkloads {
+		client := s.peer.Clients[0]
+		if w == flow.LiveUnbatched && s.peer.Unsynced != nil {
+			client = *s.peer.Unsynced
+		}
 		rate, err := s.tryBriefly(ctx, trial{client: client, workload: w, mode: modesOf(client, w)[0]})
 		if err != nil {
 			return 0, err
@@ -49,8 +53,8 @@ func (s *session) warmingPass(ctx context.Context) (perSecond float64, err error
 	return math.Pow(product, 1/float64(len(warmingWorkloads))), nil
 }
 
-// hasLevelled is true once neither of the last two passes is more than 3% above the best before them.
+// hasLevelled is true once none of the last three passes is more than 3% above the best before them. Fewer would let noise end it.
 func hasLevelled(rates []float64) bool {
-	earlier := len(rates) - 2
+	earlier := len(rates) - 3
 	return earlier > 0 && slices.Max(rates[earlier:]) <= 1.03*slices.Max(rates[:earlier])
 }

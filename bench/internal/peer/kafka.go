@@ -28,8 +28,8 @@ var kafkaAlone = []string{
 	"share.coordinator.state.topic.replication.factor=1", "share.coordinator.state.topic.min.isr=1",
 }
 
-// kafkaTuning allows large batches, lets the kernel size the sockets' buffers, and frees a deleted topic's space at once.
-var kafkaTuning = []string{"message.max.bytes=8388608", "socket.send.buffer.bytes=-1", "socket.receive.buffer.bytes=-1", "log.segment.delete.delay.ms=0"}
+// kafkaTuning allows large batches, and lets the kernel size the sockets' buffers.
+var kafkaTuning = []string{"message.max.bytes=8388608", "socket.send.buffer.bytes=-1", "socket.receive.buffer.bytes=-1"}
 
 type kafkaServer struct {
 	javaProgram
@@ -48,6 +48,7 @@ func kafka(o Options, fsync bool) Peer {
 	}
 	syncing := "which is left to the page cache, as by default"
 	if fsync {
+		p.Unsynced = new(franzClient(false))
 		p.Name, p.Title, syncing = KafkaFsync, "Kafka, fsync", "with `flush.messages=1`"
 	}
 	p.Settings = fmt.Sprintf("Broker and KRaft controller in one process, with `%s`. A topic has one partition, %s. JVM: `%s`.",

@@ -12,6 +12,8 @@ import (
 type Peer struct {
 	Description
 	Clients []Client
+	// Unsynced, if set, has topics without fsync, for warming up a server whose syncs let too few requests through for that.
+	Unsynced *Client
 	// Install gets what is missing. An error means that the peer cannot be had here.
 	Install func(ctx context.Context) (version string, err error)
 	// Prepare does what an operator does once for an empty directory. It is nil if that is nothing.
@@ -32,6 +34,8 @@ type Description struct {
 	Compiles bool
 	// DefersWrites is for a server that writes a second copy at a time of its own choosing.
 	DefersWrites bool
+	// ReclaimsSoon is for a server that frees a deleted topic's space within seconds, which is during the next measurement.
+	ReclaimsSoon bool
 }
 
 // Client is one that can drive a peer.

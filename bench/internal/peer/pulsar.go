@@ -25,11 +25,8 @@ var pulsarStandalone = []string{
 	"loadManagerClassName=org.apache.pulsar.broker.loadbalance.NoopLoadManager", "loadBalancerEnabled=false",
 	"ledgerStorageClass=org.apache.bookkeeper.bookie.storage.ldb.DbLedgerStorage", "nettyMaxFrameSizeBytes=5253120",
 	"dbStorage_readAheadCacheBatchSize=1000", "dbStorage_rocksDB_writeBufferSizeMB=4", "dbStorage_rocksDB_sstSizeInMB=4", "dbStorage_rocksDB_blockSize=4096",
-	"flushInterval=60000", "journalMaxGroupWaitMSec=1", "diskUsageThreshold=0.99", "diskUsageWarnThreshold=0.99",
+	"flushInterval=60000", "gcWaitTime=300000", "journalMaxGroupWaitMSec=1", "diskUsageThreshold=0.99", "diskUsageWarnThreshold=0.99",
 }
-
-// pulsarFreesDisk has the space of a deleted topic come back within a run.
-var pulsarFreesDisk = []string{"gcWaitTime=10000", "journalMaxBackups=0"}
 
 type pulsarServer struct {
 	javaProgram
@@ -52,7 +49,7 @@ func apachePulsar(o Options, fsync bool) Peer {
 		s.variant = []string{"journalSyncData=true", "managedLedgerNewEntriesCheckDelayInMillis=0"}
 	}
 	p.Settings = fmt.Sprintf("Standalone without functions worker or stream storage, with the storage settings of its standalone.conf and `%s`. "+
-		"JVM: `%s`, with the heap not touched in advance.", strings.Join(slices.Concat(s.variant, pulsarFreesDisk), " "), strings.Join(pulsarMemory, " "))
+		"JVM: `%s`, with the heap not touched in advance.", strings.Join(s.variant, " "), strings.Join(pulsarMemory, " "))
 	return p
 }
 
@@ -85,7 +82,7 @@ func (s *pulsarServer) start(ctx context.Context, dir string) (*system.Server, e
 	}
 	brokerPort, webPort, bookiePort, config := ports[0], ports[1], ports[2], filepath.Join(dir, "standalone.conf")
 	addresses := []string{"brokerServicePort=" + brokerPort, "webServicePort=" + webPort, "bindAddress=" + loopback, "advertisedAddress=" + loopback, "listeningInterface=lo"}
-	if err := writeLines(config, slices.Concat(addresses, pulsarStandalone, pulsarFreesDisk, s.variant)...); err != nil {
+	if err := writeLines(config, slices.Concat(addresses, pulsarStandalone, s.variant)...); err != nil {
 		return nil, err
 	}
 	args, err := s.arguments(dir, s.jvmFlags(), "org.apache.pulsar.PulsarStandaloneStarter", "--config", config, "--no-functions-worker", "--no-stream-storage",

@@ -14,10 +14,13 @@ import (
 // VarveServer is `varve standalone`.
 func VarveServer(o Options, profiling bool) Peer {
 	return Peer{
-		Description: Description{Name: Varve, Title: "Varve", Stores: true, Settings: "`varve standalone` with its defaults. It always syncs before it confirms."},
-		Clients:     []Client{stockClient(o), sdkClient(o), leanClient(o)},
-		Install:     func(ctx context.Context) (string, error) { return harness.VarveVersion(ctx, o.Varve) },
-		Start:       system.Varve(o.Varve, o.Pulsar, profiling).Start,
+		Description: Description{
+			Name: Varve, Title: "Varve", Stores: true, ReclaimsSoon: true,
+			Settings: "`varve standalone` with its defaults. It always syncs before it confirms.",
+		},
+		Clients: []Client{stockClient(o), sdkClient(o), leanClient(o)},
+		Install: func(ctx context.Context) (string, error) { return harness.VarveVersion(ctx, o.Varve) },
+		Start:   system.Varve(o.Varve, o.Pulsar, profiling).Start,
 	}
 }
 
