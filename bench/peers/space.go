@@ -38,6 +38,7 @@ func (s *session) discard(ctx context.Context, topic peer.Topic, payloadBytes in
 	if s.spentBytes < bytesDeletedTogether {
 		return nil
 	}
+	harness.Progress("  waiting for the space of %d deleted topics", len(s.spent))
 	before, err := host.UsedBytes(s.scratch)
 	if err != nil {
 		return err
