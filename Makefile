@@ -81,6 +81,7 @@ sim-teeth: ## Put known bugs back, and check that the simulator catches each; TE
 include test/e2e/clients.mk
 include test/chaos/chaos.mk
 include test/conformance/conformance.mk
+include bench/scale/scale.mk
 
 bench: build ## Measure clusters, failover, storage and Varve's other features (BENCH_FLAGS=-help)
 	cd bench && go run . -varve ../bin/varve $(BENCH_FLAGS)

@@ -91,11 +91,23 @@ func (d osDir) Create(name string) (File, error) { return d.open(name, os.O_CREA
 func (d osDir) Open(name string) (File, error) { return d.open(name, 0) }
 
 func (d osDir) open(name string, flags int) (File, error) {
-	file, err := os.OpenFile(d.Path(name), os.O_RDWR|flags, 0o600)
+	file, err := openPlain(d.Path(name), flags)
 	if err != nil {
 		return nil, err
 	}
 	return &osFile{File: file}, nil
+}
+
+// openPlain is os.OpenFile without its four system calls to find out that a file cannot be polled.
+func openPlain(path string, flags int) (*os.File, error) {
+	for {
+		fd, err := syscall.Open(path, os.O_RDWR|syscall.O_CLOEXEC|flags, 0o600)
+		if err == nil {
+			return os.NewFile(uintptr(fd), path), nil
+		} else if !errors.Is(err, syscall.EINTR) {
+			return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+		}
+	}
 }
 
 func (d osDir) Rename(from, to string) error { return os.Rename(d.Path(from), d.Path(to)) }
@@ -121,7 +133,7 @@ func (d osDir) Sync() error {
 
 type osFile struct {
 	*os.File
-	direct      *os.File // Nil until WriteBlocks, and where there is no direct I/O.
+	direct      *os.File
 	triedDirect bool
 }
 
@@ -133,11 +145,16 @@ func (f *osFile) Size() (int64, error) {
 	return info.Size(), nil
 }
 
-func (f *osFile) WriteBlocks(data []byte, offset int64) error {
+// directly is nil where there is no direct I/O.
+func (f *osFile) directly() *os.File {
 	if !f.triedDirect {
 		f.direct, f.triedDirect = openDirect(f.Name()), true
 	}
-	if f.direct != nil {
+	return f.direct
+}
+
+func (f *osFile) WriteBlocks(data []byte, offset int64) error {
+	if f.directly() != nil {
 		if _, err := f.direct.WriteAt(data, offset); !errors.Is(err, syscall.EINVAL) {
 			return err
 		}

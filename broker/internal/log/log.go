@@ -55,13 +55,15 @@ type Log struct {
 	// delivered is the last that is no stand-in.
 	delivered numbered
 	shelf     shelf
+	fetches   []*fetch
 	recently  []ledger.Ledger // Closed ledgers, most recently used last.
 	cold      cold
 
 	// Appends move from queued to writing to answered, in order. Producers' charges
 	// on the memory budget bound both.
 	queued, writing []pendingAppend
-	tracked         bool // Of the last entry stamped.
+	lastTaken       uint16 // Is the room that the next queue starts with.
+	tracked         bool   // Of the last entry stamped.
 	// stamped is the chain's end once all of writing is confirmed.
 	stamped      point
 	writer       *ledger.Writer // Nil while no ledger is open.

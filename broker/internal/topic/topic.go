@@ -62,6 +62,8 @@ type Config struct {
 	LedgerMaxAge time.Duration
 	// InDoubt reports whether another broker may have been given this one's topics.
 	InDoubt func() bool
+	// Stirred, if set, is called at a topic's first traffic since its TakeWork.
+	Stirred func()
 	Random  func() uint64
 	Logger  *slog.Logger
 	Metrics *Metrics
@@ -134,7 +136,7 @@ type Topic struct {
 	links        map[string]*link     // By cluster.
 	inbound      map[string]*Producer // Likewise.
 	replicated   map[string]*cursor.Cursor
-	linkDispatch dispatch.Config
+	linkDispatch *dispatch.Config // Nil until there is a link.
 	tell         alarm
 
 	uncommitted  uncommitted.Table
@@ -143,8 +145,8 @@ type Topic struct {
 
 	// overQuota is why producers are stopped, if they are.
 	overQuota   error
-	quotaChecks uint64 // Only the latest decides.
-	oldest      oldest
+	quotaChecks uint64                     // Only the latest decides.
+	oldest      *oldest                    // Nil until one has been read.
 	subscribers map[[2]string]rate.Limiter // By host and name.
 
 	derived    derived
@@ -157,7 +159,8 @@ type Topic struct {
 	// hadClients means that the last load may have ended with readers attached.
 	hadClients bool
 	// forgetting is set while the cache is about to be cleared of what nobody wants.
-	forgetting bool
+	forgetting       bool
+	sentSinceTidying int
 	// lastActive is the last write or ack, and lastUsed when a client was last there.
 	lastActive, lastUsed time.Time
 	idle                 alarm
@@ -205,12 +208,23 @@ func (t *Topic) onDelivered(messages, bytes int) {
 	t.config.Metrics.deliveredBytes.Add(float64(bytes))
 	t.out.add(messages, bytes)
 	t.noteWork(messages, bytes)
+	if t.sentSinceTidying += bytes; t.sentSinceTidying >= tidyBytes {
+		t.sentSinceTidying = 0
+		t.log.Forget(min(t.floor(), t.wanted()))
+	}
 }
+
+// tidyBytes is how much is delivered between two looks for cached entries that every subscription has acknowledged.
+const tidyBytes = 1 << 20
 
 // messageWork is roughly how many bytes cost as much to move as one more message does.
 const messageWork = 256
 
-func (t *Topic) noteWork(messages, bytes int) { t.work.Add(int64(messages*messageWork + bytes)) }
+func (t *Topic) noteWork(messages, bytes int) {
+	if work := int64(messages*messageWork + bytes); t.work.Add(work) == work && t.config.Stirred != nil {
+		t.config.Stirred()
+	}
+}
 
 // TakeWork is the traffic in and out since it was last called, in bytes and their equivalent.
 func (t *Topic) TakeWork() int64 { return t.work.Swap(0) }
@@ -281,9 +295,15 @@ func (t *Topic) noteUse() {
 }
 
 func (t *Topic) noteActivity() {
-	if t.lastActive = t.loop.Now(); t.started && !t.closing {
-		t.idle.setBy(t.loop, t.lastActive.Add(t.config.IdleAfter), t.checkIdle)
-		t.upkeep.alarm.setBy(t.loop, t.lastActive.Add(upkeepEvery), t.startUpkeep)
+	if t.lastActive = t.loop.Now(); !t.started || t.closing {
+		return
+	}
+	// Naming a method allocates, so the usual case does not.
+	if at := t.lastActive.Add(t.config.IdleAfter); !t.idle.ringsBy(at) {
+		t.idle.setBy(t.loop, at, t.checkIdle)
+	}
+	if at := t.lastActive.Add(upkeepEvery); !t.upkeep.alarm.ringsBy(at) {
+		t.upkeep.alarm.setBy(t.loop, at, t.startUpkeep)
 	}
 }
 
@@ -441,8 +461,10 @@ type alarm struct {
 	at    time.Time
 }
 
+func (a *alarm) ringsBy(at time.Time) bool { return a.timer != nil && !at.Before(a.at) }
+
 func (a *alarm) setBy(l loop.Loop, at time.Time, ring func()) {
-	if a.timer != nil && !at.Before(a.at) {
+	if a.ringsBy(at) {
 		return
 	}
 	a.stop()

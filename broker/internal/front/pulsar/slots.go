@@ -9,6 +9,7 @@ import (
 
 	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 )
@@ -56,6 +57,7 @@ func (s *slots) inTurn(c *conn, id uint64, release func(), request func(*slot)) 
 	previous, done := found.idle, make(chan struct{})
 	found.idle = done
 	go func() {
+		loop.GrowStack()
 		if previous != nil {
 			<-previous
 		}
@@ -149,7 +151,7 @@ type attachment struct {
 	early []*pulsarpb.Command
 	// admission is nil while a producer waits for exclusive access, and opening is the request to answer then.
 	admission *service.Admission
-	opening   *pulsarpb.OpenProducer
+	opening   uint64
 }
 
 func (c *conn) newAttachment(id uint64, topic names.Topic, eviction func(_, _ *string) *pulsarpb.Command) *attachment {
