@@ -213,7 +213,7 @@ func topicConfig(config Config, memory *budget.Budget, tier *offload.Tier, polic
 		State: state.Config{
 			Ledgers: ledgers, Layout: layout, MaxEntries: stateMaxEntries, MaxDeltaBytes: stateMaxDeltaBytes, ReturnMemory: debug.FreeOSMemory,
 		},
-		Compactor: topic.NewCompactor(), Memory: memory, IdleAfter: config.TopicIdleAfter, LedgerMaxAge: config.LedgerMaxAge,
+		Compactor: topic.NewCompactor(), Memory: memory, IdleAfter: config.TopicIdleAfter, Rests: budget.NewPool(topic.RestsAtOnce), LedgerMaxAge: config.LedgerMaxAge,
 		InDoubt: func() bool { return false }, Random: rand.Uint64,
 		Logger: config.Logger,
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -22,6 +23,8 @@ type comparison struct {
 	results *results
 	// scratch holds the directory of the server that is running.
 	scratch string
+	// failures are those of turns that the run has gone on after.
+	failures error
 }
 
 func newComparison(ctx context.Context, o options) (*comparison, error) {
@@ -50,8 +53,7 @@ func (c *comparison) enter(ctx context.Context, p peer.Peer) error {
 			return err
 		}
 		harness.Progress("leaving out %s: %v", p.Name, err)
-		reason, _, _ := strings.Cut(err.Error(), "; its output")
-		c.results.Gaps = append(c.results.Gaps, gap{p.Title, reason})
+		c.results.Gaps = append(c.results.Gaps, gap{p.Title, "it could not be installed"})
 		return nil
 	}
 	e := entrant{Description: p.Description, Version: version}
@@ -70,8 +72,13 @@ func (c *comparison) runRounds(ctx context.Context) error {
 		for _, p := range harness.Rotated(c.peers, round*step) {
 			harness.Progress("round %d of %d: %s", round+1, c.rounds, p.Title)
 			start := time.Now()
-			if err := c.runTurn(ctx, p, round); err != nil {
+			if err := c.runTurn(ctx, p, round); err != nil && (p.Name == peer.Varve || !p.Stores || ctx.Err() != nil) {
 				return fmt.Errorf("%s: %w", p.Name, err)
+			} else if err != nil {
+				// The others' figures are still worth having.
+				harness.Progress("  failed: %v", err)
+				c.failures = errors.Join(c.failures, fmt.Errorf("%s: %w", p.Name, err))
+				c.results.Gaps = append(c.results.Gaps, gap{p.Title, fmt.Sprintf("its turn in round %d failed, and gave only some figures", round+1)})
 			}
 			harness.Progress("  that took %v", time.Since(start).Round(100*time.Millisecond))
 			if err := c.saveSoFar(); err != nil {

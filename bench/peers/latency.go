@@ -31,9 +31,11 @@ func (s *session) measureLatency(ctx context.Context, client peer.Client, w flow
 
 // sendPaced is an open loop, and times each message from when it was due until the consumer has it.
 func (s *session) sendPaced(ctx context.Context, client peer.Client, w flow.Workload, perSecond int) (figures, error) {
-	counted := max(1, min(int(s.duration.Seconds()*float64(perSecond)), int(s.maxMessages(w))))
+	// A tail is made of few messages.
+	const timesTheUsual = 3
+	counted := max(1, min(int(timesTheUsual*s.duration.Seconds()*float64(perSecond)), int(s.maxMessages(w))))
 	// The first message shows that the consumer has joined, and the schedule starts after it.
-	uncounted := 1 + counted/4
+	uncounted := 1 + counted/10
 	arrived := make([]time.Time, uncounted+counted)
 	t := trial{client: client, workload: w, mode: promptModeOf(client, w), onArrival: func(sequence int64) {
 		if sequence < int64(len(arrived)) {

@@ -69,7 +69,7 @@ func run(ctx context.Context, args []string) (err error) {
 			return err
 		}
 	}
-	return c.saveProfiles(ctx)
+	return errors.Join(c.failures, c.saveProfiles(ctx))
 }
 
 func publish(r *results, chartsDir string) error {

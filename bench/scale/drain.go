@@ -133,8 +133,11 @@ func (b backlog) drainSome(ctx context.Context, s standalone, consumer string, t
 	f.add(consumer+megabytesPerSecond, bytes/seconds/1e6)
 	f.add(consumer+percentOfDisk, 100*bytes/seconds/diskLimit)
 	f.add(consumer+diskPerByte, fromDisk/bytes)
-	f.add(consumer+serverSecondsPerGigabyte, serverCPU/(bytes/1e9))
-	f.add(consumer+clientSecondsPerGigabyte, clientCPU/(bytes/1e9))
+	// CPU is counted in ticks of 10 ms, which is longer than one of many topics takes.
+	if len(b.topics) == 1 {
+		f.add(consumer+serverSecondsPerGigabyte, serverCPU/(bytes/1e9))
+		f.add(consumer+clientSecondsPerGigabyte, clientCPU/(bytes/1e9))
+	}
 	progress("  %s: %s MB/s, and the disk %s", consumer, markdown.Number(bytes/seconds/1e6), markdown.Number(diskLimit/1e6))
 	return nil
 }

@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	// forcedCollectionEvery is how often Go collects garbage in a process that makes none.
-	forcedCollectionEvery = 2 * time.Minute
 	// longestWindDown is how long the servers have to finish what their clients have left them.
-	longestWindDown = 30 * time.Second
+	longestWindDown = 90 * time.Second
+	// A crowded broker begins to unload topics within unloadsBeginAfter of their last client.
+	unloadsBeginAfter = 11 * time.Second
+	watchedWhenGone   = 20 * time.Second
 )
 
 // resting is a node's state over a time in which no client does anything.
@@ -24,8 +25,6 @@ type resting struct {
 	name                                string
 	residentBytes, peakBytes, liveBytes float64
 	cpuPercent                          float64
-	// collectionPercent is what Go's forced collection adds to that, if none fell in the time.
-	collectionPercent float64
 }
 
 // idleStage has the broker first.
@@ -55,11 +54,14 @@ func runIdleTopics(ctx context.Context, t *trial) (r report, err error) {
 		if _, err := t.timed(ctx, "leave", nodes, consumers.Close); err != nil {
 			return err
 		}
-		gone, err := t.watchIdle(ctx, "consumers gone", nodes, t.idle/2)
+		if err := pause(ctx, min(t.idle, unloadsBeginAfter)); err != nil {
+			return err
+		}
+		gone, err := t.watchIdle(ctx, "consumers gone", nodes, min(t.idle, watchedWhenGone))
 		if err != nil {
 			return err
 		}
-		r.tables, r.verdicts = append(r.tables, idleTable(t.idleTopics, attached, gone)), judgeIdle(t.sizes, attached.nodes[0])
+		r.tables, r.verdicts = append(r.tables, idleTable(t.idleTopics, attached, gone)), judgeIdle(t.sizes, attached.nodes[0], gone.nodes[0])
 		return client.Err()
 	})
 	return r, err
@@ -100,18 +102,10 @@ func (t *trial) watchIdle(ctx context.Context, label string, nodes []node, span 
 		return stage, err
 	}
 	stage = idleStage{label: label, span: span, nodes: make([]resting, len(nodes))}
-	var collections []float64
-	countCollections := func() error {
-		count, err := nodes[0].api.Metric(ctx, "go_gc_duration_seconds_count")
-		collections = append(collections, count)
-		return err
-	}
 	var c cost
-	err = t.profiled(ctx, label, nodes, func() error {
-		return inTurn(countCollections, func() (err error) {
-			c, err = measure(nodes, func() error { return sampleResident(ctx, nodes, span, stage.nodes) })
-			return err
-		}, countCollections)
+	err = t.profiled(ctx, label, nodes, func() (err error) {
+		c, err = measure(nodes, func() error { return sampleResident(ctx, nodes, span, stage.nodes) })
+		return err
 	})
 	if err != nil {
 		return stage, err
@@ -128,11 +122,8 @@ func (t *trial) watchIdle(ctx context.Context, label string, nodes []node, span 
 			}
 		}
 	}
-	if collections[0] == collections[1] {
-		stage.nodes[0].collectionPercent, err = collectionPercentOf(ctx, nodes[0])
-	}
 	progress("  %s: the broker has %.0f MiB resident, and uses %.2f%% of a core", label, stage.nodes[0].residentBytes/mebibyte, stage.nodes[0].cpuPercent)
-	return stage, err
+	return stage, nil
 }
 
 // sampleResident keeps the most that it sees of each node.
@@ -149,14 +140,6 @@ func sampleResident(ctx context.Context, nodes []node, span time.Duration, into 
 	return nil
 }
 
-func collectionPercentOf(ctx context.Context, n node) (float64, error) {
-	c, err := measure([]node{n}, func() error {
-		_, err := n.api.HeapProfile(ctx)
-		return err
-	})
-	return 100 * c.cpu[0] / forcedCollectionEvery.Seconds(), err
-}
-
 func idleTable(topics int, stages ...idleStage) markdown.Table {
 	t := markdown.Table{
 		Title:  fmt.Sprintf("%d idle topics", topics),
@@ -166,21 +149,19 @@ func idleTable(topics int, stages ...idleStage) markdown.Table {
 		for _, r := range stage.nodes {
 			t.Add(numbers(r.name+", "+stage.label, r.residentBytes/mebibyte, r.peakBytes/mebibyte, r.liveBytes/mebibyte, r.cpuPercent)...)
 		}
-		t.Note += fmt.Sprintf("With %s, over %v, %.0f topics were loaded at the end", stage.label, stage.span, stage.loaded)
-		if added := stage.nodes[0].collectionPercent; added > 0 {
-			t.Note += fmt.Sprintf("; Go's two-minute collection fell outside that time, and adds %s%% to the broker", markdown.Number(added))
-		}
-		t.Note += ".\n"
+		t.Note += fmt.Sprintf("With %s, over %v, %.0f topics were loaded at the end.\n", stage.label, stage.span, stage.loaded)
 	}
 	t.Note += "Live is heap and stacks after a collection."
 	return t
 }
 
-func judgeIdle(s sizes, broker resting) []verdict {
-	resident, cpu := broker.residentBytes/mebibyte, broker.cpuPercent+broker.collectionPercent
-	subject, isFullSize := fmt.Sprintf("%d idle topics with a consumer each: ", s.idleTopics), s.idleTopics >= full.idleTopics
+func judgeIdle(s sizes, attached, gone resting) []verdict {
+	subject, isFullSize := fmt.Sprintf("%d idle topics with a subscription each, ", s.idleTopics), s.idleTopics >= full.idleTopics
+	memory := func(measure string, of resting) verdict {
+		return verdict{subject + measure, "under 1 GiB", of.residentBytes / mebibyte, " MiB", of.residentBytes < 1024*mebibyte, isFullSize}
+	}
 	return []verdict{
-		{subject + "the broker's resident memory", "under 1 GiB", resident, " MiB", resident < 1024, isFullSize},
-		{subject + "the broker's CPU", "under 2% of a core", cpu, "%", cpu < 2, isFullSize && s.idle >= full.idle},
+		memory("no consumers: the broker's memory", gone), memory("and a consumer on each: its memory", attached),
+		{subject + "and a consumer on each: its CPU", "under 2% of a core", attached.cpuPercent, "%", attached.cpuPercent < 2, isFullSize && s.idle >= full.idle},
 	}
 }

@@ -24,10 +24,12 @@ type sizes struct {
 
 // full is the default, and the least at which each target is judged.
 var full = sizes{
-	backlog: 1 << 30, interleaved: 2 << 30, turnBytes: 512 << 20, soakRetention: 256 << 20,
+	backlog: 1 << 30, interleaved: 2 << 30, turnBytes: 3 << 30, soakRetention: 256 << 20,
 	interleavedTopics: 1000, activeTopics: 10_000, idleTopics: 100_000,
 	failoverTopics: 10_000, connections: 10_000, costUnits: 3000, growthPct: 100,
-	turn: 2 * time.Second, idle: time.Minute, soakFor: 20 * time.Minute,
+	turn: 3 * time.Second, soakFor: 20 * time.Minute,
+	// This takes in all that an idle broker does now and then: parking its topics, a sweep and a collection.
+	idle: 10 * time.Minute,
 	// A topic's upkeep and the bookie's index both follow a write by a second.
 	quiet: 1100 * time.Millisecond,
 }

@@ -16,6 +16,9 @@ import (
 
 const usualRounds = 3
 
+// failedTarget is that of the row which stands for a workload that failed.
+const failedTarget = "it runs to its end"
+
 type workload struct {
 	name string
 	// rounds is the default.
@@ -76,7 +79,9 @@ type verdict struct {
 func targetTable(verdicts []verdict) markdown.Table {
 	t := markdown.Targets("Targets")
 	for _, v := range verdicts {
-		if v.isFullSize || math.IsNaN(v.value) {
+		if v.target == failedTarget {
+			t.Add(v.measure, v.target, markdown.Unknown, "failed")
+		} else if v.isFullSize || math.IsNaN(v.value) {
 			t.AddVerdict(v.measure, v.target, v.value, v.unit, v.isMet)
 		} else {
 			t.Add(v.measure, v.target, markdown.WithUnit(v.value, v.unit), "too small to judge")
@@ -98,7 +103,7 @@ func runWorkloads(ctx context.Context, o options, out io.Writer) (failures error
 		r, err := w.runInFreshDir(ctx, o)
 		if err != nil {
 			progress("  failed: %v", err)
-			failures, r.verdicts = errors.Join(failures, fmt.Errorf("%s: %w", w.name, err)), nil
+			failures, r.verdicts = errors.Join(failures, fmt.Errorf("%s: %w", w.name, err)), []verdict{{measure: w.name, target: failedTarget}}
 		}
 		progress("  took %.1f s", time.Since(start).Seconds())
 		for _, table := range r.tables {

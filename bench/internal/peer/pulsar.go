@@ -45,9 +45,11 @@ func apachePulsar(o Options, fsync bool) Peer {
 	}
 	if fsync {
 		p.Name, p.Title, p.Clients = PulsarFsync, "Pulsar, fsync", append(p.Clients, leanClient(o))
-		// Its latency is judged, and by default a consumer that has caught up waits 10 ms for more.
-		s.variant = []string{"journalSyncData=true", "managedLedgerNewEntriesCheckDelayInMillis=0"}
+		// Its latency is judged. By default a consumer that has caught up waits 10 ms for more, and the journal 1 ms.
+		s.variant = []string{"journalSyncData=true", "journalFlushWhenQueueEmpty=true", "managedLedgerNewEntriesCheckDelayInMillis=0"}
 	}
+	// By default it stops reading a connection at 1,000, which is less than the clients keep pending.
+	s.variant = append(s.variant, "maxPendingPublishRequestsPerConnection=20000")
 	p.Settings = fmt.Sprintf("Standalone without functions worker or stream storage, with the storage settings of its standalone.conf and `%s`. "+
 		"JVM: `%s`, with the heap not touched in advance.", strings.Join(s.variant, " "), strings.Join(pulsarMemory, " "))
 	return p

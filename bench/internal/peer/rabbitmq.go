@@ -29,7 +29,8 @@ func rabbitMQ(o Options) Peer {
 	return Peer{
 		Description: Description{
 			Name: RabbitMQ, Title: "RabbitMQ, fsync", Stores: true, DefersWrites: true,
-			Settings: "Debian's build with its defaults and no plugins. A quorum queue of one member always syncs before it confirms, so this is also its default.",
+			Settings: "Debian's build with no plugins, and its defaults but for `quorum_commands_soft_limit=1024`. " +
+				"A quorum queue of one member always syncs before it confirms, so this is also its default.",
 		},
 		Clients: []Client{amqpClient()}, Install: s.install, Start: s.start,
 	}
@@ -121,6 +122,8 @@ func (s *rabbitServer) configure(dir, address, mapperPort, clusterPort string) (
 	err := errors.Join(
 		writeLines(in("rabbitmq.conf"), "listeners.tcp.default = "+address, "distribution.listener.interface = "+loopback,
 			"log.file = false", "log.console = true", "log.console.stdio = stderr", "log.console.level = warning"),
+		// By default a channel is slowed once it has 32 commands unconfirmed, which starves the fsyncs.
+		writeLines(in("advanced.config"), "[{rabbit, [{quorum_commands_soft_limit, 1024}]}]."),
 		writeLines(in(".erlang.cookie"), rand.Text()),
 		// Debian's erl is a script that knows only its installed place. This is what it runs.
 		os.Symlink(filepath.Join(s.runtime, "erlexec"), in("erl")))

@@ -19,7 +19,7 @@ func JetStream() System {
 // for an atomic batch, and otherwise once for each message. At that pace a larger
 // window would only make a measurement run past its time.
 func JetStreamFsync() System {
-	return jetStreamSystem(roleJetStreamFsync, "JetStream, fsync", jetStreamClient{windowMessages: 512}, atomicBatches, fastIngest, asyncPublish)
+	return jetStreamSystem(roleJetStreamFsync, "JetStream, fsync", jetStreamClient{windowMessages: 512}, atomicBatches, largeAtomicBatches, fastIngest, asyncPublish)
 }
 
 // JetStreamAsync opts in to `persist_mode: async`, which confirms a message before even
@@ -47,6 +47,7 @@ func jetStreamSystem(role, title string, client jetStreamClient, batched ...Mode
 func serveJetStream(ctx context.Context, dir string, fsync bool) error {
 	nats, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: dir, SyncAlways: fsync,
+		JetStreamLimits: server.JSLimitOpts{MaxBatchSize: largeAtomicBatchMessages},
 	})
 	if err != nil {
 		return err

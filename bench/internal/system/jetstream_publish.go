@@ -14,16 +14,18 @@ import (
 )
 
 const (
-	asyncPublish  Mode = "async publish"
-	fastIngest    Mode = "fast ingest"
-	atomicBatches Mode = "atomic batches"
+	asyncPublish       Mode = "async publish"
+	fastIngest         Mode = "fast ingest"
+	atomicBatches      Mode = "atomic batches of 1,000"
+	largeAtomicBatches Mode = "atomic batches of 8,192"
 
 	// JetStreamPrompt is for latency. A batch is committed as soon as the one before it has been.
 	JetStreamPrompt Mode = "atomic batches that do not wait"
 
-	// The most that the server allows by default.
-	atomicBatchMessages = 1000
-	fastMessagesPerAck  = 500
+	// The first is the most that the server allows by default.
+	atomicBatchMessages      = 1000
+	largeAtomicBatchMessages = 8192
+	fastMessagesPerAck       = 500
 )
 
 // sender is what differs between JetStream's modes.
@@ -35,7 +37,7 @@ type sender interface {
 
 func (c jetStreamClient) NewPublisher(ctx context.Context, payloadBytes int, mode Mode) (Publisher, error) {
 	// A payload is held while it is in the window, or until its batch has committed.
-	p := &jetStreamPublisher{payloads: message.NewPayloads(payloadBytes, max(c.windowMessages, atomicBatchMessages)+1)}
+	p := &jetStreamPublisher{payloads: message.NewPayloads(payloadBytes, max(c.windowMessages, largeAtomicBatchMessages)+1)}
 	js, _, err := c.connect(ctx,
 		jetstream.WithPublishAsyncMaxPending(c.windowMessages),
 		jetstream.WithPublishAsyncAckHandler(func(jetstream.JetStream, *nats.Msg, *jetstream.PubAck) { p.receipts.Record(nil) }),
@@ -50,7 +52,9 @@ func (c jetStreamClient) NewPublisher(ctx context.Context, payloadBytes int, mod
 	case fastIngest:
 		p.sender = &fastSender{js: js, subject: c.stream, receipts: &p.receipts, windowMessages: c.windowMessages}
 	case atomicBatches, JetStreamPrompt:
-		p.sender = &atomicSender{js: js, subject: c.stream, receipts: &p.receipts, prompt: mode == JetStreamPrompt}
+		p.sender = &atomicSender{js: js, subject: c.stream, receipts: &p.receipts, size: atomicBatchMessages, prompt: mode == JetStreamPrompt}
+	case largeAtomicBatches:
+		p.sender = &atomicSender{js: js, subject: c.stream, receipts: &p.receipts, size: largeAtomicBatchMessages}
 	default:
 		panic(fmt.Sprintf("system: JetStream has no mode %q", mode))
 	}
@@ -140,6 +144,7 @@ type atomicSender struct {
 	subject    string
 	receipts   *message.Receipts
 	batch      jetstreamext.BatchPublisher
+	size       int
 	prompt     bool
 	committing sync.WaitGroup
 	busy       atomic.Bool
@@ -151,7 +156,7 @@ func (s *atomicSender) send(ctx context.Context, payload []byte) (err error) {
 			return err
 		}
 	}
-	if s.batch.Size() < atomicBatchMessages-1 && (!s.prompt || s.busy.Load()) {
+	if s.batch.Size() < s.size-1 && (!s.prompt || s.busy.Load()) {
 		return s.batch.Add(s.subject, payload)
 	}
 	full := s.batch

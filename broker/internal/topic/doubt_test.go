@@ -30,7 +30,7 @@ func TestOwnerInDoubtAsksItsBookiesBeforeItAdmitsAClient(t *testing.T) {
 	layout := func(names.Topic) ledger.Layout { return ledger.Layout{Quorum: quorum} }
 	var inDoubt atomic.Bool
 	config := &Config{
-		KV: kv, Memory: memory, IdleAfter: time.Hour, LedgerMaxAge: time.Hour, Policies: func(policy.Target) policy.Resolved { return policy.Resolved{Effective: &policy.Effective{}} },
+		KV: kv, Memory: memory, IdleAfter: time.Hour, Rests: budget.NewPool(RestsAtOnce), LedgerMaxAge: time.Hour, Policies: func(policy.Target) policy.Resolved { return policy.Resolved{Effective: &policy.Effective{}} },
 		Guest:   func(names.Topic) Guest { return nil },
 		Allows:  func(string, access.Request) bool { return true },
 		InDoubt: inDoubt.Load, Random: rand.Uint64, Logger: logger, Metrics: NewMetrics(nil),

@@ -155,7 +155,7 @@ func (t *Topic) start() {
 		t.hideAborted(c)
 	}
 	t.terminated, t.producerEpochs, t.started = t.claim.Record().GetTerminated(), t.claim.Record().GetProducerEpochs(), true
-	t.config.Metrics.topics.Inc()
+	t.config.Metrics.loaded.Add(1)
 	t.config.Metrics.loads.Inc()
 	t.ackArrived()
 	t.applyPolicies()

@@ -9,7 +9,8 @@ import (
 
 // Metrics are totals over all of a broker's topics.
 type Metrics struct {
-	topics, producers, consumers prometheus.Gauge
+	producers, consumers prometheus.Gauge
+	loaded               atomic.Int64
 
 	publishedMessages, publishedBytes                                  prometheus.Counter
 	deliveredMessages, deliveredBytes                                  prometheus.Counter
@@ -46,8 +47,7 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 	counter := func(name, help string) prometheus.Counter {
 		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
-	return &Metrics{
-		topics:                gauge("varve_topics", "Topics that are loaded."),
+	m := &Metrics{
 		producers:             gauge("varve_producers", "Producers that are attached."),
 		consumers:             gauge("varve_consumers", "Consumers and readers that are attached."),
 		publishedMessages:     counter("varve_published_messages_total", "Messages confirmed to producers."),
@@ -84,6 +84,8 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 14),
 		}),
 	}
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "varve_topics", Help: "Topics that are loaded."}, func() float64 { return float64(m.loaded.Load()) })
+	return m
 }
 
 func (m *Metrics) observeReplicated(direction, cluster string, messages, bytes int) {

@@ -58,6 +58,8 @@ type Config struct {
 	// IdleAfter is how long a topic goes without writes or acks before it closes its
 	// ledgers and, if it has no clients, unloads.
 	IdleAfter time.Duration
+	// Rests has room for RestsAtOnce.
+	Rests *budget.Pool
 	// LedgerMaxAge closes a ledger that fills slowly, so that retention can take it.
 	LedgerMaxAge time.Duration
 	// InDoubt reports whether another broker may have been given this one's topics.
@@ -163,7 +165,7 @@ type Topic struct {
 	sentSinceTidying int
 	// lastActive is the last write or ack, and lastUsed when a client was last there.
 	lastActive, lastUsed time.Time
-	idle                 alarm
+	idle                 idleness
 
 	heir                                           string
 	started, terminated, verifying, closing, ended bool
@@ -299,37 +301,12 @@ func (t *Topic) noteActivity() {
 		return
 	}
 	// Naming a method allocates, so the usual case does not.
-	if at := t.lastActive.Add(t.config.IdleAfter); !t.idle.ringsBy(at) {
+	if at := t.idleAt(); !t.idle.ringsBy(at) {
 		t.idle.setBy(t.loop, at, t.checkIdle)
 	}
 	if at := t.lastActive.Add(upkeepEvery); !t.upkeep.alarm.ringsBy(at) {
 		t.upkeep.alarm.setBy(t.loop, at, t.startUpkeep)
 	}
-}
-
-// checkIdle leaves an idle topic with no open ledger or buffer, and no timer but for what falls due.
-func (t *Topic) checkIdle() {
-	if idleAt := t.lastActive.Add(t.config.IdleAfter); t.loop.Now().Before(idleAt) {
-		t.idle.setBy(t.loop, idleAt, t.checkIdle)
-		return
-	}
-	t.restLinks()
-	switch {
-	case t.isReplicating() || len(t.transactions.open) > 0:
-		t.idle.setBy(t.loop, t.loop.Now().Add(t.config.IdleAfter), t.checkIdle)
-	case !t.hasClients() && (t.offloading.needsThisLoad() || t.compaction.running):
-		t.idle.setBy(t.loop, t.loop.Now().Add(t.config.IdleAfter), t.checkIdle)
-		return
-	case !t.hasClients():
-		t.close(true)
-		return
-	}
-	t.log.Forget(t.log.End())
-	t.batchSizes = nil
-	// A failure of either also comes to t.fail.
-	t.log.Park(func(error) {})
-	t.checkpoint()
-	t.state.Park(func(error) {})
 }
 
 // Close confirms what is pending, evicts the clients, saves the state and closes the
@@ -414,10 +391,11 @@ func (t *Topic) end(cause error) {
 	t.ended = true
 	if t.stop(cause); t.started {
 		t.evictAll()
-		t.config.Metrics.topics.Dec()
+		t.config.Metrics.loaded.Add(-1)
 		t.onGone()
 	}
 	t.settle()
+	t.endTurn()
 	close(t.done)
 }
 
