@@ -86,7 +86,10 @@ include bench/scale/scale.mk
 bench: build ## Measure clusters, failover, storage and Varve's other features (BENCH_FLAGS=-help)
 	cd bench && go run . -varve ../bin/varve $(BENCH_FLAGS)
 
-.PHONY: bench-peers
+.PHONY: bench-hot bench-peers
+bench-hot: ## Run the Go benchmarks of the hot paths, which report allocations
+	go test -run '^$$' -bench . -benchmem -p 1 ./internal/server ./internal/pulsarwire ./internal/loop ./bookie/stream ./bookie/internal/index
+
 bench-peers: build ## Measure Varve beside its limit, Pulsar, Kafka, JetStream and RabbitMQ (BENCH_FLAGS=-help)
 	cd bench && go run ./peers -varve ../bin/varve $(BENCH_FLAGS)
 
