@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -112,6 +113,29 @@ func TestIdleTopicClosesItsLedgersAndThenUnloads(t *testing.T) {
 
 	testkit.Publish(t, n.Producer(unbatched), "c")
 	testkit.WantPayloads(t, testkit.Take(t, n.Consumer(receipted), 1), "c")
+}
+
+func TestMoreIdleTopicsThanRestAtOnceAllUnload(t *testing.T) {
+	const topics = 300
+	c := newCluster(t)
+	c.settings.TopicIdleAfter = 100 * time.Millisecond
+	n := c.start()
+	var all sync.WaitGroup
+	for i := range topics {
+		all.Go(func() {
+			producer, err := n.CreateProducer(pulsar.ProducerOptions{Topic: fmt.Sprint(topic, i), DisableBatching: true})
+			if err == nil {
+				_, err = producer.Send(t.Context(), &pulsar.ProducerMessage{Payload: []byte("a")})
+				producer.Close()
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	all.Wait()
+	testkit.Eventually(t, "all are unloaded", func() bool { return n.metric("varve_topics") == 0 })
+	testkit.WantPayloads(t, n.ReadAll(fmt.Sprint(topic, topics-1)), "a")
 }
 
 func TestAckHolesHaveNoCap(t *testing.T) {

@@ -22,6 +22,8 @@ const (
 	MaxCallEntries = 1024
 	// MaxCallBytes bounds their data, except that a single entry may be larger.
 	MaxCallBytes = 1 << 20
+	// A bookie indexes a ledger in blocks of BlockEntries ids, and a read's answer ends with its block.
+	BlockEntries = 256
 )
 
 // None stands for no entry, where an entry id is expected.

@@ -14,7 +14,7 @@ import (
 const (
 	// blockEntries divides a ledger's ids into blocks that no run crosses. One block's
 	// runs then hold every copy of an entry, however often it was written.
-	blockEntries = 256
+	blockEntries = ledger.BlockEntries
 	// maxRunBytes bounds what is read in order to reach an entry inside a run.
 	maxRunBytes = 64 << 10
 )

@@ -67,14 +67,15 @@ func (l *Log) startFetch(from, last entry.Number, done func([]entry.Entry, error
 	})
 }
 
-// entriesPerRead is about how many a bookie gives at once.
+// entriesPerRead is about how many a bookie gives at once, from an entry on.
 func (l *Log) entriesPerRead(from entry.Number) entry.Number {
 	if from < l.BookiesStart() {
 		return 1
 	}
 	found, end := l.chain.linkOf(from)
 	meanBytes := max((end.bytes-found.start.bytes)/int64(end.entries-found.start.entries), 1)
-	return entry.Number(min(max(ledger.MaxCallBytes/meanBytes, 1), ledger.MaxCallEntries))
+	leftOfBlock := ledger.BlockEntries - int64(from-found.start.entries)%ledger.BlockEntries
+	return entry.Number(min(max(ledger.MaxCallBytes/meanBytes, 1), leftOfBlock))
 }
 
 // ReadAhead starts the reads that a subscription at an entry is about to need, as far as memory is free. Objects have a read-ahead of their own.
@@ -82,8 +83,7 @@ func (l *Log) ReadAhead(from entry.Number, memory *budget.Pool) {
 	if from >= l.End() || from < l.BookiesStart() || l.stopped != nil {
 		return
 	}
-	step := l.entriesPerRead(from)
-	for n, until := from, min(from+readsAhead*step, l.End()); n < until && len(l.fetches) < readsAhead; {
+	for n, reads := from, 0; n < l.End() && reads < readsAhead && len(l.fetches) < readsAhead; reads++ {
 		if cached := l.config.Cache.get(&l.shelf, n); len(cached) > 0 {
 			n += entry.Number(len(cached))
 			continue
@@ -94,7 +94,7 @@ func (l *Log) ReadAhead(from entry.Number, memory *budget.Pool) {
 				return
 			}
 			// A failure is met again by whoever needs the entries.
-			l.startFetch(n, n+step-1, func([]entry.Entry, error) { memory.Release(cost) })
+			l.startFetch(n, n+l.entriesPerRead(n)-1, func([]entry.Entry, error) { memory.Release(cost) })
 		}
 		f := l.fetchOf(n)
 		if f == nil {
