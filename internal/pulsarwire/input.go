@@ -51,7 +51,8 @@ func (in *input) await() error {
 	in.release()
 	n, err := io.ReadAtLeast(in.from, in.first[:], 1)
 	if err == nil {
-		in.unread = append(in.borrow()[:0], in.first[:n]...)
+		in.unread = in.borrow()[:n]
+		copy(in.unread, in.first[:n])
 		in.total.Add(int64(n))
 	}
 	return err
