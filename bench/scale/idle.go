@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/varve-io/varve/bench/internal/cluster"
@@ -35,7 +36,45 @@ type idleStage struct {
 	nodes  []resting
 }
 
+// runIdleTopics makes topics in waves, whose clients leave.
 func runIdleTopics(ctx context.Context, t *trial) (r report, err error) {
+	err = t.withCluster(ctx, 1, func(ctx context.Context, c *cluster.Cluster) error {
+		nodes, client, topics := nodesOf(c, c.Brokers[0]), newClient(ctx, c.URL()), numbered("idle", t.idleTopics)
+		defer client.Close()
+		made, err := t.timed(ctx, "create", nodes, func() error {
+			for wave := range slices.Chunk(topics, swarm.Window) {
+				var consumers *swarm.Consumers
+				for _, s := range firstUse(client, wave, &consumers) {
+					if err := s.do(); err != nil {
+						return err
+					}
+				}
+				if err := consumers.Close(); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err == nil {
+			err = pause(ctx, min(t.idle, unloadsBeginAfter))
+		}
+		if err != nil {
+			return err
+		}
+		stage, err := t.watchIdle(ctx, "no clients", nodes, t.idle)
+		if err != nil {
+			return err
+		}
+		table := idleTable(t.idleTopics, stage)
+		table.Note += fmt.Sprintf(" Making them took %s s.", markdown.Number(made.seconds))
+		r = report{[]markdown.Table{table}, judgeIdle(t.sizes, "a subscription", stage.nodes[0])}
+		return client.Err()
+	})
+	return r, err
+}
+
+// runIdleConsumers keeps every topic loaded.
+func runIdleConsumers(ctx context.Context, t *trial) (r report, err error) {
 	err = t.withCluster(ctx, 1, func(ctx context.Context, c *cluster.Cluster) error {
 		nodes, client := nodesOf(c, c.Brokers[0]), newClient(ctx, c.URL())
 		defer client.Close()
@@ -61,18 +100,18 @@ func runIdleTopics(ctx context.Context, t *trial) (r report, err error) {
 		if err != nil {
 			return err
 		}
-		r.tables, r.verdicts = append(r.tables, idleTable(t.idleTopics, attached, gone)), judgeIdle(t.sizes, attached.nodes[0], gone.nodes[0])
+		r.tables, r.verdicts = append(r.tables, idleTable(t.idleTopics, attached, gone)), judgeIdle(t.sizes, "a consumer", attached.nodes[0])
 		return client.Err()
 	})
 	return r, err
 }
 
-func (t *trial) createIdleTopics(ctx context.Context, client *swarm.Client, nodes []node) (consumers *swarm.Consumers, table markdown.Table, err error) {
-	topics := numbered("idle", t.idleTopics)
+// firstUse gives each topic a subscription and a message, which is acknowledged. Its consumers stay.
+func firstUse(client *swarm.Client, topics []string, consumers **swarm.Consumers) []step {
 	var producers *swarm.Producers
-	steps := []step{
+	return []step{
 		{"create and subscribe", func() (err error) {
-			consumers, err = client.Subscribe(swarm.OnEach(topics, subscriptionName), small)
+			*consumers, err = client.Subscribe(swarm.OnEach(topics, subscriptionName), small)
 			return err
 		}},
 		{"open producers", func() (err error) {
@@ -81,10 +120,16 @@ func (t *trial) createIdleTopics(ctx context.Context, client *swarm.Client, node
 		}},
 		{"first message", func() error { return producers.Publish(int64(len(topics))) }},
 		{"consume and close producers", func() error {
-			consumers.Start()
-			return inTurn(func() error { return consumers.Await(producers.Confirmed) }, consumers.SaveAcks, producers.Close)
+			c := *consumers
+			c.Start()
+			return inTurn(func() error { return c.Await(producers.Confirmed) }, c.SaveAcks, producers.Close)
 		}},
 	}
+}
+
+func (t *trial) createIdleTopics(ctx context.Context, client *swarm.Client, nodes []node) (consumers *swarm.Consumers, table markdown.Table, err error) {
+	topics := numbered("idle", t.idleTopics)
+	steps := firstUse(client, topics, &consumers)
 	costs, err := t.timedSteps(ctx, nodes, steps...)
 	table = markdown.Table{
 		Title:  fmt.Sprintf("Creating %d topics with a subscription each", len(topics)),
@@ -155,13 +200,11 @@ func idleTable(topics int, stages ...idleStage) markdown.Table {
 	return t
 }
 
-func judgeIdle(s sizes, attached, gone resting) []verdict {
-	subject, isFullSize := fmt.Sprintf("%d idle topics with a subscription each, ", s.idleTopics), s.idleTopics >= full.idleTopics
-	memory := func(measure string, of resting) verdict {
-		return verdict{subject + measure, "under 1 GiB", of.residentBytes / mebibyte, " MiB", of.residentBytes < 1024*mebibyte, isFullSize}
-	}
+func judgeIdle(s sizes, each string, broker resting) []verdict {
+	resident, cpu := broker.residentBytes/mebibyte, broker.cpuPercent
+	subject, isFullSize := fmt.Sprintf("%d idle topics with %s each: ", s.idleTopics, each), s.idleTopics >= full.idleTopics
 	return []verdict{
-		memory("no consumers: the broker's memory", gone), memory("and a consumer on each: its memory", attached),
-		{subject + "and a consumer on each: its CPU", "under 2% of a core", attached.cpuPercent, "%", attached.cpuPercent < 2, isFullSize && s.idle >= full.idle},
+		{subject + "the broker's memory", "under 1 GiB", resident, " MiB", resident < 1024, isFullSize},
+		{subject + "its CPU", "under 2% of a core", cpu, "%", cpu < 2, isFullSize && s.idle >= full.idle},
 	}
 }

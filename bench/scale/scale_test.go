@@ -52,12 +52,12 @@ func TestActiveTopicsAreComparedWithinEachRound(t *testing.T) {
 	wantResults(t, []verdict{judge(full, 70, 10, 700), judge(full, 69, 200, 690), judge(quick, 100, 200, 1000)}, met, missed, tooSmall)
 }
 
-func TestIdleTopicsAreJudgedWithAndWithoutConsumers(t *testing.T) {
-	wantResults(t, judgeIdle(full, resting{residentBytes: 1<<30 - 1, cpuPercent: 2}, resting{residentBytes: 1 << 30}), missed, met, missed)
-	wantResults(t, judgeIdle(full, resting{residentBytes: 1 << 30, cpuPercent: 1.9}, resting{}), met, missed, met)
+func TestIdleCPUNeedsTheWholeTime(t *testing.T) {
+	wantResults(t, judgeIdle(full, "", resting{residentBytes: 1<<30 - 1, cpuPercent: 2}), met, missed)
+	wantResults(t, judgeIdle(full, "", resting{residentBytes: 1 << 30, cpuPercent: 1.9}), missed, met)
 	brief := full
 	brief.idle = time.Minute
-	wantResults(t, judgeIdle(brief, resting{}, resting{}), met, met, tooSmall)
+	wantResults(t, judgeIdle(brief, "", resting{}), met, tooSmall)
 }
 
 func TestFailoverIsJudgedOnItsWorstRound(t *testing.T) {

@@ -36,6 +36,7 @@ var workloads = []workload{
 	{"active-1k", usualRounds, active{unbatched}.run},
 	{"active-16k", usualRounds, active{smallBatches}.run},
 	{"idle-topics", 1, runIdleTopics},
+	{"idle-consumers", 1, runIdleConsumers},
 	{"failover", 1, runFailover},
 	{"connections", 1, runConnections},
 	{"growth-topics", 1, growingTopics.run},
@@ -79,11 +80,12 @@ type verdict struct {
 func targetTable(verdicts []verdict) markdown.Table {
 	t := markdown.Targets("Targets")
 	for _, v := range verdicts {
-		if v.target == failedTarget {
+		switch {
+		case v.target == failedTarget:
 			t.Add(v.measure, v.target, markdown.Unknown, "failed")
-		} else if v.isFullSize || math.IsNaN(v.value) {
+		case v.isFullSize || math.IsNaN(v.value):
 			t.AddVerdict(v.measure, v.target, v.value, v.unit, v.isMet)
-		} else {
+		default:
 			t.Add(v.measure, v.target, markdown.WithUnit(v.value, v.unit), "too small to judge")
 		}
 	}
