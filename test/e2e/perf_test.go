@@ -75,7 +75,7 @@ func TestPerfAccountsForEveryMessageAndLeavesSubscriptionsAlone(t *testing.T) {
 	s := startServer(t)
 	s.cli("", "topic", "create", "t-0", "--partitions", "3")
 	s.cli("", "subscription", "create", "t-1", "billing")
-	exclusive := s.startPerf("consume", "t", "--topics", "2", "--subscriptions", "2", "-n", "8000", "--idle", "1m")
+	exclusive := s.startPerf("consume", "t", "--topics", "2", "--subscriptions", "2", "-n", "4000", "--idle", "1m")
 	shared := s.startPerf("consume", "t", "--topics", "2", "--type", "shared", "--consumers", "3", "-n", "4000", "--idle", "1m")
 
 	sent := summaryOf(t, s.cli("", "perf", "produce", "t", "--topics", "2", "--producers", "2", "-n", "4000", "--size", "100B", "--batch-messages", "50", "--compression", "lz4", "--json"))
@@ -98,7 +98,7 @@ func TestPerfConsumeFailsOnALoss(t *testing.T) {
 	s.tryCLI("", "perf", "consume", "t", "-s", "s").wantRefusal(t, "ConsumerBusy", "leave out -s")
 	consumer.Close()
 
-	result := s.tryCLI("", "perf", "consume", "t", "-s", "s", "-n", "10")
+	result := s.tryCLI("", "perf", "consume", "t", "-s", "s", "-n", "9")
 	result.wantRefusal(t, "missing", "skips 1")
 	wantParts(t, result.stdout, "10 received, 1 missing, 0 repeated, 0 out of order", "1 message did not come from")
 }
