@@ -15,7 +15,7 @@ const (
 	inkColour, ourColour, theirColour = "#737d88", "#2f81f7", "#929ba5"
 
 	columns                          = 2
-	labelWidth, barWidth, valueWidth = 140, 230, 60
+	labelWidth, barWidth, valueWidth = 160, 220, 60
 	panelWidth                       = labelWidth + barWidth + valueWidth
 	titleHeight, rowHeight, panelGap = 36, 19, 14
 	barHeight, margin                = 13, 6
