@@ -81,7 +81,7 @@ func TestAPeerThatCannotBeHadIsAGap(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if text := report(c.results); len(c.peers) != 1 || !strings.Contains(text, "**Not measured:** Kafka, no fsync (cannot run") {
+	if text := report(c.results); len(c.peers) != 1 || !strings.Contains(text, "**Not measured:** Kafka, no fsync (it could not be installed)") || strings.Contains(text, missing) {
 		t.Errorf("%d peers are left, and the report is %s", len(c.peers), text)
 	}
 	if _, err := newComparison(t.Context(), mustParse(t, "-systems", "varve", "-varve", missing)); err == nil {

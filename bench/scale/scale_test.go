@@ -141,7 +141,9 @@ func TestAFailedWorkloadFailsTheRunAndMeetsNothing(t *testing.T) {
 	}
 	var out strings.Builder
 	o := options{dir: t.TempDir(), workloads: []workload{giving("lossy", lost), giving("sound", nil)}}
-	if err := runWorkloads(t.Context(), o, &out); !errors.Is(err, lost) || strings.Contains(out.String(), "lossy") || !strings.Contains(out.String(), "sound") {
+	err := runWorkloads(t.Context(), o, &out)
+	rows := strings.Join(strings.Fields(out.String()), " ")
+	if !errors.Is(err, lost) || strings.Count(rows, "lossy") != 1 || !strings.Contains(rows, "| lossy | it runs to its end | n/a | failed |") || !strings.HasSuffix(rows, "| sound | | 0.000 | met |") {
 		t.Errorf("got error %v, and:\n%s", err, &out)
 	}
 	if left, err := os.ReadDir(o.dir); err != nil || len(left) > 0 {
