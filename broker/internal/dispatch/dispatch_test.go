@@ -181,3 +181,14 @@ func TestTimeToLiveOfADelayedEntryStartsWhenItIsDue(t *testing.T) {
 		t.Fatal("the expired entry is still in the backlog")
 	}
 }
+
+func TestWhatIsCachedWhileMemoryIsAwaitedIsNotRead(t *testing.T) {
+	s := newStage(1000)
+	s.publish(entry.Envelope{}, entry.Envelope{})
+	c := s.join(Attach{Type: Exclusive}, 10)
+	s.Wake(nil)
+	s.allCached = true
+	if s.run(); len(c.holds) != 2 || s.reads != 0 {
+		t.Fatalf("it has %v after %d reads", c.holds, s.reads)
+	}
+}

@@ -296,7 +296,7 @@ func (s *Subscription) read(w work) {
 	cost, last := s.config.Log.ReadCost(w.n), lastToRead(w)
 	s.reserve(cost, func(release func()) {
 		s.waiting = true
-		s.config.Log.Read(w.n, last, func(entries []entry.Entry, err error) {
+		takeUp := func(entries []entry.Entry, err error) {
 			defer release()
 			// An entry that was acknowledged meanwhile may be gone, and is not needed.
 			if err != nil && !s.cursor.IsAcked(w.n) {
@@ -306,7 +306,13 @@ func (s *Subscription) read(w work) {
 			s.waiting, s.readError, s.retries = false, nil, 0
 			s.noteTakenUp(w, entries)
 			s.pump(atHand{entries: entries}, cost)
-		})
+		}
+		// A read ahead, or another subscription's, may have come in while this one waited for memory.
+		if cached := s.config.Log.Cached(w.n); len(cached) > 0 {
+			takeUp(cached, nil)
+			return
+		}
+		s.config.Log.Read(w.n, last, takeUp)
 	})
 }
 

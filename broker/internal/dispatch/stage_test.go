@@ -21,6 +21,8 @@ type stage struct {
 	entries   []entry.Entry
 	now       time.Time
 	failReads int
+	reads     int
+	allCached bool
 }
 
 func newStage(memory int64) *stage {
@@ -68,11 +70,18 @@ func (s *stage) publish(envelopes ...entry.Envelope) {
 func keyed(slot uint16) entry.Envelope { return entry.Envelope{Keyed: true, KeyHash: slot} }
 
 func (s *stage) End() entry.Number                  { return entry.Number(len(s.entries)) }
-func (*stage) Cached(entry.Number) []entry.Entry    { return nil }
 func (*stage) ReadAhead(entry.Number, *budget.Pool) {}
 func (*stage) ReadCost(entry.Number) int64          { return 100 }
 
+func (s *stage) Cached(n entry.Number) []entry.Entry {
+	if s.allCached {
+		return s.entries[n:]
+	}
+	return nil
+}
+
 func (s *stage) Read(from, last entry.Number, done func([]entry.Entry, error)) {
+	s.reads++
 	entries := s.entries[from : min(from+2, last, s.End()-1)+1]
 	s.Post(func() {
 		if s.failReads--; s.failReads >= 0 {
