@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -217,11 +218,14 @@ func TestOwnerDiesAfterEachEtcdCall(t *testing.T) {
 		w.newTopic(strings.Repeat("y", int(calls)))
 		ctx, die := context.WithCancel(testkit.Context(t))
 		var made atomic.Int64
+		var underWay sync.RWMutex
 		o, err := w.tryLoad(ctx, testkit.Intercept(w.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+			underWay.RLock()
+			defer underWay.RUnlock()
 			if ctx.Err() != nil {
 				return metastore.TxnResult{}, ctx.Err()
 			}
-			result, err := w.kv.Txn(ctx, txn)
+			result, err := w.kv.Txn(context.WithoutCancel(ctx), txn)
 			if made.Add(1) == calls {
 				die()
 				return metastore.TxnResult{}, testkit.ErrInjected
@@ -237,7 +241,10 @@ func TestOwnerDiesAfterEachEtcdCall(t *testing.T) {
 				confirmed += letter
 			}
 		}
+		// A write that lands during the next claim would fail it, and only a broker claims again.
+		underWay.Lock()
 		die()
+		underWay.Unlock()
 
 		next, err := w.tryLoad(testkit.Context(t), w.kv, 1)
 		testkit.Must(t, err)
