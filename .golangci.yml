@@ -231,6 +231,8 @@ linters:
             - "${config-path}/broker/internal/dispatch/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/internal/batch
             - github.com/varve-io/varve/broker/internal/rate
             - github.com/varve-io/varve/broker/internal/cursor
             - github.com/varve-io/varve/internal/budget
@@ -273,6 +275,10 @@ linters:
             - "${config-path}/broker/internal/topic/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/internal/batch
+            - github.com/varve-io/varve/broker/internal/outbox
+            - github.com/varve-io/varve/broker/internal/route
             - github.com/varve-io/varve/internal/units
             - github.com/varve-io/varve/broker/internal/access
             - github.com/varve-io/varve/broker/internal/rate
@@ -295,6 +301,52 @@ linters:
             - github.com/varve-io/varve/internal/policy
             - github.com/varve-io/varve/metastore$
             - github.com/varve-io/varve/offload$
+        queue:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/queue/**"
+            - "${config-path}/internal/queuewire/**"
+            - "${config-path}/broker/internal/route/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/internal/names
+            - github.com/varve-io/varve/internal/units
+            - github.com/varve-io/varve/proto/varve/v1
+        outbox:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/broker/internal/outbox/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/pb/statepb
+        carry:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/broker/internal/carry/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/broker/internal/dedup
+            - github.com/varve-io/varve/broker/internal/outbox
+            - github.com/varve-io/varve/broker/internal/ownership
+            - github.com/varve-io/varve/broker/internal/refusal
+            - github.com/varve-io/varve/broker/internal/service
+            - github.com/varve-io/varve/broker/internal/topic
+            - github.com/varve-io/varve/internal/batch
+            - github.com/varve-io/varve/internal/budget
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/grpcwire
+            - github.com/varve-io/varve/internal/names
+            - github.com/varve-io/varve/internal/pb/statepb
+            - github.com/varve-io/varve/internal/policy
+            - github.com/varve-io/varve/internal/pulsarwire
+            - github.com/varve-io/varve/internal/schema
+            - github.com/varve-io/varve/metastore$
+            - github.com/varve-io/varve/queue
         registry:
           list-mode: lax
           files:
@@ -359,6 +411,10 @@ linters:
             - "${config-path}/broker/internal/janitor/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/internal/batch
+            - github.com/varve-io/varve/internal/queuewire
+            - github.com/varve-io/varve/broker/internal/route
             - github.com/varve-io/varve/internal/entry
             - github.com/varve-io/varve/broker/internal/registry
             - github.com/varve-io/varve/internal/schema
@@ -386,6 +442,8 @@ linters:
             - "${config-path}/broker/internal/front/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/internal/queuewire
             - github.com/varve-io/varve/internal/schema
             - github.com/varve-io/varve/internal/auth$
             - github.com/varve-io/varve/broker/internal/refusal
@@ -409,6 +467,8 @@ linters:
             - "${config-path}/internal/grpcwire/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/internal/queuewire
             - github.com/varve-io/varve/internal/uncleared
             - github.com/varve-io/varve/internal/batch
             - github.com/varve-io/varve/internal/budget

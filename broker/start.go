@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/varve-io/varve/broker/internal/access"
+	"github.com/varve-io/varve/broker/internal/carry"
 	"github.com/varve-io/varve/broker/internal/front/admin"
 	"github.com/varve-io/varve/broker/internal/front/pulsar"
 	"github.com/varve-io/varve/broker/internal/front/rpc"
@@ -97,6 +98,10 @@ func Start(config Config) (*Broker, error) {
 		NamePrefix: fmt.Sprintf("%s-%016x", config.Cluster, rand.Uint64()), Logger: config.Logger,
 		Schemas: schemas, Transactions: transactions, Repair: repairs, Etcd: config.Etcd, Backups: startBackups(work, config, tier), BackupsScheduled: config.Backups.Every > 0,
 	})
+	carrier := carry.New(carry.Config{Service: svc, Locator: locator, Memory: memory, MaxMessageBytes: config.MaxMessageBytes, Dial: security.dial, Key: key, Metrics: config.Metrics})
+	if topics.Carrier = carrier; b.cluster != nil {
+		routes.Handle("POST "+carry.Path, security.membersOnly(key, carrier))
+	}
 	watchMetastore(work, config)
 
 	sweepSoon, starting := make(chan struct{}, 1), true
@@ -224,7 +229,7 @@ func exportMemory(config Config, memory *budget.Budget, cache *log.Cache, tier *
 	with.NewGauge(prometheus.GaugeOpts{Name: "varve_memory_budget_bytes", Help: "The budget for messages."}).Set(float64(config.MemoryBytes))
 	for use, bytes := range map[string]func() int64{
 		"writes": memory.Writes.Used, "lag": memory.Lag.Used, "deliveries": memory.Deliveries.Used, "held": memory.Held.Used, "cache": cache.Bytes,
-		"offload": tier.MemoryUsed,
+		"offload": tier.MemoryUsed, "opened": memory.Opened.Used, "moves": memory.Moves.Used,
 	} {
 		with.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "varve_memory_used_bytes", Help: "The budget in use, by what for.", ConstLabels: prometheus.Labels{"use": use},

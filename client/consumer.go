@@ -67,6 +67,9 @@ func (c *Client) consumer(ctx context.Context, topic string, config consumerConf
 	if err != nil {
 		return nil, err
 	}
+	if _, err := checked(config.queue); err != nil {
+		return nil, err
+	}
 	if config.prefetch < 0 {
 		config.prefetch = map[bool]int{true: 1000, false: math.MaxInt32 / 2}[config.kind == Shared || config.kind == KeyShared]
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
+	"github.com/varve-io/varve/queue"
 )
 
 // SubscriptionType is how the consumers of a subscription share its messages.
@@ -28,6 +29,7 @@ type consumerConfig struct {
 	replicated, mustExist       bool
 	compacted                   bool
 	schema                      *varvev1.Schema
+	queue                       *queue.Settings
 	// prefetch is -1 for the default.
 	prefetch, prefetchBytes int
 	// bounded has a reader stop where the topic ended when it began. The consumer's lock guards it.

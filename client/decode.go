@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -54,6 +55,9 @@ func (r *receiver) decode(e *varvev1.ReceivedEntry) []Delivery {
 	if err == nil && metadata.BatchSize != nil {
 		if err = batch.CheckMembers(body, int(metadata.GetBatchSize())); err == nil {
 			one.ID.BatchSize, r.members = metadata.GetBatchSize(), memberReader{body: body, wanted: e.GetUnacked()}
+			if size := e.GetPackedFrom(); size > 0 {
+				one.ID.BatchSize, r.members.packed = int32(min(size, batch.MaxMessages)), int(metadata.GetBatchSize())
+			}
 			if start := r.start.id; r.isReader() && start != nil && start.entryID() == id.entryID() {
 				r.members.first = start.Index
 			}
@@ -89,20 +93,28 @@ type memberReader struct {
 	// It leaves out those that are not wanted, and those before a reader's first.
 	wanted []uint64
 	first  int32
+	// packed is how many the body has left, if it has only those that are wanted. Otherwise it is never above zero.
+	packed int
 }
 
 func (m *memberReader) left() bool { return m.shared.ID.Index < m.shared.ID.BatchSize }
 
 func (m *memberReader) next() []Delivery {
 	const atOnce = 256
-	some := make([]Delivery, 0, min(m.shared.ID.BatchSize-m.shared.ID.Index, atOnce))
+	some := make([]Delivery, 0, min(cmp.Or(max(m.packed, 0), int(m.shared.ID.BatchSize-m.shared.ID.Index)), atOnce))
 	var member batch.Message
 	for ; m.left() && len(some) < atOnce; m.shared.ID.Index++ {
+		if m.packed > 0 && !has(m.wanted, int(m.shared.ID.Index)) {
+			continue
+		}
 		m.body = batch.NextMember(m.body, &member)
 		if index := m.shared.ID.Index; index >= m.first && (len(m.wanted) == 0 || has(m.wanted, int(index))) {
 			some = append(some, m.shared)
 			d := &some[len(some)-1]
 			d.Payload, d.Key, d.OrderingKey, d.Properties, d.EventTime = member.Payload, member.Key, member.OrderingKey, member.Properties, timeOf(member.EventMillis)
+		}
+		if m.packed--; m.packed == 0 {
+			m.shared.ID.Index = m.shared.ID.BatchSize
 		}
 	}
 	if !m.left() {

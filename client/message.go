@@ -23,6 +23,8 @@ type Message struct {
 	EventTime time.Time
 	// DeliverAt holds it back from shared and key-shared subscriptions until then.
 	DeliverAt time.Time
+	// TTL has it expire so long after it is stored, or due, unless its subscription's or its topic's is shorter. It travels as a property.
+	TTL time.Duration
 	// OrderingKey takes the key's place in a key-shared subscription.
 	OrderingKey []byte
 	// Clusters, if not empty, are the only ones that it is replicated to.
@@ -56,7 +58,7 @@ type Delivery struct {
 	// PublishTime is by the clock of the Producer.
 	PublishTime time.Time
 	Producer    string
-	// Redeliveries counts how often it, or a message of its batch, has been given back.
+	// Redeliveries counts how often it has been given back. Without a delivery limit, that counts the other messages of its batch too.
 	Redeliveries int
 	// ReplicatedFrom is the cluster that it was published in, if that is another.
 	ReplicatedFrom string

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"github.com/varve-io/varve/queue"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -191,6 +193,13 @@ func (p *Producer) enqueue(ctx context.Context, m *Message, txn *Transaction, do
 	member := batch.Message{
 		Payload: m.Payload, Key: m.Key, OrderingKey: m.OrderingKey, Properties: m.Properties,
 		EventMillis: millisOf(m.EventTime), DueMillis: millisOf(m.DeliverAt), Clusters: m.Clusters,
+	}
+	if m.TTL < 0 || m.TTL > queue.Longest {
+		return invalid("the message's TTL must be from 0 to 10 years, not %v", m.TTL)
+	} else if m.TTL > 0 {
+		member.Properties = map[string]string{}
+		maps.Copy(member.Properties, m.Properties)
+		member.Properties[queue.PropertyTTL] = max(m.TTL, time.Millisecond).String()
 	}
 	appenders, maxBytes := *p.appenders.Load(), int(p.maxBytes.Load())
 	if !p.used.Load() {

@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
+	"github.com/varve-io/varve/queue"
 )
 
 // Reader goes through a topic with no subscription, and leaves nothing behind. It gets each
@@ -18,6 +19,7 @@ type readerConfig struct {
 	follow, compacted bool
 	prefetchBytes     int
 	schema            *varvev1.Schema
+	queue             *queue.Settings
 }
 
 // Follow goes on with new messages. Without it, a reader ends where the topic did when it was opened.
@@ -35,7 +37,10 @@ func (c *Client) Reader(ctx context.Context, topic string, from Position, option
 	for _, option := range options {
 		option(&wanted)
 	}
-	config := consumerConfig{kind: Exclusive, start: from, bounded: !wanted.follow, compacted: wanted.compacted, schema: wanted.schema, prefetch: -1}
+	config := consumerConfig{kind: Exclusive, start: from, bounded: !wanted.follow, compacted: wanted.compacted, schema: wanted.schema, queue: wanted.queue, prefetch: -1}
+	if wanted.queue != nil && !wanted.follow {
+		return nil, invalid("a reader with bindings must follow, since the last message may be one that it is never sent")
+	}
 	if wanted.prefetchBytes != 0 {
 		PrefetchBytes(wanted.prefetchBytes)(&config)
 	}

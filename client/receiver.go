@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/varve-io/varve/internal/grpcwire"
+	"github.com/varve-io/varve/internal/queuewire"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
@@ -108,7 +109,7 @@ func (r *receiver) close() {
 }
 
 func (r *receiver) isSettled() bool {
-	return r.isReader() || len(r.soon.acks)+len(r.urgent)+len(r.awaited) == 0
+	return r.isReader() || len(r.soon.acks)+len(r.soon.rejects)+len(r.urgent)+len(r.awaited) == 0
 }
 
 // detach needs the lock. A subscription is sent again whatever it has not acknowledged, and a reader goes on after what it has.
@@ -191,7 +192,7 @@ func (r *receiver) attempt(ctx context.Context, interrupt context.CancelCauseFun
 	open := &varvev1.OpenReceive{
 		Attach: way.attach, Subscription: r.config.subscription, Type: varvev1.SubscriptionType(r.config.kind), Start: r.start.Proto(),
 		Consumer: r.config.name, Replicated: r.config.replicated, OnlyKey: r.config.onlyKey, MustExist: r.config.mustExist || r.wasAttached(),
-		Compacted: r.config.compacted, Schema: r.config.schema,
+		Compacted: r.config.compacted, Schema: r.config.schema, Queue: queuewire.ProtoOf(r.config.queue),
 	}
 	if open.Consumer == "" {
 		open.Consumer = "go-" + r.instance
@@ -332,7 +333,7 @@ func (r *receiver) takeRequests() (requests []*varvev1.ReceiveRequest, last bool
 		return nil, false
 	}
 	if !r.soon.isEmpty() {
-		r.unconfirmed = r.unconfirmed || len(r.soon.acks) > 0
+		r.unconfirmed = r.unconfirmed || len(r.soon.acks)+len(r.soon.rejects) > 0
 		requests, r.soon = append(requests, r.soon.request()), settlement{}
 	}
 	for _, s := range r.urgent {

@@ -8,11 +8,11 @@ import (
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
-// settlement gathers one partition's acks and nacks, by entry, until they are sent.
+// settlement gathers one partition's acks, nacks and rejects, by entry, until they are sent.
 type settlement struct {
-	acks  []*varvev1.EntryAck
-	nacks []*varvev1.EntryNack
-	acked map[entryID]*varvev1.EntryAck
+	acks           []*varvev1.EntryAck
+	nacks, rejects []*varvev1.EntryNack
+	acked          map[entryID]*varvev1.EntryAck
 	// done is nil unless somebody waits for its receipt.
 	done chan error
 	// coversEarlier means that its receipt is also that of acks which asked for none.
@@ -21,7 +21,7 @@ type settlement struct {
 	transaction string
 }
 
-func (s *settlement) isEmpty() bool { return len(s.acks)+len(s.nacks) == 0 }
+func (s *settlement) isEmpty() bool { return len(s.acks)+len(s.nacks)+len(s.rejects) == 0 }
 
 // members has a bit set for each from first up to end.
 func members(first, end int32) []uint64 {
@@ -63,10 +63,15 @@ func (s *settlement) ackThrough(id ID) {
 }
 
 func (s *settlement) nack(id ID, delay time.Duration) {
-	millis := uint32(min(max(delay.Milliseconds(), 0), math.MaxUint32))
-	if last := len(s.nacks) - 1; last >= 0 && entryIDOf(s.nacks[last].Id) == id.entryID() && s.nacks[last].DelayMillis == millis && int(id.Index/64) < len(s.nacks[last].Wanted) {
-		s.nacks[last].Wanted[id.Index/64] |= 1 << (id.Index % 64)
-		return
+	s.nacks = appendNack(s.nacks, id, uint32(min(max(delay.Milliseconds(), 0), math.MaxUint32)))
+}
+
+func (s *settlement) reject(id ID) { s.rejects = appendNack(s.rejects, id, 0) }
+
+func appendNack(nacks []*varvev1.EntryNack, id ID, millis uint32) []*varvev1.EntryNack {
+	if last := len(nacks) - 1; last >= 0 && entryIDOf(nacks[last].Id) == id.entryID() && nacks[last].DelayMillis == millis && int(id.Index/64) < len(nacks[last].Wanted) {
+		nacks[last].Wanted[id.Index/64] |= 1 << (id.Index % 64)
+		return nacks
 	}
 	var wanted []uint64
 	if id.BatchSize > 1 {
@@ -74,8 +79,9 @@ func (s *settlement) nack(id ID, delay time.Duration) {
 	}
 	chunks, _ := id.earlierChunks()
 	for _, e := range append(chunks, id.entryID()) {
-		s.nacks = append(s.nacks, &varvev1.EntryNack{Id: e.proto(), Wanted: wanted, DelayMillis: millis})
+		nacks = append(nacks, &varvev1.EntryNack{Id: e.proto(), Wanted: wanted, DelayMillis: millis})
 	}
+	return nacks
 }
 
 // request names an entry that is wholly acknowledged without its members.
@@ -85,5 +91,5 @@ func (s *settlement) request() *varvev1.ReceiveRequest {
 			ack.Unacked = nil
 		}
 	}
-	return &varvev1.ReceiveRequest{Acks: s.acks, Nacks: s.nacks, Transaction: s.transaction}
+	return &varvev1.ReceiveRequest{Acks: s.acks, Nacks: s.nacks, Rejects: s.rejects, Transaction: s.transaction}
 }

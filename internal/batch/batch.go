@@ -1,5 +1,5 @@
 // Package batch reads the payload of a Pulsar SEND far enough to verify it and
-// describe it. Only Unpack, Sequences and OpenKeys decompress, and nothing decrypts.
+// describe it. Only Unpack, Sequences, Open and OpenKeys decompress, and nothing decrypts.
 //
 // A payload, big-endian:
 //
@@ -89,7 +89,7 @@ func Inspect(payload []byte) (entry.Envelope, error) {
 }
 
 func (m *metadata) read(payload []byte) error {
-	encoded, _, err := split(payload)
+	encoded, body, err := split(payload)
 	if len(payload) >= ChecksumBytes && crc32.Checksum(payload[ChecksumBytes:], castagnoli) != binary.BigEndian.Uint32(payload[2:]) && HasChecksum(payload) {
 		err = ErrChecksum
 	}
@@ -99,6 +99,8 @@ func (m *metadata) read(payload []byte) error {
 	if err := m.decode(encoded); err != nil {
 		return fmt.Errorf("malformed message metadata: %w", err)
 	}
+	inPlainSight := m.has(fieldBatchSize) && m.numbers[fieldCompression] == 0 && !m.has(fieldEncryptionKeys)
+	m.hasTTL = namesTTL(encoded) || inPlainSight && anyNamesTTL(body)
 	return nil
 }
 
@@ -118,6 +120,7 @@ type metadata struct {
 	present                           uint32 // A bit per field number.
 	numbers                           [32]uint64
 	chunkedID, key, orderingKey, from []byte
+	hasTTL                            bool
 }
 
 const textFields = 1<<fieldProducerName | 1<<fieldReplicatedFrom | 1<<fieldKey | 1<<fieldEncryptionKeys | 1<<fieldOrderingKey | 1<<fieldChunkedID
@@ -168,7 +171,7 @@ func (m *metadata) describe() (e entry.Envelope, err error) {
 	if !m.has(fieldProducerName) || !m.has(fieldSequence) || !m.has(fieldPublishTime) {
 		return e, errors.New("the message metadata lacks its producer name, sequence id or publish time")
 	}
-	e = entry.Envelope{Format: entry.FormatPulsar, Messages: 1, Batch: m.has(fieldBatchSize), Sequence: int64(m.numbers[fieldSequence])}
+	e = entry.Envelope{Format: entry.FormatPulsar, Messages: 1, Batch: m.has(fieldBatchSize), HasTTL: m.hasTTL, Sequence: int64(m.numbers[fieldSequence])}
 	e.Highest = max(e.Sequence, int64(m.numbers[fieldHighest]))
 	e.DueMillis = max(int64(m.numbers[fieldDeliverAt]), 0)
 	if count := m.numbers[fieldBatchSize]; e.Batch {

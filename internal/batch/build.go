@@ -10,8 +10,8 @@ import (
 const (
 	// maxBuiltMessages is as many as a broker takes partial acknowledgements of before it has sent the batch.
 	maxBuiltMessages = 1000
-	// fixedHeadBytes covers the checksum, the metadata's size, and its numbers.
-	fixedHeadBytes = metadataStart + 64
+	// fixedHeadBytes covers the checksum, the metadata's size, its numbers, and word of a time to live.
+	fixedHeadBytes = metadataStart + 80
 	// textOverheadBytes covers a tag and a length.
 	textOverheadBytes = 7
 )
@@ -37,6 +37,7 @@ type Builder struct {
 	// The members follow room for the head, so that sealing copies nothing.
 	buffer      []byte
 	room, count int
+	hasTTL      bool
 	// first has what the whole batch shares.
 	first Message
 }
@@ -80,15 +81,14 @@ func memberBytes(m *Message) int {
 // Add copies a message, which must be the first or one that it Takes.
 func (b *Builder) Add(m *Message) {
 	if b.count++; b.count == 1 {
-		b.room = headBytes(b.Producer, m)
+		b.room, b.hasTTL = headBytes(b.Producer, m), false
 		b.buffer = slices.Grow(b.buffer[:0], b.room+memberBytes(m))[:b.room]
 		b.first = Message{Key: m.Key, OrderingKey: append(b.first.OrderingKey[:0], m.OrderingKey...), DueMillis: m.DueMillis, Clusters: append(b.first.Clusters[:0], m.Clusters...)}
 	}
 	start, encoded := len(b.buffer), binary.BigEndian.AppendUint32(b.buffer, 0)
 	if len(m.Properties) > 0 {
 		for name, value := range m.Properties {
-			encoded = appendNumberOrSize(encoded, fieldMemberProperty, protowire.BytesType, uint64(2+protowire.SizeBytes(len(name))+protowire.SizeBytes(len(value))))
-			encoded = appendText(appendText(encoded, 1, name), 2, value)
+			encoded, b.hasTTL = appendProperty(encoded, fieldMemberProperty, name, value), b.hasTTL || name == ttlProperty
 		}
 	}
 	encoded = appendKeys(encoded, m, fieldMemberKey, fieldMemberOrderingKey)
@@ -132,6 +132,9 @@ func (b *Builder) Seal(sequence, publishMillis int64, compressor *Compressor) []
 	}
 	if smaller := compressor.compress(b.buffer[b.room:]); smaller != nil {
 		b.buffer, head = append(b.buffer[:b.room], smaller...), appendNumber(head, fieldCompression, int64(compressor.Codec))
+		if b.hasTTL {
+			head = appendProperty(head, fieldProperty, ttlProperty, "") // Or no broker would look inside.
+		}
 	}
 	if b.SchemaVersion != nil {
 		// It comes last, where Restamp finds it.

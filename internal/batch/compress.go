@@ -42,16 +42,7 @@ func (c *Compressor) compress(plain []byte) (smaller []byte) {
 		return nil
 	}
 	room := slices.Grow(c.scratch[:0], s2.MaxEncodedLen(len(plain)))
-	switch c.Codec {
-	case pulsarpb.Metadata_LZ4:
-		size, _ := lz4.CompressBlock(plain, room[:len(plain)], nil) // Zero means that it does not fit.
-		smaller = room[:size]
-	case pulsarpb.Metadata_ZSTD:
-		smaller = zstdEncoder().EncodeAll(plain, room)
-	case pulsarpb.Metadata_SNAPPY:
-		smaller = s2.EncodeSnappy(room, plain)
-	}
-	if cap(room) <= mostScratchBytes {
+	if smaller = encode(c.Codec, room, plain); cap(room) <= mostScratchBytes {
 		c.scratch = room
 	}
 	if len(smaller) == 0 || len(smaller) > len(plain)-len(plain)/8 {
@@ -61,4 +52,18 @@ func (c *Compressor) compress(plain []byte) (smaller []byte) {
 	}
 	c.backoff = 0
 	return smaller
+}
+
+// encode uses room if that is large enough. It may give nothing for what does not shrink.
+func encode(codec pulsarpb.Metadata_Compression, room, plain []byte) []byte {
+	switch room = slices.Grow(room, s2.MaxEncodedLen(len(plain))); codec {
+	case pulsarpb.Metadata_LZ4:
+		size, _ := lz4.CompressBlock(plain, room[:len(plain)], nil) // Zero means that it does not fit.
+		return room[:size]
+	case pulsarpb.Metadata_ZSTD:
+		return zstdEncoder().EncodeAll(plain, room)
+	case pulsarpb.Metadata_SNAPPY:
+		return s2.EncodeSnappy(room, plain)
+	}
+	return nil
 }

@@ -59,15 +59,8 @@ func (f field) position() (value []byte, found bool) {
 	if f.number != fieldProperty {
 		return nil, false
 	}
-	for part := range fieldsOf(f.text) {
-		switch part.number {
-		case 1:
-			found = string(part.text) == positionProperty
-		case 2:
-			value = part.text
-		}
-	}
-	return value, found
+	name, value := f.pair()
+	return value, string(name) == positionProperty
 }
 
 func appendText(dst []byte, number protowire.Number, text string) []byte {

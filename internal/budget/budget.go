@@ -15,6 +15,10 @@ type Budget struct {
 	// Placed is the part of Writes, by tenant, for topics with a quorum or bookies of their own.
 	// Those can stall while all others could go on.
 	Placed *Shares
+	// Opened holds batches that have been decoded for queues.
+	Opened *Pool
+	// Moves holds entries on their way to other topics. Those can stall while deliveries could go on.
+	Moves *Pool
 
 	limit int64
 }
@@ -22,7 +26,8 @@ type Budget struct {
 // New divides limit bytes: up to half for writes, a quarter for deliveries, and an eighth for each of the others.
 func New(limit int64) *Budget {
 	return &Budget{
-		Writes: NewPool(limit / 2), Lag: NewPool(limit / 8), Deliveries: NewPool(limit / 4), Held: NewShares(limit / 8), Placed: NewShares(limit / 4), limit: limit,
+		Writes: NewPool(limit / 2), Lag: NewPool(limit / 8), Deliveries: NewPool(limit / 4), Held: NewShares(limit / 8), Placed: NewShares(limit / 4),
+		Opened: NewPool(limit / 8), Moves: NewPool(limit / 8), limit: limit,
 	}
 }
 
@@ -31,7 +36,7 @@ func (b *Budget) Limit() int64 { return b.limit }
 
 // Spare is what the cache may hold now.
 func (b *Budget) Spare() int64 {
-	return b.limit - b.Writes.Used() - b.Lag.Used() - b.Deliveries.Used() - b.Held.Used()
+	return b.limit - b.Writes.Used() - b.Lag.Used() - b.Deliveries.Used() - b.Held.Used() - b.Opened.Used() - b.Moves.Used()
 }
 
 // OnShrink names what to call when Spare has fallen. Call it before the budget is in use.

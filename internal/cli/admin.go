@@ -128,7 +128,7 @@ func (a admin) change(method, path, body, format string, args ...any) (string, e
 	return fmt.Sprintf(format+"\n", args...), nil
 }
 
-// asJSON takes only text, and lists and structs of it, which cannot fail.
+// asJSON takes only text and whole numbers, and lists, maps and structs of those, which cannot fail.
 func asJSON(body any) string {
 	encoded, _ := json.Marshal(body)
 	return string(encoded)

@@ -6,7 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/queue"
 	"io"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +27,7 @@ func newProduce() *cobra.Command {
 	var serviceURL, adminURL endpoint
 	var access *access
 	timeout := 30 * time.Second
+	var each messageFlags
 	command := &cobra.Command{
 		Use:   "produce TOPIC",
 		Short: "Publish each line of standard input as a message",
@@ -61,20 +65,51 @@ it asks --admin-url, if that is given or --url is the default.`,
 				check.producer <- producer.Name()
 				defer check.finish()
 			}
-			return produce(ctx, producer, command.InOrStdin(), timeout)
+			return produce(ctx, producer, each.message(), command.InOrStdin(), timeout)
 		}),
 	}
 	addURLFlag(command, &serviceURL)
 	addAdminURLFlag(command, &adminURL)
 	access = addAccessFlags(command)
+	each.add(command)
 	command.Flags().Var(durationValue(&timeout, time.Second), "timeout", "give up when the server confirms nothing for this long")
 	return command
 }
 
-func produce(ctx context.Context, producer pulsar.Producer, input io.Reader, timeout time.Duration) error {
+// messageFlags are what every line is published with.
+type messageFlags struct {
+	key        string
+	properties map[string]string
+	ttl        time.Duration
+}
+
+func (f *messageFlags) add(command *cobra.Command) {
+	f.properties = map[string]string{}
+	command.Flags().Var(textValue(&f.key, "key", isUTF8), "key", "every message's key")
+	command.Flags().Var(eachValue("name=value", func(text string) error {
+		name, value, found := strings.Cut(text, "=")
+		if f.properties[name] = value; !found || name == "" {
+			return fmt.Errorf("%s is not name=value", names.Quote(text))
+		}
+		return isUTF8(text)
+	}), "property", "a property of every message; it may be repeated")
+	command.Flags().Var(durationValue(&f.ttl, time.Millisecond), "ttl", "have each message expire so long after it is stored")
+}
+
+func (f *messageFlags) message() pulsar.ProducerMessage {
+	if f.ttl > 0 {
+		f.properties[queue.PropertyTTL] = f.ttl.String()
+	}
+	if len(f.properties) == 0 {
+		return pulsar.ProducerMessage{Key: f.key}
+	}
+	return pulsar.ProducerMessage{Key: f.key, Properties: f.properties}
+}
+
+func produce(ctx context.Context, producer pulsar.Producer, like pulsar.ProducerMessage, input io.Reader, timeout time.Duration) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	p := &publisher{producer: producer, fail: stop}
+	p := &publisher{producer: producer, like: like, fail: stop}
 	finished := make(chan error, 1)
 	// Reading cannot be interrupted, so it is left behind when ctx ends.
 	go func() { finished <- p.publishLines(ctx, input) }()
@@ -105,6 +140,7 @@ func produce(ctx context.Context, producer pulsar.Producer, input io.Reader, tim
 
 type publisher struct {
 	producer        pulsar.Producer
+	like            pulsar.ProducerMessage
 	fail            func(error)
 	pending         sync.WaitGroup
 	sent, confirmed atomic.Int64
@@ -118,7 +154,9 @@ func (p *publisher) publishLines(ctx context.Context, input io.Reader) error {
 	for ctx.Err() == nil && lines.Scan() {
 		number := p.sent.Add(1)
 		p.pending.Add(1)
-		p.producer.SendAsync(ctx, &pulsar.ProducerMessage{Payload: append([]byte{}, lines.Bytes()...)},
+		message := p.like
+		message.Payload = append([]byte{}, lines.Bytes()...)
+		p.producer.SendAsync(ctx, &message,
 			func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
 				if err != nil {
 					p.fail(fmt.Errorf("line %d: %w", number, err))

@@ -17,6 +17,7 @@ const (
 type progress struct {
 	out      io.Writer
 	terminal bool
+	label    string
 	total    int64
 	began    time.Time
 	tenths   int64
@@ -35,7 +36,7 @@ func (p *progress) show(left int64) {
 	p.total = max(p.total, left, 1)
 	done := p.total - left
 	filled := int(done * barWidth / p.total)
-	line := fmt.Sprintf("[%s%s] %3d%%  %s of %s  %s/s", strings.Repeat("#", filled), strings.Repeat(".", barWidth-filled), done*100/p.total,
+	line := p.label + fmt.Sprintf("[%s%s] %3d%%  %s of %s  %s/s", strings.Repeat("#", filled), strings.Repeat(".", barWidth-filled), done*100/p.total,
 		roughSize(float64(done)), roughSize(float64(p.total)), roughSize(float64(done)/time.Since(p.began).Seconds()))
 	if done > 0 && left > 0 {
 		line += fmt.Sprintf("  %v left", max(time.Duration(float64(time.Since(p.began))*float64(left)/float64(done)), time.Second).Round(time.Second))
@@ -51,5 +52,12 @@ func (p *progress) show(left int64) {
 func (p *progress) end() {
 	if p.terminal {
 		_, _ = fmt.Fprintln(p.out)
+	}
+}
+
+// erase makes way for other output.
+func (p *progress) erase() {
+	if p.terminal {
+		_, _ = fmt.Fprint(p.out, "\r\x1b[K")
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/queue"
 )
 
 const placeHelp = "earliest, latest, an id (12:0), a time (2026-01-31T09:00:00Z) or how long ago (15m)"
@@ -18,7 +19,8 @@ const replicatedHelp = "send the subscription's acknowledgements to the topic's 
 
 func newSubscription() *cobra.Command {
 	return newGroup("subscription", "Manage subscriptions", newSubscriptionList(), newSubscriptionCreate(), newSubscriptionDelete(),
-		newSubscriptionPeek(), newSubscriptionSkip(), newSubscriptionExpire(), newSubscriptionReset(), newSubscriptionReplicate())
+		newSubscriptionPeek(), newSubscriptionSkip(), newSubscriptionExpire(), newSubscriptionReset(), newSubscriptionReplicate(),
+		newSubscriptionShow(), newSubscriptionSet(), newSubscriptionBind(), newSubscriptionUnbind(), newSubscriptionRedrive())
 }
 
 // subscription is one that a command names.
@@ -53,24 +55,31 @@ func newSubscriptionList() *cobra.Command {
 
 func newSubscriptionCreate() *cobra.Command {
 	from := place{origin: origin{text: "latest"}}
-	var replicated bool
+	var (
+		replicated bool
+		flags      queueFlags
+	)
 	command := subscriptionCommand(&cobra.Command{
-		Use:     "create TOPIC SUBSCRIPTION",
-		Short:   "Create a subscription, which keeps messages until they are acknowledged",
-		Example: "  varve subscription create orders billing --from earliest",
+		Use:   "create TOPIC SUBSCRIPTION",
+		Short: "Create a subscription, which keeps messages until they are acknowledged",
+		Example: "  varve subscription create orders billing --from earliest\n" +
+			"  varve subscription create orders europe --pattern 'eu.#' --max-deliveries 5 --dead-letter orders-dead",
 	}, func(server admin, s subscription) (string, error) {
-		start := ""
+		start := map[string]any{}
+		if flags.any() {
+			start["properties"] = flags.apply(queue.Settings{}).Properties()
+		}
 		if from.id != nil {
 			if partitions, err := server.partitions(s.topic); err != nil {
 				return "", err
 			} else if partitions > 0 {
 				return "", fmt.Errorf("%v has %s, and an id is of only one; name that one", s.topic, counted(partitions, "partition"))
 			}
-			start = idJSON(*from.id)
+			start["ledgerId"], start["entryId"] = from.id.Ledger, from.id.Entry
 		} else if from.text != "latest" {
-			start = idJSON(entry.Earliest)
+			start["ledgerId"], start["entryId"] = entry.Earliest.Ledger, entry.Earliest.Entry
 		}
-		done, err := server.change(http.MethodPut, fmt.Sprint(s.path(), "?replicated=", replicated && from.time.IsZero()), start, "Created %v.", s)
+		done, err := server.change(http.MethodPut, fmt.Sprint(s.path(), "?replicated=", replicated && from.time.IsZero()), asJSON(start), "Created %v.", s)
 		if err != nil || from.time.IsZero() {
 			return done, err
 		}
@@ -80,6 +89,7 @@ func newSubscriptionCreate() *cobra.Command {
 		}
 		return done, server.call(http.MethodPost, s.path()+"/replicatedSubscriptionStatus", "true", nil)
 	})
+	flags.add(command)
 	command.Flags().BoolVar(&replicated, "replicated", false, replicatedHelp)
 	command.Flags().Var(placeValue(&from), "from", placeHelp)
 	return command

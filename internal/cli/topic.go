@@ -15,7 +15,7 @@ import (
 
 func newTopic() *cobra.Command {
 	return newGroup("topic", "Manage topics", newTopicList(), newTopicCreate(), newTopicDelete(), newTopicStats(),
-		newTopicPeek(), newTopicGet(), newTopicGrow(), newTopicTerminate(), newTopicUnload(), newTopicOffload(), newTopicCompact(),
+		newTopicPeek(), newTopicGet(), newTopicFind(), newTopicGrow(), newTopicTerminate(), newTopicUnload(), newTopicOffload(), newTopicCompact(),
 		newTopicPermissions(), newTopicGrant(), newTopicRevoke())
 }
 

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/units"
@@ -72,4 +73,16 @@ func levelValue(target *slog.Level) value[slog.Level] {
 
 func textValue(target *string, typeName string, check func(string) error) value[string] {
 	return value[string]{target, typeName, func(text string) (string, error) { return text, check(text) }, func(text string) string { return text }}
+}
+
+// eachValue is for a flag that may be repeated.
+func eachValue(typeName string, take func(string) error) value[string] {
+	return value[string]{new(""), typeName, func(text string) (string, error) { return "", take(text) }, func(string) string { return "" }}
+}
+
+func isUTF8(text string) error {
+	if !utf8.ValidString(text) {
+		return fmt.Errorf("%s is not UTF-8", names.Quote(text))
+	}
+	return nil
 }

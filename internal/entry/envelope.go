@@ -15,7 +15,7 @@ import (
 //
 //	0   u8   envelope version
 //	1   u8   the payload's format
-//	2   u8   flags; bit 0: Batch, 1: Unordered, 2: Tracked, 3: Idempotent, 4: Lost, 5: Aborted
+//	2   u8   flags; bit 0: Batch, 1: Unordered, 2: Tracked, 3: Idempotent, 4: Lost, 5: Aborted, 6: HasTTL, 7: Moved
 //	3   u8   zero
 //	4   u16  size of the tagged fields
 //	6   u32  message count
@@ -39,10 +39,12 @@ import (
 //	10 varint   Origin.Sequence
 //	11 bytes    the topic's name, on the first entry of each ledger
 //	12 fixed64  Txn
+//	13 fixed64  For
+//	14 varint   Follows
 const (
 	envelopeVersion = 1
 	envelopeBytes   = 34
-	// maxTaggedBytes is the most that Describe writes.
+	// maxTaggedBytes is the most that Describe writes. No entry has both an Origin and a For.
 	maxTaggedBytes = 4*9 + 6 + 5*11 + 4
 )
 
@@ -53,6 +55,8 @@ const (
 	flagIdempotent
 	flagLost
 	flagAborted
+	flagHasTTL
+	flagMoved
 )
 
 const (
@@ -68,6 +72,8 @@ const (
 	fieldOriginSequence
 	fieldLabel
 	fieldTxn
+	fieldFor
+	fieldFollows
 )
 
 // Format says which protocol's encoding a payload is in.
@@ -90,7 +96,11 @@ type Envelope struct {
 	Lost bool
 	// Aborted means that its transaction has been, and that it holds no message. It is never delivered. Only a topic's state knows all such entries.
 	Aborted bool
-	Keyed   bool
+	// HasTTL means that a message in it was seen to have a time to live of its own. A batch that a Pulsar client has compressed may hide one.
+	HasTTL bool
+	// Moved means that a broker has brought it from another topic.
+	Moved bool
+	Keyed bool
 	// KeyHash is the key's slot, by which consumers share a Key_Shared subscription.
 	KeyHash uint16
 	// Messages counts a chunked message once, at its last chunk.
@@ -105,6 +115,9 @@ type Envelope struct {
 	DueMillis int64
 	// Txn is the transaction that it was sent in, if any.
 	Txn TxnID
+	// For, if not zero, is a hash of the only subscription that gets it. Then so it is of the Follows entries before it.
+	For     uint64
+	Follows uint32
 	// Origin is zero unless the entry was replicated from another cluster.
 	Origin Position
 	// UnixMillis is the broker's time. It never decreases within a topic.
@@ -151,7 +164,9 @@ func (d Draft) Describe(e *Envelope) Draft {
 	}
 	tagged = appendVarint(tagged, fieldDue, uint64(e.DueMillis))
 	tagged = appendFixed(tagged, fieldTxn, uint64(e.Txn))
-	if e.Origin.Cluster != 0 {
+	if e.For != 0 {
+		tagged = appendVarint(appendFixed(tagged, fieldFor, e.For), fieldFollows, uint64(e.Follows))
+	} else if e.Origin.Cluster != 0 {
 		tagged = appendFixed(tagged, fieldCluster, uint64(e.Origin.Cluster))
 		tagged = appendVarint(tagged, fieldEra, uint64(e.Origin.Era+1))
 		tagged = appendVarint(tagged, fieldOriginSequence, uint64(e.Origin.Sequence))
@@ -160,7 +175,7 @@ func (d Draft) Describe(e *Envelope) Draft {
 	d = d[maxTaggedBytes-len(tagged):]
 	d[0], d[1], d[3] = envelopeVersion, byte(e.Format), 0
 	d[2] = flag(e.Batch, flagBatch) | flag(e.Unordered, flagUnordered) | flag(e.Txn != 0, flagTracked) | flag(e.Idempotent, flagIdempotent) |
-		flag(e.Lost, flagLost) | flag(e.Aborted, flagAborted)
+		flag(e.Lost, flagLost) | flag(e.Aborted, flagAborted) | flag(e.HasTTL, flagHasTTL) | flag(e.Moved, flagMoved)
 	binary.BigEndian.PutUint16(d[4:], uint16(len(tagged)))
 	binary.BigEndian.PutUint32(d[6:], e.Messages)
 	clear(d[10:envelopeBytes])
@@ -276,6 +291,8 @@ func Parse(data []byte) (Envelope, []byte, error) {
 		Tracked:      data[2]&flagTracked != 0,
 		Lost:         data[2]&flagLost != 0,
 		Aborted:      data[2]&flagAborted != 0,
+		HasTTL:       data[2]&flagHasTTL != 0,
+		Moved:        data[2]&flagMoved != 0,
 		Messages:     binary.BigEndian.Uint32(data[6:]),
 		UnixMillis:   int64(binary.BigEndian.Uint64(data[10:])),
 		FirstMessage: int64(binary.BigEndian.Uint64(data[18:])),
@@ -323,6 +340,10 @@ func (e *Envelope) set(field protowire.Number, value uint64) {
 		e.DueMillis = int64(value)
 	case fieldTxn:
 		e.Txn = TxnID(value)
+	case fieldFor:
+		e.For = value
+	case fieldFollows:
+		e.Follows = uint32(value)
 	case fieldCluster:
 		e.Origin.Cluster, e.Origin.Era = ClusterID(value), NoEra
 	case fieldEra:

@@ -1,6 +1,7 @@
 package entry
 
 import (
+	"iter"
 	"math/bits"
 	"slices"
 )
@@ -19,6 +20,57 @@ func AllMembers(count uint32) Members {
 		all[len(all)-1] = 1<<(count%64) - 1
 	}
 	return all
+}
+
+// OneMember is a set of one.
+func OneMember(i int) (one Members) {
+	one.Add(i)
+	return one
+}
+
+// All yields its members in order.
+func (m Members) All() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for at, word := range m {
+			for ; word != 0; word &= word - 1 {
+				if !yield(64*at + bits.TrailingZeros64(word)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// First is its lowest member, or zero.
+func (m Members) First() int {
+	for i := range m.All() {
+		return i
+	}
+	return 0
+}
+
+// Gather numbers its members by their places in a set that has them all, and Scatter undoes that.
+func (m Members) Gather(among Members) (places Members) {
+	place := 0
+	for i := range among.All() {
+		if m.Has(i) {
+			places.Add(place)
+		}
+		place++
+	}
+	return places
+}
+
+// Scatter leaves out places that the set does not have.
+func (m Members) Scatter(among Members) (members Members) {
+	place := 0
+	for i := range among.All() {
+		if m.Has(place) {
+			members.Add(i)
+		}
+		place++
+	}
+	return members
 }
 
 // Has reports whether a member is in the set.

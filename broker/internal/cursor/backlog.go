@@ -2,9 +2,7 @@ package cursor
 
 import (
 	"iter"
-	"maps"
 	"math/bits"
-	"slices"
 	"sort"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -51,9 +49,16 @@ func (c *Cursor) AckedSpans(most int) (spans []Span, all bool) {
 	return spans, true
 }
 
-// PartlyAcked lists, in order, the batches of which only some members are acknowledged.
-func (c *Cursor) PartlyAcked() []entry.Number {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.open)), func(n entry.Number) bool { return c.open[n].Unacked == nil })
+// Unsettled gives the entries before end of which nothing is acknowledged, and counts the messages that are left of the others.
+func (c *Cursor) Unsettled(end entry.Number) (whole *roaring64.Bitmap, parts int64) {
+	whole = c.UnackedBefore(end)
+	for n, open := range c.open {
+		if open.Unacked != nil {
+			whole.Remove(uint64(n))
+			parts += int64(entry.Members(open.Unacked).Count())
+		}
+	}
+	return whole, parts
 }
 
 // UnackedOf is how many of an entry's messages are not acknowledged.
@@ -66,6 +71,15 @@ func (o OpenEntry) UnackedOf(messages uint32) uint32 {
 		unacked += bits.OnesCount64(word)
 	}
 	return min(messages, uint32(unacked))
+}
+
+// MembersOf is those messages. A chunk counts as one.
+func (o OpenEntry) MembersOf(messages uint32) entry.Members {
+	all := entry.AllMembers(max(messages, 1))
+	if o.Unacked == nil {
+		return all
+	}
+	return all.Within(o.Unacked)
 }
 
 // UnackedAmong counts the entries of a set that are not wholly acknowledged.

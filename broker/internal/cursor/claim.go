@@ -50,11 +50,7 @@ func (c *Cursor) Unacked(n entry.Number, messages uint32) entry.Members {
 	if c.IsAcked(n) {
 		return nil
 	}
-	all := entry.AllMembers(max(messages, 1))
-	if unacked := c.open[n].Unacked; unacked != nil {
-		return all.Within(unacked)
-	}
-	return all
+	return c.open[n].MembersOf(messages)
 }
 
 // UnackedSet is Unacked, of a batch whose Messages are known.

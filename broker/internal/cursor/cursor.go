@@ -21,6 +21,11 @@ type Cursor struct {
 	dropped roaring64.Bitmap
 
 	details Details
+	// sieved is one more than Sieved, or zero.
+	sieved entry.Number
+
+	// OnAck, if set, is told that some of the entries from start, and before end, may have been acknowledged in whole or part.
+	OnAck func(start, end entry.Number)
 
 	journal *journal // Nil for a cursor that is not stored.
 }
@@ -42,6 +47,12 @@ type Details struct {
 	TombstonesFrom  entry.Number
 	// EarliestAt is where the log started, if it has been put at the earliest entry.
 	EarliestAt entry.Number
+	// Declared means that it has had the settings of a queue, and Role was the last to change them.
+	Declared bool
+	Role     string
+	// Apart means that Pulsar's clients are sent each message alone, under an id of its own. It is
+	// for good: they would take the stored ids, which are lower, for those of repeats.
+	Apart bool
 }
 
 // OpenEntry is what is known of an entry that is not wholly acknowledged.
@@ -53,6 +64,12 @@ type OpenEntry struct {
 	// Freed is the members whose acknowledgement a transaction has aborted. With any, BatchSize is how many the batch has.
 	BatchSize uint32
 	Freed     entry.Members
+	// Bound is the members that its bindings matched, unless all did. With any, BatchSize is set too.
+	Bound entry.Members
+	// Failures counts each member's, as far as any has one. It is never changed in place.
+	Failures []uint32
+	// NotBeforeMillis is when its backoff ends.
+	NotBeforeMillis int64
 }
 
 // New returns a cursor that is not stored, with everything before mark acknowledged.
@@ -117,6 +134,7 @@ func (c *Cursor) Ack(n entry.Number) {
 	case n > c.mark && c.acked.CheckedAdd(uint64(n)):
 		delete(c.open, n)
 		c.journal.noteAck(n)
+		c.tell(n, n+1)
 	}
 }
 
@@ -136,8 +154,16 @@ func (c *Cursor) AckBefore(n entry.Number) {
 	} else if len(c.open) > 0 {
 		maps.DeleteFunc(c.open, func(passed entry.Number, _ OpenEntry) bool { return passed < n })
 	}
+	from := c.mark
 	c.mark = n
 	c.journal.note()
+	c.tell(from, n)
+}
+
+func (c *Cursor) tell(start, end entry.Number) {
+	if c.OnAck != nil {
+		c.OnAck(start, end)
+	}
 }
 
 // AckAll acknowledges a set of entries, and returns those for which that is new.
@@ -154,7 +180,11 @@ func (c *Cursor) AckAll(entries *roaring64.Bitmap) *roaring64.Bitmap {
 	} else {
 		maps.DeleteFunc(c.open, func(open entry.Number, _ OpenEntry) bool { return fresh.Contains(uint64(open)) })
 	}
-	c.journal.noteAcks(fresh)
+	if c.journal.noteAcks(fresh); c.OnAck != nil {
+		for span := range Spans(fresh) {
+			c.OnAck(span.Start, span.End)
+		}
+	}
 	c.AckBefore(c.NextUnacked(c.mark))
 	return fresh
 }
@@ -181,6 +211,7 @@ func (c *Cursor) AckMembers(n entry.Number, unacked []uint64) {
 	}
 	open.Unacked = left
 	c.setOpen(n, open)
+	c.tell(n, n+1)
 }
 
 // CountRedelivery notes that a consumer gave an entry back.
@@ -203,7 +234,7 @@ func (c *Cursor) setOpen(n entry.Number, open OpenEntry) {
 // Reset makes n the next entry, and forgets all that was known of later ones.
 func (c *Cursor) Reset(n entry.Number) {
 	removeFrom(&c.dropped, n)
-	*c = Cursor{mark: n, dropped: c.dropped, details: c.details, journal: c.journal}
+	*c = Cursor{mark: n, dropped: c.dropped, details: c.details, sieved: min(c.sieved, 1) * (n + 1), OnAck: c.OnAck, journal: c.journal}
 	c.details.Start, c.details.EarliestAt = min(c.details.Start, n), 0
 	c.journal.noteReplaced()
 }

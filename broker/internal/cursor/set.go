@@ -97,6 +97,7 @@ func (s *Set) Reach() (end entry.Number) {
 		if end = max(end, c.mark); !c.acked.IsEmpty() {
 			end = max(end, entry.Number(c.acked.Maximum())+1)
 		}
+		end = max(end, c.sieved-1)
 		for n := range c.open {
 			end = max(end, n+1)
 		}
@@ -210,7 +211,7 @@ func (c *Cursor) sinceLastDelta() *statepb.CursorChange {
 func (d Details) encode() *statepb.CursorDetails {
 	stored := &statepb.CursorDetails{
 		Properties: d.Properties, UnusedSinceUnixMillis: d.UnusedSinceMillis, Replicated: d.Replicated, Start: int64(d.Start), Unsent: d.Unsent,
-		Compacted: d.Compacted, EarliestAt: int64(d.EarliestAt),
+		Compacted: d.Compacted, EarliestAt: int64(d.EarliestAt), Declared: d.Declared, Role: d.Role, Apart: d.Apart,
 	}
 	if d.Seen {
 		stored.TombstonesFrom = int64(d.TombstonesFrom) + 1
@@ -222,14 +223,18 @@ func decodeDetails(d *statepb.CursorDetails) Details {
 	return Details{
 		Properties: d.GetProperties(), UnusedSinceMillis: d.GetUnusedSinceUnixMillis(), Replicated: d.GetReplicated(), Start: entry.Number(d.GetStart()), Unsent: d.GetUnsent(),
 		Compacted: d.GetCompacted(), Seen: d.GetTombstonesFrom() > 0, TombstonesFrom: entry.Number(max(d.GetTombstonesFrom()-1, 0)), EarliestAt: entry.Number(d.GetEarliestAt()),
+		Declared: d.GetDeclared(), Role: d.GetRole(), Apart: d.GetApart(),
 	}
 }
 
 func (c *Cursor) encode(acked, dropped *roaring64.Bitmap, opened iter.Seq[entry.Number]) *statepb.CursorChange {
-	change := &statepb.CursorChange{Name: c.journal.name, Mark: int64(c.mark), Acked: EncodeSet(acked), Dropped: EncodeSet(dropped)}
+	change := &statepb.CursorChange{Name: c.journal.name, Mark: int64(c.mark), Acked: EncodeSet(acked), Dropped: EncodeSet(dropped), Sieved: int64(c.sieved)}
 	for n := range opened {
 		if open, still := c.open[n]; still {
-			change.Open = append(change.Open, &statepb.OpenEntry{Number: int64(n), Unacked: open.Unacked, Redeliveries: open.Redeliveries, Freed: open.Freed, Messages: open.BatchSize})
+			change.Open = append(change.Open, &statepb.OpenEntry{
+				Number: int64(n), Unacked: open.Unacked, Redeliveries: open.Redeliveries, Freed: open.Freed, Messages: open.BatchSize,
+				Bound: open.Bound, Failures: open.Failures, NotBeforeUnixMillis: open.NotBeforeMillis,
+			})
 		}
 	}
 	return change
@@ -263,6 +268,7 @@ func (s *Set) Apply(data []byte) error {
 
 func (c *Cursor) apply(change *statepb.CursorChange) error {
 	c.AckBefore(entry.Number(change.GetMark()))
+	c.sieved = entry.Number(change.GetSieved())
 	if details := change.GetDetails(); details != nil {
 		c.details = decodeDetails(details)
 	}
@@ -282,7 +288,10 @@ func (c *Cursor) apply(change *statepb.CursorChange) error {
 		}
 	}
 	for _, open := range change.GetOpen() {
-		c.setOpen(entry.Number(open.GetNumber()), OpenEntry{Unacked: open.GetUnacked(), Redeliveries: open.GetRedeliveries(), Freed: open.GetFreed(), BatchSize: open.GetMessages()})
+		c.setOpen(entry.Number(open.GetNumber()), OpenEntry{
+			Unacked: open.GetUnacked(), Redeliveries: open.GetRedeliveries(), Freed: open.GetFreed(), BatchSize: open.GetMessages(),
+			Bound: open.GetBound(), Failures: open.GetFailures(), NotBeforeMillis: open.GetNotBeforeUnixMillis(),
+		})
 	}
 	return nil
 }

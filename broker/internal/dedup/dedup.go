@@ -23,6 +23,8 @@ const None int64 = -1
 const (
 	ForgetAfter  = 6 * time.Hour
 	MaxProducers = 10_000
+	// forgetMoverAfter is for another topic's outbox. That repeats itself however long it has been down.
+	forgetMoverAfter = 90 * 24 * time.Hour
 )
 
 // ProducerID is what entries know a producer by. It is never zero.
@@ -190,10 +192,10 @@ func (t *Table) Checkpoint(now time.Time, attached map[uint64]bool, isOpen func(
 		}
 	}
 	slices.SortFunc(idle, func(a, b uint64) int {
-		return cmp.Or(cmp.Compare(t.stored[a].activeMillis, t.stored[b].activeMillis), cmp.Compare(a, b))
+		return cmp.Or(t.stored[a].keptUntil().Compare(t.stored[b].keptUntil()), cmp.Compare(a, b))
 	})
 	for _, producer := range idle {
-		if len(t.stored) <= MaxProducers && now.Sub(time.UnixMilli(t.stored[producer].activeMillis)) < ForgetAfter {
+		if len(t.stored) <= MaxProducers && now.Before(t.stored[producer].keptUntil()) {
 			return
 		}
 		t.forget(producer)

@@ -3,6 +3,7 @@ package dedup
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -26,10 +27,10 @@ type mark struct {
 	highest int64
 	// skipped is recent ids that are not known to be stored. Those inside a batch whose ids are not
 	// consecutive stay here: a repeat of that batch is known by its two ends.
-	skipped      *roaring64.Bitmap // Nil if there are none.
-	unfinished   []unfinished      // Oldest first.
-	activeMillis int64
-	idempotent   bool
+	skipped           *roaring64.Bitmap // Nil if there are none.
+	unfinished        []unfinished      // Oldest first.
+	activeMillis      int64
+	idempotent, mover bool
 	// txn is set if it covers only that.
 	txn entry.TxnID
 }
@@ -48,6 +49,13 @@ func (m *mark) clone() *mark {
 		copied.skipped = m.skipped.Clone()
 	}
 	return &copied
+}
+
+func (m *mark) keptUntil() time.Time {
+	if m.mover {
+		return time.UnixMilli(m.activeMillis).Add(forgetMoverAfter)
+	}
+	return time.UnixMilli(m.activeMillis).Add(ForgetAfter)
 }
 
 func isConsecutive(e *entry.Envelope) bool { return e.Highest-e.Sequence+1 == int64(e.Messages) }
@@ -69,7 +77,7 @@ func (m *mark) has(e *entry.Envelope) bool {
 }
 
 func (m *mark) add(e *entry.Envelope) {
-	if m.activeMillis, m.idempotent = e.UnixMillis, e.Idempotent; e.ChunkOf != 0 {
+	if m.activeMillis, m.idempotent, m.mover = e.UnixMillis, e.Idempotent, e.Moved; e.ChunkOf != 0 {
 		m.unfinished = slices.DeleteFunc(m.unfinished, func(u unfinished) bool { return u.of == e.ChunkOf })
 		if e.Messages == 0 {
 			m.unfinished = append(m.unfinished[max(len(m.unfinished)-maxUnfinished+1, 0):], unfinished{e.ChunkOf, e.Chunk})
@@ -101,7 +109,7 @@ func (m *mark) add(e *entry.Envelope) {
 }
 
 func (m *mark) encode(producer uint64) *statepb.Mark {
-	stored := &statepb.Mark{Producer: producer, Highest: m.highest, ActiveUnixMillis: m.activeMillis, Idempotent: m.idempotent, Transaction: uint64(m.txn)}
+	stored := &statepb.Mark{Producer: producer, Highest: m.highest, ActiveUnixMillis: m.activeMillis, Idempotent: m.idempotent, Mover: m.mover, Transaction: uint64(m.txn)}
 	if m.skipped != nil {
 		m.skipped.RunOptimize()
 		stored.Skipped, _ = m.skipped.MarshalBinary() // It cannot fail.
@@ -113,7 +121,7 @@ func (m *mark) encode(producer uint64) *statepb.Mark {
 }
 
 func decodeMark(stored *statepb.Mark) (*mark, error) {
-	m := &mark{highest: stored.GetHighest(), activeMillis: stored.GetActiveUnixMillis(), idempotent: stored.GetIdempotent(), txn: entry.TxnID(stored.GetTransaction())}
+	m := &mark{highest: stored.GetHighest(), activeMillis: stored.GetActiveUnixMillis(), idempotent: stored.GetIdempotent(), mover: stored.GetMover(), txn: entry.TxnID(stored.GetTransaction())}
 	for _, u := range stored.GetUnfinished() {
 		m.unfinished = append(m.unfinished, unfinished{u.GetChunkOf(), u.GetChunk()})
 	}

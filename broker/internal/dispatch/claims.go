@@ -29,7 +29,7 @@ func (s *Subscription) withhold(e *entry.Entry) {
 	if _, held := s.absent.holds()[e.Number]; s.kind != KeyShared || held {
 		return
 	} else if s.absent == nil {
-		s.absent = &Consumer{Attach: Attach{Name: "of an open transaction"}, held: map[entry.Number]hold{}}
+		s.absent = &Consumer{Attach: Attach{Name: "of an open transaction, or a backoff"}, held: map[entry.Number]hold{}}
 	}
 	s.hold(s.absent, e.Number, hold{of: e.Messages, slot: slotOf(e)})
 }
@@ -40,13 +40,18 @@ func (s *Subscription) Settle(entries *roaring64.Bitmap) {
 		return
 	}
 	for n := range cursor.Numbers(entries) {
-		for _, c := range s.consumers {
-			if s.settle(c, n) {
-				break
-			}
-		}
-		s.settle(s.absent, n)
+		s.SettleOne(n)
 	}
+}
+
+// SettleOne follows an acknowledgement that no consumer made.
+func (s *Subscription) SettleOne(n entry.Number) {
+	for _, c := range s.consumers {
+		if s.settle(c, n) {
+			break
+		}
+	}
+	s.settle(s.absent, n)
 }
 
 // Free has entries delivered again whose acknowledgement has been aborted.
@@ -60,13 +65,21 @@ func (s *Subscription) Free(entries *roaring64.Bitmap) {
 			return
 		}
 		for _, c := range s.consumers {
-			if _, held := c.held[n]; held {
-				s.Redeliver(c, []entry.Number{n}, nil)
+			if h, held := c.held[n]; held {
+				failed := s.cursor.Unacked(n, h.of)
+				if freed := s.cursor.Open(n).Freed; freed != nil {
+					failed = failed.Within(freed)
+				}
+				s.takeBack(c, n, h, failed)
 			}
 		}
-		if h, held := s.absent.holds()[n]; held {
-			s.release(s.absent, n, h)
-		}
+		s.releaseAbsent(n)
 		s.replay.Add(uint64(n))
+	}
+}
+
+func (s *Subscription) releaseAbsent(n entry.Number) {
+	if h, held := s.absent.holds()[n]; held {
+		s.release(s.absent, n, h)
 	}
 }

@@ -31,6 +31,8 @@ type Attach struct {
 	Keys     KeyPolicy
 	Epoch    *uint64
 	Sink     Sink
+	// NamesMembers means that it settles a batch's messages one by one, by their stored places, as Pulsar's clients cannot.
+	NamesMembers bool
 	// Compacted reads the compacted view as far as that goes. Its type must not be shared.
 	Compacted bool
 	// TombstonesFrom is where it starts to need those: it has seen no value that an earlier one removes.
@@ -43,18 +45,24 @@ type Consumer struct {
 	// permits counts messages. A batch is sent whole, so it can go below zero.
 	permits int64
 	counts  Counts
+	// resting is the members that it has asked for again, and that back off while it keeps the rest.
+	resting map[entry.Number]entry.Members
 
 	// The rest is for shared types. held is sent, and not acknowledged or given back.
 	held    map[entry.Number]hold
 	unacked int64
 	// queue is entries that must go to this consumer, and came while it could not take them.
 	queue roaring64.Bitmap
+	// shunned is set at shunnedTick, when it misses an ack deadline.
+	shunned     bool
+	shunnedTick uint16
 }
 
 type hold struct {
 	// messages is those that are neither acknowledged nor claimed, of so many.
 	messages, of uint32
-	slot         uint16
+	// tick is that of the deadlines, when it was sent.
+	slot, tick uint16
 }
 
 // Attach adds a consumer, with no permits. Its Keys must have passed Check.
@@ -80,6 +88,7 @@ func (s *Subscription) Attach(wanted Attach) (*Consumer, error) {
 // most of it was only prefetched.
 func (s *Subscription) Detach(c *Consumer) {
 	s.unpark()
+	s.pardon(c)
 	for n, h := range c.held {
 		s.release(c, n, h)
 		s.replay.Add(uint64(n))
@@ -94,6 +103,7 @@ func (s *Subscription) Detach(c *Consumer) {
 		return
 	}
 	s.levels, s.keys, s.absent = nil, keys{}, nil
+	s.stopTimers()
 	s.rewind()
 }
 
@@ -192,6 +202,7 @@ func (s *Subscription) hold(c *Consumer, n entry.Number, h hold) {
 
 func (s *Subscription) release(c *Consumer, n entry.Number, h hold) {
 	delete(c.held, n)
+	delete(c.resting, n)
 	c.unacked, s.unacked = c.unacked-int64(h.messages), s.unacked-int64(h.messages)
 	if s.kind == KeyShared && h.of > 0 {
 		s.keys.release(h.slot)
@@ -201,7 +212,7 @@ func (s *Subscription) release(c *Consumer, n entry.Number, h hold) {
 func over(unacked, limit int64) bool { return limit > 0 && unacked >= limit }
 
 func (s *Subscription) canTake(c *Consumer) bool {
-	return c.permits > 0 && !over(c.unacked, s.config.MaxUnackedOfConsumer) && c.Sink.Ready()
+	return c.permits > 0 && !over(c.unacked, s.config.MaxUnackedOfConsumer) && !s.shuns(c) && c.Sink.Ready()
 }
 
 // readyConsumer moves the turn to a consumer that can take an entry, if there is one.

@@ -61,7 +61,7 @@ func (s *Subscription) nextWork() (w work, found bool) {
 	if found || ready == nil || s.parked >= maxParked {
 		return w, found
 	}
-	return work{n: s.advance(), to: ready}, s.next < s.config.Log.End()
+	return work{n: s.advance(), to: ready}, s.next < s.end()
 }
 
 func (s *Subscription) take(w work) {
@@ -115,7 +115,7 @@ func (s *Subscription) pump(h atHand, reserved int64) {
 			s.take(w)
 			continue
 		}
-		if s.mustWait(now) {
+		if s.pause() != "" || !s.kind.IsShared() && s.backsOff(w.n, now) || s.mustWait(now) {
 			break
 		}
 		e, reading := s.find(w, &h)
@@ -124,7 +124,13 @@ func (s *Subscription) pump(h atHand, reserved int64) {
 		} else if e == nil {
 			continue
 		}
-		if _, withheld := s.open(e.Number, e.Messages); withheld {
+		if s.passes(e, w.to) {
+			s.take(w)
+			continue
+		} else if s.pause() != "" {
+			break
+		}
+		if _, withheld := s.open(e.Number, e.Messages); withheld || s.backsOff(w.n, now) {
 			s.take(w)
 			s.withhold(e)
 			continue
@@ -150,9 +156,9 @@ func (s *Subscription) pump(h atHand, reserved int64) {
 			continue
 		}
 		switch s.take(w); {
-		case e.Lost || e.Aborted || e.Txn != 0 && s.config.Aborted.Contains(uint64(e.Number)):
+		case e.Lost || e.Aborted || s.isForAnother(e) || e.Txn != 0 && s.config.Aborted.Contains(uint64(e.Number)):
 			s.cursor.Drop(e.Number)
-		case s.config.HasExpiredFor(&w.to.Attach, &e.Envelope, now):
+		case !s.deadLettersExpired() && s.config.HasExpiredFor(&w.to.Attach, &e.Envelope, now):
 			s.cursor.Drop(e.Number)
 			s.config.Expired(1)
 		case w.queued:
@@ -248,20 +254,17 @@ func (s *Subscription) send(c *Consumer, e *entry.Entry) {
 		s.noteChunk(e, c)
 	}
 	if s.kind.IsShared() {
-		s.hold(c, e.Number, hold{messages, e.Messages, slotOf(e)})
+		s.hold(c, e.Number, hold{messages, e.Messages, slotOf(e), s.deadlines.tick})
 	}
-	charge := messages
-	if open.Unacked != nil && c.Sink.RefundsSkipped() {
-		charge = e.Messages
-	}
-	c.permits -= int64(max(charge, 1))
 	s.largestBatch = max(s.largestBatch, e.Messages)
+	s.watchDeadlines()
+	cost := s.deliver(c, Delivery{Entry: e, OpenEntry: open, Epoch: c.Epoch})
+	c.permits -= int64(cost.permits)
 	for _, counts := range [...]*Counts{&s.counts, &c.counts} {
-		counts.Messages, counts.Bytes = counts.Messages+int64(messages), counts.Bytes+int64(len(e.Payload))
+		counts.Messages, counts.Bytes = counts.Messages+int64(messages), counts.Bytes+int64(cost.bytes)
 	}
-	s.limiter.Take(int(max(messages, 1)), len(e.Payload))
-	s.config.limiter.Take(int(max(messages, 1)), len(e.Payload))
-	c.Sink.Deliver(Delivery{Entry: e, OpenEntry: open, Epoch: c.Epoch})
+	s.limiter.Take(int(max(messages, 1)), cost.bytes)
+	s.config.limiter.Take(int(max(messages, 1)), cost.bytes)
 }
 
 // reserve runs then once the bytes are held. Nothing is held while waiting for a

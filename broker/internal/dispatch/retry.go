@@ -1,39 +1,77 @@
 package dispatch
 
 import (
-	"slices"
+	"time"
 
 	"github.com/varve-io/varve/internal/entry"
 )
 
-// Retry delivers some members of an entry again; with none named, all that are not acknowledged. It takes
-// an entry back if that is all that is left of it. Otherwise, and to a subscription that is not shared, it
-// sends just those to the same consumer, for no permits, whether or not its sink is ready.
-func (s *Subscription) Retry(c *Consumer, e *entry.Entry, members []uint64) {
-	_, held := c.held[e.Number]
+// Retry delivers some members of an entry again; with none named, all that are not acknowledged. It takes an entry
+// back if that is all that is left of it. Otherwise, and to a subscription that is not shared, it sends just those to the same
+// consumer, whether or not its sink is ready. If they must back off first, it returns them, for Resend after the wait.
+func (s *Subscription) Retry(c *Consumer, e *entry.Entry, members entry.Members) (later entry.Members, wait time.Duration) {
+	left := s.Outstanding(c, e)
+	if len(members) == 0 {
+		members = left
+	}
+	if members = members.Within(left).Without(c.resting[e.Number]); len(members) == 0 {
+		return nil, 0
+	} else if s.kind.IsShared() && members.Count() == left.Count() {
+		s.Redeliver(c, []entry.Number{e.Number}, nil)
+		return nil, 0
+	}
+	s.pardon(c)
+	if wait = s.countFailure(e.Number, members); wait == 0 {
+		s.Resend(c, e, members)
+		return nil, 0
+	}
+	if c.resting == nil {
+		c.resting = map[entry.Number]entry.Members{}
+	}
+	c.resting[e.Number] = c.resting[e.Number].With(members)
+	return members, wait
+}
+
+// Outstanding is the members that a consumer has been sent and has not settled.
+func (s *Subscription) Outstanding(c *Consumer, e *entry.Entry) entry.Members {
 	open, withheld := s.open(e.Number, e.Messages)
-	if withheld || s.cursor.IsAcked(e.Number) || s.kind.IsShared() && !held || !s.kind.IsShared() && (c != s.levels[0][0] || e.Number >= s.next) {
+	if withheld || !s.IsWith(c, e.Number) {
+		return nil
+	}
+	return open.MembersOf(e.Messages)
+}
+
+// EndRest follows the wait that Retry asked for, and returns the members that are still to be sent.
+func (c *Consumer) EndRest(n entry.Number, members entry.Members) entry.Members {
+	members = members.Within(c.resting[n])
+	if left := c.resting[n].Without(members); len(left) > 0 {
+		c.resting[n] = left
+	} else {
+		delete(c.resting, n)
+	}
+	return members
+}
+
+// IsResting reports whether a member that it has asked for again is backing off.
+func (c *Consumer) IsResting(n entry.Number, member int) bool { return c.resting[n].Has(member) }
+
+// Resend uses no permits of a consumer that names members. Pulsar's clients count all that they get.
+func (s *Subscription) Resend(c *Consumer, e *entry.Entry, members entry.Members) {
+	if members = members.Within(s.Outstanding(c, e)); len(members) == 0 || s.settings != nil && s.steward.Vet(e, members) {
+		return
+	} else if members = members.Within(s.Outstanding(c, e)); len(members) == 0 {
 		return
 	}
-	left := open.UnackedOf(e.Messages)
-	if len(members) > 0 {
-		members = slices.Clone(members)
-		for i := range members {
-			if open.Unacked != nil && i >= len(open.Unacked) {
-				members[i] = 0
-			} else if open.Unacked != nil {
-				members[i] &= open.Unacked[i]
-			}
-		}
-		open.Unacked = members
+	d := Delivery{Entry: e, OpenEntry: s.cursor.Open(e.Number), Retried: true, Epoch: c.Epoch}
+	if e.Messages > 1 {
+		d.Unacked = members
 	}
-	switch wanted := open.UnackedOf(e.Messages); {
-	case wanted == left && held:
-		s.Redeliver(c, []entry.Number{e.Number}, nil)
-	case wanted > 0 || e.Messages == 0:
-		s.cursor.CountRedelivery(e.Number)
-		open.Redeliveries = s.cursor.Open(e.Number).Redeliveries
-		s.counts.Redelivered += int64(wanted)
-		c.Sink.Deliver(Delivery{Entry: e, OpenEntry: open, Retried: true})
+	if h, held := c.held[e.Number]; held {
+		h.tick = s.deadlines.tick
+		c.held[e.Number] = h
+	}
+	s.counts.Redelivered += int64(d.UnackedOf(e.Messages))
+	if cost := s.deliver(c, d); !c.NamesMembers && s.cursor.Details().Apart {
+		c.permits -= int64(cost.permits)
 	}
 }

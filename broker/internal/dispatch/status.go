@@ -49,6 +49,8 @@ func (s *Subscription) stalled() string {
 	switch unsent := s.advance() < end || !s.replay.IsEmpty(); {
 	case s.cursor.Mark() >= end:
 		return ""
+	case s.pause() != "":
+		return s.pause()
 	case len(s.consumers) == 0:
 		return "it has no consumer"
 	case s.readError != nil:
@@ -65,6 +67,8 @@ func (s *Subscription) stalled() string {
 		return "it is being sent as fast as its dispatch-rate and subscription-dispatch-rate allow"
 	case unsent && s.config.Memory.Full():
 		return "the broker's memory for deliveries is in use"
+	case s.backoffs != nil && s.backoffs.timer != nil && s.unacked == 0:
+		return "messages that have failed are backing off"
 	case unsent:
 		return ""
 	case s.unacked == 0 && s.honoursDelays() && !s.config.Pending.IsEmpty():

@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/queue"
 )
 
 // Type is how a subscription's consumers share its entries.
@@ -68,6 +69,8 @@ type Delivery struct {
 	Epoch *uint64
 	// Retried means that it has used no permits.
 	Retried bool
+	// Packed means that the payload has only the members that are Unacked, of so many Messages.
+	Packed bool
 }
 
 // Config is what a topic's subscriptions share.
@@ -99,6 +102,8 @@ type Config struct {
 	Expired func(entries int64)
 	// Throttled is told whenever a subscription starts to wait for a rate.
 	Throttled func()
+	// Overdue is told of entries that are taken back at their ack deadline.
+	Overdue func(entries int)
 }
 
 // HasExpiredFor reports whether an entry has outlived its time to live, and that applies to a consumer.
@@ -107,7 +112,7 @@ func (c *Config) HasExpiredFor(consumer *Attach, e *entry.Envelope, now time.Tim
 }
 
 // Subscription hands out the entries that its cursor has not acknowledged. Each such entry
-// is at or after next, or not yet due, or claimed, or in replay, or parked for a consumer or a key, or held.
+// is at or after next, or not yet due, or claimed, or backing off, or in replay, or parked for a consumer or a key, or held.
 type Subscription struct {
 	config *Config
 	name   string
@@ -134,6 +139,12 @@ type Subscription struct {
 	// It last went on to more of its backlog at tookUpAt, in Unix milliseconds, and had it up to tookUpUntil.
 	tookUpAt    int64
 	tookUpUntil entry.Number
+
+	// steward is nil for a link, and settings unless it is a queue.
+	steward   Steward
+	settings  *queue.Settings
+	backoffs  *backoffs // Nil until there is one.
+	deadlines deadlines
 
 	limiter   rate.Limiter
 	paced     bool // The last wait was for a rate.
@@ -175,7 +186,7 @@ func (s *Subscription) Ack(by *Consumer, n entry.Number, unacked []uint64) {
 	} else {
 		s.cursor.AckMembers(n, unacked)
 	}
-	if !s.kind.IsShared() || s.settle(by, n) {
+	if s.pardon(by); !s.kind.IsShared() || s.settle(by, n) {
 		return
 	}
 	for _, c := range s.consumers {
@@ -197,7 +208,8 @@ func (s *Subscription) settle(c *Consumer, n entry.Number) (held bool) {
 			left = open.UnackedOf(h.messages)
 		}
 		c.unacked, s.unacked = c.unacked-int64(h.messages-left), s.unacked-int64(h.messages-left)
-		c.held[n] = hold{left, h.of, h.slot}
+		h.messages = left
+		c.held[n] = h
 	}
 	return held
 }
@@ -246,18 +258,26 @@ func (s *Subscription) Redeliver(c *Consumer, numbers []entry.Number, epoch *uin
 	}
 	if !s.kind.IsShared() {
 		if c == s.levels[0][0] {
+			c.resting = nil
 			s.rewind()
 		}
 		return
 	}
+	s.pardon(c)
 	for _, n := range numbers {
 		if h, held := c.held[n]; held {
-			s.release(c, n, h)
-			s.cursor.CountRedelivery(n)
-			s.replay.Add(uint64(n))
-			s.counts.Redelivered += int64(h.messages)
+			open, _ := s.open(n, h.of)
+			s.takeBack(c, n, h, open.MembersOf(h.of).Without(c.resting[n]))
 		}
 	}
+}
+
+// takeBack counts a failure of some members.
+func (s *Subscription) takeBack(c *Consumer, n entry.Number, h hold, failed entry.Members) {
+	s.release(c, n, h)
+	s.fail(n, failed)
+	s.replay.Add(uint64(n))
+	s.counts.Redelivered += int64(h.messages)
 }
 
 func (s *Subscription) rewind() {
@@ -296,10 +316,10 @@ func (s *Subscription) Wanted() entry.Number {
 func (s *Subscription) advance() entry.Number {
 	for {
 		s.next = s.cursor.NextUnacked(s.next)
-		if s.config.Pending.IsEmpty() || !s.honoursDelays() || !s.config.Pending.Contains(uint64(s.next)) || s.next >= s.config.Log.End() {
+		if s.config.Pending.IsEmpty() || !s.honoursDelays() || !s.config.Pending.Contains(uint64(s.next)) || s.next >= s.end() {
 			return s.next
 		}
 		// One that is passed over is sent when it is due, so it must be committed.
-		s.next = min(cursor.NextAbsent(s.config.Pending, s.next), s.config.Log.End())
+		s.next = min(cursor.NextAbsent(s.config.Pending, s.next), s.end())
 	}
 }

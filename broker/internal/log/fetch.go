@@ -55,7 +55,7 @@ func (l *Log) startFetch(from, last entry.Number, done func([]entry.Entry, error
 			last = min(last, other.first-1)
 		}
 	}
-	f := &fetch{first: from, end: min(last+1, from+l.entriesPerRead(from)), waiters: []func([]entry.Entry, error){done}}
+	f := &fetch{first: from, end: min(last+1, from+l.EntriesPerRead(from)), waiters: []func([]entry.Entry, error){done}}
 	l.fetches = append(l.fetches, f)
 	l.Scan(from, last, func(entries []entry.Entry, err error) {
 		if l.fetches = slices.DeleteFunc(l.fetches, func(other *fetch) bool { return other == f }); err == nil && from >= l.BookiesStart() {
@@ -67,8 +67,8 @@ func (l *Log) startFetch(from, last entry.Number, done func([]entry.Entry, error
 	})
 }
 
-// entriesPerRead is about how many a bookie gives at once, from an entry on.
-func (l *Log) entriesPerRead(from entry.Number) entry.Number {
+// EntriesPerRead is about how many a bookie gives at once, from an entry on.
+func (l *Log) EntriesPerRead(from entry.Number) entry.Number {
 	if from < l.BookiesStart() {
 		return 1
 	}
@@ -94,7 +94,7 @@ func (l *Log) ReadAhead(from entry.Number, memory *budget.Pool) {
 				return
 			}
 			// A failure is met again by whoever needs the entries.
-			l.startFetch(n, n+l.entriesPerRead(n)-1, func([]entry.Entry, error) { memory.Release(cost) })
+			l.startFetch(n, n+l.EntriesPerRead(n)-1, func([]entry.Entry, error) { memory.Release(cost) })
 		}
 		f := l.fetchOf(n)
 		if f == nil {

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/names"
@@ -20,8 +20,9 @@ import (
 const (
 	// parallelWrites bounds what one call has under way in etcd.
 	parallelWrites = 32
-	// maxSeedBytes bounds the names of subscriptions that new partitions keep in etcd until they are loaded.
-	maxSeedBytes = 16 << 20
+	// maxSeedBytes bounds the subscriptions that new partitions keep in etcd until they are loaded.
+	maxSeedBytes     = 16 << 20
+	maxSeedBytesEach = 1 << 20
 )
 
 func (s *Service) partitioned(ctx context.Context, name names.Topic) (metastore.Stored[metapb.Topic], error) {
@@ -50,6 +51,7 @@ func (s *Service) GrowPartitions(ctx context.Context, who Principal, name names.
 	if err := s.checkPartitioning(name, count); err != nil || count == before {
 		return nil, err
 	}
+	var queues map[string]Declaration
 	first, _ := name.PartitionName(0) // It was checked at creation.
 	if err := s.WithTopic(ctx, who, Request{Action: Create, Target: policy.Target(first)}, false, func(t *Topic) (err error) {
 		if at, err := t.Last(); err != nil {
@@ -57,12 +59,17 @@ func (s *Service) GrowPartitions(ctx context.Context, who Principal, name names.
 		} else if at.Terminated {
 			return refusal.New(refusal.Terminated, "%v is terminated", name)
 		}
-		subscriptions, err = t.Subscriptions()
+		if subscriptions, err = t.Subscriptions(); err == nil {
+			queues, err = t.Queues()
+		}
 		return err
 	}); err != nil {
 		return nil, err
 	}
-	if each := len(strings.Join(slices.Collect(maps.Keys(subscriptions)), "  ")); each*int(count-before) > maxSeedBytes {
+	seed := seedOf(subscriptions, queues)
+	if each := seed.SizeVT(); each > maxSeedBytesEach && len(queues) > 0 {
+		return nil, refusal.New(refusal.Invalid, "the subscriptions of %v and their settings take %d bytes, and a new partition can start with %d", name, each, maxSeedBytesEach)
+	} else if each*int(count-before) > maxSeedBytes {
 		return nil, refusal.New(refusal.Invalid, "with its %d subscriptions, %v can gain at most %d partitions at a time", len(subscriptions), name, maxSeedBytes/each)
 	}
 
@@ -75,7 +82,7 @@ func (s *Service) GrowPartitions(ctx context.Context, who Principal, name names.
 	writes.SetLimit(parallelWrites)
 	for index := before; index < count && len(subscriptions) > 0 && !name.Volatile; index++ {
 		partition, _ := name.PartitionName(int32(index)) // The longest was just checked.
-		writes.Go(func() error { return s.seed(ctx, partition, subscriptions, room.while) })
+		writes.Go(func() error { return s.seed(ctx, partition, seed, room.while) })
 	}
 	if err := writes.Wait(); err != nil {
 		return nil, err
@@ -88,17 +95,37 @@ func (s *Service) GrowPartitions(ctx context.Context, who Principal, name names.
 	return subscriptions, err
 }
 
+func seedOf(subscriptions map[string]bool, queues map[string]Declaration) *metapb.Topic {
+	seed := &metapb.Topic{FirstSubscriptions: slices.Sorted(maps.Keys(subscriptions))}
+	for _, name := range seed.GetFirstSubscriptions() {
+		if subscriptions[name] {
+			seed.FirstReplicated = append(seed.FirstReplicated, name)
+		}
+		if given, isQueue := queues[name]; isQueue {
+			first := &metapb.FirstQueue{Subscription: name, Role: given.Role}
+			for _, key := range slices.Sorted(maps.Keys(given.Properties)) {
+				first.Properties = append(first.Properties, key, given.Properties[key])
+			}
+			seed.FirstQueues = append(seed.FirstQueues, first)
+		}
+	}
+	return seed
+}
+
 // seed may find a record that an earlier attempt left. If that is loaded, its owner loses its
 // claim at its next write, and loads it again.
-func (s *Service) seed(ctx context.Context, partition names.Topic, subscriptions map[string]bool, while []metastore.Condition) error {
+func (s *Service) seed(ctx context.Context, partition names.Topic, seed *metapb.Topic, while []metastore.Condition) error {
 	key := metastore.TopicKey(partition)
-	all := slices.Sorted(maps.Keys(subscriptions))
-	replicated := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !subscriptions[name] })
-	stored, created, err := metastore.EnsureWhile(ctx, s.config.KV, key, &metapb.Topic{FirstSubscriptions: all, FirstReplicated: replicated, CreatedUnixMillis: time.Now().UnixMilli()}, while)
-	if err != nil || created || slices.Equal(stored.Record.GetFirstSubscriptions(), all) && slices.Equal(stored.Record.GetFirstReplicated(), replicated) {
+	firsts := func(of *metapb.Topic) *metapb.Topic {
+		return &metapb.Topic{FirstSubscriptions: of.GetFirstSubscriptions(), FirstReplicated: of.GetFirstReplicated(), FirstQueues: of.GetFirstQueues()}
+	}
+	fresh := firsts(seed)
+	fresh.CreatedUnixMillis = time.Now().UnixMilli()
+	stored, created, err := metastore.EnsureWhile(ctx, s.config.KV, key, fresh, while)
+	if err != nil || created || proto.Equal(firsts(stored.Record), firsts(seed)) {
 		return err
 	}
-	stored.Record.FirstSubscriptions, stored.Record.FirstReplicated = all, replicated
+	stored.Record.FirstSubscriptions, stored.Record.FirstReplicated, stored.Record.FirstQueues = seed.GetFirstSubscriptions(), seed.GetFirstReplicated(), seed.GetFirstQueues()
 	_, err = metastore.Swap{Write: metastore.Put(key, stored.Record), Revision: stored.Revision}.Commit(ctx, s.config.KV)
 	return err
 }

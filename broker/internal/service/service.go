@@ -41,8 +41,7 @@ const (
 	// outlasts a silent bookie's timeout.
 	reloadFor = 8 * time.Second
 
-	maxPropertyBytes = 64 << 10
-	maxKeyRanges     = 1 << 16
+	maxKeyRanges = 1 << 16
 )
 
 // Config is what a Service works with.
@@ -82,10 +81,14 @@ type Service struct {
 	watches      watchHub
 	shapes       shapeCache
 	hosts, roles census
+	// scans has room for maxScans.
+	scans chan struct{}
 }
 
 // New returns a service.
-func New(config Config) *Service { return &Service{config: config} }
+func New(config Config) *Service {
+	return &Service{config: config, scans: make(chan struct{}, maxScans)}
+}
 
 // ParseTopic checks a topic's name as a client wrote it.
 func ParseTopic(text string) (names.Topic, error) {
@@ -131,7 +134,7 @@ func (s *Service) OpenProducerWith(
 			version, err = s.versionFor(ctx, name, info)
 		}
 		if err == nil && firstSubscription != "" {
-			err = t.EnsureSubscription(firstSubscription, true)
+			err = t.EnsureSubscription(firstSubscription)
 		}
 		if err == nil {
 			p, err = t.AttachProducer(request)
@@ -154,6 +157,9 @@ func (s *Service) SubscribeWith(ctx context.Context, who Principal, name names.T
 	}
 	if len(request.Name) > names.MaxBytes || len(request.Keys.Ranges) > maxKeyRanges {
 		return nil, refusal.New(refusal.Invalid, "a consumer has a name of at most %d bytes, and at most %d ranges of keys", names.MaxBytes, maxKeyRanges)
+	}
+	if err := s.CheckSettings(ctx, who, request.Properties); err != nil {
+		return nil, s.counted("consumer", err)
 	}
 	request.About.Principal = who
 	err = s.WithTopic(ctx, who, Request{Action: Consume, Target: policy.Target(name), Subscription: request.Subscription}, create, func(t *Topic) (err error) {
@@ -182,8 +188,8 @@ func CheckProperties(properties map[string]string) error {
 			return refusal.New(refusal.Invalid, "property %s is not UTF-8", names.Quote(key))
 		}
 	}
-	if bytes > maxPropertyBytes {
-		return refusal.New(refusal.Invalid, "the properties have %d bytes; the limit is %d", bytes, maxPropertyBytes)
+	if bytes > topic.MaxPropertyBytes {
+		return refusal.New(refusal.Invalid, "the properties have %d bytes; the limit is %d", bytes, topic.MaxPropertyBytes)
 	}
 	return nil
 }

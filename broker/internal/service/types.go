@@ -38,6 +38,7 @@ type (
 	Ack              = topic.Ack
 	Acks             = topic.Acks
 	Position         = topic.Position
+	Declaration      = topic.Declaration
 
 	Stats             = topic.Stats
 	ProducerStats     = topic.ProducerStats

@@ -17,7 +17,7 @@ import (
 
 // Section is one owner's part of the state.
 type Section interface {
-	// Tag is stored, and so never changes. Subscriptions have 1, dedup 2, delay 3, origin 4, links 5, transactions 6 and a guest 7.
+	// Tag is stored, and so never changes. Subscriptions have 1, dedup 2, delay 3, origin 4, links 5, transactions 6, a guest 7 and the outbox 8.
 	Tag() int
 	// Snapshot encodes everything, as a delta from nothing.
 	Snapshot() []byte

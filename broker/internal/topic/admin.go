@@ -1,7 +1,6 @@
 package topic
 
 import (
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -24,15 +23,19 @@ func (t *Topic) Subscriptions() (replicated map[string]bool, err error) {
 }
 
 // CreateSubscription makes a durable one with no consumer. It fails if there is one already.
-func (t *Topic) CreateSubscription(name string, start Start, properties map[string]string, replicated bool) error {
+func (t *Topic) CreateSubscription(name string, start Start, given Declaration, replicated bool) error {
 	return t.do(func(done func(error)) {
+		if _, err := t.checkSettings(given.Properties, true, given.Role); err != nil {
+			done(err)
+			return
+		}
 		t.locate(start, func(n entry.Number, err error) {
 			if err == nil && t.cursors.Get(name) != nil {
 				err = refusal.New(refusal.Exists, "%v already has subscription %q", t.name, name)
 			}
 			var c *cursor.Cursor
 			if err == nil {
-				c, err = t.durableCursor(name, n, properties)
+				c, err = t.durableCursor(name, n, given)
 			}
 			if err != nil {
 				done(err)
@@ -45,15 +48,14 @@ func (t *Topic) CreateSubscription(name string, start Start, properties map[stri
 	})
 }
 
-// EnsureSubscription creates a durable subscription at the topic's start, if there is none. If
-// that is only because a client uses the name, the topic's policy decides.
-func (t *Topic) EnsureSubscription(name string, byUse bool) error {
+// EnsureSubscription creates a durable subscription that a client names at the topic's start, if there is none and the topic's policy allows.
+func (t *Topic) EnsureSubscription(name string) error {
 	return t.do(func(done func(error)) {
-		if byUse && !t.policies.AutoSubscriptions && t.cursors.Get(name) == nil {
+		if !t.policies.AutoSubscriptions && t.cursors.Get(name) == nil {
 			done(t.errNoAutoSubscription(name))
 			return
 		}
-		if _, err := t.durableCursor(name, t.log.Start(), nil); err != nil {
+		if _, err := t.durableCursor(name, t.log.Start(), Declaration{}); err != nil {
 			done(err)
 			return
 		}
@@ -94,6 +96,7 @@ func (t *Topic) change(name string, at Start, change func(c *cursor.Cursor, n en
 			if s := t.subscriptions[name]; s != nil {
 				s.reconcile()
 			}
+			t.tendSoon()
 			t.state.Sync(done)
 		})
 	})
@@ -101,6 +104,7 @@ func (t *Topic) change(name string, at Start, change func(c *cursor.Cursor, n en
 
 // isForeign spots an id of another topic or partition, by which a backlog would be dropped.
 func (t *Topic) isForeign(id entry.ID) bool {
+	id, _, _ = id.Stored()
 	if n, exact := t.log.Find(id); exact || n <= t.log.Start() || id.Ledger == math.MaxInt64 {
 		return false
 	}
@@ -165,11 +169,8 @@ func (t *Topic) Reset(name string, to Start) error {
 }
 
 // SetProperties replaces a subscription's.
-func (t *Topic) SetProperties(name string, properties map[string]string) error {
-	return t.change(name, Start{}, func(c *cursor.Cursor, _ entry.Number) error {
-		c.Edit(func(d *cursor.Details) { d.Properties = maps.Clone(properties) })
-		return nil
-	})
+func (t *Topic) SetProperties(name string, given Declaration) error {
+	return t.change(name, Start{}, func(c *cursor.Cursor, _ entry.Number) error { return t.setProperties(name, c, given) })
 }
 
 // Properties returns a subscription's. The caller must not change them.
@@ -223,6 +224,7 @@ func (t *Topic) Examine(nth int64, fromEnd bool) (entry.Entry, error) {
 // Get returns an entry by its id.
 func (t *Topic) Get(id entry.ID) (entry.Entry, error) {
 	return await(t, func(done func(entry.Entry, error)) {
+		id, _, _ := id.Stored()
 		if n, exact := t.log.Find(id); exact && n >= t.log.Start() {
 			t.readOne(n, done)
 		} else {

@@ -86,7 +86,7 @@ func (c *Consumer) claimEach(e entrant, acks Acks, done func(error)) {
 			})
 			return
 		}
-		more, err := c.weigh(e.txn, uncommitted.Ack{Number: n, Messages: messages, Unacked: ack.Unacked, End: ack.End, Cumulative: acks.Cumulative}, acks.Accumulated && isSplit)
+		more, err := c.weigh(e.txn, uncommitted.Ack{Number: n, Messages: messages, Unacked: ack.Unacked, End: ack.End, Cumulative: acks.Cumulative}, acks.Accumulated && isSplit && !ack.alone)
 		if err != nil {
 			t.config.Metrics.transactionConflicts.Inc()
 			done(refusal.New(refusal.TransactionConflict, "transaction %v cannot acknowledge %v for subscription %q: %v", e.txn, ack.ID, s.name, err))

@@ -168,7 +168,7 @@ func (t *Topic) nextRound() compact.Round {
 	aborted := t.uncommitted.Aborted.Clone()
 	return compact.Round{
 		LogStart: t.log.Start(), End: t.visibleEnd(), Now: t.loop.Now(), Keys: t.config.Compactor.Keys, PieceBytes: t.config.Compactor.PieceBytes,
-		Skips: func(e *entry.Entry) bool { return isNeverDelivered(e, aborted) },
+		Skips: func(e *entry.Entry) bool { return isNeverDelivered(e, aborted) || e.For != 0 },
 		Read: func(ctx context.Context, from entry.Number) ([]entry.Entry, error) {
 			return awaitWithin(ctx, t, func(done func([]entry.Entry, error)) { t.log.Scan(from, t.log.End()-1, done) })
 		},

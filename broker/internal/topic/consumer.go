@@ -1,8 +1,8 @@
 package topic
 
 import (
+	"cmp"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -11,11 +11,8 @@ import (
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/uncommitted"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/queue"
 )
-
-// countDisconnects is the property with which a subscription asks that a consumer's going without
-// a word count as a redelivery of all that it held.
-const countDisconnects = "varve.count-disconnects"
 
 var (
 	errDetached   = errors.New("the consumer is no longer attached")
@@ -46,6 +43,8 @@ type Ack struct {
 	Unacked []uint64
 	// End is as in uncommitted.Ack.
 	End uint32
+	// alone means that it names one message that was sent alone, whatever its client accumulates.
+	alone bool
 }
 
 // Acks is one acknowledgement from a consumer.
@@ -106,22 +105,23 @@ func (c *Consumer) Withdraw(done func(permits uint32, err error)) {
 // Ack acknowledges what it can, and reports the rest.
 func (c *Consumer) Ack(acks Acks, done func(error)) {
 	c.do(done, func(s *subscription) {
-		if acks.Txn != 0 {
+		var refused error
+		if acks.Entries, refused = c.asStored(acks); acks.Txn != 0 && refused != nil {
+			done(refused)
+			return
+		} else if acks.Txn != 0 {
 			s.topic.whenCurrent(func() { c.claim(acks, done) })
 			return
 		}
-		var refused error
 		for _, ack := range acks.Entries {
-			if err := c.ack(ack, acks.Cumulative, acks.Accumulated); err != nil {
-				refused = err
-			}
+			refused = cmp.Or(c.ack(ack, acks.Cumulative, acks.Accumulated && !ack.alone), refused)
 		}
 		s.topic.config.Metrics.acks.Add(float64(len(acks.Entries)))
 		if !s.durable {
 			s.topic.noteActivity() // A stored cursor says so itself.
 		}
 		// It may have been held back by a limit, or have held a key that another waits for.
-		if s.tellIfEnded(); s.dispatch.Type().IsShared() {
+		if s.tellIfEnded(); s.dispatch.Type().IsShared() || s.topic.queues != nil {
 			s.wake()
 		}
 		if acks.Durable && refused == nil {
@@ -134,9 +134,6 @@ func (c *Consumer) Ack(acks Acks, done func(error)) {
 
 func (c *Consumer) ack(ack Ack, cumulative, accumulated bool) error {
 	s := c.subscription
-	if !s.dispatch.FitsABatch(ack.Unacked) {
-		return errAckSetSize
-	}
 	n, exact := s.topic.find(ack.ID, c.attachment.Compacted)
 	if !exact && s.topic.log.WasTrimmed(ack.ID) || s.topic.name.Volatile {
 		return nil
@@ -173,8 +170,9 @@ func (s *subscription) errNotCumulative() error {
 // count it as one message, and a few large batches would otherwise stall them for good.
 func (c *Consumer) Discarded(id entry.ID, done func(error)) {
 	c.do(done, func(s *subscription) {
+		id, member, _ := id.Stored()
 		n, exact := s.topic.log.Find(id)
-		if !exact || n < s.topic.log.Start() {
+		if !exact || n < s.topic.log.Start() || member != entry.Whole {
 			done(nil)
 			return
 		}
@@ -185,59 +183,6 @@ func (c *Consumer) Discarded(id entry.ID, done func(error)) {
 			}
 			c.Flow(max(envelope.Messages, 1)-1, done)
 		})
-	})
-}
-
-// Redeliver gives entries back; with no ids, all that the consumer holds.
-func (c *Consumer) Redeliver(ids []entry.ID, epoch *uint64, done func(error)) {
-	c.do(done, func(s *subscription) {
-		var numbers []entry.Number
-		if len(ids) == 0 {
-			numbers = c.attachment.Held()
-		}
-		for _, id := range ids {
-			if n, exact := s.topic.log.Find(id); exact {
-				numbers = append(numbers, n)
-			}
-		}
-		s.dispatch.Redeliver(c.attachment, numbers, epoch)
-		s.topic.config.Metrics.redeliveryRequests.Inc()
-		s.wake()
-		done(nil)
-	})
-}
-
-// Retry has an entry, or some of its members, delivered again, with no other. It calls done once it has.
-func (c *Consumer) Retry(id entry.ID, members []uint64, done func(error)) {
-	c.do(done, func(s *subscription) {
-		t := s.topic
-		n, exact := t.find(id, c.reads.Compacted)
-		if !exact || n >= t.visibleEnd() || s.cursor.IsAcked(n) {
-			done(nil)
-			return
-		}
-		retry := func(entries []entry.Entry, err error) {
-			if err == nil && len(entries) > 0 && c.attachment != nil {
-				e := entries[n-entries[0].Number]
-				if e.InBlock {
-					e.Payload, e.InBlock = slices.Clone(e.Payload), false
-				}
-				s.dispatch.Retry(c.attachment, &e, members)
-				s.wake()
-			}
-			if s.cursor.IsAcked(n) {
-				err = nil
-			}
-			done(err)
-		}
-		switch t.config.Metrics.redeliveryRequests.Inc(); {
-		case c.reads.Compacted && n < t.compaction.view.Horizon():
-			t.readThinned(n, c.reads.TombstonesFrom, s.cursor, retry)
-		case len(t.log.Cached(n)) > 0:
-			retry(t.log.Cached(n), nil)
-		default:
-			t.log.Read(n, n, retry)
-		}
 	})
 }
 
@@ -287,7 +232,7 @@ func (c *Consumer) Seek(start Start, unacked []uint64, done func(error)) {
 				done(err)
 				return
 			}
-			if start.ID == nil || n == s.topic.log.End() || s.topic.idOf(n, start.compacted) != *start.ID || !s.dispatch.FitsABatch(unacked) {
+			if start.ID == nil || n == s.topic.log.End() || s.topic.idOf(n, start.compacted) != *start.ID || !s.dispatch.FitsABatch(unacked) || s.cursor.Details().Declared {
 				unacked = nil
 			}
 			s.moveTo(n, unacked)
@@ -315,7 +260,8 @@ func (c *Consumer) Unsubscribe(force bool, done func(error)) {
 func (c *Consumer) Close(flush bool, done func()) {
 	finished := func(error) { done() }
 	c.do(finished, func(s *subscription) {
-		if !flush && s.cursor.Details().Properties[countDisconnects] == "true" {
+		if !flush && s.cursor.Details().Properties[queue.CountDisconnects] == "true" {
+			s.dispatch.Blame(c.attachment, s.cursor.Mark(), entry.Whole)
 			s.dispatch.Redeliver(c.attachment, c.attachment.Held(), nil)
 		}
 		if s.leave(c); flush {

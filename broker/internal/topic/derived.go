@@ -135,6 +135,7 @@ func (t *Topic) releaseDue() {
 			s.dispatch.Due(due)
 			s.wake()
 		}
+		t.tendSoon()
 		t.upkeep.alarm.setBy(t.loop, t.loop.Now().Add(upkeepEvery), t.startUpkeep)
 	}
 	t.awaitDue()

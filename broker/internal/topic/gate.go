@@ -33,7 +33,11 @@ type gate struct {
 
 // Vet refuses an entry that the topic's policies do not allow, and drops a delay that they ignore.
 func (p *Producer) Vet(e *entry.Envelope, bytes int, isEncrypted func() bool) error {
-	t := p.topic
+	return p.topic.Vet(e, bytes, isEncrypted)
+}
+
+// Vet is a producer's, for what another topic brings.
+func (t *Topic) Vet(e *entry.Envelope, bytes int, isEncrypted func() bool) error {
 	switch policies := t.gate.policies.Load(); {
 	case policies.MaxMessageBytes > 0 && int64(bytes) > policies.MaxMessageBytes:
 		return refusal.New(refusal.TooLarge, "the message has %d bytes, and the max-message-size of %v is %d", bytes, t.name, policies.MaxMessageBytes)
@@ -66,10 +70,15 @@ func (p *Producer) Number(e *entry.Envelope, first, last int64) error {
 
 // Pace counts an entry against the quotas and returns zero, or returns how long to wait before asking again.
 func (p *Producer) Pace(messages, bytes int) time.Duration {
-	t, g := p.topic, &p.topic.gate
-	if g.shut.Load() {
+	if p.topic.gate.shut.Load() {
 		return longestPace
 	}
+	return p.topic.Pace(messages, bytes)
+}
+
+// Pace is a producer's, for what another topic brings. That is refused, not held, while the topic is over a quota.
+func (t *Topic) Pace(messages, bytes int) time.Duration {
+	g := &t.gate
 	policies := g.policies.Load()
 	if isPlaced(policies) && !t.config.Memory.Placed.HasRoom(t.name.Tenant) {
 		return placedPace

@@ -82,6 +82,7 @@ func (t *Topic) comeToRest() {
 		return
 	}
 	t.log.Forget(t.log.End())
+	t.forgetOpened(t.log.End())
 	t.batchSizes = nil
 	// A failure of either also comes to t.fail.
 	parking := 2

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/cursor"
@@ -48,7 +49,7 @@ func Load(config *Config, l loop.Loop, name names.Topic, while []metastore.Condi
 				next(err)
 			})
 		},
-		t.finishDeletion, t.loadLog, t.loadState, t.replay, t.makeUpForLoss, t.createFirstSubscriptions,
+		t.finishDeletion, t.loadLog, t.loadState, t.replay, t.makeUpForLoss, t.loadQueues, t.createFirstSubscriptions,
 	}, func(err error) {
 		if err == nil && t.closing {
 			err = ErrClosed
@@ -92,7 +93,7 @@ func (t *Topic) loadLog(next func(error)) {
 
 func (t *Topic) loadState(next func(error)) {
 	t.origins = origin.New(entry.ClusterNamed(t.config.Cluster), t.era())
-	sections := []state.Section{t.cursors, t.dedup, &t.delays, t.origins, t.progress, &t.uncommitted}
+	sections := []state.Section{t.cursors, t.dedup, &t.delays, t.origins, t.progress, &t.uncommitted, &t.outbox}
 	if t.guest = t.config.Guest(t.name); t.guest != nil {
 		sections = append(sections, t.guest)
 	}
@@ -116,7 +117,18 @@ func (t *Topic) createFirstSubscriptions(next func(error)) {
 		return
 	}
 	t.createMissing(wanted, t.claim.Record().GetFirstReplicated())
-	inTurn([]step{t.state.Sync, t.edit(func(record *metapb.Topic) { record.FirstSubscriptions, record.FirstReplicated = nil, nil })}, next)
+	for _, first := range t.claim.Record().GetFirstQueues() {
+		given := Declaration{map[string]string{}, first.GetRole()}
+		for pair := range slices.Chunk(first.GetProperties(), 2) {
+			given.Properties[pair[0]] = pair[len(pair)-1]
+		}
+		if c := t.cursors.Get(first.GetSubscription()); c != nil {
+			t.declare(first.GetSubscription(), c, given, true)
+		}
+	}
+	inTurn([]step{t.state.Sync, t.edit(func(record *metapb.Topic) {
+		record.FirstSubscriptions, record.FirstReplicated, record.FirstQueues = nil, nil, nil
+	})}, next)
 }
 
 // edit is a step that changes the topic's record. If it fails, the topic is given up.
@@ -141,6 +153,7 @@ func (t *Topic) start() {
 		Loop: t.loop, Log: visibleLog{t.log, t}, Partition: partition, Pending: &t.delays.Pending, Memory: t.config.Memory.Deliveries, Logger: t.logger,
 		Delivered: t.onDelivered, Expired: func(entries int64) { t.config.Metrics.expiredEntries.Add(float64(entries)) },
 		Throttled: func() { t.config.Metrics.throttled.WithLabelValues(throttledDispatch).Inc() },
+		Overdue:   func(entries int) { t.config.Metrics.overdueEntries.Add(float64(entries)) },
 	}
 	now := t.loop.Now()
 	if t.loadedAt, t.lastUsed = now, now; t.claim.Rest() != nil {
@@ -163,6 +176,7 @@ func (t *Topic) start() {
 	t.pruneOrigins()
 	t.releaseDue()
 	t.startTransactions()
+	t.tendSoon()
 	if t.noteActivity(); t.guest != nil {
 		t.guest.Start(Host{Loop: t.loop, Sync: t.state.Sync, Changed: func() {
 			t.state.Changed()

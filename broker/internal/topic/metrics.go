@@ -5,6 +5,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/varve-io/varve/broker/internal/outbox"
+	"github.com/varve-io/varve/queue"
 )
 
 // Metrics are totals over all of a broker's topics.
@@ -19,6 +22,9 @@ type Metrics struct {
 
 	compactionRounds, compactionFailures, compactedEntries prometheus.Counter
 	transactionConflicts, forgottenTransactions            prometheus.Counter
+
+	openedBatches, overdueEntries, moveFailures prometheus.Counter
+	shed, moved                                 *prometheus.CounterVec
 
 	// Published is publishedBytes, for the broker to read.
 	Published atomic.Int64
@@ -36,6 +42,12 @@ const (
 	throttledReplication = "replication-rate"
 	throttledSubscribe   = "subscribe-rate"
 	throttledQuota       = "backlog-or-storage"
+)
+
+// What becomes of a message that a subscription gives up on.
+const (
+	fateDropped      = "dropped"
+	fateDeadLettered = "dead-lettered"
 )
 
 // NewMetrics registers with registry, which may be nil.
@@ -67,6 +79,15 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		compactedEntries:      counter("varve_compacted_entries_total", "Entries that those rounds have taken in."),
 		transactionConflicts:  counter("varve_transaction_conflicts_total", "Acknowledgements in a transaction that were refused, since the message had another."),
 		forgottenTransactions: counter("varve_forgotten_transactions_total", "Transactions whose messages were delivered because their coordinator had lost the outcome."),
+		openedBatches:         counter("varve_opened_batches_total", "Batches that were decoded for bindings, expiry, limits or moves."),
+		overdueEntries:        counter("varve_overdue_entries_total", "Entries taken back from consumers at their ack deadline."),
+		moveFailures:          counter("varve_move_failures_total", "Attempts to move messages to another topic that have failed, and are made again."),
+		shed: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "varve_given_up_messages_total", Help: "Messages that a subscription has given up on.",
+		}, []string{"reason", "fate"}),
+		moved: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "varve_moved_messages_total", Help: "Messages that another topic has confirmed, as dead letters, forwarded or redriven.",
+		}, []string{"purpose"}),
 		throttled: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "varve_throttled_total", Help: "Times that a quota made a client wait, or turned it away.",
 		}, []string{"by"}),
@@ -83,6 +104,13 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 			Name: "varve_confirm_seconds", Help: "Time from stamping to confirmation, to the millisecond, for the oldest of each group of entries.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 14),
 		}),
+	}
+	for _, reason := range []queue.Reason{queue.Rejected, queue.DeliveryLimit, queue.Expired, queue.Overflowed} {
+		m.shed.WithLabelValues(string(reason), fateDropped)
+		m.shed.WithLabelValues(string(reason), fateDeadLettered)
+	}
+	for _, purpose := range []outbox.Purpose{outbox.DeadLetter, outbox.Forward, outbox.Redrive} {
+		m.moved.WithLabelValues(purpose.String())
 	}
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "varve_topics", Help: "Topics that are loaded."}, func() float64 { return float64(m.loaded.Load()) })
 	return m

@@ -108,7 +108,7 @@ type Producer struct {
 // AttachProducer fails with a BusyError if another producer is in the way.
 func (t *Topic) AttachProducer(request OpenProducer) (*Producer, error) {
 	return await(t, func(done func(*Producer, error)) {
-		t.checkQuotas(func() { t.attachProducer(request, done) })
+		t.whenCounted(func() { t.checkQuotas(func() { t.attachProducer(request, done) }) })
 	})
 }
 
@@ -199,16 +199,7 @@ func (p *Producer) admit(done func(Admission, error)) {
 		}
 	}
 	if p.request.Numbering != ByPolicy && !t.name.Volatile {
-		if t.dedup.EnableOnRequest(t.log.End()) {
-			t.state.Changed()
-			t.unsavedMarks = true
-		}
-		if t.unsavedMarks {
-			steps = append(steps, t.state.Sync, func(next func(error)) {
-				t.unsavedMarks = false
-				next(nil)
-			})
-		}
+		steps = append(steps, t.marksOnRequest()...)
 	}
 	if t.dedup.Enabled() || p.request.Numbering != ByPolicy {
 		steps = append(steps, t.log.Sync) // Its last attachment may still have entries being written.
@@ -221,6 +212,21 @@ func (p *Producer) admit(done func(Admission, error)) {
 		p.highest = admission.LastSequence
 		done(admission, err)
 	})
+}
+
+// marksOnRequest gives what must be done before an idempotent entry is written.
+func (t *Topic) marksOnRequest() []step {
+	if t.dedup.EnableOnRequest(t.log.End()) {
+		t.state.Changed()
+		t.unsavedMarks = true
+	}
+	if !t.unsavedMarks {
+		return nil
+	}
+	return []step{t.state.Sync, func(next func(error)) {
+		t.unsavedMarks = false
+		next(nil)
+	}}
 }
 
 // Name is unique among the topic's producers.

@@ -84,6 +84,8 @@ func (t *Topic) checkQuotas(done func()) {
 			t.setOverQuota(t.errBacklog(size.Then, "larger", "backlog-size", units.Size(size.Limit)))
 		case first != nil && byAge && t.isDue(time.UnixMilli(max(first.UnixMillis, first.DueMillis)).Add(age.Limit)):
 			t.setOverQuota(t.errBacklog(age.Then, "older", "backlog-age", age.Limit))
+		case t.queues != nil && t.queues.full != nil:
+			t.setOverQuota(t.queues.full)
 		case limit > 0 && t.config.TenantIsFull(t.name.Tenant) && !t.name.Volatile:
 			t.setOverQuota(refusal.New(refusal.QuotaHolds, "the topics of tenant %s take more than its tenant-storage of %v", t.name.Tenant, units.Size(limit)))
 		default:

@@ -67,7 +67,9 @@ func (t *Topic) stopReplicating(subscription string) {
 // resetCursor sees to it that what is acknowledged again is told again.
 func (t *Topic) resetCursor(name string, c *cursor.Cursor, n entry.Number) {
 	c.Reset(n)
-	t.hideAborted(c)
+	if t.hideAborted(c); t.queueOf(name) != nil {
+		t.queueOf(name).startOver()
+	}
 	for cluster := range t.links {
 		// A new cursor, so that a telling that is under way does not move it.
 		if told := t.progress.Get(toldName(cluster, name)); told != nil && t.replicated[name] == c {
@@ -79,6 +81,10 @@ func (t *Topic) resetCursor(name string, c *cursor.Cursor, n entry.Number) {
 }
 
 func (t *Topic) deleteCursor(name string) {
+	if t.queueOf(name) != nil && !t.name.Volatile {
+		t.holdUntilSaved() // Others may take what it did.
+	}
+	t.dropQueue(name)
 	t.cursors.Delete(name)
 	t.origins.Unsubscribe(name)
 	t.uncommitted.Unsubscribe(name)
@@ -207,7 +213,7 @@ func (p *Producer) Acked(acks RemoteAcks, done func(error)) {
 			return
 		}
 		isNew := t.cursors.Get(name) == nil
-		c, err := t.durableCursor(name, t.log.Start(), nil)
+		c, err := t.durableCursor(name, t.log.Start(), Declaration{})
 		if err != nil {
 			done(err)
 			return

@@ -51,5 +51,6 @@ func NeedsAttention(record *metapb.Topic, p *policy.Resolved, now time.Time) boo
 	return rest.GetCompactionAsked() || len(record.GetSpareLedgers()) > 0 || 0 < p.CompactionThreshold && p.CompactionThreshold < rest.GetUncompactedBytes() ||
 		len(Unlinked(record, p)) > 0 || oldest != nil && due(releaseAt(p, time.UnixMilli(oldest.GetEndUnixMillis()), oldest.GetBytesAfter())) ||
 		p.BacklogSize.Then == policy.Evict && 0 < p.BacklogSize.Limit && p.BacklogSize.Limit < rest.GetBacklogBytes() ||
+		due(time.UnixMilli(rest.GetQueuesDueUnixMillis()), rest.GetQueuesDueUnixMillis() != 0) ||
 		after(rest.GetBacklogSinceUnixMillis(), p.BacklogLifetime()) || after(rest.GetUnusedSinceUnixMillis(), p.SubscriptionExpiry) || due(inactiveAt(rest, p))
 }

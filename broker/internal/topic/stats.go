@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -97,6 +98,8 @@ type SubscriptionStats struct {
 	// Delayed is how many of the backlog's entries are not yet due.
 	Delayed, Unacked, Redelivered int64
 	Blocked                       bool
+	// Moving is the messages that have left it, and have yet to reach another topic.
+	Moving int64
 	// Stalled says in words why it is not moving, or is empty.
 	Stalled string
 	// AckedThrough is the entry before the first unacknowledged one, and Next the one to be sent next.
@@ -149,7 +152,9 @@ func (t *Topic) Stats() (*Stats, error) {
 		var counting []step
 		stats.Links, counting = t.linkStats(true)
 		for i, name := range slices.Sorted(maps.Keys(cursors)) {
-			stats.Subscriptions = append(stats.Subscriptions, t.subscriptionStats(name, cursors[name], now))
+			s, moves := t.subscriptionStats(name, cursors[name], now), t.moveStats(name)
+			s.Moving, s.Stalled = moves.Messages, cmp.Or(moves.Problem, s.Stalled)
+			stats.Subscriptions = append(stats.Subscriptions, s)
 			counting = append(counting, t.countBacklog(cursors[name], func(messages int64) { stats.Subscriptions[i].BacklogMessages = messages }))
 		}
 		inTurn(counting, func(err error) { done(stats, err) })
@@ -168,7 +173,9 @@ func (t *Topic) subscriptionStats(name string, c *cursor.Cursor, now time.Time) 
 	}
 	s := t.subscriptions[name]
 	if s == nil {
-		stats.Stalled = dispatch.New(&t.dispatch, name, c).Status().Stalled
+		if settings := t.settingsOf(name); settings == nil || settings.Forward == "" {
+			stats.Stalled = dispatch.New(&t.dispatch, name, c).Status().Stalled
+		}
 		return stats
 	}
 	status := s.dispatch.Status()
@@ -210,14 +217,18 @@ func (t *Topic) BytesFrom(from Start) (int64, error) {
 	})
 }
 
-// countBacklog is a step that counts the messages which a cursor has not acknowledged now, from
-// the message index at the ends of each unacknowledged run.
+// countBacklog is a step that counts the messages which a cursor has not acknowledged now: those of the batches
+// that it has a part of, and the others from the message index at the ends of each run.
 func (t *Topic) countBacklog(c *cursor.Cursor, counted func(int64)) step {
-	mark, end, entries := c.Mark(), t.log.End(), c.Backlog(t.log.End())
-	acked, exact := c.AckedSpans(maxHoles)
-	partial := c.PartlyAcked()
-	if exact = exact && len(partial) <= maxHoles; !exact {
-		acked, partial = nil, nil
+	mark, end := c.Mark(), t.log.End()
+	whole, parts := c.Unsettled(end)
+	var spans []cursor.Span
+	share := 1.0
+	for span := range cursor.Spans(whole) {
+		if spans = append(spans, span); len(spans) > 2*maxHoles {
+			spans, share = []cursor.Span{{Start: mark, End: end}}, float64(whole.GetCardinality())/float64(end-mark)
+			break
+		}
 	}
 	var (
 		total int64
@@ -231,25 +242,13 @@ func (t *Topic) countBacklog(c *cursor.Cursor, counted func(int64)) step {
 			})
 		})
 	}
-	if entries > 0 {
-		add(1, end)
-		add(-1, mark)
-	}
-	for _, span := range acked {
-		add(-1, span.End)
-		add(1, span.Start)
-	}
-	for _, n := range partial {
-		add(-1, n+1)
-		add(1, n)
-		total += int64(c.Open(n).UnackedOf(1 << 31))
+	for _, span := range spans {
+		add(1, span.End)
+		add(-1, span.Start)
 	}
 	return func(next func(error)) {
 		inTurn(steps, func(err error) {
-			if !exact {
-				total = int64(float64(total)*float64(entries)/float64(end-mark) + 0.5)
-			}
-			counted(total)
+			counted(parts + int64(float64(total)*share+0.5))
 			next(err)
 		})
 	}

@@ -65,6 +65,7 @@ type subscription struct {
 	expiry    loop.Timer // Set while a reader is away after a seek.
 	since     time.Time
 	out       meter
+	waking    bool
 }
 
 // Subscribe attaches a consumer. A new durable subscription is stored before it returns.
@@ -87,7 +88,7 @@ func (t *Topic) Subscribe(request Subscribe) (*Consumer, error) {
 				done(nil, err)
 				return
 			}
-			if !request.Durable || t.unsavedCursors == 0 {
+			if !request.Durable || t.unsavedCursors == 0 && (t.queues == nil || t.queues.unsaved == 0) {
 				done(c, nil)
 				return
 			}
@@ -130,7 +131,8 @@ func (t *Topic) locate(start Start, done func(entry.Number, error)) {
 			}
 		})
 	case start.ID != nil:
-		n, exact := t.find(*start.ID, start.compacted)
+		id, _, _ := start.ID.Stored()
+		n, exact := t.find(id, start.compacted)
 		if exact && start.After {
 			n++
 		}
@@ -146,8 +148,9 @@ func (t *Topic) locate(start Start, done func(entry.Number, error)) {
 	}
 }
 
-func (t *Topic) durableCursor(name string, start entry.Number, properties map[string]string) (*cursor.Cursor, error) {
+func (t *Topic) durableCursor(name string, start entry.Number, given Declaration) (*cursor.Cursor, error) {
 	c := t.cursors.Get(name)
+	isNew := c == nil
 	if c == nil && t.subscriptions[name] != nil {
 		return nil, refusal.New(refusal.Invalid, "subscription %q is in use by a reader, which is not durable", name)
 	}
@@ -161,14 +164,8 @@ func (t *Topic) durableCursor(name string, start entry.Number, properties map[st
 		t.unsavedCursors++
 		defer t.state.Sync(func(error) { t.unsavedCursors-- })
 	}
-	adoptProperties(c, properties)
+	t.declare(name, c, given, isNew)
 	return c, nil
-}
-
-func adoptProperties(c *cursor.Cursor, properties map[string]string) {
-	if len(c.Details().Properties) == 0 && len(properties) > 0 {
-		c.Edit(func(d *cursor.Details) { d.Properties = properties })
-	}
 }
 
 func (t *Topic) noteUnused(c *cursor.Cursor) {
@@ -180,7 +177,7 @@ func (t *Topic) openSubscription(request Subscribe, start entry.Number) (*subscr
 	position := cursor.New(start)
 	if request.Durable {
 		var err error
-		if position, err = t.durableCursor(name, start, request.Properties); err != nil {
+		if position, err = t.durableCursor(name, start, Declaration{request.Properties, request.About.Role}); err != nil {
 			return nil, err
 		}
 	} else if t.cursors.Get(name) != nil {
@@ -189,11 +186,10 @@ func (t *Topic) openSubscription(request Subscribe, start entry.Number) (*subscr
 	if s := t.subscriptions[name]; s != nil {
 		return s, nil
 	}
-	adoptProperties(position, request.Properties)
 	t.hideAborted(position)
-	return &subscription{
-		topic: t, name: name, durable: request.Durable, cursor: position, dispatch: dispatch.New(&t.dispatch, name, position), since: t.loop.Now(),
-	}, nil
+	s := &subscription{topic: t, name: name, durable: request.Durable, cursor: position, dispatch: dispatch.New(&t.dispatch, name, position), since: t.loop.Now()}
+	s.dispatch.Configure(s, t.settingsOf(name))
+	return s, nil
 }
 
 func (t *Topic) attachConsumer(request Subscribe, start entry.Number) (*Consumer, error) {
@@ -202,6 +198,11 @@ func (t *Topic) attachConsumer(request Subscribe, start entry.Number) (*Consumer
 	}
 	if err := t.checkConsumerLimits(request); err != nil {
 		return nil, err
+	}
+	if settings, err := t.checkSettings(request.Properties, request.Durable, request.About.Role); err != nil {
+		return nil, err
+	} else if request.Compacted && (settings != nil || t.queueOf(request.Subscription) != nil) {
+		return nil, errCompactedQueue
 	}
 	s, err := t.openSubscription(request, start)
 	if err != nil {
@@ -235,7 +236,10 @@ func (t *Topic) attachConsumer(request Subscribe, start entry.Number) (*Consumer
 	}
 	request.About.Since = t.loop.Now()
 	c := &Consumer{subscription: s, client: request.Client, about: request.About, reads: &attachment.Attach, attachment: attachment}
-	t.subscriptions[s.name], s.consumers = s, append(s.consumers, c)
+	isNew := t.subscriptions[s.name] == nil
+	if t.subscriptions[s.name], s.consumers = s, append(s.consumers, c); isNew && !s.durable {
+		t.declare(s.name, s.cursor, Declaration{request.Properties, request.About.Role}, true)
+	}
 	t.config.Metrics.consumers.Inc()
 	t.noteUse()
 	s.wake()
@@ -271,7 +275,10 @@ func (s *subscription) release() {
 	s.stopExpiry()
 	t := s.topic
 	delete(t.subscriptions, s.name)
-	t.forgetSoon()
+	if t.forgetSoon(); !s.durable {
+		t.dropQueue(s.name)
+	}
+	t.tendSoon()
 	if t.noteUse(); s.durable && !t.closing {
 		t.noteUnused(s.cursor)
 	}
@@ -295,6 +302,7 @@ func (s *subscription) sync(done func(error)) {
 
 func (s *subscription) wake() {
 	s.dispatch.Wake(nil)
+	s.noteProgress()
 	if t := s.topic; !t.forgetting && t.log.CachesBefore(s.dispatch.Wanted()) {
 		t.forgetSoon()
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/varve-io/varve/broker/internal/dispatch"
 	"github.com/varve-io/varve/broker/internal/log"
 	"github.com/varve-io/varve/broker/internal/origin"
+	"github.com/varve-io/varve/broker/internal/outbox"
 	"github.com/varve-io/varve/broker/internal/rate"
 	"github.com/varve-io/varve/broker/internal/state"
 	"github.com/varve-io/varve/broker/internal/uncommitted"
@@ -43,6 +44,7 @@ type Config struct {
 	Cluster      string
 	Remotes      Remotes
 	Coordinators Coordinators
+	Carrier      Carrier
 	Compactor    *Compactor
 	// Guest gives nil for an ordinary topic.
 	Guest    func(names.Topic) Guest
@@ -141,6 +143,9 @@ type Topic struct {
 	linkDispatch *dispatch.Config // Nil until there is a link.
 	tell         alarm
 
+	queues *queues // Nil until something needs it.
+	outbox outbox.Box
+
 	uncommitted  uncommitted.Table
 	transactions transactions
 	batchSizes   map[sizedBatch]uint32
@@ -192,10 +197,16 @@ func (t *Topic) onConfirmed(entries []entry.Entry) {
 	t.noteActivity()
 	t.observe(entries, bytes)
 	t.replicate(entries, messages, bytes)
-	t.dispatch.Published(messages, bytes)
+	t.dropForOthers(entries)
+	if t.dispatch.Published(messages, bytes); t.queues != nil {
+		t.sieveAll(entries)
+	}
 	for _, s := range t.subscriptions {
 		s.dispatch.Published(messages, bytes)
 		s.dispatch.Wake(entries)
+	}
+	if t.queues != nil && !t.closing {
+		t.tend(entries)
 	}
 	if t.name.Volatile {
 		// What no consumer could take is dropped.
@@ -212,7 +223,9 @@ func (t *Topic) onDelivered(messages, bytes int) {
 	t.noteWork(messages, bytes)
 	if t.sentSinceTidying += bytes; t.sentSinceTidying >= tidyBytes {
 		t.sentSinceTidying = 0
-		t.log.Forget(min(t.floor(), t.wanted()))
+		passed := min(t.floor(), t.wanted())
+		t.log.Forget(passed)
+		t.forgetOpened(passed)
 	}
 }
 
@@ -237,6 +250,9 @@ func (t *Topic) wanted() entry.Number {
 	for _, s := range t.subscriptions {
 		wanted = min(wanted, s.dispatch.Wanted())
 	}
+	if t.queues != nil {
+		wanted = min(wanted, t.queuesWant())
+	}
 	for _, l := range t.links {
 		if l.isAttached() {
 			wanted = min(wanted, l.dispatch.Wanted())
@@ -251,7 +267,9 @@ func (t *Topic) forgetSoon() {
 		t.forgetting = true
 		t.loop.Post(func() {
 			t.forgetting = false
-			t.log.Forget(t.wanted())
+			wanted := t.wanted()
+			t.log.Forget(wanted)
+			t.forgetOpened(wanted)
 		})
 	}
 }
@@ -284,10 +302,13 @@ func (t *Topic) floor() entry.Number {
 func (t *Topic) needed() entry.Number { return min(t.unconsumed(), t.uncompacted()) }
 
 // unconsumed is the first entry that anything but compaction needs.
-func (t *Topic) unconsumed() entry.Number { return min(t.floor(), t.unreplicated(), t.visibleEnd()) }
+func (t *Topic) unconsumed() entry.Number {
+	return min(t.floor(), t.unreplicated(), t.visibleEnd(), t.outbox.Oldest())
+}
 
+// hasClients is true too of whatever else keeps it loaded as they do.
 func (t *Topic) hasClients() bool {
-	return len(t.producers)+len(t.inbound)+len(t.subscriptions) > 0 || t.guest != nil && t.guest.IsBusy()
+	return len(t.producers)+len(t.inbound)+len(t.subscriptions) > 0 || t.guest != nil && t.guest.IsBusy() || t.isTending()
 }
 
 // noteUse follows a client's coming or going.
@@ -360,6 +381,7 @@ func (t *Topic) beginClosing() {
 		t.guest.Stop()
 	}
 	t.restLinks()
+	t.stopQueues()
 }
 
 func (t *Topic) fail(err error) {

@@ -297,10 +297,8 @@ func (t *Topic) endAll(ended []Standing) {
 	}
 	t.state.Changed()
 	t.noteActivity()
-	for _, s := range t.subscriptions {
-		s.wake()
-		s.tellIfEnded()
-	}
+	t.wakeAll()
+	t.tendSoon()
 	for _, l := range t.links {
 		l.wake(nil)
 	}

@@ -67,6 +67,7 @@ func (t *Topic) applyPolicies() {
 	}
 	if d.MaxUnackedOfConsumer, d.MaxUnacked = p.MaxUnackedOfConsumer, p.MaxUnackedOfSubscription; t.upkeep.lifetime != p.BacklogLifetime() {
 		t.upkeep.lifetime, t.upkeep.expiredBefore = p.BacklogLifetime(), 0
+		t.relearnExpiry()
 	}
 	d.TTL = p.TTL
 	d.TopicRate, d.SubscriptionRate = paceOf(p.DispatchRate), paceOf(p.SubscriptionRate)
@@ -116,6 +117,7 @@ func (t *Topic) Attend(ctx context.Context, wait bool) {
 
 func (t *Topic) startUpkeep() {
 	t.checkQuotas(func() {}) // A round may be waiting for etcd.
+	t.tendSoon()
 	u := &t.upkeep
 	if u.running {
 		t.upkeepAt(t.loop.Now())
@@ -203,13 +205,18 @@ func (t *Topic) expireSubscriptions(next func(error)) {
 	})
 }
 
+// needsNoConsumer is true of a replicated subscription, whose consumer may be in another cluster, and of one that moves its messages on by itself.
+func (t *Topic) needsNoConsumer(name string, c *cursor.Cursor) bool {
+	s := t.settingsOf(name)
+	return c.Details().Replicated || s != nil && (s.Forward != "" || s.DeadLetter != "" && s.TTL > 0)
+}
+
 func (t *Topic) expiredSubscriptions() (expired []string) {
 	if t.policies.SubscriptionExpiry == 0 {
 		return nil
 	}
 	for name, c := range t.cursors.All() {
-		// A replicated one waits for a consumer that is in another cluster.
-		if t.subscriptions[name] != nil || c.Details().Replicated {
+		if t.subscriptions[name] != nil || t.needsNoConsumer(name, c) {
 			continue
 		}
 		// Its consumer was there when the topic was last closed, and has not come back.
@@ -277,9 +284,10 @@ func (t *Topic) applyExpiry(cutoff time.Time) {
 	if t.floor() >= t.upkeep.expiredBefore {
 		return
 	}
+	spared := t.deadLettering()
 	// A reader has no backlog.
 	t.eachCursor(t.upkeep.lifetime == t.policies.TTL, func(c *cursor.Cursor) {
-		if t.followsView(c) {
+		if t.followsView(c) || spared[c] {
 			return
 		}
 		before := c.Backlog(t.log.End())
@@ -384,8 +392,9 @@ func (t *Topic) rest() *metapb.Rest {
 	rest.BacklogBytes = t.backlogBytesAtMost()
 	t.restOffloading(rest)
 	rest.ReplicatedTo, rest.HasReplicatedSubscription = t.replicatedTo(), len(t.replicated) > 0
-	for _, c := range t.cursors.All() {
-		if c.Details().Replicated {
+	rest.QueuesDueUnixMillis = t.queuesDue()
+	for name, c := range t.cursors.All() {
+		if t.needsNoConsumer(name, c) {
 			continue
 		}
 		if since := cmp.Or(c.Details().UnusedSinceMillis, t.lastUsed.UnixMilli()); rest.UnusedSinceUnixMillis == 0 || since < rest.UnusedSinceUnixMillis {

@@ -26,9 +26,9 @@ func isNeverDelivered(e *entry.Entry, aborted *roaring64.Bitmap) bool {
 	return e.Lost || e.Aborted || e.Txn != 0 && aborted.Contains(uint64(e.Number))
 }
 
-// lastVisible describes the last entry that can be delivered, without its payload. If there is none, its id is entry.Earliest.
+// lastVisible describes the last entry that can be delivered to any subscription, without its payload. If there is none, its id is entry.Earliest.
 func (t *Topic) lastVisible(done func(entry.Entry, error)) {
-	if id, envelope := t.log.Last(); !envelope.Tracked {
+	if id, envelope := t.log.Last(); !envelope.Tracked && envelope.For == 0 {
 		n, _ := t.log.Find(id)
 		done(entry.Entry{ID: id, Number: n, Envelope: envelope}, nil)
 		return
@@ -46,6 +46,8 @@ func (t *Topic) lastVisibleBefore(end entry.Number, done func(entry.Entry, error
 	found := func(envelope entry.Envelope, err error) {
 		if e.Envelope = envelope; err == nil && e.Lost {
 			t.lastVisibleBefore(n-entry.Number(e.Sequence), done)
+		} else if err == nil && e.For != 0 {
+			t.lastVisibleBefore(n-entry.Number(e.Follows), done)
 		} else if n < t.log.Start() {
 			t.lastVisible(done)
 		} else {

@@ -1510,6 +1510,8 @@ type Topic struct {
 	// Subscriptions that its next load must create at its start, and those of them that are replicated.
 	FirstSubscriptions []string `protobuf:"bytes,15,rep,name=first_subscriptions,json=firstSubscriptions,proto3" json:"first_subscriptions,omitempty"`
 	FirstReplicated    []string `protobuf:"bytes,23,rep,name=first_replicated,json=firstReplicated,proto3" json:"first_replicated,omitempty"`
+	// The settings of those that are queues.
+	FirstQueues []*FirstQueue `protobuf:"bytes,29,rep,name=first_queues,json=firstQueues,proto3" json:"first_queues,omitempty"`
 	// Present only while it is not loaded, having been closed cleanly.
 	Rest              *Rest `protobuf:"bytes,16,opt,name=rest,proto3" json:"rest,omitempty"`
 	CreatedUnixMillis int64 `protobuf:"varint,17,opt,name=created_unix_millis,json=createdUnixMillis,proto3" json:"created_unix_millis,omitempty"`
@@ -1673,6 +1675,13 @@ func (x *Topic) GetFirstSubscriptions() []string {
 func (x *Topic) GetFirstReplicated() []string {
 	if x != nil {
 		return x.FirstReplicated
+	}
+	return nil
+}
+
+func (x *Topic) GetFirstQueues() []*FirstQueue {
+	if x != nil {
+		return x.FirstQueues
 	}
 	return nil
 }
@@ -2133,8 +2142,10 @@ type Rest struct {
 	UncompactedBytes int64 `protobuf:"varint,13,opt,name=uncompacted_bytes,json=uncompactedBytes,proto3" json:"uncompacted_bytes,omitempty"`
 	// An operator is waiting for that.
 	CompactionAsked bool `protobuf:"varint,14,opt,name=compaction_asked,json=compactionAsked,proto3" json:"compaction_asked,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// When one of its queues has something to do; zero if none has.
+	QueuesDueUnixMillis int64 `protobuf:"varint,15,opt,name=queues_due_unix_millis,json=queuesDueUnixMillis,proto3" json:"queues_due_unix_millis,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Rest) Reset() {
@@ -2265,6 +2276,76 @@ func (x *Rest) GetCompactionAsked() bool {
 	return false
 }
 
+func (x *Rest) GetQueuesDueUnixMillis() int64 {
+	if x != nil {
+		return x.QueuesDueUnixMillis
+	}
+	return 0
+}
+
+// FirstQueue is a subscription's settings, for a partition that is new.
+type FirstQueue struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Subscription string                 `protobuf:"bytes,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	// The role that set them.
+	Role string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
+	// Names and values in turn.
+	Properties    []string `protobuf:"bytes,3,rep,name=properties,proto3" json:"properties,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FirstQueue) Reset() {
+	*x = FirstQueue{}
+	mi := &file_varve_meta_v1_records_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FirstQueue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FirstQueue) ProtoMessage() {}
+
+func (x *FirstQueue) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_meta_v1_records_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FirstQueue.ProtoReflect.Descriptor instead.
+func (*FirstQueue) Descriptor() ([]byte, []int) {
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *FirstQueue) GetSubscription() string {
+	if x != nil {
+		return x.Subscription
+	}
+	return ""
+}
+
+func (x *FirstQueue) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *FirstQueue) GetProperties() []string {
+	if x != nil {
+		return x.Properties
+	}
+	return nil
+}
+
 type Oldest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// No entry of the ledger is later.
@@ -2276,7 +2357,7 @@ type Oldest struct {
 
 func (x *Oldest) Reset() {
 	*x = Oldest{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[25]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2288,7 +2369,7 @@ func (x *Oldest) String() string {
 func (*Oldest) ProtoMessage() {}
 
 func (x *Oldest) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[25]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2301,7 +2382,7 @@ func (x *Oldest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Oldest.ProtoReflect.Descriptor instead.
 func (*Oldest) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{25}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Oldest) GetEndUnixMillis() int64 {
@@ -2327,7 +2408,7 @@ type ChainPage struct {
 
 func (x *ChainPage) Reset() {
 	*x = ChainPage{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[26]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2339,7 +2420,7 @@ func (x *ChainPage) String() string {
 func (*ChainPage) ProtoMessage() {}
 
 func (x *ChainPage) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[26]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2352,7 +2433,7 @@ func (x *ChainPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChainPage.ProtoReflect.Descriptor instead.
 func (*ChainPage) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{26}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ChainPage) GetLinks() []*Link {
@@ -2377,7 +2458,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[27]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2389,7 +2470,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[27]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2402,7 +2483,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{27}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Link) GetLedger() int64 {
@@ -2452,7 +2533,7 @@ type Announced_Shape struct {
 
 func (x *Announced_Shape) Reset() {
 	*x = Announced_Shape{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[34]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2464,7 +2545,7 @@ func (x *Announced_Shape) String() string {
 func (*Announced_Shape) ProtoMessage() {}
 
 func (x *Announced_Shape) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[34]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2508,7 +2589,7 @@ type Compacted_Piece struct {
 
 func (x *Compacted_Piece) Reset() {
 	*x = Compacted_Piece{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[36]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2520,7 +2601,7 @@ func (x *Compacted_Piece) String() string {
 func (*Compacted_Piece) ProtoMessage() {}
 
 func (x *Compacted_Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[36]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2713,7 +2794,7 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\bFragment\x12\x1f\n" +
 	"\vfirst_entry\x18\x01 \x01(\x03R\n" +
 	"firstEntry\x12\x18\n" +
-	"\abookies\x18\x02 \x03(\tR\abookies\"\xf6\b\n" +
+	"\abookies\x18\x02 \x03(\tR\abookies\"\xb4\t\n" +
 	"\x05Topic\x12\x1e\n" +
 	"\n" +
 	"partitions\x18\x01 \x01(\rR\n" +
@@ -2737,7 +2818,8 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\bdeleting\x18\r \x01(\bR\bdeleting\x12'\n" +
 	"\x0fproducer_epochs\x18\x0e \x01(\x04R\x0eproducerEpochs\x12/\n" +
 	"\x13first_subscriptions\x18\x0f \x03(\tR\x12firstSubscriptions\x12)\n" +
-	"\x10first_replicated\x18\x17 \x03(\tR\x0ffirstReplicated\x12'\n" +
+	"\x10first_replicated\x18\x17 \x03(\tR\x0ffirstReplicated\x12<\n" +
+	"\ffirst_queues\x18\x1d \x03(\v2\x19.varve.meta.v1.FirstQueueR\vfirstQueues\x12'\n" +
 	"\x04rest\x18\x10 \x01(\v2\x13.varve.meta.v1.RestR\x04rest\x12.\n" +
 	"\x13created_unix_millis\x18\x11 \x01(\x03R\x11createdUnixMillis\x12!\n" +
 	"\fstored_bytes\x18\x12 \x01(\x03R\vstoredBytes\x12+\n" +
@@ -2792,7 +2874,7 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"unfinished\x18\x03 \x01(\bR\n" +
 	"unfinished\x12.\n" +
 	"\x13removed_unix_millis\x18\x04 \x01(\x03R\x11removedUnixMillis\"\r\n" +
-	"\vDestination\"\x88\x05\n" +
+	"\vDestination\"\xbd\x05\n" +
 	"\x04Rest\x121\n" +
 	"\x15last_used_unix_millis\x18\x01 \x01(\x03R\x12lastUsedUnixMillis\x12$\n" +
 	"\rsubscriptions\x18\x02 \x01(\rR\rsubscriptions\x127\n" +
@@ -2808,7 +2890,15 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\rreplicated_to\x18\v \x03(\tR\freplicatedTo\x12>\n" +
 	"\x1bhas_replicated_subscription\x18\f \x01(\bR\x19hasReplicatedSubscription\x12+\n" +
 	"\x11uncompacted_bytes\x18\r \x01(\x03R\x10uncompactedBytes\x12)\n" +
-	"\x10compaction_asked\x18\x0e \x01(\bR\x0fcompactionAsked\"Q\n" +
+	"\x10compaction_asked\x18\x0e \x01(\bR\x0fcompactionAsked\x123\n" +
+	"\x16queues_due_unix_millis\x18\x0f \x01(\x03R\x13queuesDueUnixMillis\"d\n" +
+	"\n" +
+	"FirstQueue\x12\"\n" +
+	"\fsubscription\x18\x01 \x01(\tR\fsubscription\x12\x12\n" +
+	"\x04role\x18\x02 \x01(\tR\x04role\x12\x1e\n" +
+	"\n" +
+	"properties\x18\x03 \x03(\tR\n" +
+	"properties\"Q\n" +
 	"\x06Oldest\x12&\n" +
 	"\x0fend_unix_millis\x18\x01 \x01(\x03R\rendUnixMillis\x12\x1f\n" +
 	"\vbytes_after\x18\x02 \x01(\x03R\n" +
@@ -2844,7 +2934,7 @@ func file_varve_meta_v1_records_proto_rawDescGZIP() []byte {
 }
 
 var file_varve_meta_v1_records_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_varve_meta_v1_records_proto_goTypes = []any{
 	(Standing)(0),           // 0: varve.meta.v1.Standing
 	(LedgerState)(0),        // 1: varve.meta.v1.LedgerState
@@ -2873,49 +2963,51 @@ var file_varve_meta_v1_records_proto_goTypes = []any{
 	(*Garbage)(nil),         // 24: varve.meta.v1.Garbage
 	(*Destination)(nil),     // 25: varve.meta.v1.Destination
 	(*Rest)(nil),            // 26: varve.meta.v1.Rest
-	(*Oldest)(nil),          // 27: varve.meta.v1.Oldest
-	(*ChainPage)(nil),       // 28: varve.meta.v1.ChainPage
-	(*Link)(nil),            // 29: varve.meta.v1.Link
-	nil,                     // 30: varve.meta.v1.Scope.PoliciesEntry
-	nil,                     // 31: varve.meta.v1.Scope.GrantsEntry
-	nil,                     // 32: varve.meta.v1.Scope.SubscriptionRolesEntry
-	nil,                     // 33: varve.meta.v1.Scope.PropertiesEntry
-	nil,                     // 34: varve.meta.v1.Scope.AsWrittenEntry
-	nil,                     // 35: varve.meta.v1.Properties.ValuesEntry
-	(*Announced_Shape)(nil), // 36: varve.meta.v1.Announced.Shape
-	nil,                     // 37: varve.meta.v1.Announced.ClustersEntry
-	(*Compacted_Piece)(nil), // 38: varve.meta.v1.Compacted.Piece
+	(*FirstQueue)(nil),      // 27: varve.meta.v1.FirstQueue
+	(*Oldest)(nil),          // 28: varve.meta.v1.Oldest
+	(*ChainPage)(nil),       // 29: varve.meta.v1.ChainPage
+	(*Link)(nil),            // 30: varve.meta.v1.Link
+	nil,                     // 31: varve.meta.v1.Scope.PoliciesEntry
+	nil,                     // 32: varve.meta.v1.Scope.GrantsEntry
+	nil,                     // 33: varve.meta.v1.Scope.SubscriptionRolesEntry
+	nil,                     // 34: varve.meta.v1.Scope.PropertiesEntry
+	nil,                     // 35: varve.meta.v1.Scope.AsWrittenEntry
+	nil,                     // 36: varve.meta.v1.Properties.ValuesEntry
+	(*Announced_Shape)(nil), // 37: varve.meta.v1.Announced.Shape
+	nil,                     // 38: varve.meta.v1.Announced.ClustersEntry
+	(*Compacted_Piece)(nil), // 39: varve.meta.v1.Compacted.Piece
 }
 var file_varve_meta_v1_records_proto_depIdxs = []int32{
-	30, // 0: varve.meta.v1.Scope.policies:type_name -> varve.meta.v1.Scope.PoliciesEntry
-	31, // 1: varve.meta.v1.Scope.grants:type_name -> varve.meta.v1.Scope.GrantsEntry
-	32, // 2: varve.meta.v1.Scope.subscription_roles:type_name -> varve.meta.v1.Scope.SubscriptionRolesEntry
-	33, // 3: varve.meta.v1.Scope.properties:type_name -> varve.meta.v1.Scope.PropertiesEntry
-	34, // 4: varve.meta.v1.Scope.as_written:type_name -> varve.meta.v1.Scope.AsWrittenEntry
-	35, // 5: varve.meta.v1.Properties.values:type_name -> varve.meta.v1.Properties.ValuesEntry
-	37, // 6: varve.meta.v1.Announced.clusters:type_name -> varve.meta.v1.Announced.ClustersEntry
+	31, // 0: varve.meta.v1.Scope.policies:type_name -> varve.meta.v1.Scope.PoliciesEntry
+	32, // 1: varve.meta.v1.Scope.grants:type_name -> varve.meta.v1.Scope.GrantsEntry
+	33, // 2: varve.meta.v1.Scope.subscription_roles:type_name -> varve.meta.v1.Scope.SubscriptionRolesEntry
+	34, // 3: varve.meta.v1.Scope.properties:type_name -> varve.meta.v1.Scope.PropertiesEntry
+	35, // 4: varve.meta.v1.Scope.as_written:type_name -> varve.meta.v1.Scope.AsWrittenEntry
+	36, // 5: varve.meta.v1.Properties.values:type_name -> varve.meta.v1.Properties.ValuesEntry
+	38, // 6: varve.meta.v1.Announced.clusters:type_name -> varve.meta.v1.Announced.ClustersEntry
 	0,  // 7: varve.meta.v1.Cookie.standing:type_name -> varve.meta.v1.Standing
 	1,  // 8: varve.meta.v1.Ledger.state:type_name -> varve.meta.v1.LedgerState
 	20, // 9: varve.meta.v1.Ledger.fragments:type_name -> varve.meta.v1.Fragment
 	16, // 10: varve.meta.v1.Gap.lost:type_name -> varve.meta.v1.Span
-	29, // 11: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
-	29, // 12: varve.meta.v1.Topic.start:type_name -> varve.meta.v1.Link
-	26, // 13: varve.meta.v1.Topic.rest:type_name -> varve.meta.v1.Rest
-	23, // 14: varve.meta.v1.Topic.upload:type_name -> varve.meta.v1.Object
-	22, // 15: varve.meta.v1.Topic.compacted:type_name -> varve.meta.v1.Compacted
-	38, // 16: varve.meta.v1.Compacted.pieces:type_name -> varve.meta.v1.Compacted.Piece
-	23, // 17: varve.meta.v1.Garbage.abandoned:type_name -> varve.meta.v1.Object
-	27, // 18: varve.meta.v1.Rest.oldest:type_name -> varve.meta.v1.Oldest
-	27, // 19: varve.meta.v1.Rest.unoffloaded:type_name -> varve.meta.v1.Oldest
-	29, // 20: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
-	4,  // 21: varve.meta.v1.Scope.GrantsEntry.value:type_name -> varve.meta.v1.Names
-	4,  // 22: varve.meta.v1.Scope.SubscriptionRolesEntry.value:type_name -> varve.meta.v1.Names
-	36, // 23: varve.meta.v1.Announced.ClustersEntry.value:type_name -> varve.meta.v1.Announced.Shape
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	30, // 11: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
+	30, // 12: varve.meta.v1.Topic.start:type_name -> varve.meta.v1.Link
+	27, // 13: varve.meta.v1.Topic.first_queues:type_name -> varve.meta.v1.FirstQueue
+	26, // 14: varve.meta.v1.Topic.rest:type_name -> varve.meta.v1.Rest
+	23, // 15: varve.meta.v1.Topic.upload:type_name -> varve.meta.v1.Object
+	22, // 16: varve.meta.v1.Topic.compacted:type_name -> varve.meta.v1.Compacted
+	39, // 17: varve.meta.v1.Compacted.pieces:type_name -> varve.meta.v1.Compacted.Piece
+	23, // 18: varve.meta.v1.Garbage.abandoned:type_name -> varve.meta.v1.Object
+	28, // 19: varve.meta.v1.Rest.oldest:type_name -> varve.meta.v1.Oldest
+	28, // 20: varve.meta.v1.Rest.unoffloaded:type_name -> varve.meta.v1.Oldest
+	30, // 21: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
+	4,  // 22: varve.meta.v1.Scope.GrantsEntry.value:type_name -> varve.meta.v1.Names
+	4,  // 23: varve.meta.v1.Scope.SubscriptionRolesEntry.value:type_name -> varve.meta.v1.Names
+	37, // 24: varve.meta.v1.Announced.ClustersEntry.value:type_name -> varve.meta.v1.Announced.Shape
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_varve_meta_v1_records_proto_init() }
@@ -2930,7 +3022,7 @@ func file_varve_meta_v1_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_meta_v1_records_proto_rawDesc), len(file_varve_meta_v1_records_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   37,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -90,7 +90,9 @@ type CursorChange struct {
 	// Present when they have changed.
 	Details *CursorDetails `protobuf:"bytes,6,opt,name=details,proto3" json:"details,omitempty"`
 	// Further entries that were acknowledged by none of its consumers, in the form of acked.
-	Dropped       []byte `protobuf:"bytes,7,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	Dropped []byte `protobuf:"bytes,7,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	// Plus one. Its bindings have been applied to the entries below this; zero if it has none.
+	Sieved        int64 `protobuf:"varint,8,opt,name=sieved,proto3" json:"sieved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,6 +176,13 @@ func (x *CursorChange) GetDropped() []byte {
 	return nil
 }
 
+func (x *CursorChange) GetSieved() int64 {
+	if x != nil {
+		return x.Sieved
+	}
+	return 0
+}
+
 type CursorDetails struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Properties map[string]string      `protobuf:"bytes,1,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -189,7 +198,12 @@ type CursorDetails struct {
 	// Plus one. From there on it needs tombstones; zero until a consumer that read compacted was sent anything.
 	TombstonesFrom int64 `protobuf:"varint,7,opt,name=tombstones_from,json=tombstonesFrom,proto3" json:"tombstones_from,omitempty"`
 	// Where the log started, if it has been put at the earliest entry.
-	EarliestAt    int64 `protobuf:"varint,8,opt,name=earliest_at,json=earliestAt,proto3" json:"earliest_at,omitempty"`
+	EarliestAt int64 `protobuf:"varint,8,opt,name=earliest_at,json=earliestAt,proto3" json:"earliest_at,omitempty"`
+	// It has had the settings of a queue, and this role was the last to change them.
+	Declared bool   `protobuf:"varint,9,opt,name=declared,proto3" json:"declared,omitempty"`
+	Role     string `protobuf:"bytes,10,opt,name=role,proto3" json:"role,omitempty"`
+	// Pulsar's clients are sent each message alone, under an id of its own.
+	Apart         bool `protobuf:"varint,11,opt,name=apart,proto3" json:"apart,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -280,6 +294,27 @@ func (x *CursorDetails) GetEarliestAt() int64 {
 	return 0
 }
 
+func (x *CursorDetails) GetDeclared() bool {
+	if x != nil {
+		return x.Declared
+	}
+	return false
+}
+
+func (x *CursorDetails) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *CursorDetails) GetApart() bool {
+	if x != nil {
+		return x.Apart
+	}
+	return false
+}
+
 // OpenEntry is what is known of an entry that is not wholly acknowledged.
 type OpenEntry struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -288,10 +323,16 @@ type OpenEntry struct {
 	Unacked      []uint64 `protobuf:"fixed64,2,rep,packed,name=unacked,proto3" json:"unacked,omitempty"`
 	Redeliveries uint32   `protobuf:"varint,3,opt,name=redeliveries,proto3" json:"redeliveries,omitempty"`
 	// The members whose acknowledgement a transaction has aborted, and with any, how many the batch has.
-	Freed         []uint64 `protobuf:"fixed64,4,rep,packed,name=freed,proto3" json:"freed,omitempty"`
-	Messages      uint32   `protobuf:"varint,5,opt,name=messages,proto3" json:"messages,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Freed    []uint64 `protobuf:"fixed64,4,rep,packed,name=freed,proto3" json:"freed,omitempty"`
+	Messages uint32   `protobuf:"varint,5,opt,name=messages,proto3" json:"messages,omitempty"`
+	// The members that its bindings matched, unless all did. With any, messages is set too.
+	Bound []uint64 `protobuf:"fixed64,6,rep,packed,name=bound,proto3" json:"bound,omitempty"`
+	// How many deliveries of each member have failed, besides the redeliveries.
+	Failures []uint32 `protobuf:"varint,7,rep,packed,name=failures,proto3" json:"failures,omitempty"`
+	// It backs off until then.
+	NotBeforeUnixMillis int64 `protobuf:"varint,8,opt,name=not_before_unix_millis,json=notBeforeUnixMillis,proto3" json:"not_before_unix_millis,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *OpenEntry) Reset() {
@@ -359,6 +400,27 @@ func (x *OpenEntry) GetMessages() uint32 {
 	return 0
 }
 
+func (x *OpenEntry) GetBound() []uint64 {
+	if x != nil {
+		return x.Bound
+	}
+	return nil
+}
+
+func (x *OpenEntry) GetFailures() []uint32 {
+	if x != nil {
+		return x.Failures
+	}
+	return nil
+}
+
+func (x *OpenEntry) GetNotBeforeUnixMillis() int64 {
+	if x != nil {
+		return x.NotBeforeUnixMillis
+	}
+	return 0
+}
+
 var File_varve_state_v1_cursors_proto protoreflect.FileDescriptor
 
 const file_varve_state_v1_cursors_proto_rawDesc = "" +
@@ -366,7 +428,7 @@ const file_varve_state_v1_cursors_proto_rawDesc = "" +
 	"\x1cvarve/state/v1/cursors.proto\x12\x0evarve.state.v1\"[\n" +
 	"\aCursors\x12\x18\n" +
 	"\adeleted\x18\x01 \x03(\tR\adeleted\x126\n" +
-	"\achanges\x18\x02 \x03(\v2\x1c.varve.state.v1.CursorChangeR\achanges\"\xe8\x01\n" +
+	"\achanges\x18\x02 \x03(\v2\x1c.varve.state.v1.CursorChangeR\achanges\"\x80\x02\n" +
 	"\fCursorChange\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\areplace\x18\x02 \x01(\bR\areplace\x12\x12\n" +
@@ -374,7 +436,8 @@ const file_varve_state_v1_cursors_proto_rawDesc = "" +
 	"\x05acked\x18\x04 \x01(\fR\x05acked\x12-\n" +
 	"\x04open\x18\x05 \x03(\v2\x19.varve.state.v1.OpenEntryR\x04open\x127\n" +
 	"\adetails\x18\x06 \x01(\v2\x1d.varve.state.v1.CursorDetailsR\adetails\x12\x18\n" +
-	"\adropped\x18\a \x01(\fR\adropped\"\x8c\x03\n" +
+	"\adropped\x18\a \x01(\fR\adropped\x12\x16\n" +
+	"\x06sieved\x18\b \x01(\x03R\x06sieved\"\xd2\x03\n" +
 	"\rCursorDetails\x12M\n" +
 	"\n" +
 	"properties\x18\x01 \x03(\v2-.varve.state.v1.CursorDetails.PropertiesEntryR\n" +
@@ -388,16 +451,23 @@ const file_varve_state_v1_cursors_proto_rawDesc = "" +
 	"\tcompacted\x18\x06 \x01(\bR\tcompacted\x12'\n" +
 	"\x0ftombstones_from\x18\a \x01(\x03R\x0etombstonesFrom\x12\x1f\n" +
 	"\vearliest_at\x18\b \x01(\x03R\n" +
-	"earliestAt\x1a=\n" +
+	"earliestAt\x12\x1a\n" +
+	"\bdeclared\x18\t \x01(\bR\bdeclared\x12\x12\n" +
+	"\x04role\x18\n" +
+	" \x01(\tR\x04role\x12\x14\n" +
+	"\x05apart\x18\v \x01(\bR\x05apart\x1a=\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x93\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfa\x01\n" +
 	"\tOpenEntry\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x18\n" +
 	"\aunacked\x18\x02 \x03(\x06R\aunacked\x12\"\n" +
 	"\fredeliveries\x18\x03 \x01(\rR\fredeliveries\x12\x14\n" +
 	"\x05freed\x18\x04 \x03(\x06R\x05freed\x12\x1a\n" +
-	"\bmessages\x18\x05 \x01(\rR\bmessagesB/Z-github.com/varve-io/varve/internal/pb/statepbb\x06proto3"
+	"\bmessages\x18\x05 \x01(\rR\bmessages\x12\x14\n" +
+	"\x05bound\x18\x06 \x03(\x06R\x05bound\x12\x1a\n" +
+	"\bfailures\x18\a \x03(\rR\bfailures\x123\n" +
+	"\x16not_before_unix_millis\x18\b \x01(\x03R\x13notBeforeUnixMillisB/Z-github.com/varve-io/varve/internal/pb/statepbb\x06proto3"
 
 var (
 	file_varve_state_v1_cursors_proto_rawDescOnce sync.Once

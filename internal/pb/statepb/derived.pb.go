@@ -114,7 +114,9 @@ type Mark struct {
 	ActiveUnixMillis int64         `protobuf:"varint,5,opt,name=active_unix_millis,json=activeUnixMillis,proto3" json:"active_unix_millis,omitempty"`
 	Idempotent       bool          `protobuf:"varint,6,opt,name=idempotent,proto3" json:"idempotent,omitempty"`
 	// It covers only this one, and producer is a hash of both.
-	Transaction   uint64 `protobuf:"fixed64,7,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	Transaction uint64 `protobuf:"fixed64,7,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	// It is of another topic's outbox.
+	Mover         bool `protobuf:"varint,8,opt,name=mover,proto3" json:"mover,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -196,6 +198,13 @@ func (x *Mark) GetTransaction() uint64 {
 		return x.Transaction
 	}
 	return 0
+}
+
+func (x *Mark) GetMover() bool {
+	if x != nil {
+		return x.Mover
+	}
+	return false
 }
 
 // Unfinished is the last chunk stored of a message that is not yet whole.
@@ -316,7 +325,7 @@ const file_varve_state_v1_derived_proto_rawDesc = "" +
 	"\x05marks\x18\x03 \x03(\v2\x14.varve.state.v1.MarkR\x05marks\x12\x1c\n" +
 	"\tforgotten\x18\x04 \x03(\x06R\tforgotten\x12\x1d\n" +
 	"\n" +
-	"on_request\x18\x05 \x01(\bR\tonRequest\"\x82\x02\n" +
+	"on_request\x18\x05 \x01(\bR\tonRequest\"\x98\x02\n" +
 	"\x04Mark\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\x06R\bproducer\x12\x18\n" +
 	"\ahighest\x18\x02 \x01(\x12R\ahighest\x12\x18\n" +
@@ -328,7 +337,8 @@ const file_varve_state_v1_derived_proto_rawDesc = "" +
 	"\n" +
 	"idempotent\x18\x06 \x01(\bR\n" +
 	"idempotent\x12 \n" +
-	"\vtransaction\x18\a \x01(\x06R\vtransaction\"=\n" +
+	"\vtransaction\x18\a \x01(\x06R\vtransaction\x12\x14\n" +
+	"\x05mover\x18\b \x01(\bR\x05mover\"=\n" +
 	"\n" +
 	"Unfinished\x12\x19\n" +
 	"\bchunk_of\x18\x01 \x01(\x06R\achunkOf\x12\x14\n" +

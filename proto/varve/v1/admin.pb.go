@@ -263,7 +263,9 @@ type Subscription struct {
 	// Whether its acknowledgements go to other clusters.
 	Replicated bool `protobuf:"varint,4,opt,name=replicated,proto3" json:"replicated,omitempty"`
 	// Why it is not moving, or empty.
-	Stalled       string `protobuf:"bytes,5,opt,name=stalled,proto3" json:"stalled,omitempty"`
+	Stalled string `protobuf:"bytes,5,opt,name=stalled,proto3" json:"stalled,omitempty"`
+	// Messages that have left it, and have yet to reach another topic.
+	Moving        int64 `protobuf:"varint,6,opt,name=moving,proto3" json:"moving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -331,6 +333,13 @@ func (x *Subscription) GetStalled() string {
 		return x.Stalled
 	}
 	return ""
+}
+
+func (x *Subscription) GetMoving() int64 {
+	if x != nil {
+		return x.Moving
+	}
+	return 0
 }
 
 // Scope is what a policy is set on. With nothing set, it is the cluster.
@@ -1716,7 +1725,9 @@ type CreateSubscriptionRequest struct {
 	// Where it starts.
 	Start *Position `protobuf:"bytes,3,opt,name=start,proto3" json:"start,omitempty"`
 	// Sends its acknowledgements to the topic's other clusters.
-	Replicated    bool `protobuf:"varint,4,opt,name=replicated,proto3" json:"replicated,omitempty"`
+	Replicated bool `protobuf:"varint,4,opt,name=replicated,proto3" json:"replicated,omitempty"`
+	// Its settings, if it is to be a queue.
+	Queue         *Queue `protobuf:"bytes,5,opt,name=queue,proto3" json:"queue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1777,6 +1788,13 @@ func (x *CreateSubscriptionRequest) GetReplicated() bool {
 		return x.Replicated
 	}
 	return false
+}
+
+func (x *CreateSubscriptionRequest) GetQueue() *Queue {
+	if x != nil {
+		return x.Queue
+	}
+	return nil
 }
 
 // CreateSubscriptionResponse says that it is done.
@@ -3482,7 +3500,7 @@ var File_varve_v1_admin_proto protoreflect.FileDescriptor
 
 const file_varve_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x14varve/v1/admin.proto\x12\bvarve.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16varve/v1/message.proto\x1a\x15varve/v1/schema.proto\"F\n" +
+	"\x14varve/v1/admin.proto\x12\bvarve.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16varve/v1/message.proto\x1a\x14varve/v1/queue.proto\x1a\x15varve/v1/schema.proto\"F\n" +
 	"\aTenancy\x12\x1f\n" +
 	"\vadmin_roles\x18\x01 \x03(\tR\n" +
 	"adminRoles\x12\x1a\n" +
@@ -3492,7 +3510,7 @@ const file_varve_v1_admin_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
 	"partitions\x18\x02 \x01(\rR\n" +
-	"partitions\"\x94\x01\n" +
+	"partitions\"\xac\x01\n" +
 	"\fSubscription\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\abacklog\x18\x02 \x01(\x03R\abacklog\x12\x1c\n" +
@@ -3500,7 +3518,8 @@ const file_varve_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"replicated\x18\x04 \x01(\bR\n" +
 	"replicated\x12\x18\n" +
-	"\astalled\x18\x05 \x01(\tR\astalled\"_\n" +
+	"\astalled\x18\x05 \x01(\tR\astalled\x12\x16\n" +
+	"\x06moving\x18\x06 \x01(\x03R\x06moving\"_\n" +
 	"\x05Scope\x12\x18\n" +
 	"\x06tenant\x18\x01 \x01(\tH\x00R\x06tenant\x12\x1e\n" +
 	"\tnamespace\x18\x02 \x01(\tH\x00R\tnamespace\x12\x16\n" +
@@ -3568,14 +3587,15 @@ const file_varve_v1_admin_proto_rawDesc = "" +
 	"\x12DeleteTopicRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05force\x18\x02 \x01(\bR\x05force\"\x15\n" +
-	"\x13DeleteTopicResponse\"\x9f\x01\n" +
+	"\x13DeleteTopicResponse\"\xc6\x01\n" +
 	"\x19CreateSubscriptionRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\"\n" +
 	"\fsubscription\x18\x02 \x01(\tR\fsubscription\x12(\n" +
 	"\x05start\x18\x03 \x01(\v2\x12.varve.v1.PositionR\x05start\x12\x1e\n" +
 	"\n" +
 	"replicated\x18\x04 \x01(\bR\n" +
-	"replicated\"\x1c\n" +
+	"replicated\x12%\n" +
+	"\x05queue\x18\x05 \x01(\v2\x0f.varve.v1.QueueR\x05queue\"\x1c\n" +
 	"\x1aCreateSubscriptionResponse\"k\n" +
 	"\x19DeleteSubscriptionRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\"\n" +
@@ -3682,7 +3702,7 @@ const file_varve_v1_admin_proto_rawDesc = "" +
 	"\x1dTRANSACTION_STATE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16TRANSACTION_STATE_OPEN\x10\x01\x12\x1f\n" +
 	"\x1bTRANSACTION_STATE_COMMITTED\x10\x02\x12\x1d\n" +
-	"\x19TRANSACTION_STATE_ABORTED\x10\x032\xae\x12\n" +
+	"\x19TRANSACTION_STATE_ABORTED\x10\x032\xe6\x14\n" +
 	"\fAdminService\x12J\n" +
 	"\vListTenants\x12\x1c.varve.v1.ListTenantsRequest\x1a\x1d.varve.v1.ListTenantsResponse\x12D\n" +
 	"\tGetTenant\x12\x1a.varve.v1.GetTenantRequest\x1a\x1b.varve.v1.GetTenantResponse\x12M\n" +
@@ -3699,7 +3719,12 @@ const file_varve_v1_admin_proto_rawDesc = "" +
 	"\tGrowTopic\x12\x1a.varve.v1.GrowTopicRequest\x1a\x1b.varve.v1.GrowTopicResponse\x12J\n" +
 	"\vDeleteTopic\x12\x1c.varve.v1.DeleteTopicRequest\x1a\x1d.varve.v1.DeleteTopicResponse\x12_\n" +
 	"\x12CreateSubscription\x12#.varve.v1.CreateSubscriptionRequest\x1a$.varve.v1.CreateSubscriptionResponse\x12_\n" +
-	"\x12DeleteSubscription\x12#.varve.v1.DeleteSubscriptionRequest\x1a$.varve.v1.DeleteSubscriptionResponse\x12M\n" +
+	"\x12DeleteSubscription\x12#.varve.v1.DeleteSubscriptionRequest\x1a$.varve.v1.DeleteSubscriptionResponse\x12A\n" +
+	"\bGetQueue\x12\x19.varve.v1.GetQueueRequest\x1a\x1a.varve.v1.GetQueueResponse\x12A\n" +
+	"\bSetQueue\x12\x19.varve.v1.SetQueueRequest\x1a\x1a.varve.v1.SetQueueResponse\x125\n" +
+	"\x04Bind\x12\x15.varve.v1.BindRequest\x1a\x16.varve.v1.BindResponse\x12@\n" +
+	"\aRedrive\x12\x18.varve.v1.RedriveRequest\x1a\x19.varve.v1.RedriveResponse0\x01\x127\n" +
+	"\x04Find\x12\x15.varve.v1.FindRequest\x1a\x16.varve.v1.FindResponse0\x01\x12M\n" +
 	"\fListPolicies\x12\x1d.varve.v1.ListPoliciesRequest\x1a\x1e.varve.v1.ListPoliciesResponse\x12D\n" +
 	"\tSetPolicy\x12\x1a.varve.v1.SetPolicyRequest\x1a\x1b.varve.v1.SetPolicyResponse\x12M\n" +
 	"\fRemovePolicy\x12\x1d.varve.v1.RemovePolicyRequest\x1a\x1e.varve.v1.RemovePolicyResponse\x12M\n" +
@@ -3799,10 +3824,21 @@ var file_varve_v1_admin_proto_goTypes = []any{
 	(*DeleteSchemaRequest)(nil),           // 66: varve.v1.DeleteSchemaRequest
 	(*DeleteSchemaResponse)(nil),          // 67: varve.v1.DeleteSchemaResponse
 	(*Position)(nil),                      // 68: varve.v1.Position
-	(*durationpb.Duration)(nil),           // 69: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),         // 70: google.protobuf.Timestamp
-	(*SchemaVersion)(nil),                 // 71: varve.v1.SchemaVersion
-	(*Schema)(nil),                        // 72: varve.v1.Schema
+	(*Queue)(nil),                         // 69: varve.v1.Queue
+	(*durationpb.Duration)(nil),           // 70: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),         // 71: google.protobuf.Timestamp
+	(*SchemaVersion)(nil),                 // 72: varve.v1.SchemaVersion
+	(*Schema)(nil),                        // 73: varve.v1.Schema
+	(*GetQueueRequest)(nil),               // 74: varve.v1.GetQueueRequest
+	(*SetQueueRequest)(nil),               // 75: varve.v1.SetQueueRequest
+	(*BindRequest)(nil),                   // 76: varve.v1.BindRequest
+	(*RedriveRequest)(nil),                // 77: varve.v1.RedriveRequest
+	(*FindRequest)(nil),                   // 78: varve.v1.FindRequest
+	(*GetQueueResponse)(nil),              // 79: varve.v1.GetQueueResponse
+	(*SetQueueResponse)(nil),              // 80: varve.v1.SetQueueResponse
+	(*BindResponse)(nil),                  // 81: varve.v1.BindResponse
+	(*RedriveResponse)(nil),               // 82: varve.v1.RedriveResponse
+	(*FindResponse)(nil),                  // 83: varve.v1.FindResponse
 }
 var file_varve_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: varve.v1.GetTenantResponse.tenancy:type_name -> varve.v1.Tenancy
@@ -3812,87 +3848,98 @@ var file_varve_v1_admin_proto_depIdxs = []int32{
 	3,  // 4: varve.v1.GetTopicResponse.topic:type_name -> varve.v1.TopicShape
 	4,  // 5: varve.v1.GetTopicResponse.subscriptions:type_name -> varve.v1.Subscription
 	68, // 6: varve.v1.CreateSubscriptionRequest.start:type_name -> varve.v1.Position
-	5,  // 7: varve.v1.ListPoliciesRequest.scope:type_name -> varve.v1.Scope
-	6,  // 8: varve.v1.ListPoliciesResponse.policies:type_name -> varve.v1.Policy
-	5,  // 9: varve.v1.SetPolicyRequest.scope:type_name -> varve.v1.Scope
-	5,  // 10: varve.v1.RemovePolicyRequest.scope:type_name -> varve.v1.Scope
-	49, // 11: varve.v1.CompactTopicResponse.compaction:type_name -> varve.v1.Compaction
-	49, // 12: varve.v1.GetCompactionResponse.compaction:type_name -> varve.v1.Compaction
-	0,  // 13: varve.v1.Compaction.state:type_name -> varve.v1.CompactionState
-	69, // 14: varve.v1.ListTransactionsRequest.older_than:type_name -> google.protobuf.Duration
-	56, // 15: varve.v1.ListTransactionsResponse.transactions:type_name -> varve.v1.Transaction
-	56, // 16: varve.v1.GetTransactionResponse.transaction:type_name -> varve.v1.Transaction
-	1,  // 17: varve.v1.Transaction.state:type_name -> varve.v1.TransactionState
-	70, // 18: varve.v1.Transaction.begin_time:type_name -> google.protobuf.Timestamp
-	70, // 19: varve.v1.Transaction.deadline:type_name -> google.protobuf.Timestamp
-	57, // 20: varve.v1.Transaction.participants:type_name -> varve.v1.Participant
-	71, // 21: varve.v1.GetSchemaResponse.version:type_name -> varve.v1.SchemaVersion
-	71, // 22: varve.v1.ListSchemasResponse.versions:type_name -> varve.v1.SchemaVersion
-	72, // 23: varve.v1.CheckSchemaRequest.schema:type_name -> varve.v1.Schema
-	72, // 24: varve.v1.UploadSchemaRequest.schema:type_name -> varve.v1.Schema
-	7,  // 25: varve.v1.AdminService.ListTenants:input_type -> varve.v1.ListTenantsRequest
-	9,  // 26: varve.v1.AdminService.GetTenant:input_type -> varve.v1.GetTenantRequest
-	11, // 27: varve.v1.AdminService.CreateTenant:input_type -> varve.v1.CreateTenantRequest
-	13, // 28: varve.v1.AdminService.UpdateTenant:input_type -> varve.v1.UpdateTenantRequest
-	15, // 29: varve.v1.AdminService.DeleteTenant:input_type -> varve.v1.DeleteTenantRequest
-	17, // 30: varve.v1.AdminService.ListNamespaces:input_type -> varve.v1.ListNamespacesRequest
-	19, // 31: varve.v1.AdminService.CreateNamespace:input_type -> varve.v1.CreateNamespaceRequest
-	21, // 32: varve.v1.AdminService.DeleteNamespace:input_type -> varve.v1.DeleteNamespaceRequest
-	23, // 33: varve.v1.AdminService.ListTopics:input_type -> varve.v1.ListTopicsRequest
-	25, // 34: varve.v1.AdminService.GetTopic:input_type -> varve.v1.GetTopicRequest
-	27, // 35: varve.v1.AdminService.CreateTopic:input_type -> varve.v1.CreateTopicRequest
-	29, // 36: varve.v1.AdminService.GrowTopic:input_type -> varve.v1.GrowTopicRequest
-	31, // 37: varve.v1.AdminService.DeleteTopic:input_type -> varve.v1.DeleteTopicRequest
-	33, // 38: varve.v1.AdminService.CreateSubscription:input_type -> varve.v1.CreateSubscriptionRequest
-	35, // 39: varve.v1.AdminService.DeleteSubscription:input_type -> varve.v1.DeleteSubscriptionRequest
-	37, // 40: varve.v1.AdminService.ListPolicies:input_type -> varve.v1.ListPoliciesRequest
-	39, // 41: varve.v1.AdminService.SetPolicy:input_type -> varve.v1.SetPolicyRequest
-	41, // 42: varve.v1.AdminService.RemovePolicy:input_type -> varve.v1.RemovePolicyRequest
-	43, // 43: varve.v1.AdminService.CompactTopic:input_type -> varve.v1.CompactTopicRequest
-	45, // 44: varve.v1.AdminService.GetCompaction:input_type -> varve.v1.GetCompactionRequest
-	47, // 45: varve.v1.AdminService.DropCompaction:input_type -> varve.v1.DropCompactionRequest
-	50, // 46: varve.v1.AdminService.ListTransactions:input_type -> varve.v1.ListTransactionsRequest
-	52, // 47: varve.v1.AdminService.GetTransaction:input_type -> varve.v1.GetTransactionRequest
-	54, // 48: varve.v1.AdminService.ForceAbortTransaction:input_type -> varve.v1.ForceAbortTransactionRequest
-	58, // 49: varve.v1.AdminService.GetSchema:input_type -> varve.v1.GetSchemaRequest
-	60, // 50: varve.v1.AdminService.ListSchemas:input_type -> varve.v1.ListSchemasRequest
-	62, // 51: varve.v1.AdminService.CheckSchema:input_type -> varve.v1.CheckSchemaRequest
-	64, // 52: varve.v1.AdminService.UploadSchema:input_type -> varve.v1.UploadSchemaRequest
-	66, // 53: varve.v1.AdminService.DeleteSchema:input_type -> varve.v1.DeleteSchemaRequest
-	8,  // 54: varve.v1.AdminService.ListTenants:output_type -> varve.v1.ListTenantsResponse
-	10, // 55: varve.v1.AdminService.GetTenant:output_type -> varve.v1.GetTenantResponse
-	12, // 56: varve.v1.AdminService.CreateTenant:output_type -> varve.v1.CreateTenantResponse
-	14, // 57: varve.v1.AdminService.UpdateTenant:output_type -> varve.v1.UpdateTenantResponse
-	16, // 58: varve.v1.AdminService.DeleteTenant:output_type -> varve.v1.DeleteTenantResponse
-	18, // 59: varve.v1.AdminService.ListNamespaces:output_type -> varve.v1.ListNamespacesResponse
-	20, // 60: varve.v1.AdminService.CreateNamespace:output_type -> varve.v1.CreateNamespaceResponse
-	22, // 61: varve.v1.AdminService.DeleteNamespace:output_type -> varve.v1.DeleteNamespaceResponse
-	24, // 62: varve.v1.AdminService.ListTopics:output_type -> varve.v1.ListTopicsResponse
-	26, // 63: varve.v1.AdminService.GetTopic:output_type -> varve.v1.GetTopicResponse
-	28, // 64: varve.v1.AdminService.CreateTopic:output_type -> varve.v1.CreateTopicResponse
-	30, // 65: varve.v1.AdminService.GrowTopic:output_type -> varve.v1.GrowTopicResponse
-	32, // 66: varve.v1.AdminService.DeleteTopic:output_type -> varve.v1.DeleteTopicResponse
-	34, // 67: varve.v1.AdminService.CreateSubscription:output_type -> varve.v1.CreateSubscriptionResponse
-	36, // 68: varve.v1.AdminService.DeleteSubscription:output_type -> varve.v1.DeleteSubscriptionResponse
-	38, // 69: varve.v1.AdminService.ListPolicies:output_type -> varve.v1.ListPoliciesResponse
-	40, // 70: varve.v1.AdminService.SetPolicy:output_type -> varve.v1.SetPolicyResponse
-	42, // 71: varve.v1.AdminService.RemovePolicy:output_type -> varve.v1.RemovePolicyResponse
-	44, // 72: varve.v1.AdminService.CompactTopic:output_type -> varve.v1.CompactTopicResponse
-	46, // 73: varve.v1.AdminService.GetCompaction:output_type -> varve.v1.GetCompactionResponse
-	48, // 74: varve.v1.AdminService.DropCompaction:output_type -> varve.v1.DropCompactionResponse
-	51, // 75: varve.v1.AdminService.ListTransactions:output_type -> varve.v1.ListTransactionsResponse
-	53, // 76: varve.v1.AdminService.GetTransaction:output_type -> varve.v1.GetTransactionResponse
-	55, // 77: varve.v1.AdminService.ForceAbortTransaction:output_type -> varve.v1.ForceAbortTransactionResponse
-	59, // 78: varve.v1.AdminService.GetSchema:output_type -> varve.v1.GetSchemaResponse
-	61, // 79: varve.v1.AdminService.ListSchemas:output_type -> varve.v1.ListSchemasResponse
-	63, // 80: varve.v1.AdminService.CheckSchema:output_type -> varve.v1.CheckSchemaResponse
-	65, // 81: varve.v1.AdminService.UploadSchema:output_type -> varve.v1.UploadSchemaResponse
-	67, // 82: varve.v1.AdminService.DeleteSchema:output_type -> varve.v1.DeleteSchemaResponse
-	54, // [54:83] is the sub-list for method output_type
-	25, // [25:54] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	69, // 7: varve.v1.CreateSubscriptionRequest.queue:type_name -> varve.v1.Queue
+	5,  // 8: varve.v1.ListPoliciesRequest.scope:type_name -> varve.v1.Scope
+	6,  // 9: varve.v1.ListPoliciesResponse.policies:type_name -> varve.v1.Policy
+	5,  // 10: varve.v1.SetPolicyRequest.scope:type_name -> varve.v1.Scope
+	5,  // 11: varve.v1.RemovePolicyRequest.scope:type_name -> varve.v1.Scope
+	49, // 12: varve.v1.CompactTopicResponse.compaction:type_name -> varve.v1.Compaction
+	49, // 13: varve.v1.GetCompactionResponse.compaction:type_name -> varve.v1.Compaction
+	0,  // 14: varve.v1.Compaction.state:type_name -> varve.v1.CompactionState
+	70, // 15: varve.v1.ListTransactionsRequest.older_than:type_name -> google.protobuf.Duration
+	56, // 16: varve.v1.ListTransactionsResponse.transactions:type_name -> varve.v1.Transaction
+	56, // 17: varve.v1.GetTransactionResponse.transaction:type_name -> varve.v1.Transaction
+	1,  // 18: varve.v1.Transaction.state:type_name -> varve.v1.TransactionState
+	71, // 19: varve.v1.Transaction.begin_time:type_name -> google.protobuf.Timestamp
+	71, // 20: varve.v1.Transaction.deadline:type_name -> google.protobuf.Timestamp
+	57, // 21: varve.v1.Transaction.participants:type_name -> varve.v1.Participant
+	72, // 22: varve.v1.GetSchemaResponse.version:type_name -> varve.v1.SchemaVersion
+	72, // 23: varve.v1.ListSchemasResponse.versions:type_name -> varve.v1.SchemaVersion
+	73, // 24: varve.v1.CheckSchemaRequest.schema:type_name -> varve.v1.Schema
+	73, // 25: varve.v1.UploadSchemaRequest.schema:type_name -> varve.v1.Schema
+	7,  // 26: varve.v1.AdminService.ListTenants:input_type -> varve.v1.ListTenantsRequest
+	9,  // 27: varve.v1.AdminService.GetTenant:input_type -> varve.v1.GetTenantRequest
+	11, // 28: varve.v1.AdminService.CreateTenant:input_type -> varve.v1.CreateTenantRequest
+	13, // 29: varve.v1.AdminService.UpdateTenant:input_type -> varve.v1.UpdateTenantRequest
+	15, // 30: varve.v1.AdminService.DeleteTenant:input_type -> varve.v1.DeleteTenantRequest
+	17, // 31: varve.v1.AdminService.ListNamespaces:input_type -> varve.v1.ListNamespacesRequest
+	19, // 32: varve.v1.AdminService.CreateNamespace:input_type -> varve.v1.CreateNamespaceRequest
+	21, // 33: varve.v1.AdminService.DeleteNamespace:input_type -> varve.v1.DeleteNamespaceRequest
+	23, // 34: varve.v1.AdminService.ListTopics:input_type -> varve.v1.ListTopicsRequest
+	25, // 35: varve.v1.AdminService.GetTopic:input_type -> varve.v1.GetTopicRequest
+	27, // 36: varve.v1.AdminService.CreateTopic:input_type -> varve.v1.CreateTopicRequest
+	29, // 37: varve.v1.AdminService.GrowTopic:input_type -> varve.v1.GrowTopicRequest
+	31, // 38: varve.v1.AdminService.DeleteTopic:input_type -> varve.v1.DeleteTopicRequest
+	33, // 39: varve.v1.AdminService.CreateSubscription:input_type -> varve.v1.CreateSubscriptionRequest
+	35, // 40: varve.v1.AdminService.DeleteSubscription:input_type -> varve.v1.DeleteSubscriptionRequest
+	74, // 41: varve.v1.AdminService.GetQueue:input_type -> varve.v1.GetQueueRequest
+	75, // 42: varve.v1.AdminService.SetQueue:input_type -> varve.v1.SetQueueRequest
+	76, // 43: varve.v1.AdminService.Bind:input_type -> varve.v1.BindRequest
+	77, // 44: varve.v1.AdminService.Redrive:input_type -> varve.v1.RedriveRequest
+	78, // 45: varve.v1.AdminService.Find:input_type -> varve.v1.FindRequest
+	37, // 46: varve.v1.AdminService.ListPolicies:input_type -> varve.v1.ListPoliciesRequest
+	39, // 47: varve.v1.AdminService.SetPolicy:input_type -> varve.v1.SetPolicyRequest
+	41, // 48: varve.v1.AdminService.RemovePolicy:input_type -> varve.v1.RemovePolicyRequest
+	43, // 49: varve.v1.AdminService.CompactTopic:input_type -> varve.v1.CompactTopicRequest
+	45, // 50: varve.v1.AdminService.GetCompaction:input_type -> varve.v1.GetCompactionRequest
+	47, // 51: varve.v1.AdminService.DropCompaction:input_type -> varve.v1.DropCompactionRequest
+	50, // 52: varve.v1.AdminService.ListTransactions:input_type -> varve.v1.ListTransactionsRequest
+	52, // 53: varve.v1.AdminService.GetTransaction:input_type -> varve.v1.GetTransactionRequest
+	54, // 54: varve.v1.AdminService.ForceAbortTransaction:input_type -> varve.v1.ForceAbortTransactionRequest
+	58, // 55: varve.v1.AdminService.GetSchema:input_type -> varve.v1.GetSchemaRequest
+	60, // 56: varve.v1.AdminService.ListSchemas:input_type -> varve.v1.ListSchemasRequest
+	62, // 57: varve.v1.AdminService.CheckSchema:input_type -> varve.v1.CheckSchemaRequest
+	64, // 58: varve.v1.AdminService.UploadSchema:input_type -> varve.v1.UploadSchemaRequest
+	66, // 59: varve.v1.AdminService.DeleteSchema:input_type -> varve.v1.DeleteSchemaRequest
+	8,  // 60: varve.v1.AdminService.ListTenants:output_type -> varve.v1.ListTenantsResponse
+	10, // 61: varve.v1.AdminService.GetTenant:output_type -> varve.v1.GetTenantResponse
+	12, // 62: varve.v1.AdminService.CreateTenant:output_type -> varve.v1.CreateTenantResponse
+	14, // 63: varve.v1.AdminService.UpdateTenant:output_type -> varve.v1.UpdateTenantResponse
+	16, // 64: varve.v1.AdminService.DeleteTenant:output_type -> varve.v1.DeleteTenantResponse
+	18, // 65: varve.v1.AdminService.ListNamespaces:output_type -> varve.v1.ListNamespacesResponse
+	20, // 66: varve.v1.AdminService.CreateNamespace:output_type -> varve.v1.CreateNamespaceResponse
+	22, // 67: varve.v1.AdminService.DeleteNamespace:output_type -> varve.v1.DeleteNamespaceResponse
+	24, // 68: varve.v1.AdminService.ListTopics:output_type -> varve.v1.ListTopicsResponse
+	26, // 69: varve.v1.AdminService.GetTopic:output_type -> varve.v1.GetTopicResponse
+	28, // 70: varve.v1.AdminService.CreateTopic:output_type -> varve.v1.CreateTopicResponse
+	30, // 71: varve.v1.AdminService.GrowTopic:output_type -> varve.v1.GrowTopicResponse
+	32, // 72: varve.v1.AdminService.DeleteTopic:output_type -> varve.v1.DeleteTopicResponse
+	34, // 73: varve.v1.AdminService.CreateSubscription:output_type -> varve.v1.CreateSubscriptionResponse
+	36, // 74: varve.v1.AdminService.DeleteSubscription:output_type -> varve.v1.DeleteSubscriptionResponse
+	79, // 75: varve.v1.AdminService.GetQueue:output_type -> varve.v1.GetQueueResponse
+	80, // 76: varve.v1.AdminService.SetQueue:output_type -> varve.v1.SetQueueResponse
+	81, // 77: varve.v1.AdminService.Bind:output_type -> varve.v1.BindResponse
+	82, // 78: varve.v1.AdminService.Redrive:output_type -> varve.v1.RedriveResponse
+	83, // 79: varve.v1.AdminService.Find:output_type -> varve.v1.FindResponse
+	38, // 80: varve.v1.AdminService.ListPolicies:output_type -> varve.v1.ListPoliciesResponse
+	40, // 81: varve.v1.AdminService.SetPolicy:output_type -> varve.v1.SetPolicyResponse
+	42, // 82: varve.v1.AdminService.RemovePolicy:output_type -> varve.v1.RemovePolicyResponse
+	44, // 83: varve.v1.AdminService.CompactTopic:output_type -> varve.v1.CompactTopicResponse
+	46, // 84: varve.v1.AdminService.GetCompaction:output_type -> varve.v1.GetCompactionResponse
+	48, // 85: varve.v1.AdminService.DropCompaction:output_type -> varve.v1.DropCompactionResponse
+	51, // 86: varve.v1.AdminService.ListTransactions:output_type -> varve.v1.ListTransactionsResponse
+	53, // 87: varve.v1.AdminService.GetTransaction:output_type -> varve.v1.GetTransactionResponse
+	55, // 88: varve.v1.AdminService.ForceAbortTransaction:output_type -> varve.v1.ForceAbortTransactionResponse
+	59, // 89: varve.v1.AdminService.GetSchema:output_type -> varve.v1.GetSchemaResponse
+	61, // 90: varve.v1.AdminService.ListSchemas:output_type -> varve.v1.ListSchemasResponse
+	63, // 91: varve.v1.AdminService.CheckSchema:output_type -> varve.v1.CheckSchemaResponse
+	65, // 92: varve.v1.AdminService.UploadSchema:output_type -> varve.v1.UploadSchemaResponse
+	67, // 93: varve.v1.AdminService.DeleteSchema:output_type -> varve.v1.DeleteSchemaResponse
+	60, // [60:94] is the sub-list for method output_type
+	26, // [26:60] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_varve_v1_admin_proto_init() }
@@ -3901,6 +3948,7 @@ func file_varve_v1_admin_proto_init() {
 		return
 	}
 	file_varve_v1_message_proto_init()
+	file_varve_v1_queue_proto_init()
 	file_varve_v1_schema_proto_init()
 	file_varve_v1_admin_proto_msgTypes[3].OneofWrappers = []any{
 		(*Scope_Tenant)(nil),

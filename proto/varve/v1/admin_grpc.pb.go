@@ -34,6 +34,11 @@ const (
 	AdminService_DeleteTopic_FullMethodName           = "/varve.v1.AdminService/DeleteTopic"
 	AdminService_CreateSubscription_FullMethodName    = "/varve.v1.AdminService/CreateSubscription"
 	AdminService_DeleteSubscription_FullMethodName    = "/varve.v1.AdminService/DeleteSubscription"
+	AdminService_GetQueue_FullMethodName              = "/varve.v1.AdminService/GetQueue"
+	AdminService_SetQueue_FullMethodName              = "/varve.v1.AdminService/SetQueue"
+	AdminService_Bind_FullMethodName                  = "/varve.v1.AdminService/Bind"
+	AdminService_Redrive_FullMethodName               = "/varve.v1.AdminService/Redrive"
+	AdminService_Find_FullMethodName                  = "/varve.v1.AdminService/Find"
 	AdminService_ListPolicies_FullMethodName          = "/varve.v1.AdminService/ListPolicies"
 	AdminService_SetPolicy_FullMethodName             = "/varve.v1.AdminService/SetPolicy"
 	AdminService_RemovePolicy_FullMethodName          = "/varve.v1.AdminService/RemovePolicy"
@@ -86,6 +91,16 @@ type AdminServiceClient interface {
 	CreateSubscription(ctx context.Context, in *CreateSubscriptionRequest, opts ...grpc.CallOption) (*CreateSubscriptionResponse, error)
 	// DeleteSubscription deletes one, with its backlog.
 	DeleteSubscription(ctx context.Context, in *DeleteSubscriptionRequest, opts ...grpc.CallOption) (*DeleteSubscriptionResponse, error)
+	// GetQueue gives a subscription's settings.
+	GetQueue(ctx context.Context, in *GetQueueRequest, opts ...grpc.CallOption) (*GetQueueResponse, error)
+	// SetQueue replaces them, while it runs. The caller must be allowed to publish to any topic that they name.
+	SetQueue(ctx context.Context, in *SetQueueRequest, opts ...grpc.CallOption) (*SetQueueResponse, error)
+	// Bind adds and removes bindings, and leaves the other settings.
+	Bind(ctx context.Context, in *BindRequest, opts ...grpc.CallOption) (*BindResponse, error)
+	// Redrive returns a subscription's dead letters to it, and to no other. The stream reports progress.
+	Redrive(ctx context.Context, in *RedriveRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RedriveResponse], error)
+	// Find searches a topic, in either tier. The stream reports progress too, and cancelling it ends the search.
+	Find(ctx context.Context, in *FindRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FindResponse], error)
 	// ListPolicies lists those that are in force.
 	ListPolicies(ctx context.Context, in *ListPoliciesRequest, opts ...grpc.CallOption) (*ListPoliciesResponse, error)
 	// SetPolicy sets one.
@@ -274,6 +289,74 @@ func (c *adminServiceClient) DeleteSubscription(ctx context.Context, in *DeleteS
 	return out, nil
 }
 
+func (c *adminServiceClient) GetQueue(ctx context.Context, in *GetQueueRequest, opts ...grpc.CallOption) (*GetQueueResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetQueueResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetQueue_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) SetQueue(ctx context.Context, in *SetQueueRequest, opts ...grpc.CallOption) (*SetQueueResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetQueueResponse)
+	err := c.cc.Invoke(ctx, AdminService_SetQueue_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) Bind(ctx context.Context, in *BindRequest, opts ...grpc.CallOption) (*BindResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BindResponse)
+	err := c.cc.Invoke(ctx, AdminService_Bind_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) Redrive(ctx context.Context, in *RedriveRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RedriveResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[0], AdminService_Redrive_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RedriveRequest, RedriveResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_RedriveClient = grpc.ServerStreamingClient[RedriveResponse]
+
+func (c *adminServiceClient) Find(ctx context.Context, in *FindRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FindResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[1], AdminService_Find_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[FindRequest, FindResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_FindClient = grpc.ServerStreamingClient[FindResponse]
+
 func (c *adminServiceClient) ListPolicies(ctx context.Context, in *ListPoliciesRequest, opts ...grpc.CallOption) (*ListPoliciesResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListPoliciesResponse)
@@ -450,6 +533,16 @@ type AdminServiceServer interface {
 	CreateSubscription(context.Context, *CreateSubscriptionRequest) (*CreateSubscriptionResponse, error)
 	// DeleteSubscription deletes one, with its backlog.
 	DeleteSubscription(context.Context, *DeleteSubscriptionRequest) (*DeleteSubscriptionResponse, error)
+	// GetQueue gives a subscription's settings.
+	GetQueue(context.Context, *GetQueueRequest) (*GetQueueResponse, error)
+	// SetQueue replaces them, while it runs. The caller must be allowed to publish to any topic that they name.
+	SetQueue(context.Context, *SetQueueRequest) (*SetQueueResponse, error)
+	// Bind adds and removes bindings, and leaves the other settings.
+	Bind(context.Context, *BindRequest) (*BindResponse, error)
+	// Redrive returns a subscription's dead letters to it, and to no other. The stream reports progress.
+	Redrive(*RedriveRequest, grpc.ServerStreamingServer[RedriveResponse]) error
+	// Find searches a topic, in either tier. The stream reports progress too, and cancelling it ends the search.
+	Find(*FindRequest, grpc.ServerStreamingServer[FindResponse]) error
 	// ListPolicies lists those that are in force.
 	ListPolicies(context.Context, *ListPoliciesRequest) (*ListPoliciesResponse, error)
 	// SetPolicy sets one.
@@ -532,6 +625,21 @@ func (UnimplementedAdminServiceServer) CreateSubscription(context.Context, *Crea
 }
 func (UnimplementedAdminServiceServer) DeleteSubscription(context.Context, *DeleteSubscriptionRequest) (*DeleteSubscriptionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSubscription not implemented")
+}
+func (UnimplementedAdminServiceServer) GetQueue(context.Context, *GetQueueRequest) (*GetQueueResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetQueue not implemented")
+}
+func (UnimplementedAdminServiceServer) SetQueue(context.Context, *SetQueueRequest) (*SetQueueResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetQueue not implemented")
+}
+func (UnimplementedAdminServiceServer) Bind(context.Context, *BindRequest) (*BindResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Bind not implemented")
+}
+func (UnimplementedAdminServiceServer) Redrive(*RedriveRequest, grpc.ServerStreamingServer[RedriveResponse]) error {
+	return status.Error(codes.Unimplemented, "method Redrive not implemented")
+}
+func (UnimplementedAdminServiceServer) Find(*FindRequest, grpc.ServerStreamingServer[FindResponse]) error {
+	return status.Error(codes.Unimplemented, "method Find not implemented")
 }
 func (UnimplementedAdminServiceServer) ListPolicies(context.Context, *ListPoliciesRequest) (*ListPoliciesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListPolicies not implemented")
@@ -866,6 +974,82 @@ func _AdminService_DeleteSubscription_Handler(srv interface{}, ctx context.Conte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_GetQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetQueueRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetQueue(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetQueue_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetQueue(ctx, req.(*GetQueueRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_SetQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetQueueRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).SetQueue(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_SetQueue_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).SetQueue(ctx, req.(*SetQueueRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_Bind_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BindRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).Bind(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_Bind_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).Bind(ctx, req.(*BindRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_Redrive_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(RedriveRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServiceServer).Redrive(m, &grpc.GenericServerStream[RedriveRequest, RedriveResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_RedriveServer = grpc.ServerStreamingServer[RedriveResponse]
+
+func _AdminService_Find_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(FindRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServiceServer).Find(m, &grpc.GenericServerStream[FindRequest, FindResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_FindServer = grpc.ServerStreamingServer[FindResponse]
+
 func _AdminService_ListPolicies_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListPoliciesRequest)
 	if err := dec(in); err != nil {
@@ -1186,6 +1370,18 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AdminService_DeleteSubscription_Handler,
 		},
 		{
+			MethodName: "GetQueue",
+			Handler:    _AdminService_GetQueue_Handler,
+		},
+		{
+			MethodName: "SetQueue",
+			Handler:    _AdminService_SetQueue_Handler,
+		},
+		{
+			MethodName: "Bind",
+			Handler:    _AdminService_Bind_Handler,
+		},
+		{
 			MethodName: "ListPolicies",
 			Handler:    _AdminService_ListPolicies_Handler,
 		},
@@ -1242,6 +1438,17 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AdminService_DeleteSchema_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Redrive",
+			Handler:       _AdminService_Redrive_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Find",
+			Handler:       _AdminService_Find_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "varve/v1/admin.proto",
 }

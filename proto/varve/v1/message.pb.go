@@ -285,7 +285,7 @@ type Delivery struct {
 	PublishTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=publish_time,json=publishTime,proto3" json:"publish_time,omitempty"`
 	// The name of its producer.
 	Producer string `protobuf:"bytes,4,opt,name=producer,proto3" json:"producer,omitempty"`
-	// How often it, or a message of its batch, has been given back.
+	// How often it has been given back. Without a delivery limit, that counts the other messages of its batch too.
 	Redeliveries uint32 `protobuf:"varint,5,opt,name=redeliveries,proto3" json:"redeliveries,omitempty"`
 	// The cluster that it was published in, if that is another.
 	ReplicatedFrom string `protobuf:"bytes,6,opt,name=replicated_from,json=replicatedFrom,proto3" json:"replicated_from,omitempty"`

@@ -322,7 +322,9 @@ type ConsumeRequest struct {
 	// If not zero, a Receipt answers this request. Without one, a bad id ends the stream.
 	Receipt uint64 `protobuf:"varint,7,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	// If not empty, acks count only once this commits. Wait for a receipt, of this request or a later one, before committing.
-	Transaction   string `protobuf:"bytes,8,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	Transaction string `protobuf:"bytes,8,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	// Messages to give up on. They are dead letters if the subscription has a topic for those, and otherwise acknowledged. No transaction covers them.
+	Rejects       []*MessageId `protobuf:"bytes,9,rep,name=rejects,proto3" json:"rejects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -413,6 +415,13 @@ func (x *ConsumeRequest) GetTransaction() string {
 	return ""
 }
 
+func (x *ConsumeRequest) GetRejects() []*MessageId {
+	if x != nil {
+		return x.Rejects
+	}
+	return nil
+}
+
 // Subscribe names a subscription, which is created if need be.
 type Subscribe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -431,7 +440,9 @@ type Subscribe struct {
 	// Leaves out what compaction has removed. It is for exclusive and failover subscriptions.
 	Compacted bool `protobuf:"varint,7,opt,name=compacted,proto3" json:"compacted,omitempty"`
 	// If set, the call is refused unless this can read what the topic's schema writes. A topic that is unused takes it for its first.
-	Schema        *Schema `protobuf:"bytes,8,opt,name=schema,proto3" json:"schema,omitempty"`
+	Schema *Schema `protobuf:"bytes,8,opt,name=schema,proto3" json:"schema,omitempty"`
+	// Its settings, unless it has had any. AdminService changes them.
+	Queue         *Queue `protobuf:"bytes,9,opt,name=queue,proto3" json:"queue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -518,6 +529,13 @@ func (x *Subscribe) GetCompacted() bool {
 func (x *Subscribe) GetSchema() *Schema {
 	if x != nil {
 		return x.Schema
+	}
+	return nil
+}
+
+func (x *Subscribe) GetQueue() *Queue {
+	if x != nil {
+		return x.Queue
 	}
 	return nil
 }
@@ -648,7 +666,9 @@ type PullRequest struct {
 	// After this long with no Ack they are delivered again; by default 30 s, and at most an hour.
 	AckDeadline *durationpb.Duration `protobuf:"bytes,6,opt,name=ack_deadline,json=ackDeadline,proto3" json:"ack_deadline,omitempty"`
 	// As in Subscribe.
-	Schema        *Schema `protobuf:"bytes,7,opt,name=schema,proto3" json:"schema,omitempty"`
+	Schema *Schema `protobuf:"bytes,7,opt,name=schema,proto3" json:"schema,omitempty"`
+	// As in Subscribe.
+	Queue         *Queue `protobuf:"bytes,8,opt,name=queue,proto3" json:"queue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -728,6 +748,13 @@ func (x *PullRequest) GetAckDeadline() *durationpb.Duration {
 func (x *PullRequest) GetSchema() *Schema {
 	if x != nil {
 		return x.Schema
+	}
+	return nil
+}
+
+func (x *PullRequest) GetQueue() *Queue {
+	if x != nil {
+		return x.Queue
 	}
 	return nil
 }
@@ -998,6 +1025,107 @@ func (*NackResponse) Descriptor() ([]byte, []int) {
 	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{13}
 }
 
+// RejectRequest names messages to give up on.
+type RejectRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in the PullRequest.
+	Topic string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	// As in the PullRequest.
+	Subscription string `protobuf:"bytes,2,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	// The messages.
+	Ids           []*MessageId `protobuf:"bytes,3,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RejectRequest) Reset() {
+	*x = RejectRequest{}
+	mi := &file_varve_v1_messaging_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RejectRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RejectRequest) ProtoMessage() {}
+
+func (x *RejectRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_v1_messaging_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RejectRequest.ProtoReflect.Descriptor instead.
+func (*RejectRequest) Descriptor() ([]byte, []int) {
+	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RejectRequest) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *RejectRequest) GetSubscription() string {
+	if x != nil {
+		return x.Subscription
+	}
+	return ""
+}
+
+func (x *RejectRequest) GetIds() []*MessageId {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+// RejectResponse says that it is durable.
+type RejectResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RejectResponse) Reset() {
+	*x = RejectResponse{}
+	mi := &file_varve_v1_messaging_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RejectResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RejectResponse) ProtoMessage() {}
+
+func (x *RejectResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_v1_messaging_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RejectResponse.ProtoReflect.Descriptor instead.
+func (*RejectResponse) Descriptor() ([]byte, []int) {
+	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{15}
+}
+
 // ReadRequest asks for a topic's messages.
 type ReadRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1017,7 +1145,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_varve_v1_messaging_proto_msgTypes[14]
+	mi := &file_varve_v1_messaging_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1029,7 +1157,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_v1_messaging_proto_msgTypes[14]
+	mi := &file_varve_v1_messaging_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1042,7 +1170,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{14}
+	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReadRequest) GetTopic() string {
@@ -1091,7 +1219,7 @@ type ReadResponse struct {
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_varve_v1_messaging_proto_msgTypes[15]
+	mi := &file_varve_v1_messaging_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1103,7 +1231,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_v1_messaging_proto_msgTypes[15]
+	mi := &file_varve_v1_messaging_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1116,7 +1244,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{15}
+	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReadResponse) GetDeliveries() []*Delivery {
@@ -1141,7 +1269,7 @@ type SeekRequest struct {
 
 func (x *SeekRequest) Reset() {
 	*x = SeekRequest{}
-	mi := &file_varve_v1_messaging_proto_msgTypes[16]
+	mi := &file_varve_v1_messaging_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1281,7 @@ func (x *SeekRequest) String() string {
 func (*SeekRequest) ProtoMessage() {}
 
 func (x *SeekRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_v1_messaging_proto_msgTypes[16]
+	mi := &file_varve_v1_messaging_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1294,7 @@ func (x *SeekRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeekRequest.ProtoReflect.Descriptor instead.
 func (*SeekRequest) Descriptor() ([]byte, []int) {
-	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{16}
+	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SeekRequest) GetTopic() string {
@@ -1199,7 +1327,7 @@ type SeekResponse struct {
 
 func (x *SeekResponse) Reset() {
 	*x = SeekResponse{}
-	mi := &file_varve_v1_messaging_proto_msgTypes[17]
+	mi := &file_varve_v1_messaging_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1339,7 @@ func (x *SeekResponse) String() string {
 func (*SeekResponse) ProtoMessage() {}
 
 func (x *SeekResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_v1_messaging_proto_msgTypes[17]
+	mi := &file_varve_v1_messaging_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1352,7 @@ func (x *SeekResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeekResponse.ProtoReflect.Descriptor instead.
 func (*SeekResponse) Descriptor() ([]byte, []int) {
-	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{17}
+	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{19}
 }
 
 // BeginTransactionRequest asks for a transaction, which only the caller's role can use.
@@ -1238,7 +1366,7 @@ type BeginTransactionRequest struct {
 
 func (x *BeginTransactionRequest) Reset() {
 	*x = BeginTransactionRequest{}
-	mi := &file_varve_v1_messaging_proto_msgTypes[18]
+	mi := &file_varve_v1_messaging_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1378,7 @@ func (x *BeginTransactionRequest) String() string {
 func (*BeginTransactionRequest) ProtoMessage() {}
 
 func (x *BeginTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_v1_messaging_proto_msgTypes[18]
+	mi := &file_varve_v1_messaging_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1391,7 @@ func (x *BeginTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginTransactionRequest.ProtoReflect.Descriptor instead.
 func (*BeginTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{18}
+	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *BeginTransactionRequest) GetTimeout() *durationpb.Duration {
@@ -1286,7 +1414,7 @@ type BeginTransactionResponse struct {
 
 func (x *BeginTransactionResponse) Reset() {
 	*x = BeginTransactionResponse{}
-	mi := &file_varve_v1_messaging_proto_msgTypes[19]
+	mi := &file_varve_v1_messaging_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1298,7 +1426,7 @@ func (x *BeginTransactionResponse) String() string {
 func (*BeginTransactionResponse) ProtoMessage() {}
 
 func (x *BeginTransactionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_v1_messaging_proto_msgTypes[19]
+	mi := &file_varve_v1_messaging_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1311,7 +1439,7 @@ func (x *BeginTransactionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginTransactionResponse.ProtoReflect.Descriptor instead.
 func (*BeginTransactionResponse) Descriptor() ([]byte, []int) {
-	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{19}
+	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *BeginTransactionResponse) GetTransaction() string {
@@ -1339,7 +1467,7 @@ type CommitTransactionRequest struct {
 
 func (x *CommitTransactionRequest) Reset() {
 	*x = CommitTransactionRequest{}
-	mi := &file_varve_v1_messaging_proto_msgTypes[20]
+	mi := &file_varve_v1_messaging_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1351,7 +1479,7 @@ func (x *CommitTransactionRequest) String() string {
 func (*CommitTransactionRequest) ProtoMessage() {}
 
 func (x *CommitTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_v1_messaging_proto_msgTypes[20]
+	mi := &file_varve_v1_messaging_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1364,7 +1492,7 @@ func (x *CommitTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitTransactionRequest.ProtoReflect.Descriptor instead.
 func (*CommitTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{20}
+	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CommitTransactionRequest) GetTransaction() string {
@@ -1383,7 +1511,7 @@ type CommitTransactionResponse struct {
 
 func (x *CommitTransactionResponse) Reset() {
 	*x = CommitTransactionResponse{}
-	mi := &file_varve_v1_messaging_proto_msgTypes[21]
+	mi := &file_varve_v1_messaging_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1523,7 @@ func (x *CommitTransactionResponse) String() string {
 func (*CommitTransactionResponse) ProtoMessage() {}
 
 func (x *CommitTransactionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_v1_messaging_proto_msgTypes[21]
+	mi := &file_varve_v1_messaging_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1536,7 @@ func (x *CommitTransactionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitTransactionResponse.ProtoReflect.Descriptor instead.
 func (*CommitTransactionResponse) Descriptor() ([]byte, []int) {
-	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{21}
+	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{23}
 }
 
 // AbortTransactionRequest names one.
@@ -1422,7 +1550,7 @@ type AbortTransactionRequest struct {
 
 func (x *AbortTransactionRequest) Reset() {
 	*x = AbortTransactionRequest{}
-	mi := &file_varve_v1_messaging_proto_msgTypes[22]
+	mi := &file_varve_v1_messaging_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +1562,7 @@ func (x *AbortTransactionRequest) String() string {
 func (*AbortTransactionRequest) ProtoMessage() {}
 
 func (x *AbortTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_v1_messaging_proto_msgTypes[22]
+	mi := &file_varve_v1_messaging_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1575,7 @@ func (x *AbortTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbortTransactionRequest.ProtoReflect.Descriptor instead.
 func (*AbortTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{22}
+	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AbortTransactionRequest) GetTransaction() string {
@@ -1466,7 +1594,7 @@ type AbortTransactionResponse struct {
 
 func (x *AbortTransactionResponse) Reset() {
 	*x = AbortTransactionResponse{}
-	mi := &file_varve_v1_messaging_proto_msgTypes[23]
+	mi := &file_varve_v1_messaging_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1478,7 +1606,7 @@ func (x *AbortTransactionResponse) String() string {
 func (*AbortTransactionResponse) ProtoMessage() {}
 
 func (x *AbortTransactionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_v1_messaging_proto_msgTypes[23]
+	mi := &file_varve_v1_messaging_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1491,14 +1619,14 @@ func (x *AbortTransactionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbortTransactionResponse.ProtoReflect.Descriptor instead.
 func (*AbortTransactionResponse) Descriptor() ([]byte, []int) {
-	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{23}
+	return file_varve_v1_messaging_proto_rawDescGZIP(), []int{25}
 }
 
 var File_varve_v1_messaging_proto protoreflect.FileDescriptor
 
 const file_varve_v1_messaging_proto_rawDesc = "" +
 	"\n" +
-	"\x18varve/v1/messaging.proto\x12\bvarve.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16varve/v1/message.proto\x1a\x15varve/v1/schema.proto\"\xb3\x02\n" +
+	"\x18varve/v1/messaging.proto\x12\bvarve.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16varve/v1/message.proto\x1a\x14varve/v1/queue.proto\x1a\x15varve/v1/schema.proto\"\xb3\x02\n" +
 	"\x0ePublishRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12-\n" +
 	"\bmessages\x18\x02 \x03(\v2\x11.varve.v1.MessageR\bmessages\x12\x1a\n" +
@@ -1517,7 +1645,7 @@ const file_varve_v1_messaging_proto_rawDesc = "" +
 	"\x14PublishStreamRequest\x122\n" +
 	"\apublish\x18\x01 \x01(\v2\x18.varve.v1.PublishRequestR\apublish\">\n" +
 	"\x15PublishStreamResponse\x12%\n" +
-	"\x03ids\x18\x01 \x03(\v2\x13.varve.v1.MessageIdR\x03ids\"\xdb\x02\n" +
+	"\x03ids\x18\x01 \x03(\v2\x13.varve.v1.MessageIdR\x03ids\"\x8a\x03\n" +
 	"\x0eConsumeRequest\x121\n" +
 	"\tsubscribe\x18\x01 \x01(\v2\x13.varve.v1.SubscribeR\tsubscribe\x12\x16\n" +
 	"\x06credit\x18\x02 \x01(\rR\x06credit\x12'\n" +
@@ -1528,7 +1656,8 @@ const file_varve_v1_messaging_proto_rawDesc = "" +
 	"\n" +
 	"nack_delay\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\tnackDelay\x12\x18\n" +
 	"\areceipt\x18\a \x01(\x04R\areceipt\x12 \n" +
-	"\vtransaction\x18\b \x01(\tR\vtransaction\"\xa3\x02\n" +
+	"\vtransaction\x18\b \x01(\tR\vtransaction\x12-\n" +
+	"\arejects\x18\t \x03(\v2\x13.varve.v1.MessageIdR\arejects\"\xca\x02\n" +
 	"\tSubscribe\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\"\n" +
 	"\fsubscription\x18\x02 \x01(\tR\fsubscription\x12.\n" +
@@ -1539,7 +1668,8 @@ const file_varve_v1_messaging_proto_rawDesc = "" +
 	"replicated\x18\x06 \x01(\bR\n" +
 	"replicated\x12\x1c\n" +
 	"\tcompacted\x18\a \x01(\bR\tcompacted\x12(\n" +
-	"\x06schema\x18\b \x01(\v2\x10.varve.v1.SchemaR\x06schema\"r\n" +
+	"\x06schema\x18\b \x01(\v2\x10.varve.v1.SchemaR\x06schema\x12%\n" +
+	"\x05queue\x18\t \x01(\v2\x0f.varve.v1.QueueR\x05queue\"r\n" +
 	"\x0fConsumeResponse\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.varve.v1.DeliveryR\n" +
@@ -1547,7 +1677,7 @@ const file_varve_v1_messaging_proto_rawDesc = "" +
 	"\areceipt\x18\x02 \x01(\v2\x11.varve.v1.ReceiptR\areceipt\"P\n" +
 	"\aReceipt\x12\x18\n" +
 	"\areceipt\x18\x01 \x01(\x04R\areceipt\x12+\n" +
-	"\afailure\x18\x02 \x01(\v2\x11.varve.v1.FailureR\afailure\"\xab\x02\n" +
+	"\afailure\x18\x02 \x01(\v2\x11.varve.v1.FailureR\afailure\"\xd2\x02\n" +
 	"\vPullRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\"\n" +
 	"\fsubscription\x18\x02 \x01(\tR\fsubscription\x12(\n" +
@@ -1555,7 +1685,8 @@ const file_varve_v1_messaging_proto_rawDesc = "" +
 	"\fmax_messages\x18\x04 \x01(\rR\vmaxMessages\x12-\n" +
 	"\x04wait\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12<\n" +
 	"\fack_deadline\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\vackDeadline\x12(\n" +
-	"\x06schema\x18\a \x01(\v2\x10.varve.v1.SchemaR\x06schema\"B\n" +
+	"\x06schema\x18\a \x01(\v2\x10.varve.v1.SchemaR\x06schema\x12%\n" +
+	"\x05queue\x18\b \x01(\v2\x0f.varve.v1.QueueR\x05queue\"B\n" +
 	"\fPullResponse\x122\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x12.varve.v1.DeliveryR\n" +
@@ -1572,7 +1703,12 @@ const file_varve_v1_messaging_proto_rawDesc = "" +
 	"\fsubscription\x18\x02 \x01(\tR\fsubscription\x12%\n" +
 	"\x03ids\x18\x03 \x03(\v2\x13.varve.v1.MessageIdR\x03ids\x12/\n" +
 	"\x05delay\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x05delay\"\x0e\n" +
-	"\fNackResponse\"\xad\x01\n" +
+	"\fNackResponse\"p\n" +
+	"\rRejectRequest\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\"\n" +
+	"\fsubscription\x18\x02 \x01(\tR\fsubscription\x12%\n" +
+	"\x03ids\x18\x03 \x03(\v2\x13.varve.v1.MessageIdR\x03ids\"\x10\n" +
+	"\x0eRejectResponse\"\xad\x01\n" +
 	"\vReadRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12(\n" +
 	"\x05start\x18\x02 \x01(\v2\x12.varve.v1.PositionR\x05start\x12\x16\n" +
@@ -1598,14 +1734,15 @@ const file_varve_v1_messaging_proto_rawDesc = "" +
 	"\x19CommitTransactionResponse\";\n" +
 	"\x17AbortTransactionRequest\x12 \n" +
 	"\vtransaction\x18\x01 \x01(\tR\vtransaction\"\x1a\n" +
-	"\x18AbortTransactionResponse2\x92\x06\n" +
+	"\x18AbortTransactionResponse2\xcf\x06\n" +
 	"\x10MessagingService\x12>\n" +
 	"\aPublish\x12\x18.varve.v1.PublishRequest\x1a\x19.varve.v1.PublishResponse\x12T\n" +
 	"\rPublishStream\x12\x1e.varve.v1.PublishStreamRequest\x1a\x1f.varve.v1.PublishStreamResponse(\x010\x01\x12B\n" +
 	"\aConsume\x12\x18.varve.v1.ConsumeRequest\x1a\x19.varve.v1.ConsumeResponse(\x010\x01\x125\n" +
 	"\x04Pull\x12\x15.varve.v1.PullRequest\x1a\x16.varve.v1.PullResponse\x122\n" +
 	"\x03Ack\x12\x14.varve.v1.AckRequest\x1a\x15.varve.v1.AckResponse\x125\n" +
-	"\x04Nack\x12\x15.varve.v1.NackRequest\x1a\x16.varve.v1.NackResponse\x127\n" +
+	"\x04Nack\x12\x15.varve.v1.NackRequest\x1a\x16.varve.v1.NackResponse\x12;\n" +
+	"\x06Reject\x12\x17.varve.v1.RejectRequest\x1a\x18.varve.v1.RejectResponse\x127\n" +
 	"\x04Read\x12\x15.varve.v1.ReadRequest\x1a\x16.varve.v1.ReadResponse0\x01\x125\n" +
 	"\x04Seek\x12\x15.varve.v1.SeekRequest\x1a\x16.varve.v1.SeekResponse\x12Y\n" +
 	"\x10BeginTransaction\x12!.varve.v1.BeginTransactionRequest\x1a\".varve.v1.BeginTransactionResponse\x12\\\n" +
@@ -1624,7 +1761,7 @@ func file_varve_v1_messaging_proto_rawDescGZIP() []byte {
 	return file_varve_v1_messaging_proto_rawDescData
 }
 
-var file_varve_v1_messaging_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_varve_v1_messaging_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_varve_v1_messaging_proto_goTypes = []any{
 	(*PublishRequest)(nil),            // 0: varve.v1.PublishRequest
 	(*PublishResponse)(nil),           // 1: varve.v1.PublishResponse
@@ -1640,84 +1777,93 @@ var file_varve_v1_messaging_proto_goTypes = []any{
 	(*AckResponse)(nil),               // 11: varve.v1.AckResponse
 	(*NackRequest)(nil),               // 12: varve.v1.NackRequest
 	(*NackResponse)(nil),              // 13: varve.v1.NackResponse
-	(*ReadRequest)(nil),               // 14: varve.v1.ReadRequest
-	(*ReadResponse)(nil),              // 15: varve.v1.ReadResponse
-	(*SeekRequest)(nil),               // 16: varve.v1.SeekRequest
-	(*SeekResponse)(nil),              // 17: varve.v1.SeekResponse
-	(*BeginTransactionRequest)(nil),   // 18: varve.v1.BeginTransactionRequest
-	(*BeginTransactionResponse)(nil),  // 19: varve.v1.BeginTransactionResponse
-	(*CommitTransactionRequest)(nil),  // 20: varve.v1.CommitTransactionRequest
-	(*CommitTransactionResponse)(nil), // 21: varve.v1.CommitTransactionResponse
-	(*AbortTransactionRequest)(nil),   // 22: varve.v1.AbortTransactionRequest
-	(*AbortTransactionResponse)(nil),  // 23: varve.v1.AbortTransactionResponse
-	(*Message)(nil),                   // 24: varve.v1.Message
-	(*Schema)(nil),                    // 25: varve.v1.Schema
-	(*MessageId)(nil),                 // 26: varve.v1.MessageId
-	(*durationpb.Duration)(nil),       // 27: google.protobuf.Duration
-	(SubscriptionType)(0),             // 28: varve.v1.SubscriptionType
-	(*Position)(nil),                  // 29: varve.v1.Position
-	(*Delivery)(nil),                  // 30: varve.v1.Delivery
-	(*Failure)(nil),                   // 31: varve.v1.Failure
-	(*timestamppb.Timestamp)(nil),     // 32: google.protobuf.Timestamp
+	(*RejectRequest)(nil),             // 14: varve.v1.RejectRequest
+	(*RejectResponse)(nil),            // 15: varve.v1.RejectResponse
+	(*ReadRequest)(nil),               // 16: varve.v1.ReadRequest
+	(*ReadResponse)(nil),              // 17: varve.v1.ReadResponse
+	(*SeekRequest)(nil),               // 18: varve.v1.SeekRequest
+	(*SeekResponse)(nil),              // 19: varve.v1.SeekResponse
+	(*BeginTransactionRequest)(nil),   // 20: varve.v1.BeginTransactionRequest
+	(*BeginTransactionResponse)(nil),  // 21: varve.v1.BeginTransactionResponse
+	(*CommitTransactionRequest)(nil),  // 22: varve.v1.CommitTransactionRequest
+	(*CommitTransactionResponse)(nil), // 23: varve.v1.CommitTransactionResponse
+	(*AbortTransactionRequest)(nil),   // 24: varve.v1.AbortTransactionRequest
+	(*AbortTransactionResponse)(nil),  // 25: varve.v1.AbortTransactionResponse
+	(*Message)(nil),                   // 26: varve.v1.Message
+	(*Schema)(nil),                    // 27: varve.v1.Schema
+	(*MessageId)(nil),                 // 28: varve.v1.MessageId
+	(*durationpb.Duration)(nil),       // 29: google.protobuf.Duration
+	(SubscriptionType)(0),             // 30: varve.v1.SubscriptionType
+	(*Position)(nil),                  // 31: varve.v1.Position
+	(*Queue)(nil),                     // 32: varve.v1.Queue
+	(*Delivery)(nil),                  // 33: varve.v1.Delivery
+	(*Failure)(nil),                   // 34: varve.v1.Failure
+	(*timestamppb.Timestamp)(nil),     // 35: google.protobuf.Timestamp
 }
 var file_varve_v1_messaging_proto_depIdxs = []int32{
-	24, // 0: varve.v1.PublishRequest.messages:type_name -> varve.v1.Message
-	25, // 1: varve.v1.PublishRequest.schema:type_name -> varve.v1.Schema
-	26, // 2: varve.v1.PublishResponse.ids:type_name -> varve.v1.MessageId
+	26, // 0: varve.v1.PublishRequest.messages:type_name -> varve.v1.Message
+	27, // 1: varve.v1.PublishRequest.schema:type_name -> varve.v1.Schema
+	28, // 2: varve.v1.PublishResponse.ids:type_name -> varve.v1.MessageId
 	0,  // 3: varve.v1.PublishStreamRequest.publish:type_name -> varve.v1.PublishRequest
-	26, // 4: varve.v1.PublishStreamResponse.ids:type_name -> varve.v1.MessageId
+	28, // 4: varve.v1.PublishStreamResponse.ids:type_name -> varve.v1.MessageId
 	5,  // 5: varve.v1.ConsumeRequest.subscribe:type_name -> varve.v1.Subscribe
-	26, // 6: varve.v1.ConsumeRequest.acks:type_name -> varve.v1.MessageId
-	26, // 7: varve.v1.ConsumeRequest.ack_through:type_name -> varve.v1.MessageId
-	26, // 8: varve.v1.ConsumeRequest.nacks:type_name -> varve.v1.MessageId
-	27, // 9: varve.v1.ConsumeRequest.nack_delay:type_name -> google.protobuf.Duration
-	28, // 10: varve.v1.Subscribe.type:type_name -> varve.v1.SubscriptionType
-	29, // 11: varve.v1.Subscribe.start:type_name -> varve.v1.Position
-	25, // 12: varve.v1.Subscribe.schema:type_name -> varve.v1.Schema
-	30, // 13: varve.v1.ConsumeResponse.deliveries:type_name -> varve.v1.Delivery
-	7,  // 14: varve.v1.ConsumeResponse.receipt:type_name -> varve.v1.Receipt
-	31, // 15: varve.v1.Receipt.failure:type_name -> varve.v1.Failure
-	29, // 16: varve.v1.PullRequest.start:type_name -> varve.v1.Position
-	27, // 17: varve.v1.PullRequest.wait:type_name -> google.protobuf.Duration
-	27, // 18: varve.v1.PullRequest.ack_deadline:type_name -> google.protobuf.Duration
-	25, // 19: varve.v1.PullRequest.schema:type_name -> varve.v1.Schema
-	30, // 20: varve.v1.PullResponse.deliveries:type_name -> varve.v1.Delivery
-	26, // 21: varve.v1.AckRequest.ids:type_name -> varve.v1.MessageId
-	26, // 22: varve.v1.NackRequest.ids:type_name -> varve.v1.MessageId
-	27, // 23: varve.v1.NackRequest.delay:type_name -> google.protobuf.Duration
-	29, // 24: varve.v1.ReadRequest.start:type_name -> varve.v1.Position
-	25, // 25: varve.v1.ReadRequest.schema:type_name -> varve.v1.Schema
-	30, // 26: varve.v1.ReadResponse.deliveries:type_name -> varve.v1.Delivery
-	29, // 27: varve.v1.SeekRequest.to:type_name -> varve.v1.Position
-	27, // 28: varve.v1.BeginTransactionRequest.timeout:type_name -> google.protobuf.Duration
-	32, // 29: varve.v1.BeginTransactionResponse.deadline:type_name -> google.protobuf.Timestamp
-	0,  // 30: varve.v1.MessagingService.Publish:input_type -> varve.v1.PublishRequest
-	2,  // 31: varve.v1.MessagingService.PublishStream:input_type -> varve.v1.PublishStreamRequest
-	4,  // 32: varve.v1.MessagingService.Consume:input_type -> varve.v1.ConsumeRequest
-	8,  // 33: varve.v1.MessagingService.Pull:input_type -> varve.v1.PullRequest
-	10, // 34: varve.v1.MessagingService.Ack:input_type -> varve.v1.AckRequest
-	12, // 35: varve.v1.MessagingService.Nack:input_type -> varve.v1.NackRequest
-	14, // 36: varve.v1.MessagingService.Read:input_type -> varve.v1.ReadRequest
-	16, // 37: varve.v1.MessagingService.Seek:input_type -> varve.v1.SeekRequest
-	18, // 38: varve.v1.MessagingService.BeginTransaction:input_type -> varve.v1.BeginTransactionRequest
-	20, // 39: varve.v1.MessagingService.CommitTransaction:input_type -> varve.v1.CommitTransactionRequest
-	22, // 40: varve.v1.MessagingService.AbortTransaction:input_type -> varve.v1.AbortTransactionRequest
-	1,  // 41: varve.v1.MessagingService.Publish:output_type -> varve.v1.PublishResponse
-	3,  // 42: varve.v1.MessagingService.PublishStream:output_type -> varve.v1.PublishStreamResponse
-	6,  // 43: varve.v1.MessagingService.Consume:output_type -> varve.v1.ConsumeResponse
-	9,  // 44: varve.v1.MessagingService.Pull:output_type -> varve.v1.PullResponse
-	11, // 45: varve.v1.MessagingService.Ack:output_type -> varve.v1.AckResponse
-	13, // 46: varve.v1.MessagingService.Nack:output_type -> varve.v1.NackResponse
-	15, // 47: varve.v1.MessagingService.Read:output_type -> varve.v1.ReadResponse
-	17, // 48: varve.v1.MessagingService.Seek:output_type -> varve.v1.SeekResponse
-	19, // 49: varve.v1.MessagingService.BeginTransaction:output_type -> varve.v1.BeginTransactionResponse
-	21, // 50: varve.v1.MessagingService.CommitTransaction:output_type -> varve.v1.CommitTransactionResponse
-	23, // 51: varve.v1.MessagingService.AbortTransaction:output_type -> varve.v1.AbortTransactionResponse
-	41, // [41:52] is the sub-list for method output_type
-	30, // [30:41] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	28, // 6: varve.v1.ConsumeRequest.acks:type_name -> varve.v1.MessageId
+	28, // 7: varve.v1.ConsumeRequest.ack_through:type_name -> varve.v1.MessageId
+	28, // 8: varve.v1.ConsumeRequest.nacks:type_name -> varve.v1.MessageId
+	29, // 9: varve.v1.ConsumeRequest.nack_delay:type_name -> google.protobuf.Duration
+	28, // 10: varve.v1.ConsumeRequest.rejects:type_name -> varve.v1.MessageId
+	30, // 11: varve.v1.Subscribe.type:type_name -> varve.v1.SubscriptionType
+	31, // 12: varve.v1.Subscribe.start:type_name -> varve.v1.Position
+	27, // 13: varve.v1.Subscribe.schema:type_name -> varve.v1.Schema
+	32, // 14: varve.v1.Subscribe.queue:type_name -> varve.v1.Queue
+	33, // 15: varve.v1.ConsumeResponse.deliveries:type_name -> varve.v1.Delivery
+	7,  // 16: varve.v1.ConsumeResponse.receipt:type_name -> varve.v1.Receipt
+	34, // 17: varve.v1.Receipt.failure:type_name -> varve.v1.Failure
+	31, // 18: varve.v1.PullRequest.start:type_name -> varve.v1.Position
+	29, // 19: varve.v1.PullRequest.wait:type_name -> google.protobuf.Duration
+	29, // 20: varve.v1.PullRequest.ack_deadline:type_name -> google.protobuf.Duration
+	27, // 21: varve.v1.PullRequest.schema:type_name -> varve.v1.Schema
+	32, // 22: varve.v1.PullRequest.queue:type_name -> varve.v1.Queue
+	33, // 23: varve.v1.PullResponse.deliveries:type_name -> varve.v1.Delivery
+	28, // 24: varve.v1.AckRequest.ids:type_name -> varve.v1.MessageId
+	28, // 25: varve.v1.NackRequest.ids:type_name -> varve.v1.MessageId
+	29, // 26: varve.v1.NackRequest.delay:type_name -> google.protobuf.Duration
+	28, // 27: varve.v1.RejectRequest.ids:type_name -> varve.v1.MessageId
+	31, // 28: varve.v1.ReadRequest.start:type_name -> varve.v1.Position
+	27, // 29: varve.v1.ReadRequest.schema:type_name -> varve.v1.Schema
+	33, // 30: varve.v1.ReadResponse.deliveries:type_name -> varve.v1.Delivery
+	31, // 31: varve.v1.SeekRequest.to:type_name -> varve.v1.Position
+	29, // 32: varve.v1.BeginTransactionRequest.timeout:type_name -> google.protobuf.Duration
+	35, // 33: varve.v1.BeginTransactionResponse.deadline:type_name -> google.protobuf.Timestamp
+	0,  // 34: varve.v1.MessagingService.Publish:input_type -> varve.v1.PublishRequest
+	2,  // 35: varve.v1.MessagingService.PublishStream:input_type -> varve.v1.PublishStreamRequest
+	4,  // 36: varve.v1.MessagingService.Consume:input_type -> varve.v1.ConsumeRequest
+	8,  // 37: varve.v1.MessagingService.Pull:input_type -> varve.v1.PullRequest
+	10, // 38: varve.v1.MessagingService.Ack:input_type -> varve.v1.AckRequest
+	12, // 39: varve.v1.MessagingService.Nack:input_type -> varve.v1.NackRequest
+	14, // 40: varve.v1.MessagingService.Reject:input_type -> varve.v1.RejectRequest
+	16, // 41: varve.v1.MessagingService.Read:input_type -> varve.v1.ReadRequest
+	18, // 42: varve.v1.MessagingService.Seek:input_type -> varve.v1.SeekRequest
+	20, // 43: varve.v1.MessagingService.BeginTransaction:input_type -> varve.v1.BeginTransactionRequest
+	22, // 44: varve.v1.MessagingService.CommitTransaction:input_type -> varve.v1.CommitTransactionRequest
+	24, // 45: varve.v1.MessagingService.AbortTransaction:input_type -> varve.v1.AbortTransactionRequest
+	1,  // 46: varve.v1.MessagingService.Publish:output_type -> varve.v1.PublishResponse
+	3,  // 47: varve.v1.MessagingService.PublishStream:output_type -> varve.v1.PublishStreamResponse
+	6,  // 48: varve.v1.MessagingService.Consume:output_type -> varve.v1.ConsumeResponse
+	9,  // 49: varve.v1.MessagingService.Pull:output_type -> varve.v1.PullResponse
+	11, // 50: varve.v1.MessagingService.Ack:output_type -> varve.v1.AckResponse
+	13, // 51: varve.v1.MessagingService.Nack:output_type -> varve.v1.NackResponse
+	15, // 52: varve.v1.MessagingService.Reject:output_type -> varve.v1.RejectResponse
+	17, // 53: varve.v1.MessagingService.Read:output_type -> varve.v1.ReadResponse
+	19, // 54: varve.v1.MessagingService.Seek:output_type -> varve.v1.SeekResponse
+	21, // 55: varve.v1.MessagingService.BeginTransaction:output_type -> varve.v1.BeginTransactionResponse
+	23, // 56: varve.v1.MessagingService.CommitTransaction:output_type -> varve.v1.CommitTransactionResponse
+	25, // 57: varve.v1.MessagingService.AbortTransaction:output_type -> varve.v1.AbortTransactionResponse
+	46, // [46:58] is the sub-list for method output_type
+	34, // [34:46] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_varve_v1_messaging_proto_init() }
@@ -1726,6 +1872,7 @@ func file_varve_v1_messaging_proto_init() {
 		return
 	}
 	file_varve_v1_message_proto_init()
+	file_varve_v1_queue_proto_init()
 	file_varve_v1_schema_proto_init()
 	file_varve_v1_messaging_proto_msgTypes[0].OneofWrappers = []any{
 		(*PublishRequest_Schema)(nil),
@@ -1738,7 +1885,7 @@ func file_varve_v1_messaging_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_v1_messaging_proto_rawDesc), len(file_varve_v1_messaging_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	MessagingService_Pull_FullMethodName              = "/varve.v1.MessagingService/Pull"
 	MessagingService_Ack_FullMethodName               = "/varve.v1.MessagingService/Ack"
 	MessagingService_Nack_FullMethodName              = "/varve.v1.MessagingService/Nack"
+	MessagingService_Reject_FullMethodName            = "/varve.v1.MessagingService/Reject"
 	MessagingService_Read_FullMethodName              = "/varve.v1.MessagingService/Read"
 	MessagingService_Seek_FullMethodName              = "/varve.v1.MessagingService/Seek"
 	MessagingService_BeginTransaction_FullMethodName  = "/varve.v1.MessagingService/BeginTransaction"
@@ -55,6 +56,8 @@ type MessagingServiceClient interface {
 	Ack(ctx context.Context, in *AckRequest, opts ...grpc.CallOption) (*AckResponse, error)
 	// Nack gives back messages that were pulled.
 	Nack(ctx context.Context, in *NackRequest, opts ...grpc.CallOption) (*NackResponse, error)
+	// Reject gives up on messages that were pulled, as ConsumeRequest.rejects does, and answers once that is durable.
+	Reject(ctx context.Context, in *RejectRequest, opts ...grpc.CallOption) (*RejectResponse, error)
 	// Read sends a topic's messages from a position, with no subscription.
 	Read(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadResponse], error)
 	// Seek moves a subscription back or forward. Its consumers go on from there.
@@ -144,6 +147,16 @@ func (c *messagingServiceClient) Nack(ctx context.Context, in *NackRequest, opts
 	return out, nil
 }
 
+func (c *messagingServiceClient) Reject(ctx context.Context, in *RejectRequest, opts ...grpc.CallOption) (*RejectResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RejectResponse)
+	err := c.cc.Invoke(ctx, MessagingService_Reject_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *messagingServiceClient) Read(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &MessagingService_ServiceDesc.Streams[2], MessagingService_Read_FullMethodName, cOpts...)
@@ -226,6 +239,8 @@ type MessagingServiceServer interface {
 	Ack(context.Context, *AckRequest) (*AckResponse, error)
 	// Nack gives back messages that were pulled.
 	Nack(context.Context, *NackRequest) (*NackResponse, error)
+	// Reject gives up on messages that were pulled, as ConsumeRequest.rejects does, and answers once that is durable.
+	Reject(context.Context, *RejectRequest) (*RejectResponse, error)
 	// Read sends a topic's messages from a position, with no subscription.
 	Read(*ReadRequest, grpc.ServerStreamingServer[ReadResponse]) error
 	// Seek moves a subscription back or forward. Its consumers go on from there.
@@ -266,6 +281,9 @@ func (UnimplementedMessagingServiceServer) Ack(context.Context, *AckRequest) (*A
 }
 func (UnimplementedMessagingServiceServer) Nack(context.Context, *NackRequest) (*NackResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Nack not implemented")
+}
+func (UnimplementedMessagingServiceServer) Reject(context.Context, *RejectRequest) (*RejectResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Reject not implemented")
 }
 func (UnimplementedMessagingServiceServer) Read(*ReadRequest, grpc.ServerStreamingServer[ReadResponse]) error {
 	return status.Error(codes.Unimplemented, "method Read not implemented")
@@ -389,6 +407,24 @@ func _MessagingService_Nack_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _MessagingService_Reject_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RejectRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagingServiceServer).Reject(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MessagingService_Reject_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagingServiceServer).Reject(ctx, req.(*RejectRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _MessagingService_Read_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ReadRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -494,6 +530,10 @@ var MessagingService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Nack",
 			Handler:    _MessagingService_Nack_Handler,
+		},
+		{
+			MethodName: "Reject",
+			Handler:    _MessagingService_Reject_Handler,
 		},
 		{
 			MethodName: "Seek",

@@ -679,7 +679,9 @@ type ReceiveRequest struct {
 	WithdrawCredit bool `protobuf:"varint,7,opt,name=withdraw_credit,json=withdrawCredit,proto3" json:"withdraw_credit,omitempty"`
 	// The transaction that the acks are in, if any. That takes no nacks and needs a receipt, which may come out of turn and says nothing of other requests.
 	// A refusal may leave some of them in the transaction. A repeat adds nothing.
-	Transaction   string `protobuf:"bytes,8,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	Transaction string `protobuf:"bytes,8,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	// What is given up on, before the acks take effect. Their delays are ignored, and a transaction takes none.
+	Rejects       []*EntryNack `protobuf:"bytes,9,rep,name=rejects,proto3" json:"rejects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -770,6 +772,13 @@ func (x *ReceiveRequest) GetTransaction() string {
 	return ""
 }
 
+func (x *ReceiveRequest) GetRejects() []*EntryNack {
+	if x != nil {
+		return x.Rejects
+	}
+	return nil
+}
+
 // OpenReceive attaches a consumer.
 type OpenReceive struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -794,7 +803,9 @@ type OpenReceive struct {
 	// As in Subscribe. Entries then come with gaps, and with the members that are removed left out of unacked.
 	Compacted bool `protobuf:"varint,10,opt,name=compacted,proto3" json:"compacted,omitempty"`
 	// As in Subscribe.
-	Schema        *Schema `protobuf:"bytes,11,opt,name=schema,proto3" json:"schema,omitempty"`
+	Schema *Schema `protobuf:"bytes,11,opt,name=schema,proto3" json:"schema,omitempty"`
+	// As in Subscribe. A reader can have only bindings.
+	Queue         *Queue `protobuf:"bytes,12,opt,name=queue,proto3" json:"queue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -902,6 +913,13 @@ func (x *OpenReceive) GetCompacted() bool {
 func (x *OpenReceive) GetSchema() *Schema {
 	if x != nil {
 		return x.Schema
+	}
+	return nil
+}
+
+func (x *OpenReceive) GetQueue() *Queue {
+	if x != nil {
+		return x.Queue
 	}
 	return nil
 }
@@ -1201,7 +1219,9 @@ type ReceivedEntry struct {
 	// How often it has been given back.
 	Redeliveries uint32 `protobuf:"varint,4,opt,name=redeliveries,proto3" json:"redeliveries,omitempty"`
 	// The message credit that it has used. It uses byte credit for its payload.
-	Credit        uint32 `protobuf:"varint,5,opt,name=credit,proto3" json:"credit,omitempty"`
+	Credit uint32 `protobuf:"varint,5,opt,name=credit,proto3" json:"credit,omitempty"`
+	// If not zero, the payload has only the messages in unacked, in order, of a batch of so many.
+	PackedFrom    uint32 `protobuf:"varint,6,opt,name=packed_from,json=packedFrom,proto3" json:"packed_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1267,6 +1287,13 @@ func (x *ReceivedEntry) GetRedeliveries() uint32 {
 func (x *ReceivedEntry) GetCredit() uint32 {
 	if x != nil {
 		return x.Credit
+	}
+	return 0
+}
+
+func (x *ReceivedEntry) GetPackedFrom() uint32 {
+	if x != nil {
+		return x.PackedFrom
 	}
 	return 0
 }
@@ -1431,7 +1458,7 @@ var File_varve_v1_partition_proto protoreflect.FileDescriptor
 
 const file_varve_v1_partition_proto_rawDesc = "" +
 	"\n" +
-	"\x18varve/v1/partition.proto\x12\bvarve.v1\x1a\x16varve/v1/message.proto\x1a\x15varve/v1/schema.proto\";\n" +
+	"\x18varve/v1/partition.proto\x12\bvarve.v1\x1a\x16varve/v1/message.proto\x1a\x14varve/v1/queue.proto\x1a\x15varve/v1/schema.proto\";\n" +
 	"\rLookupRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\bR\x05owner\"\x93\x01\n" +
@@ -1474,7 +1501,7 @@ const file_varve_v1_partition_proto_rawDesc = "" +
 	"\x0f_schema_version\"7\n" +
 	"\aEntryId\x12\x16\n" +
 	"\x06ledger\x18\x01 \x01(\x03R\x06ledger\x12\x14\n" +
-	"\x05entry\x18\x02 \x01(\x03R\x05entry\"\xbb\x02\n" +
+	"\x05entry\x18\x02 \x01(\x03R\x05entry\"\xea\x02\n" +
 	"\x0eReceiveRequest\x12)\n" +
 	"\x04open\x18\x01 \x01(\v2\x15.varve.v1.OpenReceiveR\x04open\x12%\n" +
 	"\x0emessage_credit\x18\x02 \x01(\rR\rmessageCredit\x12\x1f\n" +
@@ -1484,7 +1511,8 @@ const file_varve_v1_partition_proto_rawDesc = "" +
 	"\x05nacks\x18\x05 \x03(\v2\x13.varve.v1.EntryNackR\x05nacks\x12\x18\n" +
 	"\areceipt\x18\x06 \x01(\x04R\areceipt\x12'\n" +
 	"\x0fwithdraw_credit\x18\a \x01(\bR\x0ewithdrawCredit\x12 \n" +
-	"\vtransaction\x18\b \x01(\tR\vtransaction\"\x89\x03\n" +
+	"\vtransaction\x18\b \x01(\tR\vtransaction\x12-\n" +
+	"\arejects\x18\t \x03(\v2\x13.varve.v1.EntryNackR\arejects\"\xb0\x03\n" +
 	"\vOpenReceive\x12(\n" +
 	"\x06attach\x18\x01 \x01(\v2\x10.varve.v1.AttachR\x06attach\x12\"\n" +
 	"\fsubscription\x18\x02 \x01(\tR\fsubscription\x12.\n" +
@@ -1500,7 +1528,8 @@ const file_varve_v1_partition_proto_rawDesc = "" +
 	"must_exist\x18\t \x01(\bR\tmustExist\x12\x1c\n" +
 	"\tcompacted\x18\n" +
 	" \x01(\bR\tcompacted\x12(\n" +
-	"\x06schema\x18\v \x01(\v2\x10.varve.v1.SchemaR\x06schema\"y\n" +
+	"\x06schema\x18\v \x01(\v2\x10.varve.v1.SchemaR\x06schema\x12%\n" +
+	"\x05queue\x18\f \x01(\v2\x0f.varve.v1.QueueR\x05queue\"y\n" +
 	"\bEntryAck\x12!\n" +
 	"\x02id\x18\x01 \x01(\v2\x11.varve.v1.EntryIdR\x02id\x12\x18\n" +
 	"\aunacked\x18\x02 \x03(\x06R\aunacked\x12\x1e\n" +
@@ -1522,13 +1551,15 @@ const file_varve_v1_partition_proto_rawDesc = "" +
 	"\rReceiveOpened\x126\n" +
 	"\racked_through\x18\x01 \x01(\v2\x11.varve.v1.EntryIdR\fackedThrough\x12%\n" +
 	"\x04last\x18\x02 \x01(\v2\x11.varve.v1.EntryIdR\x04last\x128\n" +
-	"\x0elast_compacted\x18\x03 \x01(\v2\x11.varve.v1.EntryIdR\rlastCompacted\"\xa2\x01\n" +
+	"\x0elast_compacted\x18\x03 \x01(\v2\x11.varve.v1.EntryIdR\rlastCompacted\"\xc3\x01\n" +
 	"\rReceivedEntry\x12!\n" +
 	"\x02id\x18\x01 \x01(\v2\x11.varve.v1.EntryIdR\x02id\x12\x18\n" +
 	"\apayload\x18\x02 \x01(\fR\apayload\x12\x18\n" +
 	"\aunacked\x18\x03 \x03(\x06R\aunacked\x12\"\n" +
 	"\fredeliveries\x18\x04 \x01(\rR\fredeliveries\x12\x16\n" +
-	"\x06credit\x18\x05 \x01(\rR\x06credit\"U\n" +
+	"\x06credit\x18\x05 \x01(\rR\x06credit\x12\x1f\n" +
+	"\vpacked_from\x18\x06 \x01(\rR\n" +
+	"packedFrom\"U\n" +
 	"\fEntryReceipt\x12\x18\n" +
 	"\areceipt\x18\x01 \x01(\x04R\areceipt\x12+\n" +
 	"\afailure\x18\x02 \x01(\v2\x11.varve.v1.FailureR\afailure\"k\n" +
@@ -1585,7 +1616,8 @@ var file_varve_v1_partition_proto_goTypes = []any{
 	(*Schema)(nil),          // 20: varve.v1.Schema
 	(SubscriptionType)(0),   // 21: varve.v1.SubscriptionType
 	(*Position)(nil),        // 22: varve.v1.Position
-	(*Failure)(nil),         // 23: varve.v1.Failure
+	(*Queue)(nil),           // 23: varve.v1.Queue
+	(*Failure)(nil),         // 24: varve.v1.Failure
 }
 var file_varve_v1_partition_proto_depIdxs = []int32{
 	5,  // 0: varve.v1.AppendRequest.open:type_name -> varve.v1.OpenAppend
@@ -1598,33 +1630,35 @@ var file_varve_v1_partition_proto_depIdxs = []int32{
 	11, // 7: varve.v1.ReceiveRequest.open:type_name -> varve.v1.OpenReceive
 	12, // 8: varve.v1.ReceiveRequest.acks:type_name -> varve.v1.EntryAck
 	13, // 9: varve.v1.ReceiveRequest.nacks:type_name -> varve.v1.EntryNack
-	3,  // 10: varve.v1.OpenReceive.attach:type_name -> varve.v1.Attach
-	21, // 11: varve.v1.OpenReceive.type:type_name -> varve.v1.SubscriptionType
-	22, // 12: varve.v1.OpenReceive.start:type_name -> varve.v1.Position
-	20, // 13: varve.v1.OpenReceive.schema:type_name -> varve.v1.Schema
-	9,  // 14: varve.v1.EntryAck.id:type_name -> varve.v1.EntryId
-	9,  // 15: varve.v1.EntryNack.id:type_name -> varve.v1.EntryId
-	15, // 16: varve.v1.ReceiveResponse.opened:type_name -> varve.v1.ReceiveOpened
-	16, // 17: varve.v1.ReceiveResponse.entries:type_name -> varve.v1.ReceivedEntry
-	17, // 18: varve.v1.ReceiveResponse.receipts:type_name -> varve.v1.EntryReceipt
-	9,  // 19: varve.v1.ReceiveOpened.acked_through:type_name -> varve.v1.EntryId
-	9,  // 20: varve.v1.ReceiveOpened.last:type_name -> varve.v1.EntryId
-	9,  // 21: varve.v1.ReceiveOpened.last_compacted:type_name -> varve.v1.EntryId
-	9,  // 22: varve.v1.ReceivedEntry.id:type_name -> varve.v1.EntryId
-	23, // 23: varve.v1.EntryReceipt.failure:type_name -> varve.v1.Failure
-	1,  // 24: varve.v1.PartitionService.Lookup:input_type -> varve.v1.LookupRequest
-	4,  // 25: varve.v1.PartitionService.Append:input_type -> varve.v1.AppendRequest
-	10, // 26: varve.v1.PartitionService.Receive:input_type -> varve.v1.ReceiveRequest
-	18, // 27: varve.v1.PartitionService.Expect:input_type -> varve.v1.ExpectRequest
-	2,  // 28: varve.v1.PartitionService.Lookup:output_type -> varve.v1.LookupResponse
-	7,  // 29: varve.v1.PartitionService.Append:output_type -> varve.v1.AppendResponse
-	14, // 30: varve.v1.PartitionService.Receive:output_type -> varve.v1.ReceiveResponse
-	19, // 31: varve.v1.PartitionService.Expect:output_type -> varve.v1.ExpectResponse
-	28, // [28:32] is the sub-list for method output_type
-	24, // [24:28] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	13, // 10: varve.v1.ReceiveRequest.rejects:type_name -> varve.v1.EntryNack
+	3,  // 11: varve.v1.OpenReceive.attach:type_name -> varve.v1.Attach
+	21, // 12: varve.v1.OpenReceive.type:type_name -> varve.v1.SubscriptionType
+	22, // 13: varve.v1.OpenReceive.start:type_name -> varve.v1.Position
+	20, // 14: varve.v1.OpenReceive.schema:type_name -> varve.v1.Schema
+	23, // 15: varve.v1.OpenReceive.queue:type_name -> varve.v1.Queue
+	9,  // 16: varve.v1.EntryAck.id:type_name -> varve.v1.EntryId
+	9,  // 17: varve.v1.EntryNack.id:type_name -> varve.v1.EntryId
+	15, // 18: varve.v1.ReceiveResponse.opened:type_name -> varve.v1.ReceiveOpened
+	16, // 19: varve.v1.ReceiveResponse.entries:type_name -> varve.v1.ReceivedEntry
+	17, // 20: varve.v1.ReceiveResponse.receipts:type_name -> varve.v1.EntryReceipt
+	9,  // 21: varve.v1.ReceiveOpened.acked_through:type_name -> varve.v1.EntryId
+	9,  // 22: varve.v1.ReceiveOpened.last:type_name -> varve.v1.EntryId
+	9,  // 23: varve.v1.ReceiveOpened.last_compacted:type_name -> varve.v1.EntryId
+	9,  // 24: varve.v1.ReceivedEntry.id:type_name -> varve.v1.EntryId
+	24, // 25: varve.v1.EntryReceipt.failure:type_name -> varve.v1.Failure
+	1,  // 26: varve.v1.PartitionService.Lookup:input_type -> varve.v1.LookupRequest
+	4,  // 27: varve.v1.PartitionService.Append:input_type -> varve.v1.AppendRequest
+	10, // 28: varve.v1.PartitionService.Receive:input_type -> varve.v1.ReceiveRequest
+	18, // 29: varve.v1.PartitionService.Expect:input_type -> varve.v1.ExpectRequest
+	2,  // 30: varve.v1.PartitionService.Lookup:output_type -> varve.v1.LookupResponse
+	7,  // 31: varve.v1.PartitionService.Append:output_type -> varve.v1.AppendResponse
+	14, // 32: varve.v1.PartitionService.Receive:output_type -> varve.v1.ReceiveResponse
+	19, // 33: varve.v1.PartitionService.Expect:output_type -> varve.v1.ExpectResponse
+	30, // [30:34] is the sub-list for method output_type
+	26, // [26:30] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_varve_v1_partition_proto_init() }
@@ -1633,6 +1667,7 @@ func file_varve_v1_partition_proto_init() {
 		return
 	}
 	file_varve_v1_message_proto_init()
+	file_varve_v1_queue_proto_init()
 	file_varve_v1_schema_proto_init()
 	file_varve_v1_partition_proto_msgTypes[7].OneofWrappers = []any{}
 	file_varve_v1_partition_proto_msgTypes[13].OneofWrappers = []any{}

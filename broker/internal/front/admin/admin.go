@@ -67,7 +67,7 @@ func (rs routes) table() []route {
 	return slices.Concat(
 		rs.lookupRoutes(), rs.listRoutes(), rs.topicRoutes(), rs.statsRoutes(), rs.subscriptionRoutes(), rs.cursorRoutes(), rs.messageRoutes(), rs.offloadRoutes(),
 		rs.tenantRoutes(), rs.namespaceRoutes(), rs.bundleRoutes(), rs.propertyRoutes(), rs.permissionRoutes(), rs.policyRoutes(), rs.ownPolicyRoutes(),
-		rs.metastoreRoutes(), rs.backupRoutes(), rs.repairRoutes(), rs.compactionRoutes(), rs.transactionRoutes(), rs.schemaRoutes(),
+		rs.metastoreRoutes(), rs.backupRoutes(), rs.repairRoutes(), rs.compactionRoutes(), rs.transactionRoutes(), rs.schemaRoutes(), rs.queueRoutes(), rs.scanRoutes(),
 		rs.clusterRoutes(), rs.replicationRoutes(), rs.configurationRoutes(), rs.brokerRoutes(), rs.bookieRoutes(), rs.openAPIRoutes(), unsupportedRoutes(),
 	)
 }

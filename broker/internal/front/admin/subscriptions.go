@@ -67,6 +67,9 @@ func (rs routes) createSubscription(c call) (any, error) {
 	if err := service.CheckProperties(wanted.Properties); err != nil {
 		return nil, err
 	}
+	if err := rs.service.CheckSettings(c.Context(), c.who, wanted.Properties); err != nil {
+		return nil, err
+	}
 	// As a consumer's subscribing does, it creates a topic that is missing.
 	shape, err := rs.service.Use(c.Context(), c.who, c.topic)
 	before := shape.Partitions
@@ -75,7 +78,7 @@ func (rs routes) createSubscription(c call) (any, error) {
 	}
 	reply, err := fanOut[any]{
 		here: loaded(rs, c, func(t *service.Topic) (any, error) {
-			return nil, t.CreateSubscription(c.subscription, wanted.start(wanted.excludes()), wanted.Properties, c.flag("replicated"))
+			return nil, t.CreateSubscription(c.subscription, wanted.start(wanted.excludes()), service.Declaration{Properties: wanted.Properties, Role: c.who.Role}, c.flag("replicated"))
 		}),
 		excused: http.StatusConflict,
 	}.answer(rs, c, noContent)
@@ -85,7 +88,7 @@ func (rs routes) createSubscription(c call) (any, error) {
 	// Whoever added partitions meanwhile may not have known of the subscription.
 	now, err := rs.partitionsOf(c)
 	if err == nil && now > before {
-		err = rs.spread(c, c.subscription, c.flag("replicated"), before, now)
+		err = rs.spread(c, c.subscription, service.Declaration{Properties: wanted.Properties, Role: c.who.Role}, c.flag("replicated"), before, now)
 	}
 	return nil, err
 }
@@ -130,5 +133,10 @@ func (rs routes) setSubscriptionProperties(c call) (any, error) {
 	if err := service.CheckProperties(properties); err != nil {
 		return nil, err
 	}
-	return rs.onSubscription(c, func(t *service.Topic) error { return t.SetProperties(c.subscription, properties) })
+	if err := rs.service.CheckSettings(c.Context(), c.who, properties); err != nil {
+		return nil, err
+	}
+	return rs.onSubscription(c, func(t *service.Topic) error {
+		return t.SetProperties(c.subscription, service.Declaration{Properties: properties, Role: c.who.Role})
+	})
 }

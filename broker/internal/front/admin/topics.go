@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"github.com/varve-io/varve/internal/entry"
 	"net/http"
 	"strconv"
 
@@ -131,9 +133,10 @@ func (rs routes) grow(c call) (any, error) {
 		}
 		// Whoever created a subscription meanwhile may not have known of the new partitions.
 		now, err := loaded(rs, c, (*service.Topic).Subscriptions)(first)
+		queues, queuesErr := loaded(rs, c, (*service.Topic).Queues)(first)
 		for name, replicated := range now {
 			if _, has := seeded[name]; err == nil && !has {
-				err = rs.spread(c, name, replicated, before, count)
+				err = cmp.Or(queuesErr, rs.spread(c, name, service.Declaration{Properties: queues[name].Properties, Role: c.who.Role}, replicated, before, count))
 			}
 		}
 		return nil, err
@@ -141,19 +144,21 @@ func (rs routes) grow(c call) (any, error) {
 }
 
 // spread creates a subscription at the start of some partitions.
-func (rs routes) spread(c call, subscription string, replicated bool, first, end uint32) error {
+func (rs routes) spread(c call, subscription string, given service.Declaration, replicated bool, first, end uint32) error {
 	c = c.as(http.MethodPut, subscriptionAction(subscription))
-	c.body, c.URL = []byte(`{"ledgerId":-1,"entryId":-1}`), new(*c.URL)
+	c.body, _ = json.Marshal(map[string]any{"ledgerId": -1, "entryId": -1, "properties": given.Properties}) // It cannot fail.
+	c.URL = new(*c.URL)
 	query := c.URL.Query()
 	query.Set("replicated", strconv.FormatBool(replicated))
 	c.URL.RawQuery = query.Encode()
 	_, err := fanOut[any]{
 		first: first, excused: http.StatusConflict,
 		here: loaded(rs, c, func(t *service.Topic) (any, error) {
-			if err := t.EnsureSubscription(subscription, false); err != nil || !replicated {
-				return nil, err
+			err := t.CreateSubscription(subscription, service.Start{ID: new(entry.Earliest)}, given, replicated)
+			if refusal.KindOf(err) == refusal.Exists && replicated {
+				err = t.SetReplicated(subscription, true)
 			}
-			return nil, t.SetReplicated(subscription, true)
+			return nil, err
 		}),
 	}.gather(rs, c, end)
 	if statusOf(err) == http.StatusConflict {

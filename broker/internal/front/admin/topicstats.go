@@ -80,7 +80,8 @@ type subscriptionStats struct {
 	Consumers           []consumerStats   `json:"consumers"`
 	// HeldBack is always empty: a new Key_Shared consumer waits for single keys, never for a position.
 	HeldBack struct{} `json:"consumersAfterMarkDeletePosition"`
-	// These two are not Pulsar's.
+	// The rest are not Pulsar's.
+	MsgMoving            int64  `json:"msgMoving"`
 	MsgBacklogInMessages int64  `json:"msgBacklogInMessages"`
 	StalledReason        string `json:"stalledReason,omitempty"`
 }
@@ -140,7 +141,7 @@ func subscriptionOf(s service.SubscriptionStats) subscriptionStats {
 	stats := subscriptionStats{
 		outflow: outflowOf(s.Out), IsDurable: s.Durable, IsReplicated: s.Replicated, Properties: orEmpty(s.Properties), Consumers: []consumerStats{},
 		MsgBacklog: s.BacklogEntries, MsgBacklogNoDelayed: s.BacklogEntries - s.Delayed, MsgDelayed: s.Delayed, BacklogSize: s.BacklogBytes,
-		MsgBacklogInMessages: s.BacklogMessages, UnackedMessages: s.Unacked, Blocked: s.Blocked, StalledReason: s.Stalled,
+		MsgBacklogInMessages: s.BacklogMessages, UnackedMessages: s.Unacked, Blocked: s.Blocked, StalledReason: s.Stalled, MsgMoving: s.Moving,
 	}
 	for _, c := range s.Consumers {
 		if stats.Type = typeNames[s.Type]; c.Active && !s.Type.IsShared() {
@@ -227,6 +228,7 @@ func (s *topicStats) add(index int, partition topicStats) {
 func (s *subscriptionStats) add(index int, more subscriptionStats) {
 	s.outflow.add(more.outflow)
 	s.MsgBacklog += more.MsgBacklog
+	s.MsgMoving += more.MsgMoving
 	s.MsgBacklogNoDelayed += more.MsgBacklogNoDelayed
 	s.MsgBacklogInMessages += more.MsgBacklogInMessages
 	s.MsgDelayed += more.MsgDelayed

@@ -204,7 +204,13 @@ func (c *conn) onAck(ack *pulsarpb.Ack, release func()) {
 	discarded := acks.Entries[0].ID
 	c.logger.Warn("a consumer is discarding an entry that it cannot decode",
 		"topic", a.topic.String(), "subscription", a.subscription, "entry", discarded.String(), "code", *ack.DecodeError)
-	a.consumer.Ack(acks, func(err error) { a.consumer.Discarded(discarded, func(error) { done(err) }) })
+	a.consumer.Reject(discarded, nil, func(err error) {
+		if err != nil {
+			done(err)
+			return
+		}
+		a.consumer.Ack(acks, func(err error) { a.consumer.Discarded(discarded, func(error) { done(err) }) })
+	})
 }
 
 func (c *conn) onRedeliver(request *pulsarpb.Redeliver, release func()) {

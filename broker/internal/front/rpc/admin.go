@@ -95,10 +95,10 @@ func (s adminService) GetTopic(ctx context.Context, request *varvev1.GetTopicReq
 		StorageSize   int64
 		Publishers    []struct{}
 		Subscriptions map[string]struct {
-			MsgBacklogInMessages int64
-			Consumers            []struct{}
-			IsReplicated         bool
-			StalledReason        string
+			MsgBacklogInMessages, MsgMoving int64
+			Consumers                       []struct{}
+			IsReplicated                    bool
+			StalledReason                   string
 		}
 	}
 	action := map[bool]string{false: "stats", true: "partitioned-stats?perPartition=false"}[partitions > 0]
@@ -110,7 +110,7 @@ func (s adminService) GetTopic(ctx context.Context, request *varvev1.GetTopicReq
 	for _, name := range slices.Sorted(maps.Keys(stats.Subscriptions)) {
 		sub := stats.Subscriptions[name]
 		response.Subscriptions = append(response.Subscriptions, &varvev1.Subscription{
-			Name: name, Backlog: sub.MsgBacklogInMessages, Consumers: uint32(len(sub.Consumers)), Replicated: sub.IsReplicated, Stalled: sub.StalledReason,
+			Name: name, Backlog: sub.MsgBacklogInMessages, Consumers: uint32(len(sub.Consumers)), Replicated: sub.IsReplicated, Stalled: sub.StalledReason, Moving: sub.MsgMoving,
 		})
 	}
 	return response, err
@@ -140,14 +140,20 @@ func (s adminService) DeleteTopic(ctx context.Context, request *varvev1.DeleteTo
 
 func (s adminService) CreateSubscription(ctx context.Context, request *varvev1.CreateSubscriptionRequest) (*varvev1.CreateSubscriptionResponse, error) {
 	to, start := subscriptionRoute(request.GetTopic(), request.GetSubscription()), request.GetStart()
+	properties, err := propertiesOf(request.GetQueue())
+	if err != nil {
+		return nil, err
+	}
+	body := map[string]any{"properties": properties}
+	if start.GetEarliest() {
+		body["ledgerId"], body["entryId"] = -1, -1
+	}
 	if start.GetId() == nil && start.GetTime() == nil {
-		body := map[bool]string{true: `{"ledgerId":-1,"entryId":-1}`}[start.GetEarliest()]
 		return &varvev1.CreateSubscriptionResponse{}, s.call(ctx, http.MethodPut, to.and("?replicated=%v", request.GetReplicated()), body, nil)
 	}
 	// The route that creates takes no time, and no id of a partition.
-	_, err := positionOf(start)
-	if err == nil {
-		err = s.call(ctx, http.MethodPut, to, nil, nil)
+	if _, err = positionOf(start); err == nil {
+		err = s.call(ctx, http.MethodPut, to, body, nil)
 	}
 	if err != nil {
 		return nil, err

@@ -41,6 +41,11 @@ func subscribe(ctx context.Context, c *client.Client, wanted *varvev1.Subscribe,
 		client.Type(cmp.Or(client.SubscriptionType(wanted.GetType()), client.Shared)), client.StartAt(start), client.ConsumerName(wanted.GetConsumer()),
 		client.Prefetch(0), client.PrefetchBytes(fetchAheadBytes),
 	)
+	if settings, err := settingsOf(wanted.GetQueue()); err != nil {
+		return nil, err
+	} else if settings != nil {
+		options = append(options, client.Queue(*settings))
+	}
 	if wanted.GetReplicated() {
 		options = append(options, client.Replicated())
 	}
@@ -112,7 +117,7 @@ func (c *consuming) read(stream consumeStream, request *varvev1.ConsumeRequest) 
 		} else if c.credit.Add(int64(request.GetCredit())) > maxCredit {
 			c.end(invalid("the credit has overflowed: at most %d can be unused", maxCredit))
 		}
-		if signal(c.credited); len(request.GetAcks())+len(request.GetNacks()) == 0 && request.GetAckThrough() == nil && request.GetReceipt() == 0 {
+		if signal(c.credited); len(request.GetAcks())+len(request.GetNacks())+len(request.GetRejects()) == 0 && request.GetAckThrough() == nil && request.GetReceipt() == 0 {
 			continue
 		}
 		select {
@@ -152,7 +157,7 @@ func (c *consuming) fetch() error {
 }
 
 func isPlainAck(request *varvev1.ConsumeRequest) bool {
-	return request.GetReceipt() == 0 && request.GetAckThrough() == nil && len(request.GetNacks()) == 0
+	return request.GetReceipt() == 0 && request.GetAckThrough() == nil && len(request.GetNacks())+len(request.GetRejects()) == 0
 }
 
 // settle joins the acks of requests that came while the last were being stored.
@@ -205,7 +210,11 @@ func (c *consuming) settleOne(request *varvev1.ConsumeRequest) error {
 	delay, err := durationOf("nack_delay", request.GetNackDelay(), 0, maxNackDelay)
 	acks, acksErr := idsOf(request.GetAcks())
 	nacks, nacksErr := idsOf(request.GetNacks())
-	if err = cmp.Or(err, acksErr, nacksErr); err == nil {
+	rejects, rejectsErr := idsOf(request.GetRejects())
+	if err = cmp.Or(err, acksErr, nacksErr, rejectsErr); err == nil {
+		err = c.consumer.Reject(c.ctx, rejects...)
+	}
+	if err == nil {
 		err = c.ack(request.GetTransaction(), acks, request.GetAckThrough())
 	}
 	if err != nil {

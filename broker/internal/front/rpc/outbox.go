@@ -64,6 +64,9 @@ func (o *outbox) Ready() bool {
 // Deliver implements the consumer's sink.
 func (o *outbox) Deliver(d service.Delivery) {
 	e := &varvev1.ReceivedEntry{Id: entryIDOf(d.ID), Payload: d.Payload, Unacked: d.Unacked, Redeliveries: d.Redeliveries}
+	if d.Packed {
+		e.PackedFrom = d.Messages
+	}
 	if !d.Retried {
 		e.Credit = max(d.UnackedOf(d.Messages), 1)
 	}

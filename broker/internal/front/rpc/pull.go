@@ -43,12 +43,12 @@ func withPool[Request, Response any](ctx context.Context, s *Server, wanted *var
 	return response, err
 }
 
-// checkPuller has a worker's schema checked as any consumer's is, unless its pool has admitted that. The digest is empty for none.
+// checkPuller has a worker's schema and settings taken as any consumer's are, unless its pool has admitted those. The digest is empty for none.
 func (s *Server) checkPuller(ctx context.Context, topic names.Topic, wanted *varvev1.Subscribe) (digest string, err error) {
-	if wanted.GetSchema() == nil {
+	if wanted.GetSchema() == nil && wanted.GetQueue() == nil {
 		return "", nil
 	}
-	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(wanted.GetSchema())
+	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(&varvev1.Subscribe{Schema: wanted.GetSchema(), Queue: wanted.GetQueue()})
 	sum := sha256.Sum256(encoded)
 	if digest = string(sum[:]); err != nil || s.pools.hasAdmitted(poolKey{topic, wanted.GetSubscription(), callerOf(ctx).Role}, digest) {
 		return digest, err
@@ -70,7 +70,7 @@ func (s messagingService) Pull(ctx context.Context, request *varvev1.PullRequest
 	} else if request.GetMaxMessages() > maxMessagesPerCall {
 		return nil, invalid("max_messages is at most %d, not %d", maxMessagesPerCall, request.GetMaxMessages())
 	}
-	wanted := &varvev1.Subscribe{Topic: request.GetTopic(), Subscription: request.GetSubscription(), Start: request.GetStart(), Schema: request.GetSchema()}
+	wanted := &varvev1.Subscribe{Topic: request.GetTopic(), Subscription: request.GetSubscription(), Start: request.GetStart(), Schema: request.GetSchema(), Queue: request.GetQueue()}
 	return withPool(ctx, s.Server, wanted, true, request, varvev1.MessagingServiceClient.Pull, func(p *pool) (*varvev1.PullResponse, error) {
 		if err := p.checkRoom(); err != nil {
 			return nil, err
@@ -107,5 +107,12 @@ func (s messagingService) Nack(ctx context.Context, request *varvev1.NackRequest
 	return withPool(ctx, s.Server, wanted, false, request, varvev1.MessagingServiceClient.Nack, func(p *pool) (*varvev1.NackResponse, error) {
 		p.keepFor(delay)
 		return &varvev1.NackResponse{}, p.settle(request.GetIds(), func(ids ...client.ID) error { return p.consumer.Nack(ctx, delay, ids...) })
+	})
+}
+
+func (s messagingService) Reject(ctx context.Context, request *varvev1.RejectRequest) (*varvev1.RejectResponse, error) {
+	wanted := &varvev1.Subscribe{Topic: request.GetTopic(), Subscription: request.GetSubscription()}
+	return withPool(ctx, s.Server, wanted, false, request, varvev1.MessagingServiceClient.Reject, func(p *pool) (*varvev1.RejectResponse, error) {
+		return &varvev1.RejectResponse{}, p.settle(request.GetIds(), func(ids ...client.ID) error { return p.consumer.Reject(ctx, ids...) })
 	})
 }

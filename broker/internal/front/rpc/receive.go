@@ -108,7 +108,10 @@ func subscriptionOf(open *varvev1.OpenReceive) (wanted service.Subscribe, err er
 		Subscription: open.GetSubscription(), Durable: open.GetSubscription() != "", Replicated: open.GetReplicated(),
 		MustExist: open.GetMustExist(), CheckStart: !open.GetAfter(), About: service.About{Version: open.GetAttach().GetClient()},
 	}
-	wanted.Compacted = open.GetCompacted()
+	wanted.Compacted, wanted.NamesMembers = open.GetCompacted(), true
+	if wanted.Properties, err = propertiesOf(open.GetQueue()); err != nil {
+		return wanted, err
+	}
 	kind, known := subscriptionTypes[open.GetType()]
 	if wanted.Type, wanted.Name = kind, open.GetConsumer(); !wanted.Durable {
 		wanted.Subscription, wanted.Type = "reader-"+rand.Text(), service.Exclusive
@@ -192,23 +195,37 @@ func acksOf(request *varvev1.ReceiveRequest, cumulative bool) service.Acks {
 	return acks
 }
 
+func (r *receiver) check(nacks []*varvev1.EntryNack) error {
+	var ids []entry.ID
+	for _, nack := range nacks {
+		ids = append(ids, idOf(nack.GetId()))
+	}
+	return r.await(func(done func(error)) { r.consumer.Check(ids, done) })
+}
+
+func (r *receiver) reject(rejects []*varvev1.EntryNack) (err error) {
+	if len(rejects) > 0 {
+		err = r.check(rejects)
+	}
+	for _, reject := range rejects {
+		err = cmp.Or(err, r.await(func(done func(error)) { r.consumer.Reject(idOf(reject.GetId()), reject.GetWanted(), done) }))
+	}
+	return err
+}
+
 // settle fails only if the stream must end.
 func (r *receiver) settle(request *varvev1.ReceiveRequest) error {
 	if request.GetTransaction() != "" {
 		return r.claim(request)
 	}
-	var refused error
+	refused := r.reject(request.GetRejects())
 	for _, cumulative := range [...]bool{false, true} {
 		if acks := acksOf(request, cumulative); len(acks.Entries) > 0 {
 			refused = cmp.Or(refused, r.await(func(done func(error)) { r.consumer.Ack(acks, done) }))
 		}
 	}
 	if nacks := request.GetNacks(); len(nacks) > 0 {
-		var ids []entry.ID
-		for _, nack := range nacks {
-			ids = append(ids, idOf(nack.GetId()))
-		}
-		refused = cmp.Or(refused, r.await(func(done func(error)) { r.consumer.Check(ids, done) }))
+		refused = cmp.Or(refused, r.check(nacks))
 		if err := r.retryLater(nacks); err != nil {
 			return err
 		}

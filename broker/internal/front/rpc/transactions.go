@@ -88,8 +88,8 @@ func (p *publisher) expect(transaction string, partitions map[int32][]int) error
 // claim is settle for acks in a transaction. It does not wait, so those of several transactions share writes and hold up no credit.
 func (r *receiver) claim(request *varvev1.ReceiveRequest) error {
 	receipt, bytes := request.GetReceipt(), int64(request.SizeVT())
-	if receipt == 0 || len(request.GetNacks()) > 0 {
-		return invalid("a request in a transaction needs a receipt, and takes no nacks")
+	if receipt == 0 || len(request.GetNacks())+len(request.GetRejects()) > 0 {
+		return invalid("a request in a transaction needs a receipt, and takes no nacks or rejects")
 	} else if err := r.owed.Acquire(r.ctx, 1); err != nil {
 		return err
 	} else if err := r.claimingBytes.Acquire(r.ctx, bytes); err != nil {

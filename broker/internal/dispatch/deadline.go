@@ -1,0 +1,101 @@
+package dispatch
+
+import (
+	"slices"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/loop"
+)
+
+// deadlineTicks is how often in each ack deadline a subscription looks at what its consumers hold.
+const deadlineTicks = 8
+
+// deadlines has a timer only while anything is outstanding.
+type deadlines struct {
+	timer loop.Timer
+	// A subscription that is not shared watches only its oldest message, which has been that since oldestTick.
+	oldest           entry.Number
+	oldestMember     int32
+	tick, oldestTick uint16
+	// shunned counts the consumers that get nothing for now, having missed a deadline.
+	shunned int32
+}
+
+func (s *Subscription) watchDeadlines() {
+	if d := &s.deadlines; s.settings != nil && s.settings.AckDeadline > 0 && d.timer == nil && len(s.consumers) > 0 {
+		d.timer = s.config.Loop.After(s.settings.AckDeadline/deadlineTicks, s.checkDeadlines)
+	}
+}
+
+func (s *Subscription) checkDeadlines() {
+	d := &s.deadlines
+	d.timer, d.tick = nil, d.tick+1
+	off, outstanding := s.settings == nil || s.settings.AckDeadline == 0, false
+	for _, c := range s.consumers {
+		if c.shunned && (off || d.tick-c.shunnedTick > deadlineTicks) {
+			s.pardon(c)
+		}
+	}
+	switch {
+	case off:
+	case s.kind.IsShared():
+		for _, c := range s.consumers {
+			s.takeBackOverdue(c)
+			outstanding = outstanding || len(c.held) > 0
+		}
+	default:
+		outstanding = s.checkOldest(s.levels[0][0])
+	}
+	if s.Wake(nil); outstanding || d.shunned > 0 {
+		s.watchDeadlines()
+	}
+}
+
+func (s *Subscription) takeBackOverdue(c *Consumer) {
+	var overdue []entry.Number
+	for n, h := range c.held {
+		// A transaction has a deadline of its own.
+		if claimed := h.messages == 0 && h.of > 0; s.deadlines.tick-h.tick > deadlineTicks && !claimed && c.resting[n] == nil {
+			overdue = append(overdue, n)
+		}
+	}
+	if len(overdue) == 0 {
+		return
+	}
+	slices.Sort(overdue)
+	s.Redeliver(c, overdue, nil)
+	s.config.Overdue(len(overdue))
+	if s.kind == Shared {
+		c.shunned, c.shunnedTick, s.deadlines.shunned = true, s.deadlines.tick, s.deadlines.shunned+1
+	}
+}
+
+// checkOldest evicts a consumer that hangs, so that one which stands by takes over.
+func (s *Subscription) checkOldest(c *Consumer) (outstanding bool) {
+	d, n := &s.deadlines, s.cursor.Mark()
+	open, withheld := s.open(n, max(s.cursor.Open(n).BatchSize, s.largestBatch))
+	member := entry.Members(open.Unacked).First()
+	switch outstanding = s.IsWith(c, n); {
+	case !outstanding:
+		d.oldest = -1
+	case n != d.oldest || member != int(d.oldestMember) || withheld || c.resting[n] != nil:
+		d.oldest, d.oldestMember, d.oldestTick = n, int32(member), d.tick
+	case d.tick-d.oldestTick >= deadlineTicks:
+		s.Blame(c, n, member)
+		s.config.Overdue(1)
+		s.steward.Evict(c)
+		d.oldest = -1
+	}
+	return outstanding
+}
+
+// pardon follows any sign of life.
+func (s *Subscription) pardon(c *Consumer) {
+	if c != nil && c.shunned {
+		c.shunned, s.deadlines.shunned = false, s.deadlines.shunned-1
+	}
+}
+
+func (s *Subscription) shuns(c *Consumer) bool {
+	return c.shunned && int(s.deadlines.shunned) < len(s.consumers)
+}

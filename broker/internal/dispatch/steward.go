@@ -1,0 +1,79 @@
+package dispatch
+
+import (
+	"math"
+
+	"github.com/varve-io/varve/internal/batch"
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/queue"
+)
+
+// Steward applies a queue's settings, and messages' own times to live, for a subscription. None of its methods wakes that at once.
+type Steward interface {
+	Open(e *entry.Entry) batch.Opened
+	// Vet gives up on those of some members that are not to be delivered. With pass, the rest is not to be either.
+	Vet(e *entry.Entry, among entry.Members) (pass bool)
+	// Exhausted says that a member of an entry has had its last delivery.
+	Exhausted(n entry.Number)
+	// Pause says in words why nothing may be sent now, or is empty. The subscription is woken afterwards.
+	Pause() string
+	// Evict has a consumer attach again.
+	Evict(c *Consumer)
+}
+
+// Configure takes nil settings for a subscription that is no queue.
+func (s *Subscription) Configure(steward Steward, settings *queue.Settings) {
+	s.steward, s.settings = steward, settings
+	if s.watchDeadlines(); s.backoffs != nil {
+		s.endBackoffs(math.MaxInt64) // Each is looked at again.
+	}
+}
+
+func (s *Subscription) pause() string {
+	if s.settings == nil && !s.cursor.Details().Apart || s.steward == nil {
+		return ""
+	}
+	return s.steward.Pause()
+}
+
+func (s *Subscription) deadLettersExpired() bool {
+	return s.settings != nil && s.settings.DeadLetter != ""
+}
+
+// end is the first entry that may not be delivered yet.
+func (s *Subscription) end() entry.Number { return min(s.config.Log.End(), s.cursor.Sieved()) }
+
+// isForAnother is true of a dead letter that has been returned to some other subscription.
+func (s *Subscription) isForAnother(e *entry.Entry) bool {
+	return e.For != 0 && (s.steward == nil || e.For != entry.Addressee(s.name))
+}
+
+// passes reports whether the steward has left nothing of an entry to send.
+func (s *Subscription) passes(e *entry.Entry, to *Consumer) bool {
+	if s.settings == nil && !e.HasTTL || s.steward == nil || to.Compacted {
+		return false
+	}
+	return s.steward.Vet(e, s.cursor.Unacked(e.Number, e.Messages)) || s.cursor.IsAcked(e.Number)
+}
+
+// Unsent is where the entries begin that have yet to be offered to the present consumers.
+func (s *Subscription) Unsent() entry.Number { return s.next }
+
+// Holder is the consumer that has been sent an entry, or nil.
+func (s *Subscription) Holder(n entry.Number) *Consumer {
+	for _, c := range s.consumers {
+		if s.IsWith(c, n) {
+			return c
+		}
+	}
+	return nil
+}
+
+// IsWith reports whether a consumer has been sent an entry, and has neither acknowledged it nor given it back.
+func (s *Subscription) IsWith(c *Consumer, n entry.Number) bool {
+	if s.kind.IsShared() {
+		_, held := c.held[n]
+		return held
+	}
+	return c == s.levels[0][0] && n < s.next && !s.cursor.IsAcked(n)
+}

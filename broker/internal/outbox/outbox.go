@@ -1,0 +1,245 @@
+// Package outbox lists the messages that a topic owes to other topics. A message enters it in the same record of
+// the topic's state in which it leaves its subscription, and is sent only once that is stored. It has its sequence number
+// from then on, by which the other topic knows a repeat. So no crash loses or doubles one. The package does no I/O.
+package outbox
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/pb/statepb"
+)
+
+// Purpose is why messages move. It is stored.
+type Purpose uint32
+
+// The purposes.
+const (
+	DeadLetter Purpose = iota + 1
+	Forward
+	Redrive
+)
+
+func (p Purpose) String() string { return [...]string{"", "dead-letter", "forward", "redrive"}[p] }
+
+// Key names a lane.
+type Key struct {
+	Subscription string
+	Purpose      Purpose
+	// When redriving, the messages return to OriginSubscription of the partition Origin.
+	Origin, OriginSubscription string
+}
+
+func (k Key) compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Subscription, other.Subscription), cmp.Compare(k.Purpose, other.Purpose),
+		cmp.Compare(k.Origin, other.Origin), cmp.Compare(k.OriginSubscription, other.OriginSubscription))
+}
+
+// Move is some messages of one entry. They are numbered from Sequence on.
+type Move struct {
+	Sequence int64
+	Number   entry.Number
+	Members  entry.Members
+	// These are a dead letter's.
+	Reason     string
+	Deliveries uint32
+}
+
+// Pin says where the moves below Before go, since they may have been sent there already.
+type Pin struct {
+	Before     int64
+	Target     string
+	Partitions uint32
+}
+
+// Lane is moves that go in order. Callers only read it.
+type Lane struct {
+	Key
+	// Role is whose permission it publishes with.
+	Target, Role string
+	Pin          Pin
+	Moves        []Move
+
+	doneBefore, savedBefore int64
+	// oldest is the lowest Number among the moves, or -1 if that must be worked out.
+	oldest entry.Number
+}
+
+// IsPinned reports whether its first move is.
+func (l *Lane) IsPinned() bool { return len(l.Moves) > 0 && l.Moves[0].Sequence < l.Pin.Before }
+
+// Box is a topic's lanes, and their section of its state. The zero value is empty.
+type Box struct {
+	// lanes has only those with moves, and changed may have others.
+	lanes, changed map[Key]*Lane
+	next           int64
+}
+
+// IsEmpty reports whether nothing is owed.
+func (b *Box) IsEmpty() bool { return len(b.lanes) == 0 }
+
+// Lane is nil if it has no moves.
+func (b *Box) Lane(key Key) *Lane { return b.lanes[key] }
+
+// Len is how many moves a lane has.
+func (b *Box) Len(key Key) int {
+	if l := b.lanes[key]; l != nil {
+		return len(l.Moves)
+	}
+	return 0
+}
+
+// Lanes lists those with moves, in order.
+func (b *Box) Lanes() []*Lane { return inOrder(b.lanes) }
+
+func inOrder(lanes map[Key]*Lane) []*Lane {
+	return slices.SortedFunc(maps.Values(lanes), func(a, b *Lane) int { return a.compare(b.Key) })
+}
+
+// Oldest is the first entry that any move needs, or the highest number that there is.
+func (b *Box) Oldest() entry.Number {
+	oldest := entry.Number(math.MaxInt64)
+	for _, l := range b.lanes {
+		if l.oldest < 0 {
+			l.oldest = slices.MinFunc(l.Moves, func(a, b Move) int { return cmp.Compare(a.Number, b.Number) }).Number
+		}
+		oldest = min(oldest, l.oldest)
+	}
+	return oldest
+}
+
+func (b *Box) touch(l *Lane) {
+	if b.changed == nil {
+		b.changed = map[Key]*Lane{}
+	}
+	b.changed[l.Key] = l
+}
+
+func (b *Box) open(key Key) *Lane {
+	l := cmp.Or(b.lanes[key], b.changed[key])
+	if l == nil {
+		l = &Lane{Key: key, oldest: -1}
+	}
+	if b.lanes == nil {
+		b.lanes = map[Key]*Lane{}
+	}
+	b.lanes[key] = l
+	return l
+}
+
+// Add numbers a move. Numbers keep up with the clock, so that a topic whose state has been lost uses none again.
+func (b *Box) Add(key Key, target, role string, m Move, now time.Time) {
+	l := b.open(key)
+	m.Sequence = max(b.next, now.UnixMilli()<<20)
+	b.next, l.Moves, l.oldest = m.Sequence+int64(m.Members.Count()), append(l.Moves, m), min(l.oldest, m.Number)
+	b.Aim(l, target, role)
+}
+
+// Aim sets where the moves go that are not pinned.
+func (b *Box) Aim(l *Lane, target, role string) {
+	l.Target, l.Role = target, role
+	b.touch(l)
+}
+
+// Pin takes in all of a lane's moves so far. It must be stored before any is sent.
+func (b *Box) Pin(l *Lane, target string, partitions uint32) {
+	l.Pin = Pin{b.next, target, partitions}
+	b.touch(l)
+}
+
+// Unpin gives up on where moves were going. Those that got there will be in two topics.
+func (b *Box) Unpin(l *Lane) {
+	l.Pin = Pin{}
+	b.touch(l)
+}
+
+// Done removes a lane's first moves.
+func (b *Box) Done(l *Lane, count int) {
+	l.doneBefore = l.Moves[count-1].Sequence + 1
+	b.prune(l)
+	b.touch(l)
+}
+
+func (b *Box) prune(l *Lane) {
+	if l.Moves, l.oldest = l.from(l.doneBefore), -1; len(l.Moves) == 0 {
+		l.Moves = nil
+		delete(b.lanes, l.Key)
+	}
+}
+
+func (l *Lane) from(sequence int64) []Move {
+	i, _ := slices.BinarySearchFunc(l.Moves, sequence, func(m Move, sequence int64) int { return cmp.Compare(m.Sequence, sequence) })
+	return l.Moves[i:]
+}
+
+// Tag implements state.Section.
+func (*Box) Tag() int { return 8 }
+
+// Snapshot implements state.Section.
+func (b *Box) Snapshot() []byte {
+	if b.next == 0 {
+		return nil
+	}
+	return b.encode(b.lanes, func(l *Lane) []Move { return l.Moves })
+}
+
+// Delta implements state.Section.
+func (b *Box) Delta() []byte {
+	if len(b.changed) == 0 {
+		return nil
+	}
+	delta := b.encode(b.changed, func(l *Lane) (unsaved []Move) {
+		unsaved, l.savedBefore = l.from(l.savedBefore), b.next
+		return unsaved
+	})
+	b.changed = nil
+	return delta
+}
+
+func (b *Box) encode(lanes map[Key]*Lane, moves func(*Lane) []Move) []byte {
+	section := statepb.Outbox{NextSequence: b.next}
+	for _, l := range inOrder(lanes) {
+		stored := &statepb.Lane{
+			Subscription: l.Subscription, Purpose: uint32(l.Purpose), Origin: l.Origin, OriginSubscription: l.OriginSubscription, Target: l.Target, Role: l.Role,
+			DoneBefore: l.doneBefore, PinnedBefore: l.Pin.Before, PinnedTarget: l.Pin.Target, PinnedPartitions: l.Pin.Partitions,
+		}
+		for _, m := range moves(l) {
+			stored.Moves = append(stored.Moves, &statepb.Move{Sequence: m.Sequence, Number: int64(m.Number), Members: m.Members, Reason: m.Reason, Deliveries: m.Deliveries})
+		}
+		section.Lanes = append(section.Lanes, stored)
+	}
+	encoded, _ := section.MarshalVT() // It cannot fail.
+	return encoded
+}
+
+// Apply implements state.Section.
+func (b *Box) Apply(data []byte) error {
+	var section statepb.Outbox
+	if err := section.UnmarshalVT(data); err != nil {
+		return fmt.Errorf("cannot decode the outbox: %w", err)
+	}
+	for _, stored := range section.GetLanes() {
+		purpose := Purpose(stored.GetPurpose())
+		if purpose < DeadLetter || purpose > Redrive {
+			return fmt.Errorf("the outbox has moves of purpose %d, which this binary does not know", purpose)
+		}
+		l := b.open(Key{stored.GetSubscription(), purpose, stored.GetOrigin(), stored.GetOriginSubscription()})
+		l.Target, l.Role, l.doneBefore = stored.GetTarget(), stored.GetRole(), stored.GetDoneBefore()
+		l.Pin = Pin{stored.GetPinnedBefore(), stored.GetPinnedTarget(), stored.GetPinnedPartitions()}
+		for _, m := range stored.GetMoves() {
+			// A delta may repeat what the snapshot before it has.
+			if m.GetSequence() >= l.savedBefore {
+				l.Moves = append(l.Moves, Move{m.GetSequence(), entry.Number(m.GetNumber()), m.GetMembers(), m.GetReason(), m.GetDeliveries()})
+			}
+		}
+		l.savedBefore = section.GetNextSequence()
+		b.prune(l)
+	}
+	b.next = section.GetNextSequence()
+	return nil
+}

@@ -1,0 +1,59 @@
+package topic
+
+import (
+	"github.com/varve-io/varve/internal/batch"
+	"github.com/varve-io/varve/internal/entry"
+)
+
+// A topic keeps at most the first of batches that it has opened, and no more than the second while the broker's memory for those is in use.
+const (
+	mostShelfBytes  = 16 << 20
+	leastShelfBytes = 256 << 10
+)
+
+// shelf spares a batch from being decoded once for each subscription.
+type shelf struct {
+	layouts map[entry.Number]*batch.Layout
+	order   []entry.Number // Oldest first.
+	bytes   int64
+}
+
+func (t *Topic) open(e *entry.Entry) batch.Opened {
+	if !e.Batch || t.closing {
+		return batch.Open(e.Payload)
+	}
+	s := &t.ensureQueues().shelf
+	if layout := s.layouts[e.Number]; layout != nil {
+		return layout.Of(e.Payload)
+	}
+	opened := batch.Open(e.Payload)
+	t.config.Metrics.openedBatches.Inc()
+	size := int64(opened.Size())
+	for len(s.order) > 0 && (s.bytes+size > mostShelfBytes || s.bytes+size > leastShelfBytes && t.config.Memory.Opened.Full()) {
+		t.unshelve()
+	}
+	if s.layouts == nil {
+		s.layouts = map[entry.Number]*batch.Layout{}
+	}
+	t.config.Memory.Opened.Charge(size)
+	s.layouts[e.Number], s.order, s.bytes = opened.Layout, append(s.order, e.Number), s.bytes+size
+	return opened
+}
+
+func (t *Topic) unshelve() {
+	s := &t.queues.shelf
+	size := int64(s.layouts[s.order[0]].Size())
+	delete(s.layouts, s.order[0])
+	s.order, s.bytes = s.order[1:], s.bytes-size
+	t.config.Memory.Opened.Release(size)
+}
+
+func (t *Topic) forgetOpened(before entry.Number) {
+	if t.queues == nil {
+		return
+	}
+	s := &t.queues.shelf
+	for len(s.order) > 0 && s.order[0] < before {
+		t.unshelve()
+	}
+}

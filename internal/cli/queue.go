@@ -1,0 +1,205 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/queuewire"
+	"github.com/varve-io/varve/internal/units"
+	"github.com/varve-io/varve/queue"
+)
+
+func addBindingFlags(command *cobra.Command, into *[]queue.Binding) {
+	for _, flag := range []struct {
+		kind           queue.Kind
+		typeName, help string
+	}{
+		{queue.ByKey, "key", "messages with exactly this key"},
+		{queue.ByPattern, "pattern", "keys such as eu.*.paid or eu.#, where * is one word and # is any number"},
+		{queue.ByAll, "conditions", "messages with all of some properties, as in 'region=eu&tier=gold'; a bare name takes any value"},
+		{queue.ByAny, "conditions", "messages with any of some properties, as in 'tag=a&tag=b'"},
+	} {
+		command.Flags().Var(eachValue(flag.typeName, func(text string) error {
+			b, err := queue.ParseBinding(flag.kind, text)
+			*into = append(*into, b)
+			return cmp.Or(isUTF8(text), err)
+		}), string(flag.kind), "a binding: "+flag.help)
+	}
+}
+
+// queueFlags are the settings that a command changes. Each takes "none" to remove it.
+type queueFlags struct {
+	bindings []queue.Binding
+	changes  []func(*queue.Settings)
+}
+
+func (f *queueFlags) any() bool { return len(f.bindings)+len(f.changes) > 0 }
+
+func (f *queueFlags) apply(settings queue.Settings) *queue.Settings {
+	for _, change := range f.changes {
+		change(&settings)
+	}
+	settings.Bind(f.bindings...)
+	return &settings
+}
+
+func settingFlag[T any](f *queueFlags, command *cobra.Command, name, help string, of value[T], set func(*queue.Settings, T)) {
+	command.Flags().Var(eachValue(of.typeName, func(text string) (err error) {
+		var parsed T
+		if text != "none" {
+			parsed, err = of.parse(text)
+		}
+		f.changes = append(f.changes, func(s *queue.Settings) { set(s, parsed) })
+		return err
+	}), name, help)
+}
+
+func (f *queueFlags) add(command *cobra.Command) {
+	addBindingFlags(command, &f.bindings)
+	topic, duration, count := textValue(nil, "topic", isTopic), durationValue(nil, time.Millisecond), countValue(nil, 1)
+	settingFlag(f, command, "unmatched", "also take what no subscription's binding matches", value[bool]{typeName: "bool", parse: strconv.ParseBool}, func(s *queue.Settings, on bool) { s.Unmatched = on })
+	command.Flags().Lookup("unmatched").NoOptDefVal = "true"
+	settingFlag(f, command, "forward", "send its messages to this topic, in place of its consumers", topic, func(s *queue.Settings, to string) { s.Forward = to })
+	settingFlag(f, command, "dead-letter", "the topic for messages that it gives up on; without one they are dropped", topic, func(s *queue.Settings, to string) { s.DeadLetter = to })
+	settingFlag(f, command, "max-deliveries", "give up on a message that has come back so often", count, func(s *queue.Settings, n int64) { s.MaxDeliveries = int(n) })
+	settingFlag(f, command, "backoff", "the wait before a message's second delivery", duration, func(s *queue.Settings, d time.Duration) { s.Backoff = d })
+	settingFlag(f, command, "max-backoff", "double the wait each time, up to this", duration, func(s *queue.Settings, d time.Duration) { s.MaxBackoff = d })
+	settingFlag(f, command, "ack-deadline", "take a message back that has been with a consumer for so long", duration, func(s *queue.Settings, d time.Duration) { s.AckDeadline = d })
+	settingFlag(f, command, "ttl", "give up on a message so long after it was stored, or due", duration, func(s *queue.Settings, d time.Duration) { s.TTL = d })
+	settingFlag(f, command, "max-messages", "the most that may wait for a consumer, in each partition", count, func(s *queue.Settings, n int64) { s.MaxMessages = n })
+	settingFlag(f, command, "max-bytes", "the same, in bytes of payload", sizeValue(nil, 1), func(s *queue.Settings, n int64) { s.MaxBytes = n })
+	settingFlag(f, command, "overflow", "at such a limit: drop or dead-letter the oldest, or refuse publishers", textValue(nil, "action", func(text string) error {
+		if !slices.Contains([]queue.Overflow{queue.DropOldest, queue.DeadLetterOldest, queue.RefusePublishers}, queue.Overflow(text)) {
+			return fmt.Errorf("%s is not drop, dead-letter or refuse", names.Quote(text))
+		}
+		return nil
+	}), func(s *queue.Settings, action string) { s.Overflow = queue.Overflow(action) })
+}
+
+// settings is nil for a subscription that has none.
+func (a admin) settings(s subscription) (*queue.Settings, error) {
+	var shown queuewire.Shown
+	if err := a.get(s.path()+"/queue", &shown); err != nil {
+		return nil, err
+	}
+	return shown.Queue.Parse()
+}
+
+func (a admin) showSettings(s subscription) (string, error) {
+	settings, err := a.settings(s)
+	if err != nil {
+		return "", err
+	} else if settings == nil {
+		return fmt.Sprintf("There are no settings on %v.\n", s), nil
+	}
+	var text strings.Builder
+	for _, b := range settings.Bindings {
+		fmt.Fprintf(&text, "%s\t%s\n", b.Kind, printable(strings.TrimPrefix(b.String(), string(b.Kind)+" ")))
+	}
+	if !settings.Binds() {
+		text.WriteString("bindings\tnone, so it takes every message\n")
+	}
+	settings.Bindings = nil
+	properties := settings.Properties()
+	if delete(properties, "varve.queue"); settings.MaxBytes > 0 {
+		properties["varve.max-bytes"] = units.Size(settings.MaxBytes).String()
+	}
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		fmt.Fprintf(&text, "%s\t%s\n", name[strings.LastIndexByte(name, '.')+1:], printable(properties[name]))
+	}
+	return align(text.String()), nil
+}
+
+func newSubscriptionShow() *cobra.Command {
+	return subscriptionCommand(&cobra.Command{Use: "show TOPIC SUBSCRIPTION", Short: "Show a subscription's bindings and other settings"}, admin.showSettings)
+}
+
+func newSubscriptionSet() *cobra.Command {
+	var (
+		flags queueFlags
+		anew  bool
+	)
+	command := subscriptionCommand(&cobra.Command{
+		Use:   "set TOPIC SUBSCRIPTION",
+		Short: "Change a subscription's settings while it runs: dead letters, retries, expiry and limits",
+		Long: `Change some of a subscription's settings while it runs, and leave the others. Give
+"none" to remove one. You must be allowed to publish to any topic that they name.`,
+		Example: "  varve subscription set orders billing --max-deliveries 5 --backoff 1s --max-backoff 1m --dead-letter orders-dead\n" +
+			"  varve subscription set orders billing --ttl none",
+	}, func(server admin, s subscription) (string, error) {
+		settings, err := server.settings(s)
+		switch {
+		case err != nil:
+		case !flags.any() && !anew:
+			err = errors.New("name a setting to change; `varve subscription show` lists them")
+		case !flags.any():
+			err = server.call(http.MethodDelete, s.path()+"/queue", "", nil)
+		default:
+			if anew || settings == nil {
+				settings = &queue.Settings{}
+			}
+			err = server.call(http.MethodPut, s.path()+"/queue", asJSON(queuewire.JSONOf(flags.apply(*settings))), nil)
+		}
+		if err != nil {
+			return "", err
+		}
+		return server.showSettings(s)
+	})
+	flags.add(command)
+	command.Flags().BoolVar(&anew, "clear", false, "remove all its settings first")
+	return command
+}
+
+func rebindCommand(command *cobra.Command, change func(admin, subscription, []queue.Binding) (queuewire.Rebind, error)) *cobra.Command {
+	var bindings []queue.Binding
+	addBindingFlags(command, &bindings)
+	command.MarkFlagsOneRequired("key", "pattern", "all", "any")
+	return subscriptionCommand(command, func(server admin, s subscription) (string, error) {
+		body, err := change(server, s, bindings)
+		if err == nil {
+			err = server.call(http.MethodPost, s.path()+"/bindings", asJSON(body), nil)
+		}
+		if err != nil {
+			return "", err
+		}
+		return server.showSettings(s)
+	})
+}
+
+func newSubscriptionBind() *cobra.Command {
+	return rebindCommand(&cobra.Command{
+		Use:   "bind TOPIC SUBSCRIPTION",
+		Short: "Add bindings, which decide what a subscription gets",
+		Long: `Add bindings. A subscription that has any gets only the messages that match one.
+They apply to what is published from now on, and leave its backlog as it is.
+A binding is not access control: whoever may consume may change it.`,
+		Example: "  varve subscription bind orders europe --pattern 'eu.#' --all 'region=eu&tier=gold'",
+	}, func(_ admin, _ subscription, bindings []queue.Binding) (queuewire.Rebind, error) {
+		return queuewire.Rebind{Add: bindings}, nil
+	})
+}
+
+func newSubscriptionUnbind() *cobra.Command {
+	return rebindCommand(&cobra.Command{
+		Use:   "unbind TOPIC SUBSCRIPTION",
+		Short: "Remove bindings; without its last, a subscription gets everything",
+	}, func(server admin, s subscription, bindings []queue.Binding) (queuewire.Rebind, error) {
+		settings, err := server.settings(s)
+		for _, b := range bindings {
+			if err == nil && (settings == nil || !slices.ContainsFunc(settings.Bindings, b.Equal)) {
+				err = fmt.Errorf("%v has no binding %s", s, names.Quote(b.String()))
+			}
+		}
+		return queuewire.Rebind{Remove: bindings}, err
+	})
+}

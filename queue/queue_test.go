@@ -1,0 +1,47 @@
+package queue
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+func TestSettingsSurviveBeingProperties(t *testing.T) {
+	text := rapid.StringOfN(rapid.RuneFrom([]rune("ab&=%+ .é")), 0, 5, -1)
+	condition := rapid.Custom(func(t *rapid.T) Condition {
+		name := "n" + text.Draw(t, "name")
+		return rapid.SampledFrom([]Condition{Has(name), Is(name, text.Draw(t, "value"))}).Draw(t, "condition")
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		s := Settings{Unmatched: rapid.Bool().Draw(t, "unmatched"), TTL: time.Duration(rapid.IntRange(0, 1e9).Draw(t, "ttl")) * time.Millisecond}
+		for range rapid.IntRange(0, 12).Draw(t, "bindings") {
+			s.Bind(Key(text.Draw(t, "key")), Pattern(text.Draw(t, "pattern")), Any(rapid.SliceOfN(condition, 1, 4).Draw(t, "any")...), All(condition.Draw(t, "all")))
+		}
+		read, err := Parse(s.Properties())
+		if err != nil || !maps.Equal(read.Properties(), s.Properties()) {
+			t.Fatalf("%v gives %v, %v", s.Properties(), read, err)
+		}
+		for _, b := range read.Bindings {
+			for _, c := range b.Conditions {
+				if !slices.ContainsFunc(s.Bindings, func(b Binding) bool { return slices.Contains(b.Conditions, c) }) {
+					t.Fatalf("%+v was never given", c)
+				}
+			}
+		}
+	})
+}
+
+func TestBackoffDoublesUpToItsMost(t *testing.T) {
+	s := Settings{Backoff: time.Second, MaxBackoff: 5 * time.Second}
+	for failures, want := range map[uint32]time.Duration{1: 1, 2: 2, 3: 4, 4: 5, 1 << 31: 5} {
+		if got := s.WaitAfter(failures); got != want*time.Second {
+			t.Errorf("after %d failures it waits %v", failures, got)
+		}
+	}
+	if s.MaxBackoff = 0; s.WaitAfter(9) != time.Second {
+		t.Errorf("with no most it waits %v", s.WaitAfter(9))
+	}
+}
