@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 15m
-  build-tags: [teeth, stack, chaos, pulsar, examples, smalldisk, clients]
+  build-tags: [teeth, stack, chaos, pulsar, rabbitmq, examples, smalldisk, clients]
 
 linters:
   default: standard

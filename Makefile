@@ -7,7 +7,7 @@ GOLANGCI_LINT ?= golangci-lint
 # The linter's cache holds absolute paths, so a shared one replays another checkout's findings.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
-.PHONY: help build run test test-race test-long test-full-disk test-stock-etcd test-real-s3 test-pulsar test-examples sim sim-teeth bench vet lint cross generate check-generated clean
+.PHONY: help build run test test-race test-long test-full-disk test-stock-etcd test-real-s3 test-pulsar test-rabbitmq test-examples sim sim-teeth bench vet lint cross generate check-generated clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -59,6 +59,10 @@ $(PULSAR_JARS): test/e2e/testdata/pulsar/pom.xml
 test-pulsar: $(PULSAR_JARS) ## Replicate to and from a real Apache Pulsar of PULSAR_VERSION; needs Java 17 and Maven
 	go test -count=1 -timeout 20m -tags pulsar ./test/e2e -run '^TestPulsar' -pulsar-jars '$<'
 
+RABBITMQ_ROUNDS ?= 60
+test-rabbitmq: ## Check generated bindings and messages against a real RabbitMQ's exchanges; needs Debian's apt-get, or RabbitMQ
+	go -C bench test -count=1 -v -tags rabbitmq ./differential -rounds $(RABBITMQ_ROUNDS)
+
 GRPCURL ?= grpcurl
 PYTHON_ENV := $(CURDIR)/.cache/python
 $(PYTHON_ENV):
@@ -66,7 +70,7 @@ $(PYTHON_ENV):
 	python3 -m pip install --quiet --disable-pip-version-check --root-user-action ignore --target '$@.part' grpcio-tools==1.86.0
 	mv '$@.part' '$@'
 
-test-examples: $(PYTHON_ENV) ## Run the examples of the README and docs/grpc.md; needs git, Python and grpcurl (GRPCURL is its path)
+test-examples: $(PYTHON_ENV) ## Run the examples of the README, docs/grpc.md and docs/queues.md; needs git, Python and grpcurl (GRPCURL is its path)
 	PYTHONPATH='$<' go test -count=1 -tags examples ./test/e2e -run '^TestExample' -grpcurl "$$(command -v $(GRPCURL))"
 
 SEED ?= 0
@@ -88,13 +92,13 @@ bench: build ## Measure clusters, failover, storage and Varve's other features (
 
 .PHONY: bench-hot bench-peers
 bench-hot: ## Run the Go benchmarks of the hot paths, which report allocations
-	go test -run '^$$' -bench . -benchmem -p 1 ./internal/server ./internal/pulsarwire ./internal/loop ./bookie/stream ./bookie/internal/index
+	go test -run '^$$' -bench . -benchmem -p 1 ./internal/server ./internal/batch ./internal/pulsarwire ./internal/loop ./bookie/stream ./bookie/internal/index
 
 bench-peers: build ## Measure Varve beside its limit, Pulsar, Kafka, JetStream and RabbitMQ (BENCH_FLAGS=-help)
 	cd bench && go run ./peers -varve ../bin/varve $(BENCH_FLAGS)
 
 vet: ## Run go vet on every module, and check that each is tidy
-	for module in $(MODULES); do (cd $$module && go vet -tags teeth,stack,chaos,pulsar,examples,smalldisk,clients ./... && go mod tidy -diff) || exit 1; done
+	for module in $(MODULES); do (cd $$module && go vet -tags teeth,stack,chaos,pulsar,rabbitmq,examples,smalldisk,clients ./... && go mod tidy -diff) || exit 1; done
 	cd proto/tools && go mod tidy -diff
 
 lint: ## Lint source, tests, imports and .proto files; needs golangci-lint and buf

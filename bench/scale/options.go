@@ -44,6 +44,7 @@ var quick = sizes{
 type options struct {
 	sizes
 	varve, dir, profileDir, chartDir string
+	baseline, cache                  string
 	brokerFlags, bookieFlags         []string
 	rest                             time.Duration
 	soakTopics                       int
@@ -90,6 +91,8 @@ func parseOver(defaults sizes, args []string) (options, error) {
 		})
 	}
 	f.StringVar(&o.varve, "varve", "../bin/varve", "the server's `binary`")
+	f.StringVar(&o.baseline, "baseline", "", "another `binary`, for the baseline workload to compare with")
+	f.StringVar(&o.cache, "cache", "../.cache", "the `directory` that RabbitMQ is installed in; empty to do without it")
 	f.StringVar(&o.dir, "dir", ".", "a `directory` on the disk to measure, in which data is kept meanwhile")
 	f.StringVar(&o.only, "only", "", "run the workloads that match this `regexp`: "+strings.Join(namesOf(workloads), ", "))
 	f.IntVar(&o.rounds, "rounds", o.rounds, "rounds of each workload that has them (default 3, or 1 of those that take long)")

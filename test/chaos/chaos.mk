@@ -1,4 +1,4 @@
-.PHONY: chaos chaos-geo chaos-sdk chaos-txn chaos-cases chaos-ci
+.PHONY: chaos chaos-geo chaos-sdk chaos-txn chaos-queues chaos-cases chaos-ci
 
 # 0 draws a seed. A failure prints the values that apply its schedule again.
 CHAOS_SEED ?= 0
@@ -22,11 +22,15 @@ chaos-txn: ## Run seeded faults on a pipeline of transactions with a compacted o
 	$(NEED_LINUX)
 	cd test/chaos && go test -count=1 -timeout 0 -v -tags chaos -run TestTxnLong -seed $(CHAOS_SEED) -time $(CHAOS_TIME)
 
+chaos-queues: ## Run seeded faults on queues that make dead letters and forward; it takes the same variables
+	$(NEED_LINUX)
+	cd test/chaos && go test -count=1 -timeout 0 -v -tags chaos -run TestQueuesLong -seed $(CHAOS_SEED) -time $(CHAOS_TIME)
+
 # Most of a case is spent waiting out a fault, so more of them run at once than there are cores.
 CHAOS_CASES ?= .
 chaos-cases: ## Run the scripted faults, a few fixed seeds, and servers with known bugs, which must be caught; CHAOS_CASES picks
 	$(NEED_LINUX)
 	go test -count=1 -timeout 20m -parallel 4 -tags chaos ./test/chaos -run '$(CHAOS_CASES)'
 
-chaos-ci: CHAOS_CASES = ^Test(FixedSeeds|(Txn|Geo)FixedSeed|OldOwnerWakes|RetriesThrough|WipedBookie|CheckerCatchesAServerWithoutFencing)
+chaos-ci: CHAOS_CASES = ^Test(FixedSeeds|(Txn|Geo|Queues)FixedSeed|OldOwnerWakes|RetriesThrough|WipedBookie|CheckerCatchesAServerWithoutFencing)
 chaos-ci: chaos-cases ## Run a fixed slice of those

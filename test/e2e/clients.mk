@@ -45,6 +45,6 @@ test-clients: $(JAVA_SCENARIOS) $(PYTHON_CLIENT) $(PULSAR_TOOLS) ## Test with Ap
 	$(TEST_CLIENTS) -run '^TestClients($(CLIENTS))' -scenarios '$(SCENARIOS)'
 
 # All of Python's, and those of Java's that need no second server and wait for no timer.
-CI_SCENARIOS := ^[a-z]|^(Subscriptions|Readers|Compaction|Schemas)\.|^Transactions\.[^t]|^Admin\.(messages|statistics|topics)|^Security\.tokens
+CI_SCENARIOS := ^[a-z]|^(Subscriptions|Queues|Readers|Compaction|Schemas)\.|^Transactions\.[^t]|^Admin\.(messages|statistics|topics)|^Security\.tokens
 test-clients-ci: $(JAVA_SCENARIOS) $(PYTHON_CLIENT) ## Run a fixed slice of those, without the tools
 	$(TEST_CLIENTS) -run '^TestClients(Java|Python)' -scenarios '$(CI_SCENARIOS)'

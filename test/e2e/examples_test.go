@@ -21,7 +21,7 @@ func (s *server) blocksOf(page, language string) (blocks []string) {
 	text, err := os.ReadFile(filepath.Join("../..", page))
 	testkit.Must(s.t, err)
 	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
-		blocks = append(blocks, strings.ReplaceAll(match[1], "127.0.0.1:6660", s.grpc))
+		blocks = append(blocks, strings.NewReplacer("127.0.0.1:6660", s.grpc, "127.0.0.1:6650", s.pulsar).Replace(match[1]))
 	}
 	return blocks
 }
@@ -55,6 +55,31 @@ func TestExamplesOfGRPC(t *testing.T) {
 	wantParts(t, shell(t, dir, scripts[2], path), "COMPACTION_STATE_DONE", `"payload": "aGVsbG8="`)
 	wantParts(t, shell(t, dir, scripts[3], path), `"schemaVersion": "0"`, "SCHEMA_TYPE_STRING")
 	wantSame(t, len(scripts), 4)
+}
+
+func TestExamplesOfQueues(t *testing.T) {
+	s, dir := startServer(t), t.TempDir()
+	const varve = `varve() {
+		case $1 in
+		produce) set -- "$@" --url "$PULSAR" --admin-url "$ADMIN" ;;
+		consume) set -- "$@" --url "$PULSAR" ;;
+		*) set -- "$@" --admin-url "$ADMIN" ;;
+		esac
+		"$BINARY" "$@"
+	}
+	`
+	scripts, env := s.blocksOf("docs/queues.md", "sh"), []string{"BINARY=" + command(t).Path, "PULSAR=" + s.url(), "ADMIN=http://" + s.http}
+	wantParts(t, shell(t, dir, varve+scripts[0], env...), "lamp\ndesk\n", "europe|done", "gold|waiting", "rest|done")
+	printed := shell(t, dir, varve+scripts[1], env...)
+	wantSame(t, []any{strings.Count(printed, "welcome\n"), strings.Contains(printed, "Returned 1 dead letter"), len(scripts)}, []any{2, true, 2})
+
+	for i, program := range s.blocksOf("docs/queues.md", "go") {
+		path := filepath.Join(dir, "main.go")
+		testkit.Must(t, os.WriteFile(path, []byte(program), 0o600))
+		wantText(t, shell(t, "../..", `go run "$PROGRAM"`, "PROGRAM="+path), []string{
+			"attempt 1 at broken.png\nattempt 2 at broken.png\nattempt 3 at broken.png\ngave up: delivery-limit\n", "HELLO\n",
+		}[i])
+	}
 }
 
 // The module comes from a repository, as it does for users, so a replace or a file that is not committed would show.

@@ -52,6 +52,9 @@ type Processes interface {
 	Kill()
 }
 
+// GRPCAddress is empty unless it is Varve.
+func (s *Server) GRPCAddress() string { return s.grpcAddress }
+
 // Total adds up a figure of each of the server's processes.
 func (s *Server) Total(figureOf func(pid int) float64) (total float64) {
 	for _, pid := range s.PIDs() {

@@ -12,7 +12,7 @@ import java.util.regex.Pattern;
 public class Main {
     // The slowest come first.
     private static final List<Class<? extends Scenario>> GROUPS = List.of(Failover.class, Transactions.class, Security.class,
-            Admin.class, Schemas.class, Compaction.class, Subscriptions.class, Producers.class, Readers.class);
+            Admin.class, Schemas.class, Compaction.class, Subscriptions.class, Queues.class, Producers.class, Readers.class);
     private static final int AT_ONCE = 8;
     private static final long LIMIT_SECONDS = 180;
     private static final BufferedReader ANSWERS = new BufferedReader(new InputStreamReader(System.in));

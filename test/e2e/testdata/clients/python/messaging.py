@@ -349,3 +349,25 @@ def tls_with_tokens(s: Scenario) -> None:
     become(pulsar.AuthenticationToken("not.a.token"), timeout=1)
     with refused(pulsar.PulsarException):
         s.producer()
+
+
+@scenario
+def queue_with_dead_letters(s: Scenario) -> None:
+    """This client has no subscription properties, so the admin API gives the settings."""
+    s.topic_admin("PUT", "subscription/s")
+    s.topic_admin("PUT", "subscription/s/queue", {"bindings": [{"kind": "pattern", "key": "eu.*"}]})
+    consumer, producer = s.consumer(ConsumerType.Shared), s.producer(batch=4, compression_type=CompressionType.ZSTD)
+    keys = ["eu.1", "us.2", "eu.3", "eu.4"]
+    send(producer, keys, key=lambda value: value)
+    acknowledge(consumer, expect(consumer, ["eu.1", "eu.3", "eu.4"]))
+    s.await_backlog(0)
+    consumer.close()
+
+    s.topic_admin("PUT", "subscription/s/queue", {"maxDeliveries": 1, "deadLetter": s.named("dead")})
+    consumer = s.consumer(ConsumerType.Shared)
+    send(producer, keys, key=lambda value: value)
+    first, poison, *rest = expect(consumer, keys)
+    consumer.negative_acknowledge(poison)
+    acknowledge(consumer, [first, *rest])
+    s.await_backlog(0)
+    expect(s.consumer(topic=s.named("dead")), ["us.2"])

@@ -1,0 +1,2 @@
+// Package differential checks Varve's bindings against RabbitMQ's exchanges. It is in this module because this one installs RabbitMQ.
+package differential
