@@ -49,7 +49,7 @@ func Open(payload []byte) Opened {
 	case l.Sealed:
 	case !m.has(fieldBatchSize):
 		l.HasTTL = namesTTL(encoded)
-	case m.has(fieldEncryptionKeys):
+	case m.has(fieldEncryptionKeys) || isTooCostlyApart(encoded, m.numbers[fieldBatchSize]):
 		l.Sealed = true
 	default:
 		if body, err = decompress(l.codec, body, m.numbers[fieldPlainBytes]); err != nil || !l.index(body, m.numbers[fieldBatchSize]) {
@@ -59,6 +59,18 @@ func Open(payload []byte) Opened {
 		}
 	}
 	return l.Of(payload)
+}
+
+// isTooCostlyApart bounds what it takes to send each member alone, with its own copy of the batch's metadata. About 200,000 usual ones fit.
+func isTooCostlyApart(encoded []byte, members uint64) bool {
+	const mostBytes, frameBytes = 32 << 20, 64
+	shared := uint64(frameBytes)
+	for f := range fieldsOf(encoded) {
+		if shared += 4; isShared(f.number) { // Each field costs time too.
+			shared += uint64(len(f.whole))
+		}
+	}
+	return min(members, MaxMessages)*shared > mostBytes
 }
 
 func (l *Layout) index(body []byte, count uint64) (sound bool) {

@@ -21,6 +21,8 @@ type Edit struct {
 	Moved, Undelayed bool
 	// SchemaVersion is empty for none.
 	SchemaVersion []byte
+	// ChunkedID, if set, names the message that a chunk is of.
+	ChunkedID string
 	// Removes picks properties to leave out, and Adds gives a message more, as names and values in turn. Both or neither are set.
 	Removes func(name []byte) bool
 	Adds    func(member int) []string
@@ -31,7 +33,7 @@ func (e *Edit) leavesOut(number protowire.Number) bool {
 	case fieldTxnLow, fieldTxnHigh, fieldReplicatedFrom, fieldReplicateTo, fieldSchemaVersion:
 		return e.Moved
 	}
-	return number == fieldDeliverAt && e.Undelayed
+	return number == fieldDeliverAt && e.Undelayed || number == fieldChunkedID && e.ChunkedID != ""
 }
 
 func (e *Edit) appendHead(dst []byte, h Head, member int) []byte {
@@ -69,20 +71,27 @@ func (e *Edit) appendSchema(head []byte) []byte {
 // Rebuild gives a payload with only some members, which it must have, in their order. One that is not divisible comes whole.
 func (o *Opened) Rebuild(members entry.Members, edit Edit) []byte {
 	if !o.IsDivisible() {
-		return seal(edit.appendSchema(edit.appendHead(make([]byte, metadataStart), o.Head(0), 0)), o.body)
+		head := edit.appendSchema(edit.appendHead(make([]byte, metadataStart), o.Head(0), 0))
+		if edit.ChunkedID != "" {
+			head = appendText(head, fieldChunkedID, edit.ChunkedID)
+		}
+		return seal(head, o.body)
 	}
-	size, first := 0, members.First()
+	size := 0
 	for i := range members.All() {
-		size += int(o.starts[i+1] - o.starts[i])
+		size += o.Bytes(i)
 	}
+	var scratch [256]byte
+	head := o.appendBatchHead(scratch[:metadataStart], &edit, o.Head(members.First()))
 	// The members follow room for the head, so that they are copied once.
-	room := metadataStart + len(o.encoded) + int(o.starts[first+1]-o.starts[first]) - len(o.Payload(first)) + len(edit.SchemaVersion) + 64
+	const sizesBytes = 2 * (1 + binary.MaxVarintLen64)
+	room := len(head) + sizesBytes
 	buffer, hasTTL := make([]byte, room, room+size), false
 	for i := range members.All() {
-		head, payload := o.member(i)
+		encoded, payload := o.member(i)
 		start := len(buffer)
 		if buffer = append(buffer, 0, 0, 0, 0); edit.Adds == nil {
-			buffer = append(buffer, head...)
+			buffer = append(buffer, encoded...)
 		} else {
 			buffer = edit.appendHead(buffer, o.Head(i), i)
 		}
@@ -90,7 +99,6 @@ func (o *Opened) Rebuild(members entry.Members, edit Edit) []byte {
 		hasTTL = hasTTL || edit.Moved && o.HasTTL && namesTTL(buffer[start:])
 		buffer = append(buffer, payload...)
 	}
-	head := o.appendBatchHead(buffer[:metadataStart], &edit, o.Head(first))
 	head = appendNumber(appendNumber(head, fieldPlainBytes, int64(len(buffer)-room)), fieldBatchSize, int64(members.Count()))
 	if smaller := o.recompress(buffer[room:]); smaller != nil {
 		if head = appendNumber(head, fieldCompression, int64(o.codec)); hasTTL {
@@ -105,29 +113,38 @@ func (o *Opened) Rebuild(members entry.Members, edit Edit) []byte {
 	return payload
 }
 
+// isShared reports whether a field of a batch's metadata goes into each part of it.
+func isShared(number protowire.Number) bool {
+	switch number {
+	case fieldCompression, fieldPlainBytes, fieldBatchSize, fieldProperty, fieldKey, fieldKeyIsBase64, fieldOrderingKey:
+		return false
+	}
+	return true
+}
+
 // appendBatchHead leaves out what a client has copied from the first member. Brokers deal a batch that is stored by the key of its own first.
 func (o *Opened) appendBatchHead(head []byte, edit *Edit, first Head) []byte {
 	for f := range fieldsOf(o.encoded) {
-		switch f.number {
-		case fieldCompression, fieldPlainBytes, fieldBatchSize, fieldProperty, fieldKey, fieldKeyIsBase64, fieldOrderingKey:
-		default:
-			if !edit.leavesOut(f.number) {
-				head = append(head, f.whole...)
-			}
+		if isShared(f.number) && !edit.leavesOut(f.number) {
+			head = append(head, f.whole...)
 		}
 	}
 	if !edit.Moved {
 		return head
 	}
-	for f := range fieldsOf(first.encoded) {
-		switch f.number {
-		case fieldMemberKey:
-			head = appendText(head, fieldKey, string(f.text))
-		case fieldMemberOrderingKey:
-			head = appendText(head, fieldOrderingKey, string(f.text))
-		case fieldMemberKeyIsBase64:
-			head = appendNumber(head, fieldKeyIsBase64, int64(f.whole[len(f.whole)-1]))
+	if key, isBase64 := first.SentKey(); key != nil {
+		if head = appendText(head, fieldKey, string(key)); isBase64 {
+			head = appendNumber(head, fieldKeyIsBase64, 1)
 		}
+	}
+	var orderingKey []byte
+	for f := range fieldsOf(first.encoded) {
+		if f.number == fieldMemberOrderingKey {
+			orderingKey = f.text
+		}
+	}
+	if orderingKey != nil {
+		head = appendText(head, fieldOrderingKey, string(orderingKey))
 	}
 	return edit.appendSchema(head)
 }

@@ -2,9 +2,11 @@ package batch
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -65,6 +67,41 @@ func TestDamagedMembersAreReadAlikeQuicklyAndSlowly(t *testing.T) {
 			if quickly != (err == nil) || !bytes.Equal(head, wantHead) || !bytes.Equal(rest, wantRest) {
 				t.Fatalf("with %d at %d: sound is %v, and the error %v", value, at, quickly, err)
 			}
+		}
+	}
+}
+
+// Whatever a broker confirms must be safe to take apart, or it would crash again at every start.
+func FuzzRebuild(f *testing.F) {
+	const batchOfOne = "\x0a\x01p\x10\x00\x18\x01\x58\x01"
+	f.Add([]byte(batchOfOne), []byte("\x18\x01"+strings.Repeat("\x30\x00", 200)), []byte("x"))
+	f.Add([]byte(batchOfOne), []byte("\x18\x01"+strings.Repeat("\x3a\x00\x12\x01k", 200)+"\x0a\x02\x08\x01"), []byte("x"))
+	f.Add([]byte("\x0a\x01p\x10\x00\x18\x01\x22\x00\xd2\x01\x01u"), []byte{}, []byte{})
+	f.Fuzz(func(t *testing.T, metadata, head, payload []byte) {
+		stored := seal(append(make([]byte, metadataStart), metadata...), slices.Concat(binary.BigEndian.AppendUint32(nil, uint32(len(head))), head, payload))
+		if _, err := Inspect(stored); err != nil {
+			return
+		}
+		opened := Open(stored)
+		opened.Head(0).Key()
+		opened.Plain(0)
+		moved := Edit{Moved: true, ChunkedID: "c", SchemaVersion: []byte("v"), Removes: func([]byte) bool { return false }, Adds: func(int) []string { return []string{"a", "b"} }}
+		for _, edit := range []Edit{{}, moved} {
+			if _, err := Inspect(opened.Rebuild(entry.OneMember(0), edit)); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
+}
+
+func TestABatchThatWouldMultiplyItsMetadataIsSealed(t *testing.T) {
+	for producerBytes, want := range map[int]bool{20: false, 1000: true} {
+		b := Builder{Producer: strings.Repeat("p", producerBytes)}
+		for range 50_000 {
+			b.Add(&Message{})
+		}
+		if got := Open(b.Seal(0, 1, nil)).Sealed; got != want {
+			t.Errorf("with a name of %d bytes, sealed is %v", producerBytes, got)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -37,7 +38,7 @@ const (
 	attemptWithin   = 10 * time.Second
 	parallelParcels = 16
 	// maxParcelBytes has room for a round, and for a batch of the most members with a dead letter's properties on each.
-	maxParcelBytes = 2 << 30
+	maxParcelBytes = 1 << 30
 )
 
 // Config is what a Carrier works with.
@@ -58,6 +59,13 @@ type Carrier struct {
 	config Config
 	peers  *http.Transport
 	loops  prometheus.Counter
+	// writing has an underWay for each parcel that holds memory, so that a topic which stalls gathers no repeats.
+	writing sync.Map
+}
+
+type underWay struct {
+	target   names.Topic
+	producer uint64
 }
 
 // New starts nothing.
@@ -175,28 +183,43 @@ func (c *Carrier) takeIn(ctx context.Context, target names.Topic, parcel *statep
 	who := service.Principal{Role: parcel.GetRole()}
 	return c.config.Service.WithTopic(ctx, who, producing(target), false, func(t *service.Topic) error {
 		p := topic.Parcel{Role: who.Role, For: parcel.GetOnlyFor(), Keeper: parcel.GetKeeper()}
-		messages, size := 0, 0
+		stored, err := t.LastSequence(parcel.GetProducer())
+		if err != nil {
+			return err
+		}
+		// Only what is new counts against a rate, or a round that takes long would never end.
+		messages, fresh, size := 0, 0, 0
 		for _, e := range parcel.GetEntries() {
 			envelope, err := batch.Inspect(e.GetPayload())
 			if err == nil {
-				err = t.Vet(&envelope, len(e.GetPayload()), func() bool { return batch.IsEncrypted(e.GetPayload()) })
+				err = t.Vet(&envelope, len(e.GetPayload())-headroomBytes, func() bool { return batch.IsEncrypted(e.GetPayload()) })
 			}
 			if err != nil {
 				return err
 			}
 			envelope.Producer, envelope.Sequence, envelope.Highest = parcel.GetProducer(), e.GetFirstSequence(), e.GetLastSequence()
 			envelope.Idempotent, envelope.Moved = true, true
-			p.Envelopes, messages, size = append(p.Envelopes, envelope), messages+int(envelope.Messages), size+len(e.GetPayload())
+			if p.Envelopes, size = append(p.Envelopes, envelope), size+len(e.GetPayload()); envelope.Highest > stored {
+				messages, fresh = messages+int(envelope.Messages), fresh+len(e.GetPayload())
+			}
 		}
-		for wait := t.Pace(messages, size); wait > 0; wait = t.Pace(messages, size) {
+		if fresh == 0 {
+			return nil
+		}
+		for wait := t.Pace(messages, fresh); wait > 0; wait = t.Pace(messages, fresh) {
 			if metastore.Sleep(ctx, wait); ctx.Err() != nil {
 				return refusal.New(refusal.QuotaHolds, "%v is held to its publish rate", target)
 			}
 		}
-		memory := c.config.Memory
-		if err := memory.Lag.Acquire(ctx, 0); err != nil {
-			return err
-		} else if err := memory.Writes.Acquire(ctx, int64(size)); err != nil {
+		memory, key := c.config.Memory, underWay{target, parcel.GetProducer()}
+		if _, already := c.writing.LoadOrStore(key, true); already {
+			return errSlow
+		}
+		if err = memory.Lag.Acquire(ctx, 0); err == nil {
+			err = memory.Writes.Acquire(ctx, int64(size))
+		}
+		if err != nil {
+			c.writing.Delete(key)
 			return err
 		}
 		for _, e := range parcel.GetEntries() {
@@ -205,6 +228,7 @@ func (c *Carrier) takeIn(ctx context.Context, target names.Topic, parcel *statep
 			p.Drafts = append(p.Drafts, draft)
 		}
 		return untilEnded(ctx, func() error {
+			defer c.writing.Delete(key)
 			defer memory.Writes.Release(int64(size))
 			return t.TakeIn(p)
 		})

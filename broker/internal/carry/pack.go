@@ -39,7 +39,7 @@ type packer struct {
 	config *Config
 	topic.Shipment
 	ctx context.Context
-	// limit is the most that the target takes in one entry.
+	// limit is the most that the target takes in one entry, apart from what a move adds.
 	limit    int
 	producer uint64
 	versions map[int64]int64
@@ -50,15 +50,19 @@ type packer struct {
 }
 
 func (c *Carrier) newPacker(ctx context.Context, s topic.Shipment) *packer {
-	limit := c.config.MaxMessageBytes + headroomBytes
+	limit := c.config.MaxMessageBytes
 	if own, _ := c.config.Service.CheckUse(s.Target, service.Shape{Exists: true}); own > 0 { // It refuses only what does not exist.
 		limit = min(limit, own)
 	}
 	return &packer{
 		config: &c.config, Shipment: s, ctx: ctx, limit: int(limit), versions: map[int64]int64{}, parcels: map[names.Topic]*statepb.Parcel{},
-		producer: dedup.ProducerID(fmt.Sprintf("\x00%q %d %q", s.From, s.CreatedMillis, s.Key)),
+		// A partition that has had some of the moves would take the others for repeats, were they divided in another way.
+		producer: dedup.ProducerID(fmt.Sprintf("\x00%q %d %q %q %d", s.From, s.CreatedMillis, s.Key, s.Target, s.Partitions)),
 	}
 }
+
+// isPutBack is true of dead letters whose origin has gone since they were taken to be redriven.
+func (p *packer) isPutBack() bool { return p.Purpose == outbox.Redrive && p.Target == p.From }
 
 // group is members of one entry that go to a partition as one batch.
 type group struct {
@@ -75,6 +79,13 @@ func (p *packer) add(l topic.Letter) error {
 	edit := batch.Edit{
 		Moved: true, Undelayed: p.Purpose != outbox.Forward, SchemaVersion: pulsarwire.WireVersion(version),
 		Removes: p.removes, Adds: func(member int) []string { return p.properties(&l, member) },
+	}
+	if p.isPutBack() {
+		edit.SchemaVersion, edit.Removes, edit.Adds = l.Opened.SchemaVersion(), nil, nil
+	}
+	if l.Entry.ChunkOf != 0 {
+		// Two subscriptions' copies may be stored chunk by chunk, and must not be taken for one.
+		edit.ChunkedID = fmt.Sprintf("%x-%x", l.Entry.ChunkOf, p.producer)
 	}
 	if !l.Opened.IsDivisible() {
 		if !p.loopsBack(&l, 0) {
@@ -111,8 +122,8 @@ func (p *packer) add(l topic.Letter) error {
 
 func (p *packer) seal(l *topic.Letter, partition int, g group, edit batch.Edit) {
 	payload := l.Opened.Rebuild(g.members, edit)
-	if len(payload) > p.limit && p.Purpose == outbox.DeadLetter {
-		// It is better kept with no word of its origin than not kept.
+	if int64(len(payload)) > p.config.MaxMessageBytes+headroomBytes {
+		// No consumer could take it. It is better kept with no word of its origin.
 		edit.Adds = func(int) []string { return nil }
 		payload = l.Opened.Rebuild(g.members, edit)
 	}
@@ -125,6 +136,8 @@ func (p *packer) seal(l *topic.Letter, partition int, g group, edit batch.Edit) 
 		parcel = &statepb.Parcel{Topic: target.String(), Role: p.Role, Producer: p.producer, OnlyFor: p.OriginSubscription}
 		if p.parcels[target] = parcel; p.Purpose == outbox.DeadLetter {
 			parcel.Keeper = topic.Keeper
+		} else if p.isPutBack() {
+			parcel.OnlyFor = p.Subscription
 		}
 	}
 	parcel.Entries = append(parcel.Entries, &statepb.ParcelEntry{Payload: payload, FirstSequence: g.first, LastSequence: g.last})
@@ -201,7 +214,7 @@ func (p *packer) versionThere(l topic.Letter) (int64, error) {
 	version := pulsarwire.ParseVersion(l.Opened.SchemaVersion())
 	if there, known := p.versions[version]; known {
 		return there, nil
-	} else if version == schema.NoVersion {
+	} else if version == schema.NoVersion && p.Purpose == outbox.DeadLetter {
 		return version, nil
 	}
 	there, err := p.config.Service.CopySchema(p.ctx, service.Principal{Role: p.Role}, p.From, version, p.Target)

@@ -53,6 +53,14 @@ type Details struct {
 	// Apart means that Pulsar's clients are sent each message alone, under an id of its own. It is
 	// for good: they would take the stored ids, which are lower, for those of repeats.
 	Apart bool
+	// Former is the bindings that it had, oldest first, while a sieve may still need them. It is never changed in place.
+	Former []Former
+}
+
+// Former is bindings that apply from where the ones before end. With no Properties, everything was taken.
+type Former struct {
+	Until      entry.Number
+	Properties map[string]string
 }
 
 // OpenEntry is what is known of an entry that is not wholly acknowledged.
@@ -231,10 +239,14 @@ func (c *Cursor) setOpen(n entry.Number, open OpenEntry) {
 	c.journal.noteOpen(n)
 }
 
-// Reset makes n the next entry, and forgets all that was known of later ones.
+// Reset makes n the next entry, and forgets all that was known of later ones, and which bindings it had for them.
 func (c *Cursor) Reset(n entry.Number) {
 	removeFrom(&c.dropped, n)
 	*c = Cursor{mark: n, dropped: c.dropped, details: c.details, sieved: min(c.sieved, 1) * (n + 1), OnAck: c.OnAck, journal: c.journal}
+	c.details.Former = slices.Clone(c.details.Former)
+	for i := range c.details.Former {
+		c.details.Former[i].Until = min(c.details.Former[i].Until, n)
+	}
 	c.details.Start, c.details.EarliestAt = min(c.details.Start, n), 0
 	c.journal.noteReplaced()
 }

@@ -80,25 +80,25 @@ func (o OpenEntry) FailuresOf(member int) uint32 {
 	return 0
 }
 
-// ByFailures groups some members by that.
+// ByFailures cuts some members into runs that have failed equally often, and so keeps their order.
 func (o OpenEntry) ByFailures(members entry.Members) iter.Seq2[uint32, entry.Members] {
 	return func(yield func(uint32, entry.Members) bool) {
 		if len(o.Failures) == 0 {
 			yield(0, members)
 			return
 		}
-		for len(members) > 0 {
-			var alike entry.Members
-			failures := o.FailuresOf(members.First())
-			for i := range members.All() {
-				if o.FailuresOf(i) == failures {
-					alike.Add(i)
+		var run entry.Members
+		failures := o.FailuresOf(members.First())
+		for i := range members.All() {
+			if o.FailuresOf(i) != failures {
+				if !yield(failures, run) {
+					return
 				}
+				run, failures = nil, o.FailuresOf(i)
 			}
-			if members = members.Without(alike); !yield(failures, alike) {
-				return
-			}
+			run.Add(i)
 		}
+		yield(failures, run)
 	}
 }
 

@@ -213,6 +213,9 @@ func (d Details) encode() *statepb.CursorDetails {
 		Properties: d.Properties, UnusedSinceUnixMillis: d.UnusedSinceMillis, Replicated: d.Replicated, Start: int64(d.Start), Unsent: d.Unsent,
 		Compacted: d.Compacted, EarliestAt: int64(d.EarliestAt), Declared: d.Declared, Role: d.Role, Apart: d.Apart,
 	}
+	for _, f := range d.Former {
+		stored.Former = append(stored.Former, &statepb.FormerBindings{Until: int64(f.Until), Properties: f.Properties})
+	}
 	if d.Seen {
 		stored.TombstonesFrom = int64(d.TombstonesFrom) + 1
 	}
@@ -220,10 +223,14 @@ func (d Details) encode() *statepb.CursorDetails {
 }
 
 func decodeDetails(d *statepb.CursorDetails) Details {
+	var former []Former
+	for _, f := range d.GetFormer() {
+		former = append(former, Former{entry.Number(f.GetUntil()), f.GetProperties()})
+	}
 	return Details{
 		Properties: d.GetProperties(), UnusedSinceMillis: d.GetUnusedSinceUnixMillis(), Replicated: d.GetReplicated(), Start: entry.Number(d.GetStart()), Unsent: d.GetUnsent(),
 		Compacted: d.GetCompacted(), Seen: d.GetTombstonesFrom() > 0, TombstonesFrom: entry.Number(max(d.GetTombstonesFrom()-1, 0)), EarliestAt: entry.Number(d.GetEarliestAt()),
-		Declared: d.GetDeclared(), Role: d.GetRole(), Apart: d.GetApart(),
+		Declared: d.GetDeclared(), Role: d.GetRole(), Apart: d.GetApart(), Former: former,
 	}
 }
 

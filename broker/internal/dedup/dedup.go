@@ -191,14 +191,19 @@ func (t *Table) Checkpoint(now time.Time, attached map[uint64]bool, isOpen func(
 			idle = append(idle, producer)
 		}
 	}
+	counts := map[bool]int{}
+	for _, m := range t.stored {
+		counts[m.mover]++
+	}
 	slices.SortFunc(idle, func(a, b uint64) int {
 		return cmp.Or(t.stored[a].keptUntil().Compare(t.stored[b].keptUntil()), cmp.Compare(a, b))
 	})
 	for _, producer := range idle {
-		if len(t.stored) <= MaxProducers && now.Before(t.stored[producer].keptUntil()) {
-			return
+		// Movers are counted by themselves, so that neither kind crowds out the other.
+		if m := t.stored[producer]; counts[m.mover] > MaxProducers || !now.Before(m.keptUntil()) {
+			counts[m.mover]--
+			t.forget(producer)
 		}
-		t.forget(producer)
 	}
 }
 

@@ -142,3 +142,17 @@ func TestOnlyIdleProducersAreForgotten(t *testing.T) {
 		t.Fatal("an idle producer is remembered")
 	}
 }
+
+func TestAMoverOutlastsALongOutageAndCrowdsNobodyOut(t *testing.T) {
+	table, now := New(), time.UnixMilli(1e12)
+	table.EnableOnRequest(0)
+	for n := range MaxProducers + 1 {
+		table.Observe([]entry.Entry{{Number: entry.Number(n), Envelope: entry.Envelope{Producer: uint64(n + 1), Messages: 1, Idempotent: true, Moved: n > 0, UnixMillis: now.UnixMilli()}}})
+	}
+	for after, want := range []struct{ producer, mover int64 }{{0, 0}, {None, 0}} {
+		table.Checkpoint(now.Add(time.Duration(after)*30*24*time.Hour), nil, nil)
+		if producer, mover := table.LastSequence(1), table.LastSequence(2); producer != want.producer || mover != want.mover {
+			t.Errorf("after %d months the producer is at %d, and the mover at %d", after, producer, mover)
+		}
+	}
+}

@@ -67,7 +67,7 @@ func (s *Subscription) Free(entries *roaring64.Bitmap) {
 		for _, c := range s.consumers {
 			if h, held := c.held[n]; held {
 				failed := s.cursor.Unacked(n, h.of)
-				if freed := s.cursor.Open(n).Freed; freed != nil {
+				if freed := s.cursor.Open(n).Freed; freed != nil && s.settings != nil {
 					failed = failed.Within(freed)
 				}
 				s.takeBack(c, n, h, failed)

@@ -47,6 +47,8 @@ type Consumer struct {
 	counts  Counts
 	// resting is the members that it has asked for again, and that back off while it keeps the rest.
 	resting map[entry.Number]entry.Members
+	// expected counts its nacks that have yet to come, for each entry.
+	expected map[entry.Number]int
 
 	// The rest is for shared types. held is sent, and not acknowledged or given back.
 	held    map[entry.Number]hold
@@ -138,9 +140,15 @@ func byPriority(consumers []*Consumer, then func(a, b *Consumer) int) (levels []
 // chooseActive takes the first to have come, except that each partition takes another in
 // order of name, so that a partitioned topic's consumers share the work.
 func (s *Subscription) chooseActive(newcomer *Consumer) {
-	active := s.consumers[0]
+	candidates := s.consumers
+	if hung := s.deadlines.hung; hung != "" {
+		if others := slices.DeleteFunc(slices.Clone(candidates), func(c *Consumer) bool { return c.Name == hung }); len(others) > 0 {
+			candidates = others
+		}
+	}
+	active := candidates[0]
 	if partition := int(s.config.Partition); partition >= 0 {
-		best := byPriority(s.consumers, func(a, b *Consumer) int { return cmp.Compare(a.Name, b.Name) })[0]
+		best := byPriority(candidates, func(a, b *Consumer) int { return cmp.Compare(a.Name, b.Name) })[0]
 		active = best[partition%len(best)]
 	}
 	if s.levels != nil && s.levels[0][0] == active {
@@ -196,7 +204,7 @@ func (s *Subscription) hold(c *Consumer, n entry.Number, h hold) {
 	c.unacked, s.unacked = c.unacked+int64(h.messages), s.unacked+int64(h.messages)
 	// Half a chunked message holds no key: its producer may have died, and nobody can acknowledge it.
 	if s.kind == KeyShared && h.of > 0 {
-		s.keys.hold(c, h.slot)
+		s.keys.hold(c, h.slot, c == s.absent)
 	}
 }
 
@@ -205,7 +213,7 @@ func (s *Subscription) release(c *Consumer, n entry.Number, h hold) {
 	delete(c.resting, n)
 	c.unacked, s.unacked = c.unacked-int64(h.messages), s.unacked-int64(h.messages)
 	if s.kind == KeyShared && h.of > 0 {
-		s.keys.release(h.slot)
+		s.keys.release(h.slot, c == s.absent)
 	}
 }
 

@@ -71,8 +71,9 @@ type keyRange struct {
 }
 
 type holder struct {
-	by      *Consumer
-	entries int
+	by *Consumer
+	// withheld counts entries that no consumer has, and that later ones must not pass.
+	entries, withheld int
 }
 
 func (k *keys) add(c *Consumer) error {
@@ -150,7 +151,7 @@ func (k *keys) owner(slot uint16) *Consumer {
 // receiver is who may be sent a slot's next entry, if anybody.
 func (k *keys) receiver(slot uint16) *Consumer {
 	owner := k.owner(slot)
-	if h, held := k.holders[slot]; held && h.by != owner {
+	if h, held := k.holders[slot]; held && (h.withheld > 0 || h.by != owner) {
 		return nil
 	}
 	return owner
@@ -166,19 +167,31 @@ func (k *keys) block(slot uint16, n entry.Number) {
 	k.blocked[slot].Add(uint64(n))
 }
 
-func (k *keys) hold(c *Consumer, slot uint16) {
-	if !k.policy.OutOfOrder {
-		k.holders[slot] = holder{c, k.holders[slot].entries + 1}
-	}
-}
-
-func (k *keys) release(slot uint16) {
-	h := k.holders[slot]
-	if h.entries--; h.entries > 0 {
-		k.holders[slot] = h
+func (k *keys) hold(c *Consumer, slot uint16, withheld bool) {
+	if k.policy.OutOfOrder {
 		return
 	}
-	delete(k.holders, slot)
+	h := k.holders[slot]
+	if withheld {
+		h.withheld++
+	} else {
+		h.by, h.entries = c, h.entries+1
+	}
+	k.holders[slot] = h
+}
+
+func (k *keys) release(slot uint16, withheld bool) {
+	h := k.holders[slot]
+	if withheld {
+		h.withheld--
+	} else {
+		h.entries--
+	}
+	if h.entries <= 0 && h.withheld <= 0 {
+		delete(k.holders, slot)
+	} else if k.holders[slot] = h; !withheld || k.receiver(slot) == nil {
+		return
+	}
 	if blocked := k.blocked[slot]; blocked != nil && k.owner(slot) != nil {
 		k.owner(slot).queue.Or(blocked)
 		delete(k.blocked, slot)

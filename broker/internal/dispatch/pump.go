@@ -161,6 +161,9 @@ func (s *Subscription) pump(h atHand, reserved int64) {
 		case !s.deadLettersExpired() && s.config.HasExpiredFor(&w.to.Attach, &e.Envelope, now):
 			s.cursor.Drop(e.Number)
 			s.config.Expired(1)
+		case w.queued && s.settings != nil && s.keys.holders[slotOf(e)].withheld > 0:
+			s.keys.block(slotOf(e), e.Number)
+			s.parked++
 		case w.queued:
 			s.send(w.to, e)
 		default:

@@ -45,7 +45,7 @@ func (s *Subscription) deliver(c *Consumer, d Delivery) (total sent) {
 	return total
 }
 
-// deliverByCount sends together the members that have failed equally often.
+// deliverByCount sends together the neighbours that have failed equally often.
 func (s *Subscription) deliverByCount(d Delivery, put func(Delivery)) {
 	opened, members := s.steward.Open(d.Entry), d.MembersOf(d.Messages)
 	if !opened.IsDivisible() {

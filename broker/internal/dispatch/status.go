@@ -81,6 +81,9 @@ func (s *Subscription) whyKeyWaits(slot uint16) string {
 	waiting := s.keys.blocked[slot].GetCardinality()
 	if owner := s.keys.owner(slot); owner != nil {
 		h := s.keys.holders[slot]
+		if h.withheld > 0 {
+			h.by, h.entries = s.absent, h.withheld
+		}
 		return fmt.Sprintf("a key (hash %d) is held by consumer %q, which has not acknowledged %d of its entries; %d more wait for consumer %q",
 			slot, h.by.Name, h.entries, waiting, owner.Name)
 	}

@@ -267,15 +267,20 @@ func (s *Subscription) Redeliver(c *Consumer, numbers []entry.Number, epoch *uin
 	for _, n := range numbers {
 		if h, held := c.held[n]; held {
 			open, _ := s.open(n, h.of)
+			if s.settings == nil {
+				open.Unacked = nil // Only the entry's count is kept.
+			}
 			s.takeBack(c, n, h, open.MembersOf(h.of).Without(c.resting[n]))
 		}
 	}
 }
 
-// takeBack counts a failure of some members.
+// takeBack counts a failure of some members, if any.
 func (s *Subscription) takeBack(c *Consumer, n entry.Number, h hold, failed entry.Members) {
 	s.release(c, n, h)
-	s.fail(n, failed)
+	if len(failed) > 0 {
+		s.fail(n, failed)
+	}
 	s.replay.Add(uint64(n))
 	s.counts.Redelivered += int64(h.messages)
 }

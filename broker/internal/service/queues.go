@@ -50,6 +50,17 @@ func (s *Service) checkDestination(ctx context.Context, who Principal, target na
 // CopySchema gives a topic one version of another's schema, as a producer would, and returns its number there.
 // For a version that is lost, that is schema.NoVersion.
 func (s *Service) CopySchema(ctx context.Context, who Principal, from names.Topic, version int64, to names.Topic) (int64, error) {
+	if version == schema.NoVersion {
+		if !s.schemaRulesOf(to).validation {
+			return version, nil
+		}
+		// Go's client names no version in a message that it does not batch.
+		history, err := s.config.Schemas.Serving(ctx, from, anyHistory)
+		if err != nil || len(history.Live()) > 0 {
+			return version, err
+		}
+		return s.versionFor(ctx, to, nil)
+	}
 	history, err := s.config.Schemas.Having(ctx, from, version)
 	if err != nil {
 		return schema.NoVersion, err

@@ -35,9 +35,13 @@ func (r *Redrive) originOf(head batch.Head) (origin string, wanted bool) {
 		return "", false
 	}
 	text, _ := head.Property(queue.DeadTopic)
-	name, err := names.ParseTopic(string(text))
+	return string(text), r.isOrigin(string(text))
+}
+
+func (r *Redrive) isOrigin(text string) bool {
+	name, err := names.ParseTopic(text)
 	parent, _, _ := name.Partition()
-	return name.String(), err == nil && (name == r.Origin || parent == r.Origin)
+	return err == nil && (name == r.Origin || parent == r.Origin)
 }
 
 // Redrive does one page for a partition of the dead-letter topic, and returns once those have arrived. The caller has checked that who may have them do so.
@@ -51,7 +55,7 @@ func (s *Service) Redrive(ctx context.Context, who Principal, t *Topic, name nam
 	await := func() error {
 		ctx, cancel := context.WithTimeoutCause(ctx, returnWithin, errors.New("they are slow to arrive"))
 		defer cancel()
-		if err := t.AwaitRedriven(ctx, from, r.Subscription); err != nil {
+		if err := t.AwaitRedriven(ctx, from, r.Subscription, who.Role, r.isOrigin); err != nil {
 			return refusal.New(refusal.Unsure, "dead letters have been taken from %v, and the broker will keep trying to return them: %v", name, err)
 		}
 		return nil
@@ -83,6 +87,9 @@ func (s *Service) Redrive(ctx context.Context, who Principal, t *Topic, name nam
 }
 
 func (r *Redrive) appendReturns(returns []topic.Return, e *entry.Entry) []topic.Return {
+	if !e.Moved {
+		return returns // A producer can write any properties.
+	}
 	opened := batch.Open(e.Payload)
 	for i := range opened.Len() {
 		origin, wanted := r.originOf(opened.Head(i))

@@ -3,6 +3,8 @@ package topic
 import (
 	"errors"
 
+	"github.com/varve-io/varve/broker/internal/cursor"
+	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/entry"
 )
 
@@ -38,9 +40,50 @@ func (c *Consumer) asStored(acks Acks) (stored []Ack, refused error) {
 			ack.Unacked, ack.alone = entry.AllMembers(open.BatchSize).Without(named), true
 		case open.Bound != nil && (len(ack.Unacked) > 0 || acks.Txn != 0 || open.Freed != nil):
 			named := open.Bound.Without(entry.Members(ack.Unacked).Scatter(open.Bound))
+			// A client that has never named a part of any batch says nothing until it means the whole.
+			ack.alone = len(ack.Unacked) == 0 && open.Freed == nil && !c.accumulated.IsUsed()
 			ack.Unacked = entry.AllMembers(open.BatchSize).Without(named)
 		}
 		stored = append(stored, ack)
 	}
 	return stored, refused
+}
+
+var errCompactedApart = refusal.New(refusal.Invalid, "the id is of a message that was sent alone, and the compacted view is read by stored ids")
+
+func (s Start) isApart() bool {
+	if s.ID == nil {
+		return false
+	}
+	_, _, apart := s.ID.Stored()
+	return apart
+}
+
+// sendApart has Pulsar's clients sent each message alone from now on. They drop, and acknowledge, whatever
+// has a lower id than the one that they have started from. So one that starts from such an id must be sent them.
+func (s *subscription) sendApart() { s.topic.sendApart(s.name, s.cursor) }
+
+func (t *Topic) sendApart(name string, c *cursor.Cursor) {
+	if c.Details().Apart {
+		return
+	}
+	if c.Edit(func(d *cursor.Details) { d.Apart = true }); t.isStored(name, c) {
+		t.holdUntilSaved()
+	}
+}
+
+// asSent gives a position the ids that a consumer would see.
+func (c *Consumer) asSent(at Position) Position {
+	if c.reads.NamesMembers || c.reads.Compacted || !c.subscription.cursor.Details().Apart || at.Last == entry.Earliest {
+		return at
+	}
+	member := entry.Whole
+	if at.LastEnvelope.Messages > 1 {
+		member, at.LastEnvelope.Messages = int(at.LastEnvelope.Messages)-1, 1
+	}
+	if at.AckedThrough == at.Last {
+		at.AckedThrough = at.Last.Apart(member)
+	}
+	at.Last = at.Last.Apart(member)
+	return at
 }

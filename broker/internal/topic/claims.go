@@ -142,6 +142,9 @@ func (t *Topic) endClaim(subscription string, claim *uncommitted.Claim, committe
 		claim.Commit(c)
 	} else {
 		claim.Abort(c)
+		if q := t.queueOf(subscription); q != nil {
+			q.oldest = oldestWaiting{n: -1}
+		}
 	}
 	if s != nil && committed {
 		s.dispatch.Settle(claim.Touched())

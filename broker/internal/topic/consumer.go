@@ -3,14 +3,17 @@ package topic
 import (
 	"cmp"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"github.com/varve-io/varve/broker/internal/cursor"
 	"github.com/varve-io/varve/broker/internal/dispatch"
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/uncommitted"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/queue"
 )
 
@@ -34,6 +37,8 @@ type Consumer struct {
 	lastFlow    time.Time
 	toldOfEnd   bool
 	accumulated uncommitted.Accumulated
+	// rests has a timer for each nack whose members back off.
+	rests map[loop.Timer]bool
 }
 
 // Ack names an entry, or part of a batch.
@@ -43,7 +48,7 @@ type Ack struct {
 	Unacked []uint64
 	// End is as in uncommitted.Ack.
 	End uint32
-	// alone means that it names one message that was sent alone, whatever its client accumulates.
+	// alone means that it means all that it names, whatever its client accumulates.
 	alone bool
 }
 
@@ -213,7 +218,7 @@ func (c *Consumer) Position(done func(Position, error)) {
 				if at.AckedThrough, at.Compacted = s.topic.idOf(s.cursor.Mark()-1, c.reads.Compacted), entry.Earliest; c.reads.Compacted {
 					at.Compacted = s.topic.lastCompacted(*c.reads).Last
 				}
-				done(at, err)
+				done(c.asSent(at), err)
 			})
 		})
 	})
@@ -227,10 +232,16 @@ func (c *Consumer) Seek(start Start, unacked []uint64, done func(error)) {
 		s.topic.locate(start, func(n entry.Number, err error) {
 			if err == nil && c.attachment == nil {
 				err = errDetached
+			} else if err == nil && start.compacted && start.isApart() {
+				err = errCompactedApart
 			}
 			if err != nil {
 				done(err)
 				return
+			}
+			// An index in a batch may be of the stored one or of one that was rebuilt, and its client drops the members before it.
+			if start.isApart() || start.ID != nil && !start.isEarliest() && start.ID.Ledger != math.MaxInt64 && s.cursor.Sieved() != cursor.NoSieve {
+				s.sendApart()
 			}
 			if start.ID == nil || n == s.topic.log.End() || s.topic.idOf(n, start.compacted) != *start.ID || !s.dispatch.FitsABatch(unacked) || s.cursor.Details().Declared {
 				unacked = nil
@@ -261,8 +272,7 @@ func (c *Consumer) Close(flush bool, done func()) {
 	finished := func(error) { done() }
 	c.do(finished, func(s *subscription) {
 		if !flush && s.cursor.Details().Properties[queue.CountDisconnects] == "true" {
-			s.dispatch.Blame(c.attachment, s.cursor.Mark(), entry.Whole)
-			s.dispatch.Redeliver(c.attachment, c.attachment.Held(), nil)
+			s.dispatch.FailAll(c.attachment)
 		}
 		if s.leave(c); flush {
 			s.sync(finished)

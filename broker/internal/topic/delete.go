@@ -13,7 +13,7 @@ import (
 	"github.com/varve-io/varve/metastore"
 )
 
-// Delete removes the topic with its entries, subscriptions and policies. Without force, clients prevent that, and so do entries that are not yet replicated.
+// Delete removes the topic with its entries, subscriptions and policies. Without force, clients prevent that, and so do entries that are not yet replicated or moved.
 func (t *Topic) Delete(force bool) error {
 	return t.do(func(done func(error)) {
 		consumers := 0
@@ -29,6 +29,10 @@ func (t *Topic) Delete(force bool) error {
 				done(refusal.New(refusal.InUse, "%v has entries that have yet to reach cluster %s", t.name, cluster))
 				return
 			}
+		}
+		if !force && !t.outbox.IsEmpty() {
+			done(refusal.New(refusal.InUse, "%v has messages that have yet to reach %s", t.name, t.outbox.Lanes()[0].Target))
+			return
 		}
 		t.destroy(nil, done)
 	})

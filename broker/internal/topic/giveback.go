@@ -2,8 +2,10 @@ package topic
 
 import (
 	"slices"
+	"time"
 
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/queue"
 )
 
@@ -16,8 +18,7 @@ func (c *Consumer) Redeliver(ids []entry.ID, epoch *uint64, done func(error)) {
 		)
 		q := s.topic.queueOf(s.name)
 		if len(ids) == 0 {
-			whole = c.attachment.Held()
-			s.dispatch.Blame(c.attachment, s.cursor.Mark(), entry.Whole)
+			s.dispatch.FailAll(c.attachment)
 		}
 		members := map[entry.Number]entry.Members{}
 		for _, sent := range ids {
@@ -43,11 +44,23 @@ func (c *Consumer) Redeliver(ids []entry.ID, epoch *uint64, done func(error)) {
 	})
 }
 
+// ExpectRetries says that a Retry of each will follow, after a delay that is the consumer's own. No ack deadline applies meanwhile.
+func (c *Consumer) ExpectRetries(ids []entry.ID) {
+	c.do(func(error) {}, func(s *subscription) {
+		for _, id := range ids {
+			if n, exact := s.topic.log.Find(id); exact && s.topic.queueOf(s.name) != nil {
+				c.attachment.Expect(n, 1)
+			}
+		}
+	})
+}
+
 // Retry has an entry, or some of its members, delivered again, with no other. It calls done once it has, or they are backing off.
 func (c *Consumer) Retry(id entry.ID, members []uint64, done func(error)) {
 	c.do(done, func(s *subscription) {
 		s.topic.config.Metrics.redeliveryRequests.Inc()
 		if n, exact := s.topic.find(id, c.reads.Compacted); exact {
+			c.attachment.Expect(n, -1)
 			c.retry(n, members, done)
 		} else {
 			done(nil)
@@ -59,16 +72,33 @@ func (c *Consumer) retry(n entry.Number, members entry.Members, done func(error)
 	s := c.subscription
 	c.withEntry(n, func(e *entry.Entry) {
 		if later, wait := s.dispatch.Retry(c.attachment, e, members); later != nil {
-			s.topic.loop.After(wait, func() { c.resend(n, later) })
+			c.rest(n, later, wait)
 		}
 		s.wake()
 	}, done)
 }
 
+func (c *Consumer) rest(n entry.Number, members entry.Members, wait time.Duration) {
+	var timer loop.Timer
+	timer = c.subscription.topic.loop.After(wait, func() {
+		delete(c.rests, timer)
+		c.resend(n, members)
+	})
+	if c.rests == nil {
+		c.rests = map[loop.Timer]bool{}
+	}
+	c.rests[timer] = true
+}
+
+func (c *Consumer) endRests() {
+	for timer := range c.rests {
+		timer.Stop()
+	}
+	c.rests = nil
+}
+
 func (c *Consumer) resend(n entry.Number, members entry.Members) {
-	if c.attachment == nil {
-		return
-	} else if members = c.attachment.EndRest(n, members); len(members) == 0 {
+	if members = c.attachment.EndRest(n, members); len(members) == 0 {
 		return
 	}
 	s := c.subscription

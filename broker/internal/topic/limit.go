@@ -144,7 +144,7 @@ func (q *activeQueue) limit(h *hand) {
 
 func (q *activeQueue) shedOldest(h *hand) (progress bool) {
 	y := q.tally
-	if !q.canShed() && q.settings.Overflow != queue.DropOldest {
+	if len(q.gathering) > 0 || !q.canShed() && q.fateOf(queue.Overflowed) == fateDeadLettered {
 		return false
 	}
 	e := h.get(y.weights[y.front].n)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varve-io/varve/broker/internal/access"
 	"github.com/varve-io/varve/broker/internal/outbox"
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/batch"
@@ -23,6 +24,8 @@ const (
 	// One round sends about so much.
 	roundBytes = 2 << 20
 	roundMoves = 2000
+	// addedBytes is about what the properties of a dead letter take.
+	addedBytes = 256
 	// reshapeEvery is how soon a lane follows its target's gaining partitions.
 	reshapeEvery = 5 * time.Second
 	// circlingPause keeps dead letters that go round and round from doing so at the speed of the disks.
@@ -111,11 +114,20 @@ func (t *Topic) startMoves() {
 		if m := t.moverOf(lane.Key); !m.running && m.retry.timer == nil {
 			m.running = true
 			inTurn([]step{
+				func(next func(error)) { next(t.checkMayTake(lane)) },
 				func(next func(error)) { t.pin(lane, m, next) },
 				func(next func(error)) { t.ship(lane, m, next) },
 			}, func(err error) { t.endRound(lane, m, err) })
 		}
 	}
+}
+
+// checkMayTake keeps a role whose grant has been revoked from reading on through another topic.
+func (t *Topic) checkMayTake(lane *outbox.Lane) error {
+	if t.permits(About{Principal: access.Principal{Role: lane.Role}}, access.Consume, lane.Subscription) {
+		return nil
+	}
+	return refusal.New(refusal.Forbidden, "role %s, which asked for that, may no longer consume from %v", names.Quote(lane.Role), t.name)
 }
 
 // pin stores where a lane's moves go, and with that the moves themselves.
@@ -211,7 +223,7 @@ func (t *Topic) pack(lane *outbox.Lane, p packing, read []entry.Entry, done func
 			}
 			opened := t.open(&e)
 			p.letters, p.messages = append(p.letters, Letter{move, e, opened}), p.messages+min(move.Members.Count(), int(e.Messages))
-			p.bytes += len(e.Payload) + opened.Size()
+			p.bytes += len(e.Payload) + opened.Size() + addedBytes*move.Members.Count()
 		}
 	}
 	done(p, nil)
@@ -266,6 +278,10 @@ func (t *Topic) failRound(lane *outbox.Lane, m *mover, err error) {
 	case t.cursors.Get(lane.Subscription) == nil && kind != refusal.Unavailable && kind != refusal.QuotaHolds && kind != refusal.QuotaRejects:
 		t.logger.Warn("dropping what a deleted subscription could not move", "subscription", lane.Subscription, "entries", len(lane.Moves), "error", err)
 		t.outbox.Done(lane, len(lane.Moves))
+	case lane.Purpose == outbox.Redrive && slices.Contains([]refusal.Kind{refusal.NotFound, refusal.NoSubscription, refusal.NoNamespace, refusal.NoTenant}, kind):
+		// Their origin has gone, so they are put back.
+		t.outbox.Aim(lane, t.name.String(), lane.Role)
+		t.outbox.Unpin(lane)
 	case lane.Pin.Target != lane.Target || errors.Is(err, ErrReshaped):
 		t.outbox.Unpin(lane)
 	}

@@ -104,8 +104,7 @@ func (t *Topic) checkSettings(properties map[string]string, durable bool, role s
 	} else if settings == nil {
 		return nil, nil
 	}
-	bindings := queue.Settings{Bindings: settings.Bindings, Unmatched: settings.Unmatched}
-	if (!durable || t.name.Volatile) && !maps.Equal(bindings.Properties(), settings.Properties()) {
+	if (!durable || t.name.Volatile) && !maps.Equal(bindingsOf(settings), settings.Properties()) {
 		return nil, refusal.New(refusal.Invalid, "a subscription that is not stored can have bindings, but no other settings")
 	}
 	parent, _, _ := t.name.Partition()
@@ -168,6 +167,9 @@ func (t *Topic) setProperties(name string, c *cursor.Cursor, given Declaration) 
 func (t *Topic) configure(name string, c *cursor.Cursor, settings *queue.Settings, role string, isNew bool) {
 	parts := settings != nil && settings.MaxDeliveries > 0 && (t.queueOf(name) == nil || t.queueOf(name).settings.MaxDeliveries == 0)
 	c.Edit(func(d *cursor.Details) { d.Declared, d.Role, d.Apart = true, role, d.Apart || parts })
+	if !isNew {
+		t.keepFormerBindings(name, c, settings)
+	}
 	switch {
 	case settings == nil || !settings.Binds():
 		c.SieveFrom(cursor.NoSieve)
@@ -206,6 +208,7 @@ func (t *Topic) activate(name string, c *cursor.Cursor, settings *queue.Settings
 // startOver forgets what it has worked out from its cursor.
 func (q *activeQueue) startOver() {
 	q.stopGathering(nil)
+	q.topic.queues.sieve = nil
 	q.oldest, q.tally, q.cursor.OnAck = oldestWaiting{n: -1}, nil, nil
 	if q.exhausted.Clear(); q.settings.MaxDeliveries > 0 {
 		q.exhausted.Or(q.cursor.Failing(uint32(q.settings.MaxDeliveries)))

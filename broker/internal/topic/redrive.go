@@ -90,12 +90,14 @@ func (t *Topic) redrive(q *activeQueue, to, role string, returns []Return, most 
 	return taken
 }
 
-// AwaitRedriven returns once all that is on its way from one subscription to another has arrived, or an attempt has failed.
-func (t *Topic) AwaitRedriven(ctx context.Context, from, to string) error {
+// AwaitRedriven returns once all that is on its way from one subscription to another, of the origins that
+// are picked, has arrived, or an attempt has failed. From now on that is done with a role's permission.
+func (t *Topic) AwaitRedriven(ctx context.Context, from, to, role string, picks func(origin string) bool) error {
 	_, err := awaitWithin(ctx, t, func(done func(struct{}, error)) {
 		var steps []step
 		for _, lane := range t.outbox.Lanes() {
-			if lane.Subscription == from && lane.OriginSubscription == to {
+			if lane.Subscription == from && lane.OriginSubscription == to && picks(lane.Origin) {
+				t.outbox.Aim(lane, lane.Target, role)
 				steps = append(steps, func(next func(error)) {
 					if t.closing {
 						next(ErrClosed)

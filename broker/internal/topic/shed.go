@@ -1,17 +1,10 @@
 package topic
 
 import (
-	"slices"
-	"time"
-
-	"github.com/varve-io/varve/broker/internal/cursor"
 	"github.com/varve-io/varve/broker/internal/outbox"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/queue"
 )
-
-// orphanedAfter is how long a dead letter that is in chunks waits for its next.
-const orphanedAfter = time.Minute
 
 func (q *activeQueue) deadLetters() outbox.Key {
 	return outbox.Key{Subscription: q.name, Purpose: outbox.DeadLetter}
@@ -87,27 +80,36 @@ func (q *activeQueue) shed(e *entry.Entry, members entry.Members, reason queue.R
 	if !divisible {
 		members = unclaimed
 	}
-	fate := fateDropped
-	if q.settings.DeadLetter != "" && (reason != queue.Overflowed || q.settings.Overflow != queue.DropOldest) {
-		move := outbox.Move{Number: e.Number, Members: members, Reason: string(reason)}
-		if fate = fateDeadLettered; reason == queue.Rejected {
-			open.Redeliveries++
-		}
-		switch move.Deliveries = open.Redeliveries + open.FailuresOf(failed); {
-		case e.ChunkOf != 0:
-			q.startGathering(e, move)
-			return
-		case !divisible:
+	if reason == queue.Rejected {
+		open.Redeliveries++
+	}
+	move := outbox.Move{Number: e.Number, Members: members, Reason: string(reason), Deliveries: open.Redeliveries + open.FailuresOf(failed)}
+	switch {
+	case e.ChunkOf != 0 && t.queueOf(q.name) == q:
+		q.startGathering(e, move)
+		return
+	case q.fateOf(reason) == fateDropped:
+	case !divisible:
+		q.addDeadLetters(move)
+	default:
+		for failures, alike := range open.ByFailures(members) {
+			move.Members, move.Deliveries = alike, open.Redeliveries+failures
 			q.addDeadLetters(move)
-		default:
-			for failures, alike := range open.ByFailures(members) {
-				move.Members, move.Deliveries = alike, open.Redeliveries+failures
-				q.addDeadLetters(move)
-			}
 		}
 	}
-	t.config.Metrics.shed.WithLabelValues(string(reason), fate).Add(float64(min(members.Count(), int(e.Messages))))
-	q.remove(e, members, reason == queue.Expired || reason == queue.Overflowed)
+	t.config.Metrics.shed.WithLabelValues(string(reason), q.fateOf(reason)).Add(float64(min(members.Count(), int(e.Messages))))
+	q.remove(e, members, holdsOnlyHere(reason))
+}
+
+func (q *activeQueue) fateOf(reason queue.Reason) string {
+	if q.settings.DeadLetter == "" || reason == queue.Overflowed && q.settings.Overflow == queue.DropOldest {
+		return fateDropped
+	}
+	return fateDeadLettered
+}
+
+func holdsOnlyHere(reason queue.Reason) bool {
+	return reason == queue.Expired || reason == queue.Overflowed
 }
 
 func (q *activeQueue) addDeadLetters(move outbox.Move) {
@@ -119,10 +121,7 @@ func (q *activeQueue) remove(e *entry.Entry, members entry.Members, onlyHere boo
 	switch left := q.cursor.Unacked(e.Number, e.Messages).Without(members); {
 	case len(left) > 0:
 		q.cursor.AckMembers(e.Number, left)
-		if !q.cursor.Details().Apart && q.isStored() {
-			q.cursor.Edit(func(d *cursor.Details) { d.Apart = true })
-			q.topic.holdUntilSaved()
-		}
+		q.topic.sendApart(q.name, q.cursor)
 	case onlyHere:
 		q.cursor.Drop(e.Number)
 	default:
@@ -136,79 +135,4 @@ func (q *activeQueue) settle(n entry.Number) {
 		s.dispatch.SettleOne(n)
 		s.wakeSoon()
 	}
-}
-
-// gathering is a dead letter whose chunks are being looked for, so that they all go.
-type gathering struct {
-	chunkOf uint64
-	move    outbox.Move
-	next    entry.Number
-	found   []entry.Number
-	// lastMillis is when the latest chunk so far was stored.
-	lastMillis int64
-	waiters    []func(error)
-}
-
-func (q *activeQueue) gatheringOf(e *entry.Entry) *gathering {
-	if i := slices.IndexFunc(q.gathering, func(g *gathering) bool { return g.chunkOf == e.ChunkOf }); i >= 0 {
-		return q.gathering[i]
-	}
-	return nil
-}
-
-func (q *activeQueue) startGathering(e *entry.Entry, move outbox.Move) {
-	if q.gatheringOf(e) == nil {
-		q.gathering = append(q.gathering, &gathering{chunkOf: e.ChunkOf, move: move, lastMillis: e.UnixMillis})
-		q.topic.tendSoon()
-	}
-}
-
-func (q *activeQueue) gather(h *hand) {
-	q.gathering = slices.DeleteFunc(q.gathering, func(g *gathering) bool {
-		if !q.findChunks(g, h) {
-			return false
-		}
-		for _, g.move.Number = range g.found {
-			q.addDeadLetters(g.move)
-			q.cursor.Drop(g.move.Number)
-			q.settle(g.move.Number)
-		}
-		q.topic.config.Metrics.shed.WithLabelValues(g.move.Reason, fateDeadLettered).Add(float64(min(len(g.found), 1)))
-		g.answer(q.topic, nil)
-		return true
-	})
-}
-
-func (q *activeQueue) findChunks(g *gathering, h *hand) (all bool) {
-	for g.next = q.cursor.NextUnacked(g.next); g.next < q.end(); g.next = q.cursor.NextUnacked(g.next + 1) {
-		switch e := h.get(g.next); {
-		case e == nil:
-			return false
-		case e.ChunkOf == g.chunkOf:
-			if g.found, g.lastMillis = append(g.found, e.Number), max(g.lastMillis, e.UnixMillis); e.Messages > 0 {
-				return true
-			}
-		case e.UnixMillis > g.lastMillis+orphanedAfter.Milliseconds():
-			return true
-		}
-	}
-	giveUp := time.UnixMilli(g.lastMillis).Add(orphanedAfter)
-	if len(g.found) == 0 || !q.topic.loop.Now().Before(giveUp) {
-		return true
-	}
-	q.topic.tendAt(giveUp)
-	return false
-}
-
-func (g *gathering) answer(t *Topic, err error) {
-	for _, done := range g.waiters {
-		t.loop.Post(func() { done(err) })
-	}
-}
-
-func (q *activeQueue) stopGathering(cause error) {
-	for _, g := range q.gathering {
-		g.answer(q.topic, cause)
-	}
-	q.gathering = nil
 }

@@ -29,15 +29,23 @@ func (t *Topic) open(e *entry.Entry) batch.Opened {
 	opened := batch.Open(e.Payload)
 	t.config.Metrics.openedBatches.Inc()
 	size := int64(opened.Size())
-	for len(s.order) > 0 && (s.bytes+size > mostShelfBytes || s.bytes+size > leastShelfBytes && t.config.Memory.Opened.Full()) {
-		t.unshelve()
-	}
+	t.makeRoomOnShelf(size)
 	if s.layouts == nil {
 		s.layouts = map[entry.Number]*batch.Layout{}
 	}
 	t.config.Memory.Opened.Charge(size)
 	s.layouts[e.Number], s.order, s.bytes = opened.Layout, append(s.order, e.Number), s.bytes+size
+	if size > leastShelfBytes {
+		t.loop.Post(func() { t.makeRoomOnShelf(0) }) // It may be over the bounds by itself.
+	}
 	return opened
+}
+
+func (t *Topic) makeRoomOnShelf(size int64) {
+	s := &t.queues.shelf
+	for len(s.order) > 0 && (s.bytes+size > mostShelfBytes || s.bytes+size > leastShelfBytes && t.config.Memory.Opened.Full()) {
+		t.unshelve()
+	}
 }
 
 func (t *Topic) unshelve() {

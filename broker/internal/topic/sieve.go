@@ -4,8 +4,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/varve-io/varve/broker/internal/cursor"
 	"github.com/varve-io/varve/broker/internal/route"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/queue"
 )
 
 // A topic's queues share a bound on the batches of which they have only a part, since each takes about 200 bytes.
@@ -18,11 +20,21 @@ const (
 // sieve applies all of a topic's bindings to an entry at once, and acknowledges for each queue what it does not match.
 type sieve struct {
 	table route.Table
-	// bound is numbered as the table has them.
-	bound, alternates []*activeQueue
-	matches           []int
-	touched           []*activeQueue
+	// eras is numbered as the table has them. alternates has those that take what is unmatched, or everything.
+	eras, alternates []era
+	bound            []*activeQueue
+	matches          []int
+	touched          []*activeQueue
 }
+
+// era is one set of a queue's bindings, with the entries that were stored while it had them.
+type era struct {
+	*activeQueue
+	from, until entry.Number
+	takesAll    bool
+}
+
+func (e *era) has(n entry.Number) bool { return e.from <= n && n < e.until }
 
 // sieving is a queue's part in one pass.
 type sieving struct {
@@ -39,18 +51,62 @@ func (t *Topic) currentSieve() *sieve {
 	}
 	s := &sieve{}
 	for _, q := range qs.all() {
-		for _, b := range q.settings.Bindings {
-			s.table.Add(len(s.bound), b)
+		if q.sieving.isDurable = t.cursors.Get(q.name) != nil; !q.settings.Binds() {
+			continue
 		}
-		if q.sieving.isDurable = t.cursors.Get(q.name) != nil; q.settings.Binds() {
-			s.bound = append(s.bound, q)
+		from := q.cursor.Details().Start
+		for _, former := range q.cursor.Details().Former {
+			settings, _ := queue.Parse(former.Properties) // What cannot be read takes everything.
+			s.add(era{q, from, former.Until, settings == nil}, settings)
+			from = max(from, former.Until)
 		}
-		if q.settings.Unmatched {
-			s.alternates = append(s.alternates, q)
-		}
+		s.add(era{q, from, cursor.NoSieve, false}, q.settings)
+		s.bound = append(s.bound, q)
 	}
 	qs.sieve = s
 	return s
+}
+
+func (s *sieve) add(e era, settings *queue.Settings) {
+	if e.takesAll || settings.Unmatched {
+		s.alternates = append(s.alternates, e)
+	}
+	if !e.takesAll {
+		for _, b := range settings.Bindings {
+			s.table.Add(len(s.eras), b)
+		}
+		s.eras = append(s.eras, e)
+	}
+}
+
+// keepFormerBindings comes before a subscription's are changed. They go on applying to what is stored by now, for
+// as long as its own sieve, or that of a queue which takes what is unmatched, has yet to get there.
+func (t *Topic) keepFormerBindings(name string, c *cursor.Cursor, next *queue.Settings) {
+	const mostFormer = 16
+	needed := c.Sieved()
+	for _, q := range t.ensureQueues().all() {
+		if q.settings.Unmatched || len(q.cursor.Details().Former) > 0 {
+			needed = min(needed, q.cursor.Sieved())
+		}
+	}
+	former := slices.DeleteFunc(slices.Clone(c.Details().Former), func(f cursor.Former) bool { return f.Until <= needed })
+	if had := bindingsOf(t.settingsOf(name)); needed < t.log.End() && !maps.Equal(had, bindingsOf(next)) {
+		former = append(former, cursor.Former{Until: t.log.End(), Properties: had})
+	}
+	if len(former) > mostFormer {
+		// To take too much loses nothing.
+		former = former[1:]
+		former[0].Properties = nil
+	}
+	c.Edit(func(d *cursor.Details) { d.Former = former })
+}
+
+// bindingsOf gives them as properties, or nil for none.
+func bindingsOf(settings *queue.Settings) map[string]string {
+	if settings == nil || !settings.Binds() {
+		return nil
+	}
+	return queue.Settings{Bindings: settings.Bindings, Unmatched: settings.Unmatched}.Properties()
 }
 
 // canSieve reports whether it has entries to apply its bindings to, and room. A length limit is a bound in itself.
@@ -134,11 +190,15 @@ func (t *Topic) match(e *entry.Entry, group []*activeQueue) (members int) {
 		routed := false
 		s.matches = route.Match(&s.table, s.matches[:0], opened.Head(i))
 		for _, index := range s.matches {
-			s.give(s.bound[index], i)
-			routed = routed || s.bound[index].sieving.isDurable
+			if era := &s.eras[index]; era.has(e.Number) {
+				s.give(era.activeQueue, i)
+				routed = routed || era.sieving.isDurable
+			}
 		}
-		for j := 0; !routed && j < len(s.alternates); j++ {
-			s.give(s.alternates[j], i)
+		for j := range s.alternates {
+			if era := &s.alternates[j]; (!routed || era.takesAll) && era.has(e.Number) {
+				s.give(era.activeQueue, i)
+			}
 		}
 	}
 	return opened.Len()

@@ -131,9 +131,9 @@ func (t *Topic) locate(start Start, done func(entry.Number, error)) {
 			}
 		})
 	case start.ID != nil:
-		id, _, _ := start.ID.Stored()
+		id, member, _ := start.ID.Stored()
 		n, exact := t.find(id, start.compacted)
-		if exact && start.After {
+		if exact && start.After && member == entry.Whole {
 			n++
 		}
 		if !start.compacted {
@@ -164,7 +164,9 @@ func (t *Topic) durableCursor(name string, start entry.Number, given Declaration
 		t.unsavedCursors++
 		defer t.state.Sync(func(error) { t.unsavedCursors-- })
 	}
-	t.declare(name, c, given, isNew)
+	if isNew {
+		t.declare(name, c, given, true)
+	}
 	return c, nil
 }
 
@@ -201,8 +203,10 @@ func (t *Topic) attachConsumer(request Subscribe, start entry.Number) (*Consumer
 	}
 	if settings, err := t.checkSettings(request.Properties, request.Durable, request.About.Role); err != nil {
 		return nil, err
-	} else if request.Compacted && (settings != nil || t.queueOf(request.Subscription) != nil) {
+	} else if request.Compacted && (settings != nil || t.queueOf(request.Subscription) != nil) || settings != nil && t.isReadCompacted(request.Subscription) {
 		return nil, errCompactedQueue
+	} else if request.Compacted && request.Start.isApart() {
+		return nil, errCompactedApart
 	}
 	s, err := t.openSubscription(request, start)
 	if err != nil {
@@ -236,9 +240,11 @@ func (t *Topic) attachConsumer(request Subscribe, start entry.Number) (*Consumer
 	}
 	request.About.Since = t.loop.Now()
 	c := &Consumer{subscription: s, client: request.Client, about: request.About, reads: &attachment.Attach, attachment: attachment}
-	isNew := t.subscriptions[s.name] == nil
-	if t.subscriptions[s.name], s.consumers = s, append(s.consumers, c); isNew && !s.durable {
-		t.declare(s.name, s.cursor, Declaration{request.Properties, request.About.Role}, true)
+	isNew := t.subscriptions[s.name] == nil && !s.durable
+	t.subscriptions[s.name] = s
+	t.declare(s.name, s.cursor, Declaration{request.Properties, request.About.Role}, isNew)
+	if s.consumers = append(s.consumers, c); isNew && request.Start.isApart() {
+		s.sendApart()
 	}
 	t.config.Metrics.consumers.Inc()
 	t.noteUse()
@@ -246,7 +252,13 @@ func (t *Topic) attachConsumer(request Subscribe, start entry.Number) (*Consumer
 	return c, nil
 }
 
+func (t *Topic) isReadCompacted(name string) bool {
+	s := t.subscriptions[name]
+	return s != nil && slices.ContainsFunc(s.consumers, func(c *Consumer) bool { return c.reads.Compacted })
+}
+
 func (s *subscription) detach(c *Consumer) {
+	c.endRests()
 	s.dispatch.Detach(c.attachment)
 	c.attachment = nil
 	s.consumers = slices.DeleteFunc(s.consumers, func(other *Consumer) bool { return other == c })

@@ -44,6 +44,11 @@ func (t *Topic) TakeIn(p Parcel) error {
 	})
 }
 
+// LastSequence is the highest number that is durable here of a lane's, or -1.
+func (t *Topic) LastSequence(producer uint64) (int64, error) {
+	return await(t, func(done func(int64, error)) { done(t.dedup.LastSequence(producer), nil) })
+}
+
 func (t *Topic) checkParcel(p Parcel) error {
 	switch t.checkRoom(); {
 	case t.closing:
@@ -74,7 +79,7 @@ func (t *Topic) appendParcel(p Parcel, done func(error)) {
 		} else if p.For != "" {
 			e.For, e.Follows, follows = entry.Addressee(p.For), follows, follows+1
 		}
-		t.log.Append(draft.Describe(e), func(_ entry.ID, err error) { failure = cmp.Or(failure, err) })
+		t.log.Append(draft.Describe(e), t.chargeIfPlaced(len(draft), func(_ entry.ID, err error) { failure = cmp.Or(failure, err) }))
 	}
 	// The first copy of a repeat may still be being written.
 	t.log.After(func(err error) { done(cmp.Or(failure, err)) })

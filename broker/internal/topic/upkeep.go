@@ -117,7 +117,6 @@ func (t *Topic) Attend(ctx context.Context, wait bool) {
 
 func (t *Topic) startUpkeep() {
 	t.checkQuotas(func() {}) // A round may be waiting for etcd.
-	t.tendSoon()
 	u := &t.upkeep
 	if u.running {
 		t.upkeepAt(t.loop.Now())
@@ -148,6 +147,7 @@ func (t *Topic) startUpkeep() {
 		for _, done := range waiters {
 			done()
 		}
+		t.tendSoon()
 		t.advanceCompaction()
 		t.advanceOffload()
 	})
@@ -205,10 +205,10 @@ func (t *Topic) expireSubscriptions(next func(error)) {
 	})
 }
 
-// needsNoConsumer is true of a replicated subscription, whose consumer may be in another cluster, and of one that moves its messages on by itself.
+// needsNoConsumer is true of a replicated subscription, whose consumer may be in another cluster, of one that keeps dead letters, and of one that moves its messages on by itself.
 func (t *Topic) needsNoConsumer(name string, c *cursor.Cursor) bool {
 	s := t.settingsOf(name)
-	return c.Details().Replicated || s != nil && (s.Forward != "" || s.DeadLetter != "" && s.TTL > 0)
+	return c.Details().Replicated || name == Keeper && c.Mark() < t.log.End() || s != nil && (s.Forward != "" || s.DeadLetter != "" && s.TTL > 0)
 }
 
 func (t *Topic) expiredSubscriptions() (expired []string) {

@@ -203,7 +203,9 @@ type CursorDetails struct {
 	Declared bool   `protobuf:"varint,9,opt,name=declared,proto3" json:"declared,omitempty"`
 	Role     string `protobuf:"bytes,10,opt,name=role,proto3" json:"role,omitempty"`
 	// Pulsar's clients are sent each message alone, under an id of its own.
-	Apart         bool `protobuf:"varint,11,opt,name=apart,proto3" json:"apart,omitempty"`
+	Apart bool `protobuf:"varint,11,opt,name=apart,proto3" json:"apart,omitempty"`
+	// Bindings that it had, oldest first, while a sieve may still need them.
+	Former        []*FormerBindings `protobuf:"bytes,12,rep,name=former,proto3" json:"former,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -315,6 +317,67 @@ func (x *CursorDetails) GetApart() bool {
 	return false
 }
 
+func (x *CursorDetails) GetFormer() []*FormerBindings {
+	if x != nil {
+		return x.Former
+	}
+	return nil
+}
+
+// FormerBindings apply from where the ones before end.
+type FormerBindings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Until int64                  `protobuf:"varint,1,opt,name=until,proto3" json:"until,omitempty"`
+	// As a subscription's. With none, it took everything.
+	Properties    map[string]string `protobuf:"bytes,2,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FormerBindings) Reset() {
+	*x = FormerBindings{}
+	mi := &file_varve_state_v1_cursors_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FormerBindings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FormerBindings) ProtoMessage() {}
+
+func (x *FormerBindings) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_state_v1_cursors_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FormerBindings.ProtoReflect.Descriptor instead.
+func (*FormerBindings) Descriptor() ([]byte, []int) {
+	return file_varve_state_v1_cursors_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *FormerBindings) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
+func (x *FormerBindings) GetProperties() map[string]string {
+	if x != nil {
+		return x.Properties
+	}
+	return nil
+}
+
 // OpenEntry is what is known of an entry that is not wholly acknowledged.
 type OpenEntry struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -337,7 +400,7 @@ type OpenEntry struct {
 
 func (x *OpenEntry) Reset() {
 	*x = OpenEntry{}
-	mi := &file_varve_state_v1_cursors_proto_msgTypes[3]
+	mi := &file_varve_state_v1_cursors_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +412,7 @@ func (x *OpenEntry) String() string {
 func (*OpenEntry) ProtoMessage() {}
 
 func (x *OpenEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_state_v1_cursors_proto_msgTypes[3]
+	mi := &file_varve_state_v1_cursors_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +425,7 @@ func (x *OpenEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenEntry.ProtoReflect.Descriptor instead.
 func (*OpenEntry) Descriptor() ([]byte, []int) {
-	return file_varve_state_v1_cursors_proto_rawDescGZIP(), []int{3}
+	return file_varve_state_v1_cursors_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *OpenEntry) GetNumber() int64 {
@@ -437,7 +500,7 @@ const file_varve_state_v1_cursors_proto_rawDesc = "" +
 	"\x04open\x18\x05 \x03(\v2\x19.varve.state.v1.OpenEntryR\x04open\x127\n" +
 	"\adetails\x18\x06 \x01(\v2\x1d.varve.state.v1.CursorDetailsR\adetails\x12\x18\n" +
 	"\adropped\x18\a \x01(\fR\adropped\x12\x16\n" +
-	"\x06sieved\x18\b \x01(\x03R\x06sieved\"\xd2\x03\n" +
+	"\x06sieved\x18\b \x01(\x03R\x06sieved\"\x8a\x04\n" +
 	"\rCursorDetails\x12M\n" +
 	"\n" +
 	"properties\x18\x01 \x03(\v2-.varve.state.v1.CursorDetails.PropertiesEntryR\n" +
@@ -455,7 +518,16 @@ const file_varve_state_v1_cursors_proto_rawDesc = "" +
 	"\bdeclared\x18\t \x01(\bR\bdeclared\x12\x12\n" +
 	"\x04role\x18\n" +
 	" \x01(\tR\x04role\x12\x14\n" +
-	"\x05apart\x18\v \x01(\bR\x05apart\x1a=\n" +
+	"\x05apart\x18\v \x01(\bR\x05apart\x126\n" +
+	"\x06former\x18\f \x03(\v2\x1e.varve.state.v1.FormerBindingsR\x06former\x1a=\n" +
+	"\x0fPropertiesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb5\x01\n" +
+	"\x0eFormerBindings\x12\x14\n" +
+	"\x05until\x18\x01 \x01(\x03R\x05until\x12N\n" +
+	"\n" +
+	"properties\x18\x02 \x03(\v2..varve.state.v1.FormerBindings.PropertiesEntryR\n" +
+	"properties\x1a=\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfa\x01\n" +
@@ -481,24 +553,28 @@ func file_varve_state_v1_cursors_proto_rawDescGZIP() []byte {
 	return file_varve_state_v1_cursors_proto_rawDescData
 }
 
-var file_varve_state_v1_cursors_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_varve_state_v1_cursors_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_varve_state_v1_cursors_proto_goTypes = []any{
-	(*Cursors)(nil),       // 0: varve.state.v1.Cursors
-	(*CursorChange)(nil),  // 1: varve.state.v1.CursorChange
-	(*CursorDetails)(nil), // 2: varve.state.v1.CursorDetails
-	(*OpenEntry)(nil),     // 3: varve.state.v1.OpenEntry
-	nil,                   // 4: varve.state.v1.CursorDetails.PropertiesEntry
+	(*Cursors)(nil),        // 0: varve.state.v1.Cursors
+	(*CursorChange)(nil),   // 1: varve.state.v1.CursorChange
+	(*CursorDetails)(nil),  // 2: varve.state.v1.CursorDetails
+	(*FormerBindings)(nil), // 3: varve.state.v1.FormerBindings
+	(*OpenEntry)(nil),      // 4: varve.state.v1.OpenEntry
+	nil,                    // 5: varve.state.v1.CursorDetails.PropertiesEntry
+	nil,                    // 6: varve.state.v1.FormerBindings.PropertiesEntry
 }
 var file_varve_state_v1_cursors_proto_depIdxs = []int32{
 	1, // 0: varve.state.v1.Cursors.changes:type_name -> varve.state.v1.CursorChange
-	3, // 1: varve.state.v1.CursorChange.open:type_name -> varve.state.v1.OpenEntry
+	4, // 1: varve.state.v1.CursorChange.open:type_name -> varve.state.v1.OpenEntry
 	2, // 2: varve.state.v1.CursorChange.details:type_name -> varve.state.v1.CursorDetails
-	4, // 3: varve.state.v1.CursorDetails.properties:type_name -> varve.state.v1.CursorDetails.PropertiesEntry
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5, // 3: varve.state.v1.CursorDetails.properties:type_name -> varve.state.v1.CursorDetails.PropertiesEntry
+	3, // 4: varve.state.v1.CursorDetails.former:type_name -> varve.state.v1.FormerBindings
+	6, // 5: varve.state.v1.FormerBindings.properties:type_name -> varve.state.v1.FormerBindings.PropertiesEntry
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_varve_state_v1_cursors_proto_init() }
@@ -512,7 +588,7 @@ func file_varve_state_v1_cursors_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_state_v1_cursors_proto_rawDesc), len(file_varve_state_v1_cursors_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -195,12 +195,15 @@ func acksOf(request *varvev1.ReceiveRequest, cumulative bool) service.Acks {
 	return acks
 }
 
-func (r *receiver) check(nacks []*varvev1.EntryNack) error {
-	var ids []entry.ID
+func entriesOf(nacks []*varvev1.EntryNack) (ids []entry.ID) {
 	for _, nack := range nacks {
 		ids = append(ids, idOf(nack.GetId()))
 	}
-	return r.await(func(done func(error)) { r.consumer.Check(ids, done) })
+	return ids
+}
+
+func (r *receiver) check(nacks []*varvev1.EntryNack) error {
+	return r.await(func(done func(error)) { r.consumer.Check(entriesOf(nacks), done) })
 }
 
 func (r *receiver) reject(rejects []*varvev1.EntryNack) (err error) {
@@ -226,6 +229,7 @@ func (r *receiver) settle(request *varvev1.ReceiveRequest) error {
 	}
 	if nacks := request.GetNacks(); len(nacks) > 0 {
 		refused = cmp.Or(refused, r.check(nacks))
+		r.consumer.ExpectRetries(entriesOf(nacks))
 		if err := r.retryLater(nacks); err != nil {
 			return err
 		}
