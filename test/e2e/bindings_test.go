@@ -112,6 +112,7 @@ func TestBindingsChangeWhileItRunsAndOutlastAReconnection(t *testing.T) {
 	wantAndAck(t, consumer, "b", "b.c")
 	wantAndAck(t, c.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "idle"}), "a", "b", "b.c")
 
+	s.awaitBacklog("t", "s", 0) // The client gathers acknowledgements, and would send them after the reset.
 	s.cli("", "subscription", "reset", "t", "s", "--to", "earliest")
 	wantAndAck(t, consumer, "b", "b", "b.c")
 }

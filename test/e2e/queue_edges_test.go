@@ -28,7 +28,9 @@ func TestAMessageIsRoutedByTheBindingsOfWhenItWasStored(t *testing.T) {
 	s.cli("", "topic", "unload", "t")
 	testkit.Must(t, txn.Commit(testkit.Context(t)))
 	wantAndAck(t, c.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s"}), "z", "a n=1", "b n=2")
-	wantAndAck(t, c.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "rest"}), "b n=1", "c n=1", "a n=2")
+	wantAndAck(t, c.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "rest"}), "b n=1", "a n=2")
+	// The latest position is before what an open transaction holds back.
+	wantAndAck(t, c.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "late"}), "c n=1")
 }
 
 func TestASeekIntoABoundBatchLosesNothing(t *testing.T) {
@@ -199,7 +201,9 @@ func TestANewTargetTakesNothingForARepeat(t *testing.T) {
 	s.cli("", "topic", "create", "dead", "--partitions", "2")
 	s.cli("", "topic", "terminate", "dead-partition-1")
 	s.cli("", "subscription", "create", "t", "s")
-	sendBatch(t, batching(s.client(), pulsar.NoCompression), testkit.Numbered(0, 20)...)
+	producer := batching(s.client(), pulsar.NoCompression)
+	sendBatch(t, producer, testkit.Numbered(0, 20)...)
+	producer.Close()
 	s.cli("", "subscription", "set", "t", "s", "--ttl", "1ms", "--dead-letter", "dead")
 	s.awaitStats("t", "is terminated")
 	s.tryCLI("", "topic", "delete", "t").wantRefusal(t, "have yet to reach dead")
