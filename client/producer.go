@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"github.com/varve-io/varve/queue"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
+
+	"github.com/varve-io/varve/queue"
 
 	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/grpcwire"

@@ -6,13 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"github.com/varve-io/varve/internal/names"
-	"github.com/varve-io/varve/queue"
 	"io"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/queue"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/spf13/cobra"

@@ -97,11 +97,12 @@ those for a large one. Ctrl-C cancels the search.`,
 			return nil
 		})
 		summary := "Found " + counted(found, "message") + "."
-		if server.ctx.Err() != nil {
+		switch {
+		case server.ctx.Err() != nil:
 			return "", fmt.Errorf("the search was cancelled after %s", counted(found, "message"))
-		} else if err != nil {
+		case err != nil:
 			return "", err
-		} else if more {
+		case more:
 			summary += " There may be more; --count 0 finds all."
 		}
 		if sealed > 0 {

@@ -63,7 +63,7 @@ func TestEveryRouteAsNoOneAsAnotherTenantsAdminAndAsAConsumer(t *testing.T) {
 	forAnyRole := regexp.MustCompile(`^GET (/varve/openapi.json|/admin/v2/(clusters|tenants|brokers/(ready|version))|/admin/v3/transactions/transactionMetadata/.*)$`)
 	forConsumers := regexp.MustCompile(`^GET (/lookup/|/varve/policies/(namespaces|\{domain\})/|` + topic + `|` + namespace + `/)` +
 		`|^\w+ ` + topic + `/\{topic\}/subscription/|^POST ` + namespace + `(/\{bundle\})?/(clearBacklog|unsubscribe)/\{subscription\}$` +
-		`|^GET /admin/v2/schemas/|^POST /admin/v2/schemas/.*/(compatibility|version)$|^PUT .*/backlogSize$`)
+		`|^GET /admin/v2/schemas/|^POST /admin/v2/schemas/.*/(compatibility|version)$|^PUT .*/backlogSize$|^POST ` + topic + `/\{topic\}/redrive$`)
 	examples := strings.NewReplacer("{domain}", "persistent", "{tenant}", "acme", "{namespace}", "ns", "{topic}", "takeover-plans",
 		"{subscription}", "s", "{bundle}", "0x00000000_0x10000000", "{cluster}", "standalone", "{", "", "}", "")
 	rival, reader, walked := s.keys.token("rival"), s.keys.token("reader"), 0
@@ -92,6 +92,8 @@ func TestEveryRouteAsNoOneAsAnotherTenantsAdminAndAsAConsumer(t *testing.T) {
 			walked++
 		}
 	}
+	// Returning dead letters is also producing to where they came from.
+	s.as(reader, exchange{"POST", acmeTopicRoute + "/redrive?origin=" + acmeTopic + "&originSubscription=s", "", 403, "may not produce"})
 	if walked < 300 {
 		t.Fatalf("only %d routes are described", walked)
 	}

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"github.com/varve-io/varve/internal/policy"
 	"math"
 	"time"
+
+	"github.com/varve-io/varve/internal/policy"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/topic"

@@ -30,7 +30,10 @@ func TestOwnerInDoubtAsksItsBookiesBeforeItAdmitsAClient(t *testing.T) {
 	layout := func(names.Topic) ledger.Layout { return ledger.Layout{Quorum: quorum} }
 	var inDoubt atomic.Bool
 	config := &Config{
-		KV: kv, Memory: memory, IdleAfter: time.Hour, Rests: budget.NewPool(RestsAtOnce), LedgerMaxAge: time.Hour, Policies: func(policy.Target) policy.Resolved { return policy.Resolved{Effective: &policy.Effective{}} },
+		KV: kv, Memory: memory, IdleAfter: time.Hour, Rests: budget.NewPool(RestsAtOnce), LedgerMaxAge: time.Hour,
+		Policies: func(policy.Target) policy.Resolved {
+			return policy.Resolved{Effective: &policy.Effective{AutoSubscriptions: true}}
+		},
 		Guest:   func(names.Topic) Guest { return nil },
 		Allows:  func(string, access.Request) bool { return true },
 		InDoubt: inDoubt.Load, Random: rand.Uint64, Logger: logger, Metrics: NewMetrics(nil),
@@ -45,15 +48,15 @@ func TestOwnerInDoubtAsksItsBookiesBeforeItAdmitsAClient(t *testing.T) {
 	}
 
 	old := load()
-	testkit.Must(t, old.EnsureSubscription("s", false))
+	testkit.Must(t, old.EnsureSubscription("s"))
 	testkit.Eventually(t, "the state's ledger is recorded", func() bool {
 		stored, _ := metastore.Get(t.Context(), kv, metastore.TopicKey(name))
 		return stored.Record.GetStateLedger() != 0
 	})
 	inDoubt.Store(true)
-	testkit.Must(t, old.EnsureSubscription("s", false))
+	testkit.Must(t, old.EnsureSubscription("s"))
 	load()
-	if err := old.EnsureSubscription("s", false); !errors.Is(err, ErrClosed) {
+	if err := old.EnsureSubscription("s"); !errors.Is(err, ErrClosed) {
 		t.Fatalf("a request to the deposed owner gives %v", err)
 	}
 }

@@ -99,11 +99,12 @@ func (t *Topic) AwaitRedriven(ctx context.Context, from, to, role string, picks 
 			if lane.Subscription == from && lane.OriginSubscription == to && picks(lane.Origin) {
 				t.outbox.Aim(lane, lane.Target, role)
 				steps = append(steps, func(next func(error)) {
-					if t.closing {
+					switch {
+					case t.closing:
 						next(ErrClosed)
-					} else if t.outbox.Lane(lane.Key) == nil {
+					case t.outbox.Lane(lane.Key) == nil:
 						next(nil)
-					} else {
+					default:
 						m := t.moverOf(lane.Key)
 						m.waiters = append(m.waiters, next)
 					}

@@ -44,13 +44,14 @@ func (t *Topic) lastVisibleBefore(end entry.Number, done func(entry.Entry, error
 	}
 	e := entry.Entry{ID: t.log.IDOf(n), Number: n}
 	found := func(envelope entry.Envelope, err error) {
-		if e.Envelope = envelope; err == nil && e.Lost {
+		switch e.Envelope = envelope; {
+		case err == nil && e.Lost:
 			t.lastVisibleBefore(n-entry.Number(e.Sequence), done)
-		} else if err == nil && e.For != 0 {
+		case err == nil && e.For != 0:
 			t.lastVisibleBefore(n-entry.Number(e.Follows), done)
-		} else if n < t.log.Start() {
+		case n < t.log.Start():
 			t.lastVisible(done)
-		} else {
+		default:
 			done(e, err)
 		}
 	}

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"github.com/varve-io/varve/internal/entry"
 	"net/http"
 	"strconv"
+
+	"github.com/varve-io/varve/internal/entry"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
