@@ -11,11 +11,14 @@ const (
 	leastShelfBytes = 256 << 10
 )
 
+// strideBytes is how much the sieve decodes before consumers have their turn, so that they find it all on the shelf.
+const strideBytes = mostShelfBytes / 8
+
 // shelf spares a batch from being decoded once for each subscription.
 type shelf struct {
-	layouts map[entry.Number]*batch.Layout
-	order   []entry.Number // Oldest first.
-	bytes   int64
+	layouts        map[entry.Number]*batch.Layout
+	order          []entry.Number // Oldest first.
+	bytes, decoded int64
 }
 
 func (t *Topic) open(e *entry.Entry) batch.Opened {
@@ -29,6 +32,7 @@ func (t *Topic) open(e *entry.Entry) batch.Opened {
 	opened := batch.Open(e.Payload)
 	t.config.Metrics.openedBatches.Inc()
 	size := int64(opened.Size())
+	s.decoded += size
 	t.makeRoomOnShelf(size)
 	if s.layouts == nil {
 		s.layouts = map[entry.Number]*batch.Layout{}
@@ -39,6 +43,14 @@ func (t *Topic) open(e *entry.Entry) batch.Opened {
 		t.loop.Post(func() { t.makeRoomOnShelf(0) }) // It may be over the bounds by itself.
 	}
 	return opened
+}
+
+// decodedBytes is all that has ever been put on the shelf.
+func (t *Topic) decodedBytes() int64 {
+	if t.queues == nil {
+		return 0
+	}
+	return t.queues.shelf.decoded
 }
 
 func (t *Topic) makeRoomOnShelf(size int64) {

@@ -138,8 +138,12 @@ func (t *Topic) sieveFrom(n entry.Number, group []*activeQueue, h *hand) (reache
 	for _, q := range group {
 		q.sieving.takesPart, q.sieving.passed = true, n
 	}
-	from := n
+	from, enough := n, t.decodedBytes()+strideBytes
 	for end := t.visibleEnd(); n < end; n++ {
+		if t.decodedBytes() >= enough && !t.name.Volatile {
+			t.tendSoon()
+			break
+		}
 		e := h.get(n)
 		if e == nil {
 			break

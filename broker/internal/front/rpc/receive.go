@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -27,6 +28,8 @@ const (
 	maxReceipts = 1024
 	// maxClaimingBytes does so while requests of that size wait for a coordinator or a write.
 	maxClaimingBytes = 1 << 20
+	// A stream has at most so many requests with its topic at once, each of at most this size. A larger one goes alone.
+	maxPosted, maxPostedBytes = 32, 16 << 10
 )
 
 type receiveStream = grpc.BidiStreamingServer[varvev1.ReceiveRequest, varvev1.ReceiveResponse]
@@ -39,6 +42,10 @@ var subscriptionTypes = map[varvev1.SubscriptionType]service.SubscriptionType{
 
 // receiver is one consumer. Its stream's handler sends, and another goroutine reads.
 type receiver struct {
+	// posted counts the acknowledgements and credit that are with the topic. One at a time would be one for each
+	// round of a busy topic, and credit would wait behind ever more acknowledgements.
+	posted     atomic.Int32
+	postedDone chan struct{}
 	*outbox
 	retries retries
 	// claiming counts its acknowledgements in transactions that have yet to be answered, and claimingBytes their size.
@@ -71,7 +78,7 @@ func (s partitionService) Receive(stream receiveStream) error {
 			return o.detach, err
 		})
 		if err == nil {
-			r = &receiver{outbox: o, claimingBytes: budget.NewPool(maxClaimingBytes)}
+			r = &receiver{outbox: o, postedDone: make(chan struct{}, 1), claimingBytes: budget.NewPool(maxClaimingBytes)}
 		}
 		return err
 	}, func(ctx context.Context, owner *grpc.ClientConn) error {
@@ -149,26 +156,77 @@ func (r *receiver) await(start func(done func(error))) error {
 	}
 }
 
+// post does not wait for the topic, which takes things in order. A failure ends the stream.
+func (r *receiver) post(start func(done func(error))) error {
+	if err := r.awaitPosted(maxPosted - 1); err != nil {
+		return err
+	}
+	r.posted.Add(1)
+	start(func(err error) {
+		if err != nil {
+			r.end(err)
+		}
+		r.posted.Add(-1)
+		signal(r.postedDone)
+	})
+	return nil
+}
+
+// awaitPosted returns once at most so many are left. It fails if one has.
+func (r *receiver) awaitPosted(left int32) error {
+	for r.posted.Load() > left && r.ctx.Err() == nil {
+		select {
+		case <-r.postedDone:
+		case <-r.ctx.Done():
+		}
+	}
+	return context.Cause(r.ctx)
+}
+
+// isRoutine is true of a small request with nothing but acknowledgements and credit.
+func isRoutine(request *varvev1.ReceiveRequest) bool {
+	return request.GetReceipt() == 0 && request.GetTransaction() == "" && !request.GetWithdrawCredit() &&
+		len(request.GetNacks())+len(request.GetRejects()) == 0 && request.SizeVT() <= maxPostedBytes
+}
+
 func (r *receiver) read(stream receiveStream, request *varvev1.ReceiveRequest) (err error) {
 	for ; err == nil; request, err = stream.Recv() {
-		if request.GetOpen() != nil {
-			return invalid("only the first request may open the stream")
-		} else if err := r.settle(request); err != nil {
-			return err
-		} else if err := r.withdraw(request); err != nil {
-			return err
-		} else if request.GetMessageCredit() == 0 && request.GetByteCredit() == 0 {
-			continue
-		} else if err := r.credit(request.GetMessageCredit(), request.GetByteCredit()); err != nil {
-			return err
-		} else if err := r.await(func(done func(error)) { r.consumer.Flow(request.GetMessageCredit(), done) }); err != nil {
+		if err := r.handle(request); err != nil {
 			return err
 		}
 	}
 	if errors.Is(err, io.EOF) {
 		r.claiming.Wait()
+		return cmp.Or(r.awaitPosted(0), err)
 	}
 	return err
+}
+
+func (r *receiver) handle(request *varvev1.ReceiveRequest) (err error) {
+	if request.GetOpen() != nil {
+		return invalid("only the first request may open the stream")
+	} else if isRoutine(request) {
+		err = r.ack(request, r.post)
+	} else if err = r.awaitPosted(0); err == nil {
+		if err = r.settle(request); err == nil {
+			err = r.withdraw(request)
+		}
+	}
+	if err != nil || request.GetMessageCredit() == 0 && request.GetByteCredit() == 0 {
+		return err
+	} else if err := r.credit(request.GetMessageCredit(), request.GetByteCredit()); err != nil {
+		return err
+	}
+	return r.post(func(done func(error)) { r.consumer.Flow(request.GetMessageCredit(), done) })
+}
+
+func (r *receiver) ack(request *varvev1.ReceiveRequest, run func(start func(done func(error))) error) (refused error) {
+	for _, cumulative := range [...]bool{false, true} {
+		if acks := acksOf(request, cumulative); len(acks.Entries) > 0 {
+			refused = cmp.Or(refused, run(func(done func(error)) { r.consumer.Ack(acks, done) }))
+		}
+	}
+	return refused
 }
 
 func (r *receiver) withdraw(request *varvev1.ReceiveRequest) error {
@@ -221,12 +279,7 @@ func (r *receiver) settle(request *varvev1.ReceiveRequest) error {
 	if request.GetTransaction() != "" {
 		return r.claim(request)
 	}
-	refused := r.reject(request.GetRejects())
-	for _, cumulative := range [...]bool{false, true} {
-		if acks := acksOf(request, cumulative); len(acks.Entries) > 0 {
-			refused = cmp.Or(refused, r.await(func(done func(error)) { r.consumer.Ack(acks, done) }))
-		}
-	}
+	refused := cmp.Or(r.reject(request.GetRejects()), r.ack(request, r.await))
 	if nacks := request.GetNacks(); len(nacks) > 0 {
 		refused = cmp.Or(refused, r.check(nacks))
 		r.consumer.ExpectRetries(entriesOf(nacks))
