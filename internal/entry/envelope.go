@@ -105,6 +105,8 @@ type Envelope struct {
 	KeyHash uint16
 	// Messages counts a chunked message once, at its last chunk.
 	Messages uint32
+	// Follows counts the entries just before it that have the same For.
+	Follows uint32
 	// ChunkOf is the same, and not zero, for all chunks of a message. Chunk counts them from 0.
 	Chunk   uint32
 	ChunkOf uint64
@@ -115,9 +117,8 @@ type Envelope struct {
 	DueMillis int64
 	// Txn is the transaction that it was sent in, if any.
 	Txn TxnID
-	// For, if not zero, is a hash of the only subscription that gets it. Then so it is of the Follows entries before it.
-	For     uint64
-	Follows uint32
+	// For, if not zero, is a hash of the only subscription that gets it.
+	For uint64
 	// Origin is zero unless the entry was replicated from another cluster.
 	Origin Position
 	// UnixMillis is the broker's time. It never decreases within a topic.

@@ -261,7 +261,7 @@ func (s *Subscription) send(c *Consumer, e *entry.Entry) {
 	}
 	s.largestBatch = max(s.largestBatch, e.Messages)
 	s.watchDeadlines()
-	cost := s.deliver(c, Delivery{Entry: e, OpenEntry: open, Epoch: c.Epoch})
+	cost := s.deliver(c, &Delivery{Entry: e, OpenEntry: open, Epoch: c.Epoch})
 	c.permits -= int64(cost.permits)
 	for _, counts := range [...]*Counts{&s.counts, &c.counts} {
 		counts.Messages, counts.Bytes = counts.Messages+int64(messages), counts.Bytes+int64(cost.bytes)

@@ -71,7 +71,7 @@ func (s *Subscription) Resend(c *Consumer, e *entry.Entry, members entry.Members
 		c.held[e.Number] = h
 	}
 	s.counts.Redelivered += int64(d.UnackedOf(e.Messages))
-	if cost := s.deliver(c, d); !c.NamesMembers && s.cursor.Details().Apart {
+	if cost := s.deliver(c, &d); !c.NamesMembers && s.cursor.Details().Apart {
 		c.permits -= int64(cost.permits)
 	}
 }

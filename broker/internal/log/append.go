@@ -9,7 +9,9 @@ import (
 type pendingAppend struct {
 	draft    entry.Draft
 	envelope entry.Envelope // Set once stamped.
-	done     func(entry.ID, error)
+	// payloadStart is set then too, since the draft has left the processor's cache by the time it is confirmed.
+	payloadStart int
+	done         func(entry.ID, error)
 }
 
 // Append calls done once the entry is durable. Appends are answered in order, and
@@ -140,7 +142,7 @@ func (l *Log) stamp(hasRoom func(entries, bytes int64) bool) (data [][]byte) {
 			next.draft = next.draft.Labelled(l.claim.Name().String())
 		}
 		next.envelope = next.draft.Stamp(l.stamped.unixMillis, l.stamped.messages, l.stamped.bytes, l.tracked)
-		l.tracked = next.envelope.Tracked
+		l.tracked, next.payloadStart = next.envelope.Tracked, len(next.draft)-len(next.draft.Payload())
 		l.stamped.entries++
 		l.stamped.bytes += int64(len(next.draft))
 		l.stamped.messages += int64(next.envelope.Messages)
@@ -175,7 +177,7 @@ func (l *Log) onConfirmed(last int64) {
 	for i, c := range confirmed {
 		entries[i] = entry.Entry{
 			ID: entry.ID{Ledger: open.ledger, Entry: first + int64(i)}, Number: end.entries,
-			Envelope: c.envelope, Payload: c.draft.Payload(),
+			Envelope: c.envelope, Payload: c.draft[c.payloadStart:],
 		}
 		*end = point{end.entries + 1, end.messages + int64(c.envelope.Messages), end.bytes + int64(len(c.draft)), c.envelope.UnixMillis}
 		if l.last = c.envelope; !c.envelope.Lost {
