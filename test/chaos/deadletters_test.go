@@ -70,8 +70,8 @@ func runQueuesSeed(t *testing.T, seed uint64, length time.Duration) {
 // The owners of the jobs die after the dead letters are stored, and before they have saved that.
 func TestQueuesCheckerCatchesAServerThatRepeatsDeadLetters(t *testing.T) {
 	t.Parallel()
-	takesRepeats := testkit.Bug{File: "broker/internal/topic/takein.go", Right: "if !t.dedup.Admit(e) {", Wrong: "if false {"}
-	r := prepare(t, cluster.Config{Binary: buildWith(t, takesRepeats), Shape: shape(3, 1), BrokerFlags: []string{"--retention", "10GiB"}})
+	repeatsLookNew := testkit.Bug{File: "broker/internal/topic/moves.go", Right: "t.claim.Record().GetCreatedUnixMillis()", Wrong: "t.loop.Now().UnixMilli()"}
+	r := prepare(t, cluster.Config{Binary: buildWith(t, repeatsLookNew), Shape: shape(3, 1), BrokerFlags: []string{"--retention", "10GiB"}})
 	r.heal()
 	j := r.startJobs()
 	for kills := 0; kills < 10 && len(j.moved().problems) == 0; kills++ {
