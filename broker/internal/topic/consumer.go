@@ -246,8 +246,13 @@ func (c *Consumer) Seek(start Start, unacked []uint64, done func(error)) {
 			if start.ID == nil || n == s.topic.log.End() || s.topic.idOf(n, start.compacted) != *start.ID || !s.dispatch.FitsABatch(unacked) || s.cursor.Details().Declared {
 				unacked = nil
 			}
+			// The client attaches again at once. C++'s drops what it is sent before this is answered.
 			s.moveTo(n, unacked)
-			s.sync(done)
+			s.topic.unsavedCursors++
+			s.sync(func(err error) {
+				s.topic.unsavedCursors--
+				done(err)
+			})
 		})
 	})
 }
