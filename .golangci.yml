@@ -279,6 +279,7 @@ linters:
             - github.com/varve-io/varve/internal/batch
             - github.com/varve-io/varve/broker/internal/outbox
             - github.com/varve-io/varve/broker/internal/route
+            - github.com/varve-io/varve/internal/preview
             - github.com/varve-io/varve/internal/units
             - github.com/varve-io/varve/broker/internal/access
             - github.com/varve-io/varve/broker/internal/rate
@@ -413,6 +414,7 @@ linters:
           allow:
             - github.com/varve-io/varve/queue
             - github.com/varve-io/varve/internal/batch
+            - github.com/varve-io/varve/internal/preview
             - github.com/varve-io/varve/internal/queuewire
             - github.com/varve-io/varve/broker/internal/route
             - github.com/varve-io/varve/internal/entry
@@ -443,6 +445,7 @@ linters:
           deny: *ours
           allow:
             - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/internal/preview
             - github.com/varve-io/varve/internal/queuewire
             - github.com/varve-io/varve/internal/schema
             - github.com/varve-io/varve/internal/auth$

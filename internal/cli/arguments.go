@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/units"
 )
 
 // takes wants one argument for each check, so that a bad one is misuse and never reaches a server.
@@ -17,7 +18,7 @@ func takes(checks ...func(string) error) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		if len(args) != len(checks) {
 			_, wanted, _ := strings.Cut(command.Use, " ")
-			return fmt.Errorf("%s takes %s, and was given %s; see --help", command.Name(), wanted, counted(len(args), "argument"))
+			return fmt.Errorf("%s takes %s, and was given %s; see --help", command.Name(), wanted, units.Counted(len(args), "argument"))
 		}
 		for i, check := range checks {
 			if err := check(args[i]); err != nil {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/varve-io/varve/broker"
 	"github.com/varve-io/varve/internal/backup"
+	"github.com/varve-io/varve/internal/units"
 	"github.com/varve-io/varve/internal/vfs"
 	"github.com/varve-io/varve/metastore"
 	"github.com/varve-io/varve/metastore/embedded"
@@ -91,7 +92,7 @@ overwritten, and - is standard output. It holds secrets, so only its owner may r
 		if err := createPrivately(args[0], save); err != nil {
 			return err
 		}
-		_, err := fmt.Fprintf(command.OutOrStdout(), "Saved %s, in %s.\n", describeBackup(saved), roughSize(float64(saved.Bytes())))
+		_, err := fmt.Fprintf(command.OutOrStdout(), "Saved %s, in %s.\n", describeBackup(saved), units.Roughly(float64(saved.Bytes())))
 		return err
 	})
 	command.AddCommand(newBackupCheck(), newBackupList())
@@ -242,7 +243,7 @@ func newBackupCheck() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
-			_, err = fmt.Fprintf(command.OutOrStdout(), "It is whole: %s, with %s and %s of log.\n", describeBackup(r), counted(len(r.Records), "record"), roughSize(float64(r.LogBytes)))
+			_, err = fmt.Fprintf(command.OutOrStdout(), "It is whole: %s, with %s and %s of log.\n", describeBackup(r), units.Counted(len(r.Records), "record"), units.Roughly(float64(r.LogBytes)))
 			return err
 		}),
 	}
@@ -261,7 +262,7 @@ func newBackupList() *cobra.Command {
 		text := "CLUSTER\tBACKUP\tSIZE\n"
 		for _, cluster := range slices.Sorted(maps.Keys(found)) {
 			for _, one := range found[cluster] {
-				text += fmt.Sprintf("%s\t%s\t%s\n", printable(cluster), printable(backupName(one)), roughSize(float64(one.Size)))
+				text += fmt.Sprintf("%s\t%s\t%s\n", printable(cluster), printable(backupName(one)), units.Roughly(float64(one.Size)))
 			}
 		}
 		_, err = io.WriteString(a.out, align(text))

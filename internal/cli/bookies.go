@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/units"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -144,7 +145,7 @@ func newScrub() *cobra.Command {
 		if err := server.call(http.MethodPost, "/varve/scrub?bookie="+url.QueryEscape(cmp.Or(args...)), "", &asked); err != nil {
 			return "", err
 		} else if noWait {
-			return fmt.Sprintf("Scrubbing %s.\n", counted(len(asked), "bookie")), nil
+			return fmt.Sprintf("Scrubbing %s.\n", units.Counted(len(asked), "bookie")), nil
 		}
 		status, err := server.awaitRepair(command.ErrOrStderr(), func(s repairStatus) (left int64, over bool, err error) {
 			for _, b := range s.Bookies {
@@ -163,6 +164,6 @@ func newScrub() *cobra.Command {
 		if err != nil {
 			return "", err
 		}
-		return align(fmt.Sprintf("Scrubbed %s.\n", counted(len(asked), "bookie")) + status.describe()), status.errLoss()
+		return align(fmt.Sprintf("Scrubbed %s.\n", units.Counted(len(asked), "bookie")) + status.describe()), status.errLoss()
 	})
 }

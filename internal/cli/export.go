@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/internal/units"
 	"github.com/varve-io/varve/offload"
 )
 
@@ -41,7 +42,7 @@ What is missing or damaged is reported, and fails the command once the rest has 
 				a.scan(l, x.addAll)
 			}
 			if x.incomplete += len(x.chunks); x.incomplete > 0 {
-				_, _ = fmt.Fprintf(a.warnings, "varve: warning: left out %s of which the bucket has only some chunks\n", counted(x.incomplete, "message"))
+				_, _ = fmt.Fprintf(a.warnings, "varve: warning: left out %s of which the bucket has only some chunks\n", units.Counted(x.incomplete, "message"))
 			}
 		}
 		return cmp.Or(err, out.Flush())
@@ -145,7 +146,7 @@ func (x *export) assemble(e *entry.Entry, body []byte) ([]byte, error) {
 	}
 	delete(x.chunks, e.ChunkOf)
 	if x.chunkBytes -= len(c.body); e.Messages == 0 {
-		return nil, fmt.Errorf("unfinished chunked messages take more than %s", roughSize(maxChunkBytes))
+		return nil, fmt.Errorf("unfinished chunked messages take more than %s", units.Roughly(maxChunkBytes))
 	}
 	return c.body, nil
 }

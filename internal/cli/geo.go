@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/units"
 )
 
 func newGeo() *cobra.Command {
@@ -79,7 +80,7 @@ type lag struct {
 }
 
 func (l lag) String() string {
-	return fmt.Sprintf("%s\t%s\t%.1f s", counted(l.Messages, "message"), roughSize(l.Bytes), l.Seconds)
+	return fmt.Sprintf("%s\t%s\t%.1f s", units.Counted(l.Messages, "message"), units.Roughly(l.Bytes), l.Seconds)
 }
 
 type topicLag struct {
@@ -100,9 +101,9 @@ func (l linkStatus) state() string {
 	case l.Problem != "":
 		return "stalled: " + printable(l.Problem)
 	case l.TopicsStalled > 0:
-		return "stalled on " + counted(l.TopicsStalled, "topic")
+		return "stalled on " + units.Counted(l.TopicsStalled, "topic")
 	case l.TopicsBehind > 0:
-		return "sending " + counted(l.TopicsBehind, "topic")
+		return "sending " + units.Counted(l.TopicsBehind, "topic")
 	}
 	return "up to date"
 }

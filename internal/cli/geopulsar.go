@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/units"
 )
 
 // What linking takes when a side is Apache Pulsar.
@@ -123,7 +124,7 @@ func (s *side) copyTopics(namespace string, to *side) error {
 			return to.blame(err)
 		}
 	}
-	return to.report(nil, "has the %s of %s", counted(len(topics), "topic"), s.name)
+	return to.report(nil, "has the %s of %s", units.Counted(len(topics), "topic"), s.name)
 }
 
 func (s *side) ensureTopic(topic names.Topic, partitions int) error {
@@ -138,7 +139,7 @@ func (s *side) ensureTopic(topic names.Topic, partitions int) error {
 	case err != nil:
 		return err
 	case (has == 0) != (partitions == 0):
-		return fmt.Errorf("%v has %s here, and %d in the other cluster; delete it in one of them", topic, counted(has, "partition"), partitions)
+		return fmt.Errorf("%v has %s here, and %d in the other cluster; delete it in one of them", topic, units.Counted(has, "partition"), partitions)
 	case has < partitions:
 		return s.call(http.MethodPost, path, count, nil)
 	}

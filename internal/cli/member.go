@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/units"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -47,7 +48,7 @@ func newMemberList() *cobra.Command {
 		for _, m := range health.Members {
 			sizes := "-\t-\t-"
 			if m.Answers {
-				sizes = strings.Join([]string{roughSize(float64(m.Bytes)), roughSize(float64(m.UsedBytes)), roughSize(float64(m.QuotaBytes))}, "\t")
+				sizes = strings.Join([]string{units.Roughly(float64(m.Bytes)), units.Roughly(float64(m.UsedBytes)), units.Roughly(float64(m.QuotaBytes))}, "\t")
 			}
 			if m.QuotaAssumed {
 				sizes += ", assumed"

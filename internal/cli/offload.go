@@ -104,7 +104,7 @@ func archiveCommand(command *cobra.Command, run func(a *archives, args []string)
 			err = run(a, args)
 		}
 		if err == nil && a.problems > 0 {
-			err = fmt.Errorf("not everything could be read: %s", counted(a.problems, "problem"))
+			err = fmt.Errorf("not everything could be read: %s", units.Counted(a.problems, "problem"))
 		}
 		if err != nil {
 			return fmt.Errorf("%v: %w", settings.Default, err)
@@ -153,7 +153,7 @@ func (a *archives) listTopics() error {
 		if s.Problem != nil {
 			a.report(s.Problem)
 		}
-		fmt.Fprintf(&text, "%s\t%s\t%d\t%s\n", printable(s.Cluster), printable(s.Topic), s.Objects, roughSize(float64(s.Bytes)))
+		fmt.Fprintf(&text, "%s\t%s\t%d\t%s\n", printable(s.Cluster), printable(s.Topic), s.Objects, units.Roughly(float64(s.Bytes)))
 	}
 	if len(summaries) == 0 {
 		text.Reset()
@@ -169,7 +169,7 @@ func (a *archives) describe(archive offload.Archive, verify bool) string {
 	a.report(archive.Problems...)
 	for _, l := range archive.Ledgers {
 		fmt.Fprintf(&text, "%d\t%d\t%d\t%s\t%s\t%s\t%s\t%s\n", l.Ledger, l.End-l.Start, l.Last.FirstMessage+int64(l.Last.Messages)-l.First.FirstMessage,
-			inUTC(l.First.UnixMillis), inUTC(l.Last.UnixMillis), roughSize(float64(l.Bytes)), roughSize(float64(l.Size)), printable(l.Key))
+			inUTC(l.First.UnixMillis), inUTC(l.Last.UnixMillis), units.Roughly(float64(l.Bytes)), units.Roughly(float64(l.Size)), printable(l.Key))
 		if verify {
 			a.scan(l, func([]entry.Entry) error { return nil })
 		}

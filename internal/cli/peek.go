@@ -16,6 +16,7 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/internal/units"
 )
 
 // maxPeekBytes bounds what one peek holds before it prints.
@@ -115,7 +116,7 @@ func peekCommand(command *cobra.Command, read func(p *peek, topic names.Topic, a
 
 func (p *peek) show(path string) error {
 	if p.text.Len() > maxPeekBytes {
-		return fmt.Errorf("stopped after %s; `varve consume` reads any amount", roughSize(maxPeekBytes))
+		return fmt.Errorf("stopped after %s; `varve consume` reads any amount", units.Roughly(maxPeekBytes))
 	}
 	messages, err := p.server.messages(path)
 	for _, message := range messages[:min(int64(len(messages)), p.wanted)] {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/perf"
+	"github.com/varve-io/varve/internal/units"
 )
 
 const (
@@ -135,7 +136,7 @@ func describeSpan(span perf.Span) string {
 		ends = append(ends, span.Duration.String())
 	}
 	if span.Count > 0 {
-		ends = append(ends, counted(span.Count, "message"))
+		ends = append(ends, units.Counted(span.Count, "message"))
 	}
 	text := "for " + strings.Join(ends, " or ")
 	if len(ends) == 0 {

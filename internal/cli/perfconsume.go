@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/perf"
+	"github.com/varve-io/varve/internal/units"
 )
 
 var (
@@ -106,12 +107,12 @@ func perfConsume(ctx context.Context, f *perfFlags, options perf.ConsumeOptions,
 
 func describeConsuming(o perf.ConsumeOptions) string {
 	kind, topics := nameOfChoice(perfTypes, o.Type), int64(len(o.Topics))
-	through := fmt.Sprintf("%s, from %s", counted(topics*o.Subscriptions, "temporary "+kind+" subscription"), nameOfChoice(perfStarts, o.From))
+	through := fmt.Sprintf("%s, from %s", units.Counted(topics*o.Subscriptions, "temporary "+kind+" subscription"), nameOfChoice(perfStarts, o.From))
 	if o.Subscription != "" {
 		through = fmt.Sprintf("the durable %s subscription %q, which stays until it is deleted", kind, o.Subscription)
 	}
 	return fmt.Sprintf("Consuming from %s, %s, or until idle for %v.\n%s on %s.",
-		describePerfTopics(o.Topics), describeSpan(o.Span), o.Idle, counted(topics*o.Subscriptions*o.Consumers, "consumer"), through)
+		describePerfTopics(o.Topics), describeSpan(o.Span), o.Idle, units.Counted(topics*o.Subscriptions*o.Consumers, "consumer"), through)
 }
 
 func reportConsumed(report *perfReport, o perf.ConsumeOptions, result perf.Consumed, err error) {
@@ -120,13 +121,13 @@ func reportConsumed(report *perfReport, o perf.ConsumeOptions, result perf.Consu
 		summary.note("The numbering has gaps, which need not be a loss: %s.", perfDoubts[result.Doubt])
 	}
 	if result.Foreign > 0 {
-		summary.note("%s did not come from `varve perf produce`, and counted only for the rate.", counted(result.Foreign, "message"))
+		summary.note("%s did not come from `varve perf produce`, and counted only for the rate.", units.Counted(result.Foreign, "message"))
 	}
 	if result.Early > 0 {
-		summary.note("%s came before being sent, so the producer's clock is ahead of this one, and latencies are too low.", counted(result.Early, "message"))
+		summary.note("%s came before being sent, so the producer's clock is ahead of this one, and latencies are too low.", units.Counted(result.Early, "message"))
 	}
 	if result.Unchecked > 0 {
-		summary.note("%s went unchecked, as there were too many producers, keys or gaps to follow.", counted(result.Unchecked, "message"))
+		summary.note("%s went unchecked, as there were too many producers, keys or gaps to follow.", units.Counted(result.Unchecked, "message"))
 	}
 	if report.asJSON {
 		report.printJSON(struct {

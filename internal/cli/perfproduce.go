@@ -85,12 +85,12 @@ func checkPerfProduce(flags *pflag.FlagSet, o perf.ProduceOptions, synchronous b
 	case producers > maxPerfClients:
 		return fmt.Errorf("--topics times --producers is %d; the most is %d", producers, maxPerfClients)
 	case producers*o.Keys > maxPerfKeys:
-		return fmt.Errorf("--keys times the %s is %d; the most is %d", counted(producers, "producer"), producers*o.Keys, maxPerfKeys)
+		return fmt.Errorf("--keys times the %s is %d; the most is %d", units.Counted(producers, "producer"), producers*o.Keys, maxPerfKeys)
 	case max(o.PayloadBytes, o.BatchBytes, o.PendingBytes) > int64(maxPerfBytes):
 		return fmt.Errorf("--size, --batch-bytes and --pending-bytes can be at most %v", maxPerfBytes)
 	case o.PendingEach() == 0:
 		return fmt.Errorf("--pending-bytes %v has no room for a message of %v from each of %s; raise it, or lower --size",
-			units.Size(o.PendingBytes), units.Size(o.PayloadBytes), counted(producers, "producer"))
+			units.Size(o.PendingBytes), units.Size(o.PayloadBytes), units.Counted(producers, "producer"))
 	case synchronous:
 		return refuseWith(flags, "sync", "sends one message at a time", "pending", "batch-messages", "batch-bytes", "batch-delay")
 	case o.Unbatched:
@@ -139,14 +139,14 @@ func describeProducing(o perf.ProduceOptions) string {
 	}
 	return fmt.Sprintf("Publishing %v messages to %s, %s, %s.\n%s, %s, with at most %d pending each.",
 		units.Size(o.PayloadBytes), describePerfTopics(o.Topics), pace, describeSpan(o.Span),
-		counted(o.Producers*int64(len(o.Topics)), "producer"), batching, o.PendingEach())
+		units.Counted(o.Producers*int64(len(o.Topics)), "producer"), batching, o.PendingEach())
 }
 
 func reportProduced(report *perfReport, o perf.ProduceOptions, result perf.Produced, err error) {
 	failed := result.Sent - result.Confirmed
 	summary := newPerfSummary(o.Span, result.Summary, result.Reconnects, err)
 	if result.Unsent > 0 {
-		summary.note("It could not keep up with --rate. %s that fell due went unsent, and would have had the longest latencies.", counted(result.Unsent, "message"))
+		summary.note("It could not keep up with --rate. %s that fell due went unsent, and would have had the longest latencies.", units.Counted(result.Unsent, "message"))
 	}
 	if report.asJSON {
 		report.printJSON(struct {

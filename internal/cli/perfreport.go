@@ -78,7 +78,7 @@ func newPerfSummary(span perf.Span, summary perf.Summary, reconnects int64, err 
 		s.note("The messages ended within the warm-up, so the summary is of that.")
 	}
 	if reconnects > 0 {
-		s.note("The client had to attach again %s, as when a topic moves or a connection is lost.", counted(reconnects, "time"))
+		s.note("The client had to attach again %s, as when a topic moves or a connection is lost.", units.Counted(reconnects, "time"))
 	}
 	if err != nil {
 		s.Error = oneLine(err.Error())
@@ -130,7 +130,7 @@ func (r *perfReport) interval(i perf.Interval) {
 func (r *perfReport) summary(s perfSummary, latencyOf, counts string) {
 	var rows strings.Builder
 	if s.Messages > 0 {
-		fmt.Fprintf(&rows, "measured\t%s in %s s", counted(s.Messages, "message"), threeDigits(s.Seconds))
+		fmt.Fprintf(&rows, "measured\t%s in %s s", units.Counted(s.Messages, "message"), threeDigits(s.Seconds))
 		if s.WarmUpSeconds > 0 {
 			rows.WriteString(", after the warm-up")
 		}

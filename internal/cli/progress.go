@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/varve-io/varve/internal/units"
 )
 
 const (
@@ -37,7 +39,7 @@ func (p *progress) show(left int64) {
 	done := p.total - left
 	filled := int(done * barWidth / p.total)
 	line := p.label + fmt.Sprintf("[%s%s] %3d%%  %s of %s  %s/s", strings.Repeat("#", filled), strings.Repeat(".", barWidth-filled), done*100/p.total,
-		roughSize(float64(done)), roughSize(float64(p.total)), roughSize(float64(done)/time.Since(p.began).Seconds()))
+		units.Roughly(float64(done)), units.Roughly(float64(p.total)), units.Roughly(float64(done)/time.Since(p.began).Seconds()))
 	if done > 0 && left > 0 {
 		line += fmt.Sprintf("  %v left", max(time.Duration(float64(time.Since(p.began))*float64(left)/float64(done)), time.Second).Round(time.Second))
 	}

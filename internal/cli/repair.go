@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/units"
 )
 
 func newRepair() *cobra.Command {
@@ -96,7 +97,7 @@ func (s repairStatus) errLoss() error {
 	if len(s.Losses) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s cannot be repaired; bring the bookies or files back, or go on without them: `varve repair accept-loss TOPIC`", counted(len(s.Losses), "ledger"))
+	return fmt.Errorf("%s cannot be repaired; bring the bookies or files back, or go on without them: `varve repair accept-loss TOPIC`", units.Counted(len(s.Losses), "ledger"))
 }
 
 func (s repairStatus) describe() string {
@@ -104,12 +105,12 @@ func (s repairStatus) describe() string {
 	if s.UnderReplicated+len(s.Losses) == 0 {
 		fmt.Fprintf(&text, "Ledgers: %d, all at full strength.\n", s.Ledgers)
 	} else {
-		fmt.Fprintf(&text, "Ledgers: %d. Short of copies: %d, with %s to copy.\n", s.Ledgers, s.UnderReplicated, roughSize(float64(s.BytesToCopy)))
+		fmt.Fprintf(&text, "Ledgers: %d. Short of copies: %d, with %s to copy.\n", s.Ledgers, s.UnderReplicated, units.Roughly(float64(s.BytesToCopy)))
 	}
 	if len(s.Bookies) > 1 {
 		text.WriteString("\nBOOKIE\tID\tSTATE\tLEDGERS\tHOLDS\n")
 		for _, b := range s.Bookies {
-			fmt.Fprintf(&text, "%s\t%s\t%s\t%d\t%s\n", b.Address, b.ID, b.state(), b.Ledgers, roughSize(float64(b.HeldBytes)))
+			fmt.Fprintf(&text, "%s\t%s\t%s\t%d\t%s\n", b.Address, b.ID, b.state(), b.Ledgers, units.Roughly(float64(b.HeldBytes)))
 		}
 	}
 	text.WriteString(s.describeLosses())
@@ -127,13 +128,13 @@ func (s repairStatus) describe() string {
 		text.WriteString("\nWritten after etcd's backup was made, so in no topic. Bookies keep this until `varve repair release`:\nTOPIC\tLEDGERS\tENTRIES\tSIZE\n")
 	}
 	for _, f := range s.Forgotten {
-		fmt.Fprintf(&text, "%s\t%d\t%d\t%s\n", printable(cmp.Or(f.Topic, "(subscriptions' state)")), f.Ledgers, f.Entries, roughSize(float64(f.Bytes)))
+		fmt.Fprintf(&text, "%s\t%d\t%d\t%s\n", printable(cmp.Or(f.Topic, "(subscriptions' state)")), f.Ledgers, f.Entries, units.Roughly(float64(f.Bytes)))
 	}
 	if s.AwaitsRelease {
 		text.WriteString("\nNothing from before etcd was restored is trimmed until `varve repair release`.\n")
 	}
 	if s.Unlisted > 0 {
-		fmt.Fprintf(&text, "\n%s left out.\n", counted(s.Unlisted, "more ledger"))
+		fmt.Fprintf(&text, "\n%s left out.\n", units.Counted(s.Unlisted, "more ledger"))
 	}
 	return text.String()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/queuewire"
+	"github.com/varve-io/varve/internal/units"
 )
 
 // follow makes a scan's calls, and shows its progress if it takes more than one for a partition.
@@ -96,10 +97,10 @@ those for a large one. Ctrl-C cancels the search.`,
 			}
 			return nil
 		})
-		summary := "Found " + counted(found, "message") + "."
+		summary := "Found " + units.Counted(found, "message") + "."
 		switch {
 		case server.ctx.Err() != nil:
-			return "", fmt.Errorf("the search was cancelled after %s", counted(found, "message"))
+			return "", fmt.Errorf("the search was cancelled after %s", units.Counted(found, "message"))
 		case err != nil:
 			return "", err
 		case more:
@@ -125,7 +126,7 @@ func describeFound(f queuewire.Found) string {
 	if f.Opaque {
 		f.Payload = []byte("(encrypted, or in chunks)")
 	} else if f.PayloadBytes > int64(len(f.Payload)) {
-		f.Payload = fmt.Appendf(f.Payload, "... (%s in all)", roughSize(float64(f.PayloadBytes)))
+		f.Payload = fmt.Appendf(f.Payload, "... (%s in all)", units.Roughly(float64(f.PayloadBytes)))
 	}
 	var states strings.Builder
 	for _, s := range f.Standings {
@@ -136,7 +137,7 @@ func describeFound(f queuewire.Found) string {
 			state += " until " + stamp(s.UntilMillis)
 		}
 		if s.Failures > 0 {
-			state += fmt.Sprintf(", after %s", counted(int64(s.Failures), "failure"))
+			state += fmt.Sprintf(", after %s", units.Counted(int64(s.Failures), "failure"))
 		}
 		fmt.Fprintf(&states, "    %s\t%s\n", printable(s.Subscription), state)
 	}
@@ -168,6 +169,6 @@ Those of other subscriptions stay. It is safe to cancel it, and to run it again.
 		if err != nil && returned == 0 {
 			return "", err
 		}
-		return fmt.Sprintf("Returned %s to %v.\n", counted(returned, "dead letter"), s), err
+		return fmt.Sprintf("Returned %s to %v.\n", units.Counted(returned, "dead letter"), s), err
 	})
 }

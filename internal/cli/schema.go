@@ -18,6 +18,7 @@ import (
 
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/schema"
+	"github.com/varve-io/varve/internal/units"
 )
 
 func newSchema() *cobra.Command {
@@ -50,7 +51,7 @@ func newSchemaList() *cobra.Command {
 		}
 		table := "VERSION\tTYPE\tADDED\tSIZE\n"
 		for _, v := range all.GetSchemaResponses {
-			table += fmt.Sprintf("%d\t%s\t%s\t%s\n", v.Version, printable(v.Type), time.UnixMilli(v.Timestamp).Format(time.RFC3339), roughSize(float64(len(v.Data))))
+			table += fmt.Sprintf("%d\t%s\t%s\t%s\n", v.Version, printable(v.Type), time.UnixMilli(v.Timestamp).Format(time.RFC3339), units.Roughly(float64(len(v.Data))))
 		}
 		return align(table), nil
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/units"
 )
 
 type topicStats struct {
@@ -92,20 +93,20 @@ func (s topicStats) describe(topic names.Topic) string {
 	var text strings.Builder
 	text.WriteString(topic.String())
 	if s.Metadata.Partitions > 0 {
-		text.WriteString(", " + counted(s.Metadata.Partitions, "partition"))
+		text.WriteString(", " + units.Counted(s.Metadata.Partitions, "partition"))
 	}
 	if s.Terminated {
 		text.WriteString(", terminated")
 	}
-	fmt.Fprintf(&text, "\nStored\t%s, of which backlog %s\n", roughSize(s.StorageSize), roughSize(s.BacklogSize))
+	fmt.Fprintf(&text, "\nStored\t%s, of which backlog %s\n", units.Roughly(s.StorageSize), units.Roughly(s.BacklogSize))
 	if s.OffloadedStorageSize > 0 {
-		fmt.Fprintf(&text, "Tiers\t%s offloaded, %s on bookies\n", roughSize(s.OffloadedStorageSize), roughSize(s.BookieStorageSize))
+		fmt.Fprintf(&text, "Tiers\t%s offloaded, %s on bookies\n", units.Roughly(s.OffloadedStorageSize), units.Roughly(s.BookieStorageSize))
 	}
 	if s.OffloadProblem != "" {
 		fmt.Fprintf(&text, "Not offloading\t%s\n", printable(s.OffloadProblem))
 	}
 	if s.CompactedSize > 0 {
-		fmt.Fprintf(&text, "Compacted\tto %s, and %s has yet to be\n", roughSize(s.CompactedSize), roughSize(s.UncompactedSize))
+		fmt.Fprintf(&text, "Compacted\tto %s, and %s has yet to be\n", units.Roughly(s.CompactedSize), units.Roughly(s.UncompactedSize))
 	}
 	if s.CompactionProblem != "" {
 		fmt.Fprintf(&text, "Not compacting\t%s\n", printable(s.CompactionProblem))
@@ -113,8 +114,8 @@ func (s topicStats) describe(topic names.Topic) string {
 	if s.OngoingTxnCount > 0 {
 		fmt.Fprintf(&text, "Transactions\t%d open\n", s.OngoingTxnCount)
 	}
-	fmt.Fprintf(&text, "In\t%.1f msg/s, %s/s\n", s.MsgRateIn, roughSize(s.MsgThroughputIn))
-	fmt.Fprintf(&text, "Out\t%.1f msg/s, %s/s\n", s.MsgRateOut, roughSize(s.MsgThroughputOut))
+	fmt.Fprintf(&text, "In\t%.1f msg/s, %s/s\n", s.MsgRateIn, units.Roughly(s.MsgThroughputIn))
+	fmt.Fprintf(&text, "Out\t%.1f msg/s, %s/s\n", s.MsgRateOut, units.Roughly(s.MsgThroughputOut))
 	if s.OverQuotaReason != "" {
 		fmt.Fprintf(&text, "Over quota\t%s\n", printable(s.OverQuotaReason))
 	}
@@ -148,14 +149,14 @@ func (s topicStats) describeSubscriptions() string {
 	text.WriteString("SUBSCRIPTION\tTYPE\tCONSUMERS\tBACKLOG\tUNACKED\tNOT MOVING BECAUSE\n")
 	for _, name := range slices.Sorted(maps.Keys(s.Subscriptions)) {
 		sub := s.Subscriptions[name]
-		kind, backlog := cmp.Or(sub.Type, "-"), counted(sub.MsgBacklogInMessages, "message")
+		kind, backlog := cmp.Or(sub.Type, "-"), units.Counted(sub.MsgBacklogInMessages, "message")
 		if !sub.IsDurable {
 			kind = "reader"
 		} else if sub.IsReplicated {
 			kind = strings.TrimPrefix(kind+", replicated", "-, ")
 		}
 		if sub.MsgBacklog != sub.MsgBacklogInMessages {
-			backlog += " in " + counted(sub.MsgBacklog, "entry")
+			backlog += " in " + units.Counted(sub.MsgBacklog, "entry")
 		}
 		fmt.Fprintf(&text, "%s\t%s\t%d\t%s\t%d\t%s\n", printable(name), kind, len(sub.Consumers), backlog, sub.UnackedMessages, printable(cmp.Or(sub.StalledReason, "-")))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/units"
 	"github.com/varve-io/varve/queue"
 )
 
@@ -73,7 +74,7 @@ func newSubscriptionCreate() *cobra.Command {
 			if partitions, err := server.partitions(s.topic); err != nil {
 				return "", err
 			} else if partitions > 0 {
-				return "", fmt.Errorf("%v has %s, and an id is of only one; name that one", s.topic, counted(partitions, "partition"))
+				return "", fmt.Errorf("%v has %s, and an id is of only one; name that one", s.topic, units.Counted(partitions, "partition"))
 			}
 			start["ledgerId"], start["entryId"] = from.id.Ledger, from.id.Entry
 		} else if from.text != "latest" {
@@ -194,5 +195,5 @@ func (a admin) reportBacklog(s subscription, moveErr error) (string, error) {
 	if a.stats(s.topic, false, &stats) != nil {
 		return fmt.Sprintf("Moved %v.\n", s), nil
 	}
-	return fmt.Sprintf("Moved %v. Its backlog is %s.\n", s, counted(stats.Subscriptions[s.name].MsgBacklogInMessages, "message")), nil
+	return fmt.Sprintf("Moved %v. Its backlog is %s.\n", s, units.Counted(stats.Subscriptions[s.name].MsgBacklogInMessages, "message")), nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/units"
 )
 
 func newTopic() *cobra.Command {
@@ -93,7 +94,7 @@ func newTopicCreate() *cobra.Command {
 		if partitions == 0 {
 			return server.change(http.MethodPut, topicPath(topic), "", "Created %v.", topic)
 		}
-		return server.change(http.MethodPut, topicPath(topic)+"/partitions", fmt.Sprint(partitions), "Created %v with %s.", topic, counted(partitions, "partition"))
+		return server.change(http.MethodPut, topicPath(topic)+"/partitions", fmt.Sprint(partitions), "Created %v with %s.", topic, units.Counted(partitions, "partition"))
 	})
 	command.Flags().Var(countValue(&partitions, 0), "partitions", "how many partitions; 0 for a plain topic")
 	return command
@@ -139,7 +140,7 @@ message. Keys move to other partitions, so a key's order is not kept across the 
 		Args: oneTopic,
 	}, func(server admin, args []string) (string, error) {
 		topic := checkedTopic(args[0])
-		return server.change(http.MethodPost, topicPath(topic)+"/partitions", fmt.Sprint(partitions), "%v now has %s.", topic, counted(partitions, "partition"))
+		return server.change(http.MethodPost, topicPath(topic)+"/partitions", fmt.Sprint(partitions), "%v now has %s.", topic, units.Counted(partitions, "partition"))
 	})
 	command.Flags().Var(countValue(&partitions, 1), "partitions", "how many it is to have in all")
 	command.MarkFlagsOneRequired("partitions")

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/units"
 )
 
 type compactionStatus struct {
@@ -42,7 +43,7 @@ deleted by it, and from then on retention deletes none that has yet to be compac
 		if err != nil {
 			return "", fmt.Errorf("%w; the server keeps trying, and `varve topic stats` shows how that goes", err)
 		}
-		return fmt.Sprintf("Compacted %v to %s in %s.\n", topic, counted(status.Values, "value"), roughSize(float64(status.Bytes))), nil
+		return fmt.Sprintf("Compacted %v to %s in %s.\n", topic, units.Counted(status.Values, "value"), units.Roughly(float64(status.Bytes))), nil
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/units"
 )
 
 const (
@@ -55,12 +56,12 @@ if this command is stopped, or the topic moves. The bookies' copies go after the
 		case total == 0:
 			return fmt.Sprintf("%v has nothing to offload.\n", topic), nil
 		case noWait:
-			return fmt.Sprintf("Offloading %s of %v.\n", roughSize(float64(total)), topic), nil
+			return fmt.Sprintf("Offloading %s of %v.\n", units.Roughly(float64(total)), topic), nil
 		}
 		if err := server.awaitOffload(parts, newProgress(command.ErrOrStderr(), total)); err != nil {
 			return "", fmt.Errorf("%w; the server keeps trying, and `varve topic stats` shows how that goes", err)
 		}
-		return fmt.Sprintf("Offloaded %s of %v.\n", roughSize(float64(total)), topic), nil
+		return fmt.Sprintf("Offloaded %s of %v.\n", units.Roughly(float64(total)), topic), nil
 	})
 }
 

@@ -45,6 +45,33 @@ func (s *Store) Resolve(target Target) Resolved {
 	return k.overlay(cached.(Resolved), lineage[len(shared):], target)
 }
 
+// ResolveIf is what Resolve would give if a policy were set to a checked value at a part of the target's lineage, or with an empty one removed there.
+func (s *Store) ResolveIf(target, at Target, name, value string) Resolved {
+	k, r := s.known.Load(), s.base
+	r.Understood = k.Revision > 0
+	for _, source := range target.Lineage() {
+		scope := k.scope(source).Record
+		if source == at {
+			scope = &metapb.Scope{Policies: maps.Clone(scope.GetPolicies()), Partitioned: true}
+			Put(&scope.Policies, name, value)
+		}
+		if reaches(source, scope, target) {
+			r.set(source.Level(), scope)
+		}
+	}
+	return r
+}
+
+// DestroysOtherwiseThan reports whether the two differ in a policy that deletes anything, or in its level, which counts too.
+func (r Resolved) DestroysOtherwiseThan(other Resolved) bool {
+	return slices.ContainsFunc(destructive, func(name string) bool { return r.Settings[name] != other.Settings[name] })
+}
+
+var destructive = []string{NameRetention, "ttl", "subscription-expiry", NameInactive, "backlog-size", "backlog-age"}
+
+// Destroys reports whether a change to the policy can delete messages.
+func (p *Policy) Destroys() bool { return slices.Contains(destructive, p.Name) }
+
 func (k *known) overlay(r Resolved, sources []Target, target Target) Resolved {
 	for _, source := range sources {
 		stored := k.scope(source)

@@ -53,7 +53,7 @@ func (c *Cursor) AckedSpans(most int) (spans []Span, all bool) {
 func (c *Cursor) Unsettled(end entry.Number) (whole *roaring64.Bitmap, parts int64) {
 	whole = c.UnackedBefore(end)
 	for n, open := range c.open {
-		if open.Unacked != nil {
+		if open.Unacked != nil && n < end {
 			whole.Remove(uint64(n))
 			parts += int64(entry.Members(open.Unacked).Count())
 		}

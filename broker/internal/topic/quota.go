@@ -150,7 +150,7 @@ func (t *Topic) evictBacklog(next func(error)) {
 			next(nil)
 			return
 		}
-		firstKept := t.log.Bytes() - (quota.Limit - quota.Limit/10)
+		firstKept := t.firstKeptUnder(quota.Limit)
 		// Whole ledgers go unread, so one that cannot be read does too.
 		t.evictBefore(t.log.EndOfLedgersWithin(firstKept))
 		if next = t.aside(t.backlogStart(), &t.upkeep.evicting, next); next == nil {
@@ -164,6 +164,9 @@ func (t *Topic) evictBacklog(next func(error)) {
 		})
 	})
 }
+
+// firstKeptUnder is a place in bytes. It leaves some room, so that not every entry leads to an eviction.
+func (t *Topic) firstKeptUnder(limit int64) int64 { return t.log.Bytes() - (limit - limit/10) }
 
 func (t *Topic) evictBefore(n entry.Number) {
 	t.eachCursor(false, func(c *cursor.Cursor) {

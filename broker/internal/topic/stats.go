@@ -95,6 +95,8 @@ type SubscriptionStats struct {
 	Out        Traffic
 	// BacklogMessages is exact unless the cursor has many holes among batches of different sizes.
 	BacklogEntries, BacklogMessages, BacklogBytes int64
+	// BacklogAge is that of its oldest unacknowledged entry. For one that is only in an object, it is the least that it can be.
+	BacklogAge time.Duration
 	// Delayed is how many of the backlog's entries are not yet due.
 	Delayed, Unacked, Redelivered int64
 	Blocked                       bool
@@ -123,42 +125,60 @@ type ConsumerStats struct {
 // Stats reads a few entries for each subscription that has a backlog.
 func (t *Topic) Stats() (*Stats, error) {
 	return await(t, func(done func(*Stats, error)) {
-		now := t.loop.Now()
-		stats := &Stats{
-			In: t.in.read(t.loadedAt, now), Out: t.out.read(t.loadedAt, now), Ledgers: slices.Collect(t.log.Segments),
-			StoredEntries: int64(t.log.End() - t.log.Start()), StoredBytes: t.log.BytesFrom(t.log.Start()), EntriesEver: int64(t.log.End()),
-			BacklogBytes: t.log.BytesFrom(t.backlogStart()), Delayed: int64(t.delays.Pending.GetCardinality()),
-			Terminated: t.terminated, Deduplicating: t.dedup.Enabled(), Offload: t.offloadStatus(),
-			Compaction: t.compactionStatus(), Transactions: len(t.uncommitted.Open()),
-		}
-		last, envelope := t.log.Last()
-		stats.Last, stats.LastMillis, stats.CreatedMillis = last, envelope.UnixMillis, t.claim.Record().GetCreatedUnixMillis()
-		if t.overQuota != nil {
-			stats.OverQuota = t.overQuota.Error()
-		}
-		if t.producerEpochs > 0 {
-			stats.ProducerEpoch = new(t.producerEpochs - 1)
-		}
-		for _, name := range slices.Sorted(maps.Keys(t.producers)) {
-			p := t.producers[name]
-			stats.Producers = append(stats.Producers, ProducerStats{
-				p.request.About, name, p.request.Access, slices.Contains(t.waiting, p), p.in.read(p.request.About.Since, now),
-			})
-		}
-		cursors := maps.Collect(t.cursors.All())
-		for name, s := range t.subscriptions {
-			cursors[name] = s.cursor
-		}
+		stats, cursors := t.snapshot()
 		var counting []step
+		stats.Ledgers = slices.Collect(t.log.Segments)
 		stats.Links, counting = t.linkStats(true)
-		for i, name := range slices.Sorted(maps.Keys(cursors)) {
-			s, moves := t.subscriptionStats(name, cursors[name], now), t.moveStats(name)
-			s.Moving, s.Stalled = moves.Messages, cmp.Or(moves.Problem, s.Stalled)
-			stats.Subscriptions = append(stats.Subscriptions, s)
-			counting = append(counting, t.countBacklog(cursors[name], func(messages int64) { stats.Subscriptions[i].BacklogMessages = messages }))
+		for i := range stats.Subscriptions {
+			s := &stats.Subscriptions[i]
+			c := cursors[s.Name]
+			spans, _ := c.AckedSpans(maxHoles)
+			for _, span := range spans {
+				s.Acked = append(s.Acked, [2]entry.ID{t.log.IDOf(span.Start), t.log.IDOf(span.End - 1)})
+			}
+			if counting = append(counting, t.countBacklog(c, func(messages int64) { s.BacklogMessages = messages })); s.BacklogEntries > 0 {
+				counting = append(counting, t.ageOf(c.Mark(), func(age time.Duration) { s.BacklogAge = age }))
+			}
 		}
 		inTurn(counting, func(err error) { done(stats, err) })
 	})
+}
+
+// snapshot is all that takes no read, and each subscription's cursor.
+func (t *Topic) snapshot() (*Stats, map[string]*cursor.Cursor) {
+	now := t.loop.Now()
+	stats := &Stats{
+		In: t.in.read(t.loadedAt, now), Out: t.out.read(t.loadedAt, now),
+		StoredEntries: int64(t.log.End() - t.log.Start()), StoredBytes: t.log.BytesFrom(t.log.Start()), EntriesEver: int64(t.log.End()),
+		BacklogBytes: t.log.BytesFrom(t.backlogStart()), Delayed: int64(t.delays.Pending.GetCardinality()),
+		Terminated: t.terminated, Deduplicating: t.dedup.Enabled(), Offload: t.offloadStatus(),
+		Compaction: t.compactionStatus(), Transactions: len(t.uncommitted.Open()),
+	}
+	last, envelope := t.log.Last()
+	stats.Last, stats.LastMillis, stats.CreatedMillis = last, envelope.UnixMillis, t.claim.Record().GetCreatedUnixMillis()
+	if t.overQuota != nil {
+		stats.OverQuota = t.overQuota.Error()
+	}
+	if t.producerEpochs > 0 {
+		stats.ProducerEpoch = new(t.producerEpochs - 1)
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.producers)) {
+		p := t.producers[name]
+		stats.Producers = append(stats.Producers, ProducerStats{
+			p.request.About, name, p.request.Access, slices.Contains(t.waiting, p), p.in.read(p.request.About.Since, now),
+		})
+	}
+	cursors := maps.Collect(t.cursors.All())
+	for name, s := range t.subscriptions {
+		cursors[name] = s.cursor
+	}
+	stats.Links, _ = t.linkStats(false)
+	for _, name := range slices.Sorted(maps.Keys(cursors)) {
+		s, moves := t.subscriptionStats(name, cursors[name], now), t.moveStats(name)
+		s.Moving, s.Stalled = moves.Messages, cmp.Or(moves.Problem, s.Stalled)
+		stats.Subscriptions = append(stats.Subscriptions, s)
+	}
+	return stats, cursors
 }
 
 func (t *Topic) subscriptionStats(name string, c *cursor.Cursor, now time.Time) SubscriptionStats {
@@ -166,10 +186,6 @@ func (t *Topic) subscriptionStats(name string, c *cursor.Cursor, now time.Time) 
 		Name: name, Durable: t.cursors.Get(name) != nil, Replicated: c.Details().Replicated, Properties: c.Details().Properties,
 		BacklogEntries: c.Backlog(t.log.End()), BacklogBytes: t.log.BytesFrom(c.Mark()), Delayed: c.UnackedAmong(&t.delays.Pending),
 		AckedThrough: t.log.IDOf(c.Mark() - 1), Next: t.idOrNext(c.Mark()),
-	}
-	spans, _ := c.AckedSpans(maxHoles)
-	for _, span := range spans {
-		stats.Acked = append(stats.Acked, [2]entry.ID{t.log.IDOf(span.Start), t.log.IDOf(span.End - 1)})
 	}
 	s := t.subscriptions[name]
 	if s == nil {
@@ -192,64 +208,4 @@ func (t *Topic) subscriptionStats(name string, c *cursor.Cursor, now time.Time) 
 		})
 	}
 	return stats
-}
-
-// Backlog is what a subscription has not acknowledged.
-type Backlog struct{ Entries, Messages int64 }
-
-// BacklogOf counts as Stats does, for one subscription.
-func (t *Topic) BacklogOf(name string) (Backlog, error) {
-	return await(t, func(done func(Backlog, error)) {
-		c, err := t.cursorOf(name)
-		if err != nil {
-			done(Backlog{}, err)
-			return
-		}
-		backlog := Backlog{Entries: c.Backlog(t.log.End())}
-		t.countBacklog(c, func(messages int64) { backlog.Messages = messages })(func(err error) { done(backlog, err) })
-	})
-}
-
-// BytesFrom estimates the size of the entries from a place on.
-func (t *Topic) BytesFrom(from Start) (int64, error) {
-	return await(t, func(done func(int64, error)) {
-		t.locate(from, func(n entry.Number, err error) { done(t.log.BytesFrom(n), err) })
-	})
-}
-
-// countBacklog is a step that counts the messages which a cursor has not acknowledged now: those of the batches
-// that it has a part of, and the others from the message index at the ends of each run.
-func (t *Topic) countBacklog(c *cursor.Cursor, counted func(int64)) step {
-	mark, end := c.Mark(), t.log.End()
-	whole, parts := c.Unsettled(end)
-	var spans []cursor.Span
-	share := 1.0
-	for span := range cursor.Spans(whole) {
-		if spans = append(spans, span); len(spans) > 2*maxHoles {
-			spans, share = []cursor.Span{{Start: mark, End: end}}, float64(whole.GetCardinality())/float64(end-mark)
-			break
-		}
-	}
-	var (
-		total int64
-		steps []step
-	)
-	add := func(sign int64, before entry.Number) {
-		steps = append(steps, func(next func(error)) {
-			t.log.MessagesBefore(before, func(messages int64, err error) {
-				total += sign * messages
-				next(err)
-			})
-		})
-	}
-	for _, span := range spans {
-		add(1, span.End)
-		add(-1, span.Start)
-	}
-	return func(next func(error)) {
-		inTurn(steps, func(err error) {
-			counted(parts + int64(float64(total)*share+0.5))
-			next(err)
-		})
-	}
 }

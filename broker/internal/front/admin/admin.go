@@ -68,6 +68,7 @@ func (rs routes) table() []route {
 		rs.lookupRoutes(), rs.listRoutes(), rs.topicRoutes(), rs.statsRoutes(), rs.subscriptionRoutes(), rs.cursorRoutes(), rs.messageRoutes(), rs.offloadRoutes(),
 		rs.tenantRoutes(), rs.namespaceRoutes(), rs.bundleRoutes(), rs.propertyRoutes(), rs.permissionRoutes(), rs.policyRoutes(), rs.ownPolicyRoutes(),
 		rs.metastoreRoutes(), rs.backupRoutes(), rs.repairRoutes(), rs.compactionRoutes(), rs.transactionRoutes(), rs.schemaRoutes(), rs.queueRoutes(), rs.scanRoutes(),
+		rs.previewRoutes(),
 		rs.clusterRoutes(), rs.replicationRoutes(), rs.configurationRoutes(), rs.brokerRoutes(), rs.bookieRoutes(), rs.openAPIRoutes(), unsupportedRoutes(),
 	)
 }
