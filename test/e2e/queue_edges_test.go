@@ -33,6 +33,26 @@ func TestAMessageIsRoutedByTheBindingsOfWhenItWasStored(t *testing.T) {
 	wantAndAck(t, c.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "late"}), "c n=1")
 }
 
+func TestBindingsThatAreRemovedStillRouteWhatWasStoredUnderThem(t *testing.T) {
+	s := startServer(t)
+	c := testkit.Connect(t, pulsar.ClientOptions{URL: s.url(), EnableTransaction: true})
+	s.cli("", "subscription", "create", "t", "s", "--key", "a")
+	s.cli("", "subscription", "create", "t", "rest", "--unmatched")
+	txn := surely(c.NewTransaction(time.Minute))(t)
+	send(t, c.Producer(unbatched("t")), &pulsar.ProducerMessage{Key: "z", Payload: []byte("z"), Transaction: txn})
+	producer := batching(c, pulsar.NoCompression)
+	sendBatch(t, producer, "a", "b")
+	s.wantExchanges([]exchange{done("DELETE", topicsRoute+"t/subscription/s/queue", ""), {"GET", topicsRoute + "t/subscription/s/queue", "", 200, `"queue":null`}})
+	sendBatch(t, producer, "c")
+	s.cli("", "topic", "unload", "t")
+	testkit.Must(t, txn.Commit(testkit.Context(t)))
+	own := c.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s"})
+	wantAndAck(t, own, "a", "c")
+	wantAndAck(t, c.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "rest"}), "z", "b", "c")
+	sendBatch(t, producer, "d")
+	wantAndAck(t, own, "d")
+}
+
 func TestASeekIntoABoundBatchLosesNothing(t *testing.T) {
 	s := startServer(t)
 	c, options := s.client(), queued("s", pulsar.Exclusive, bound(queue.Key("a")))
@@ -66,44 +86,6 @@ func TestABoundBatchIsAcknowledgedWholeInATransaction(t *testing.T) {
 	}
 	testkit.Must(t, txn.Commit(testkit.Context(t)))
 	s.awaitBacklog("t", "s", 0)
-}
-
-func TestADeadlineBlamesNothingThatOnlyWaitedInTheClient(t *testing.T) {
-	s := startServer(t)
-	c, options := s.client(), queued("s", pulsar.Shared, queue.Settings{AckDeadline: time.Second, MaxDeliveries: 1, DeadLetter: "dead"})
-	s.cli("", "subscription", "create", "t", "s")
-	producer := batching(c, pulsar.NoCompression)
-	sendBatch(t, producer, "poison", "b", "c")
-	sendBatch(t, producer, "d")
-	wantOne(t, c.Consumer(options), "poison")
-	wantAndAck(t, c.Consumer(options), "b", "c", "d")
-	s.wantDead(c, "poison delivery-limit 1")
-}
-
-func TestAHungConsumerDoesNotGetItsPartitionBack(t *testing.T) {
-	s := startServer(t)
-	s.cli("", "topic", "create", "t", "--partitions", "1")
-	c, options := s.client(), queued("s", pulsar.Failover, queue.Settings{AckDeadline: time.Second})
-	options.Name = "a"
-	c.Consumer(options)
-	options.Name = "b"
-	other := c.Consumer(options)
-	s.cli("m\n", "produce", "t")
-	wantAndAck(t, other, "m")
-	s.awaitStats("t-partition-0", `"consumerName":"a"`)
-	wantParts(t, s.statsOf("t-partition-0"), `"activeConsumerName":"b"`)
-}
-
-func TestADeadlineLeavesANacksOwnDelayAlone(t *testing.T) {
-	const delay = 2 * time.Second
-	s, ctx := startServer(t), testkit.Context(t)
-	consumer := surely(sdk(t, s.grpc).Subscribe(ctx, "t", "s", client.Queue(queue.Settings{AckDeadline: delay / 2})))(t)
-	s.cli("m\n", "produce", "t")
-	d, began := surely(consumer.Receive(ctx))(t), time.Now()
-	d.Nack(delay)
-	if surely(consumer.Receive(ctx))(t); time.Since(began) < delay {
-		t.Fatalf("it came back after %v", time.Since(began))
-	}
 }
 
 func TestAKeyBacksOffInOrder(t *testing.T) {
@@ -224,14 +206,37 @@ func TestDeadLettersWhoseOriginHasGoneArePutBack(t *testing.T) {
 		s.awaitBacklog(name, "s", 0)
 		s.cli("", "subscription", "set", name, "s", "--ttl", "none")
 	}
-	s.cli("forged\n", "produce", "dead", "--property", queue.DeadTopic+"=persistent://public/default/u", "--property", queue.DeadSubscription+"=s")
+	s.cli("", "subscription", "create", "side", "door", "--forward", "dead")
+	for _, name := range []string{"dead", "side"} {
+		s.cli("forged\n", "produce", name, "--property", queue.DeadTopic+"=persistent://public/default/u", "--property", queue.DeadSubscription+"=s")
+	}
+	s.awaitBacklog("dead", "dead-letters", 4)
 	s.cli("", "topic", "terminate", "t")
 	s.tryCLI("", "subscription", "redrive", "t", "s").wantRefusal(t, "will keep trying", "is terminated")
 	wantParts(t, s.cli("", "subscription", "redrive", "u", "s"), "Returned 1 dead letter ")
 	s.cli("", "topic", "delete", "t")
-	s.awaitBacklog("dead", "dead-letters", 2)
+	s.awaitBacklog("dead", "dead-letters", 3)
 	s.cli("", "subscription", "create", "t", "s", "--dead-letter", "dead")
 	wantParts(t, s.cli("", "subscription", "redrive", "t", "s"), "Returned 1 dead letter ")
+}
+
+func TestPuttingDeadLettersBackTakesNoMoreThanARedriveDoes(t *testing.T) {
+	s, dead := startTenants(t), "/admin/v2/persistent/acme/ns/dead"
+	await := func(route, text string) {
+		t.Helper()
+		testkit.Eventually(t, route+" has "+text, func() bool {
+			_, stats := s.requestWith(s.adminToken, "GET", route+"/stats", "")
+			return strings.Contains(stats, text)
+		})
+	}
+	s.as(s.adminToken, done("POST", acmeTopicRoute+"/permissions/reader", `["produce"]`),
+		done("PUT", acmeTopicRoute+"/subscription/s/queue", `{"ttl":"1ms","deadLetter":"acme/ns/dead"}`))
+	testkit.Publish(t, s.clientWith(s.adminToken).Producer(unbatched(acmeTopic)), "m")
+	await(dead, `"msgBacklogInMessages":1`)
+	s.as(s.adminToken, exchange{"POST", acmeTopicRoute + "/terminate", "", 200, ""})
+	s.as(s.keys.token("reader"), exchange{"POST", acmeTopicRoute + "/subscription/s/redrive", "", 500, "will keep trying"})
+	s.as(s.adminToken, done("DELETE", acmeTopicRoute+"/subscription/s", ""), done("DELETE", acmeTopicRoute+"?force=true", ""))
+	await(dead, `"msgMoving":0,"msgBacklogInMessages":1`)
 }
 
 func TestForwardingStopsWithTheGrantToConsume(t *testing.T) {

@@ -181,8 +181,12 @@ func (c *Carrier) ServeHTTP(w http.ResponseWriter, call *http.Request) {
 
 func (c *Carrier) takeIn(ctx context.Context, target names.Topic, parcel *statepb.Parcel) error {
 	who := service.Principal{Role: parcel.GetRole()}
-	return c.config.Service.WithTopic(ctx, who, producing(target), false, func(t *service.Topic) error {
-		p := topic.Parcel{Role: who.Role, For: parcel.GetOnlyFor(), Keeper: parcel.GetKeeper()}
+	request := producing(target)
+	if parcel.GetPutBack() {
+		request.Action, request.Subscription = service.Consume, parcel.GetOnlyFor()
+	}
+	return c.config.Service.WithTopic(ctx, who, request, false, func(t *service.Topic) error {
+		p := topic.Parcel{Role: who.Role, Needs: request.Action, For: parcel.GetOnlyFor(), Keeper: parcel.GetKeeper()}
 		stored, err := t.LastSequence(parcel.GetProducer())
 		if err != nil {
 			return err

@@ -122,8 +122,8 @@ func (p *packer) add(l topic.Letter) error {
 
 func (p *packer) seal(l *topic.Letter, partition int, g group, edit batch.Edit) {
 	payload := l.Opened.Rebuild(g.members, edit)
-	if int64(len(payload)) > p.config.MaxMessageBytes+headroomBytes {
-		// No consumer could take it. It is better kept with no word of its origin.
+	if int64(len(payload)) > p.config.MaxMessageBytes+headroomBytes && p.Purpose != outbox.Forward {
+		// No consumer could take it. It is better kept with no word of its origin. One that is forwarded needs that, or could go round for ever.
 		edit.Adds = func(int) []string { return nil }
 		payload = l.Opened.Rebuild(g.members, edit)
 	}
@@ -137,7 +137,7 @@ func (p *packer) seal(l *topic.Letter, partition int, g group, edit batch.Edit) 
 		if p.parcels[target] = parcel; p.Purpose == outbox.DeadLetter {
 			parcel.Keeper = topic.Keeper
 		} else if p.isPutBack() {
-			parcel.OnlyFor = p.Subscription
+			parcel.OnlyFor, parcel.PutBack = p.Subscription, true
 		}
 	}
 	parcel.Entries = append(parcel.Entries, &statepb.ParcelEntry{Payload: payload, FirstSequence: g.first, LastSequence: g.last})

@@ -177,3 +177,21 @@ func TestCursorBeyondTheLogIsReported(t *testing.T) {
 		}
 	}
 }
+
+func TestRunsOfFailuresTakeBoundedMemoryAndLoseNoMember(t *testing.T) {
+	const size = 100_000
+	open := OpenEntry{Failures: make([]uint32, size)}
+	for i := range open.Failures {
+		open.Failures[i] = uint32(i % 2)
+	}
+	members, words := 0, 0
+	for _, run := range open.ByFailures(entry.AllMembers(size)) {
+		if run.First() != members {
+			t.Fatalf("a run starts at %d, after %d members", run.First(), members)
+		}
+		members, words = members+run.Count(), words+len(run)
+	}
+	if members != size || words > 2<<17 {
+		t.Fatalf("the runs have %d members in %d words", members, words)
+	}
+}

@@ -80,21 +80,25 @@ func (o OpenEntry) FailuresOf(member int) uint32 {
 	return 0
 }
 
-// ByFailures cuts some members into runs that have failed equally often, and so keeps their order.
+// ByFailures cuts some members into runs that have failed equally often, and so keeps their order. Each run is a
+// bitmap from the batch's start, so past a bound on those the rest is one run, under its highest count.
 func (o OpenEntry) ByFailures(members entry.Members) iter.Seq2[uint32, entry.Members] {
 	return func(yield func(uint32, entry.Members) bool) {
 		if len(o.Failures) == 0 {
 			yield(0, members)
 			return
 		}
+		const mostWords = 1 << 17
 		var run entry.Members
-		failures := o.FailuresOf(members.First())
+		failures, words := o.FailuresOf(members.First()), 0
 		for i := range members.All() {
-			if o.FailuresOf(i) != failures {
+			if words >= mostWords {
+				failures = max(failures, o.FailuresOf(i))
+			} else if o.FailuresOf(i) != failures {
 				if !yield(failures, run) {
 					return
 				}
-				run, failures = nil, o.FailuresOf(i)
+				run, failures, words = nil, o.FailuresOf(i), words+len(run)
 			}
 			run.Add(i)
 		}

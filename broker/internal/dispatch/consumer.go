@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -47,8 +48,8 @@ type Consumer struct {
 	counts  Counts
 	// resting is the members that it has asked for again, and that back off while it keeps the rest.
 	resting map[entry.Number]entry.Members
-	// expected counts its nacks that have yet to come, for each entry.
-	expected map[entry.Number]int
+	// expected is when the last of its nacks of each entry is due.
+	expected map[entry.Number]time.Time
 
 	// The rest is for shared types. held is sent, and not acknowledged or given back.
 	held    map[entry.Number]hold
@@ -65,6 +66,8 @@ type hold struct {
 	messages, of uint32
 	// tick is that of the deadlines, when it was sent.
 	slot, tick uint16
+	// chunkOf is zero unless it is a chunk, and the same for all of a message.
+	chunkOf uint32
 }
 
 // Attach adds a consumer, with no permits. Its Keys must have passed Check.
@@ -141,7 +144,7 @@ func byPriority(consumers []*Consumer, then func(a, b *Consumer) int) (levels []
 // order of name, so that a partitioned topic's consumers share the work.
 func (s *Subscription) chooseActive(newcomer *Consumer) {
 	candidates := s.consumers
-	if hung := s.deadlines.hung; hung != "" {
+	if hung := s.deadlines.hung; hung != "" && s.config.Loop.Now().Before(s.deadlines.hungUntil) {
 		if others := slices.DeleteFunc(slices.Clone(candidates), func(c *Consumer) bool { return c.Name == hung }); len(others) > 0 {
 			candidates = others
 		}

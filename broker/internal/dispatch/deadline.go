@@ -2,7 +2,9 @@ package dispatch
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/loop"
@@ -10,6 +12,9 @@ import (
 
 // deadlineTicks is how often in each ack deadline a subscription looks at what its consumers hold.
 const deadlineTicks = 8
+
+// hungDeadlines is how long a consumer's name is remembered to have missed one.
+const hungDeadlines = 10
 
 // deadlines has a timer only while anything is outstanding.
 type deadlines struct {
@@ -20,21 +25,33 @@ type deadlines struct {
 	tick, oldestTick uint16
 	// shunned counts the consumers that get nothing for now, having missed a deadline.
 	shunned int32
-	// hung is the name of the last Failover consumer that has missed one. Its library connects again by itself.
-	hung string
+	// hung is the name of the last Failover consumer that has missed one, and is passed over for now. Its library connects again by itself.
+	hung      string
+	hungUntil time.Time
+}
+
+// ackDeadline is zero for none.
+func (s *Subscription) ackDeadline() time.Duration {
+	if s.settings == nil {
+		return 0
+	}
+	return s.settings.AckDeadline
 }
 
 func (s *Subscription) watchDeadlines() {
-	if d := &s.deadlines; s.settings != nil && s.settings.AckDeadline > 0 && d.timer == nil && len(s.consumers) > 0 {
-		d.timer = s.config.Loop.After(s.settings.AckDeadline/deadlineTicks, s.checkDeadlines)
+	if d := &s.deadlines; s.ackDeadline() > 0 && d.timer == nil && len(s.consumers) > 0 {
+		d.timer = s.config.Loop.After(s.ackDeadline()/deadlineTicks, s.checkDeadlines)
 	}
 }
 
 func (s *Subscription) checkDeadlines() {
 	d := &s.deadlines
-	d.timer, d.tick = nil, d.tick+1
-	off, outstanding := s.settings == nil || s.settings.AckDeadline == 0, false
+	off, outstanding, now := s.ackDeadline() == 0, false, s.config.Loop.Now()
+	if d.timer = nil; !off {
+		d.tick++
+	}
 	for _, c := range s.consumers {
+		maps.DeleteFunc(c.expected, func(_ entry.Number, until time.Time) bool { return off || until.Before(now) })
 		if c.shunned && (off || d.tick-c.shunnedTick > deadlineTicks) {
 			s.pardon(c)
 		}
@@ -54,25 +71,46 @@ func (s *Subscription) checkDeadlines() {
 	}
 }
 
-// Expect counts the nacks of an entry that a consumer has made, and that wait for their delay.
-func (c *Consumer) Expect(n entry.Number, more int) {
-	if c.expected == nil && more > 0 {
-		c.expected = map[entry.Number]int{}
+// Expect notes a nack that waits for a delay of the consumer's own. The entry's deadline starts again after that.
+func (s *Subscription) Expect(c *Consumer, n entry.Number, delay time.Duration) {
+	if s.ackDeadline() == 0 || !s.IsWith(c, n) {
+		return
+	} else if c.expected == nil {
+		c.expected = map[entry.Number]time.Time{}
 	}
-	if count := c.expected[n] + more; count > 0 {
-		c.expected[n] = count
-	} else {
-		delete(c.expected, n)
+	if until := s.config.Loop.Now().Add(delay); until.After(c.expected[n]) {
+		c.expected[n] = until
+	}
+	s.restartDeadline(c, n)
+}
+
+func (s *Subscription) restartDeadline(c *Consumer, n entry.Number) {
+	if h, held := c.held[n]; held {
+		h.tick = s.deadlines.tick
+		c.held[n] = h
+	} else if n == s.deadlines.oldest {
+		s.deadlines.oldestTick = s.deadlines.tick
 	}
 }
 
-func (c *Consumer) hasAnswered(n entry.Number) bool { return c.resting[n] != nil || c.expected[n] > 0 }
+func (c *Consumer) hasAnswered(n entry.Number) bool {
+	return c.resting[n] != nil || !c.expected[n].IsZero()
+}
 
 func (s *Subscription) takeBackOverdue(c *Consumer) {
 	var overdue []entry.Number
+	chunked := map[uint32]bool{}
+	isOverdue := func(h hold) bool { return s.deadlines.tick-h.tick > deadlineTicks }
+	for n, h := range c.held {
+		if c.hasAnswered(n) {
+			s.restartDeadline(c, n)
+		} else if h.chunkOf != 0 && isOverdue(h) {
+			chunked[h.chunkOf] = true // Its chunks go back together, whenever each was sent.
+		}
+	}
 	for n, h := range c.held {
 		// A transaction has a deadline of its own.
-		if claimed := h.messages == 0 && h.of > 0; s.deadlines.tick-h.tick > deadlineTicks && !claimed && !c.hasAnswered(n) {
+		if claimed := h.messages == 0 && h.of > 0; !claimed && (isOverdue(h) || chunked[h.chunkOf]) {
 			overdue = append(overdue, n)
 		}
 	}
@@ -86,14 +124,16 @@ func (s *Subscription) takeBackOverdue(c *Consumer) {
 }
 
 // takeBackUnanswered blames at most the message that was sent first. The others may only have waited behind it in the client.
+// All of its chunks fail alike, or some would back off and come after the rest.
 func (s *Subscription) takeBackUnanswered(c *Consumer, numbers []entry.Number, blames bool) {
 	age := func(n entry.Number) uint16 { return s.deadlines.tick - c.held[n].tick }
 	slices.SortFunc(numbers, func(a, b entry.Number) int { return cmp.Or(cmp.Compare(age(b), age(a)), cmp.Compare(a, b)) })
+	var blamedChunks uint32
 	for _, n := range numbers {
 		var failed entry.Members
 		h := c.held[n]
-		if open, withheld := s.open(n, h.of); blames && !withheld {
-			failed, blames = entry.OneMember(open.MembersOf(h.of).First()), false
+		if open, withheld := s.open(n, h.of); !withheld && (blames || h.chunkOf != 0 && h.chunkOf == blamedChunks) {
+			failed, blames, blamedChunks = entry.OneMember(open.MembersOf(h.of).First()), false, h.chunkOf
 		}
 		s.takeBack(c, n, h, failed)
 	}
@@ -126,7 +166,7 @@ func (s *Subscription) checkOldest(c *Consumer) (outstanding bool) {
 		s.Blame(c, n, member)
 		s.config.Overdue(1)
 		s.steward.Evict(c)
-		d.oldest, d.hung = -1, c.Name
+		d.oldest, d.hung, d.hungUntil = -1, c.Name, s.config.Loop.Now().Add(max(hungDeadlines*s.ackDeadline(), time.Minute))
 	}
 	return outstanding
 }

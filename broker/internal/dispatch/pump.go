@@ -257,7 +257,7 @@ func (s *Subscription) send(c *Consumer, e *entry.Entry) {
 		s.noteChunk(e, c)
 	}
 	if s.kind.IsShared() {
-		s.hold(c, e.Number, hold{messages, e.Messages, slotOf(e), s.deadlines.tick})
+		s.hold(c, e.Number, hold{messages, e.Messages, slotOf(e), s.deadlines.tick, uint32(e.ChunkOf>>1) | uint32(min(e.ChunkOf, 1))<<31})
 	}
 	s.largestBatch = max(s.largestBatch, e.Messages)
 	s.watchDeadlines()

@@ -66,10 +66,7 @@ func (s *Subscription) Resend(c *Consumer, e *entry.Entry, members entry.Members
 	if e.Messages > 1 {
 		d.Unacked = members
 	}
-	if h, held := c.held[e.Number]; held {
-		h.tick = s.deadlines.tick
-		c.held[e.Number] = h
-	}
+	s.restartDeadline(c, e.Number)
 	s.counts.Redelivered += int64(d.UnackedOf(e.Messages))
 	if cost := s.deliver(c, &d); !c.NamesMembers && s.cursor.Details().Apart {
 		c.permits -= int64(cost.permits)

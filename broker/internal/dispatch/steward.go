@@ -23,9 +23,10 @@ type Steward interface {
 
 // Configure takes nil settings for a subscription that is no queue.
 func (s *Subscription) Configure(steward Steward, settings *queue.Settings) {
-	if s.steward, s.settings = steward, settings; s.deadlines.timer != nil {
+	before := s.ackDeadline()
+	if s.steward, s.settings = steward, settings; s.deadlines.timer != nil && s.ackDeadline() != before {
 		s.deadlines.timer.Stop()
-		s.deadlines.timer = s.config.Loop.After(0, s.checkDeadlines)
+		s.deadlines.timer = s.config.Loop.After(s.ackDeadline()/deadlineTicks, s.checkDeadlines)
 	}
 	if s.watchDeadlines(); s.backoffs != nil {
 		s.endBackoffs(math.MaxInt64) // Each is looked at again.

@@ -32,7 +32,9 @@ type Redrive struct {
 }
 
 func (r *Redrive) originOf(head batch.Head) (origin string, wanted bool) {
-	if subscription, _ := head.Property(queue.DeadSubscription); string(subscription) != r.Subscription {
+	if _, forwarded := head.Property(queue.Via); forwarded {
+		return "", false // Its properties are whatever its producer wrote.
+	} else if subscription, _ := head.Property(queue.DeadSubscription); string(subscription) != r.Subscription {
 		return "", false
 	}
 	text, _ := head.Property(queue.DeadTopic)

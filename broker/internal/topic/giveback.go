@@ -45,11 +45,11 @@ func (c *Consumer) Redeliver(ids []entry.ID, epoch *uint64, done func(error)) {
 }
 
 // ExpectRetries says that a Retry of each will follow, after a delay that is the consumer's own. No ack deadline applies meanwhile.
-func (c *Consumer) ExpectRetries(ids []entry.ID) {
+func (c *Consumer) ExpectRetries(delays map[entry.ID]time.Duration) {
 	c.do(func(error) {}, func(s *subscription) {
-		for _, id := range ids {
-			if n, exact := s.topic.log.Find(id); exact && s.topic.queueOf(s.name) != nil {
-				c.attachment.Expect(n, 1)
+		for id, delay := range delays {
+			if n, exact := s.topic.log.Find(id); exact {
+				s.dispatch.Expect(c.attachment, n, delay)
 			}
 		}
 	})
@@ -60,7 +60,6 @@ func (c *Consumer) Retry(id entry.ID, members []uint64, done func(error)) {
 	c.do(done, func(s *subscription) {
 		s.topic.config.Metrics.redeliveryRequests.Inc()
 		if n, exact := s.topic.find(id, c.reads.Compacted); exact {
-			c.attachment.Expect(n, -1)
 			c.retry(n, members, done)
 		} else {
 			done(nil)

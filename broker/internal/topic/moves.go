@@ -141,6 +141,9 @@ func (t *Topic) pin(lane *outbox.Lane, m *mover, next func(error)) {
 	switch name, err := names.ParseTopic(target); {
 	case lane.IsPinned() || err != nil:
 		next(err)
+	case name == t.name:
+		m.shapeOf, m.partitions = "", 0
+		pin()
 	case m.shapeOf == target && t.loop.Now().Sub(m.shapedAt) < reshapeEvery:
 		pin()
 	default:

@@ -171,8 +171,8 @@ func (t *Topic) configure(name string, c *cursor.Cursor, settings *queue.Setting
 		t.keepFormerBindings(name, c, settings)
 	}
 	switch {
-	case settings == nil || !settings.Binds():
-		c.SieveFrom(cursor.NoSieve)
+	case bindingsOf(settings) == nil:
+		endSieveIfDone(c)
 	case isNew:
 		c.SieveFrom(c.Mark())
 	case c.Sieved() == cursor.NoSieve:
@@ -194,7 +194,13 @@ func (t *Topic) configure(name string, c *cursor.Cursor, settings *queue.Setting
 	}
 }
 
+// onlyFormer stands in for the settings of a subscription that has none, while the bindings that it had still apply to something.
+var onlyFormer = &queue.Settings{}
+
 func (t *Topic) activate(name string, c *cursor.Cursor, settings *queue.Settings) {
+	if settings == nil && (len(c.Details().Former) > 0 || c.Sieved() != cursor.NoSieve) {
+		settings = onlyFormer
+	}
 	if settings != nil {
 		qs, q := t.ensureQueues(), &activeQueue{topic: t, name: name, cursor: c, settings: settings}
 		qs.byName[name], qs.inOrder, qs.sieve = q, nil, nil
@@ -289,8 +295,11 @@ func (t *Topic) stopQueues() {
 // Settings gives nil for a subscription that has none. The caller must not change them.
 func (t *Topic) Settings(name string) (*queue.Settings, error) {
 	return await(t, func(done func(*queue.Settings, error)) {
-		_, err := t.cursorOf(name)
-		done(t.settingsOf(name), err)
+		if _, err := t.cursorOf(name); err != nil || t.settingsOf(name) == onlyFormer {
+			done(nil, err)
+		} else {
+			done(t.settingsOf(name), nil)
+		}
 	})
 }
 
@@ -325,7 +334,7 @@ func (t *Topic) Queues() (map[string]Declaration, error) {
 	return await(t, func(done func(map[string]Declaration, error)) {
 		all := map[string]Declaration{}
 		for name, c := range t.cursors.All() {
-			if q := t.queueOf(name); q != nil {
+			if q := t.queueOf(name); q != nil && q.settings != onlyFormer {
 				all[name] = Declaration{q.settings.Properties(), c.Details().Role}
 			}
 		}

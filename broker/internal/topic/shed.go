@@ -85,7 +85,7 @@ func (q *activeQueue) shed(e *entry.Entry, members entry.Members, reason queue.R
 	}
 	move := outbox.Move{Number: e.Number, Members: members, Reason: string(reason), Deliveries: open.Redeliveries + open.FailuresOf(failed)}
 	switch {
-	case e.ChunkOf != 0 && t.queueOf(q.name) == q:
+	case e.ChunkOf != 0 && t.queueOf(q.name) == q && q.isStored():
 		q.startGathering(e, move)
 		return
 	case q.fateOf(reason) == fateDropped:

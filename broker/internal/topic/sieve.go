@@ -51,17 +51,17 @@ func (t *Topic) currentSieve() *sieve {
 	}
 	s := &sieve{}
 	for _, q := range qs.all() {
-		if q.sieving.isDurable = t.cursors.Get(q.name) != nil; !q.settings.Binds() {
-			continue
-		}
+		q.sieving.isDurable = t.cursors.Get(q.name) != nil
 		from := q.cursor.Details().Start
 		for _, former := range q.cursor.Details().Former {
 			settings, _ := queue.Parse(former.Properties) // What cannot be read takes everything.
 			s.add(era{q, from, former.Until, settings == nil}, settings)
 			from = max(from, former.Until)
 		}
-		s.add(era{q, from, cursor.NoSieve, false}, q.settings)
-		s.bound = append(s.bound, q)
+		if q.cursor.Sieved() != cursor.NoSieve {
+			s.add(era{q, from, cursor.NoSieve, !q.settings.Binds()}, q.settings)
+			s.bound = append(s.bound, q)
+		}
 	}
 	qs.sieve = s
 	return s
@@ -101,6 +101,16 @@ func (t *Topic) keepFormerBindings(name string, c *cursor.Cursor, next *queue.Se
 	c.Edit(func(d *cursor.Details) { d.Former = former })
 }
 
+// endSieveIfDone is for a subscription that has no bindings any more, and reports whether those it had are done with.
+func endSieveIfDone(c *cursor.Cursor) bool {
+	former := c.Details().Former
+	done := len(former) == 0 || c.Sieved() >= former[len(former)-1].Until
+	if done {
+		c.SieveFrom(cursor.NoSieve)
+	}
+	return done
+}
+
 // bindingsOf gives them as properties, or nil for none.
 func bindingsOf(settings *queue.Settings) map[string]string {
 	if settings == nil || !settings.Binds() {
@@ -117,9 +127,14 @@ func (q *activeQueue) canSieve() bool {
 
 // sieveAll goes as far as entries are at hand.
 func (t *Topic) sieveAll(fresh []entry.Entry) (advanced bool) {
+	for _, q := range t.currentSieve().bound {
+		if !q.settings.Binds() && endSieveIfDone(q.cursor) {
+			t.queues.sieve, advanced = nil, true
+		}
+	}
 	s := t.currentSieve()
 	if len(s.bound) == 0 || t.queues.unsaved > 0 && !t.name.Volatile {
-		return false
+		return advanced
 	}
 	groups := map[entry.Number][]*activeQueue{}
 	for _, q := range s.bound {

@@ -11,6 +11,8 @@ import (
 // Parcel is messages that another topic's outbox brings.
 type Parcel struct {
 	Role string
+	// Needs is what the role must be allowed: to produce, or for dead letters that are put back, to consume.
+	Needs access.Action
 	// For, if set, is the only subscription that gets them.
 	For string
 	// Keeper, if set, is a subscription to create should the topic have none, so that retention leaves them.
@@ -55,7 +57,7 @@ func (t *Topic) checkParcel(p Parcel) error {
 		return ErrClosed
 	case t.terminated:
 		return t.errTerminated()
-	case !t.permits(About{Principal: access.Principal{Role: p.Role}}, access.Produce, ""):
+	case !t.permits(About{Principal: access.Principal{Role: p.Role}}, p.Needs, p.For):
 		return t.errRevoked()
 	case t.exclusive != nil:
 		return refusal.New(refusal.QuotaHolds, "producer %q has %v to itself", t.exclusive.request.Name, t.name)

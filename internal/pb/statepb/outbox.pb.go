@@ -297,8 +297,10 @@ type Parcel struct {
 	// If set, the only subscription that gets the messages.
 	OnlyFor string `protobuf:"bytes,4,opt,name=only_for,json=onlyFor,proto3" json:"only_for,omitempty"`
 	// If set, a subscription to create should the topic have none.
-	Keeper        string         `protobuf:"bytes,5,opt,name=keeper,proto3" json:"keeper,omitempty"`
-	Entries       []*ParcelEntry `protobuf:"bytes,6,rep,name=entries,proto3" json:"entries,omitempty"`
+	Keeper  string         `protobuf:"bytes,5,opt,name=keeper,proto3" json:"keeper,omitempty"`
+	Entries []*ParcelEntry `protobuf:"bytes,6,rep,name=entries,proto3" json:"entries,omitempty"`
+	// They are the topic's own dead letters, going back to the subscription that they were taken from.
+	PutBack       bool `protobuf:"varint,7,opt,name=put_back,json=putBack,proto3" json:"put_back,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -373,6 +375,13 @@ func (x *Parcel) GetEntries() []*ParcelEntry {
 		return x.Entries
 	}
 	return nil
+}
+
+func (x *Parcel) GetPutBack() bool {
+	if x != nil {
+		return x.PutBack
+	}
+	return false
 }
 
 type ParcelEntry struct {
@@ -464,14 +473,15 @@ const file_varve_state_v1_outbox_proto_rawDesc = "" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1e\n" +
 	"\n" +
 	"deliveries\x18\x05 \x01(\rR\n" +
-	"deliveries\"\xb8\x01\n" +
+	"deliveries\"\xd3\x01\n" +
 	"\x06Parcel\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x1a\n" +
 	"\bproducer\x18\x03 \x01(\x06R\bproducer\x12\x19\n" +
 	"\bonly_for\x18\x04 \x01(\tR\aonlyFor\x12\x16\n" +
 	"\x06keeper\x18\x05 \x01(\tR\x06keeper\x125\n" +
-	"\aentries\x18\x06 \x03(\v2\x1b.varve.state.v1.ParcelEntryR\aentries\"s\n" +
+	"\aentries\x18\x06 \x03(\v2\x1b.varve.state.v1.ParcelEntryR\aentries\x12\x19\n" +
+	"\bput_back\x18\a \x01(\bR\aputBack\"s\n" +
 	"\vParcelEntry\x12\x18\n" +
 	"\apayload\x18\x01 \x01(\fR\apayload\x12%\n" +
 	"\x0efirst_sequence\x18\x02 \x01(\x03R\rfirstSequence\x12#\n" +

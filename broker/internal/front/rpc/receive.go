@@ -282,7 +282,6 @@ func (r *receiver) settle(request *varvev1.ReceiveRequest) error {
 	refused := cmp.Or(r.reject(request.GetRejects()), r.ack(request, r.await))
 	if nacks := request.GetNacks(); len(nacks) > 0 {
 		refused = cmp.Or(refused, r.check(nacks))
-		r.consumer.ExpectRetries(entriesOf(nacks))
 		if err := r.retryLater(nacks); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/batch"
+	"github.com/varve-io/varve/internal/entry"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
@@ -49,6 +50,11 @@ type retries struct {
 }
 
 func (r *receiver) retryLater(nacks []*varvev1.EntryNack) error {
+	delays := map[entry.ID]time.Duration{}
+	for _, nack := range nacks {
+		delays[idOf(nack.GetId())] = max(delays[idOf(nack.GetId())], time.Duration(nack.GetDelayMillis())*time.Millisecond)
+	}
+	r.consumer.ExpectRetries(delays)
 	q, now := &r.retries, time.Now()
 	q.mu.Lock()
 	defer q.mu.Unlock()
