@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 15m
-  build-tags: [teeth, stack, chaos, pulsar, rabbitmq, examples, smalldisk, clients]
+  build-tags: [teeth, stack, chaos, pulsar, rabbitmq, examples, smalldisk, clients, console]
 
 linters:
   default: standard
@@ -51,6 +51,7 @@ linters:
             - "${config-path}/internal/schema/**"
             - "${config-path}/internal/uncleared/**"
             - "${config-path}/internal/units/**"
+            - "${config-path}/broker/internal/history/**"
             - "${config-path}/broker/internal/rate/**"
             - "${config-path}/broker/internal/refusal/**"
           deny: &ours
@@ -279,6 +280,7 @@ linters:
             - github.com/varve-io/varve/internal/batch
             - github.com/varve-io/varve/broker/internal/outbox
             - github.com/varve-io/varve/broker/internal/route
+            - github.com/varve-io/varve/broker/internal/history
             - github.com/varve-io/varve/internal/preview
             - github.com/varve-io/varve/internal/units
             - github.com/varve-io/varve/broker/internal/access
@@ -414,7 +416,9 @@ linters:
           allow:
             - github.com/varve-io/varve/queue
             - github.com/varve-io/varve/internal/batch
+            - github.com/varve-io/varve/broker/internal/history
             - github.com/varve-io/varve/internal/preview
+            - github.com/varve-io/varve/internal/pulsarwire
             - github.com/varve-io/varve/internal/queuewire
             - github.com/varve-io/varve/broker/internal/route
             - github.com/varve-io/varve/internal/entry

@@ -83,6 +83,7 @@ sim-teeth: ## Put known bugs back, and check that the simulator catches each; TE
 	go test -count=1 -v -tags teeth ./broker/internal/sim -run 'TestKnownBugsAreCaught/$(TEETH)'
 
 include test/e2e/clients.mk
+include test/console/console.mk
 include test/chaos/chaos.mk
 include test/conformance/conformance.mk
 include bench/scale/scale.mk
@@ -98,7 +99,7 @@ bench-peers: build ## Measure Varve beside its limit, Pulsar, Kafka, JetStream a
 	cd bench && go run ./peers -varve ../bin/varve $(BENCH_FLAGS)
 
 vet: ## Run go vet on every module, and check that each is tidy
-	for module in $(MODULES); do (cd $$module && go vet -tags teeth,stack,chaos,pulsar,rabbitmq,examples,smalldisk,clients ./... && go mod tidy -diff) || exit 1; done
+	for module in $(MODULES); do (cd $$module && go vet -tags teeth,stack,chaos,pulsar,rabbitmq,examples,smalldisk,clients,console ./... && go mod tidy -diff) || exit 1; done
 	cd proto/tools && go mod tidy -diff
 
 lint: ## Lint source, tests, imports and .proto files; needs golangci-lint and buf

@@ -15,9 +15,11 @@ import (
 	"github.com/varve-io/varve/broker/internal/access"
 	"github.com/varve-io/varve/broker/internal/carry"
 	"github.com/varve-io/varve/broker/internal/front/admin"
+	"github.com/varve-io/varve/broker/internal/front/console"
 	"github.com/varve-io/varve/broker/internal/front/pulsar"
 	"github.com/varve-io/varve/broker/internal/front/rpc"
 	"github.com/varve-io/varve/broker/internal/geo"
+	"github.com/varve-io/varve/broker/internal/history"
 	"github.com/varve-io/varve/broker/internal/janitor"
 	"github.com/varve-io/varve/broker/internal/log"
 	"github.com/varve-io/varve/broker/internal/ownership"
@@ -96,6 +98,7 @@ func Start(config Config) (*Broker, error) {
 		KV: config.KV, Policies: policies, Topics: b.topics, Locator: locator, Bookies: config.Bookies, Quorum: config.Quorum, Cluster: config.Cluster, Tier: tier, Remotes: remotes,
 		Rules: rules, Audit: access.NewAudit(cmp.Or(security.Audit, config.Logger), config.Metrics), Authenticator: security.Authenticator, IsMember: security.IsMember,
 		NamePrefix: fmt.Sprintf("%s-%016x", config.Cluster, rand.Uint64()), Logger: config.Logger,
+		History: history.Keep(work, metrics.Totals),
 		Schemas: schemas, Transactions: transactions, Repair: repairs, Etcd: config.Etcd, Backups: startBackups(work, config, tier), BackupsScheduled: config.Backups.Every > 0,
 	})
 	carrier := carry.New(carry.Config{Service: svc, Locator: locator, Memory: memory, MaxMessageBytes: config.MaxMessageBytes, Dial: security.dial, Key: key, Metrics: config.Metrics})
@@ -123,9 +126,12 @@ func Start(config Config) (*Broker, error) {
 	go remotes.Announce(work, policies)
 	geo.ExportLag(config.Metrics, b.topics.Each)
 
-	routes.Handle("/", admin.NewHandler(admin.Config{
-		Service: svc, Relay: relay, Dial: security.dial, MembersTLS: security.DialMember != nil, Version: config.Version, Logger: config.Logger,
-	}))
+	api := admin.Config{Service: svc, Relay: relay, Dial: security.dial, MembersTLS: security.DialMember != nil, Version: config.Version, Logger: config.Logger}
+	if config.GRPC != nil {
+		api.Publish = config.GRPC.PublishFor
+	}
+	routes.Handle("/", admin.NewHandler(api))
+	console.Mount(routes)
 	b.pulsar = pulsar.Serve(config.Pulsar, pulsar.Config{
 		Service: svc, Memory: memory, MaxMessageBytes: int(config.MaxMessageBytes), KeepAlive: config.KeepAlive, Relay: relay, Dial: security.dial,
 		Version: config.Version, Logger: config.Logger, Metrics: config.Metrics,

@@ -35,6 +35,7 @@ var workloads = []workload{
 	{"fan-out", usualRounds, runFanOut},
 	{"routing", usualRounds, runRouting},
 	{"search", usualRounds, runSearch},
+	{"browse", 1, runBrowse},
 	{"baseline", 5, runBaseline},
 	{"active-1k", usualRounds, active{unbatched}.run},
 	{"active-16k", usualRounds, active{smallBatches}.run},

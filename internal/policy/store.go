@@ -146,6 +146,19 @@ func (s *Store) Setting(name string) iter.Seq2[Target, string] {
 	}
 }
 
+// GrantingTopics gives the namespaces in which a role has a grant on some topic, as last heard of.
+func (s *Store) GrantingTopics(role string) map[Target]bool {
+	namespaces := map[Target]bool{}
+	for key, scope := range s.known.Load().Records {
+		if scope.Record.GetGrants()[role] != nil {
+			if parts := strings.SplitN(key, "/", 3); len(parts) == 3 {
+				namespaces[Target{Tenant: parts[0], Namespace: parts[1]}] = true
+			}
+		}
+	}
+	return namespaces
+}
+
 // Replicated lists the namespaces in which a cluster replicates any topic to another.
 func (s *Store) Replicated(own string) []Target {
 	namespaces := map[Target]bool{}

@@ -6,19 +6,22 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/units"
 )
 
 // MaxListed bounds the topics that an Effect lists. Its totals count the others too.
 const MaxListed = 1000
 
-// Effect is what a change would do at once, beyond what is due anyway. Each partition counts as a topic.
+// Effect is what a change would do at once, beyond what is due anyway. A partitioned topic counts once, and so does each of its subscriptions.
 type Effect struct {
 	Totals
 	// Summary says the totals in sentences. It is never empty.
 	Summary []string `json:"summary"`
-	// Topics are those that are affected, worst first.
+	// Topics are the topics and partitions that are affected, worst first.
 	Topics []Topic `json:"topics"`
+
+	deleted map[[2]string]bool
 }
 
 // Totals are over all topics and subscriptions. A message counts once for each subscription that it affects.
@@ -69,17 +72,35 @@ func (t Topic) unacknowledged() (messages int64) {
 	return messages
 }
 
+// CountDeleted takes a topic or a partition, or if that is not empty a subscription of it. It may be repeated.
+func (e *Effect) CountDeleted(topic, subscription string) {
+	name, _ := names.ParseTopic(topic) // It is the broker's own spelling.
+	if parent, _, isPartition := name.Partition(); isPartition {
+		topic = parent.String()
+	}
+	if e.deleted == nil {
+		e.deleted = map[[2]string]bool{}
+	}
+	switch key := [2]string{topic, subscription}; {
+	case e.deleted[key]:
+	case subscription == "":
+		e.deleted[key], e.DeletedTopics = true, e.DeletedTopics+1
+	default:
+		e.deleted[key], e.DeletedSubscriptions = true, e.DeletedSubscriptions+1
+	}
+}
+
 // Add counts a topic. Finish comes after the last.
 func (e *Effect) Add(t Topic) {
 	if !t.Deleted && t.DeletedBytes == 0 && len(t.Subscriptions) == 0 {
 		return
 	} else if t.Deleted {
-		e.DeletedTopics++
+		e.CountDeleted(t.Name, "")
 	}
 	e.DeletedMessages, e.DeletedBytes, e.Clients = e.DeletedMessages+t.DeletedMessages, e.DeletedBytes+t.DeletedBytes, e.Clients+t.Clients
 	for _, s := range t.Subscriptions {
 		if e.Dropped, e.DeadLettered, e.Repeated = e.Dropped+s.Dropped, e.DeadLettered+s.DeadLettered, e.Repeated+s.Repeated; s.Deleted {
-			e.DeletedSubscriptions++
+			e.CountDeleted(t.Name, s.Name)
 		}
 	}
 	e.Topics = append(e.Topics, t)

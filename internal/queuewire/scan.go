@@ -41,14 +41,28 @@ type Found struct {
 	Key          string            `json:"key,omitempty"`
 	Properties   map[string]string `json:"properties,omitempty"`
 	// Payload is the first PayloadShown of PayloadBytes. Opaque means that it is encrypted or in chunks, and not shown.
-	Payload      []byte     `json:"payload,omitempty"`
-	PayloadBytes int64      `json:"payloadBytes"`
-	Opaque       bool       `json:"opaque,omitempty"`
-	Standings    []Standing `json:"subscriptions"`
+	Payload      []byte `json:"payload,omitempty"`
+	PayloadBytes int64  `json:"payloadBytes"`
+	Opaque       bool   `json:"opaque,omitempty"`
+	// Decoded is the message as JSON text, by its schema, if that was asked for. Undecodable says why one that has a schema is not.
+	Decoded     string     `json:"decoded,omitempty"`
+	Undecodable string     `json:"undecodable,omitempty"`
+	Standings   []Standing `json:"subscriptions"`
 }
 
-// PayloadShown bounds what a search gives of a payload.
-const PayloadShown = 4 << 10
+// These bound what a search gives of a payload, and the messages that it decodes.
+const (
+	PayloadShown = 4 << 10
+	DecodedShown = 64 << 10
+)
+
+// Tail is the last messages of a topic, oldest first.
+type Tail struct {
+	Found []Found `json:"found"`
+	// Skips means that there are earlier ones, since the token that was given.
+	Skips bool   `json:"skips"`
+	Next  string `json:"next"`
+}
 
 // Standing is how far a subscription has got with a message.
 type Standing struct {

@@ -60,7 +60,7 @@ func TestEveryRouteAsNoOneAsAnotherTenantsAdminAndAsAConsumer(t *testing.T) {
 
 	// These lists are the rules. A new route that they do not allow for must refuse both roles.
 	const topic, namespace = `/admin/v2/\{domain\}/\{tenant\}/\{namespace\}`, `/admin/v2/namespaces/\{tenant\}/\{namespace\}`
-	forAnyRole := regexp.MustCompile(`^GET (/varve/openapi.json|/admin/v2/(clusters|tenants|brokers/(ready|version))|/admin/v3/transactions/transactionMetadata/.*)$`)
+	forAnyRole := regexp.MustCompile(`^GET (/varve/(openapi.json|session|tenants|namespaces|topics|behind|broker/(activity|backlogs))|/admin/v2/(clusters|tenants|brokers/(ready|version))|/admin/v3/transactions/transactionMetadata/.*)$`)
 	forConsumers := regexp.MustCompile(`^GET (/lookup/|/varve/(policies|preview)/(namespaces|\{domain\})/|` + topic + `|` + namespace + `/)` +
 		`|^\w+ ` + topic + `/\{topic\}/subscription/|^POST ` + namespace + `(/\{bundle\})?/(clearBacklog|unsubscribe)/\{subscription\}$` +
 		`|^GET /admin/v2/schemas/|^POST /admin/v2/schemas/.*/(compatibility|version)$|^PUT .*/backlogSize$|^POST ` + topic + `/\{topic\}/redrive$`)

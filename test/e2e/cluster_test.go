@@ -42,8 +42,17 @@ func (p *process) restart() {
 	p.awaitBanner(readyPattern)
 }
 
-// startCluster starts the roles in the worst order: etcd comes last. Each test has the machine to itself.
+// startCluster returns once every broker sees all the others. Each test has the machine to itself.
 func startCluster(t *testing.T, members int, brokerFlags ...string) *cluster {
+	c := launchCluster(t, members, brokerFlags...)
+	for _, b := range c.brokers {
+		b.awaitStatus("Brokers up: 2. Bookies up: 3 of 3. Healthy.")
+	}
+	return c
+}
+
+// launchCluster starts the roles in the worst order: etcd comes last.
+func launchCluster(t *testing.T, members int, brokerFlags ...string) *cluster {
 	c := &cluster{t: t}
 	var peers []string
 	for range members {
@@ -63,9 +72,6 @@ func startCluster(t *testing.T, members int, brokerFlags ...string) *cluster {
 	}
 	for _, p := range all[:len(all)-members] {
 		p.awaitBanner(readyPattern)
-	}
-	for _, b := range c.brokers {
-		b.awaitStatus("Brokers up: 2. Bookies up: 3 of 3. Healthy.")
 	}
 	return c
 }

@@ -96,9 +96,10 @@ func TestAPreviewOfAPolicyCountsWhatThePolicyThenTakes(t *testing.T) {
 	}
 	ttl := preview.Change{Kind: preview.Policy, Policy: "ttl", Value: "1s"}
 	testkit.Eventually(t, "all is a second old", func() bool { return s.preview(namespace, ttl).Dropped == 5+4*12 })
+	s.wantExchanges([]exchange{done("PUT", topicsRoute+"unused/partitions", "3")})
 	all := s.preview("tenants/public", preview.Change{Kind: preview.Delete})
 	all.DeletedBytes = min(all.DeletedBytes, 1)
-	wantSame(t, all.Totals, preview.Totals{DeletedNamespaces: 1, DeletedTopics: 6, DeletedSubscriptions: 6, DeletedMessages: 72, DeletedBytes: 1, Dropped: 65})
+	wantSame(t, all.Totals, preview.Totals{DeletedNamespaces: 1, DeletedTopics: 7, DeletedSubscriptions: 6, DeletedMessages: 72, DeletedBytes: 1, Dropped: 65})
 
 	s.cli("", "policy", "set", "public/default", "retention", "none")
 	testkit.Eventually(t, "the ledger has gone", func() bool {

@@ -13,6 +13,9 @@ import (
 // Broker is an HTTP URL.
 type Broker string
 
+// client keeps enough connections for calls that are made side by side.
+var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+
 // Call fails unless the answer is a success.
 func (b Broker) Call(ctx context.Context, method, path, body string) ([]byte, error) {
 	url := string(b) + path
@@ -21,7 +24,7 @@ func (b Broker) Call(ctx context.Context, method, path, body string) ([]byte, er
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		return nil, err
 	}

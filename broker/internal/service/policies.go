@@ -22,6 +22,11 @@ func (s *Service) Policies(ctx context.Context, who Principal, target policy.Tar
 	return s.config.Policies.Resolve(target), err
 }
 
+// Inherited is what a target would have of a policy if it did not set that. It is for a caller that Policies has answered.
+func (s *Service) Inherited(target policy.Target, p *policy.Policy) policy.Setting {
+	return s.config.Policies.ResolveIf(target, target, p.Name, "").Settings[p.Name]
+}
+
 // Scope may be nil for a topic or the cluster.
 func (s *Service) Scope(ctx context.Context, who Principal, target policy.Target) (*Scope, error) {
 	return s.scope(ctx, who, Administer, target)

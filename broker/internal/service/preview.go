@@ -45,12 +45,15 @@ func (s *Service) PlanPreview(ctx context.Context, who Principal, target policy.
 	}
 	records, err := s.recordsIn(ctx, target)
 	maps.DeleteFunc(records, func(name names.Topic, record *metapb.Topic) bool {
+		if change.Kind == preview.Delete {
+			known.CountDeleted(name.String(), "")
+		}
 		return record.GetPartitions() > 0 || change.Kind == preview.Policy && !s.mayLose(name, record, target, *change)
 	})
 	topics = slices.SortedFunc(maps.Keys(records), func(a, b names.Topic) int { return int(records[b].GetStoredBytes() - records[a].GetStoredBytes()) })
 	for _, name := range topics[min(len(topics), maxPreviewed):] {
 		if known.Unexamined++; change.Kind == preview.Delete {
-			known.DeletedTopics, known.DeletedBytes = known.DeletedTopics+1, known.DeletedBytes+records[name].GetStoredBytes()
+			known.DeletedBytes += records[name].GetStoredBytes()
 		}
 	}
 	return topics[:min(len(topics), maxPreviewed)], known, err

@@ -12,12 +12,14 @@ import (
 	"github.com/varve-io/varve/internal/queuewire"
 )
 
+// MaxFound is the most messages that one page has.
+const MaxFound = 100
+
 const (
 	// maxScans bounds the pages of searches and redrives that a broker works on at once. Others wait.
 	maxScans = 4
-	// A page ends after pageFor, or at one of these.
+	// A page ends after pageFor, at MaxFound, or at one of these.
 	pageFor        = time.Second
-	maxFound       = 100
 	maxFoundBytes  = 8 << 20
 	maxReturnMoves = 5000
 	// returnWithin is how long a page waits for its dead letters to arrive.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/varve-io/varve/broker/internal/access"
 	"github.com/varve-io/varve/broker/internal/geo"
+	"github.com/varve-io/varve/broker/internal/history"
 	"github.com/varve-io/varve/broker/internal/ownership"
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/registry"
@@ -57,6 +58,7 @@ type Config struct {
 	Repair       *repair.Repair
 	Transactions *txn.Router
 	Schemas      *registry.Registry
+	History      *history.History
 	Cluster      string
 	Rules        access.Rules
 	Audit        *access.Audit
@@ -82,7 +84,9 @@ type Service struct {
 	shapes       shapeCache
 	hosts, roles census
 	// scans has room for maxScans.
-	scans chan struct{}
+	scans    chan struct{}
+	catalog  costly[Catalogued]
+	backlogs costly[Backlogged]
 }
 
 // New returns a service.

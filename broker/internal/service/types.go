@@ -3,6 +3,7 @@ package service
 import (
 	"github.com/varve-io/varve/broker/internal/access"
 	"github.com/varve-io/varve/broker/internal/dispatch"
+	"github.com/varve-io/varve/broker/internal/history"
 	"github.com/varve-io/varve/broker/internal/ownership"
 	"github.com/varve-io/varve/broker/internal/repair"
 	"github.com/varve-io/varve/broker/internal/topic"
@@ -52,6 +53,8 @@ type (
 	Participant = txn.Participant
 	Outcome     = topic.Outcome
 
+	Period = history.Period
+
 	RepairStatus = repair.Status
 	Gap          = repair.Gap
 )
@@ -84,6 +87,9 @@ const (
 	Committed = topic.Committed
 	Aborted   = topic.Aborted
 )
+
+// PeriodLength is that of each Period.
+const PeriodLength = history.Every
 
 // ErrOver is described where it is declared.
 var ErrOver = topic.ErrOver

@@ -114,7 +114,7 @@ func (c *Consumer) Ack(acks Acks, done func(error)) {
 		if acks.Entries, refused = c.asStored(acks); acks.Txn != 0 && refused != nil {
 			done(refused)
 			return
-		} else if acks.Txn != 0 {
+		} else if s.lastAck = s.topic.loop.Now(); acks.Txn != 0 {
 			s.topic.whenCurrent(func() { c.claim(acks, done) })
 			return
 		}

@@ -97,6 +97,8 @@ type SubscriptionStats struct {
 	BacklogEntries, BacklogMessages, BacklogBytes int64
 	// BacklogAge is that of its oldest unacknowledged entry. For one that is only in an object, it is the least that it can be.
 	BacklogAge time.Duration
+	// LastAck is zero if its present consumers have acknowledged nothing.
+	LastAck time.Time
 	// Delayed is how many of the backlog's entries are not yet due.
 	Delayed, Unacked, Redelivered int64
 	Blocked                       bool
@@ -195,6 +197,7 @@ func (t *Topic) subscriptionStats(name string, c *cursor.Cursor, now time.Time) 
 		return stats
 	}
 	status := s.dispatch.Status()
+	stats.LastAck = s.lastAck
 	stats.Type, stats.Next, stats.Out = s.dispatch.Type(), t.idOrNext(s.dispatch.Wanted()), s.out.readFrom(status.Counts, s.since, now)
 	stats.Unacked, stats.Redelivered, stats.Blocked, stats.Stalled = status.Unacked, status.Redelivered, status.Blocked, status.Stalled
 	if end := t.visibleEnd(); end < t.log.End() && s.dispatch.Wanted() >= end && stats.BacklogEntries > 0 {

@@ -56,16 +56,16 @@ type Subscribe struct {
 
 // subscription exists only while it is in use. A durable one at rest is just its cursor.
 type subscription struct {
-	topic     *Topic
-	name      string
-	durable   bool
-	cursor    *cursor.Cursor
-	dispatch  *dispatch.Subscription
-	consumers []*Consumer
-	expiry    loop.Timer // Set while a reader is away after a seek.
-	since     time.Time
-	out       meter
-	waking    bool
+	topic          *Topic
+	name           string
+	durable        bool
+	cursor         *cursor.Cursor
+	dispatch       *dispatch.Subscription
+	consumers      []*Consumer
+	expiry         loop.Timer // Set while a reader is away after a seek.
+	since, lastAck time.Time
+	out            meter
+	waking         bool
 }
 
 // Subscribe attaches a consumer. A new durable subscription is stored before it returns.

@@ -21,8 +21,10 @@ type Config struct {
 	// Dial reaches another broker. MembersTLS says that it does so with a member's certificate.
 	Dial       func(ctx context.Context, network, address string) (net.Conn, error)
 	MembersTLS bool
-	Version    string
-	Logger     *slog.Logger
+	// Publish may be nil.
+	Publish Publisher
+	Version string
+	Logger  *slog.Logger
 }
 
 type routes struct {
@@ -68,7 +70,7 @@ func (rs routes) table() []route {
 		rs.lookupRoutes(), rs.listRoutes(), rs.topicRoutes(), rs.statsRoutes(), rs.subscriptionRoutes(), rs.cursorRoutes(), rs.messageRoutes(), rs.offloadRoutes(),
 		rs.tenantRoutes(), rs.namespaceRoutes(), rs.bundleRoutes(), rs.propertyRoutes(), rs.permissionRoutes(), rs.policyRoutes(), rs.ownPolicyRoutes(),
 		rs.metastoreRoutes(), rs.backupRoutes(), rs.repairRoutes(), rs.compactionRoutes(), rs.transactionRoutes(), rs.schemaRoutes(), rs.queueRoutes(), rs.scanRoutes(),
-		rs.previewRoutes(),
+		rs.previewRoutes(), rs.browseRoutes(), rs.behindRoutes(), rs.trafficRoutes(), rs.tailRoutes(), rs.publishRoutes(),
 		rs.clusterRoutes(), rs.replicationRoutes(), rs.configurationRoutes(), rs.brokerRoutes(), rs.bookieRoutes(), rs.openAPIRoutes(), unsupportedRoutes(),
 	)
 }

@@ -116,6 +116,8 @@ func (s schemas) of(t reflect.Type) object {
 	switch zero := reflect.Zero(t); {
 	case t.Kind() == reflect.Interface || t == reflect.TypeFor[json.RawMessage]() || t == reflect.TypeFor[json.Number]():
 		return object{}
+	case t == reflect.TypeFor[[]byte]():
+		return object{"type": "string", "contentEncoding": "base64"}
 	case t.Kind() == reflect.Pointer:
 		return s.of(t.Elem())
 	case t.Kind() == reflect.Bool:

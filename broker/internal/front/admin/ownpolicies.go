@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
@@ -30,7 +31,19 @@ func (rs routes) ownPolicyRoutes() (table []route) {
 }
 
 type listedPolicy struct {
-	Name  string `json:"name"`
+	Name   string `json:"name"`
+	Value  string `json:"value"`
+	Level  string `json:"level"`
+	Help   string `json:"help"`
+	Syntax string `json:"syntax"`
+	// Settable means at this level, by this caller. Destroys means that a change can delete messages.
+	Settable bool `json:"settable"`
+	Destroys bool `json:"destroys"`
+	// Inherited is what removing it would leave, if it is set at this level.
+	Inherited *inheritedPolicy `json:"inherited,omitempty"`
+}
+
+type inheritedPolicy struct {
 	Value string `json:"value"`
 	Level string `json:"level"`
 }
@@ -39,9 +52,18 @@ type listedPolicy struct {
 func (rs routes) listPolicies(c call) (any, error) {
 	resolved, err := rs.service.Policies(c.Context(), c.who, c.target())
 	var all []listedPolicy
+	level := c.target().Level()
 	for _, p := range policy.Table {
-		if setting := resolved.Settings[p.Name]; p.Reaches(c.target().Level()) && (p.Inert == "" || setting.Level != policy.Broker) {
-			all = append(all, listedPolicy{p.Name, setting.Value, setting.Level.String()})
+		if setting := resolved.Settings[p.Name]; p.Reaches(level) && (p.Inert == "" || setting.Level != policy.Broker) {
+			listed := listedPolicy{
+				Name: p.Name, Value: setting.Value, Level: setting.Level.String(), Help: cmp.Or(p.Inert, p.Help), Syntax: p.Syntax,
+				Settable: p.Has(level) && rs.service.May(c.who, service.ToSet(p, level), c.target()), Destroys: p.Destroys(),
+			}
+			if setting.Level == level {
+				wider := rs.service.Inherited(c.target(), p)
+				listed.Inherited = &inheritedPolicy{wider.Value, wider.Level.String()}
+			}
+			all = append(all, listed)
 		}
 	}
 	return all, err

@@ -92,6 +92,7 @@ func (rs routes) relayTo(c call, address string) http.Handler {
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(&url.URL{Scheme: "http", Host: address})
 			rs.vouch(c, r.Out.Header)
+			r.Out.Header.Del("Origin") // It has been checked here, and is not the other broker's.
 			r.Out.Header.Add(relayedHeader, "1")
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {

@@ -3,8 +3,8 @@ package admin
 import (
 	"fmt"
 	"net/http"
-
-	"golang.org/x/sync/errgroup"
+	"net/url"
+	"slices"
 
 	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/names"
@@ -60,30 +60,14 @@ func (rs routes) links(c call) (any, error) {
 	if err != nil || c.flag("local") {
 		return total, err
 	}
-	brokers, err := rs.service.Brokers(c.Context(), c.who)
-	if err != nil {
-		return nil, err
-	}
-	others, failures := make([][]service.LinkStatus, len(brokers)), make([]error, len(brokers))
-	var asking errgroup.Group
-	asking.SetLimit(parallelTopics)
-	for i, broker := range brokers {
-		if !broker.Self {
-			asking.Go(func() error {
-				others[i], failures[i] = askBroker[[]service.LinkStatus](rs, c, broker.HTTP, linksPath+"?local=true")
-				return nil
-			})
-		}
-	}
-	_ = asking.Wait()
+	others, failures, err := askOthers[[]service.LinkStatus](rs, c, linksPath, url.Values{"local": {"true"}})
 	for i := range total {
-		for j, links := range others {
-			if total[i].Add(links); failures[j] != nil && total[i].Problem == "" {
-				total[i].Problem = fmt.Sprintf("the topics of one broker are not counted: %v", failures[j])
-			}
+		total[i].Add(slices.Concat(others...))
+		if len(failures) > 0 && total[i].Problem == "" {
+			total[i].Problem = fmt.Sprintf("the topics of one broker are not counted: %v", failures[0])
 		}
 	}
-	return total, nil
+	return total, err
 }
 
 // replicatorStats is Pulsar's JSON for what a topic exchanges with one cluster.

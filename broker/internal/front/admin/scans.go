@@ -21,7 +21,7 @@ func (rs routes) scanRoutes() []route {
 	return []route{
 		{
 			pattern: "GET " + topicPath + "/find", needs: service.Consume, summary: "Search a topic for messages, a page at a time",
-			answer: persistentOnly(rs.find), query: "key property since until limit next", gives: queuewire.Page{},
+			answer: persistentOnly(rs.find), query: "key property since until limit next decode", gives: queuewire.Page{},
 		},
 		{
 			pattern: "POST " + subscriptionPath + "/redrive", needs: service.Consume, summary: "Return a subscription's dead letters to it, a page at a time",
@@ -93,8 +93,8 @@ func (rs routes) find(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return rs.page(c, func(t *service.Topic, name names.Topic, token string) (queuewire.Page, error) {
-		return rs.service.Find(c.Context(), t, name, search, token, limit)
+	return rs.page(c, func(t *service.Topic, _ names.Topic, token string) (queuewire.Page, error) {
+		return rs.service.Find(c.Context(), t, search, token, limit, c.flag("decode"))
 	})
 }
 

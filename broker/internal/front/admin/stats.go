@@ -25,6 +25,10 @@ func (rs routes) statsRoutes() []route {
 			answer: rs.partitionedInternalStats, gives: ofPartitions[internalStats]{},
 		},
 		{
+			pattern: "GET " + topicPath + "/layout", needs: service.Look, summary: "Get where a topic's ledgers are kept, and its subscriptions' places in them",
+			answer: persistentOnly(rs.layout), gives: service.Layout{},
+		},
+		{
 			pattern: "PUT " + topicPath + "/backlogSize", needs: service.Look, summary: "Estimate the bytes from an id on",
 			answer: persistentOnly(rs.backlogSize), takes: messageID{}, gives: int64(0),
 		},
@@ -33,6 +37,10 @@ func (rs routes) statsRoutes() []route {
 			answer: persistentOnly(rs.analyzeBacklog), gives: backlogAnalysis{},
 		},
 	}
+}
+
+func (rs routes) layout(c call) (any, error) {
+	return rs.onPlain(c, http.StatusMethodNotAllowed, func(t *service.Topic) (any, error) { return rs.service.LayoutOf(c.Context(), c.who, t) })
 }
 
 func (rs routes) backlogSize(c call) (any, error) {

@@ -75,6 +75,7 @@ type subscriptionStats struct {
 	MsgDelayed          int64             `json:"msgDelayed"`
 	BacklogSize         int64             `json:"backlogSize"`
 	UnackedMessages     int64             `json:"unackedMessages"`
+	LastAckMillis       int64             `json:"lastAckedTimestamp"`
 	Blocked             bool              `json:"blockedSubscriptionOnUnackedMsgs"`
 	Properties          map[string]string `json:"subscriptionProperties"`
 	Consumers           []consumerStats   `json:"consumers"`
@@ -83,6 +84,7 @@ type subscriptionStats struct {
 	// The rest are not Pulsar's.
 	MsgMoving            int64  `json:"msgMoving"`
 	MsgBacklogInMessages int64  `json:"msgBacklogInMessages"`
+	BacklogAgeMillis     int64  `json:"backlogAgeMillis"`
 	StalledReason        string `json:"stalledReason,omitempty"`
 }
 
@@ -142,6 +144,7 @@ func subscriptionOf(s service.SubscriptionStats) subscriptionStats {
 		outflow: outflowOf(s.Out), IsDurable: s.Durable, IsReplicated: s.Replicated, Properties: orEmpty(s.Properties), Consumers: []consumerStats{},
 		MsgBacklog: s.BacklogEntries, MsgBacklogNoDelayed: s.BacklogEntries - s.Delayed, MsgDelayed: s.Delayed, BacklogSize: s.BacklogBytes,
 		MsgBacklogInMessages: s.BacklogMessages, UnackedMessages: s.Unacked, Blocked: s.Blocked, StalledReason: s.Stalled, MsgMoving: s.Moving,
+		BacklogAgeMillis: s.BacklogAge.Milliseconds(), LastAckMillis: max(s.LastAck.UnixMilli(), 0),
 	}
 	for _, c := range s.Consumers {
 		if stats.Type = typeNames[s.Type]; c.Active && !s.Type.IsShared() {
@@ -234,6 +237,7 @@ func (s *subscriptionStats) add(index int, more subscriptionStats) {
 	s.MsgDelayed += more.MsgDelayed
 	s.BacklogSize += more.BacklogSize
 	s.UnackedMessages += more.UnackedMessages
+	s.BacklogAgeMillis, s.LastAckMillis = max(s.BacklogAgeMillis, more.BacklogAgeMillis), max(s.LastAckMillis, more.LastAckMillis)
 	s.Type, s.Blocked, s.Consumers = cmp.Or(s.Type, more.Type), s.Blocked || more.Blocked, append(s.Consumers, more.Consumers...)
 	if s.StalledReason == "" && more.StalledReason != "" {
 		s.StalledReason = fmt.Sprintf("partition %d: %s", index, more.StalledReason)

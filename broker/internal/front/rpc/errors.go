@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"google.golang.org/grpc/status"
 
@@ -52,6 +54,20 @@ func causeOf(err error) (cause grpcwire.Cause, message string) {
 	}
 	cause, _ = grpcwire.CauseOf(s)
 	return cause, s.Message()
+}
+
+// refusalOf undoes statusOf, as far as it can: of the kinds that share a cause, it takes the first.
+func refusalOf(err error) error {
+	if _, isStatus := status.FromError(err); err == nil || !isStatus {
+		return err
+	}
+	cause, message := causeOf(err)
+	for _, kind := range slices.Sorted(maps.Keys(causes)) {
+		if causes[kind] == cause {
+			return refusal.New(kind, "%s", message)
+		}
+	}
+	return errors.New(message)
 }
 
 // explained gives the reason for which a call's context ended, in place of what that led to.

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/grpcwire"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
@@ -31,6 +32,18 @@ func (s messagingService) Publish(ctx context.Context, request *varvev1.PublishR
 		return nil, err
 	}
 	return &varvev1.PublishResponse{Ids: published.ids, SchemaVersion: p.schemaVersion}, p.await(published)
+}
+
+// PublishFor is Publish for another front, which has authenticated its caller. It fails with a refusal.
+func (s *Server) PublishFor(ctx context.Context, who service.Principal, authorization string, request *varvev1.PublishRequest) (*varvev1.PublishResponse, error) {
+	if !s.bound.Load() {
+		return nil, errStopping
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.life, cancel)()
+	response, err := messagingService{Server: s}.Publish((&caller{Principal: who, authorization: authorization}).in(ctx), request)
+	return response, refusalOf(err)
 }
 
 func (s messagingService) PublishStream(stream grpc.BidiStreamingServer[varvev1.PublishStreamRequest, varvev1.PublishStreamResponse]) error {
