@@ -67,7 +67,7 @@ func (r Resolved) DestroysOtherwiseThan(other Resolved) bool {
 	return slices.ContainsFunc(destructive, func(name string) bool { return r.Settings[name] != other.Settings[name] })
 }
 
-var destructive = []string{NameRetention, "ttl", "subscription-expiry", NameInactive, "backlog-size", "backlog-age"}
+var destructive = []string{NameRetention, "ttl", "subscription-expiry", NameInactive, "backlog-size", "backlog-age", NameReplication}
 
 // Destroys reports whether a change to the policy can delete messages.
 func (p *Policy) Destroys() bool { return slices.Contains(destructive, p.Name) }

@@ -36,6 +36,8 @@ type Totals struct {
 	Dropped      int64 `json:"droppedMessages"`
 	DeadLettered int64 `json:"deadLetteredMessages"`
 	Repeated     int64 `json:"repeatedMessages"`
+	// Stranded have yet to reach another cluster or topic, and never would.
+	Stranded int64 `json:"strandedMessages"`
 	// Clients are the producers and consumers that are attached to what would be deleted.
 	Clients int64 `json:"attachedClients"`
 	// Unexamined topics may be affected, but there were too many to load. Only their bytes are counted.
@@ -48,6 +50,7 @@ type Topic struct {
 	Deleted         bool           `json:"deleted"`
 	DeletedMessages int64          `json:"deletedMessages"`
 	DeletedBytes    int64          `json:"deletedBytes"`
+	Stranded        int64          `json:"strandedMessages"`
 	Clients         int64          `json:"attachedClients"`
 	Subscriptions   []Subscription `json:"subscriptions"`
 }
@@ -92,12 +95,13 @@ func (e *Effect) CountDeleted(topic, subscription string) {
 
 // Add counts a topic. Finish comes after the last.
 func (e *Effect) Add(t Topic) {
-	if !t.Deleted && t.DeletedBytes == 0 && len(t.Subscriptions) == 0 {
+	if !t.Deleted && t.DeletedBytes+t.Stranded == 0 && len(t.Subscriptions) == 0 {
 		return
 	} else if t.Deleted {
 		e.CountDeleted(t.Name, "")
 	}
 	e.DeletedMessages, e.DeletedBytes, e.Clients = e.DeletedMessages+t.DeletedMessages, e.DeletedBytes+t.DeletedBytes, e.Clients+t.Clients
+	e.Stranded += t.Stranded
 	for _, s := range t.Subscriptions {
 		if e.Dropped, e.DeadLettered, e.Repeated = e.Dropped+s.Dropped, e.DeadLettered+s.DeadLettered, e.Repeated+s.Repeated; s.Deleted {
 			e.CountDeleted(t.Name, s.Name)
@@ -128,6 +132,7 @@ func (e *Effect) Finish() {
 	}
 	say(len(deleted) > 0, "Deletes %s.", strings.Join(deleted, ", "))
 	say(e.Dropped > 0, "Drops %s, never to be delivered.", units.Counted(e.Dropped, "unacknowledged message"))
+	say(e.Stranded > 0, "Gives up on %s on the way to another cluster or topic.", units.Counted(e.Stranded, "message"))
 	say(e.DeadLettered > 0, "Moves %s to dead-letter topics.", units.Counted(e.DeadLettered, "unacknowledged message"))
 	say(e.Repeated > 0, "Delivers %s again.", units.Counted(e.Repeated, "acknowledged message"))
 	say(e.DeletedBytes > 0, "Removes %s (%s) from storage, for good.", units.Counted(e.DeletedMessages, "message"), units.Roughly(float64(e.DeletedBytes)))

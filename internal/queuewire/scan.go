@@ -50,7 +50,16 @@ type Found struct {
 	Standings   []Standing `json:"subscriptions"`
 }
 
-// These bound what a search gives of a payload, and the messages that it decodes.
+// Bytes is about what it takes.
+func (f *Found) Bytes() int {
+	bytes := len(f.Key) + len(f.Payload) + len(f.Decoded)
+	for name, value := range f.Properties {
+		bytes += len(name) + len(value) + 8
+	}
+	return bytes
+}
+
+// These bound what a search gives of a payload, and the messages that it decodes, whose keys and properties are cut at as much again.
 const (
 	PayloadShown = 4 << 10
 	DecodedShown = 64 << 10

@@ -48,6 +48,13 @@ func TestATailHasTheLastMessagesAndSaysWhenItSkips(t *testing.T) {
 	large := strings.Repeat("x", 3<<20)
 	testkit.Publish(t, client.Producer(unbatched("t")), "l1"+large, "l2"+large, "l3"+large, "l4"+large, "l5")
 	want(next, true, "l3", "l4", "l5")
+	alone := client.Producer(unbatched("t"))
+	for range 40 {
+		send(t, alone, &pulsar.ProducerMessage{Payload: []byte("p"), Properties: map[string]string{"large": large[:300<<10]}})
+	}
+	if _, reply := s.request("GET", topicsRoute+"t/tail", ""); len(reply) > 2<<20 || !strings.Contains(reply, `x…"`) {
+		t.Fatalf("the tail of messages with large properties has %d bytes", len(reply))
+	}
 	s.wantExchanges([]exchange{{"GET", topicsRoute + "t/tail?next=x", "", 406, "no token"}})
 }
 

@@ -109,3 +109,37 @@ func TestAPreviewOfAPolicyCountsWhatThePolicyThenTakes(t *testing.T) {
 	testkit.Eventually(t, "the backlogs have expired", func() bool { return s.preview(namespace, preview.Change{Kind: preview.Delete}).Dropped == 12 })
 	wantSame(t, s.preview("persistent/public/default/own", preview.Change{Kind: preview.Policy, Policy: "ttl"}).Dropped, 12)
 }
+
+func TestAPreviewCountsWhatFollowsFromAChange(t *testing.T) {
+	s := startServer(t)
+	for _, topic := range []string{"idle", "compacted", "stuck"} {
+		s.cli("", "subscription", "create", topic, "s")
+		s.cli("a\nb\n", "produce", topic, "--key", "k")
+	}
+	s.cli("", "policy", "set", "idle", "delete-inactive", "1s")
+	last := s.preview("persistent/public/default/idle", preview.Change{Kind: preview.Delete, Subscription: "s"})
+	if last.DeletedTopics != 1 || last.DeletedMessages != 2 {
+		t.Errorf("the topic goes with its last subscription, and the preview is %+v", last)
+	}
+
+	s.cli("", "policy", "set", "compacted", "compaction-threshold", "1GiB")
+	s.cli("", "subscription", "skip", "compacted", "s", "--all")
+	wantSame(t, s.preview("persistent/public/default/compacted", preview.Change{Kind: preview.Policy, Policy: "retention", Value: "none"}).DeletedMessages, 2)
+
+	s.cli("", "topic", "create", "closed")
+	s.cli("", "topic", "terminate", "closed")
+	s.cli("", "subscription", "set", "stuck", "s", "--forward", "closed")
+	s.awaitStats("stuck", "is terminated")
+	for _, subscription := range []string{"", "s"} {
+		wantSame(t, s.preview("persistent/public/default/stuck", preview.Change{Kind: preview.Delete, Subscription: subscription}).Stranded, 2)
+	}
+}
+
+func TestAPreviewCountsWhatAnotherClusterWouldNeverGet(t *testing.T) {
+	a, b := startLinked(t)
+	b.inlet.Cut()
+	a.cli("1\n2\n3\n", "produce", "t")
+	for _, change := range []preview.Change{{Kind: preview.Delete}, {Kind: preview.Policy, Policy: "replication-clusters"}} {
+		wantSame(t, a.preview("namespaces/public/default", change).Stranded, 3)
+	}
+}

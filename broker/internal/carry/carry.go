@@ -3,6 +3,7 @@ package carry
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -106,8 +107,8 @@ func (c *Carrier) Carry(ctx context.Context, s topic.Shipment) (circling bool, e
 	defer cancel()
 	p := c.newPacker(ctx, s)
 	for _, letter := range s.Letters {
-		if err := p.add(letter); err != nil {
-			return false, err
+		if err := p.add(letter); err != nil || p.tooLarge != nil {
+			return false, cmp.Or(err, p.tooLarge)
 		}
 	}
 	var sends errgroup.Group

@@ -29,6 +29,8 @@ const (
 	batchMessages = 1000
 	// headroomBytes is what a frame has room for beyond the largest message.
 	headroomBytes = 9 << 10
+	// viaBytes is what a forwarded message may have beyond that. The rest of a frame is for its command.
+	viaBytes = 512
 	// circlingAfter is how often a message may be a dead letter before its lane slows down.
 	circlingAfter = 16
 	deadPrefix    = "varve.dead-letter."
@@ -47,6 +49,7 @@ type packer struct {
 	parcels  map[names.Topic]*statepb.Parcel
 	circling bool
 	looped   int
+	tooLarge error
 }
 
 func (c *Carrier) newPacker(ctx context.Context, s topic.Shipment) *packer {
@@ -126,6 +129,9 @@ func (p *packer) seal(l *topic.Letter, partition int, g group, edit batch.Edit) 
 		// No consumer could take it. It is better kept with no word of its origin. One that is forwarded needs that, or could go round for ever.
 		edit.Adds = func(int) []string { return nil }
 		payload = l.Opened.Rebuild(g.members, edit)
+	}
+	if int64(len(payload)) > p.config.MaxMessageBytes+headroomBytes+viaBytes && p.Purpose == outbox.Forward {
+		p.tooLarge = refusal.New(refusal.TooLarge, "with the topics that it has been through, a message of entry %v is more than a consumer could take", l.Entry.ID)
 	}
 	target := p.Target
 	if p.Partitions > 0 {

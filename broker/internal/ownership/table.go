@@ -87,16 +87,6 @@ func (t *Table[T]) find(name names.Topic) *slot[T] {
 // Has reports whether a topic is loaded or loading.
 func (t *Table[T]) Has(name names.Topic) bool { return t.find(name) != nil }
 
-// Loaded returns a topic only if it has loaded already.
-func (t *Table[T]) Loaded(name names.Topic) (topic T, loaded bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if s := t.topics[name]; s != nil && s.serving {
-		return s.topic, true
-	}
-	return topic, false
-}
-
 // Get returns a topic, loading it if the locator grants it. If ctx ends first, the load goes on.
 func (t *Table[T]) Get(ctx context.Context, name names.Topic, locator Locator) (T, error) {
 	if s := t.find(name); s != nil {

@@ -51,23 +51,30 @@ func (s *Service) ActivityOf(ctx context.Context, who Principal, topics []Listed
 	if err != nil {
 		return nil, err
 	}
-	all := make([]Activity, len(topics))
+	all, places := make([]Activity, len(topics)), map[names.Topic]int{}
 	for i, listed := range topics {
-		for index := range int32(min(max(listed.Partitions, 1), MaxPartitions)) {
-			name := listed.Name
-			if listed.Partitions > 0 {
-				name, _ = name.PartitionName(index) // One that cannot be is not loaded.
-			}
-			if t, loaded := s.config.Topics.Loaded(name); !loaded || !sight.sees(name) {
-				continue
-			} else if g, err := t.Gist(ctx); err != nil {
-				return nil, err
-			} else if g != nil {
-				all[i].Add(Activity{1, g.StoredBytes, g.BacklogBytes, g.Subscriptions, g.Producers, g.Consumers, g.In.MessageRate, g.Out.MessageRate})
-			}
+		places[listed.Name] = i
+	}
+	for _, t := range s.loadedTopics() {
+		at, wanted := places[t.Name()]
+		if parent, _, like := t.Name().Partition(); !wanted && like {
+			at, wanted = places[parent]
+			wanted = wanted && topics[at].Partitions > 0
+		}
+		if !wanted || !sight.sees(t.Name()) {
+			continue
+		} else if g, err := t.Gist(ctx); err != nil {
+			return nil, err
+		} else if g != nil {
+			all[at].Add(Activity{1, g.StoredBytes, g.BacklogBytes, g.Subscriptions, g.Producers, g.Consumers, g.In.MessageRate, g.Out.MessageRate})
 		}
 	}
 	return all, nil
+}
+
+func (s *Service) loadedTopics() (loaded []*Topic) {
+	s.config.Topics.Each(func(t *Topic) { loaded = append(loaded, t) })
+	return loaded
 }
 
 // Backlogged is a topic or a partition, with what its slowest subscription has not acknowledged.
@@ -76,11 +83,12 @@ type Backlogged struct {
 	Bytes int64
 }
 
-// WorstFirst keeps at most so many.
+// WorstFirst keeps at most so many, and always the same ones of those that are equal.
 func WorstFirst(all []Backlogged, most int) []Backlogged {
 	slices.SortFunc(all, func(a, b Backlogged) int {
-		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Topic.Local, b.Topic.Local))
+		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Topic.Local, b.Topic.Local), cmp.Compare(a.Topic.Namespace, b.Topic.Namespace), cmp.Compare(a.Topic.Tenant, b.Topic.Tenant))
 	})
+	all = slices.Compact(all) // One that has just been loaded may be listed as resting too.
 	return all[:min(len(all), most)]
 }
 
@@ -104,11 +112,10 @@ func (s *Service) LoadedBacklogs(ctx context.Context, who Principal, most int) (
 func (s *Service) surveyBacklogs(ctx context.Context) (all []Backlogged, err error) {
 	const parallel = 4
 	var (
-		loaded []*Topic
 		asking errgroup.Group
 		mu     sync.Mutex
 	)
-	s.config.Topics.Each(func(t *Topic) { loaded = append(loaded, t) })
+	loaded := s.loadedTopics()
 	for some := range slices.Chunk(loaded, len(loaded)/parallel+1) {
 		asking.Go(func() error {
 			for _, t := range some {

@@ -37,7 +37,7 @@ func (s *Service) readCatalog(ctx context.Context) (all []Catalogued, err error)
 			}
 			found := Catalogued{Listed: Listed{name, record.GetPartitions()}}
 			if rest := record.GetRest(); rest != nil {
-				found.AtRest = &AtRest{record.GetStoredBytes(), rest.GetBacklogBytes(), int(rest.GetSubscriptions())}
+				found.AtRest = &AtRest{record.GetStoredBytes(), rest.GetLikelyBacklogBytes(), int(rest.GetSubscriptions())}
 			}
 			if found.Partitions > 0 {
 				parents[name] = len(all) // Its key comes before its partitions'.

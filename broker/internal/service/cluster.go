@@ -162,7 +162,7 @@ func (s *Service) ClusterStatus(ctx context.Context, who Principal) (status Clus
 		problem("etcd has been restored, and nothing from before is trimmed. Put back newer subscriptions and policies, then run `varve repair release`.")
 	}
 
-	status.Bookies = s.bookies()
+	status.Bookies = append([]BookieStatus{}, s.bookies()...)
 	for _, b := range status.Bookies {
 		switch {
 		case b.Standing == retired:

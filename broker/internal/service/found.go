@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -61,11 +62,24 @@ func (f *finder) describe(e *entry.Entry, opened *batch.Opened, member int) (que
 		return found, place
 	}
 	head := opened.Head(member)
+	room := math.MaxInt
+	if f.schemas != nil {
+		room = queuewire.DecodedShown
+	}
+	cut := func(text []byte) string {
+		if room -= len(text) + 4; room < 0 {
+			return string(text[:max(len(text)+room, 0)]) + "…"
+		}
+		return string(text)
+	}
+	found.Key = cut(head.Key())
 	for name, value := range head.Properties() {
 		if found.Properties == nil {
 			found.Properties = map[string]string{}
 		}
-		found.Properties[strings.ToValidUTF8(string(name), "\uFFFD")] = string(value)
+		if found.Properties[strings.ToValidUTF8(cut(name), "\uFFFD")] = cut(value); room < 0 {
+			break
+		}
 	}
 	if payload, readable := opened.Plain(member); readable {
 		found.Payload, found.PayloadBytes, found.Opaque = slices.Clone(payload[:min(len(payload), queuewire.PayloadShown)]), int64(len(payload)), false
@@ -73,7 +87,6 @@ func (f *finder) describe(e *entry.Entry, opened *batch.Opened, member int) (que
 			found.Decoded, found.Undecodable = f.decode(pulsarwire.ParseVersion(opened.SchemaVersion()), schema.Message{Payload: payload, Key: string(key)})
 		}
 	}
-	found.Key = string(head.Key())
 	return found, place
 }
 

@@ -22,9 +22,12 @@ func (s *Service) Policies(ctx context.Context, who Principal, target policy.Tar
 	return s.config.Policies.Resolve(target), err
 }
 
-// Inherited is what a target would have of a policy if it did not set that. It is for a caller that Policies has answered.
-func (s *Service) Inherited(target policy.Target, p *policy.Policy) policy.Setting {
-	return s.config.Policies.ResolveIf(target, target, p.Name, "").Settings[p.Name]
+// Inherited is what a target would have of a policy if it did not set that, if it does. It is for a caller that Policies has answered.
+func (s *Service) Inherited(target policy.Target, p *policy.Policy) (wider policy.Setting, setsOwn bool) {
+	if s.config.Policies.Scope(target).Record.GetPolicies()[p.Name] == "" {
+		return wider, false
+	}
+	return s.config.Policies.ResolveIf(target, target, p.Name, "").Settings[p.Name], true
 }
 
 // Scope may be nil for a topic or the cluster.

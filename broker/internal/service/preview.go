@@ -1,8 +1,10 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -16,7 +18,7 @@ import (
 	"github.com/varve-io/varve/metastore"
 )
 
-// maxPreviewed bounds the topics that one preview loads. It takes the largest.
+// maxPreviewed bounds the topics that one preview loads. It takes those in use, and then the largest.
 const maxPreviewed = 2000
 
 // PlanPreview gives the topics and partitions that a change to a target may affect, each for its owner to look
@@ -50,7 +52,13 @@ func (s *Service) PlanPreview(ctx context.Context, who Principal, target policy.
 		}
 		return record.GetPartitions() > 0 || change.Kind == preview.Policy && !s.mayLose(name, record, target, *change)
 	})
-	topics = slices.SortedFunc(maps.Keys(records), func(a, b names.Topic) int { return int(records[b].GetStoredBytes() - records[a].GetStoredBytes()) })
+	weight := func(name names.Topic) int64 {
+		if record := records[name]; record.GetRest() == nil && record.GetWrites() > 0 {
+			return math.MaxInt64 // It is in use, and its record is out of date.
+		}
+		return records[name].GetStoredBytes()
+	}
+	topics = slices.SortedFunc(maps.Keys(records), func(a, b names.Topic) int { return cmp.Compare(weight(b), weight(a)) })
 	for _, name := range topics[min(len(topics), maxPreviewed):] {
 		if known.Unexamined++; change.Kind == preview.Delete {
 			known.DeletedBytes += records[name].GetStoredBytes()

@@ -51,14 +51,22 @@ func parsePlace(token string, first func() (topic.Span, error)) (p place, err er
 	return p, nil
 }
 
-// scanPage visits entries for about pageFor, and moves the place on.
-func (s *Service) scanPage(ctx context.Context, t *Topic, at *place, visit func(*entry.Entry) (more bool)) (err error) {
+func (s *Service) awaitTurnToScan(ctx context.Context) (release func(), err error) {
 	select {
 	case s.scans <- struct{}{}:
-		defer func() { <-s.scans }()
+		return func() { <-s.scans }, nil
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	}
+}
+
+// scanPage visits entries for about pageFor, and moves the place on.
+func (s *Service) scanPage(ctx context.Context, t *Topic, at *place, visit func(*entry.Entry) (more bool)) (err error) {
+	release, err := s.awaitTurnToScan(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
 	const checkEveryBytes = 256 << 10
 	began, unchecked := time.Now(), 0
 	next, err := t.Scan(ctx, at.Span, func(e *entry.Entry) bool {

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -11,69 +12,83 @@ import (
 	"github.com/varve-io/varve/internal/queuewire"
 )
 
-// maxTailBytes is about the most that one look at a topic's end reads.
-const maxTailBytes = 8 << 20
+// One look at a topic's end reads about so much, and answers with so much.
+const (
+	maxTailReadBytes  = 8 << 20
+	maxTailShownBytes = 1 << 20
+)
+
+// tailer goes back from a topic's end, until it has no room for more messages or has used up either kind of bytes.
+type tailer struct {
+	*finder
+	newer                finds
+	room, toRead, toShow int
+	skips                bool
+}
 
 // Tail gives the last messages of a partition, up to a limit, and none from before an entry. Next is the entry to give the next time.
 func (s *Service) Tail(ctx context.Context, t *Topic, from entry.Number, limit int64) (tail queuewire.Tail, next entry.Number, err error) {
-	if limit == 0 || limit > MaxFound {
-		limit = MaxFound
-	}
 	span, err := t.SpanOf(time.Time{}, time.Time{})
 	if err != nil {
 		return tail, from, err
 	} else if from <= span.End { // Otherwise the topic has been made again.
 		span.First = max(span.First, from)
 	}
-	f := s.newFinder(ctx, t, true)
-	var newer finds
-	// It goes back in growing strides, since one entry may be enough.
-	for end, stride, bytes := span.End, entry.Number(1), maxTailBytes; end > span.First && !tail.Skips && err == nil; stride = min(4*stride, MaxFound) {
-		var entries []entry.Entry
-		room, first := int(limit)-len(newer.found), end
-		if room > 0 && bytes > 0 && ctx.Err() == nil {
-			first = max(end-stride, span.First)
-			entries, tail.Skips, err = s.readLast(ctx, t, topic.Span{First: first, End: end}, &bytes)
+	r := tailer{finder: s.newFinder(ctx, t, true), room: int(min(cmp.Or(limit, MaxFound), MaxFound)), toRead: maxTailReadBytes, toShow: maxTailShownBytes}
+	// The strides grow, since one entry may be enough.
+	for end, stride := span.End, entry.Number(1); end > span.First && !r.skips && err == nil; end, stride = end-stride, min(4*stride, MaxFound) {
+		if r.skips = r.room == 0 || r.toRead <= 0 || r.toShow <= 0; !r.skips {
+			err = r.prepend(topic.Span{First: max(end-stride, span.First), End: end})
 		}
-		tail.Skips, end = f.prependLast(&newer, entries, room) || tail.Skips || first == end, first
 	}
 	if err == nil {
-		err = newer.addStandings(t)
+		err = r.newer.addStandings(t)
 	}
-	tail.Found = newer.found
-	return tail, span.End, err
+	return queuewire.Tail{Found: r.newer.found, Skips: r.skips}, span.End, err
 }
 
-// readLast keeps as many of a span's last messages as some bytes allow, and at least one entry. It takes what it reads off those.
-func (s *Service) readLast(ctx context.Context, t *Topic, span topic.Span, bytes *int) (entries []entry.Entry, skips bool, err error) {
-	room := *bytes
+// read keeps as many of a span's last entries as its bytes allow, and at least one.
+func (r *tailer) read(span topic.Span) (entries []entry.Entry, err error) {
+	fits := r.toRead
 	for at := (place{Span: span}); at.First < at.End && err == nil; {
-		err = s.scanPage(ctx, t, &at, func(e *entry.Entry) bool {
-			if *bytes -= len(e.Payload); e.Messages > 0 {
-				entries, room = append(entries, *e), room-len(e.Payload)
+		err = r.scanPage(r.ctx, r.topic, &at, func(e *entry.Entry) bool {
+			if r.toRead -= len(e.Payload); e.Messages > 0 {
+				entries, fits = append(entries, *e), fits-len(e.Payload)
 			}
-			for room < 0 && len(entries) > 1 {
-				room += len(entries[0].Payload)
-				entries, skips = slices.Delete(entries, 0, 1), true
+			for fits < 0 && len(entries) > 1 {
+				fits += len(entries[0].Payload)
+				entries, r.skips = slices.Delete(entries, 0, 1), true
 			}
 			return true
 		})
 	}
-	*bytes -= maxTailBytes / 64 // So that a long run of aborted entries is not read to its start.
-	return entries, skips, err
+	r.toRead -= maxTailReadBytes / 64 // So that a long run of aborted entries is not read to its start.
+	return entries, err
 }
 
-// prependLast reports whether there was no room for some.
-func (f *finder) prependLast(to *finds, entries []entry.Entry, room int) (skips bool) {
+func (r *tailer) prepend(span topic.Span) error {
+	entries, err := r.read(span)
+	if err != nil {
+		return err
+	}
+	release, err := r.awaitTurnToScan(r.ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	unpacked := 0
 	for _, e := range slices.Backward(entries) {
 		opened := batch.Open(e.Payload)
 		for i := opened.Len() - 1; i >= 0; i-- {
-			if room--; room < 0 {
-				return true
+			if r.room == 0 || r.toShow <= 0 || unpacked > 4*maxTailReadBytes {
+				r.skips = true
+				return nil
 			}
-			found, place := f.describe(&e, &opened, i)
-			to.found, to.places = slices.Insert(to.found, 0, found), slices.Insert(to.places, 0, place)
+			found, place := r.describe(&e, &opened, i)
+			r.newer.found, r.newer.places = slices.Insert(r.newer.found, 0, found), slices.Insert(r.newer.places, 0, place)
+			r.room, r.toShow = r.room-1, r.toShow-found.Bytes()
 		}
+		unpacked += opened.Size()
 	}
-	return false
+	return nil
 }

@@ -1,6 +1,8 @@
 package topic
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -20,6 +22,8 @@ type forecast struct {
 	policies *policy.Resolved
 	// marks has each subscription's first unacknowledged entry after the change, if that is another.
 	marks map[*cursor.Cursor]entry.Number
+	// soon is how far it looks ahead: as long as a ledger is kept where nothing asks for that.
+	soon time.Time
 	// counting fills in the effect.
 	counting []step
 }
@@ -28,6 +32,7 @@ type forecast struct {
 func (t *Topic) Preview(change preview.Change, after *policy.Resolved) (preview.Topic, error) {
 	return await(t, func(done func(preview.Topic, error)) {
 		f := &forecast{Topic: t, effect: preview.Topic{Name: t.name.String()}, policies: &t.policies, marks: map[*cursor.Cursor]entry.Number{}}
+		f.soon = t.loop.Now().Add(unaskedGrace)
 		foresee := func(next func(error)) { f.move(change, next) }
 		if change.Kind == preview.Policy {
 			f.policies, foresee = after, f.applyPolicies
@@ -37,7 +42,7 @@ func (t *Topic) Preview(change preview.Change, after *policy.Resolved) (preview.
 				next(nil)
 			}
 		}
-		inTurn([]step{foresee, f.trim, func(next func(error)) { inTurn(f.counting, next) }}, func(err error) { done(f.effect, err) })
+		inTurn([]step{foresee, f.deleteIfLeftInactive, f.trim, func(next func(error)) { inTurn(f.counting, next) }}, func(err error) { done(f.effect, err) })
 	})
 }
 
@@ -64,13 +69,24 @@ func (f *forecast) deleteSubscription(name string, c *cursor.Cursor) {
 	if s := f.subscriptions[name]; s != nil {
 		f.effect.Clients += int64(len(s.consumers))
 	}
+	if moves := f.moveStats(name); moves.Problem != "" {
+		f.effect.Stranded += moves.Messages
+	}
 }
 
 func (f *forecast) deleteAll() {
 	for name, c := range f.cursors.All() {
 		f.deleteSubscription(name, c)
 	}
-	f.effect.Deleted, f.effect.DeletedBytes, f.effect.Clients = true, f.totalBytes(), int64(len(f.producers))
+	f.effect.Deleted, f.effect.DeletedBytes, f.effect.Clients, f.effect.Stranded = true, f.totalBytes(), int64(len(f.producers)), 0
+	for _, lane := range f.outbox.Lanes() {
+		for _, move := range lane.Moves {
+			f.effect.Stranded += int64(move.Members.Count())
+		}
+	}
+	for _, l := range f.links {
+		f.abandon(l)
+	}
 	for _, s := range f.subscriptions {
 		f.effect.Clients += int64(len(s.consumers))
 	}
@@ -128,10 +144,10 @@ func (f *forecast) countAcked(c *cursor.Cursor, from entry.Number, counted func(
 
 func (f *forecast) applyPolicies(next func(error)) {
 	now, p, was := f.loop.Now(), f.policies, &f.Topic.policies
-	if at, ever := inactiveAt(f.rest(), p); ever && !at.After(now) && f.guest == nil && !f.hasClients() && !f.isReplicating() {
-		f.deleteAll()
-		next(nil)
-		return
+	for cluster, l := range f.links {
+		if !f.staysLinked(cluster) {
+			f.abandon(l)
+		}
 	}
 	var expiredBefore, evictedBefore entry.Number
 	var steps []step
@@ -183,19 +199,58 @@ func (f *forecast) cutBacklogs(expiredBefore, evictedBefore entry.Number) {
 	}
 }
 
-// trim counts the ledgers that would go within the grace that each gets. It takes no reader to be there, as they come and go.
+func (f *forecast) staysLinked(cluster string) bool {
+	return slices.Contains(f.policies.OtherClusters(f.config.Cluster), cluster)
+}
+
+func (f *forecast) abandon(l *link) {
+	f.counting = append(f.counting, f.countBacklog(l.cursor, func(messages int64) { f.effect.Stranded += messages }))
+}
+
+// deleteIfLeftInactive goes by the subscriptions and backlogs that the change leaves.
+func (f *forecast) deleteIfLeftInactive(next func(error)) {
+	rest := f.rest()
+	rest.BacklogSinceUnixMillis = 0
+	for _, s := range f.effect.Subscriptions {
+		if s.Deleted && f.cursors.Get(s.Name) != nil {
+			rest.Subscriptions--
+		}
+	}
+	if f.slowest(f.marks) < f.log.End() {
+		rest.BacklogSinceUnixMillis = 1
+	}
+	replicates := slices.ContainsFunc(slices.Collect(maps.Keys(f.links)), func(cluster string) bool { return f.staysLinked(cluster) && f.links[cluster].hasWork() })
+	if at, ever := inactiveAt(rest, f.policies); ever && !at.After(f.soon) && !f.effect.Deleted && f.guest == nil && !f.hasClients() && !replicates {
+		f.effect, f.counting = preview.Topic{Name: f.effect.Name}, nil
+		f.deleteAll()
+	}
+	next(nil)
+}
+
+// slowest is the first entry that a subscription needs, with some of them moved.
+func (f *forecast) slowest(marks map[*cursor.Cursor]entry.Number) entry.Number {
+	floor := f.log.End()
+	for _, c := range f.cursors.All() {
+		if mark, moved := marks[c]; moved {
+			floor = min(floor, mark)
+		} else if !f.followsView(c) {
+			floor = min(floor, c.Mark())
+		}
+	}
+	return floor
+}
+
+// trim counts the ledgers that would go soon. Readers come and go, and a compaction is begun to free a ledger, so neither is taken to keep one.
 func (f *forecast) trim(next func(error)) {
 	keptFrom := func(p *policy.Resolved, marks map[*cursor.Cursor]entry.Number) entry.Number {
-		floor := min(f.unreplicated(), f.visibleEnd(), f.outbox.Oldest(), f.uncompacted())
-		for _, c := range f.cursors.All() {
-			if mark, moved := marks[c]; moved {
-				floor = min(floor, mark)
-			} else if !f.followsView(c) {
-				floor = min(floor, c.Mark())
+		floor := min(f.slowest(marks), f.visibleEnd(), f.outbox.Oldest())
+		for _, cluster := range p.OtherClusters(f.config.Cluster) {
+			if l := f.links[cluster]; l != nil {
+				floor = min(floor, l.cursor.Mark())
 			}
 		}
 		for s := range f.log.Segments {
-			if at, ever := releaseAt(p, time.UnixMilli(s.EndMillis), s.BytesAfter); s.End > floor || !ever || at.After(f.loop.Now().Add(unaskedGrace)) {
+			if at, ever := releaseAt(p, time.UnixMilli(s.EndMillis), s.BytesAfter); s.End > floor || !ever || at.After(f.soon) {
 				return s.Start
 			}
 		}

@@ -197,6 +197,11 @@ func (t *Topic) configure(name string, c *cursor.Cursor, settings *queue.Setting
 // onlyFormer stands in for the settings of a subscription that has none, while the bindings that it had still apply to something.
 var onlyFormer = &queue.Settings{}
 
+// actsOnDeliveries takes nil too.
+func (q *activeQueue) actsOnDeliveries() bool {
+	return q != nil && (q.settings != onlyFormer || q.cursor.Sieved() != cursor.NoSieve)
+}
+
 func (t *Topic) activate(name string, c *cursor.Cursor, settings *queue.Settings) {
 	if settings == nil && (len(c.Details().Former) > 0 || c.Sieved() != cursor.NoSieve) {
 		settings = onlyFormer

@@ -203,7 +203,7 @@ func (t *Topic) attachConsumer(request Subscribe, start entry.Number) (*Consumer
 	}
 	if settings, err := t.checkSettings(request.Properties, request.Durable, request.About.Role); err != nil {
 		return nil, err
-	} else if request.Compacted && (settings != nil || t.queueOf(request.Subscription) != nil) || settings != nil && t.isReadCompacted(request.Subscription) {
+	} else if request.Compacted && (settings != nil || t.queueOf(request.Subscription).actsOnDeliveries()) || settings != nil && t.isReadCompacted(request.Subscription) {
 		return nil, errCompactedQueue
 	} else if request.Compacted && request.Start.isApart() {
 		return nil, errCompactedApart

@@ -389,7 +389,7 @@ func (t *Topic) rest() *metapb.Rest {
 	floor := t.floor()
 	rest := &metapb.Rest{LastUsedUnixMillis: t.lastUsed.UnixMilli(), Subscriptions: uint32(t.cursors.Len()), Stored: t.totalBytes() > 0}
 	rest.UncompactedBytes, rest.CompactionAsked = t.uncompactedBytes(), t.isCompactionAsked()
-	rest.BacklogBytes = t.backlogBytesAtMost()
+	rest.BacklogBytes, rest.LikelyBacklogBytes = t.backlogBytesAtMost(), t.log.BytesFrom(t.backlogStart())
 	t.restOffloading(rest)
 	rest.ReplicatedTo, rest.HasReplicatedSubscription = t.replicatedTo(), len(t.replicated) > 0
 	rest.QueuesDueUnixMillis = t.queuesDue()

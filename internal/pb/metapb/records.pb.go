@@ -2126,8 +2126,11 @@ type Rest struct {
 	// Absent unless every subscription has acknowledged the first ledger.
 	Oldest *Oldest `protobuf:"bytes,5,opt,name=oldest,proto3" json:"oldest,omitempty"`
 	// It has entries.
-	Stored       bool  `protobuf:"varint,6,opt,name=stored,proto3" json:"stored,omitempty"`
+	Stored bool `protobuf:"varint,6,opt,name=stored,proto3" json:"stored,omitempty"`
+	// No less than its largest backlog.
 	BacklogBytes int64 `protobuf:"varint,7,opt,name=backlog_bytes,json=backlogBytes,proto3" json:"backlog_bytes,omitempty"`
+	// The same as statistics estimate it, to be shown.
+	LikelyBacklogBytes int64 `protobuf:"varint,16,opt,name=likely_backlog_bytes,json=likelyBacklogBytes,proto3" json:"likely_backlog_bytes,omitempty"`
 	// The first ledger that has no object. Its bytes_after counts its own too.
 	Unoffloaded *Oldest `protobuf:"bytes,8,opt,name=unoffloaded,proto3" json:"unoffloaded,omitempty"`
 	// When the first ledger that is in both tiers came to be; zero if there is none.
@@ -2223,6 +2226,13 @@ func (x *Rest) GetStored() bool {
 func (x *Rest) GetBacklogBytes() int64 {
 	if x != nil {
 		return x.BacklogBytes
+	}
+	return 0
+}
+
+func (x *Rest) GetLikelyBacklogBytes() int64 {
+	if x != nil {
+		return x.LikelyBacklogBytes
 	}
 	return 0
 }
@@ -2874,7 +2884,7 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"unfinished\x18\x03 \x01(\bR\n" +
 	"unfinished\x12.\n" +
 	"\x13removed_unix_millis\x18\x04 \x01(\x03R\x11removedUnixMillis\"\r\n" +
-	"\vDestination\"\xbd\x05\n" +
+	"\vDestination\"\xef\x05\n" +
 	"\x04Rest\x121\n" +
 	"\x15last_used_unix_millis\x18\x01 \x01(\x03R\x12lastUsedUnixMillis\x12$\n" +
 	"\rsubscriptions\x18\x02 \x01(\rR\rsubscriptions\x127\n" +
@@ -2882,7 +2892,8 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x19backlog_since_unix_millis\x18\x04 \x01(\x03R\x16backlogSinceUnixMillis\x12-\n" +
 	"\x06oldest\x18\x05 \x01(\v2\x15.varve.meta.v1.OldestR\x06oldest\x12\x16\n" +
 	"\x06stored\x18\x06 \x01(\bR\x06stored\x12#\n" +
-	"\rbacklog_bytes\x18\a \x01(\x03R\fbacklogBytes\x127\n" +
+	"\rbacklog_bytes\x18\a \x01(\x03R\fbacklogBytes\x120\n" +
+	"\x14likely_backlog_bytes\x18\x10 \x01(\x03R\x12likelyBacklogBytes\x127\n" +
 	"\vunoffloaded\x18\b \x01(\v2\x15.varve.meta.v1.OldestR\vunoffloaded\x12,\n" +
 	"\x12copied_unix_millis\x18\t \x01(\x03R\x10copiedUnixMillis\x12#\n" +
 	"\roffload_asked\x18\n" +

@@ -2008,6 +2008,13 @@ func (m *Rest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.LikelyBacklogBytes != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.LikelyBacklogBytes))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0x80
+	}
 	if m.QueuesDueUnixMillis != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.QueuesDueUnixMillis))
 		i--
@@ -3184,6 +3191,9 @@ func (m *Rest) SizeVT() (n int) {
 	}
 	if m.QueuesDueUnixMillis != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.QueuesDueUnixMillis))
+	}
+	if m.LikelyBacklogBytes != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.LikelyBacklogBytes))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -9179,6 +9189,25 @@ func (m *Rest) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.QueuesDueUnixMillis |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 16:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field LikelyBacklogBytes", wireType)
+			}
+			m.LikelyBacklogBytes = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.LikelyBacklogBytes |= int64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
@@ -15764,6 +15793,25 @@ func (m *Rest) UnmarshalVTUnsafe(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.QueuesDueUnixMillis |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 16:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field LikelyBacklogBytes", wireType)
+			}
+			m.LikelyBacklogBytes = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.LikelyBacklogBytes |= int64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

@@ -66,6 +66,13 @@ scene("a skip and a rewind say what they will do, and can be undone", {}, async 
   await tab.see("Skipped messages");
   assert.equal(await backlog("returns", "audit"), 13);
 
+  await tab.press("Skip audit");
+  await page.getByLabel("What is older than a time").check();
+  await tab.see("Takes nothing");
+  await tab.press("Skip", tab.dialog);
+  await tab.dialog.waitFor({ state: "detached" });
+  assert.equal(await backlog("returns", "audit"), 13);
+
   await tab.press("Rewind audit");
   await tab.see("Delivers 7 acknowledged messages again");
   await tab.press("Rewind", tab.dialog);

@@ -18,8 +18,8 @@ import (
 
 const (
 	backlogsPath = "/varve/broker/backlogs"
-	// So many topics are looked into, of those that are loaded and of the rest, and so many subscriptions listed.
-	maxLoadedBehind, maxRestingBehind, maxBehind = 100, 25, 50
+	// So many topics are looked into, and so many subscriptions listed.
+	maxSuspects, maxBehind = 100, 50
 	// A younger backlog is only what is on its way.
 	behindAfter = 5 * time.Second
 )
@@ -57,7 +57,7 @@ type laggard struct {
 }
 
 func (rs routes) ownBacklogs(c call) (any, error) {
-	all, err := rs.service.LoadedBacklogs(c.Context(), c.who, maxLoadedBehind)
+	all, err := rs.service.LoadedBacklogs(c.Context(), c.who, maxSuspects)
 	bytes := map[string]int64{}
 	for _, b := range all {
 		bytes[b.Topic.String()] = b.Bytes
@@ -65,9 +65,9 @@ func (rs routes) ownBacklogs(c call) (any, error) {
 	return bytes, err
 }
 
-// suspects are the topics with the largest backlogs.
+// suspects are the topics with the largest backlogs. Looking loads one, which must not let the next take its place.
 func (rs routes) suspects(c call) (topics map[names.Topic]bool, problems []string, err error) {
-	loaded, ownErr := rs.service.LoadedBacklogs(c.Context(), c.who, maxLoadedBehind)
+	loaded, ownErr := rs.service.LoadedBacklogs(c.Context(), c.who, maxSuspects)
 	others, failures, err := askOthers[map[string]int64](rs, c, backlogsPath, nil)
 	for _, ofBroker := range others {
 		for text, bytes := range ofBroker {
@@ -78,12 +78,12 @@ func (rs routes) suspects(c call) (topics map[names.Topic]bool, problems []strin
 	}
 	ctx, cancel := context.WithTimeout(c.Context(), peerPatience)
 	defer cancel()
-	resting, restingErr := rs.service.RestingBacklogs(ctx, c.who, maxRestingBehind)
+	resting, restingErr := rs.service.RestingBacklogs(ctx, c.who, maxSuspects)
 	if problems = uncounted(failures); restingErr != nil {
 		problems = append(problems, "etcd has not answered, so the topics that are not loaded are not counted.")
 	}
 	topics = map[names.Topic]bool{}
-	for _, b := range append(service.WorstFirst(loaded, maxLoadedBehind), resting...) {
+	for _, b := range service.WorstFirst(append(loaded, resting...), maxSuspects) {
 		topics[b.Topic] = true
 	}
 	return topics, problems, cmp.Or(ownErr, err)

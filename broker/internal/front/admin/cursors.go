@@ -22,6 +22,7 @@ func (rs routes) cursorRoutes() []route {
 			answer: rs.expireThrough, takes: messageID{}, audited: true,
 		},
 		{pattern: "POST " + subscriptionPath + "/expireMessages/{seconds}", needs: service.Consume, summary: "Acknowledge what is older", answer: rs.expireOlder},
+		{pattern: "POST " + subscriptionPath + "/expireBefore/{timestamp}", needs: service.Consume, summary: "Acknowledge what was stored before a time", answer: rs.expireBefore},
 		{
 			pattern: "POST " + topicPath + "/all_subscription/expireMessages/{seconds}", needs: service.Administer, summary: "Acknowledge what is older, for every subscription",
 			answer: rs.expireOlderOfAll,
@@ -69,6 +70,17 @@ func (rs routes) expireOlder(c call) (any, error) {
 		return nil, err
 	}
 	return rs.onSubscription(c, func(t *service.Topic) error { return t.Expire(c.subscription, before) })
+}
+
+// expireBefore is not Pulsar's. It takes just what a preview of the same time has counted.
+func (rs routes) expireBefore(c call) (any, error) {
+	millis, err := c.number("timestamp", 0)
+	if err != nil {
+		return nil, err
+	}
+	return rs.onSubscription(c, func(t *service.Topic) error {
+		return t.Expire(c.subscription, service.Start{Time: time.UnixMilli(millis)})
+	})
 }
 
 func (rs routes) expireOlderOfAll(c call) (any, error) {

@@ -59,8 +59,7 @@ func (rs routes) listPolicies(c call) (any, error) {
 				Name: p.Name, Value: setting.Value, Level: setting.Level.String(), Help: cmp.Or(p.Inert, p.Help), Syntax: p.Syntax,
 				Settable: p.Has(level) && rs.service.May(c.who, service.ToSet(p, level), c.target()), Destroys: p.Destroys(),
 			}
-			if setting.Level == level {
-				wider := rs.service.Inherited(c.target(), p)
+			if wider, setsOwn := rs.service.Inherited(c.target(), p); setsOwn {
 				listed.Inherited = &inheritedPolicy{wider.Value, wider.Level.String()}
 			}
 			all = append(all, listed)

@@ -204,7 +204,7 @@ declare namespace Api {
     deletedSubscriptions: number;
     deletedBytes: number;
     droppedMessages: number;
-    deadLetteredMessages: number;
+    strandedMessages: number;
     attachedClients: number;
     unexaminedTopics: number;
     topics: {

@@ -27,7 +27,7 @@ function undoable(words, effect, partitions) {
       await call("POST", `${topic.subscriptionRoute(subscription)}/resetcursor`, { body: { ledgerId, entryId } });
     }
   }
-  return { words, undo: places.length >= partitions ? { warning: warning.filter(Boolean).join(" "), run } : undefined };
+  return { words, undo: places.length >= partitions && effect.deletedTopics === 0 ? { warning: warning.filter(Boolean).join(" "), run } : undefined };
 }
 
 /**
@@ -73,15 +73,14 @@ export function skip(topic, subscription, partitions) {
 
   /** @param {import("../parts/dialog.js").Values} value */
   function chosen(value) {
-    if (value("what") === "all") return { change: { change: "skip" }, action: () => "skip_all" };
+    if (value("what") === "all") return { change: { change: "skip" }, action: "skip_all" };
     if (value("what") === "next") {
       const entries = Number(value("entries"));
       if (!Number.isSafeInteger(entries) || entries < 1) throw new Error("The number of entries is a whole one, from 1 on.");
-      return { change: { change: "skip", entries }, action: () => `skip/${entries}` };
+      return { change: { change: "skip", entries }, action: `skip/${entries}` };
     }
-    // The route takes an age. Rounding that up never takes what the preview did not.
     const millis = parseTime(value("time"));
-    return { change: { change: "expire", time: millis }, action: () => `expireMessages/${Math.max(Math.ceil((Date.now() - millis) / 1000), 0)}` };
+    return { change: { change: "expire", time: millis }, action: `expireBefore/${millis}` };
   }
 
   dialog({
@@ -94,7 +93,7 @@ export function skip(topic, subscription, partitions) {
         target: topic,
         change: { ...change, subscription },
         async run(effect) {
-          await call("POST", `${topic.subscriptionRoute(subscription)}/${action()}`);
+          await call("POST", `${topic.subscriptionRoute(subscription)}/${action}`);
           return undoable(`Skipped messages of ${subscription}.`, effect, partitions);
         },
       };

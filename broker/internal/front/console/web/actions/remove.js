@@ -19,8 +19,8 @@ export function remove(target, partitions = 0) {
     plan: () => ({
       target,
       change: { change: "delete" },
-      async run({ attachedClients, deletedTopics, deletedNamespaces }) {
-        const within = { cluster: 0, tenant: deletedNamespaces, namespace: deletedTopics, topic: attachedClients }[target.level];
+      async run({ attachedClients, strandedMessages, deletedTopics, deletedNamespaces }) {
+        const within = { cluster: 0, tenant: deletedNamespaces, namespace: deletedTopics, topic: attachedClients + strandedMessages }[target.level];
         await call("DELETE", target.route + (partitions > 0 ? "/partitions" : ""), { query: { force: within > 0 } });
         location.hash = target.level === "tenant" ? "#/tenants" : target.at(target.topic ? "namespace" : "tenant").href;
         const again = target.topic && attachedClients > 0 ? " A client that comes back may create it anew." : "";

@@ -54,8 +54,8 @@ export function live(signal, { every, load, render, into = h("div", { class: "st
     try {
       const data = await load();
       if (signal.aborted) return;
-      last = { data, at: Date.now() };
       show(into, render(data));
+      last = { data, at: Date.now() };
     } catch (error) {
       if (signal.aborted) return;
       const final = error instanceof Refusal && (error.status === 403 || error.status === 404);

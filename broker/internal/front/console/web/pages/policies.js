@@ -14,6 +14,7 @@ import { badge, button, empty, table } from "../parts/widgets.js";
  */
 function source(target, level) {
   if (level === "broker") return "the broker's flag or default";
+  if (level === "topic") return "its partitioned topic";
   return level === "cluster" ? "the cluster" : `${level} ${target.at(level).name}`;
 }
 
@@ -72,7 +73,7 @@ export function policies({ target, signal, session }) {
   function origin({ level, inherited }) {
     if (inherited) return [badge("good", "set here"), h("small", {}, `in place of ${inherited.value}`)];
     if (level === "broker") return h("span", { class: "quiet" }, source(target, level));
-    const opens = level !== "cluster" || session.superuser;
+    const opens = level !== "topic" && (level !== "cluster" || session.superuser);
     return opens ? h("a", { href: `${target.at(level).href}/policies` }, source(target, level)) : source(target, level);
   }
 
