@@ -104,8 +104,11 @@ func (b *Bookie) addIntact(entries []ledger.Entry, purpose ledger.Purpose, done 
 
 // enqueue takes entries that have been checked. With none, it only finds out whether they would be refused.
 func (b *Bookie) enqueue(id entry.LedgerID, entries []ledger.Entry, purpose ledger.Purpose, done func(error)) {
+	arrived := b.loop.Now()
 	b.loop.Post(func() {
 		b.core.add(id, entries, purpose, done)
+		added := &b.core.queue[len(b.core.queue)-1]
+		added.offered, added.arrived = len(entries), arrived
 		b.writeNext()
 	})
 }
@@ -160,6 +163,7 @@ func (b *Bookie) writeNext() {
 	for !b.writing && len(b.core.queue) > 0 && (b.stopped != nil || !b.index.IsBehind()) {
 		if g := b.core.nextGroup(b.space.measure()); b.stopped != nil || len(g.records) == 0 && !g.seal {
 			b.rewriting = false
+			b.metrics.observeAdds(g, b.loop.Now(), b.stopped)
 			g.answer(b.stopped)
 		} else {
 			b.write(g)
@@ -189,9 +193,12 @@ func (b *Bookie) write(g group) {
 		} else {
 			b.index.Add(written)
 			b.damage.mend(written)
-			b.metrics.observeGroup(written, b.loop.Now().Sub(started))
+			b.metrics.observeGroup(written)
 			b.advance(written.End)
 		}
+		now := b.loop.Now()
+		b.metrics.syncs.record(now.Sub(started), 1, err)
+		b.metrics.observeAdds(g, now, err)
 		g.answer(err)
 		b.afterWork()
 	})

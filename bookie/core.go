@@ -3,6 +3,7 @@ package bookie
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -35,6 +36,9 @@ type call struct {
 	fence   entry.LedgerID // Zero unless a fence record is to be written.
 	seal    bool           // The active segment is to be left first.
 	refusal error
+	// offered is the entries that an add came with, though it be refused. The shell sets these two, for metrics.
+	offered int
+	arrived time.Time
 	done    func(error)
 }
 

@@ -1,12 +1,14 @@
 package bookie
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/varve-io/varve/bookie/internal/segment"
+	"github.com/varve-io/varve/internal/latency"
 )
 
 type metrics struct {
@@ -17,13 +19,27 @@ type metrics struct {
 	copiedBytes, shedLedgers, scrubbedBytes, scrubs, flawedSegments prometheus.Counter
 
 	queuedCalls, logBytes prometheus.Gauge
-	syncSeconds           prometheus.Histogram
+	syncs, adds, reads    outcomes
+}
+
+// outcomes keeps failures apart, since a quick refusal would make a bookie look fast.
+type outcomes struct{ succeeded, failed *latency.Histogram }
+
+func (o outcomes) record(took time.Duration, count int, err error) {
+	if err == nil {
+		o.succeeded.Record(took, count)
+	} else {
+		o.failed.Record(took, count)
+	}
 }
 
 func newMetrics(registry prometheus.Registerer) metrics {
 	with := promauto.With(registry)
 	counter := func(name, help string) prometheus.Counter {
 		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	timed := func(name, help string) outcomes {
+		return outcomes{latency.NewHistogram(registry, name, help), &latency.Histogram{}}
 	}
 	return metrics{
 		records:       counter("varve_bookie_records_total", "Entries and fences written to the log."),
@@ -47,10 +63,9 @@ func newMetrics(registry prometheus.Registerer) metrics {
 		queuedCalls: with.NewGauge(prometheus.GaugeOpts{
 			Name: "varve_bookie_queued_calls", Help: "Adds and fences waiting for the next fsync.",
 		}),
-		syncSeconds: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "varve_bookie_sync_seconds", Help: "Time to write and fsync one group.",
-			Buckets: prometheus.ExponentialBuckets(0.0001, 2, 16),
-		}),
+		syncs: timed("varve_bookie_sync_seconds", "Time to write and fsync one group."),
+		adds:  timed("varve_bookie_add_seconds", "Time from an entry's arrival until it is durable."),
+		reads: timed("varve_bookie_read_seconds", "Time from the arrival of a read until its answer, for each entry that it gives."),
 	}
 }
 
@@ -67,12 +82,20 @@ func (b *Bookie) exportGauges(registry prometheus.Registerer) {
 		}
 		return 0
 	})
+	b.exportAsBookKeeper(registry)
 }
 
-func (m metrics) observeGroup(group segment.Group, took time.Duration) {
+func (m *metrics) observeGroup(group segment.Group) {
 	m.records.Add(float64(len(group.Records)))
 	if len(group.Records) > 0 {
 		m.writtenBytes.Add(float64(group.End.Offset - group.Records[0].At.Offset))
 	}
-	m.syncSeconds.Observe(took.Seconds())
+}
+
+func (m *metrics) observeAdds(g group, now time.Time, err error) {
+	for i := range g.calls {
+		if c := &g.calls[i]; c.offered > 0 {
+			m.adds.record(now.Sub(c.arrived), c.offered, cmp.Or(err, c.refusal))
+		}
+	}
 }

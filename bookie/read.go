@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/varve-io/varve/bookie/internal/segment"
 	"github.com/varve-io/varve/internal/entry"
@@ -14,6 +15,7 @@ import (
 
 type readCall struct {
 	request ledger.ReadRequest
+	arrived time.Time
 	done    func([]ledger.Entry, error)
 }
 
@@ -23,12 +25,13 @@ func (b *Bookie) Read(request ledger.ReadRequest, done func([]ledger.Entry, erro
 		done(nil, fmt.Errorf("cannot read entries %d to %d", request.First, request.Last))
 		return
 	}
+	arrived := b.loop.Now()
 	enqueue := func(err error) {
 		if err != nil {
 			done(nil, err)
 			return
 		}
-		b.waitingReads = append(b.waitingReads, readCall{request, done})
+		b.waitingReads = append(b.waitingReads, readCall{request, arrived, done})
 		b.readNext()
 	}
 	if request.Fence {
@@ -51,6 +54,7 @@ func (b *Bookie) readNext() {
 			return b.read(next.request)
 		}, func(entries []ledger.Entry, err error) {
 			b.reading--
+			b.metrics.reads.record(b.loop.Now().Sub(next.arrived), max(len(entries), 1), err)
 			if err != nil && !errors.Is(err, ledger.ErrNoEntry) && !errors.Is(err, ledger.ErrDeleted) {
 				b.metrics.readErrors.Inc()
 				b.heed(err)
