@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/varve-io/varve/broker/internal/export"
 	"github.com/varve-io/varve/broker/internal/front/pulsar"
 	"github.com/varve-io/varve/broker/internal/front/rpc"
 	"github.com/varve-io/varve/broker/internal/ownership"
@@ -48,6 +49,8 @@ type Settings struct {
 	Repair  repair.Settings
 	// Backups go to Offload's destination.
 	Backups backup.Schedule
+	// MetricsSeries bounds the series that name a topic.
+	MetricsSeries int64
 }
 
 // MaxMessageBytes is the most that Settings may allow.
@@ -60,7 +63,7 @@ func DefaultSettings() Settings {
 		LedgerMaxAge: 4 * time.Hour, MaxMessageBytes: MaxMessageBytes, Policies: map[string]string{}, SweepEvery: 30 * time.Second,
 		KeepAlive: 30 * time.Second, TopicIdleAfter: 5 * time.Minute, Offload: offload.Settings{Rate: int64(runtime.GOMAXPROCS(0)) * 32 << 20},
 		Repair:  repair.Settings{After: 5 * time.Minute, Rate: 32 << 20},
-		Backups: backup.Schedule{Keep: 24},
+		Backups: backup.Schedule{Keep: 24}, MetricsSeries: 50_000,
 	}
 }
 
@@ -84,6 +87,8 @@ type Config struct {
 	CutLog backup.Cut
 	// Restore is the last that etcd has had, or nil.
 	Restore *metapb.Restore
+	// Guard is nil unless one was needed before the broker. They share an audit log.
+	Guard *Guard
 	// GRPC may be nil. The broker gives it its calls, and closes it.
 	GRPC *GRPC
 	// Membership is nil for a broker that has its etcd to itself.
@@ -121,6 +126,7 @@ type Broker struct {
 	pulsar   *pulsar.Server
 	grpc     *GRPC
 	admin    http.Handler
+	exporter *export.Exporter
 	stopWork context.CancelFunc
 }
 

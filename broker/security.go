@@ -20,6 +20,8 @@ type Security struct {
 	Authenticator auth.Authenticator
 	// Superusers are the roles that may do everything.
 	Superusers []string
+	// MetricsRoles may see the metrics that name tenants, topics and subscriptions.
+	MetricsRoles []string
 	// Audit takes admin changes and refusals. If it is nil, they go to the broker's Logger.
 	Audit *slog.Logger
 

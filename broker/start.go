@@ -32,6 +32,7 @@ import (
 	"github.com/varve-io/varve/broker/internal/txn"
 	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/latency"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/names"
@@ -55,6 +56,9 @@ func Start(config Config) (*Broker, error) {
 	if err := config.Quorum.Check(); err != nil {
 		return nil, err
 	}
+	if config.Guard == nil {
+		config.Guard = NewGuard(config.Security, config.Logger, config.Metrics)
+	}
 	work, stopWork := context.WithCancel(context.Background())
 	metrics := topic.NewMetrics(config.Metrics)
 	tier, memoryLeft, err := startTier(work, config, metrics.Published.Load)
@@ -70,7 +74,7 @@ func Start(config Config) (*Broker, error) {
 	schemas := registry.Start(work, registry.Config{KV: config.KV, InDoubt: func() bool { return topics.InDoubt() }, Metrics: config.Metrics})
 	remotes := geo.Start(work, geo.Config{Cluster: config.Cluster, KV: config.KV, Schemas: schemas, Version: config.Version, Logger: config.Logger})
 	topics.Cluster, topics.Remotes, topics.Restore = config.Cluster, remotes, config.Restore
-	b := &Broker{admin: routes, stopWork: stopWork, topics: ownership.NewTable(loader(work, topics), config.Logger)}
+	b := &Broker{admin: routes, stopWork: stopWork, topics: ownership.NewTable(loader(work, topics, config.Metrics), config.Logger)}
 
 	topics.Stirred = b.topics.Stir
 
@@ -96,7 +100,7 @@ func Start(config Config) (*Broker, error) {
 	topics.KeptBelow = repairs.KeptBelow
 	svc := service.New(service.Config{
 		KV: config.KV, Policies: policies, Topics: b.topics, Locator: locator, Bookies: config.Bookies, Quorum: config.Quorum, Cluster: config.Cluster, Tier: tier, Remotes: remotes,
-		Rules: rules, Audit: access.NewAudit(cmp.Or(security.Audit, config.Logger), config.Metrics), Authenticator: security.Authenticator, IsMember: security.IsMember,
+		Rules: rules, Audit: config.Guard.audit, Authenticator: security.Authenticator, IsMember: security.IsMember,
 		NamePrefix: fmt.Sprintf("%s-%016x", config.Cluster, rand.Uint64()), Logger: config.Logger,
 		History: history.Keep(work, metrics.Totals),
 		Schemas: schemas, Transactions: transactions, Repair: repairs, Etcd: config.Etcd, Backups: startBackups(work, config, tier), BackupsScheduled: config.Backups.Every > 0,
@@ -125,6 +129,7 @@ func Start(config Config) (*Broker, error) {
 	startJanitors(work, config, tier, janitor.Janitor{KV: config.KV, Topics: b.topics, Locator: locator, Policies: policies, Soon: sweepSoon, Logger: config.Logger})
 	go remotes.Announce(work, policies)
 	geo.ExportLag(config.Metrics, b.topics.Each)
+	b.startExport(work, config, metrics, policies)
 
 	api := admin.Config{Service: svc, Relay: relay, Dial: security.dial, MembersTLS: security.DialMember != nil, Version: config.Version, Logger: config.Logger}
 	if config.GRPC != nil {
@@ -197,11 +202,17 @@ func startTier(work context.Context, config Config, published func() int64) (tie
 	return tier, config.MemoryBytes - share, nil
 }
 
-func loader(work context.Context, config *topic.Config) ownership.Loader[*topic.Topic] {
+func loader(work context.Context, config *topic.Config, metrics prometheus.Registerer) ownership.Loader[*topic.Topic] {
 	loops := loop.NewPool(work)
+	took := latency.NewHistogram(metrics, "varve_topic_load_seconds", "Time to claim and recover a topic, once it has its turn, or to fail at that.")
 	return func(name names.Topic, while []metastore.Condition, onGone func(), done func(*topic.Topic, error)) {
-		l := loops.NewSerial()
-		l.Post(func() { topic.Load(config, l, name, while, onGone, done) })
+		l, began := loops.NewSerial(), time.Now()
+		l.Post(func() {
+			topic.Load(config, l, name, while, onGone, func(loaded *topic.Topic, err error) {
+				took.Record(time.Since(began), 1)
+				done(loaded, err)
+			})
+		})
 	}
 }
 

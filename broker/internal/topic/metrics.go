@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/varve-io/varve/broker/internal/outbox"
+	"github.com/varve-io/varve/internal/latency"
 	"github.com/varve-io/varve/queue"
 )
 
@@ -31,7 +32,7 @@ type Metrics struct {
 
 	evictedEntries                                               prometheus.Counter
 	throttled, replicatedMessages, replicatedBytes, linkFailures *prometheus.CounterVec
-	confirmSeconds                                               prometheus.Histogram
+	confirmSeconds                                               *latency.Histogram
 }
 
 // What can hold a client back.
@@ -100,10 +101,7 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		linkFailures: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "varve_replication_failures_total", Help: "Times that a topic could not attach in another cluster, or was cut off from it.",
 		}, []string{"cluster"}),
-		confirmSeconds: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "varve_confirm_seconds", Help: "Time from stamping to confirmation, to the millisecond, for the oldest of each group of entries.",
-			Buckets: prometheus.ExponentialBuckets(0.001, 2, 14),
-		}),
+		confirmSeconds: latency.NewHistogram(registry, "varve_confirm_seconds", "Time from a topic's taking an entry from a producer until it is durable."),
 	}
 	for _, reason := range []queue.Reason{queue.Rejected, queue.DeliveryLimit, queue.Expired, queue.Overflowed} {
 		m.shed.WithLabelValues(string(reason), fateDropped)
@@ -116,14 +114,18 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 	return m
 }
 
+// ExportPublishLatency shows the time to confirm under Pulsar's name too. The registry may be nil.
+func (m *Metrics) ExportPublishLatency(registry prometheus.Registerer, cluster string) {
+	m.confirmSeconds.ExportQuantiles(registry, "pulsar_broker_publish_latency", "Recent quantiles of varve_confirm_seconds, in milliseconds.", prometheus.Labels{"cluster": cluster})
+}
+
 func (m *Metrics) observeReplicated(direction, cluster string, messages, bytes int) {
 	m.replicatedMessages.WithLabelValues(direction, cluster).Add(float64(messages))
 	m.replicatedBytes.WithLabelValues(direction, cluster).Add(float64(bytes))
 }
 
-func (m *Metrics) observeConfirmed(messages, bytes int, tookMillis int64) {
+func (m *Metrics) observeConfirmed(messages, bytes int) {
 	m.publishedMessages.Add(float64(messages))
 	m.publishedBytes.Add(float64(bytes))
 	m.Published.Add(int64(bytes))
-	m.confirmSeconds.Observe(float64(max(tookMillis, 0)) / 1000)
 }

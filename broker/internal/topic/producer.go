@@ -291,6 +291,7 @@ func (p *Producer) appendIfNew(draft entry.Draft, done func(entry.ID, error)) {
 	if p.request.From != "" {
 		t.config.Metrics.observeReplicated("in", p.request.From, draft.Messages(), len(draft.Payload()))
 	}
+	t.timeAppend()
 	t.log.Append(draft, done)
 }
 

@@ -111,6 +111,7 @@ type Topic struct {
 
 	work                  atomic.Int64
 	deduplicating, linked atomic.Bool
+	beingRead             atomic.Bool
 	gate                  gate
 
 	// The rest is owned by the loop.
@@ -161,6 +162,7 @@ type Topic struct {
 	offloading offloading
 	compaction compaction
 	in, out    meter
+	writes     *writeMeter // Nil until the first write.
 
 	loadedAt time.Time
 	// hadClients means that the last load may have ended with readers attached.
@@ -191,7 +193,8 @@ func (t *Topic) onConfirmed(entries []entry.Entry) {
 	for i := range entries {
 		messages, bytes = messages+int(entries[i].Messages), bytes+len(entries[i].Payload)
 	}
-	t.config.Metrics.observeConfirmed(messages, bytes, t.loop.Now().UnixMilli()-entries[0].UnixMillis)
+	t.config.Metrics.observeConfirmed(messages, bytes)
+	t.countSizes(entries)
 	t.in.add(messages, bytes)
 	t.noteWork(messages, bytes)
 	t.noteActivity()

@@ -1,0 +1,44 @@
+package broker
+
+import (
+	"context"
+	"runtime/debug"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/varve-io/varve/broker/internal/export"
+	"github.com/varve-io/varve/broker/internal/topic"
+	"github.com/varve-io/varve/internal/policy"
+)
+
+// TopicMetrics are those that name namespaces, topics and subscriptions, and so are not in Config.Metrics.
+func (b *Broker) TopicMetrics() prometheus.Gatherer { return b.exporter }
+
+func (b *Broker) startExport(work context.Context, config Config, metrics *topic.Metrics, policies *policy.Store) {
+	metrics.ExportPublishLatency(config.Metrics, config.Cluster)
+	promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "pulsar_version_info", Help: "1, with Varve's own version.",
+		ConstLabels: prometheus.Labels{"cluster": config.Cluster, "version": config.Version, "commit": commit()},
+	}).Set(1)
+	b.exporter = export.New(work, export.Config{
+		Cluster: config.Cluster, MaxSeries: int(config.MetricsSeries), Copies: config.Quorum.Write,
+		Each: func(visit func(export.Topic)) { b.topics.Each(func(t *topic.Topic) { visit(t) }) },
+		Unloaded: export.Unloaded{
+			KV: config.KV, Every: config.SweepEvery, Namespaces: func() []policy.Target { return policies.Each(policy.Namespace) },
+			Leads: func() bool { return b.cluster == nil || b.cluster.Leads(work) },
+		},
+	})
+}
+
+// commit is empty if the binary was not built in a checkout.
+func commit() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				return setting.Value
+			}
+		}
+	}
+	return ""
+}
