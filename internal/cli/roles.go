@@ -80,7 +80,8 @@ func newBroker() *cobra.Command {
 	flags.Var(durationValue(&role.Membership.BalanceEvery, 100*time.Millisecond), "balance-every", "measure load over this long; bundles move after three uneven rounds")
 	return serve(command, &role.Process, role.Run, func(a server.Addresses) string {
 		scheme := pulsarProtocol.scheme(role.Security.HasTLS())
-		return fmt.Sprintf("The broker is ready on %s://%s, with HTTP on %s and gRPC on %s.\n", scheme, a.Pulsar, a.HTTP, a.GRPC)
+		return fmt.Sprintf("The broker is ready on %s://%s, with HTTP on %s and gRPC on %s.\nIts console is at %s\n",
+			scheme, a.Pulsar, a.HTTP, a.GRPC, consoleURL(a, role.Security))
 	})
 }
 

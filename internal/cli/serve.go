@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/varve-io/varve/broker"
 	"github.com/varve-io/varve/internal/names"
@@ -30,20 +31,69 @@ const (
 // serve makes a command run a role, and print its banner once that is ready.
 func serve(command *cobra.Command, process *server.Process, run func(context.Context) error, banner func(server.Addresses) string) *cobra.Command {
 	var level slog.Level
+	format := textLog
 	command.Flags().Var(levelValue(&level), "log-level", "debug, info, warn or error")
+	command.Flags().Var(textValue(&format, "format", checkLogFormat), "log-format", "text or json; with json, a record takes the place of the banner")
 	addTransportFlags(command, &process.Security)
 	command.Args = cobra.NoArgs
 	command.RunE = running(func(command *cobra.Command, _ []string) error {
-		process.Version = version()
-		process.Logger = slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
-		process.OnReady = func(addresses server.Addresses) { _, _ = fmt.Fprint(command.OutOrStdout(), banner(addresses)) }
-		ctx := command.Context()
-		if err := run(ctx); ctx.Err() == nil || !errors.Is(err, context.Canceled) && !errors.Is(err, context.Cause(ctx)) {
-			return err
+		process.Version, process.Flags = version(), flagValues(command.Flags())
+		process.Logger = server.NewLogger(command.ErrOrStderr(), level, format == jsonLog)
+		server.AdoptLibraryLogs(process.Logger)
+		process.OnReady = func(addresses server.Addresses) {
+			if format == jsonLog {
+				logReady(process, command.Name(), addresses)
+			} else {
+				_, _ = fmt.Fprint(command.OutOrStdout(), banner(addresses))
+			}
 		}
-		return nil // It was stopped while starting.
+		ctx := command.Context()
+		err := run(ctx)
+		if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
+			return nil // It was stopped while starting.
+		}
+		if err != nil && format == jsonLog {
+			process.Logger.Error("the server has failed", "error", err)
+		}
+		return err
 	})
 	return command
+}
+
+const textLog, jsonLog = "text", "json"
+
+func checkLogFormat(text string) error {
+	if text != textLog && text != jsonLog {
+		return fmt.Errorf("%s is neither text nor json", names.Quote(text))
+	}
+	return nil
+}
+
+func logReady(process *server.Process, role string, at server.Addresses) {
+	details := []any{"role", role, "version", process.Version}
+	for _, address := range [][2]string{{"pulsar", at.Pulsar}, {"http", at.HTTP}, {"grpc", at.GRPC}, {"listen", at.Listen}} {
+		if address[1] != "" {
+			details = append(details, address[0], address[1])
+		}
+	}
+	if at.Pulsar != "" {
+		details = append(details, "console", consoleURL(at, process.Security))
+	}
+	process.Logger.Info("the server is ready", details...)
+}
+
+func consoleURL(at server.Addresses, security server.Security) string {
+	return adminProtocol.scheme(security.HasTLS()) + "://" + dialable(at.HTTP) + "/console/"
+}
+
+func flagValues(flags *pflag.FlagSet) map[string]string {
+	values := map[string]string{}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if settable(flags, flag.Name) != nil {
+			values[flag.Name] = flag.Value.String()
+		}
+	})
+	return values
 }
 
 func addDataDirFlag(command *cobra.Command, process *server.Process) {
@@ -68,6 +118,8 @@ func addBrokerFlags(command *cobra.Command, process *server.Process, cluster *st
 	flags.Var(addressValue(&process.Addresses.Pulsar, defaultPulsarAddr), "pulsar-addr", "for Pulsar clients")
 	addHTTPFlags(command, process, defaultHTTPAddr, "the admin API, health and metrics")
 	flags.Var(addressValue(&process.Addresses.GRPC, defaultGRPCAddr), "grpc-addr", "for the gRPC API and the Go SDK")
+	flags.Var(countValue(&settings.MetricsSeries, 0), "metrics-series", "the most series of /metrics that name a topic; the rest is added up by namespace")
+	flags.Var(listValue(&process.Security.MetricsRoles, "roles", checkRole), "metrics-roles", "the roles, beside superusers, that see names in /metrics, separated by commas")
 	flags.Var(textValue(cluster, "name", isCluster), "cluster", "the cluster's name, fixed at its first start")
 	flags.Var(sizeValue(&settings.MemoryBytes, 16*units.MiB), "memory-budget", "memory for messages being written, cached and delivered")
 	flags.Var(sizeValue(&settings.LedgerMaxBytes, 1), "ledger-max-bytes", "start a new ledger at this size")

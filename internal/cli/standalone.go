@@ -51,7 +51,8 @@ func banner(addresses server.Addresses, security server.Security, dataDir string
   Pulsar  %s
   HTTP    %s
   gRPC    %s
-  Data    %s
+  Console %[9]s
+  Data    %[4]s
   Keeps   what subscriptions have yet to acknowledge, and of the rest of each topic: %[7]s (--retention)
 %[8]s
 Try it:
@@ -59,7 +60,7 @@ Try it:
   echo hello | %[5]s produce greetings%[6]s && %[5]s consume greetings --from earliest -n 1%[6]s
 
 `, urls(pulsarProtocol, addresses.Pulsar), urls(adminProtocol, addresses.HTTP), addresses.GRPC, dataDir, program, clientFlags(addresses, security),
-		settings.Policies[policy.NameRetention], offloadLine(settings))
+		settings.Policies[policy.NameRetention], offloadLine(settings), consoleURL(addresses, security))
 }
 
 func offloadLine(settings broker.Settings) string {

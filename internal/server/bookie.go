@@ -49,7 +49,7 @@ func (b *Bookie) join(ctx context.Context, r *running) (*metastore.Etcd, string,
 
 // Run serves until ctx ends or the disk fails.
 func (b *Bookie) Run(ctx context.Context) error {
-	return b.run(traits{hasPeers: true, advertised: []string{b.Advertised}}, func(r *running) error {
+	return b.run(traits{name: "bookie", hasPeers: true, advertised: []string{b.Advertised}}, func(r *running) error {
 		defer keepHeapFloor(64 << 20)()
 		disk, err := vfs.OpenDisk(b.DataDir, b.MinFreeBytes)
 		if err != nil {
@@ -93,7 +93,7 @@ func (b *Bookie) Run(ctx context.Context) error {
 		}
 		workers.Go(func() {
 			announcement.StayLive(ctx, sync.OnceFunc(func() {
-				r.endpoints.markRunning(http.NotFoundHandler(), func() bool { return ctx.Err() == nil })
+				r.endpoints.markRunning(role{routes: http.NotFoundHandler(), ready: func() bool { return ctx.Err() == nil }})
 				r.OnReady(r.Addresses)
 			}))
 		})

@@ -30,7 +30,7 @@ func (b *Broker) Run(ctx context.Context) error {
 	if err := b.Quorum.Check(); err != nil {
 		return err
 	}
-	role := traits{hasClients: true, hasPeers: true, advertised: []string{b.Membership.HTTP, b.Membership.Pulsar}}
+	role := traits{name: "broker", hasClients: true, hasPeers: true, advertised: []string{b.Membership.HTTP, b.Membership.Pulsar}}
 	return b.run(role, func(r *running) error {
 		kv, clusterID, err := r.joinCluster(ctx, b.Etcd, b.Cluster)
 		if err != nil {
@@ -57,7 +57,7 @@ func (b *Broker) Run(ctx context.Context) error {
 func (r *running) serveBroker(ctx context.Context, config broker.Config, wait func() error) error {
 	defer keepHeapFloor(config.MemoryBytes / 4)()
 	config.Pulsar, config.Version, config.Logger, config.Metrics = r.listeners.pulsar, r.Version, r.Logger, r.registry
-	config.Security, config.GRPC = r.access, r.endpoints.grpc
+	config.Security, config.Guard, config.GRPC = r.access, r.guard, r.endpoints.grpc
 	config.Offload.S3 = config.Offload.S3.FromEnvironment(os.Getenv)
 	if err := r.untilEtcdAnswers(ctx, func() (err error) {
 		config.Restore, err = metastore.LastRestore(ctx, config.KV)
@@ -69,7 +69,7 @@ func (r *running) serveBroker(ctx context.Context, config broker.Config, wait fu
 	if err != nil {
 		return err
 	}
-	r.endpoints.markRunning(b.Admin(), b.Ready)
+	r.endpoints.markRunning(role{b.Admin(), b.Ready, b.TopicMetrics()})
 	for !b.Ready() && ctx.Err() == nil {
 		metastore.Sleep(ctx, 5*time.Millisecond)
 	}

@@ -5,13 +5,11 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"net/http/pprof"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/varve-io/varve/broker"
 )
@@ -29,10 +27,12 @@ type endpoints struct {
 type role struct {
 	routes http.Handler
 	ready  func() bool
+	// topicMetrics is nil for a bookie.
+	topicMetrics prometheus.Gatherer
 }
 
-func serveEndpoints(on listeners, guard func(http.Handler) http.Handler, registry *prometheus.Registry, profiling bool, logger *slog.Logger) *endpoints {
-	e := &endpoints{}
+func (r *running) serveEndpoints(t traits) *endpoints {
+	e, on, logger := &endpoints{}, r.listeners, r.Logger
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if running := e.role.Load(); running != nil {
@@ -41,7 +41,7 @@ func serveEndpoints(on listeners, guard func(http.Handler) http.Handler, registr
 			http.Error(w, "starting", http.StatusServiceUnavailable)
 		}
 	})
-	metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	metrics := r.metricsHandler(e)
 	mux.Handle("GET /metrics", metrics)
 	mux.Handle("GET /metrics/{$}", metrics)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
@@ -52,13 +52,10 @@ func serveEndpoints(on listeners, guard func(http.Handler) http.Handler, registr
 		}
 		_, _ = io.WriteString(w, "ok\n")
 	})
-	if profiling {
-		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
-		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
-	}
+	r.addDebugRoutes(mux)
 	e.http = &http.Server{
-		Handler: guard(mux), ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler:     refuseWebPages(mux, !beyondLoopback(r.Addresses.HTTP), r.knownHosts(t)),
+		ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
 
@@ -68,17 +65,17 @@ func serveEndpoints(on listeners, guard func(http.Handler) http.Handler, registr
 		}
 	})
 	if on.grpc != nil {
-		e.grpc = broker.ServeGRPC(on.grpc, logger, registry)
+		e.grpc = broker.ServeGRPC(on.grpc, logger, r.registry)
 	}
 	return e
 }
 
-func (e *endpoints) markRunning(routes http.Handler, ready func() bool) {
-	e.role.Store(&role{routes, ready})
-}
+func (e *endpoints) markRunning(running role) { e.role.Store(&running) }
 
 func (e *endpoints) markStopping() {
-	e.role.Store(&role{e.role.Load().routes, func() bool { return false }})
+	stopping := *e.role.Load()
+	stopping.ready = func() bool { return false }
+	e.role.Store(&stopping)
 	e.grpc.MarkStopping()
 }
 

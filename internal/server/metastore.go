@@ -30,7 +30,7 @@ func (m *Metastore) Run(ctx context.Context) error {
 		return fmt.Errorf("--members must include this member, which is %s; see --advertised-peer-addr", peer)
 	}
 	role := traits{
-		hasPeers: true, advertised: []string{peer, m.ListenAddr}, etcd: []flagged{{"--listen-addr", m.ListenAddr}, {"--peer-addr", m.PeerAddr}},
+		name: "metastore", hasPeers: true, advertised: []string{peer, m.ListenAddr}, etcd: []flagged{{"--listen-addr", m.ListenAddr}, {"--peer-addr", m.PeerAddr}},
 	}
 	return m.run(role, func(r *running) error {
 		// Trying the ports first gives the same clear refusal as the other roles do.

@@ -26,10 +26,18 @@ func refuseWebPages(next http.Handler, onLoopback bool, hosts []string) http.Han
 			next.ServeHTTP(w, r)
 			return
 		}
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(http.StatusForbidden)
-		_ = json.NewEncoder(w).Encode(map[string]string{"reason": reason}) // It fails only if the client has gone.
+		refuse(w, http.StatusForbidden, reason)
 	})
+}
+
+// refuse answers as the admin API does.
+func refuse(w http.ResponseWriter, status int, reason string) {
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(map[string]string{"reason": reason}) // It fails only if the client has gone.
 }
 
 // knownHosts are the names, beside the local ones, that this process answers to.

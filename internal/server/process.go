@@ -8,11 +8,9 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"net/http"
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"google.golang.org/grpc"
 
 	"github.com/varve-io/varve/broker"
@@ -33,6 +31,8 @@ type Process struct {
 	Logger    *slog.Logger
 	// Profiling serves Go's profiles under /debug/pprof/.
 	Profiling bool
+	// Flags is each one's value, by name, for /debug/config.
+	Flags map[string]string
 	// OnReady is told the addresses in use, once the role is serving.
 	OnReady func(Addresses)
 }
@@ -44,8 +44,10 @@ type running struct {
 	registry  *prometheus.Registry
 	endpoints *endpoints
 	// certs is nil without TLS.
-	certs   *certs.Store
-	access  broker.Security
+	certs  *certs.Store
+	access broker.Security
+	// guard is nil for a role without clients.
+	guard   *broker.Guard
 	watcher *reload.Watcher
 	started cleanups
 }
@@ -77,12 +79,12 @@ func (p Process) run(t traits, role func(*running) error) (err error) {
 		return err
 	}
 	r.secureListeners()
+	if t.hasClients {
+		r.guard = broker.NewGuard(r.access, r.Logger, r.registry)
+	}
 	if r.listeners.http != nil {
-		r.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-		guard := func(routes http.Handler) http.Handler {
-			return refuseWebPages(routes, !beyondLoopback(r.Addresses.HTTP), p.knownHosts(t))
-		}
-		r.endpoints = serveEndpoints(r.listeners, guard, r.registry, p.Profiling, p.Logger)
+		r.exportProcess(t)
+		r.endpoints = r.serveEndpoints(t)
 		r.started.add(r.endpoints.close)
 	}
 	serving, stop := context.WithCancel(context.Background())

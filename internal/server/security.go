@@ -24,11 +24,13 @@ type Security struct {
 	AllowPlaintext bool
 	Auth           auth.Config
 	Superusers     []string
+	MetricsRoles   []string
 	AuditLog       string
 }
 
 // traits are how the roles differ in what they must secure.
 type traits struct {
+	name string
 	// hasClients is for standalone and broker, and hasPeers for every role of a cluster.
 	hasClients, hasPeers bool
 	// advertised are the addresses by which others are told to reach it.
@@ -72,6 +74,7 @@ func (s Security) check(role traits) error {
 		{"--auth-role-claim", tokens.RoleClaim != "", tokenKeys, tokens.HasKeys()},
 		{"--auth-anonymous-role", s.Auth.AnonymousRole != "", authentication, s.Authenticates()},
 		{"--superusers", len(s.Superusers) > 0, authentication, s.Authenticates()},
+		{"--metrics-roles", len(s.MetricsRoles) > 0, authentication, s.Authenticates()},
 	} {
 		if rule.given && !rule.met {
 			return fmt.Errorf("%s needs %s", rule.flag, rule.needs)
@@ -88,7 +91,7 @@ func (r *running) loadSecurity(role traits) (err error) {
 	s := r.Security
 	r.watcher = reload.NewWatcher(reload.Interval, r.Logger, r.registry)
 	r.started.add(r.watcher.Close)
-	r.access = broker.Security{Superusers: s.Superusers}
+	r.access = broker.Security{Superusers: s.Superusers, MetricsRoles: s.MetricsRoles}
 	if s.HasTLS() {
 		if r.certs, err = certs.Load(s.TLS, r.watcher, r.Logger, r.registry); err != nil {
 			return err

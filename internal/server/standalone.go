@@ -32,7 +32,7 @@ type Standalone struct {
 
 // Run serves until ctx ends, or etcd or the bookie fails.
 func (s *Standalone) Run(ctx context.Context) error {
-	return s.run(traits{hasClients: true}, func(r *running) error {
+	return s.run(traits{name: "standalone", hasClients: true}, func(r *running) error {
 		if err := restore.CheckFinished(s.DataDir); err != nil {
 			return err
 		}

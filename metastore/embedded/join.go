@@ -40,7 +40,7 @@ func admit(ctx context.Context, config Config, c *embed.Config, p peers) error {
 		}
 		// Ids otherwise follow from the addresses alone, and so would be those of any etcd that was here before.
 		c.InitialClusterToken = rand.Text()
-		config.Logger.Warn("the directory is empty and --members names no other, so this starts a new etcd with nothing in it")
+		config.Logger.Info("the directory is empty and --members names no other, so this starts a new etcd with nothing in it")
 		return nil
 	}
 	for reminded := (time.Time{}); ; {
