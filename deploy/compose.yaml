@@ -1,5 +1,6 @@
 # A cluster for development, on one machine. `make up` builds the image and starts it; see docs/compose.md.
 # `make up-geo` starts the profile geo instead: two small clusters that replicate to each other.
+# `make up-monitoring` adds the profile monitoring to the cluster: Prometheus and Grafana.
 name: varve
 
 x-container: &container
@@ -197,6 +198,44 @@ services:
       west: {condition: service_healthy}
     command: [geo, link, public/default, "--admin-url=east:8080", "--to=west:8080"]
 
+  # Of the image, this needs only the binary, and that user 65534 owns /prometheus.
+  prometheus:
+    <<: *container
+    profiles: [monitoring]
+    image: ${PROMETHEUS_IMAGE:-prom/prometheus:v2.42.0}
+    pull_policy: missing
+    hostname: prometheus
+    user: "65534:65534"
+    entrypoint: [/bin/prometheus]
+    command: [--config.file=/etc/varve/prometheus.yml, --storage.tsdb.path=/prometheus, --storage.tsdb.retention.size=1GB]
+    volumes: ["./monitoring:/etc/varve:ro", "prometheus:/prometheus"]
+    ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
+
+  # It keeps nothing: its data source and its dashboard come from files.
+  grafana:
+    <<: *container
+    profiles: [monitoring]
+    image: ${GRAFANA_IMAGE:-grafana/grafana:11.6.1}
+    pull_policy: missing
+    hostname: grafana
+    read_only: false
+    depends_on: [prometheus]
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Editor
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/varve/dashboard.json
+    volumes:
+      - ./monitoring/dashboard.json:/etc/varve/dashboard.json:ro
+      - ./monitoring/grafana/datasources.yml:/etc/grafana/provisioning/datasources/varve.yml:ro
+      - ./monitoring/grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/varve.yml:ro
+    ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]
+
   # The command line, as in `docker compose run --rm client cluster status`. Its profile keeps it out of `up`.
   client:
     <<: *container
@@ -215,3 +254,4 @@ volumes:
   s3:
   east:
   west:
+  prometheus:

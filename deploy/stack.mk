@@ -9,7 +9,7 @@ export STACK_IMAGE
 stack = $(COMPOSE) -f deploy/compose.yaml
 image_context := .cache/image
 
-.PHONY: image up up-geo down test-stack
+.PHONY: image up up-geo up-monitoring down test-stack
 
 # The binary is for the daemon's machine, which on macOS is not this one.
 # chmod is for a strict umask, since the image's user does not own the files.
@@ -50,10 +50,16 @@ up-geo: image ## Start two linked clusters in containers, east and west; needs D
 	  "  echo hello | $$compose run --rm -T client produce greetings --url east:6650" \
 	  "  $$compose run --rm client consume greetings --url west:6650 --from earliest -n 1"
 
-down: ## Stop what `make up` and `make up-geo` started, and keep its data
-	$(stack) --profile geo down
-	@echo 'The data is kept. To delete it: $(stack) --profile geo down --volumes'
+up-monitoring: up ## Start the cluster of `make up` with Prometheus and Grafana; needs Docker Compose
+	$(stack) up --detach prometheus grafana
+	@set -e; grafana=$$($(stack) port grafana 3000); prometheus=$$($(stack) port prometheus 9090); \
+	printf '%s\n' '' 'Monitoring is starting.' '' "  Dashboard   http://$$grafana/d/varve" "  Alerts      http://$$prometheus/alerts"
+
+every_profile := --profile geo --profile monitoring
+down: ## Stop what `make up`, `make up-geo` and `make up-monitoring` started, and keep its data
+	$(stack) $(every_profile) down
+	@echo 'The data is kept. To delete it: $(stack) $(every_profile) down --volumes'
 
 WEED ?= $(shell command -v weed)
-test-stack: ## Test a cluster in containers, apart from the one of `make up`; WEED is the path of SeaweedFS's binary
-	COMPOSE='$(COMPOSE)' WEED='$(abspath $(WEED))' go test -count=1 -v -tags stack ./test/stack
+test-stack: ## Test a cluster in containers, apart from the one of `make up`; WEED and PROMETHEUS are the paths of those binaries
+	COMPOSE='$(COMPOSE)' WEED='$(abspath $(WEED))' PROMETHEUS='$(abspath $(PROMETHEUS))' go test -count=1 -v -tags stack ./test/stack

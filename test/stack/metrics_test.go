@@ -30,7 +30,11 @@ func (p *project) metric(name string, addresses ...string) (sum float64) {
 }
 
 func (p *project) metricsAt(address string) (string, error) {
-	request, err := http.NewRequestWithContext(testkit.Context(p.t), http.MethodGet, "http://"+address+"/metrics", nil)
+	return p.get("http://" + address + "/metrics")
+}
+
+func (p *project) get(url string) (string, error) {
+	request, err := http.NewRequestWithContext(testkit.Context(p.t), http.MethodGet, url, nil)
 	if err != nil {
 		return "", err
 	}

@@ -46,7 +46,8 @@ func newProject(t *testing.T) *project {
 	}
 	p.image = p.name + ":dev"
 	// MAKEFLAGS would carry the outer make's variables, which beat these.
-	p.environment = append(os.Environ(), "MAKEFLAGS=", "COMPOSE_PROJECT_NAME="+p.name, "STACK_IMAGE="+p.image, "S3_IMAGE="+p.standIn())
+	p.environment = append(os.Environ(), "MAKEFLAGS=", "COMPOSE_PROJECT_NAME="+p.name, "STACK_IMAGE="+p.image, "S3_IMAGE="+p.standIn(),
+		"PROMETHEUS_IMAGE="+p.prometheusStandIn(), "PROMETHEUS_PORT=0")
 	for _, variable := range portVariables {
 		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 		testkit.Must(t, err)
@@ -60,11 +61,11 @@ func newProject(t *testing.T) *project {
 
 func (p *project) remove() {
 	if p.t.Failed() {
-		p.t.Logf("the servers' logs:\n%s", p.compose("--profile", "geo", "logs", "--no-color", "--tail", "40"))
+		p.t.Logf("the servers' logs:\n%s", p.compose("--profile", "geo", "--profile", "monitoring", "logs", "--no-color", "--tail", "40"))
 	}
 	// A clean stop would only be slower.
-	p.compose("--profile", "client", "--profile", "geo", "down", "--volumes", "--remove-orphans", "--timeout", "0")
-	p.run("docker", "image", "rm", "--force", p.standIn(), p.image+"-makebucket", p.image+"-gateway", p.image)
+	p.compose("--profile", "client", "--profile", "geo", "--profile", "monitoring", "down", "--volumes", "--remove-orphans", "--timeout", "0")
+	p.run("docker", "image", "rm", "--force", p.standIn(), p.prometheusStandIn(), p.image+"-makebucket", p.image+"-gateway", p.image)
 }
 
 func (p *project) command(args ...string) *exec.Cmd {

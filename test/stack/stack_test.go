@@ -4,6 +4,7 @@ package stack
 
 import (
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -98,6 +99,13 @@ func TestStack(t *testing.T) {
 	p.wantOffloadedTopic("after make down and make up", offloaded)
 	p.wantReadFromStore()
 	done("make up, and reading back again")
+
+	if prometheus := os.Getenv("PROMETHEUS"); prometheus == "" {
+		t.Log("PROMETHEUS is not set, so the profile monitoring is not started")
+	} else {
+		p.wantMonitored(prometheus)
+		done("Prometheus")
+	}
 }
 
 // up wants the cluster healthy, and no other server but those that were running beside it.

@@ -24,22 +24,27 @@ func (p *project) buildStandIn() {
 	if weed == "" {
 		t.Fatal("WEED is not set; give `make test-stack` the path of SeaweedFS's binary for Linux")
 	}
-	files := map[string]string{"usr/bin/weed": weed}
-	if loader := p.loaderOf(weed); loader != "" {
+	p.importProgram(p.standIn(), "usr/bin/weed", weed, "data/", seaweedUser)
+	p.checkStandInVersion()
+}
+
+// importProgram makes an image of a program that needs no shared library, and an empty directory that a user owns.
+func (p *project) importProgram(image, path, program, directory string, user int) {
+	t, files := p.t, map[string]string{path: program}
+	if loader := p.loaderOf(program); loader != "" {
 		files[strings.TrimPrefix(loader, "/")] = loader
 	}
-	load := p.command("docker", "import", "-", p.standIn())
+	load := p.command("docker", "import", "-", image)
 	input, err := load.StdinPipe()
 	testkit.Must(t, err)
 	awaitLoad := start(t, load)
 	archive := tar.NewWriter(input)
-	err = archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "data/", Mode: 0o755, Uid: seaweedUser, Gid: seaweedUser})
+	err = archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: directory, Mode: 0o755, Uid: user, Gid: user})
 	for name, source := range files {
 		err = errors.Join(err, addProgram(archive, name, source))
 	}
 	testkit.Must(t, errors.Join(err, archive.Close(), input.Close()))
 	awaitLoad()
-	p.checkStandInVersion()
 }
 
 func (p *project) standIn() string { return p.image + "-s3" }
