@@ -61,5 +61,5 @@ down: ## Stop what `make up`, `make up-geo` and `make up-monitoring` started, an
 	@echo 'The data is kept. To delete it: $(stack) $(every_profile) down --volumes'
 
 WEED ?= $(shell command -v weed)
-test-stack: ## Test a cluster in containers, apart from the one of `make up`; WEED and PROMETHEUS are the paths of those binaries
-	COMPOSE='$(COMPOSE)' WEED='$(abspath $(WEED))' PROMETHEUS='$(abspath $(PROMETHEUS))' go test -count=1 -v -tags stack ./test/stack
+test-stack: ## Test a cluster in containers, apart from the one of `make up`; WEED is the path of SeaweedFS's binary, and STACK_PROMETHEUS is optional
+	COMPOSE='$(COMPOSE)' WEED='$(abspath $(WEED))' STACK_PROMETHEUS='$(abspath $(STACK_PROMETHEUS))' go test -count=1 -v -tags stack ./test/stack

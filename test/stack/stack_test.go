@@ -100,8 +100,8 @@ func TestStack(t *testing.T) {
 	p.wantReadFromStore()
 	done("make up, and reading back again")
 
-	if prometheus := os.Getenv("PROMETHEUS"); prometheus == "" {
-		t.Log("PROMETHEUS is not set, so the profile monitoring is not started")
+	if prometheus := os.Getenv("STACK_PROMETHEUS"); prometheus == "" {
+		t.Log("STACK_PROMETHEUS is not set, so the profile monitoring is not started")
 	} else {
 		p.wantMonitored(prometheus)
 		done("Prometheus")
