@@ -8,12 +8,15 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/varve-io/varve/internal/auth"
 	"github.com/varve-io/varve/internal/certs"
+	"github.com/varve-io/varve/internal/cli/contexts"
+	"github.com/varve-io/varve/internal/cli/textfile"
 	"github.com/varve-io/varve/internal/reload"
 )
 
@@ -41,30 +44,36 @@ func addAccessFlagsFor(command *cobra.Command, prefix, where string) *access {
 	flags.Var(fileValue(&a.ca), prefix+"tls-ca", "the authority of the server's certificate"+where+", if not one of the system's")
 	flags.Var(fileValue(&a.cert), prefix+"tls-cert", "a client certificate to authenticate with"+where)
 	flags.Var(fileValue(&a.key), prefix+"tls-key", "the private key of --"+prefix+"tls-cert")
+	flags.Var(textValue(new(""), "name", contexts.CheckName), prefix+contextFlag, "the saved addresses and credentials to use"+where+"; see \"varve context\"")
+	for _, name := range []string{"token", "token-file", "tls-ca", "tls-cert", "tls-key", contextFlag} {
+		mark(command, connectionMark, prefix+name)
+	}
 	earlier := command.PreRunE
 	command.PreRunE = func(command *cobra.Command, args []string) error {
 		if earlier != nil {
-			return cmp.Or(earlier(command, args), a.load(command.Flags()))
+			return cmp.Or(earlier(command, args), a.settle(command.Flags()))
 		}
-		return a.load(command.Flags())
+		return a.settle(command.Flags())
 	}
 	return a
 }
 
-func (a *access) load(flags *pflag.FlagSet) (err error) {
+// settle lets a token on the command line beat one of the other kind from a variable or the file.
+func (a *access) settle(flags *pflag.FlagSet) error {
 	if a.givenToken != "" && a.tokenFile != "" {
-		// Visit sees only the command line, which beats a variable or the file.
-		typed := map[string]bool{}
-		flags.Visit(func(flag *pflag.Flag) { typed[flag.Name] = true })
-		switch {
-		case typed[a.prefix+"token"] == typed[a.prefix+"token-file"]:
+		switch typed := isTyped(flags, a.prefix+"token"); {
+		case typed == isTyped(flags, a.prefix+"token-file"):
 			return fmt.Errorf("give either --%[1]stoken or --%[1]stoken-file, not both", a.prefix)
-		case typed[a.prefix+"token"]:
+		case typed:
 			a.tokenFile = ""
 		default:
 			a.givenToken = ""
 		}
 	}
+	return a.load()
+}
+
+func (a *access) load() (err error) {
 	if (a.cert == "") != (a.key == "") {
 		return fmt.Errorf("--%[1]stls-cert and --%[1]stls-key go together", a.prefix)
 	}
@@ -91,7 +100,7 @@ func (a *access) token() (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("%s-file: %w", source, err)
 		}
-		token, source = string(content), source+"-file "+a.tokenFile
+		token, source = string(textfile.Decode(content)), source+"-file "+a.tokenFile
 	}
 	token = strings.TrimSpace(token)
 	if token == "" || len(token) > auth.MaxTokenBytes || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
@@ -140,13 +149,21 @@ type redirectError struct{ error }
 // refused says what to do about a server's refusal of the credentials.
 func (a *access) refused(server endpoint, reason string) error {
 	if !a.hasToken() && (a.cert == "" || !server.hasTLS()) {
-		return fmt.Errorf("%v wants credentials: %s; give --%[3]stoken, --%[3]stoken-file, or --%[3]stls-cert over TLS", server, printable(reason), a.prefix)
+		return coded(exitDenied, fmt.Errorf("%v wants credentials: %s; give --%[3]stoken, --%[3]stoken-file, or --%[3]stls-cert over TLS", server, printable(reason), a.prefix))
 	}
-	return fmt.Errorf("%v refused the credentials: %s", server, printable(reason))
+	return coded(exitDenied, fmt.Errorf("%v refused the credentials: %s; `varve token show` reads a token, and `varve token create` makes one", server, printable(reason)))
+}
+
+func silence(server endpoint, waited time.Duration) error {
+	return coded(exitUnreachable, fmt.Errorf("%v gave no answer in %v", server, waited))
 }
 
 // unreachable explains a failure to connect.
 func unreachable(server endpoint, err error) error {
+	return coded(exitUnreachable, whyUnreachable(server, err))
+}
+
+func whyUnreachable(server endpoint, err error) error {
 	if redirect, ok := errors.AsType[redirectError](err); ok {
 		return fmt.Errorf("%v redirects %w", server, redirect)
 	}

@@ -2,9 +2,11 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,7 +20,7 @@ func takes(checks ...func(string) error) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		if len(args) != len(checks) {
 			_, wanted, _ := strings.Cut(command.Use, " ")
-			return fmt.Errorf("%s takes %s, and was given %s; see --help", command.Name(), wanted, units.Counted(len(args), "argument"))
+			return fmt.Errorf("%s takes %s, and was given %s; see `%s --help`", command.Name(), wanted, units.Counted(len(args), "argument"), command.CommandPath())
 		}
 		for i, check := range checks {
 			if err := check(args[i]); err != nil {
@@ -27,6 +29,54 @@ func takes(checks ...func(string) error) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// mayTake is for one argument that may be left out.
+func mayTake(check func(string) error) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return nil
+		}
+		return takes(check)(command, args)
+	}
+}
+
+// argumentOr wants either an argument or a flag.
+func argumentOr(flag *bool, problem string) func(*cobra.Command, []string) error {
+	return func(_ *cobra.Command, args []string) error {
+		if *flag == (len(args) > 0) {
+			return errors.New(problem)
+		}
+		return nil
+	}
+}
+
+// argumentNames are the words in capitals that follow a command's name in its Use.
+func argumentNames(command *cobra.Command) (found []string) {
+	for _, word := range strings.Fields(command.Use)[1:] {
+		if word = strings.Trim(word, "[]."); word[0] < 'A' || word[0] > 'Z' {
+			break
+		}
+		found = append(found, word)
+	}
+	return found
+}
+
+// namedArguments are for JSON, which has a topic's name in full.
+func namedArguments(command *cobra.Command, args []string) map[string]string {
+	named := map[string]string{}
+	for i, word := range argumentNames(command) {
+		switch {
+		case i >= len(args):
+		case word == "TOPIC":
+			named["topic"] = checkedTopic(args[i]).String()
+		case word == "TENANT/NAMESPACE":
+			named["namespace"] = args[i]
+		case !strings.ContainsAny(word, "-:"):
+			named[strings.ToLower(word)] = args[i]
+		}
+	}
+	return named
 }
 
 // parsedBy makes a check of a parser.
@@ -74,6 +124,35 @@ func parseID(text string) (entry.ID, error) {
 	return entry.ID{Ledger: entry.LedgerID(ledger), Entry: int64(number)}, nil
 }
 
+// origin is where to start reading.
+type origin struct {
+	text string
+	time time.Time // Zero for earliest and latest.
+}
+
+// parseTime takes one with no zone for local.
+func parseTime(text string) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%s is not a time like 2026-01-31T09:00:00Z", names.Quote(text))
+}
+
+func parseOrigin(text string) (origin, error) {
+	if text == "earliest" || text == "latest" {
+		return origin{text: text}, nil
+	}
+	if at, err := parseTime(text); err == nil {
+		return origin{text, at}, nil
+	}
+	if ago, err := units.ParseDuration(text); err == nil && text != "0" {
+		return origin{text, time.Now().Add(-ago)}, nil
+	}
+	return origin{}, fmt.Errorf("%s is not earliest, latest, a time like 2026-01-31T09:00:00Z, or a duration like 15m", names.Quote(text))
+}
+
 // place is an origin, or an id.
 type place struct {
 	origin
@@ -93,8 +172,4 @@ func parsePlace(text string) (place, error) {
 
 func placeValue(target *place) value[place] {
 	return value[place]{target, "where", parsePlace, func(p place) string { return p.text }}
-}
-
-func idJSON(id entry.ID) string {
-	return fmt.Sprintf(`{"ledgerId":%d,"entryId":%d}`, id.Ledger, id.Entry)
 }

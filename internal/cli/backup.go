@@ -3,13 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -20,8 +18,8 @@ import (
 
 	"github.com/varve-io/varve/broker"
 	"github.com/varve-io/varve/internal/backup"
+	"github.com/varve-io/varve/internal/cli/terminal"
 	"github.com/varve-io/varve/internal/units"
-	"github.com/varve-io/varve/internal/vfs"
 	"github.com/varve-io/varve/metastore"
 	"github.com/varve-io/varve/metastore/embedded"
 	"github.com/varve-io/varve/offload"
@@ -69,7 +67,8 @@ overwritten, and - is standard output. It holds secrets, so only its owner may r
 	command.Flags().Var(addressValue(&member, ""), "from-member", "read one member of etcd, which needs no broker and no majority, and may be behind")
 	command.Flags().Var(textValue(&dir, "directory", notEmpty), "from-dir", "read the metadata in the --data-dir of a stopped member or standalone server")
 	command.MarkFlagsMutuallyExclusive("from-member", "from-dir")
-	command.RunE = running(func(command *cobra.Command, args []string) error {
+	command.AddCommand(newBackupCheck(), newBackupList())
+	return answering(command, func(command *cobra.Command, args []string) (answer, error) {
 		ctx := command.Context()
 		fetch := func(use func(io.Reader) error) error {
 			if dir != "" {
@@ -77,29 +76,34 @@ overwritten, and - is standard output. It holds secrets, so only its owner may r
 			} else if member != "" {
 				return backupOfMember(ctx, etcdAccess{[]string{member}, access.ca, access.cert, access.key}, use)
 			}
-			return admin{ctx, access.adminClient(), adminURL.settled(access.wantsTLS()), access}.backup(metadataOnly, use)
+			return access.admin(ctx, adminURL).backup(metadataOnly, use)
 		}
 		var saved *backup.Reader
 		save := func(to io.Writer) error {
 			return fetch(func(from io.Reader) (err error) {
-				saved, err = checkBackup(io.TeeReader(from, to))
+				saved, err = checkBackup(command, "Saved", io.TeeReader(from, to))
 				return err
 			})
 		}
-		if args[0] == "-" {
-			return save(command.OutOrStdout())
+		if args[0] == "-" && terminal.Is(command.OutOrStdout()) {
+			return answer{}, coded(exitUsage, errors.New("a backup is not for a terminal; name a file, or redirect the output"))
+		} else if args[0] == "-" {
+			return answer{}, save(command.OutOrStdout())
 		}
 		if err := createPrivately(args[0], save); err != nil {
-			return err
+			return answer{}, err
 		}
-		_, err := fmt.Fprintf(command.OutOrStdout(), "Saved %s, in %s.\n", describeBackup(saved), units.Roughly(float64(saved.Bytes())))
-		return err
+		return aboutBackup(saved, said("Saved %s, in %s.", describeBackup(saved), units.Roughly(float64(saved.Bytes())))), nil
 	})
-	command.AddCommand(newBackupCheck(), newBackupList())
-	return command
 }
 
-func checkBackup(from io.Reader) (*backup.Reader, error) {
+func aboutBackup(r *backup.Reader, a answer) answer {
+	return a.with("cluster", r.Cluster).with("taken", r.Taken).with("withMessages", r.WithLog).with("records", len(r.Records)).with("bytes", r.Bytes())
+}
+
+func checkBackup(command *cobra.Command, verb string, from io.Reader) (*backup.Reader, error) {
+	from, stop := watchReading(command.ErrOrStderr(), verb, from)
+	defer stop()
 	r, err := backup.Open(from)
 	if err != nil {
 		return nil, err
@@ -115,67 +119,18 @@ func describeBackup(r *backup.Reader) string {
 	return fmt.Sprintf("%s of cluster %s as of %s", what, printable(r.Cluster), r.Taken.Format(time.RFC3339))
 }
 
-// createPrivately gives the file its name only once it is whole and synced.
-func createPrivately(path string, write func(io.Writer) error) error {
-	refuseExisting := func() error {
-		if _, err := os.Lstat(path); err == nil {
-			return fmt.Errorf("%s already exists, and is never overwritten", path)
-		}
-		return nil
-	}
-	if err := refuseExisting(); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.part")
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		return fmt.Errorf("cannot create %s: %w", path, pathErr.Err)
-	} else if err != nil {
-		return err
-	}
-	if err = write(file); err == nil {
-		err = file.Sync()
-	}
-	if err = cmp.Or(err, file.Close(), refuseExisting()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name())
-		return err
-	}
-	dir, err := vfs.OpenDir(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return dir.Sync()
-}
-
 // backup has no limit on its time, only on a silence.
 func (a admin) backup(metadataOnly bool, use func(io.Reader) error) error {
 	ctx, cancel := context.WithCancelCause(a.ctx)
 	defer cancel(nil)
-	silence := time.AfterFunc(backupSilence, func() { cancel(fmt.Errorf("%v sent nothing for %v", a.url, backupSilence)) })
-	defer silence.Stop()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, fmt.Sprintf("%v/varve/backup?metadataOnly=%t", a.url, metadataOnly), nil)
+	quiet := time.AfterFunc(backupSilence, func() { cancel(coded(exitUnreachable, fmt.Errorf("%v sent nothing for %v", a.url, backupSilence))) })
+	defer quiet.Stop()
+	response, err := a.open(ctx, http.MethodPost, fmt.Sprint("/varve/backup?metadataOnly=", metadataOnly), "")
 	if err != nil {
-		return err
-	}
-	if err := a.access.authorize(request); err != nil {
-		return err
-	}
-	response, err := a.client.Do(request)
-	if err != nil {
-		return cmp.Or(context.Cause(ctx), unreachable(a.url, err))
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode == http.StatusOK {
-		return use(watchedReader{response.Body, silence})
-	}
-	refused := &refusedError{status: response.StatusCode, Reason: fmt.Sprintf("%s answered %s", a.url, response.Status)}
-	_ = json.NewDecoder(io.LimitReader(response.Body, maxReplyBytes)).Decode(refused) // What is not ours gives no reason.
-	if refused.status == http.StatusUnauthorized {
-		return a.access.refused(a.url, refused.Reason)
-	}
-	return refused
+	return use(watchedReader{response.Body, quiet})
 }
 
 // watchedReader runs its timer only while it waits.
@@ -222,31 +177,21 @@ func pipe(snapshot *backup.Snapshot, use func(io.Reader) error) error {
 	return use(from)
 }
 
-// openInput takes - for standard input.
-func openInput(command *cobra.Command, path string) (io.ReadCloser, error) {
-	if path == "-" {
-		return io.NopCloser(command.InOrStdin()), nil
-	}
-	return os.Open(path)
-}
-
 func newBackupCheck() *cobra.Command {
-	return &cobra.Command{
-		Use: "check FILE", Short: "Read a backup through, and say what it is", Args: takes(notEmpty),
-		RunE: running(func(command *cobra.Command, args []string) error {
-			file, err := openInput(command, args[0])
-			if err != nil {
-				return err
-			}
-			defer func() { _ = file.Close() }()
-			r, err := checkBackup(file)
-			if err != nil {
-				return fmt.Errorf("%s: %w", args[0], err)
-			}
-			_, err = fmt.Fprintf(command.OutOrStdout(), "It is whole: %s, with %s and %s of log.\n", describeBackup(r), units.Counted(len(r.Records), "record"), units.Roughly(float64(r.LogBytes)))
-			return err
-		}),
-	}
+	return answering(&cobra.Command{
+		Use: "check FILE", Short: "Read a backup through, and say what it is", Example: "  varve backup check monday.backup", Args: takes(notEmpty),
+	}, func(command *cobra.Command, args []string) (answer, error) {
+		file, err := openInput(command, args[0])
+		if err != nil {
+			return answer{}, err
+		}
+		defer func() { _ = file.Close() }()
+		r, err := checkBackup(command, "Checked", file)
+		if err != nil {
+			return answer{}, fmt.Errorf("%s: %w", args[0], err)
+		}
+		return aboutBackup(r, said("It is whole: %s, with %s and %s of log.", describeBackup(r), units.Counted(len(r.Records), "record"), units.Roughly(float64(r.LogBytes)))), nil
+	})
 }
 
 func backupName(found offload.Listed) string {
@@ -254,18 +199,20 @@ func backupName(found offload.Listed) string {
 }
 
 func newBackupList() *cobra.Command {
-	return archiveCommand(&cobra.Command{Use: "list", Short: "List the scheduled backups in a bucket", Args: cobra.NoArgs}, func(a *archives, _ []string) error {
+	return archiveCommand(&cobra.Command{
+		Use: "list", Short: "List the scheduled backups in a bucket", Example: "  varve backup list --offload-url s3://bucket/varve", Args: cobra.NoArgs,
+	}, func(a *archives, _ []string) (answer, error) {
 		found, err := offload.FindBackups(a.ctx, a.store, a.cluster)
 		if err != nil {
-			return err
+			return answer{}, err
 		}
-		text := "CLUSTER\tBACKUP\tSIZE\n"
+		text, all := "CLUSTER\tBACKUP\tSIZE\n", []fields{}
 		for _, cluster := range slices.Sorted(maps.Keys(found)) {
 			for _, one := range found[cluster] {
 				text += fmt.Sprintf("%s\t%s\t%s\n", printable(cluster), printable(backupName(one)), units.Roughly(float64(one.Size)))
+				all = append(all, fields{"cluster": cluster, "backup": backupName(one), "bytes": one.Size})
 			}
 		}
-		_, err = io.WriteString(a.out, align(text))
-		return err
+		return answer{align(text), all}, nil
 	})
 }

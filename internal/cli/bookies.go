@@ -65,16 +65,19 @@ It exits with 1 if the bookie is dead, and some entries have no copy left.`,
 	}
 	command.Flags().BoolVar(&cancel, "cancel", false, "take it back into use")
 	command.Flags().BoolVar(&noWait, "no-wait", false, "return once it has begun")
-	return adminCommand(command, func(server admin, args []string) (string, error) {
+	command.MarkFlagsMutuallyExclusive("cancel", "no-wait")
+	return destructiveCommand(command, func(server admin, args []string) (answer, error) {
+		return server.foreseeDecommission(args[0], cancel)
+	}, func(server admin, args []string) (answer, error) {
 		path, name := "/varve/bookies/"+url.PathEscape(args[0])+"/decommission", printable(args[0])
 		if cancel {
 			return server.change(http.MethodDelete, path, "", "Bookie %s is in use again.", name)
 		}
 		var bookie repairedBookie
 		if err := server.call(http.MethodPost, path, "", &bookie); err != nil {
-			return "", err
+			return answer{}, err
 		} else if noWait {
-			return fmt.Sprintf("Bookie %s is being emptied.\n", name), nil
+			return said("Bookie %s is being emptied.", name), nil
 		}
 		begun, waiting := false, ""
 		status, err := server.awaitRepair(command.ErrOrStderr(), func(s repairStatus) (int64, bool, error) {
@@ -92,26 +95,46 @@ It exits with 1 if the bookie is dead, and some entries have no copy left.`,
 			return bookie.BytesToMove, bookie.Retired, nil
 		})
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
 		if len(status.Losses) > 0 && !bookie.Answers {
-			return align(fmt.Sprintf("Bookie %s is decommissioned. Keep its disk: it may have what is missing.\n", name) + status.describeLosses()), status.errLoss()
+			return said("Bookie %s is decommissioned. Keep its disk: it may have what is missing.", name).followedBy(align(status.describeLosses())).with("repair", status.whole), status.errLoss()
 		}
-		return fmt.Sprintf("Bookie %s is decommissioned, and can be stopped and wiped.\n", name), nil
+		return said("Bookie %s is decommissioned, and can be stopped and wiped.", name), nil
 	})
+}
+
+func (a admin) foreseeDecommission(name string, cancel bool) (answer, error) {
+	status, err := a.repairStatus()
+	at := slices.IndexFunc(status.Bookies, func(b repairedBookie) bool { return b.ID == name || b.Address == name })
+	if err != nil {
+		return answer{}, err
+	} else if at < 0 {
+		return answer{}, coded(exitNotFound, fmt.Errorf("there is no bookie %s; `varve cluster status` lists them", printable(name)))
+	} else if cancel {
+		return forecast("taking bookie "+printable(name)+" back into use", "Lets it take new ledgers again. Nothing is lost."), nil
+	}
+	b := status.Bookies[at]
+	summary := []string{fmt.Sprintf("Copies its %s to the other bookies, and then retires it for good. That is refused if too few would remain.", units.Counted(b.Ledgers, "ledger"))}
+	foreseen := ""
+	if !b.Answers && len(status.Losses) > 0 {
+		summary, foreseen = append(summary, "It does not answer, and may have the only copies of entries that are missing."), align(status.describeLosses())
+	}
+	return forecast("decommissioning bookie "+printable(name), summary...).followedBy(foreseen).with("ledgers", b.Ledgers).with("heldBytes", b.HeldBytes), nil
 }
 
 func newRebalance() *cobra.Command {
 	var cancel, noWait bool
 	command := &cobra.Command{
-		Use:   "rebalance",
-		Short: "Move closed ledgers until the bookies' disks are evenly full",
-		Long:  "Move closed ledgers until the bookies' disks are evenly full, as far as racks and groups allow. The work goes on if this command is stopped.",
-		Args:  cobra.NoArgs,
+		Use:     "rebalance",
+		Short:   "Move closed ledgers until the bookies' disks are evenly full",
+		Long:    "Move closed ledgers until the bookies' disks are evenly full, as far as racks and groups allow. The work goes on if this command is stopped.",
+		Example: "  varve bookie rebalance",
+		Args:    cobra.NoArgs,
 	}
 	command.Flags().BoolVar(&cancel, "cancel", false, "stop, and leave what has moved where it is")
 	command.Flags().BoolVar(&noWait, "no-wait", false, "return once it has begun")
-	return adminCommand(command, func(server admin, _ []string) (string, error) {
+	return adminCommand(command, func(server admin, _ []string) (answer, error) {
 		if cancel {
 			return server.change(http.MethodDelete, "/varve/rebalance", "", "The rebalance is stopped.")
 		}
@@ -120,32 +143,28 @@ func newRebalance() *cobra.Command {
 		}
 		status, err := server.awaitRepair(command.ErrOrStderr(), func(s repairStatus) (int64, bool, error) { return s.UnevenBytes, !s.Rebalancing, nil })
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
-		return align("The disks are as even as closed ledgers can make them.\n" + status.describe()), nil
+		return status.after(said("The disks are as even as closed ledgers can make them.")), nil
 	})
 }
 
 func newScrub() *cobra.Command {
 	var noWait bool
 	command := &cobra.Command{
-		Use:   "scrub [BOOKIE]",
-		Short: "Check now all that a bookie holds, or that every one does",
-		Long:  "Check now, at full speed, all that a bookie holds, or that every one does. Damaged entries are repaired from good copies. It exits with 1 if any has none.",
-		Args: func(command *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			return takes(isBookie)(command, args)
-		},
+		Use:     "scrub [BOOKIE]",
+		Short:   "Check now all that a bookie holds, or that every one does",
+		Long:    "Check now, at full speed, all that a bookie holds, or that every one does. Damaged entries are repaired from good copies. It exits with 1 if any has none.",
+		Example: "  varve bookie scrub d:3181",
+		Args:    mayTake(isBookie),
 	}
 	command.Flags().BoolVar(&noWait, "no-wait", false, "return once it has begun")
-	return adminCommand(command, func(server admin, args []string) (string, error) {
+	return adminCommand(command, func(server admin, args []string) (answer, error) {
 		var asked []repairedBookie
 		if err := server.call(http.MethodPost, "/varve/scrub?bookie="+url.QueryEscape(cmp.Or(args...)), "", &asked); err != nil {
-			return "", err
+			return answer{}, err
 		} else if noWait {
-			return fmt.Sprintf("Scrubbing %s.\n", units.Counted(len(asked), "bookie")), nil
+			return said("Scrubbing %s.", units.Counted(len(asked), "bookie")), nil
 		}
 		status, err := server.awaitRepair(command.ErrOrStderr(), func(s repairStatus) (left int64, over bool, err error) {
 			for _, b := range s.Bookies {
@@ -162,8 +181,8 @@ func newScrub() *cobra.Command {
 			status, err = server.repairStatus() // The last may have been under way as the scrub ended.
 		}
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
-		return align(fmt.Sprintf("Scrubbed %s.\n", units.Counted(len(asked), "bookie")) + status.describe()), status.errLoss()
+		return status.after(said("Scrubbed %s.", units.Counted(len(asked), "bookie"))), status.errLoss()
 	})
 }

@@ -45,31 +45,29 @@ func pairFiles(stem string, pair certs.Pair) []newFile {
 
 func newCertCA() *cobra.Command {
 	lifetime := 10 * year
-	command := &cobra.Command{
+	command := answering(&cobra.Command{
 		Use:     "ca DIR",
 		Short:   "Create two authorities: one for members, and one for clients",
 		Example: "  varve cert ca pki",
 		Args:    takes(notEmpty),
-		RunE: running(func(command *cobra.Command, args []string) error {
-			var files []newFile
-			for _, name := range []string{memberAuthority, clientAuthority} {
-				authority, err := certs.NewAuthority("Varve "+name, lifetime)
-				if err != nil {
-					return err
-				}
-				files = append(files, pairFiles(filepath.Join(args[0], name), authority)...)
+	}, func(_ *cobra.Command, args []string) (answer, error) {
+		var files []newFile
+		for _, name := range []string{memberAuthority, clientAuthority} {
+			authority, err := certs.NewAuthority("Varve "+name, lifetime)
+			if err != nil {
+				return answer{}, err
 			}
-			if err := os.MkdirAll(args[0], 0o700); err != nil {
-				return err
-			}
-			if err := createFiles(files...); err != nil {
-				return err
-			}
-			_, err := fmt.Fprintf(command.OutOrStdout(), "Wrote %s, for --tls-ca, and %s, for --auth-client-ca.\nThe keys beside them only issue certificates: no server needs them.\n",
-				files[1].path, files[3].path)
-			return err
-		}),
-	}
+			files = append(files, pairFiles(filepath.Join(args[0], name), authority)...)
+		}
+		if err := os.MkdirAll(args[0], 0o700); err != nil {
+			return answer{}, err
+		}
+		if err := createFiles(files...); err != nil {
+			return answer{}, err
+		}
+		return said("Wrote %s, for --tls-ca, and %s, for --auth-client-ca.", files[1].path, files[3].path).
+			and(said("The keys beside them only issue certificates: no server needs them.")).with("membersCa", files[1].path).with("clientsCa", files[3].path), nil
+	})
 	command.Flags().Var(durationValue(&lifetime, time.Second), "expires", "how long they are valid")
 	return command
 }
@@ -82,29 +80,28 @@ func issuingCommand(command *cobra.Command, authorityName string, issue func(cer
 	flags.Var(textValue(&stem, "path", notEmpty), "out", "write this with .crt and .key added (default: the first argument, in --ca)")
 	flags.Var(durationValue(&lifetime, time.Second), "expires", "how long it is valid, at most as long as its authority")
 	_ = command.MarkFlagRequired("ca") // It fails only for a flag that is not there.
-	command.RunE = running(func(command *cobra.Command, args []string) (err error) {
+	return answering(command, func(_ *cobra.Command, args []string) (_ answer, err error) {
 		var authority certs.Pair
 		if authority.Cert, err = reload.ReadFile(filepath.Join(dir, authorityName+".crt")); err != nil {
-			return fmt.Errorf("%w; `varve cert ca` creates it", err)
+			return answer{}, fmt.Errorf("%w; `varve cert ca` creates it", err)
 		}
 		if authority.Key, err = reload.ReadFile(filepath.Join(dir, authorityName+".key")); err != nil {
-			return err
+			return answer{}, err
 		}
 		pair, err := issue(authority, args, lifetime)
 		if err != nil {
-			return err
+			return answer{}, err
 		}
 		if stem == "" {
 			if strings.ContainsAny(args[0], "/*") || strings.HasPrefix(args[0], ".") {
-				return fmt.Errorf("%s makes no name for a file; give one with --out", names.Quote(args[0]))
+				return answer{}, fmt.Errorf("%s makes no name for a file; give one with --out", names.Quote(args[0]))
 			}
 			stem = filepath.Join(dir, args[0])
 		}
 		if err := createFiles(pairFiles(stem, pair)...); err != nil {
-			return err
+			return answer{}, err
 		}
-		_, err = fmt.Fprintf(command.OutOrStdout(), "Wrote %s.crt and %[1]s.key, valid until %s.\n", stem, pair.Expires.Format(time.RFC3339))
-		return err
+		return said("Wrote %s.crt and %[1]s.key, valid until %s.", stem, pair.Expires.Format(time.RFC3339)).
+			with("certFile", stem+".crt").with("keyFile", stem+".key").with("expires", pair.Expires), nil
 	})
-	return command
 }

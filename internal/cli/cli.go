@@ -3,27 +3,18 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/cli/terminal"
 )
-
-// Exit codes.
-const (
-	exitFailure = 1
-	exitUsage   = 2
-)
-
-// runError is a failure of a command that was well formed.
-type runError struct{ error }
 
 // Main runs a command and returns the process's exit code.
 func Main(args []string) int {
@@ -34,15 +25,13 @@ func Main(args []string) int {
 
 	root := newRoot()
 	root.SetArgs(args)
-	err := root.ExecuteContext(ctx)
+	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "varve:", oneLine(err.Error()))
-	if _, ran := errors.AsType[runError](err); ran {
-		return exitFailure
-	}
-	return exitUsage
+	code := exitCodeOf(ctx, command, err)
+	fmt.Fprintln(os.Stderr, "varve:", terminal.Text(oneLine(describeFailure(command, code, err))))
+	return code
 }
 
 func oneLine(text string) string {
@@ -60,7 +49,13 @@ func newRoot() *cobra.Command {
 		Long: `Varve is a durable streaming server that Apache Pulsar's clients work with.
 
 Every flag is also a key of a YAML file (--config) and a VARVE_* variable:
---data-dir is data-dir and VARVE_DATA_DIR. A flag beats a variable, which beats the file.`,
+--data-dir is data-dir and VARVE_DATA_DIR. A flag beats a variable, which beats the file.
+-o json prints for scripts, and --dry-run shows what a destructive command would take.
+
+` + exitCodeHelp,
+		Example: `  varve standalone &
+  echo hello | varve produce greetings
+  varve consume greetings --from earliest -n 1`,
 		Version:           version(),
 		SilenceUsage:      true,
 		SilenceErrors:     true,
@@ -68,28 +63,66 @@ Every flag is also a key of a YAML file (--config) and a VARVE_* variable:
 	}
 	root.PersistentFlags().String(configFlag, "", "a YAML `file` of settings, keyed by flag name")
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newStandalone(), newMetastore(), newBookie(), newBroker(), newProduce(), newConsume(), newPerf())
-	root.AddCommand(newTenant(), newNamespace(), newTopic(), newSubscription(), newSchema(), newPolicy(), newCluster(), newRepair(), newGeo(), newReady())
-	root.AddCommand(newToken(), newCert(), newOffload(), newBackup(), newRestore(), newTransaction())
+	root.SetUsageFunc(printUsage)
+	addSection(root, "Messages", newProduce(), newConsume(), newPerf())
+	addSection(root, "Topics and tenants", newTenant(), newNamespace(), newTopic(), newSubscription(), newSchema(), newPolicy(), newTransaction())
+	addSection(root, "Servers", newStandalone(), newMetastore(), newBookie(), newBroker())
+	addSection(root, "Operations", newCluster(), newRepair(), newGeo(), newReady(), newOffload(), newBackup(), newRestore(), newDebug())
+	addSection(root, "Access", newContext(), newToken(), newCert())
+	root.AddCommand(newVersion())
+	eachCommand(root, addAliases)
+	eachCommand(root, addCompletion)
 	return root
 }
 
-// running marks a command's errors as failures, as opposed to misuse.
-func running(run func(command *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
-	return func(command *cobra.Command, args []string) error {
-		if err := run(command, args); err != nil {
-			return runError{err}
-		}
-		return nil
+func eachCommand(command *cobra.Command, visit func(*cobra.Command)) {
+	visit(command)
+	for _, child := range command.Commands() {
+		eachCommand(child, visit)
 	}
 }
 
-func oneTopic(command *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return fmt.Errorf("%s takes one topic, and was given %d; see --help", command.Name(), len(args))
+// newGroup is a command that only holds others.
+func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use: name, Short: short, SuggestionsMinimumDistance: 2,
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			hint := fmt.Sprintf("`%s --help` lists them", command.CommandPath())
+			if near := command.SuggestionsFor(args[0]); len(near) > 0 {
+				hint = "did you mean " + strings.Join(near, " or ") + "?"
+			}
+			return fmt.Errorf("unknown command %q for %q; %s", args[0], command.CommandPath(), hint)
+		},
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+		// The flags of a misspelt command would otherwise get the blame.
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 	}
-	_, err := names.ParseTopic(args[0])
-	return err
+	group.AddCommand(commands...)
+	return group
+}
+
+// aliases hold wherever a command has that name.
+var aliases = map[string][]string{
+	"tenant": {"tenants"}, "namespace": {"namespaces", "ns"}, "topic": {"topics"}, "subscription": {"subscriptions", "sub"}, "schema": {"schemas"},
+	"policy": {"policies"}, "transaction": {"transactions", "txn"}, "context": {"contexts", "ctx"},
+	"list": {"ls"}, "delete": {"rm"}, "stats": {"show"}, "reset": {"rewind"},
+}
+
+func addAliases(command *cobra.Command) {
+	command.Aliases = append(command.Aliases, aliases[command.Name()]...)
+}
+
+func newVersion() *cobra.Command {
+	return answering(&cobra.Command{
+		Use: "version", Short: "Print this program's version", Example: "  varve version -o json", Args: cobra.NoArgs,
+	}, func(*cobra.Command, []string) (answer, error) {
+		platform := runtime.GOOS + "/" + runtime.GOARCH
+		return said("varve %s, built with %s for %s", version(), runtime.Version(), platform).
+			with("version", version()).with("go", runtime.Version()).with("platform", platform), nil
+	})
 }
 
 func version() string {

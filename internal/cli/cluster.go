@@ -17,6 +17,8 @@ func newCluster() *cobra.Command {
 	return newGroup("cluster", "Look at a cluster, and group its bookies", newClusterStatus(), newClusterSetGroup())
 }
 
+const clusterStatusPath = "/varve/cluster"
+
 // noGroup is Pulsar's name for that.
 const noGroup = "default"
 
@@ -28,8 +30,8 @@ func newClusterSetGroup() *cobra.Command {
 		Long: `Put a bookie in a group, which the bookie-affinity policy can name. BOOKIE is its
 address or id. The group ` + noGroup + ` is none. Ledgers that are written already stay where they are.`,
 		Example: "  varve cluster set-group a:3181 ssd",
-		Args:    takes(func(name string) error { return names.CheckText("bookie", name) }, func(name string) error { return names.CheckIdentifier("group", name) }),
-	}, func(server admin, args []string) (string, error) {
+		Args:    takes(isBookie, func(name string) error { return names.CheckIdentifier("group", name) }),
+	}, func(server admin, args []string) (answer, error) {
 		now := "group " + args[1]
 		if args[1] == noGroup {
 			now = "no group"
@@ -65,17 +67,17 @@ func newClusterStatus() *cobra.Command {
 	command := adminCommand(&cobra.Command{
 		Use:     "status",
 		Short:   "Show the brokers, their bundles, the bookies, and what is wrong",
-		Example: "  varve cluster status --safe-to-stop d:3181 && ssh d systemctl stop varve-bookie",
+		Example: "  varve cluster status\n  varve cluster status --safe-to-stop d:3181 && ssh d systemctl stop varve-bookie",
 		Args:    cobra.NoArgs,
-	}, func(server admin, _ []string) (string, error) {
+	}, func(server admin, _ []string) (answer, error) {
 		if node != "" {
 			return server.safeToStop(node)
 		}
-		var status clusterStatus
-		if err := server.get("/varve/cluster", &status); err != nil {
-			return "", err
+		var status verbatim[clusterStatus]
+		if err := server.get(clusterStatusPath, &status); err != nil {
+			return answer{}, err
 		}
-		return align(status.describe(withBundles)), nil
+		return answer{align(status.part.describe(withBundles)), status}, nil
 	})
 	command.Flags().BoolVar(&withBundles, "bundles", false, "list each bundle and its owner")
 	command.Flags().Var(textValue(&node, "node", func(name string) error { return names.CheckText("node", name) }),
@@ -83,19 +85,20 @@ func newClusterStatus() *cobra.Command {
 	return command
 }
 
-func (a admin) safeToStop(node string) (string, error) {
+func (a admin) safeToStop(node string) (answer, error) {
 	var verdict struct{ Nodes, Risks []string }
 	if err := a.get("/varve/safe-to-stop/"+url.PathEscape(node), &verdict); err != nil {
-		return "", err
+		return answer{}, err
 	}
 	nodes, text := printable(strings.Join(verdict.Nodes, ", ")), ""
+	data := fields{"safe": len(verdict.Risks) == 0, "nodes": orNothing(verdict.Nodes), "risks": orNothing(verdict.Risks)}
 	if len(verdict.Risks) == 0 {
-		return fmt.Sprintf("It is safe to stop %s.\n", nodes), nil
+		return answer{fmt.Sprintf("It is safe to stop %s.\n", nodes), data}, nil
 	}
 	for _, risk := range verdict.Risks {
 		text += "- " + printable(risk) + "\n"
 	}
-	return text, fmt.Errorf("it is not safe to stop %s now", nodes)
+	return answer{text, data}, fmt.Errorf("it is not safe to stop %s now", nodes)
 }
 
 // describe separates columns by tabs.

@@ -6,20 +6,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/internal/cli/jsonl"
+	"github.com/varve-io/varve/internal/cli/terminal"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/schema"
-	"github.com/varve-io/varve/internal/units"
 )
 
+var subscriptionTypes = map[string]pulsar.SubscriptionType{
+	"exclusive": pulsar.Exclusive, "failover": pulsar.Failover, "shared": pulsar.Shared, "key-shared": pulsar.KeyShared,
+}
+
 type consumeOptions struct {
-	serviceURL                       endpoint
+	server                           *pulsarFlags
 	subscription                     string
+	kind                             pulsar.SubscriptionType
 	from                             origin
 	count                            int64
 	exitAtEnd, replicated, compacted bool
@@ -27,88 +32,80 @@ type consumeOptions struct {
 }
 
 func newConsume() *cobra.Command {
-	options := consumeOptions{from: origin{text: "latest"}}
-	var access *access
+	options := &consumeOptions{from: origin{text: "latest"}}
 	command := &cobra.Command{
 		Use:   "consume TOPIC",
 		Short: "Print each message's payload as a line",
 		Long: `Print each message's payload as a line, and wait for more. One that was
-published with a schema is decoded to JSON by that version of it.
+published with a schema is decoded to JSON by that version of it. A terminal is shown
+control characters as escapes; a pipe or a file gets the bytes.
+
+With -o json a line has the key, the properties, the times and the exact payload,
+and "varve produce --input json" reads it.
 
 Without -s it only reads, and leaves no subscription behind. With -s it
 acknowledges each message after printing it, and the next run goes on from there;
 --from then applies only if the subscription is new, except that a time always moves it.`,
 		Example: `  varve consume events --from earliest --exit-at-end
-  varve consume events --from 15m
-  varve consume events -s billing -n 100`,
-		Args: oneTopic,
-		RunE: running(func(command *cobra.Command, args []string) error {
-			ctx, client, err := access.connect(command.Context(), options.serviceURL)
-			if err != nil {
-				return err
+  varve consume events --from 15m -o json
+  varve consume events -s billing -n 100
+  varve consume reminders -s workers --type shared`,
+		Args: takes(isTopic),
+		PreRunE: func(*cobra.Command, []string) error {
+			if options.subscription == "" && (options.kind != pulsar.Exclusive || options.replicated) {
+				return errors.New("--type and --replicated are for a subscription; name one with -s")
 			}
-			defer closeSoon(client.Close)
-			var schemas *decoder
-			if !options.raw {
-				schemas = &decoder{
-					access: access, server: options.serviceURL.settled(access.wantsTLS()), topic: checkedTopic(args[0]).String(),
-					littleEndian: options.littleEndian, warnings: command.ErrOrStderr(), schemas: map[int64]*schema.Schema{},
-				}
-			}
-			return consume(ctx, client, args[0], options, schemas, command.OutOrStdout())
-		}),
+			return nil
+		},
+		RunE: running(func(command *cobra.Command, args []string) error { return options.consume(command, args[0]) }),
 	}
 	flags := command.Flags()
-	addURLFlag(command, &options.serviceURL)
-	access = addAccessFlags(command)
+	options.server = addPulsarFlags(command)
+	addOutputFlag(command, "text, or json for an object on each line")
 	flags.VarP(textValue(&options.subscription, "name", func(name string) error { return names.CheckText("subscription", name) }),
-		"subscription", "s", "consume through this durable, exclusive subscription")
+		"subscription", "s", "consume through this durable subscription")
+	flags.Var(choiceValue(&options.kind, "type", subscriptionTypes), "type", "with -s: exclusive, failover, shared or key-shared")
 	flags.Var(value[origin]{&options.from, "where", parseOrigin, func(o origin) string { return o.text }},
 		"from", "earliest, latest, a time (2026-01-31T09:00:00Z) or how long ago (15m)")
 	flags.VarP(countValue(&options.count, 1), "count", "n", "exit after this many messages")
 	flags.BoolVarP(&options.exitAtEnd, "exit-at-end", "e", false, "exit on catching up with the topic; not with -s")
 	flags.BoolVar(&options.compacted, "compacted", false, "read only the last value of each key, as far as the topic has been compacted")
 	flags.BoolVar(&options.replicated, "replicated", false, "with -s, "+replicatedHelp)
-	flags.BoolVar(&options.raw, "raw", false, "print payloads as they are, even those that have a schema")
+	flags.BoolVar(&options.raw, "raw", false, "do not decode payloads that have a schema")
 	flags.BoolVar(&options.littleEndian, "little-endian", false, "decode the INT16, INT32 and INT64 schemas as Go's client writes them, unlike Java's")
 	command.MarkFlagsMutuallyExclusive("subscription", "exit-at-end")
 	return command
 }
 
-// origin is where to start reading.
-type origin struct {
-	text string
-	time time.Time // Zero for earliest and latest.
-}
-
-func parseOrigin(text string) (origin, error) {
-	if text == "earliest" || text == "latest" {
-		return origin{text: text}, nil
+func (o *consumeOptions) consume(command *cobra.Command, topic string) error {
+	doing := "consume from " + topic
+	c, err := o.server.connect(command.Context(), doing, topic)
+	if err != nil {
+		return err
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly} {
-		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return origin{text, at}, nil
-		}
-	}
-	if ago, err := units.ParseDuration(text); err == nil && text != "0" {
-		return origin{text, time.Now().Add(-ago)}, nil
-	}
-	return origin{}, fmt.Errorf("%s is not earliest, latest, a time like 2026-01-31T09:00:00Z, or a duration like 15m", names.Quote(text))
-}
-
-func consume(ctx context.Context, client pulsar.Client, topic string, options consumeOptions, schemas *decoder, output io.Writer) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+	ctx, stop := context.WithCancel(c.ctx)
 	open := readTopic
-	if options.subscription != "" {
+	if o.subscription != "" {
 		open = subscribe
 	}
-	from, err := unlessRefused(ctx, func() (*source, error) { return open(ctx, client, topic, options) })
+	from, err := untilEnd(ctx, func() (*source, error) { return open(ctx, c.client, topic, *o) })
 	if err != nil {
-		return fmt.Errorf("cannot consume from %s: %w", topic, explain(err))
+		stop()
+		return c.cannot(doing, err)
 	}
-	p := &printer{out: bufio.NewWriterSize(output, 64<<10), source: from, schemas: schemas, unacked: map[int32]pulsar.MessageID{}}
-	err = p.run(ctx, options.count)
+	defer c.close()
+	defer stop() // The readers end first.
+	p := &printer{
+		out:    messageWriter{bufio.NewWriterSize(command.OutOrStdout(), 64<<10), wantsJSON(command), terminal.Is(command.OutOrStdout())},
+		source: from, lingering: c.lingering, unacked: map[int32][]pulsar.MessageID{},
+	}
+	if !o.raw {
+		p.schemas = &decoder{
+			access: c.access, server: c.server, topic: checkedTopic(topic).String(),
+			littleEndian: o.littleEndian, warnings: command.ErrOrStderr(), schemas: map[int64]*schema.Schema{},
+		}
+	}
+	err = p.run(ctx, o.count)
 	return cmp.Or(refusalOf(ctx), err)
 }
 
@@ -120,11 +117,13 @@ const (
 
 // printer acknowledges a message only once it has left the process.
 type printer struct {
-	out       *bufio.Writer
+	out       messageWriter
 	source    *source
 	schemas   *decoder // Nil for --raw.
+	lingering context.Context
+
 	unflushed int
-	unacked   map[int32]pulsar.MessageID // The last printed, by partition.
+	unacked   map[int32][]pulsar.MessageID // By partition.
 }
 
 func (p *printer) run(ctx context.Context, count int64) error {
@@ -141,18 +140,14 @@ func (p *printer) run(ctx context.Context, count int64) error {
 			if !more {
 				return p.finish(p.source.err)
 			}
-			line, err := p.schemas.lineOf(ctx, message)
+			decoded, err := p.schemas.jsonOf(ctx, message)
 			if err != nil && ctx.Err() != nil {
 				return p.finish(nil)
 			} else if err != nil {
 				return p.finish(err)
 			}
-			// Flush reports the first error of any write.
-			_, _ = p.out.Write(line)
-			_ = p.out.WriteByte('\n')
-			p.unacked[message.ID().PartitionIdx()] = message.ID()
-			printed, p.unflushed = printed+1, p.unflushed+1
-			if flush = p.unflushed >= flushEvery; len(p.source.messages) == 0 {
+			p.print(message, decoded)
+			if printed, flush = printed+1, p.unflushed >= flushEvery; len(p.source.messages) == 0 {
 				quiet.Reset(quietFor)
 			}
 		}
@@ -166,6 +161,40 @@ func (p *printer) run(ctx context.Context, count int64) error {
 	return p.finish(nil)
 }
 
+func (p *printer) print(message pulsar.Message, decoded []byte) {
+	switch {
+	case p.out.asJSON:
+		p.out.writeJSON(storedOf(message, decoded))
+	case decoded != nil:
+		p.out.writeText(decoded)
+	default:
+		p.out.writeText(message.Payload())
+	}
+	if p.unflushed++; p.source.ack != nil {
+		partition := message.ID().PartitionIdx()
+		earlier := p.unacked[partition]
+		if p.source.cumulative {
+			earlier = earlier[:0]
+		}
+		p.unacked[partition] = append(earlier, message.ID())
+	}
+}
+
+func storedOf(message pulsar.Message, decoded []byte) *jsonl.Stored {
+	id := message.ID()
+	m := &jsonl.Stored{
+		Content: jsonl.Content{Key: message.Key(), OrderingKey: message.OrderingKey(), Properties: message.Properties(), EventTime: message.EventTime()},
+		Topic:   message.Topic(), ID: fmt.Sprint(id.LedgerID(), ":", id.EntryID()), Producer: message.ProducerName(), PublishTime: message.PublishTime(), Decoded: decoded,
+	}
+	if !message.IsNullValue() {
+		m.Payload = orNothing(message.Payload())
+	}
+	if id.BatchSize() > 1 {
+		m.BatchIndex = new(int(id.BatchIdx()))
+	}
+	return m
+}
+
 func (p *printer) flush() error {
 	p.unflushed = 0
 	if err := p.out.Flush(); err != nil {
@@ -175,8 +204,8 @@ func (p *printer) flush() error {
 }
 
 func (p *printer) ack() error {
-	for partition, id := range p.unacked {
-		if err := p.source.ackThrough(id); err != nil {
+	for partition, ids := range p.unacked {
+		if _, err := untilEnd(p.lingering, func() (any, error) { return nil, p.source.ack(ids) }); err != nil {
 			return fmt.Errorf("the last messages printed are not acknowledged, and will come again: %w", err)
 		}
 		delete(p.unacked, partition)

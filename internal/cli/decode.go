@@ -42,10 +42,10 @@ type decoder struct {
 	line     []byte
 }
 
-// lineOf is the payload itself if that cannot be decoded. It is good until the next call.
-func (d *decoder) lineOf(ctx context.Context, message pulsar.Message) (line []byte, err error) {
+// jsonOf is nil for a payload that cannot be decoded. It is good until the next call.
+func (d *decoder) jsonOf(ctx context.Context, message pulsar.Message) (line []byte, err error) {
 	if d == nil {
-		return message.Payload(), nil
+		return nil, nil
 	}
 	version, m := pulsarwire.ParseVersion(message.SchemaVersion()), schema.Message{Payload: message.Payload(), Key: message.Key(), LittleEndian: d.littleEndian}
 	if version == schema.NoVersion {
@@ -61,11 +61,11 @@ func (d *decoder) lineOf(ctx context.Context, message pulsar.Message) (line []by
 		d.schemas[version] = s
 	}
 	if s == nil {
-		return message.Payload(), nil
+		return nil, nil
 	}
 	if d.line, err = s.AppendJSON(d.line[:0], m); err != nil {
 		d.warn(fmt.Sprintf("message %v does not fit version %d of its schema: %v", message.ID(), version, err))
-		return message.Payload(), nil
+		return nil, nil
 	}
 	return d.line, nil
 }
@@ -96,7 +96,7 @@ func (d *decoder) tryGuesses(m schema.Message) (line []byte, fits bool) {
 			return line, true
 		}
 	}
-	return m.Payload, false
+	return nil, false
 }
 
 // renewGuesses keeps the old ones if the server does not answer.
@@ -154,12 +154,23 @@ func (d *decoder) fetch(ctx context.Context, version int64) (*schema.Schema, err
 }
 
 // ask makes a connection of its own, since the client keeps schemas to itself. A nil version is the latest.
-func (d *decoder) ask(ctx context.Context, version []byte) (*pulsarpb.GetSchemaReply, error) {
+func (d *decoder) ask(ctx context.Context, version []byte) (reply *pulsarpb.GetSchemaReply, err error) {
+	for _, member := range d.server.members() {
+		if reply, err = d.askOne(ctx, member, version); err == nil {
+			break
+		}
+	}
+	return reply, err
+}
+
+func (d *decoder) askOne(ctx context.Context, server endpoint, version []byte) (*pulsarpb.GetSchemaReply, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, dialTimeout, silence(server, dialTimeout))
+	defer cancel()
 	token, err := d.access.token()
 	if err != nil {
 		return nil, err
 	}
-	socket, err := d.access.dial(ctx, d.server)
+	socket, err := d.access.dial(ctx, server)
 	if err != nil {
 		return nil, err
 	}

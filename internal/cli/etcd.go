@@ -55,7 +55,7 @@ func (a etcdAccess) with(ctx context.Context, use func(*metastore.Etcd) error) (
 	etcd := metastore.NewEtcd(client, metastore.Prefix)
 	// This fails at once, and says why, where other calls would wait for a connection.
 	if _, err := etcd.Health(ctx); err != nil {
-		return fmt.Errorf("%w; check the addresses, which are %s, and --tls-*", err, strings.Join(a.endpoints, ","))
+		return coded(exitUnreachable, fmt.Errorf("%w; check the addresses, which are %s, and --tls-*", err, strings.Join(a.endpoints, ",")))
 	}
 	return use(etcd)
 }

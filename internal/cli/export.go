@@ -3,14 +3,15 @@ package cli
 import (
 	"bufio"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"unicode/utf8"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/batch"
+	"github.com/varve-io/varve/internal/cli/jsonl"
+	"github.com/varve-io/varve/internal/cli/terminal"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/units"
@@ -21,23 +22,27 @@ import (
 const maxChunkBytes = 1 << 30
 
 func newOffloadExport() *cobra.Command {
-	var asJSON bool
-	command := archiveCommand(&cobra.Command{
+	command := &cobra.Command{
 		Use:   "export TOPIC",
 		Short: "Print a topic's offloaded messages, one payload per line",
 		Long: `Print a topic's offloaded messages in order, one payload per line, and a partition at a time.
+With -o json a line has the id, key, properties and times too, and "varve produce --input json" reads it.
 What is missing or damaged is reported, and fails the command once the rest has been printed.`,
-		Example: "  varve offload export orders --offload-url s3://history/varve --json",
-		Args:    oneTopic,
-	}, func(a *archives, args []string) error {
+		Example: "  varve offload export orders --offload-url s3://history/varve -o json",
+		Args:    takes(isTopic),
+	}
+	return archiveCommand(command, func(a *archives, args []string) (answer, error) {
+		out, escapes := bufio.NewWriterSize(command.OutOrStdout(), 256<<10), terminal.Is(command.OutOrStdout())
+		if !escapes {
+			defer a.showReading()()
+		}
 		found, err := offload.FindArchives(a.ctx, a.store, a.cluster, checkedTopic(args[0]))
-		out := bufio.NewWriterSize(a.out, 256<<10)
 		for _, archive := range found {
 			a.report(archive.Problems...)
-			x := &export{archives: a, lines: out, asJSON: asJSON, topic: archive.Topic.String(), chunks: map[uint64]*chunked{}}
+			x := &export{archives: a, lines: messageWriter{out, wantsJSON(command), escapes}, topic: archive.Topic.String(), chunks: map[uint64]*chunked{}}
 			for _, l := range archive.Ledgers {
 				if err := cmp.Or(out.Flush(), a.ctx.Err()); err != nil {
-					return err
+					return answer{}, err
 				}
 				a.scan(l, x.addAll)
 			}
@@ -45,34 +50,15 @@ What is missing or damaged is reported, and fails the command once the rest has 
 				_, _ = fmt.Fprintf(a.warnings, "varve: warning: left out %s of which the bucket has only some chunks\n", units.Counted(x.incomplete, "message"))
 			}
 		}
-		return cmp.Or(err, out.Flush())
+		return answer{}, cmp.Or(err, out.Flush())
 	})
-	command.Flags().BoolVar(&asJSON, "json", false, "print a JSON object per line, with the id, key, properties and times")
-	return command
-}
-
-// exported is one message. It has one of the two payloads.
-type exported struct {
-	Topic         string            `json:"topic"`
-	ID            string            `json:"id"`
-	BatchIndex    *int              `json:"batchIndex,omitempty"`
-	Producer      string            `json:"producer"`
-	PublishTime   string            `json:"publishTime"`
-	EventTime     string            `json:"eventTime,omitempty"`
-	Key           *string           `json:"key,omitempty"`
-	Properties    map[string]string `json:"properties,omitempty"`
-	Payload       *string           `json:"payload,omitempty"`
-	PayloadBase64 []byte            `json:"payloadBase64,omitempty"`
-	// Encrypted is an entry as its producer sent it, with the metadata that decrypting takes.
-	Encrypted []byte `json:"encryptedEntryBase64,omitempty"`
 }
 
 // export turns one topic's entries into messages.
 type export struct {
 	*archives
-	lines  *bufio.Writer
-	asJSON bool
-	topic  string
+	lines messageWriter
+	topic string
 
 	chunks                 map[uint64]*chunked
 	chunkBytes, incomplete int
@@ -102,13 +88,14 @@ func (x *export) add(e *entry.Entry) error {
 	if err != nil {
 		return err
 	}
-	m := exported{Topic: x.topic, ID: e.ID.String(), Producer: metadata.GetProducer(), PublishTime: inUTC(int64(metadata.GetPublishMillis()))}
+	m := jsonl.Stored{Topic: x.topic, ID: e.ID.String(), Producer: metadata.GetProducer(), PublishTime: time.UnixMilli(int64(metadata.GetPublishMillis()))}
 	switch encrypted := len(metadata.GetEncryptionKeys()) > 0; {
-	case encrypted && !x.asJSON:
-		return errors.New("it is encrypted; --json prints it as it is")
+	case encrypted && !x.lines.asJSON:
+		return errors.New("it is encrypted; -o json prints it as it is")
 	case encrypted:
 		m.Encrypted = e.Payload
-		return json.NewEncoder(x.lines).Encode(m)
+		x.lines.writeJSON(&m)
+		return nil
 	case e.ChunkOf != 0:
 		if body, err = x.assemble(e, body); body == nil {
 			return err
@@ -120,10 +107,10 @@ func (x *export) add(e *entry.Entry) error {
 		index := 0
 		return batch.EachMember(body, func(member *pulsarpb.Member, payload []byte) {
 			m.BatchIndex, index = new(index), index+1
-			x.print(m, member.Key, member.GetProperties(), member.GetEventMillis(), payload)
+			x.print(m, member.GetKey(), member.GetProperties(), member.GetEventMillis(), payload)
 		})
 	}
-	x.print(m, metadata.Key, metadata.GetProperties(), metadata.GetEventMillis(), body)
+	x.print(m, metadata.GetKey(), metadata.GetProperties(), metadata.GetEventMillis(), body)
 	return nil
 }
 
@@ -151,21 +138,19 @@ func (x *export) assemble(e *entry.Entry, body []byte) ([]byte, error) {
 	return c.body, nil
 }
 
-// print leaves a failure to addAll.
-func (x *export) print(m exported, key *string, properties []*pulsarpb.Property, eventMillis uint64, payload []byte) {
-	if !x.asJSON {
-		_, _ = x.lines.Write(payload)
-		_ = x.lines.WriteByte('\n')
+func (x *export) print(m jsonl.Stored, key string, properties []*pulsarpb.Property, eventMillis uint64, payload []byte) {
+	if !x.lines.asJSON {
+		x.lines.writeText(payload)
 		return
 	}
-	if m.Key, m.Properties = key, map[string]string{}; eventMillis != 0 {
-		m.EventTime = inUTC(int64(eventMillis))
-	}
+	m.Content = contentOf(key, properties, eventMillis, payload)
+	x.lines.writeJSON(&m)
+}
+
+func contentOf(key string, properties []*pulsarpb.Property, eventMillis uint64, payload []byte) jsonl.Content {
+	named := map[string]string{}
 	for _, property := range properties {
-		m.Properties[property.GetKey()] = property.GetValue()
+		named[property.GetKey()] = property.GetValue()
 	}
-	if m.PayloadBase64 = payload; utf8.Valid(payload) {
-		m.Payload, m.PayloadBase64 = new(string(payload)), nil
-	}
-	_ = json.NewEncoder(x.lines).Encode(m)
+	return jsonl.Content{Key: key, Properties: named, EventTime: time.UnixMilli(int64(eventMillis)), Payload: orNothing(payload)}
 }

@@ -33,28 +33,38 @@ type side struct {
 	name     string
 	settings brokerSettings
 	sendsTo  []string
-	done     *strings.Builder
+	done     *[]string
 }
 
 func (s *side) addFlags(command *cobra.Command, whose string) {
-	command.Flags().Var(listValue(&s.reach, "urls", func(text string) error {
-		if parsed, err := url.Parse(text); err != nil || urlFields[parsed.Scheme] == "" || parsed.Host == "" {
-			return fmt.Errorf("%s is not a pulsar://, pulsar+ssl://, http:// or https:// URL", names.Quote(text))
+	// As in Pulsar's lists, an address has the scheme of the URL before it.
+	command.Flags().Var(value[[]string]{&s.reach, "urls", func(text string) (urls []string, _ error) {
+		scheme := ""
+		for item := range strings.SplitSeq(text, ",") {
+			full := strings.TrimSpace(item)
+			if !strings.Contains(full, "://") {
+				full = scheme + "://" + full
+			}
+			parsed, err := url.Parse(full)
+			if err != nil || urlFields[parsed.Scheme] == "" || parsed.Host == "" {
+				return nil, fmt.Errorf("%s is not a pulsar://, pulsar+ssl://, http:// or https:// URL", names.Quote(item))
+			}
+			urls, scheme = append(urls, full), parsed.Scheme
 		}
-		return nil
-	}), s.prefix+"reach", "the Pulsar and HTTP URLs by which a link reaches "+whose+" cluster, if not its brokers' own")
+		return urls, nil
+	}, func(urls []string) string { return strings.Join(urls, ",") }}, s.prefix+"reach", "the Pulsar and HTTP URLs by which a link reaches "+whose+" cluster, if not its brokers' own")
 	command.Flags().Var(fileValue(&s.linkTokenFile), s.prefix+"link-token-file", "holds the token that a link shows to "+whose+" cluster; its role is granted replicate there")
 }
 
 func newGeoLink() *cobra.Command {
 	var (
-		done        strings.Builder
-		here, there = side{done: &done}, side{prefix: "to-", done: &done}
+		done        []string
+		here, there = side{done: &done}, side{prefix: otherSide, done: &done}
 		oneWay      bool
 		choices     pulsarChoices
 	)
 	command := adminCommand(&cobra.Command{
-		Use:   "link NAMESPACE --to URL",
+		Use:   "link TENANT/NAMESPACE --to URL",
 		Short: "Replicate a namespace between this cluster and another, setting up both",
 		Long: `Replicate a namespace between the cluster at --admin-url and the one at --to,
 which may be Apache Pulsar. On both it makes the other known, allows it on the
@@ -65,17 +75,22 @@ It needs a superuser of each. A link never uses those credentials: where a
 cluster authenticates, give the token for its link too. With TLS, each side is
 told to trust the authority that this command trusts the other by.`,
 		Example: `  varve geo link public/default --admin-url east:8080 --to west:8080
+  varve geo link public/default --context east --to-context west
   varve geo link acme/orders --one-way \
     --admin-url east:8080 --tls-ca east-ca.crt --token-file east-admin.jwt \
     --to west:8080 --to-tls-ca west-ca.crt --to-token-file west-admin.jwt --to-link-token-file west-link.jwt`,
 		Args: takes(isNamespace),
-	}, func(server admin, args []string) (string, error) {
-		here.admin = server
-		there.ctx, there.client, there.url = server.ctx, there.access.adminClient(), there.url.settled(there.access.wantsTLS())
+	}, func(server admin, args []string) (answer, error) {
+		here.admin, there.admin = server, there.access.admin(server.ctx, there.url)
+		there.timeout = server.timeout
+		defer watch(server.progress, func() string { return "Linking" })()
 		err := link(&here, &there, args[0], oneWay, choices)
-		return done.String(), err
+		if err != nil && len(done) == 0 {
+			return answer{}, err
+		}
+		return answer{strings.Join(done, "\n") + "\n", fields{"steps": done}}, err
 	})
-	command.Flags().Var(urlValue(&there.url, protocol{"--to", "http", "https", defaultHTTPAddr}), "to", "the other cluster's HTTP address")
+	command.Flags().Var(urlValue(&there.url, protocol{"--to", "http", "https", defaultHTTPAddr}), "to", "the other cluster's HTTP address, or several")
 	command.Flags().Lookup("to").DefValue = ""
 	command.Flags().BoolVar(&oneWay, "one-way", false, "send only from this cluster to the other")
 	choices.addFlags(command.Flags())
@@ -219,7 +234,7 @@ func (s *side) blame(err error) error {
 // report notes a change, or says where it failed.
 func (s *side) report(err error, format string, args ...any) error {
 	if err == nil {
-		fmt.Fprintf(s.done, "%s: %s.\n", s.name, fmt.Sprintf(format, args...))
+		*s.done = append(*s.done, fmt.Sprintf("%s: %s.", s.name, fmt.Sprintf(format, args...)))
 	}
 	return s.blame(err)
 }

@@ -34,7 +34,7 @@ func (b brokerSettings) isPulsar() bool { return b.BrokerShutdownTimeoutMs != ""
 type pulsarChoices struct{ startsAt, trusts string }
 
 func (c *pulsarChoices) addFlags(flags *pflag.FlagSet) {
-	flags.Var(textValue(&c.startsAt, "earliest|latest", checkStartsAt), startsAtFlag, "whether Apache Pulsar sends what its topics already hold, or only what comes")
+	flags.Var(wordValue(&c.startsAt, "earliest|latest", "earliest", "latest"), startsAtFlag, "whether Apache Pulsar sends what its topics already hold, or only what comes")
 	flags.StringVar(&c.trusts, trustsFlag, "", "the `path`, on Apache Pulsar's brokers, of the authority that they trust the other cluster by")
 }
 
@@ -53,13 +53,6 @@ func (c pulsarChoices) addTrust(description map[string]any, from, to *side) erro
 func (a admin) brokerSettings() (settings brokerSettings, err error) {
 	err = a.get(settingsPath+"/runtime", &settings)
 	return settings, err
-}
-
-func checkStartsAt(text string) error {
-	if text != "earliest" && text != "latest" {
-		return errors.New("it is earliest or latest")
-	}
-	return nil
 }
 
 // planStart asks for a choice that cannot be made later: once a link has carried new messages, older ones are taken for repeats.

@@ -30,7 +30,8 @@ type keepCheck struct {
 func startKeepCheck(ctx context.Context, adminURL endpoint, access *access, topic names.Topic, warnings io.Writer) *keepCheck {
 	k := &keepCheck{producer: make(chan string, 1), started: time.Now(), answered: make(chan struct{}), done: make(chan struct{})}
 	ctx, k.cancel = context.WithCancel(ctx)
-	server := admin{ctx, access.directClient(), adminURL, access}
+	server := access.admin(ctx, adminURL)
+	server.client = access.directClient()
 	go func() {
 		defer close(k.done)
 		if warning := k.judge(server, topic); warning != "" {

@@ -3,8 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
 	"strings"
@@ -22,27 +22,26 @@ func newMember() *cobra.Command {
 	return newGroup("member", "List, add, remove and replace the members of etcd", newMemberList(), newMemberAdd(), newMemberRemove(), newMemberReplace())
 }
 
-func memberCommand(command *cobra.Command, run func(ctx context.Context, etcd *metastore.Etcd, args []string) (string, error)) *cobra.Command {
+func memberCommand(command *cobra.Command, run func(ctx context.Context, etcd *metastore.Etcd, args []string) (answer, error)) *cobra.Command {
 	var access etcdAccess
 	addEtcdFlag(command, &access.endpoints)
 	access.addTLSFlags(command)
-	command.RunE = running(func(command *cobra.Command, args []string) error {
-		return access.with(command.Context(), func(etcd *metastore.Etcd) error {
-			output, err := run(command.Context(), etcd, args)
-			_, printErr := io.WriteString(command.OutOrStdout(), output)
-			return cmp.Or(err, printErr)
+	return answering(command, func(command *cobra.Command, args []string) (result answer, _ error) {
+		err := access.with(command.Context(), func(etcd *metastore.Etcd) (err error) {
+			result, err = run(command.Context(), etcd, args)
+			return err
 		})
+		return result, err
 	})
-	return command
 }
 
 func newMemberList() *cobra.Command {
 	return memberCommand(&cobra.Command{
-		Use: "list", Short: "Show the members, which of them answer, and their sizes", Args: cobra.NoArgs,
-	}, func(ctx context.Context, etcd *metastore.Etcd, _ []string) (string, error) {
+		Use: "list", Short: "Show the members, which of them answer, and their sizes", Example: "  varve metastore member list --etcd a:2379,b:2379,c:2379", Args: cobra.NoArgs,
+	}, func(ctx context.Context, etcd *metastore.Etcd, _ []string) (answer, error) {
 		health, err := etcd.Health(ctx)
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
 		text := "MEMBER\tID\tCLIENTS\tSTATE\tSIZE\tIN USE\tQUOTA\n"
 		for _, m := range health.Members {
@@ -60,7 +59,7 @@ func newMemberList() *cobra.Command {
 		if len(health.Alarms) > 0 {
 			text += "Alarms: " + listed(health.Alarms) + ".\n"
 		}
-		return text, nil
+		return answer{text, health}, nil
 	})
 }
 
@@ -87,31 +86,64 @@ func newMemberAdd() *cobra.Command {
 		Long:    "Make a place for a new member, and say how to start it. It has no vote until it has caught up.",
 		Example: "  varve metastore member add d:2380 --etcd a:2379,b:2379,c:2379",
 		Args:    takes(isPeerAddress),
-	}, func(ctx context.Context, etcd *metastore.Etcd, args []string) (string, error) {
+	}, func(ctx context.Context, etcd *metastore.Etcd, args []string) (answer, error) {
 		if err := etcd.AddMember(ctx, args[0]); err != nil {
-			return "", err
+			return answer{}, err
 		}
 		return howToStart(ctx, etcd, args[0], "")
 	})
 }
 
 func newMemberRemove() *cobra.Command {
-	return memberCommand(&cobra.Command{
-		Use:   "remove MEMBER",
-		Short: "Take a member out for good",
-		Long:  "Take a member out for good, unless those that are left would be no majority.\n" + memberHelp,
-		Args:  takes(notEmpty),
-	}, func(ctx context.Context, etcd *metastore.Etcd, args []string) (string, error) {
+	command := &cobra.Command{
+		Use:     "remove MEMBER",
+		Short:   "Take a member out for good",
+		Long:    "Take a member out for good, unless those that are left would be no majority.\n" + memberHelp,
+		Example: "  varve metastore member remove c:2380 --etcd a:2379,b:2379 --dry-run",
+		Args:    takes(notEmpty),
+	}
+	addDryRunFlag(command)
+	return memberCommand(command, func(ctx context.Context, etcd *metastore.Etcd, args []string) (answer, error) {
+		if isDryRun(command) {
+			return foreseeRemoval(ctx, etcd, args[0], false)
+		}
 		member, err := etcd.RemoveMember(ctx, args[0])
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
-		return fmt.Sprintf("Member %s is removed. Take its address out of --members and --etcd.\n", printable(member.Label())), nil
+		return said("Member %s is removed. Take its address out of --members and --etcd.", printable(member.Label())), nil
 	})
 }
 
+func foreseeRemoval(ctx context.Context, etcd *metastore.Etcd, node string, replacing bool) (answer, error) {
+	health, err := etcd.Health(ctx)
+	named := health.Named(node)
+	if err != nil {
+		return answer{}, err
+	} else if len(named) != 1 {
+		return answer{}, fmt.Errorf("%q names %d members, not one; `varve metastore member list` shows them", node, len(named))
+	}
+	member := named[0]
+	votes, voters := health.Votes(member)
+	if !member.Learner {
+		voters--
+	}
+	switch label := printable(member.Label()); {
+	case !health.HasQuorum():
+		return answer{}, errors.New("it would be refused: no majority of the members is at work")
+	case replacing && member.Answers:
+		return answer{}, fmt.Errorf("it would be refused: %s is running; stop it first", label)
+	case 2*votes <= voters:
+		return answer{}, fmt.Errorf("it would be refused: without %s, %d of %d members would answer, which is no majority", label, votes, voters)
+	default:
+		return forecast("taking member "+label+" out", "Retires its identity for good, so its data directory cannot be used again.",
+			fmt.Sprintf("Leaves %d of %d members at work, of which %d may fail.", votes, voters, votes-voters/2-1),
+		).with("id", member.ID).with("votesLeft", votes).with("votersLeft", voters), nil
+	}
+}
+
 func newMemberReplace() *cobra.Command {
-	return memberCommand(&cobra.Command{
+	command := &cobra.Command{
 		Use:   "replace MEMBER [PEER-ADDR]",
 		Short: "Put a new member in the place of a dead one",
 		Long: "Put a new member in the place of one that is dead or has lost its data, at the same peer\n" +
@@ -123,11 +155,16 @@ func newMemberReplace() *cobra.Command {
 			}
 			return takes(notEmpty, isPeerAddress)(command, args)
 		},
-	}, func(ctx context.Context, etcd *metastore.Etcd, args []string) (string, error) {
+	}
+	addDryRunFlag(command)
+	return memberCommand(command, func(ctx context.Context, etcd *metastore.Etcd, args []string) (answer, error) {
+		if isDryRun(command) {
+			return foreseeRemoval(ctx, etcd, args[0], true)
+		}
 		address := cmp.Or(args[1:]...)
 		old, err := etcd.ReplaceMember(ctx, args[0], address)
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
 		return howToStart(ctx, etcd, cmp.Or(address, old.PeerAddress()), old.ID)
 	})
@@ -144,10 +181,10 @@ func isPeerAddress(text string) error {
 }
 
 // howToStart leaves out a member that has just been removed, which the one asked may still list.
-func howToStart(ctx context.Context, etcd *metastore.Etcd, address, removedID string) (string, error) {
+func howToStart(ctx context.Context, etcd *metastore.Etcd, address, removedID string) (answer, error) {
 	health, err := etcd.Health(ctx)
 	if err != nil {
-		return "", fmt.Errorf("%s is added, and the members cannot be listed: %w", address, err)
+		return answer{}, fmt.Errorf("%s is added, and the members cannot be listed: %w", address, err)
 	}
 	members := []string{address}
 	for _, m := range health.Members {
@@ -156,10 +193,11 @@ func howToStart(ctx context.Context, etcd *metastore.Etcd, address, removedID st
 		}
 	}
 	slices.Sort(members)
-	return fmt.Sprintf(`A place is ready for %s. Start varve metastore there with an empty --data-dir and
+	members = slices.Compact(members)
+	return answer{fmt.Sprintf(`A place is ready for %s. Start varve metastore there with an empty --data-dir and
 
   --advertised-peer-addr %[1]s --members %s
 
 It takes its vote once it has caught up. If its address is new, bring --members and --etcd up to date everywhere.
-`, address, printable(strings.Join(slices.Compact(members), ","))), nil
+`, address, printable(strings.Join(members, ","))), fields{"peerAddress": address, "members": members}}, nil
 }

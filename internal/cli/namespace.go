@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/preview"
 )
 
 func newNamespace() *cobra.Command {
@@ -21,11 +21,14 @@ func namespacePath(name string) string { return "/admin/v2/namespaces/" + name }
 
 func newNamespaceList() *cobra.Command {
 	return adminCommand(&cobra.Command{
-		Use:   "list TENANT",
-		Short: "List a tenant's namespaces",
-		Args:  takes(isTenant),
-	}, func(server admin, args []string) (string, error) {
-		return server.list(namespacePath(args[0]), args[0]+" has no namespaces.")
+		Use:     "list [TENANT]",
+		Short:   "List a tenant's namespaces",
+		Long:    "List the namespaces of a tenant, which is " + names.DefaultTenant + " unless one is named.",
+		Example: "  varve namespace list acme",
+		Args:    mayTake(isTenant),
+	}, func(server admin, args []string) (answer, error) {
+		tenant := append(args, names.DefaultTenant)[0]
+		return server.list(namespacePath(tenant), tenant+" has no namespaces.")
 	})
 }
 
@@ -35,18 +38,22 @@ func newNamespaceCreate() *cobra.Command {
 		Short:   "Create a namespace",
 		Example: "  varve namespace create acme/orders",
 		Args:    takes(isNamespace),
-	}, func(server admin, args []string) (string, error) {
+	}, func(server admin, args []string) (answer, error) {
 		return server.change(http.MethodPut, namespacePath(args[0]), "", "Created namespace %s.", args[0])
 	})
 }
 
 func newNamespaceDelete() *cobra.Command {
 	var force bool
-	command := adminCommand(&cobra.Command{
-		Use:   "delete TENANT/NAMESPACE",
-		Short: "Delete a namespace that has no topic, with its policies and grants",
-		Args:  takes(isNamespace),
-	}, func(server admin, args []string) (string, error) {
+	command := destructiveCommand(&cobra.Command{
+		Use:     "delete TENANT/NAMESPACE",
+		Short:   "Delete a namespace that has no topic, with its policies and grants",
+		Example: "  varve namespace delete acme/orders --force --dry-run",
+		Args:    takes(isNamespace),
+	}, func(server admin, args []string) (answer, error) {
+		target, _ := parseTarget(args[0]) // It was checked.
+		return server.foreseeDeletion("namespace "+args[0], target, "", force, func(e preview.Effect) (int64, string) { return e.DeletedTopics, "topic" })
+	}, func(server admin, args []string) (answer, error) {
 		return server.deleteHolder(namespacePath(args[0]), "namespace "+args[0], force)
 	})
 	command.Flags().BoolVar(&force, "force", false, "delete its topics and messages too")
@@ -65,11 +72,12 @@ func isBundle(text string) error {
 func newNamespaceUnload() *cobra.Command {
 	var bundle string
 	command := adminCommand(&cobra.Command{
-		Use:   "unload TENANT/NAMESPACE",
-		Short: "Close a namespace's topics on their brokers",
-		Long:  "Close a namespace's topics on their brokers. Nothing is lost, and their clients attach again by themselves.",
-		Args:  takes(isNamespace),
-	}, func(server admin, args []string) (string, error) {
+		Use:     "unload TENANT/NAMESPACE",
+		Short:   "Close a namespace's topics on their brokers",
+		Long:    "Close a namespace's topics on their brokers. Nothing is lost, and their clients attach again by themselves.",
+		Example: "  varve namespace unload acme/orders",
+		Args:    takes(isNamespace),
+	}, func(server admin, args []string) (answer, error) {
 		what := args[0]
 		if bundle != "" {
 			what += "/" + bundle
@@ -82,18 +90,21 @@ func newNamespaceUnload() *cobra.Command {
 
 func newNamespaceBundles() *cobra.Command {
 	return adminCommand(&cobra.Command{
-		Use:   "bundles TENANT/NAMESPACE",
-		Short: "List a namespace's bundles",
-		Long:  "List a namespace's bundles. `varve cluster status --bundles` shows their owners.",
-		Args:  takes(isNamespace),
-	}, func(server admin, args []string) (string, error) {
+		Use:     "bundles TENANT/NAMESPACE",
+		Short:   "List a namespace's bundles",
+		Long:    "List a namespace's bundles. `varve cluster status --bundles` shows their owners.",
+		Example: "  varve namespace bundles acme/orders",
+		Args:    takes(isNamespace),
+	}, func(server admin, args []string) (answer, error) {
 		var bundles struct{ Boundaries []string }
-		err := server.get(namespacePath(args[0])+"/bundles", &bundles)
-		var text strings.Builder
-		for i := 1; i < len(bundles.Boundaries); i++ {
-			text.WriteString(printable(bundles.Boundaries[i-1]+"_"+bundles.Boundaries[i]) + "\n")
+		if err := server.get(namespacePath(args[0])+"/bundles", &bundles); err != nil {
+			return answer{}, err
 		}
-		return text.String(), err
+		var ranges []string
+		for i := 1; i < len(bundles.Boundaries); i++ {
+			ranges = append(ranges, bundles.Boundaries[i-1]+"_"+bundles.Boundaries[i])
+		}
+		return nameList(ranges, args[0]+" has no bundles."), nil
 	})
 }
 
@@ -103,7 +114,7 @@ func newNamespaceSplit() *cobra.Command {
 		Short:   "Halve a bundle of a cluster, for good",
 		Example: "  varve namespace split acme/orders 0x00000000_0x10000000",
 		Args:    takes(isNamespace, isBundle),
-	}, func(server admin, args []string) (string, error) {
+	}, func(server admin, args []string) (answer, error) {
 		bundle := args[0] + "/" + args[1]
 		return server.change(http.MethodPut, namespacePath(bundle)+"/split", "", "Split %s.", bundle)
 	})

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,7 +71,8 @@ type archives struct {
 	ctx     context.Context
 	store   offload.Store
 	cluster string
-	out     io.Writer
+	// readBytes counts the payloads that scans have read.
+	readBytes atomic.Int64
 	// problems are told as they are met. They fail the command once it has done all that it can.
 	warnings io.Writer
 	problems int
@@ -83,7 +85,7 @@ func (a *archives) report(problems ...error) {
 	}
 }
 
-func archiveCommand(command *cobra.Command, run func(a *archives, args []string) error) *cobra.Command {
+func archiveCommand(command *cobra.Command, run func(a *archives, args []string) (answer, error)) *cobra.Command {
 	var settings offload.Settings
 	a := &archives{}
 	addOffloadFlags(command, &settings)
@@ -94,24 +96,27 @@ func archiveCommand(command *cobra.Command, run func(a *archives, args []string)
 		}
 		return nil
 	}
-	command.RunE = running(func(command *cobra.Command, args []string) error {
-		a.ctx, a.out, a.warnings, settings.S3 = command.Context(), command.OutOrStdout(), command.ErrOrStderr(), settings.S3.FromEnvironment(os.Getenv)
+	return answering(command, func(command *cobra.Command, args []string) (result answer, _ error) {
+		a.ctx, a.warnings, settings.S3 = command.Context(), command.ErrOrStderr(), settings.S3.FromEnvironment(os.Getenv)
 		tier, err := offload.Open(a.ctx, offload.Config{Settings: settings, Logger: slog.New(slog.DiscardHandler)})
 		if err == nil {
 			a.store, err = tier.StoreAt(settings.Default)
 		}
 		if err == nil {
-			err = run(a, args)
+			result, err = run(a, args)
 		}
 		if err == nil && a.problems > 0 {
 			err = fmt.Errorf("not everything could be read: %s", units.Counted(a.problems, "problem"))
 		}
 		if err != nil {
-			return fmt.Errorf("%v: %w", settings.Default, err)
+			err = fmt.Errorf("%v: %w", settings.Default, err)
 		}
-		return nil
+		return result, err
 	})
-	return command
+}
+
+func (a *archives) showReading() (stop func()) {
+	return watch(a.warnings, func() string { return "Read " + units.Roughly(float64(a.readBytes.Load())) })
 }
 
 func newOffloadInspect() *cobra.Command {
@@ -120,61 +125,65 @@ func newOffloadInspect() *cobra.Command {
 		Use:     "inspect [TOPIC]",
 		Short:   "List the topics in a bucket, or the ledgers of one",
 		Example: "  varve offload inspect orders --offload-url s3://history/varve --verify",
-		Args: func(command *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			return oneTopic(command, args)
-		},
-	}, func(a *archives, args []string) error {
+		Args:    mayTake(isTopic),
+	}, func(a *archives, args []string) (answer, error) {
+		defer a.showReading()()
 		if len(args) == 0 {
 			return a.listTopics()
 		}
 		found, err := offload.FindArchives(a.ctx, a.store, a.cluster, checkedTopic(args[0]))
-		for _, archive := range found {
-			if _, err := io.WriteString(a.out, a.describe(archive, verify)); err != nil {
-				return err
-			}
+		if len(found) == 0 && err != nil {
+			return answer{}, err
 		}
-		return err
+		text, all := "", []any{}
+		for _, archive := range found {
+			described := a.describe(archive, verify)
+			text, all = text+described.text, append(all, described.data)
+		}
+		return answer{text, all}, err
 	})
 	command.Flags().BoolVar(&verify, "verify", false, "also read every block, and check it")
 	return command
 }
 
-func (a *archives) listTopics() error {
+func (a *archives) listTopics() (answer, error) {
 	summaries, err := offload.Topics(a.ctx, a.store)
 	if err != nil {
-		return err
+		return answer{}, err
 	}
 	var text strings.Builder
+	all := []fields{}
 	text.WriteString("CLUSTER\tTOPIC\tOBJECTS\tSIZE\n")
 	for _, s := range summaries {
 		if s.Problem != nil {
 			a.report(s.Problem)
 		}
 		fmt.Fprintf(&text, "%s\t%s\t%d\t%s\n", printable(s.Cluster), printable(s.Topic), s.Objects, units.Roughly(float64(s.Bytes)))
+		all = append(all, fields{"cluster": s.Cluster, "topic": s.Topic, "objects": s.Objects, "bytes": s.Bytes})
 	}
 	if len(summaries) == 0 {
 		text.Reset()
 		text.WriteString("Nothing has been offloaded there.\n")
 	}
-	_, err = io.WriteString(a.out, align(text.String()))
-	return err
+	return answer{align(text.String()), all}, nil
 }
 
-func (a *archives) describe(archive offload.Archive, verify bool) string {
+func (a *archives) describe(archive offload.Archive, verify bool) answer {
+	ledgers := []fields{}
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s\nLEDGER\tENTRIES\tMESSAGES\tFROM\tTO\tSIZE\tSTORED\tKEY\n", printable(archive.Topic.String()))
 	a.report(archive.Problems...)
 	for _, l := range archive.Ledgers {
-		fmt.Fprintf(&text, "%d\t%d\t%d\t%s\t%s\t%s\t%s\t%s\n", l.Ledger, l.End-l.Start, l.Last.FirstMessage+int64(l.Last.Messages)-l.First.FirstMessage,
-			inUTC(l.First.UnixMillis), inUTC(l.Last.UnixMillis), units.Roughly(float64(l.Bytes)), units.Roughly(float64(l.Size)), printable(l.Key))
+		messages, from, to := l.Last.FirstMessage+int64(l.Last.Messages)-l.First.FirstMessage, inUTC(l.First.UnixMillis), inUTC(l.Last.UnixMillis)
+		ledgers = append(ledgers, fields{
+			"ledger": l.Ledger, "entries": l.End - l.Start, "messages": messages, "from": from, "to": to, "bytes": l.Bytes, "storedBytes": l.Size, "key": l.Key,
+		})
+		fmt.Fprintf(&text, "%d\t%d\t%d\t%s\t%s\t%s\t%s\t%s\n", l.Ledger, l.End-l.Start, messages, from, to, units.Roughly(float64(l.Bytes)), units.Roughly(float64(l.Size)), printable(l.Key))
 		if verify {
 			a.scan(l, func([]entry.Entry) error { return nil })
 		}
 	}
-	return align(text.String())
+	return answer{align(text.String()), fields{"topic": archive.Topic.String(), "ledgers": ledgers}}
 }
 
 // scan goes on from a spare where an object cannot be read, and otherwise to the next ledger.
@@ -185,6 +194,9 @@ func (a *archives) scan(l offload.Archived, visit func([]entry.Entry) error) {
 		if err = offload.Scan(a.ctx, a.store, object.Key, object.Index, func(block []entry.Entry) error {
 			block = block[min(max(int(next-block[0].Number), 0), len(block)):]
 			next += entry.Number(len(block))
+			for i := range block {
+				a.readBytes.Add(int64(len(block[i].Payload)))
+			}
 			return visit(block)
 		}); err == nil {
 			return

@@ -1,14 +1,16 @@
 package cli
 
 import (
-	"fmt"
+	"bufio"
 	"io"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/varve-io/varve/internal/cli/jsonl"
+	"github.com/varve-io/varve/internal/cli/terminal"
 )
 
 // align lines up columns that are separated by tabs.
@@ -42,17 +44,19 @@ func listed(items []string) string {
 	return strings.Join(shown, ", ")
 }
 
-// printableJSON escapes what encoding/json leaves, and a terminal might obey.
-func printableJSON(text string) string {
-	var safe strings.Builder
-	for _, r := range text {
-		if r == '\n' || unicode.IsPrint(r) {
-			safe.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
-		}
-	}
-	return safe.String()
+// messageWriter prints a message on each line. It leaves a failure to Flush, which reports the first of any write.
+type messageWriter struct {
+	*bufio.Writer
+	// escapes is for a terminal. Anything else gets the bytes.
+	asJSON, escapes bool
 }
+
+func (w messageWriter) writeText(payload []byte) {
+	if w.escapes {
+		payload = terminal.AppendLine(w.AvailableBuffer(), payload)
+	}
+	_, _ = w.Write(payload)
+	_ = w.WriteByte('\n')
+}
+
+func (w messageWriter) writeJSON(m *jsonl.Stored) { _, _ = w.Write(m.Append(w.AvailableBuffer())) }

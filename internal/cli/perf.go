@@ -3,8 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -29,11 +27,9 @@ func newPerf() *cobra.Command {
 
 // perfFlags are those that `perf produce` and `perf consume` share.
 type perfFlags struct {
-	serviceURL          endpoint
-	access              *access
+	server              *pulsarFlags
 	span                perf.Span
 	topics, connections int64
-	asJSON              bool
 }
 
 // addPerfFlags has check called before the command runs, so that what it refuses is misuse.
@@ -47,8 +43,7 @@ func addPerfFlags(command *cobra.Command, duration time.Duration, check func(spa
 	flags.Var(countUpTo(&f.topics, 1, maxPerfClients), "topics", "use this many topics; several are named TOPIC-0, TOPIC-1 and so on")
 	flags.Var(countUpTo(&f.connections, 1, 1000), "connections", "spread over this many connections to each broker")
 	flags.Var(durationValue(&f.span.Interval, 100*time.Millisecond), "interval", "print a line this often")
-	flags.BoolVar(&f.asJSON, "json", false, "print a JSON object per line")
-	addURLFlag(command, &f.serviceURL)
+	addOutputFlag(command, "text, or json for an object on each line")
 	command.PreRunE = func(_ *cobra.Command, args []string) error {
 		if f.span.Count > 0 && !flags.Changed("duration") {
 			f.span.Duration = 0
@@ -65,7 +60,7 @@ func addPerfFlags(command *cobra.Command, duration time.Duration, check func(spa
 		}
 		return check(f.span, topics)
 	}
-	f.access = addAccessFlags(command)
+	f.server = addPulsarFlags(command)
 	return f
 }
 
@@ -78,39 +73,6 @@ func perfTopics(topic names.Topic, count int64) ([]string, error) {
 		topics[i] = fmt.Sprintf("%v-%d", topic, i)
 	}
 	return topics, isTopic(topics[count-1])
-}
-
-func countUpTo(target *int64, least, most int64) value[int64] {
-	v := countValue(target, least)
-	parse := v.parse
-	v.parse = func(text string) (int64, error) {
-		n, err := parse(text)
-		if err == nil && n > most {
-			err = fmt.Errorf("%s is too many; the most is %d", text, most)
-		}
-		return n, err
-	}
-	return v
-}
-
-// choiceValue takes Key_Shared for key-shared too.
-func choiceValue[T comparable](target *T, typeName string, choices map[string]T) value[T] {
-	return value[T]{target, typeName, func(text string) (T, error) {
-		chosen, known := choices[strings.ToLower(strings.ReplaceAll(text, "_", "-"))]
-		if !known {
-			return chosen, fmt.Errorf("%s is not one of %s", names.Quote(text), listed(slices.Sorted(maps.Keys(choices))))
-		}
-		return chosen, nil
-	}, func(chosen T) string { return nameOfChoice(choices, chosen) }}
-}
-
-func nameOfChoice[T comparable](choices map[string]T, chosen T) string {
-	for name, choice := range choices {
-		if choice == chosen {
-			return name
-		}
-	}
-	return ""
 }
 
 // refuseWith names the first of some flags that was given, since another leaves it no meaning.

@@ -2,10 +2,8 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -16,7 +14,6 @@ import (
 )
 
 var (
-	perfTypes  = map[string]pulsar.SubscriptionType{"exclusive": pulsar.Exclusive, "failover": pulsar.Failover, "shared": pulsar.Shared, "key-shared": pulsar.KeyShared}
 	perfStarts = map[string]pulsar.SubscriptionInitialPosition{"earliest": pulsar.SubscriptionPositionEarliest, "latest": pulsar.SubscriptionPositionLatest}
 
 	perfDoubts = map[perf.Doubt]string{
@@ -47,14 +44,14 @@ acknowledges what it receives, so that subscription's other consumers never get 
   varve perf consume perf --from earliest       # how fast a backlog is read
   varve perf consume perf --type shared --consumers 4
   varve perf consume perf -s check -n 1000000   # fails unless they all come`,
-		Args: oneTopic,
+		Args: takes(isTopic),
 		RunE: running(func(command *cobra.Command, _ []string) error {
-			return perfConsume(command.Context(), shared, options, command.OutOrStdout())
+			return perfConsume(command, shared, options)
 		}),
 	}
 	flags := command.Flags()
 	flags.VarP(textValue(&options.Subscription, "name", isSubscription), "subscription", "s", "consume and acknowledge through this durable subscription, which stays")
-	flags.Var(choiceValue(&options.Type, "type", perfTypes), "type", "exclusive, failover, shared or key-shared")
+	flags.Var(choiceValue(&options.Type, "type", subscriptionTypes), "type", "exclusive, failover, shared or key-shared")
 	flags.Var(choiceValue(&options.From, "where", perfStarts), "from", "earliest or latest; a subscription that exists goes on from where it is")
 	flags.Var(countUpTo(&options.Subscriptions, 1, maxPerfClients), "subscriptions", "for each topic; each gets every message")
 	flags.Var(countUpTo(&options.Consumers, 1, maxPerfClients), "consumers", "for each subscription")
@@ -80,33 +77,31 @@ func checkPerfConsume(o perf.ConsumeOptions) error {
 	return nil
 }
 
-func perfConsume(ctx context.Context, f *perfFlags, options perf.ConsumeOptions, output io.Writer) error {
-	ctx, client, err := f.connect(ctx)
+func perfConsume(command *cobra.Command, f *perfFlags, options perf.ConsumeOptions) error {
+	c, consumers, err := attachPerf(command.Context(), f, "consume from", options.Topics, func(c *connection) (*perf.Consumers, error) {
+		return perf.OpenConsumers(c.ctx, c.client, options)
+	})
 	if err != nil {
 		return err
 	}
-	defer closeSoon(client.Close)
-	consumers, err := attachPerf(ctx, client, options.Topics[0], func() (*perf.Consumers, error) { return perf.OpenConsumers(ctx, client, options) })
-	if err != nil {
-		return f.cannotAttach("consume from", describePerfTopics(options.Topics), err)
-	}
-	report := &perfReport{out: output, asJSON: f.asJSON}
+	defer c.close()
+	report := &perfReport{out: command.OutOrStdout(), asJSON: wantsJSON(command)}
 	report.start(describeConsuming(options))
-	result, err := consumers.Run(ctx, report.interval)
+	result, err := consumers.Run(c.ctx, report.interval)
 	silent := errors.Is(err, perf.ErrSilent)
 	if silent && result.Received == 0 {
 		err = fmt.Errorf("no message came in %v; run `varve perf produce` meanwhile, or read what is stored with --from earliest", options.Wait)
 	}
 	if silent || err == nil && result.WentIdle {
-		err = cmp.Or(f.lostServer(ctx), err)
+		err = cmp.Or(c.lostServer(), err)
 	}
-	err = cmp.Or(refusalOf(ctx), err)
+	err = cmp.Or(refusalOf(c.ctx), err)
 	reportConsumed(report, options, result, err)
 	return cmp.Or(err, report.err)
 }
 
 func describeConsuming(o perf.ConsumeOptions) string {
-	kind, topics := nameOfChoice(perfTypes, o.Type), int64(len(o.Topics))
+	kind, topics := nameOfChoice(subscriptionTypes, o.Type), int64(len(o.Topics))
 	through := fmt.Sprintf("%s, from %s", units.Counted(topics*o.Subscriptions, "temporary "+kind+" subscription"), nameOfChoice(perfStarts, o.From))
 	if o.Subscription != "" {
 		through = fmt.Sprintf("the durable %s subscription %q, which stays until it is deleted", kind, o.Subscription)

@@ -2,10 +2,8 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -45,14 +43,14 @@ delivered like any others, so use a topic of its own, and delete that afterwards
 
 Flat out, latency is mostly the wait behind other pending messages. With --rate it
 counts from when each message was due, so a stall is charged to all that it delays.
-Percentiles are within 0.4%. It exits with 1 unless every send is confirmed.`,
+Percentiles are within 0.4%. It fails unless every send is confirmed.`,
 		Example: `  varve perf produce perf                                # flat out, 1 KiB, batched
   varve perf produce perf --rate 1000 --no-batch -d 1m   # latency at a steady rate
   varve perf produce perf --sync --producers 16          # each waits for its receipt
-  varve perf produce perf --size 100B -n 1000000 --topics 4 --json`,
-		Args: oneTopic,
+  varve perf produce perf --size 100B -n 1000000 --topics 4 -o json`,
+		Args: takes(isTopic),
 		RunE: running(func(command *cobra.Command, _ []string) error {
-			return perfProduce(command.Context(), shared, options, command.OutOrStdout())
+			return perfProduce(command, shared, options)
 		}),
 	}
 	flags := command.Flags()
@@ -99,28 +97,26 @@ func checkPerfProduce(flags *pflag.FlagSet, o perf.ProduceOptions, synchronous b
 	return nil
 }
 
-func perfProduce(ctx context.Context, f *perfFlags, options perf.ProduceOptions, output io.Writer) error {
-	ctx, client, err := f.connect(ctx)
+func perfProduce(command *cobra.Command, f *perfFlags, options perf.ProduceOptions) error {
+	c, producers, err := attachPerf(command.Context(), f, "publish to", options.Topics, func(c *connection) (*perf.Producers, error) {
+		return perf.OpenProducers(c.ctx, c.client, options)
+	})
 	if err != nil {
 		return err
 	}
-	defer closeSoon(client.Close)
-	producers, err := attachPerf(ctx, client, options.Topics[0], func() (*perf.Producers, error) { return perf.OpenProducers(ctx, client, options) })
-	if err != nil {
-		return f.cannotAttach("publish to", describePerfTopics(options.Topics), err)
-	}
-	report := &perfReport{out: output, asJSON: f.asJSON}
+	defer c.close()
+	report := &perfReport{out: command.OutOrStdout(), asJSON: wantsJSON(command)}
 	report.start(describeProducing(options))
-	result, err := producers.Run(ctx, report.interval)
+	result, err := producers.Run(c.ctx, report.interval)
 	switch {
-	case refusalOf(ctx) != nil:
-		err = refusalOf(ctx)
+	case refusalOf(c.ctx) != nil:
+		err = refusalOf(c.ctx)
 	case err != nil && strings.Contains(err.Error(), "MaxMessageSize"): // Not all of the client's errors for it are exported.
 		err = fmt.Errorf("%w; lower --size, since a message and its metadata must fit the server's limit", err)
 	case errors.Is(err, pulsar.ErrProducerClosed):
 		err = errors.New("a send failed, as the client has given up on its producer: the topic was terminated or deleted, or another producer took it for itself")
 	case errors.Is(err, perf.ErrSilent):
-		err = cmp.Or(f.lostServer(ctx), fmt.Errorf("%w (`varve topic stats` shows whether a quota holds it)", err))
+		err = cmp.Or(c.lostServer(), fmt.Errorf("%w (`varve topic stats` shows whether a quota holds it)", err))
 	}
 	reportProduced(report, options, result, err)
 	return cmp.Or(err, report.err)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varve-io/varve/internal/cli/terminal"
 	"github.com/varve-io/varve/internal/perf"
 	"github.com/varve-io/varve/internal/units"
 )
@@ -152,7 +153,7 @@ func (r *perfReport) summary(s perfSummary, latencyOf, counts string) {
 
 func (r *perfReport) printJSON(object any) {
 	encoded, _ := json.Marshal(object) // It holds only text and finite numbers.
-	r.printf("%s\n", printableJSON(string(encoded)))
+	r.printf("%s\n", terminal.AppendJSON(nil, encoded))
 }
 
 func (r *perfReport) printf(format string, args ...any) {

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/varve-io/varve/internal/names"
 )
@@ -32,73 +31,81 @@ func (l lists) describe(header, ifEmpty string) string {
 }
 
 // grantable is a namespace or a topic.
-type grantable struct{ name, path string }
+type grantable struct{ noun, name, path string }
 
 func grantableNamespace(name string) grantable {
-	return grantable{name, namespacePath(name) + "/permissions"}
+	return grantable{"namespace", name, namespacePath(name) + "/permissions"}
 }
 
 func grantableTopic(text string) grantable {
 	topic := checkedTopic(text)
-	return grantable{printable(topic.String()), topicPath(topic) + "/permissions"}
+	return grantable{"topic", printable(topic.String()), topicPath(topic) + "/permissions"}
 }
 
 func (a admin) lists(path string) (l lists, err error) {
+	l = lists{}
 	err = a.get(path, &l)
 	return l, err
 }
 
-func (a admin) describeGrants(on grantable) (string, error) {
+func (a admin) describeGrants(on grantable) (answer, error) {
 	grants, err := a.lists(on.path)
 	if err != nil {
-		return "", err
+		return answer{}, err
 	}
-	return align(grants.describe("ROLE\tACTIONS\n", "No role has a grant on "+on.name+".\n")), nil
+	return answer{align(grants.describe("ROLE\tACTIONS\n", "No role has a grant on "+on.name+".\n")), fields{"grants": grants}}, nil
 }
 
-func (a admin) grant(on grantable, role string, actions []string) (string, error) {
+func (a admin) grant(on grantable, role string, actions []string) (answer, error) {
 	return a.change(http.MethodPost, on.path+"/"+url.PathEscape(role), asJSON(actions), "Granted %s on %s to role %q.", listed(actions), on.name, role)
 }
 
 // revoke refuses a role with no grant, since the server would take a misspelt one without a word.
-func (a admin) revoke(on grantable, role string) (string, error) {
+func (a admin) revoke(on grantable, role string) (answer, error) {
 	if before, err := a.lists(on.path); err != nil {
-		return "", err
+		return answer{}, err
 	} else if len(before[role]) == 0 {
-		return "", fmt.Errorf("role %q has no grant on %s", role, on.name)
+		return answer{}, coded(exitNotFound, fmt.Errorf("role %q has no grant on %s; `varve %s permissions` shows who has", role, on.name, on.noun))
+	} else if a.readOnly {
+		return forecast(fmt.Sprintf("revoking the grant of role %q on %s", role, on.name),
+			fmt.Sprintf("Takes away what it is granted on the %s itself. In all it now has %s there.", on.noun, listed(before[role])),
+			"Detaches the clients that rely on that. No message is deleted.").with("actions", before[role]), nil
 	}
 	done, err := a.change(http.MethodDelete, on.path+"/"+url.PathEscape(role), "", "Revoked the grant of role %q on %s.", role, on.name)
 	if err != nil {
-		return "", err
+		return answer{}, err
 	}
 	after, err := a.lists(on.path)
 	if len(after[role]) > 0 {
-		done += fmt.Sprintf("It still has %s, from the namespace.\n", listed(after[role]))
+		done = done.and(said("It still has %s, from the namespace.", listed(after[role])))
 	}
 	return done, err
 }
 
-func (a admin) reserve(in grantable, subscription, role string) (string, error) {
+func (a admin) reserve(in grantable, subscription, role string) (answer, error) {
 	reserved, err := a.lists(in.path + "/subscription")
 	if err != nil {
-		return "", err
+		return answer{}, err
 	}
 	roles := slices.Compact(slices.Sorted(slices.Values(append(reserved[subscription], role))))
 	return a.change(http.MethodPost, in.path+"/subscription/"+escapedSubscription(subscription), asJSON(roles),
 		"Subscription %q in %s is reserved to %s.", subscription, in.name, listed(roles))
 }
 
-func (a admin) unreserve(in grantable, subscription, role string) (string, error) {
+func (a admin) unreserve(in grantable, subscription, role string) (answer, error) {
 	reserved, err := a.lists(in.path + "/subscription")
 	if err != nil {
-		return "", err
+		return answer{}, err
 	}
 	if !slices.Contains(reserved[subscription], role) {
-		return "", fmt.Errorf("subscription %q in %s is not reserved to role %q", subscription, in.name, role)
+		return answer{}, coded(exitNotFound, fmt.Errorf("subscription %q in %s is not reserved to role %q; see `varve namespace permissions %[2]s`", subscription, in.name, role))
 	}
 	now := "is no longer reserved: any role that may consume can use it"
 	if others := slices.DeleteFunc(reserved[subscription], func(other string) bool { return other == role }); len(others) > 0 {
 		now = "is reserved to " + listed(others)
+	}
+	if a.readOnly {
+		return forecast(fmt.Sprintf("taking role %q off subscription %q in %s", role, subscription, in.name), "Afterwards it "+now+"."), nil
 	}
 	return a.change(http.MethodDelete, in.path+"/"+escapedSubscription(subscription)+"/"+url.PathEscape(role), "", "Subscription %q in %s %s.", subscription, in.name, now)
 }
@@ -122,12 +129,10 @@ func addActionsFlag(command *cobra.Command, actions *[]string) {
 // addReservationFlag takes the command line alone. A VARVE_SUBSCRIPTION that was meant for
 // `varve consume` would turn a revocation into its opposite.
 func addReservationFlag(command *cobra.Command, subscription *string, usage string) {
-	command.Flags().Var(textValue(subscription, "name", isSubscription), "subscription", usage)
+	command.Flags().VarP(textValue(subscription, "name", isSubscription), "subscription", "s", usage)
 	load := command.PreRunE
 	command.PreRunE = func(command *cobra.Command, args []string) error {
-		typed := false
-		command.Flags().Visit(func(flag *pflag.Flag) { typed = typed || flag.Name == "subscription" })
-		if *subscription != "" && !typed {
+		if *subscription != "" && !isTyped(command.Flags(), "subscription") {
 			return errors.New("a variable or the config file sets --subscription, which this command takes only from its command line")
 		}
 		return load(command, args)
@@ -136,17 +141,18 @@ func addReservationFlag(command *cobra.Command, subscription *string, usage stri
 
 func newNamespacePermissions() *cobra.Command {
 	return adminCommand(&cobra.Command{
-		Use:   "permissions TENANT/NAMESPACE",
-		Short: "Show a namespace's grants and reserved subscriptions",
-		Args:  takes(isNamespace),
-	}, func(server admin, args []string) (string, error) {
+		Use:     "permissions TENANT/NAMESPACE",
+		Short:   "Show a namespace's grants and reserved subscriptions",
+		Example: "  varve namespace permissions acme/orders",
+		Args:    takes(isNamespace),
+	}, func(server admin, args []string) (answer, error) {
 		on := grantableNamespace(args[0])
 		grants, err := server.describeGrants(on)
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
 		reserved, err := server.lists(on.path + "/subscription")
-		return grants + align(reserved.describe("\nSUBSCRIPTION\tRESERVED TO\n", "")), err
+		return grants.followedBy(align(reserved.describe("\nSUBSCRIPTION\tRESERVED TO\n", ""))).with("reservedSubscriptions", reserved), err
 	})
 }
 
@@ -165,7 +171,7 @@ namespace's topics. To use it, the role must also be allowed to consume.`,
 		Example: `  varve namespace grant acme/orders shop --actions produce
   varve namespace grant acme/orders billing --actions consume --subscription invoices`,
 		Args: takes(isNamespace, isGrantee),
-	}, func(server admin, args []string) (done string, err error) {
+	}, func(server admin, args []string) (done answer, err error) {
 		on := grantableNamespace(args[0])
 		if subscription != "" {
 			done, err = server.reserve(on, subscription, args[1])
@@ -174,7 +180,7 @@ namespace's topics. To use it, the role must also be allowed to consume.`,
 			return done, err
 		}
 		granted, err := server.grant(on, args[1], actions)
-		return done + granted, err
+		return done.and(granted), err
 	})
 	addActionsFlag(command, &actions)
 	addReservationFlag(command, &subscription, "reserve this subscription to the role")
@@ -185,26 +191,29 @@ namespace's topics. To use it, the role must also be allowed to consume.`,
 func newNamespaceRevoke() *cobra.Command {
 	var subscription string
 	command := adminCommand(&cobra.Command{
-		Use:   "revoke TENANT/NAMESPACE ROLE",
-		Short: "Take away a role's grant on a namespace",
-		Long:  "Take away a role's grant on a namespace, and detach the clients that relied on it. Its grants on topics stay.",
-		Args:  takes(isNamespace, isGrantee),
-	}, func(server admin, args []string) (string, error) {
+		Use:     "revoke TENANT/NAMESPACE ROLE",
+		Short:   "Take away a role's grant on a namespace",
+		Long:    "Take away a role's grant on a namespace, and detach the clients that relied on it. Its grants on topics stay.",
+		Example: "  varve namespace revoke acme/orders shop",
+		Args:    takes(isNamespace, isGrantee),
+	}, func(server admin, args []string) (answer, error) {
 		if subscription != "" {
 			return server.unreserve(grantableNamespace(args[0]), subscription, args[1])
 		}
 		return server.revoke(grantableNamespace(args[0]), args[1])
 	})
+	addDryRunFlag(command)
 	addReservationFlag(command, &subscription, "only take the role off this reserved subscription; with none left, any consumer may use it")
 	return command
 }
 
 func newTopicPermissions() *cobra.Command {
 	return adminCommand(&cobra.Command{
-		Use:   "permissions TOPIC",
-		Short: "Show the grants on a topic, with those of its namespace",
-		Args:  oneTopic,
-	}, func(server admin, args []string) (string, error) {
+		Use:     "permissions TOPIC",
+		Short:   "Show the grants on a topic, with those of its namespace",
+		Example: "  varve topic permissions acme/orders/paid",
+		Args:    takes(isTopic),
+	}, func(server admin, args []string) (answer, error) {
 		return server.describeGrants(grantableTopic(args[0]))
 	})
 }
@@ -216,7 +225,7 @@ func newTopicGrant() *cobra.Command {
 		Short:   "Let a role produce or consume on one topic, which must exist",
 		Example: "  varve topic grant acme/orders/paid auditor --actions consume",
 		Args:    takes(isTopic, isGrantee),
-	}, func(server admin, args []string) (string, error) {
+	}, func(server admin, args []string) (answer, error) {
 		return server.grant(grantableTopic(args[0]), args[1], actions)
 	})
 	addActionsFlag(command, &actions)
@@ -225,12 +234,15 @@ func newTopicGrant() *cobra.Command {
 }
 
 func newTopicRevoke() *cobra.Command {
-	return adminCommand(&cobra.Command{
-		Use:   "revoke TOPIC ROLE",
-		Short: "Take away a role's grant on a topic",
-		Long:  "Take away a role's grant on a topic, and detach the clients that relied on it. Its grant on the namespace stays.",
-		Args:  takes(isTopic, isGrantee),
-	}, func(server admin, args []string) (string, error) {
+	command := adminCommand(&cobra.Command{
+		Use:     "revoke TOPIC ROLE",
+		Short:   "Take away a role's grant on a topic",
+		Long:    "Take away a role's grant on a topic, and detach the clients that relied on it. Its grant on the namespace stays.",
+		Example: "  varve topic revoke acme/orders/paid auditor",
+		Args:    takes(isTopic, isGrantee),
+	}, func(server admin, args []string) (answer, error) {
 		return server.revoke(grantableTopic(args[0]), args[1])
 	})
+	addDryRunFlag(command)
+	return command
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/internal/preview"
 )
 
 // No topic or namespace can be written like these, and an empty variable in a script cannot widen a target to one.
@@ -17,6 +18,8 @@ const tenantScheme, clusterTarget = "tenant://", "cluster://"
 
 const targetHelp = `A TARGET is a topic, a namespace (TENANT/NAMESPACE), a tenant (` + tenantScheme + `TENANT) or the
 cluster (` + clusterTarget + `). The narrowest value wins, and any of them beats a broker's flag.`
+
+const replicationPolicy = "replication-clusters"
 
 func newPolicy() *cobra.Command {
 	return newGroup("policy", "Manage the policies of topics, namespaces, tenants and the cluster", newPolicyList(), newPolicySet(), newPolicyUnset())
@@ -69,20 +72,26 @@ func isPolicy(name string) error {
 	return nil
 }
 
-func policiesPath(target policy.Target) string {
+func policiesPath(target policy.Target) string { return "/varve/policies/" + targetPath(target) }
+
+func targetPath(target policy.Target) string {
 	switch target.Level() {
 	case policy.Cluster:
-		return "/varve/policies/cluster"
+		return "cluster"
 	case policy.Tenant:
-		return "/varve/policies/tenants/" + target.String()
+		return "tenants/" + target.String()
 	case policy.Namespace:
-		return "/varve/policies/namespaces/" + target.String()
+		return "namespaces/" + target.String()
 	default:
-		return "/varve/policies/" + escapedTopic(names.Topic(target))
+		return escapedTopic(names.Topic(target))
 	}
 }
 
-type policySetting struct{ Name, Value, Level string }
+type policySetting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+	Level string `json:"level"`
+}
 
 func (a admin) policies(target policy.Target) (settings []policySetting, err error) {
 	err = a.get(policiesPath(target), &settings)
@@ -96,13 +105,13 @@ func newPolicyList() *cobra.Command {
 		Long:    "Show every policy that applies, and where its value comes from.\n\n" + targetHelp,
 		Example: "  varve policy list public/default\n  varve policy list orders\n  varve policy list tenant://acme\n  varve policy list cluster://",
 		Args:    takes(parsedBy(parseTarget)),
-	}, func(server admin, args []string) (string, error) {
+	}, func(server admin, args []string) (answer, error) {
 		target, _ := parseTarget(args[0]) // It was checked.
 		settings, err := server.policies(target)
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
-		return align(describePolicies(settings)), nil
+		return answer{align(describePolicies(settings)), orNothing(settings)}, nil
 	})
 }
 
@@ -129,52 +138,92 @@ func newPolicySet() *cobra.Command {
 		}
 		fmt.Fprintf(&table, "  %s\n      %s\n      value: %s\n      levels: %s\n", p.Name, help, p.Syntax, levelsOf(p))
 	}
-	return adminCommand(&cobra.Command{
+	return destructiveCommand(&cobra.Command{
 		Use:     "set TARGET POLICY VALUE",
 		Short:   "Set a policy",
 		Long:    "Set a policy.\n\n" + targetHelp + "\n\nPolicies:\n" + table.String(),
-		Example: "  varve policy set public/default retention 7d,10GiB\n  varve policy set orders dedup on\n  varve policy set tenant://acme tenant-storage 100GiB",
+		Example: "  varve policy set public/default retention 7d,10GiB --dry-run\n  varve policy set orders dedup on\n  varve policy set tenant://acme tenant-storage 100GiB",
 		Args: cobra.MatchAll(takes(parsedBy(parseTarget), isPolicy, func(string) error { return nil }), atItsLevel, func(_ *cobra.Command, args []string) error {
 			p, _ := policy.Named(args[1]) // It was checked.
 			return parsedBy(p.Check)(args[2])
 		}),
-	}, func(server admin, args []string) (string, error) {
+	}, func(server admin, args []string) (answer, error) {
+		return server.foreseePolicy(args[0], args[1], args[2])
+	}, func(server admin, args []string) (answer, error) {
 		return server.changePolicy(http.MethodPut, args[0], args[1], args[2])
 	})
 }
 
 func newPolicyUnset() *cobra.Command {
-	return adminCommand(&cobra.Command{
-		Use:   "unset TARGET POLICY",
-		Short: "Remove a policy, so that the next level's applies",
-		Long:  "Remove a policy, so that the next level's applies.\n\n" + targetHelp,
-		Args:  cobra.MatchAll(takes(parsedBy(parseTarget), isPolicy), atItsLevel),
-	}, func(server admin, args []string) (string, error) {
+	return destructiveCommand(&cobra.Command{
+		Use:     "unset TARGET POLICY",
+		Short:   "Remove a policy, so that the next level's applies",
+		Long:    "Remove a policy, so that the next level's applies.\n\n" + targetHelp,
+		Example: "  varve policy unset orders retention --dry-run",
+		Args:    cobra.MatchAll(takes(parsedBy(parseTarget), isPolicy), atItsLevel),
+	}, func(server admin, args []string) (answer, error) {
+		return server.foreseePolicy(args[0], args[1], "")
+	}, func(server admin, args []string) (answer, error) {
 		return server.changePolicy(http.MethodDelete, args[0], args[1], "")
 	})
 }
 
+func describeTarget(target policy.Target) string {
+	if target.Level() == policy.Tenant {
+		return "tenant " + target.String()
+	}
+	return printable(target.String())
+}
+
+// policy has no name if none applies.
+func (a admin) policy(target policy.Target, name string) (policySetting, error) {
+	settings, err := a.policies(target)
+	if at := slices.IndexFunc(settings, func(s policySetting) bool { return s.Name == name }); at >= 0 {
+		return settings[at], err
+	}
+	return policySetting{}, err
+}
+
+// foreseePolicy takes checked arguments, and no value for a removal.
+func (a admin) foreseePolicy(targetText, name, value string) (answer, error) {
+	target, _ := parseTarget(targetText)
+	p, _ := policy.Named(name)
+	now, err := a.policy(target, name)
+	if err != nil {
+		return answer{}, err
+	}
+	doing := fmt.Sprintf("removing %s from %s", name, describeTarget(target))
+	if value != "" {
+		doing = fmt.Sprintf("setting %s of %s to %s", name, describeTarget(target), printable(value))
+	}
+	if now.Name != "" {
+		doing += fmt.Sprintf("; it is now %s, from the %s", printable(now.Value), printable(now.Level))
+	}
+	switch {
+	case p.Destroys():
+		effect, err := a.preview(target, preview.Change{Kind: preview.Policy, Policy: name, Value: value})
+		return forecastOf(doing, effect), err
+	case name == replicationPolicy:
+		return forecast(doing, "What has yet to be sent to a cluster that leaves the list is kept only as retention says; `varve geo status` shows how much that is."), nil
+	}
+	return forecast(doing, "Deletes nothing: this policy never does."), nil
+}
+
 // changePolicy takes checked arguments, and says what applies afterwards.
-func (a admin) changePolicy(method, targetText, name, value string) (string, error) {
+func (a admin) changePolicy(method, targetText, name, value string) (answer, error) {
 	target, _ := parseTarget(targetText)
 	if err := a.call(method, policiesPath(target)+"/"+name, value, nil); err != nil {
-		return "", err
+		return answer{}, err
 	}
-	settings, err := a.policies(target)
+	now, err := a.policy(target, name)
 	if err != nil {
-		return "", err
+		return answer{}, err
+	} else if now.Name == "" {
+		return said("%s has no %s.", describeTarget(target), name), nil
 	}
-	subject := printable(target.String())
-	if target.Level() == policy.Tenant {
-		subject = "tenant " + subject
-	}
-	at := slices.IndexFunc(settings, func(s policySetting) bool { return s.Name == name })
-	if at < 0 {
-		return fmt.Sprintf("%s has no %s.\n", subject, name), nil
-	}
-	done := fmt.Sprintf("%s has %s %s, from the %s.\n", subject, name, printable(settings[at].Value), printable(settings[at].Level))
+	done := said("%s has %s %s, from the %s.", describeTarget(target), name, printable(now.Value), printable(now.Level)).with("value", now.Value).with("level", now.Level)
 	if p, _ := policy.Named(name); p.Inert != "" {
-		done += "It is stored, and has no effect: " + p.Inert + ".\n"
+		done = done.and(said("It is stored, and has no effect: %s.", p.Inert))
 	}
 	return done, nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -19,14 +20,29 @@ import (
 const (
 	probeProtocolVersion = 20
 	maxProbeReplyBytes   = 64 << 10
+	// probeGrace is how much slower than the first an address may be, and still be used.
+	probeGrace = 500 * time.Millisecond
 )
 
 // credentialsError is a server's refusal of a CONNECT for who it came from.
 type credentialsError struct{ error }
 
-// probe connects once by itself, since the client hides why it cannot and retries for 30 s.
-// A server that is only slow, or starting, passes.
-func (a *access) probe(ctx context.Context, server endpoint) error {
+func (e credentialsError) Unwrap() error { return e.error }
+
+// probe connects once by itself, since the client hides why it cannot and retries for 30 s. It gives the addresses that
+// answer before ctx ends, so that the client wastes no time on the others. A server that says it is starting passes.
+func (a *access) probe(ctx context.Context, server endpoint) (endpoint, error) {
+	return server.thoseThatAnswer(ctx, probeGrace, a.probeOne)
+}
+
+func (a *access) probeAgain(ctx context.Context, server endpoint) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, dialTimeout, silence(server, dialTimeout))
+	defer cancel()
+	_, err := a.probe(ctx, server)
+	return err
+}
+
+func (a *access) probeOne(ctx context.Context, server endpoint) error {
 	token, err := a.token()
 	if err != nil {
 		return err
@@ -36,14 +52,13 @@ func (a *access) probe(ctx context.Context, server endpoint) error {
 		return err
 	}
 	defer func() { _ = socket.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Now()) })()
 
 	reply, err := greet(socket, token)
 	switch failure := reply.GetFailure(); {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return context.Cause(ctx)
 	case errors.Is(err, pulsarwire.ErrMalformed):
-		return fmt.Errorf("%v does not answer as a Pulsar port does; check the port and the scheme of --url", server)
+		return coded(exitUnreachable, fmt.Errorf("%v does not answer as a Pulsar port does; check the port and the scheme of --url", server))
 	case err != nil:
 		return unreachable(server, err)
 	case failure.GetCode() == pulsarpb.Code_CODE_AUTHENTICATION:
@@ -54,18 +69,21 @@ func (a *access) probe(ctx context.Context, server endpoint) error {
 	return nil
 }
 
-// dial gives a connection that is good for dialTimeout.
+// dial gives a connection to one server, which is good until ctx ends.
 func (a *access) dial(ctx context.Context, server endpoint) (net.Conn, error) {
-	dialer := &net.Dialer{Timeout: dialTimeout}
+	dialer := &net.Dialer{}
 	dial := dialer.DialContext
 	if server.hasTLS() {
 		dial = (&tls.Dialer{NetDialer: dialer, Config: a.tls}).DialContext
 	}
 	socket, err := dial(ctx, "tcp", server.address)
 	if err != nil {
-		return nil, unreachable(server, err)
+		if deadline, limited := ctx.Deadline(); limited && !time.Now().Before(deadline) {
+			<-ctx.Done() // The dialer has a timer of its own, which may be first.
+		}
+		return nil, cmp.Or(context.Cause(ctx), unreachable(server, err))
 	}
-	_ = socket.SetDeadline(time.Now().Add(dialTimeout))
+	context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Now()) })
 	return socket, nil
 }
 

@@ -5,14 +5,19 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/varve-io/varve/internal/cli/terminal"
 	"github.com/varve-io/varve/internal/units"
 )
 
 const (
 	progressEvery = 200 * time.Millisecond
 	barWidth      = 30
+	// quickWork shows no progress.
+	quickWork = time.Second
 )
 
 // progress redraws one line on a terminal. Anywhere else it prints a line for each tenth.
@@ -26,12 +31,7 @@ type progress struct {
 }
 
 func newProgress(out io.Writer, total int64) *progress {
-	p := &progress{out: out, total: total, began: time.Now()}
-	if file, isFile := out.(*os.File); isFile {
-		info, err := file.Stat()
-		p.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0
-	}
-	return p
+	return &progress{out: out, terminal: terminal.Is(out), total: total, began: time.Now()}
 }
 
 func (p *progress) show(left int64) {
@@ -62,4 +62,47 @@ func (p *progress) erase() {
 	if p.terminal {
 		_, _ = fmt.Fprint(p.out, "\r\x1b[K")
 	}
+}
+
+// watch shows a terminal the status of work that has no known end. Anywhere else it is silent.
+func watch(out io.Writer, status func() string) (stop func()) {
+	if !terminal.Is(out) {
+		return func() {}
+	}
+	var drawing sync.WaitGroup
+	stopped, began := make(chan struct{}), time.Now()
+	drawing.Go(func() {
+		for wait, erase := quickWork, ""; ; wait, erase = progressEvery, "\x1b[K" {
+			select {
+			case <-stopped:
+				_, _ = io.WriteString(out, erase)
+				return
+			case <-time.After(wait):
+				// The cursor goes back, so that a warning takes the line's place.
+				_, _ = fmt.Fprintf(out, "%s  %v\x1b[K\r", status(), time.Since(began).Round(time.Second))
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		drawing.Wait()
+	}
+}
+
+// watchReading shows how much has been read, and of a file how much there is.
+func watchReading(out io.Writer, verb string, from io.Reader) (counted io.Reader, stop func()) {
+	total, read := "", &byteCounter{}
+	if file, isFile := from.(*os.File); isFile {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			total = " of " + units.Roughly(float64(info.Size()))
+		}
+	}
+	return io.TeeReader(from, read), watch(out, func() string { return verb + " " + units.Roughly(float64(read.Load())) + total })
+}
+
+type byteCounter struct{ atomic.Int64 }
+
+func (c *byteCounter) Write(p []byte) (int, error) {
+	c.Add(int64(len(p)))
+	return len(p), nil
 }

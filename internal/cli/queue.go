@@ -29,11 +29,11 @@ func addBindingFlags(command *cobra.Command, into *[]queue.Binding) {
 		{queue.ByAll, "conditions", "messages with all of some properties, as in 'region=eu&tier=gold'; a bare name takes any value"},
 		{queue.ByAny, "conditions", "messages with any of some properties, as in 'tag=a&tag=b'"},
 	} {
-		command.Flags().Var(eachValue(flag.typeName, func(text string) error {
+		command.Flags().VarP(eachValue(flag.typeName, func(text string) error {
 			b, err := queue.ParseBinding(flag.kind, text)
 			*into = append(*into, b)
 			return cmp.Or(isUTF8(text), err)
-		}), string(flag.kind), "a binding: "+flag.help)
+		}), string(flag.kind), map[queue.Kind]string{queue.ByKey: "k"}[flag.kind], "a binding: "+flag.help)
 	}
 }
 
@@ -95,13 +95,19 @@ func (a admin) settings(s subscription) (*queue.Settings, error) {
 	return shown.Queue.Parse()
 }
 
-func (a admin) showSettings(s subscription) (string, error) {
+func (a admin) showSettings(s subscription) (answer, error) {
 	settings, err := a.settings(s)
 	if err != nil {
-		return "", err
-	} else if settings == nil {
-		return fmt.Sprintf("There are no settings on %v.\n", s), nil
+		return answer{}, err
 	}
+	return describeSettings(s, settings), nil
+}
+
+func describeSettings(s subscription, given *queue.Settings) answer {
+	if given == nil {
+		return answer{fmt.Sprintf("There are no settings on %v.\n", s), fields{"settings": nil}}
+	}
+	settings := *given
 	var text strings.Builder
 	for _, b := range settings.Bindings {
 		fmt.Fprintf(&text, "%s\t%s\n", b.Kind, printable(strings.TrimPrefix(b.String(), string(b.Kind)+" ")))
@@ -117,11 +123,13 @@ func (a admin) showSettings(s subscription) (string, error) {
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		fmt.Fprintf(&text, "%s\t%s\n", name[strings.LastIndexByte(name, '.')+1:], printable(properties[name]))
 	}
-	return align(text.String()), nil
+	return answer{align(text.String()), fields{"settings": queuewire.JSONOf(given)}}
 }
 
 func newSubscriptionShow() *cobra.Command {
-	return subscriptionCommand(&cobra.Command{Use: "show TOPIC SUBSCRIPTION", Short: "Show a subscription's bindings and other settings"}, admin.showSettings)
+	return subscriptionCommand(&cobra.Command{
+		Use: "show TOPIC SUBSCRIPTION", Short: "Show a subscription's bindings and other settings", Example: "  varve subscription show orders billing",
+	}, admin.showSettings)
 }
 
 func newSubscriptionSet() *cobra.Command {
@@ -129,32 +137,47 @@ func newSubscriptionSet() *cobra.Command {
 		flags queueFlags
 		anew  bool
 	)
-	command := subscriptionCommand(&cobra.Command{
+	// changed gives nil for no settings.
+	changed := func(now *queue.Settings) *queue.Settings {
+		if !flags.any() {
+			return nil
+		} else if anew || now == nil {
+			now = &queue.Settings{}
+		}
+		return flags.apply(*now)
+	}
+	command := destructiveCommand(&cobra.Command{
 		Use:   "set TOPIC SUBSCRIPTION",
 		Short: "Change a subscription's settings while it runs: dead letters, retries, expiry and limits",
 		Long: `Change some of a subscription's settings while it runs, and leave the others. Give
 "none" to remove one. You must be allowed to publish to any topic that they name.`,
 		Example: "  varve subscription set orders billing --max-deliveries 5 --backoff 1s --max-backoff 1m --dead-letter orders-dead\n" +
-			"  varve subscription set orders billing --ttl none",
-	}, func(server admin, s subscription) (string, error) {
-		settings, err := server.settings(s)
-		switch {
-		case err != nil:
-		case !flags.any() && !anew:
-			err = errors.New("name a setting to change; `varve subscription show` lists them")
-		case !flags.any():
-			err = server.call(http.MethodDelete, s.path()+"/queue", "", nil)
-		default:
-			if anew || settings == nil {
-				settings = &queue.Settings{}
+			"  varve subscription set orders billing --ttl 1h --dry-run\n  varve subscription set orders billing --ttl none",
+		Args: takes(isTopic, isSubscription),
+		PreRunE: func(*cobra.Command, []string) error {
+			if !flags.any() && !anew {
+				return errors.New("name a setting to change; --help lists them")
 			}
-			err = server.call(http.MethodPut, s.path()+"/queue", asJSON(queuewire.JSONOf(flags.apply(*settings))), nil)
+			return nil
+		},
+	}, onSubscription(func(server admin, s subscription) (answer, error) {
+		now, err := server.settings(s)
+		if err != nil {
+			return answer{}, err
+		}
+		return server.foreseeSettings(s, now, changed(now))
+	}), onSubscription(func(server admin, s subscription) (answer, error) {
+		now, err := server.settings(s)
+		if after := changed(now); err == nil && after == nil {
+			err = server.call(http.MethodDelete, s.path()+"/queue", "", nil)
+		} else if err == nil {
+			err = server.call(http.MethodPut, s.path()+"/queue", asJSON(queuewire.JSONOf(after)), nil)
 		}
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
 		return server.showSettings(s)
-	})
+	}))
 	flags.add(command)
 	command.Flags().BoolVar(&anew, "clear", false, "remove all its settings first")
 	return command
@@ -164,13 +187,13 @@ func rebindCommand(command *cobra.Command, change func(admin, subscription, []qu
 	var bindings []queue.Binding
 	addBindingFlags(command, &bindings)
 	command.MarkFlagsOneRequired("key", "pattern", "all", "any")
-	return subscriptionCommand(command, func(server admin, s subscription) (string, error) {
+	return subscriptionCommand(command, func(server admin, s subscription) (answer, error) {
 		body, err := change(server, s, bindings)
 		if err == nil {
 			err = server.call(http.MethodPost, s.path()+"/bindings", asJSON(body), nil)
 		}
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
 		return server.showSettings(s)
 	})
@@ -191,13 +214,14 @@ A binding is not access control: whoever may consume may change it.`,
 
 func newSubscriptionUnbind() *cobra.Command {
 	return rebindCommand(&cobra.Command{
-		Use:   "unbind TOPIC SUBSCRIPTION",
-		Short: "Remove bindings; without its last, a subscription gets everything",
+		Use:     "unbind TOPIC SUBSCRIPTION",
+		Short:   "Remove bindings; without its last, a subscription gets everything",
+		Example: "  varve subscription unbind orders europe --pattern 'eu.#'",
 	}, func(server admin, s subscription, bindings []queue.Binding) (queuewire.Rebind, error) {
 		settings, err := server.settings(s)
 		for _, b := range bindings {
 			if err == nil && (settings == nil || !slices.ContainsFunc(settings.Bindings, b.Equal)) {
-				err = fmt.Errorf("%v has no binding %s", s, names.Quote(b.String()))
+				err = coded(exitNotFound, fmt.Errorf("%v has no binding %s; `varve subscription show` lists those that it has", s, names.Quote(b.String())))
 			}
 		}
 		return queuewire.Rebind{Remove: bindings}, err

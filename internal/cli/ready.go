@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,27 +15,41 @@ import (
 
 func newReady() *cobra.Command {
 	var adminURL endpoint
-	var access *access
 	timeout := 3 * time.Second
 	command := &cobra.Command{
 		Use:   "ready",
 		Short: "Exit with 0 if a server is ready",
-		Long: `Ask a server's /readyz once, and exit with 0 if it is ready. It is a health check
-for an image that has no other program.
+		Long: `Ask a server's /readyz once, and exit with 0 if it is ready, or else with 1. It is a
+health check for an image that has no other program. Of several, each must be ready.
 
 Name the --http-addr of a standalone server, a broker or a bookie, or the
 --listen-addr of a metastore, which is ready while it has a majority. With TLS,
 a metastore answers only to a member's --tls-cert.`,
 		Example: "  varve ready --admin-url 127.0.0.1:8000",
 		Args:    cobra.NoArgs,
-		RunE: running(func(command *cobra.Command, _ []string) error {
-			return checkReady(command.Context(), adminURL.settled(access.wantsTLS()), access, timeout)
-		}),
 	}
 	addAdminURLFlag(command, &adminURL)
-	access = addAccessFlags(command)
+	access := addAccessFlags(command)
 	command.Flags().Var(durationValue(&timeout, time.Millisecond), "timeout", "how long to wait for the answer")
-	return command
+	return answering(command, func(command *cobra.Command, _ []string) (answer, error) {
+		members := adminURL.settled(access.wantsTLS()).members()
+		failures, servers := make([]error, len(members)), make([]fields, len(members))
+		var asking sync.WaitGroup
+		for i, member := range members {
+			asking.Go(func() {
+				failures[i] = checkReady(command.Context(), member, access, timeout)
+				if servers[i] = (fields{"url": member.String(), "ready": failures[i] == nil}); failures[i] != nil {
+					servers[i]["reason"] = failures[i].Error()
+				}
+			})
+		}
+		asking.Wait()
+		if err := errors.Join(failures...); err != nil {
+			// Docker's health checks know no other code.
+			return answer{data: fields{"ready": false, "servers": servers}}, coded(exitFailure, err)
+		}
+		return answer{data: fields{"ready": true, "servers": servers}}, nil
+	})
 }
 
 func checkReady(ctx context.Context, adminURL endpoint, access *access, timeout time.Duration) error {

@@ -10,29 +10,6 @@ import (
 	pulsarlog "github.com/apache/pulsar-client-go/pulsar/log"
 )
 
-// unlessRefused gives up on a call of the client's, which takes no context, once the server has refused it for good.
-func unlessRefused[T any](ctx context.Context, open func() (T, error)) (opened T, err error) {
-	type result struct {
-		opened T
-		err    error
-	}
-	done := make(chan result, 1)
-	go func() {
-		opened, err := open()
-		done <- result{opened, err}
-	}()
-	var r result
-	select {
-	case r = <-done:
-	case <-ctx.Done():
-		if refusal := refusalOf(ctx); refusal != nil {
-			return opened, refusal
-		}
-		r = <-done
-	}
-	return r.opened, r.err
-}
-
 func refusalOf(ctx context.Context) error {
 	if refusal, ok := errors.AsType[credentialsError](context.Cause(ctx)); ok {
 		return refusal
@@ -46,15 +23,18 @@ func refusalOf(ctx context.Context) error {
 // finalError is a refusal that trying again will not mend.
 type finalError struct{ error }
 
+func (e finalError) Unwrap() error { return e.error }
+
 // explain rewords the server's answer. The client keeps only the code of one to a lookup.
 func explain(err error) error {
 	code, reason, _ := strings.Cut(strings.TrimPrefix(err.Error(), "server error: "), ": ")
 	reason = printable(reason)
 	switch code {
 	case "TopicNotFound":
-		return finalError{errors.New(cmp.Or(reason, "its namespace does not exist, or it names a partition that its topic does not have"))}
+		return finalError{coded(exitNotFound, fmt.Errorf("%s; see `varve namespace list` and `varve topic list`",
+			cmp.Or(reason, "its namespace does not exist, or it names a partition that its topic does not have")))}
 	case "AuthorizationError":
-		return finalError{fmt.Errorf("permission denied: %s; see `varve namespace permissions`", cmp.Or(reason, "this role has no grant on the topic or its namespace"))}
+		return finalError{coded(exitDenied, fmt.Errorf("permission denied: %s; see `varve namespace permissions`", cmp.Or(reason, "this role has no grant on the topic or its namespace")))}
 	case "ProducerBlockedQuotaExceededException":
 		return finalError{fmt.Errorf("the topic refuses messages: %s", reason)}
 	case "ProducerBlockedQuotaExceededError":
@@ -104,7 +84,7 @@ func (a *access) untilRefused(ctx context.Context, server endpoint) (context.Con
 			case <-ctx.Done():
 				return
 			case <-logger.refused:
-				if refusal, ok := errors.AsType[credentialsError](a.probe(ctx, server)); ok {
+				if refusal, ok := errors.AsType[credentialsError](a.probeAgain(ctx, server)); ok {
 					stop(refusal)
 				}
 			}

@@ -2,7 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"errors"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -14,6 +14,8 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/units"
 )
+
+const repairPath = "/varve/repair"
 
 func newRepair() *cobra.Command {
 	return newGroup("repair", "See what lacks copies or is lost, and decide what to give up", newRepairStatus(), newAcceptLoss(), newRepairRelease())
@@ -29,6 +31,8 @@ type repairStatus struct {
 		Topic                   string
 		Ledgers, Entries, Bytes int64
 	}
+
+	whole json.RawMessage
 }
 
 type repairedBookie struct {
@@ -73,23 +77,31 @@ func (e extent) describe() string {
 
 const extentColumns = "TOPIC\tLEDGER\tHOLDS\tENTRIES"
 
-func (a admin) repairStatus() (status repairStatus, err error) {
-	err = a.get("/varve/repair", &status)
-	return status, err
+func (a admin) repairStatus() (repairStatus, error) {
+	var status verbatim[repairStatus]
+	err := a.get(repairPath, &status)
+	status.part.whole = status.whole
+	return status.part, err
+}
+
+func (s repairStatus) after(done answer) answer {
+	return done.followedBy(align(s.describe())).with("repair", s.whole)
 }
 
 func newRepairStatus() *cobra.Command {
 	return adminCommand(&cobra.Command{
-		Use:   "status",
-		Short: "Compare every ledger with what the bookies hold",
-		Long:  "Compare every ledger with what the bookies hold. It exits with 1 if any entry has no copy on a bookie that answers.",
-		Args:  cobra.NoArgs,
-	}, func(server admin, _ []string) (string, error) {
+		Use:     "status",
+		Short:   "Compare every ledger with what the bookies hold",
+		Long:    "Compare every ledger with what the bookies hold. It exits with 1 if any entry has no copy on a bookie that answers.",
+		Example: "  varve repair status",
+		Args:    cobra.NoArgs,
+	}, func(server admin, _ []string) (answer, error) {
+		defer server.showWaiting()()
 		status, err := server.repairStatus()
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
-		return align(status.describe()), status.errLoss()
+		return answer{align(status.describe()), status.whole}, status.errLoss()
 	})
 }
 
@@ -125,10 +137,7 @@ func (s repairStatus) describe() string {
 		fmt.Fprintf(&text, "%s\t%s\n", gap.describe(), why)
 	}
 	if len(s.Forgotten) > 0 {
-		text.WriteString("\nWritten after etcd's backup was made, so in no topic. Bookies keep this until `varve repair release`:\nTOPIC\tLEDGERS\tENTRIES\tSIZE\n")
-	}
-	for _, f := range s.Forgotten {
-		fmt.Fprintf(&text, "%s\t%d\t%d\t%s\n", printable(cmp.Or(f.Topic, "(subscriptions' state)")), f.Ledgers, f.Entries, units.Roughly(float64(f.Bytes)))
+		text.WriteString("\nWritten after etcd's backup was made, so in no topic. Bookies keep this until `varve repair release`:\n" + s.describeForgotten())
 	}
 	if s.AwaitsRelease {
 		text.WriteString("\nNothing from before etcd was restored is trimmed until `varve repair release`.\n")
@@ -137,6 +146,14 @@ func (s repairStatus) describe() string {
 		fmt.Fprintf(&text, "\n%s left out.\n", units.Counted(s.Unlisted, "more ledger"))
 	}
 	return text.String()
+}
+
+func (s repairStatus) describeForgotten() string {
+	text := "TOPIC\tLEDGERS\tENTRIES\tSIZE\n"
+	for _, f := range s.Forgotten {
+		text += fmt.Sprintf("%s\t%d\t%d\t%s\n", printable(cmp.Or(f.Topic, "(subscriptions' state)")), f.Ledgers, f.Entries, units.Roughly(float64(f.Bytes)))
+	}
+	return text
 }
 
 func (s repairStatus) describeLosses() (text string) {
@@ -167,72 +184,107 @@ func (b repairedBookie) state() string {
 
 func newAcceptLoss() *cobra.Command {
 	var all bool
-	command := adminCommand(&cobra.Command{
+	command := &cobra.Command{
 		Use:   "accept-loss TOPIC | --all",
 		Short: "Let a topic go on without the entries that no bookie has",
 		Long: `Let a topic go on without the entries that no bookie has, as "varve repair status" lists them. Consumers
 pass over them. This cannot be undone, even if a bookie with those entries comes back.`,
-		Example: "  varve repair accept-loss orders",
-		Args:    cobra.MaximumNArgs(1),
-		PreRunE: func(command *cobra.Command, args []string) error {
-			if all == (len(args) > 0) {
-				return errors.New("name a topic, or give --all")
-			}
-			if all {
-				return nil
-			}
-			return oneTopic(command, args)
-		},
-	}, func(server admin, args []string) (string, error) {
-		status, err := server.repairStatus()
-		if err != nil {
-			return "", err
-		}
-		topics := status.lossy(args)
-		if len(topics) == 0 && !all {
-			if _, err := server.partitions(checkedTopic(args[0])); err != nil {
-				return "", err
-			}
-		}
-		text := ""
-		for i := 0; i < len(topics) && err == nil; i++ {
-			var gaps []extent
-			err = server.call(http.MethodPost, "/varve/repair/accept-loss/"+escapedTopic(topics[i]), "", &gaps)
-			for _, gap := range gaps {
-				text += gap.describe() + "\n"
-			}
-		}
-		if text != "" {
-			text = "Given up:\n" + extentColumns + "\n" + text
-		} else if err == nil {
-			text = "No entry was given up.\n"
-		}
-		return align(text), err
-	})
+		Example: "  varve repair accept-loss orders --dry-run",
+		Args:    mayTake(isTopic),
+		PreRunE: argumentOr(&all, "name a topic, or give --all"),
+	}
 	command.Flags().BoolVar(&all, "all", false, "for every topic that has lost any")
-	return command
+	return destructiveCommand(command, func(server admin, args []string) (answer, error) {
+		losses, err := server.lossesOf(args)
+		summary, entries := "Gives up nothing, since no entry is lost.", int64(0)
+		for _, loss := range losses {
+			entries += loss.part.Entries
+			summary = fmt.Sprintf("Gives up %s of %s, for good.", units.Counted(entries, "entry"), units.Counted(len(losses), "ledger"))
+		}
+		return forecast("accepting the loss", summary).followedBy(describeExtents("\n", losses)).with("losses", orNothing(losses)), err
+	}, func(server admin, args []string) (answer, error) {
+		losses, err := server.lossesOf(args)
+		if err != nil {
+			return answer{}, err
+		}
+		var given []verbatim[extent]
+		for i, done := 0, map[string]bool{}; i < len(losses) && err == nil; i++ {
+			if topic := losses[i].part.Topic; !done[topic] {
+				var gaps []verbatim[extent]
+				err = server.call(http.MethodPost, repairPath+"/accept-loss/"+escapedTopic(checkedTopic(topic)), "", &gaps)
+				given, done[topic] = append(given, gaps...), true
+			}
+		}
+		if len(given) > 0 {
+			return answer{describeExtents("Given up:\n", given), fields{"givenUp": given}}, err
+		} else if err != nil {
+			return answer{}, err
+		}
+		return said("No entry was given up.").with("givenUp", orNothing(given)), nil
+	})
 }
 
-// lossy is the topics with losses: any, or the one named and its partitions.
-func (s repairStatus) lossy(named []string) (topics []names.Topic) {
-	for _, loss := range s.Losses {
-		topic, err := names.ParseTopic(loss.Topic)
-		parent, _, isPartition := topic.Partition()
-		if err == nil && !slices.Contains(topics, topic) && (len(named) == 0 || checkedTopic(named[0]) == topic || isPartition && checkedTopic(named[0]) == parent) {
-			topics = append(topics, topic)
-		}
+func describeExtents(heading string, extents []verbatim[extent]) string {
+	if len(extents) == 0 {
+		return ""
 	}
-	return topics
+	text := heading + extentColumns + "\n"
+	for _, e := range extents {
+		text += e.part.describe() + "\n"
+	}
+	return align(text)
+}
+
+// lossesOf gives those of any topic, or of the one named and its partitions.
+func (a admin) lossesOf(named []string) ([]verbatim[extent], error) {
+	var status struct{ Losses []verbatim[extent] }
+	err := a.get(repairPath, &status)
+	losses := slices.DeleteFunc(status.Losses, func(loss verbatim[extent]) bool {
+		topic, err := names.ParseTopic(loss.part.Topic)
+		parent, _, isPartition := topic.Partition()
+		return err != nil || len(named) > 0 && checkedTopic(named[0]) != topic && (!isPartition || checkedTopic(named[0]) != parent)
+	})
+	if err == nil && len(losses) == 0 && len(named) > 0 {
+		_, err = a.partitions(checkedTopic(named[0])) // A misspelt topic has no losses either.
+	}
+	return losses, err
 }
 
 func newRepairRelease() *cobra.Command {
-	return adminCommand(&cobra.Command{
+	return destructiveCommand(&cobra.Command{
 		Use:   "release",
 		Short: "After a restore of etcd, let what it does not know or want be deleted",
 		Long: `After a restore of etcd, let bookies delete the ledgers that it does not know, and topics be trimmed
 by the subscriptions and policies that it has. Until then, restoring a newer backup brings everything back.`,
-		Args: cobra.NoArgs,
-	}, func(server admin, _ []string) (string, error) {
-		return server.change(http.MethodPost, "/varve/repair/release", "", "Bookies will delete the ledgers that etcd does not know, and topics are trimmed again.")
+		Example: "  varve repair release --dry-run",
+		Args:    cobra.NoArgs,
+	}, func(server admin, _ []string) (answer, error) {
+		status, err := server.repairStatus()
+		return status.foreseeRelease(), err
+	}, func(server admin, _ []string) (answer, error) {
+		return server.change(http.MethodPost, repairPath+"/release", "", "Bookies will delete the ledgers that etcd does not know, and topics are trimmed again.")
 	})
+}
+
+func (s repairStatus) foreseeRelease() answer {
+	var ledgers, bytes int64
+	for _, f := range s.Forgotten {
+		ledgers, bytes = ledgers+f.Ledgers, bytes+f.Bytes
+	}
+	var summary []string
+	table := ""
+	if ledgers > 0 {
+		summary = append(summary, fmt.Sprintf("Deletes %s (%s) that etcd does not know, for good.", units.Counted(ledgers, "ledger"), units.Roughly(float64(bytes))))
+		table = "\n" + align(s.describeForgotten())
+	}
+	if s.Unlisted > 0 {
+		summary = append(summary, fmt.Sprintf("May delete some of %s, which were too many to list.", units.Counted(s.Unlisted, "more ledger")))
+	}
+	if s.AwaitsRelease {
+		summary = append(summary, "Lets topics be trimmed by the subscriptions and policies that etcd has. A newer backup cannot bring back what that takes.")
+	}
+	if len(summary) == 0 {
+		summary = append(summary, "Deletes nothing, since nothing is being held.")
+	}
+	return forecast("the release", summary...).followedBy(table).with("deletedLedgers", ledgers).with("deletedBytes", bytes)
 }

@@ -42,7 +42,6 @@ Nothing is overwritten, and the bucket is only read. If it is interrupted, run i
   varve restore latest --from-bucket --offload-url s3://bucket/varve --etcd a:2379,b:2379,c:2379`,
 		Args:    takes(notEmpty),
 		PreRunE: func(*cobra.Command, []string) error { return r.check() },
-		RunE:    running(func(command *cobra.Command, args []string) error { return r.run(command, args[0]) }),
 	}
 	flags := command.Flags()
 	flags.Var(textValue(&r.dataDir, "directory", notEmpty), "data-dir", "the standalone server's")
@@ -55,7 +54,7 @@ Nothing is overwritten, and the bucket is only read. If it is interrupted, run i
 	flags.StringVar(&r.cluster, "cluster", "", "the cluster's `name`, or its folder, if the bucket has backups of several")
 	flags.BoolVar(&r.SkipBucket, "skip-bucket", false, "do not look for what was offloaded or deleted after the backup")
 	flags.BoolVar(&r.AcceptEmptyBucket, "accept-empty-bucket", false, "believe that a bucket with nothing of the cluster has lost it all")
-	return command
+	return answering(command, func(command *cobra.Command, args []string) (answer, error) { return r.run(command, args[0]) })
 }
 
 func (r *restoration) check() error {
@@ -67,7 +66,7 @@ func (r *restoration) check() error {
 	return nil
 }
 
-func (r *restoration) run(command *cobra.Command, name string) (err error) {
+func (r *restoration) run(command *cobra.Command, name string) (_ answer, err error) {
 	ctx := command.Context()
 	r.Logger, r.Offload.S3 = slog.New(slog.DiscardHandler), r.Offload.S3.FromEnvironment(os.Getenv)
 	var input io.ReadCloser
@@ -77,11 +76,13 @@ func (r *restoration) run(command *cobra.Command, name string) (err error) {
 		input, err = openInput(command, name)
 	}
 	if err != nil {
-		return err
+		return answer{}, err
 	}
 	defer func() { _ = input.Close() }()
+	counted, stop := watchReading(command.ErrOrStderr(), "Restoring: read", input)
+	defer stop()
 	var report restore.Report
-	from, err := backup.Open(input)
+	from, err := backup.Open(counted)
 	next := "Start the bookies and the brokers"
 	if err == nil && r.dataDir != "" {
 		next = "Start varve standalone on " + r.dataDir
@@ -93,16 +94,14 @@ func (r *restoration) run(command *cobra.Command, name string) (err error) {
 		})
 	}
 	if errors.Is(err, restore.ErrFinishedEarlier) {
-		_, err = fmt.Fprintf(command.OutOrStdout(), "An earlier restore had only its last step left. That is done, and %s was not used. %s.\n", name, next)
-		return err
+		return said("An earlier restore had only its last step left. That is done, and %s was not used. %s.", name, next), nil
 	} else if err != nil {
-		return fmt.Errorf("cannot restore %s: %w", name, err)
+		return answer{}, fmt.Errorf("cannot restore %s: %w", name, err)
 	}
 	if !from.WithLog {
 		next += ", then see what is missing with `varve repair status`"
 	}
-	_, err = fmt.Fprintf(command.OutOrStdout(), "%sRestored %s.\n%s.\n", describeRestore(report), describeBackup(from), next)
-	return err
+	return aboutBackup(from, describeRestore(report).and(said("Restored %s.", describeBackup(from))).and(said("%s.", next))), nil
 }
 
 func (r *restoration) fetch(ctx context.Context, name string) (body io.ReadCloser, key string, err error) {
@@ -129,16 +128,20 @@ func (r *restoration) fetch(ctx context.Context, name string) (body io.ReadClose
 			}
 		}
 	}
-	return nil, "", fmt.Errorf("%v has no backup %s; `varve backup list` shows those that it has", r.Offload.Default, printable(name))
+	return nil, "", coded(exitNotFound, fmt.Errorf("%v has no backup %s; `varve backup list` shows those that it has", r.Offload.Default, printable(name)))
 }
 
-func describeRestore(report restore.Report) string {
+func describeRestore(report restore.Report) answer {
+	topics := []fields{}
 	var table, notes strings.Builder
 	for _, topic := range report.Topics {
 		if table.Len() == 0 {
 			table.WriteString("TOPIC\tLEDGERS OFFLOADED SINCE\tCREATED SINCE\tDELETED SINCE\n")
 		}
 		fmt.Fprintf(&table, "%s\t%d\t%d\t%d\n", printable(topic.Name), topic.Linked, topic.Added, topic.Deleted)
+		topics = append(topics, fields{
+			"topic": topic.Name, "ledgersOffloadedSince": topic.Linked, "ledgersCreatedSince": topic.Added, "ledgersDeletedSince": topic.Deleted, "problems": orNothing(topic.Problems),
+		})
 		for _, problem := range topic.Problems {
 			fmt.Fprintf(&notes, "%s: %s.\n", printable(topic.Name), printable(problem))
 		}
@@ -146,5 +149,5 @@ func describeRestore(report restore.Report) string {
 	for _, note := range report.Notes {
 		fmt.Fprintln(&notes, printable(note))
 	}
-	return align(table.String()) + notes.String()
+	return answer{align(table.String()) + notes.String(), fields{"topics": topics, "notes": orNothing(report.Notes)}}
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -15,7 +14,7 @@ import (
 )
 
 // follow makes a scan's calls, and shows its progress if it takes more than one for a partition.
-func (a admin) follow(method, path string, query url.Values, limit int64, errOut io.Writer, each func(queuewire.Page) error) error {
+func (a admin) follow(method, path string, query url.Values, limit int64, each func(queuewire.Page) error) error {
 	var bar *progress
 	endBar := func() {
 		if bar != nil {
@@ -31,7 +30,7 @@ func (a admin) follow(method, path string, query url.Values, limit int64, errOut
 			bar, partition = nil, page.Partition
 		}
 		if bar == nil && page.LeftBytes > 0 {
-			if bar = newProgress(errOut, page.ScannedBytes+page.LeftBytes); page.Partitions > 1 {
+			if bar = newProgress(a.progress, page.ScannedBytes+page.LeftBytes); page.Partitions > 1 {
 				bar.label = fmt.Sprintf("partition %d of %d  ", page.Partition+1, page.Partitions)
 			}
 			bar.began = bar.began.Add(-time.Second) // That is about what the first page took.
@@ -56,9 +55,8 @@ func timeValue(target *time.Time) value[time.Time] {
 
 func newTopicFind() *cobra.Command {
 	var (
-		search  queuewire.Search
-		limit   = int64(20)
-		asLines bool
+		search queuewire.Search
+		limit  = int64(20)
 	)
 	command := &cobra.Command{
 		Use:   "find TOPIC",
@@ -67,31 +65,26 @@ func newTopicFind() *cobra.Command {
 each subscription's state for them: waiting, delayed, held, moving or done.
 
 There is no index. The broker reads the topic from --since to --until, so give
-those for a large one. Ctrl-C cancels the search.`,
+those for a large one. Ctrl-C cancels the search. -o json prints an object on each line.`,
 		Example: "  varve topic find orders --key eu.fr.paid --property customer=1042 --since 2h",
-		Args:    oneTopic,
+		Args:    takes(isTopic),
 	}
-	command.Flags().Var(eachValue("key", func(key string) error { search.Key = &key; return nil }), "key", "with exactly this key")
-	command.Flags().Var(eachValue("name=value", func(text string) error {
+	command.Flags().VarP(eachValue("key", func(key string) error { search.Key = &key; return nil }), "key", "k", "with exactly this key")
+	command.Flags().VarP(eachValue("name=value", func(text string) error {
 		c, err := queuewire.ParseCondition(text)
 		search.Conditions = append(search.Conditions, c)
 		return err
-	}), "property", "with this property; a bare name takes any value, and it may be repeated")
+	}), "property", "p", "with this property; a bare name takes any value, and it may be repeated")
 	command.Flags().Var(timeValue(&search.Since), "since", "stored from this time on (2026-01-31T09:00:00Z), or so long ago (15m)")
 	command.Flags().Var(timeValue(&search.Until), "until", "stored before this")
 	command.Flags().VarP(countValue(&limit, 0), "count", "n", "stop after so many; 0 for all")
-	command.Flags().BoolVar(&asLines, "json", false, "print each as a line of JSON")
-	return adminCommand(command, func(server admin, args []string) (string, error) {
+	return adminCommand(command, func(server admin, args []string) (answer, error) {
 		var found, sealed int64
 		more := false
-		err := server.follow(http.MethodGet, topicPath(checkedTopic(args[0]))+"/find", search.Query(), limit, command.ErrOrStderr(), func(page queuewire.Page) error {
+		err := server.follow(http.MethodGet, topicPath(checkedTopic(args[0]))+"/find", search.Query(), limit, func(page queuewire.Page) error {
 			found, sealed, more = found+int64(len(page.Found)), sealed+page.Sealed, page.Next != ""
 			for _, f := range page.Found {
-				text := describeFound(f)
-				if asLines {
-					text = asJSON(f) + "\n"
-				}
-				if _, err := io.WriteString(command.OutOrStdout(), text); err != nil {
+				if err := printFound(command, f); err != nil {
 					return err
 				}
 			}
@@ -100,9 +93,9 @@ those for a large one. Ctrl-C cancels the search.`,
 		summary := "Found " + units.Counted(found, "message") + "."
 		switch {
 		case server.ctx.Err() != nil:
-			return "", fmt.Errorf("the search was cancelled after %s", units.Counted(found, "message"))
+			return answer{}, fmt.Errorf("the search was cancelled after %s", units.Counted(found, "message"))
 		case err != nil:
-			return "", err
+			return answer{}, err
 		case more:
 			summary += " There may be more; --count 0 finds all."
 		}
@@ -110,13 +103,19 @@ those for a large one. Ctrl-C cancels the search.`,
 			summary += fmt.Sprintf(" Encrypted batches cannot be searched, and it has %d.", sealed)
 		}
 		_, _ = fmt.Fprintln(command.ErrOrStderr(), summary)
-		return "", nil
+		return answer{}, nil
 	})
 }
 
+func printFound(command *cobra.Command, f queuewire.Found) error {
+	if wantsJSON(command) {
+		return writeJSON(command.OutOrStdout(), f, "")
+	}
+	return answer{text: describeFound(f)}.print(command.OutOrStdout(), false)
+}
+
 func describeFound(f queuewire.Found) string {
-	stamp := func(millis int64) string { return time.UnixMilli(millis).UTC().Format("2006-01-02T15:04:05.000Z") }
-	about := []string{fmt.Sprintf("%d:%d", f.Ledger, f.Entry), stamp(f.StoredMillis)}
+	about := []string{fmt.Sprintf("%d:%d", f.Ledger, f.Entry), inUTC(f.StoredMillis)}
 	if f.Partition >= 0 {
 		about = append([]string{fmt.Sprint("partition ", f.Partition)}, about...)
 	}
@@ -134,7 +133,7 @@ func describeFound(f queuewire.Found) string {
 		if s.State == "held" {
 			state += " by " + printable(fmt.Sprintf("%q", s.Consumer))
 		} else if s.UntilMillis != 0 {
-			state += " until " + stamp(s.UntilMillis)
+			state += " until " + inUTC(s.UntilMillis)
 		}
 		if s.Failures > 0 {
 			state += fmt.Sprintf(", after %s", units.Counted(int64(s.Failures), "failure"))
@@ -142,33 +141,4 @@ func describeFound(f queuewire.Found) string {
 		fmt.Fprintf(&states, "    %s\t%s\n", printable(s.Subscription), state)
 	}
 	return describeMessage(about, f.Key, f.Properties, f.Payload) + align(states.String())
-}
-
-func newSubscriptionRedrive() *cobra.Command {
-	var (
-		deadLetter, from string
-		limit            int64
-	)
-	command := &cobra.Command{
-		Use:   "redrive TOPIC SUBSCRIPTION",
-		Short: "Return a subscription's dead letters to it, and to no other",
-		Long: `Return the dead letters that a subscription gave up on to that subscription, and to
-no other. Each leaves the dead-letter topic's backlog, and starts with no failures.
-Those of other subscriptions stay. It is safe to cancel it, and to run it again.`,
-		Example: "  varve subscription redrive orders billing",
-	}
-	command.Flags().Var(textValue(&deadLetter, "topic", isTopic), "dead-letter", "where they are, if that is no longer its dead-letter topic")
-	command.Flags().Var(textValue(&from, "subscription", isSubscription), "from", "the subscription of that topic to take them from; by default dead-letters, or the only one")
-	command.Flags().VarP(countValue(&limit, 0), "count", "n", "return at most so many; 0 for all")
-	return subscriptionCommand(command, func(server admin, s subscription) (string, error) {
-		returned := int64(0)
-		err := server.follow(http.MethodPost, s.path()+"/redrive", url.Values{"deadLetter": {deadLetter}, "from": {from}}, limit, command.ErrOrStderr(), func(page queuewire.Page) error {
-			returned += page.Returned
-			return nil
-		})
-		if err != nil && returned == 0 {
-			return "", err
-		}
-		return fmt.Sprintf("Returned %s to %v.\n", units.Counted(returned, "dead letter"), s), err
-	})
 }

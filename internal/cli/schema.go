@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/internal/cli/terminal"
+	"github.com/varve-io/varve/internal/cli/textfile"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/schema"
 	"github.com/varve-io/varve/internal/units"
@@ -39,50 +40,55 @@ func schemaPath(topic names.Topic, action string) string {
 	return "/admin/v2/schemas/" + topic.NamespacePath() + "/" + url.PathEscape(topic.Local) + "/" + action + "?domain=" + topic.Domain()
 }
 
+func (a admin) schemas(topic names.Topic) ([]storedSchema, error) {
+	var all struct{ GetSchemaResponses []storedSchema }
+	err := a.get(schemaPath(topic, "schemas"), &all)
+	return orNothing(all.GetSchemaResponses), err
+}
+
+func describeSchemas(topic names.Topic, versions []storedSchema) string {
+	if len(versions) == 0 {
+		return fmt.Sprintf("%v has no schema.\n", topic)
+	}
+	table := "VERSION\tTYPE\tADDED\tSIZE\n"
+	for _, v := range versions {
+		table += fmt.Sprintf("%d\t%s\t%s\t%s\n", v.Version, printable(v.Type), time.UnixMilli(v.Timestamp).Format(time.RFC3339), units.Roughly(float64(len(v.Data))))
+	}
+	return align(table)
+}
+
 func newSchemaList() *cobra.Command {
-	command := &cobra.Command{Use: "list TOPIC", Short: "List the versions of a topic's schema", Args: takes(isTopic)}
-	return adminCommand(command, func(server admin, args []string) (string, error) {
-		topic := checkedTopic(args[0])
-		var all struct{ GetSchemaResponses []storedSchema }
-		if err := server.get(schemaPath(topic, "schemas"), &all); err != nil {
-			return "", err
-		} else if len(all.GetSchemaResponses) == 0 {
-			return fmt.Sprintf("%v has no schema.\n", topic), nil
+	command := &cobra.Command{Use: "list TOPIC", Short: "List the versions of a topic's schema", Example: "  varve schema list orders", Args: takes(isTopic)}
+	return adminCommand(command, func(server admin, args []string) (answer, error) {
+		versions, err := server.schemas(checkedTopic(args[0]))
+		if err != nil {
+			return answer{}, err
 		}
-		table := "VERSION\tTYPE\tADDED\tSIZE\n"
-		for _, v := range all.GetSchemaResponses {
-			table += fmt.Sprintf("%d\t%s\t%s\t%s\n", v.Version, printable(v.Type), time.UnixMilli(v.Timestamp).Format(time.RFC3339), units.Roughly(float64(len(v.Data))))
-		}
-		return align(table), nil
+		return answer{describeSchemas(checkedTopic(args[0]), versions), versions}, nil
 	})
 }
 
 func newSchemaGet() *cobra.Command {
 	var version int64
-	var whole bool
 	command := &cobra.Command{
 		Use: "get TOPIC", Short: "Print a schema's definition, or the type of a primitive one", Args: takes(isTopic),
-		Example: "  varve schema get orders\n  varve schema get orders --version 0 --json",
+		Example: "  varve schema get orders\n  varve schema get orders --version 0 -o json",
 	}
 	command.Flags().Var(countValue(&version, 0), "version", "this version, even if it has been deleted, and not the latest")
-	command.Flags().BoolVar(&whole, "json", false, "print its version, type and properties too")
-	return adminCommand(command, func(server admin, args []string) (string, error) {
+	return adminCommand(command, func(server admin, args []string) (answer, error) {
 		action := "schema"
 		if command.Flags().Changed("version") {
 			action = fmt.Sprint("schema/", version)
 		}
 		var v storedSchema
 		if err := server.get(schemaPath(checkedTopic(args[0]), action)+"&deleted=true", &v); err != nil {
-			return "", err
-		}
-		if whole {
-			v.Data = asJSON(v)
+			return answer{}, err
 		}
 		var indented bytes.Buffer
 		if json.Indent(&indented, []byte(strings.TrimSpace(v.Data)), "", "  ") != nil {
-			return printable(v.Type) + "\n", nil
+			return answer{printable(v.Type) + "\n", v}, nil
 		}
-		return printableJSON(indented.String()) + "\n", nil
+		return answer{string(terminal.AppendJSON(nil, indented.Bytes())) + "\n", v}, nil
 	})
 }
 
@@ -95,11 +101,11 @@ type schemaFlags struct {
 }
 
 func addSchemaFlags(command *cobra.Command) *schemaFlags {
-	f, flags := &schemaFlags{command: command}, command.Flags()
+	f, flags := &schemaFlags{command: command, properties: map[string]string{}}, command.Flags()
 	flags.Var(textValue(&f.kind, "type", parsedBy(schema.ParseType)), "type", "avro, json, protobuf, protobuf-native, key-value, or a primitive such as string or int64")
 	flags.StringVarP(&f.file, "file", "f", "", "the `file` with its definition, or - for standard input")
 	flags.StringVar(&f.message, "message", "", "for protobuf-native, the message's full `name`; the file is then a descriptor set from protoc")
-	flags.StringToStringVar(&f.properties, "property", nil, "a property, as `key=value`; may be repeated")
+	flags.VarP(propertyValue(f.properties), "property", "p", "a property of the schema; it may be repeated")
 	_ = command.MarkFlagRequired("type") // It has just been defined.
 	return f
 }
@@ -122,22 +128,19 @@ func (f *schemaFlags) body() (string, error) {
 }
 
 func (f *schemaFlags) read() ([]byte, error) {
-	in := f.command.InOrStdin()
 	if f.file == "" {
 		return nil, nil
-	} else if f.file != "-" {
-		file, err := os.Open(f.file)
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = file.Close() }()
-		in = file
 	}
+	in, err := openInput(f.command, f.file)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = in.Close() }()
 	definition, err := io.ReadAll(io.LimitReader(in, schema.MaxBytes+1))
 	if len(definition) > schema.MaxBytes {
 		return nil, fmt.Errorf("%s has more than the %d bytes that a schema may", f.file, schema.MaxBytes)
 	}
-	return bytes.TrimPrefix(definition, []byte("\uFEFF")), err
+	return textfile.Decode(definition), err
 }
 
 func (f *schemaFlags) post(server admin, topic names.Topic, action string, reply any) error {
@@ -157,13 +160,13 @@ func newSchemaUpload() *cobra.Command {
   varve schema upload orders --type protobuf-native -f order.desc --message shop.Order`,
 	}
 	flags := addSchemaFlags(command)
-	return adminCommand(command, func(server admin, args []string) (string, error) {
+	return adminCommand(command, func(server admin, args []string) (answer, error) {
 		topic := checkedTopic(args[0])
 		var uploaded struct{ Version struct{ Version int64 } }
 		if err := flags.post(server, topic, "schema", &uploaded); err != nil {
-			return "", err
+			return answer{}, err
 		}
-		return fmt.Sprintf("It is version %d of the schema of %v.\n", uploaded.Version.Version, topic), nil
+		return said("It is version %d of the schema of %v.", uploaded.Version.Version, topic).with("version", uploaded.Version.Version), nil
 	})
 }
 
@@ -173,13 +176,13 @@ func newSchemaCheck() *cobra.Command {
 		Example: "  varve schema check orders --type avro -f order.avsc",
 	}
 	flags := addSchemaFlags(command)
-	return adminCommand(command, func(server admin, args []string) (string, error) {
+	return adminCommand(command, func(server admin, args []string) (answer, error) {
 		topic := checkedTopic(args[0])
 		var checked struct{ SchemaCompatibilityStrategy string }
 		if err := flags.post(server, topic, "compatibility", &checked); err != nil {
-			return "", err
+			return answer{}, err
 		}
-		return fmt.Sprintf("%v would take it, under %s.\n", topic, printable(checked.SchemaCompatibilityStrategy)), nil
+		return said("%v would take it, under %s.", topic, printable(checked.SchemaCompatibilityStrategy)).with("strategy", checked.SchemaCompatibilityStrategy), nil
 	})
 }
 
@@ -189,9 +192,19 @@ func newSchemaDelete() *cobra.Command {
 		Use: "delete TOPIC", Short: "Leave a topic with no schema, so that it takes any", Args: takes(isTopic),
 		Long: `Leave a topic with no schema, so that it takes any. The old versions are kept
 for the messages that name them, unless --force is given.`,
+		Example: "  varve schema delete orders --dry-run",
 	}
 	command.Flags().BoolVar(&force, "force", false, "remove the definitions too; messages that name them cannot be decoded any more")
-	return adminCommand(command, func(server admin, args []string) (string, error) {
+	return destructiveCommand(command, func(server admin, args []string) (answer, error) {
+		topic := checkedTopic(args[0])
+		versions, err := server.schemas(topic)
+		kept := "Keeps the definitions, for the messages that name them."
+		if force {
+			kept = "Removes every definition, those deleted earlier too, for good. Messages that name them cannot be decoded any more."
+		}
+		return forecast(fmt.Sprint("deleting the schema of ", topic), fmt.Sprintf("Deletes %s, so that the topic takes any schema.", units.Counted(len(versions), "version")), kept).
+			followedBy("\n"+describeSchemas(topic, versions)).with("versions", versions), err
+	}, func(server admin, args []string) (answer, error) {
 		topic := checkedTopic(args[0])
 		return server.change(http.MethodDelete, fmt.Sprint(schemaPath(topic, "schema"), "&force=", force), "", "%v has no schema.", topic)
 	})

@@ -1,63 +1,99 @@
 package cli
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
-	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/varve-io/varve/internal/cli/contexts"
+	"github.com/varve-io/varve/internal/cli/textfile"
 	"github.com/varve-io/varve/internal/names"
 )
 
 const (
 	configFlag     = "config"
 	variablePrefix = "VARVE_"
-	maxConfigBytes = 1 << 20
+	// typedOnlyMark is on the flags that no variable or file sets.
+	typedOnlyMark = "varve-typed-only"
 )
 
-// applySettings fills the flags that were not given from variables, and then from the file.
+// settings fills the flags of one command. Whatever sets a flag first wins.
+type settings struct {
+	command   *cobra.Command
+	flags     *pflag.FlagSet
+	variables map[string]string
+	// closed flags are left as they are, since a context of a higher rank has decided against them.
+	closed map[string]bool
+	// hasAddress means that a variable or the file names a server, if only for other commands.
+	hasAddress bool
+}
+
+// applySettings fills the flags that were not given from variables, then from the file, and then from the current context.
+// A context that is named has the rank of whatever names it.
 func applySettings(command *cobra.Command, environment []string) error {
-	flags := command.Flags()
+	s := &settings{command: command, flags: command.Flags(), variables: map[string]string{}, closed: map[string]bool{}}
+	var order []string
 	for _, pair := range environment {
 		variable, value, _ := strings.Cut(pair, "=")
-		suffix, ours := strings.CutPrefix(variable, variablePrefix)
-		if !ours || value == "" {
-			continue
-		}
-		name := strings.ToLower(strings.ReplaceAll(suffix, "_", "-"))
-		if flag := settable(flags, name); flag != nil && !flag.Changed {
-			if err := set(flag, value); err != nil {
-				return fmt.Errorf("%s: %w", variable, err)
-			}
-		} else if near := nearestFlag(flags, name); flag == nil && near != "" {
-			// It is no error: the variable may be for another command, or set by Kubernetes.
-			command.PrintErrf("varve: ignoring %s; did you mean %s%s?\n", variable, variablePrefix, strings.ToUpper(strings.ReplaceAll(near, "-", "_")))
-		}
+		// A file of variables that has CRLF leaves a carriage return on each.
+		s.variables[variable], order = strings.TrimSuffix(value, "\r"), append(order, variable)
 	}
-	path, _ := flags.GetString(configFlag)
-	if path == "" {
-		return nil
-	}
-	if err := applyFile(flags, path); err != nil {
-		return fmt.Errorf("config file %s: %w", path, err)
+	for _, step := range []func() error{
+		s.applyNamedContexts, func() error { return s.applyVariables(order) }, s.applyNamedContexts, s.applyFile, s.applyNamedContexts, s.applyCurrentContext,
+	} {
+		if err := step(); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-func settable(flags *pflag.FlagSet, name string) *pflag.Flag {
+func (s *settings) applyVariables(order []string) error {
+	for _, variable := range order {
+		suffix, ours := strings.CutPrefix(variable, variablePrefix)
+		value := s.variables[variable]
+		if !ours || value == "" {
+			continue
+		}
+		name := strings.ToLower(strings.ReplaceAll(suffix, "_", "-"))
+		s.hasAddress = s.hasAddress || isAddress(name)
+		if flag := s.settable(name); flag != nil && s.isOpen(flag) {
+			if err := set(flag, value); err != nil {
+				return fmt.Errorf("%s: %w", variable, err)
+			}
+		} else if near := nearestFlag(s.flags, name); flag == nil && near != "" {
+			// It is no error: the variable may be for another command, or set by Kubernetes.
+			s.command.PrintErrf("varve: ignoring %s; did you mean %s%s?\n", variable, variablePrefix, strings.ToUpper(strings.ReplaceAll(near, "-", "_")))
+		}
+	}
+	return nil
+}
+
+func (s *settings) settable(name string) *pflag.Flag {
 	if name == "help" || name == "version" {
 		return nil
 	}
-	return flags.Lookup(name)
+	return s.flags.Lookup(name)
 }
 
+func (s *settings) isOpen(flag *pflag.Flag) bool {
+	return !flag.Changed && !s.closed[flag.Name] && !isMarked(flag, typedOnlyMark)
+}
+
+var truthWords = map[string]string{"yes": "true", "on": "true", "no": "false", "off": "false"}
+
+// set does to a value what the shell does to a flag's.
 func set(flag *pflag.Flag, value string) error {
+	switch kind := flag.Value.Type(); {
+	case kind == "file" || kind == "directory":
+		value = textfile.ExpandHome(value)
+	case kind == "bool" && truthWords[strings.ToLower(value)] != "":
+		value = truthWords[strings.ToLower(value)]
+	}
 	if err := flag.Value.Set(value); err != nil {
 		if flag.Value.Type() == "bool" {
 			return fmt.Errorf("%s is neither true nor false", names.Quote(value))
@@ -68,111 +104,98 @@ func set(flag *pflag.Flag, value string) error {
 	return nil
 }
 
-func applyFile(flags *pflag.FlagSet, path string) error {
-	settings, err := readMapping(path)
-	if err != nil {
-		return err
+func (s *settings) applyFile() error {
+	path := flagText(s.command, configFlag)
+	if path == "" {
+		return nil
+	}
+	var documents []*yaml.Node
+	text, err := textfile.ReadSettings(path)
+	if err == nil {
+		documents, err = textfile.ParseYAML(text)
 	}
 	seen := map[string]int{}
-	for ; len(settings) > 0; settings = settings[2:] {
-		key, value := settings[0], settings[1]
-		if value.Kind == yaml.AliasNode {
-			value = value.Alias
-		}
-		flag := settable(flags, key.Value)
-		switch {
-		case flag == nil || key.Value == configFlag:
-			return fmt.Errorf("line %d: unknown key %s%s", key.Line, names.Quote(key.Value), suggestion(flags, key.Value, ""))
-		case seen[key.Value] != 0:
-			return fmt.Errorf("line %d: %s is already set on line %d", key.Line, key.Value, seen[key.Value])
-		case value.Kind != yaml.ScalarNode || value.Tag == "!!null":
-			return fmt.Errorf("line %d: %s needs a single value", key.Line, key.Value)
-		case !flag.Changed:
-			if err := set(flag, value.Value); err != nil {
-				return fmt.Errorf("line %d: %s: %w", key.Line, key.Value, err)
+	for _, document := range documents {
+		for pairs := document.Content[0].Content; len(pairs) > 0 && err == nil; pairs = pairs[2:] {
+			key := pairs[0]
+			if line := seen[key.Value]; line != 0 {
+				err = fmt.Errorf("line %d: %s is already set on line %d", key.Line, key.Value, line)
+			} else if err = s.applyKey(key.Value, pairs[1]); err != nil {
+				err = fmt.Errorf("line %d: %w", key.Line, err)
 			}
+			seen[key.Value] = key.Line
 		}
-		seen[key.Value] = key.Line
+	}
+	if err != nil {
+		return fmt.Errorf("config file %s: %w", path, err)
 	}
 	return nil
 }
 
-// readMapping returns a file's keys and values, alternating.
-func readMapping(path string) ([]*yaml.Node, error) {
-	file, err := os.Open(path)
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		return nil, pathErr.Err
+func (s *settings) applyKey(key string, node *yaml.Node) error {
+	s.hasAddress = s.hasAddress || isAddress(key)
+	flag := s.settable(key)
+	// One file serves every client command, whichever address it takes.
+	if flag == nil && slices.Contains(contexts.Keys, key) && s.flags.Lookup(contextFlag) != nil {
+		return nil
+	} else if flag == nil || key == configFlag {
+		return fmt.Errorf("unknown key %s%s", names.Quote(key), suggestion(s.flags, key, ""))
 	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
-	if err != nil {
-		return nil, err
+	values, ok := valuesFor(flag, node)
+	if !ok {
+		return fmt.Errorf("%s needs a single value", key)
+	} else if !s.isOpen(flag) {
+		return nil
 	}
-	if len(text) > maxConfigBytes {
-		return nil, fmt.Errorf("it is larger than %d bytes", maxConfigBytes)
-	}
-
-	var settings []*yaml.Node
-	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
-			return settings, nil
-		} else if err != nil {
-			return nil, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
-		}
-		for _, top := range document.Content {
-			if top.Kind != yaml.MappingNode && top.Tag != "!!null" {
-				return nil, fmt.Errorf("line %d: expected lines of the form key: value", top.Line)
-			}
-			settings = append(settings, top.Content...)
+	for _, value := range values {
+		if err := set(flag, value); err != nil {
+			return fmt.Errorf("%s: %w", key, err)
 		}
 	}
+	return nil
 }
 
-func explainFlagError(command *cobra.Command, err error) error {
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
-		return fmt.Errorf("%w%s", err, suggestion(command.Flags(), unknown.GetSpecifiedName(), "--"))
-	}
-	return err
-}
+// The types of the flags that take items with commas between them, and of those that are given once for each.
+var (
+	listTypes     = []string{"addresses", "urls", "URLs", "names", "roles", "actions", "topics"}
+	repeatedTypes = []string{"name=value", "pattern", "conditions"}
+)
 
-func suggestion(flags *pflag.FlagSet, wrong, prefix string) string {
-	if near := nearestFlag(flags, wrong); near != "" {
-		return fmt.Sprintf("; did you mean %s%s?", prefix, near)
+func valuesFor(flag *pflag.Flag, node *yaml.Node) (values []string, ok bool) {
+	isList, isRepeated := slices.Contains(listTypes, flag.Value.Type()), slices.Contains(repeatedTypes, flag.Value.Type())
+	items := []*yaml.Node{node}
+	if node = unaliased(node); node.Kind == yaml.SequenceNode && (isList || isRepeated) {
+		items = node.Content
 	}
-	return "; --help lists them all"
-}
-
-// nearestFlag returns the flag that a name is probably a misspelling of, or "".
-func nearestFlag(flags *pflag.FlagSet, wrong string) (nearest string) {
-	bare := strings.NewReplacer("-", "", "_", "", " ", "")
-	typed := bare.Replace(strings.ToLower(wrong))
-	if len(typed) > 64 {
-		return ""
-	}
-	least := min(len(typed)/3, 3) + 1
-	flags.VisitAll(func(flag *pflag.Flag) {
-		if distance := editDistance(typed, bare.Replace(flag.Name)); distance < least && flag.Name != wrong {
-			nearest, least = flag.Name, distance
+	for _, item := range items {
+		if item = unaliased(item); item.Kind != yaml.ScalarNode || item.Tag == "!!null" {
+			return nil, false
 		}
-	})
-	return nearest
+		values = append(values, item.Value)
+	}
+	if isList {
+		return []string{strings.Join(values, ",")}, true
+	}
+	return values, true
 }
 
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
+func unaliased(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
 	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
+	return node
+}
+
+// flagText is empty for a flag that the command does not have.
+func flagText(command *cobra.Command, name string) string {
+	if flag := command.Flag(name); flag != nil {
+		return flag.Value.String()
 	}
-	return row[len(b)]
+	return ""
+}
+
+// isTyped tells the command line from a variable, a file or a context.
+func isTyped(flags *pflag.FlagSet, name string) (typed bool) {
+	flags.Visit(func(flag *pflag.Flag) { typed = typed || flag.Name == name })
+	return typed
 }

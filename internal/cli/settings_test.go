@@ -46,6 +46,19 @@ func TestFlagBeatsVariableBeatsFile(t *testing.T) {
 	}
 }
 
+func TestSettingsAsPeopleWriteThem(t *testing.T) {
+	t.Setenv("HOME", "/home/ada")
+	command, _, err := configure(t, "data-dir: ~/varve\rpprof: Yes\rsuperusers:\r  - a\r  - b\rmemory-budget: 1\u00a0GB", []string{"VARVE_CLUSTER=east\r"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]string{"data-dir": "/home/ada/varve", "pprof": "true", "superusers": "a,b", "memory-budget": "1000000000B", "cluster": "east"} {
+		if got := flagText(command, name); got != want {
+			t.Errorf("%s is %q; want %s", name, got, want)
+		}
+	}
+}
+
 func TestBadSettingsNameTheirCause(t *testing.T) {
 	for _, test := range []struct{ file, variable, flag, want string }{
 		{file: "dataDir: x", want: `line 1: unknown key "dataDir"; did you mean data-dir?`},
@@ -56,6 +69,8 @@ func TestBadSettingsNameTheirCause(t *testing.T) {
 		{file: "data-dir=x", want: "key: value"},
 		{file: "cluster: a\n\tdata-dir: x", want: "line 2"},
 		{file: "\nmemory-budget: 512M", want: `line 2: memory-budget: "512M" has no clear unit`},
+		{file: "cluster: a\n# caf\xe9", want: "line 2 is not UTF-8"},
+		{file: "cluster: a: b", want: "line 1: "},
 		{file: "pprof: maybe", want: "neither true nor false"},
 		{variable: "VARVE_KEEP_ALIVE=30", want: `VARVE_KEEP_ALIVE: "30" is not a duration`},
 		{flag: "--memory-budget=1MiB", want: "the least is 16MiB"},

@@ -14,8 +14,10 @@ const sourceBuffer = 64
 type source struct {
 	messages <-chan pulsar.ConsumerMessage
 	// err says why messages was closed; nil at the topic's end.
-	err        error
-	ackThrough func(pulsar.MessageID) error
+	err error
+	// ack takes ids of one partition, or with cumulative only the last. A reader has none.
+	ack        func([]pulsar.MessageID) error
+	cumulative bool
 }
 
 func subscribe(_ context.Context, client pulsar.Client, topic string, options consumeOptions) (*source, error) {
@@ -25,7 +27,7 @@ func subscribe(_ context.Context, client pulsar.Client, topic string, options co
 	}
 	consumer, err := client.Subscribe(pulsar.ConsumerOptions{
 		Topic: topic, SubscriptionName: options.subscription, SubscriptionInitialPosition: start, ReplicateSubscriptionState: options.replicated,
-		ReadCompacted: options.compacted,
+		Type: options.kind, ReadCompacted: options.compacted,
 		// With -n, a run may end inside a batch.
 		EnableBatchIndexAcknowledgment: true, AckWithResponse: true,
 		MessageChannel: make(chan pulsar.ConsumerMessage, sourceBuffer),
@@ -33,7 +35,11 @@ func subscribe(_ context.Context, client pulsar.Client, topic string, options co
 	if err != nil {
 		return nil, err
 	}
-	return &source{messages: consumer.Chan(), ackThrough: consumer.AckIDCumulative}, seekSubscription(consumer, options.from)
+	s := &source{messages: consumer.Chan(), ack: consumer.AckIDList}
+	if s.cumulative = options.kind == pulsar.Exclusive || options.kind == pulsar.Failover; s.cumulative {
+		s.ack = func(last []pulsar.MessageID) error { return consumer.AckIDCumulative(last[0]) }
+	}
+	return s, seekSubscription(consumer, options.from)
 }
 
 func seekSubscription(consumer pulsar.Consumer, from origin) error {
@@ -51,7 +57,7 @@ func readTopic(ctx context.Context, client pulsar.Client, topic string, options 
 		return nil, err
 	}
 	messages := make(chan pulsar.ConsumerMessage, sourceBuffer)
-	s := &source{messages: messages, ackThrough: func(pulsar.MessageID) error { return nil }}
+	s := &source{messages: messages}
 	readers, ctx := errgroup.WithContext(ctx)
 	for _, partition := range partitions {
 		r := &partitionReader{client: client, topic: partition, compacted: options.compacted}

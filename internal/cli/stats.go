@@ -1,13 +1,12 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -35,6 +34,8 @@ type publisherStats struct {
 
 type subscriptionStats struct {
 	Type, StalledReason                               string
+	BacklogAgeMillis                                  *int64
+	BacklogSize, MsgDelayed                           int64
 	IsDurable, IsReplicated                           bool
 	MsgBacklog, MsgBacklogInMessages, UnackedMessages int64
 	Consumers                                         []struct {
@@ -61,32 +62,20 @@ func (a admin) stats(topic names.Topic, perPartition bool, reply any) error {
 }
 
 func newTopicStats() *cobra.Command {
-	var whole bool
-	command := adminCommand(&cobra.Command{
-		Use:   "stats TOPIC",
-		Short: "Show a topic's traffic, clients and backlogs, and why a subscription is not moving",
-		Args:  oneTopic,
-	}, func(server admin, args []string) (string, error) {
+	command := &cobra.Command{
+		Use:     "stats TOPIC",
+		Short:   "Show a topic's traffic, clients and backlogs, and why a subscription is not moving",
+		Example: "  varve topic stats orders\n  varve topic stats orders -o json | jq .storageSize",
+		Args:    takes(isTopic),
+	}
+	return adminCommand(command, func(server admin, args []string) (answer, error) {
 		topic := checkedTopic(args[0])
-		if whole {
-			var (
-				reply    json.RawMessage
-				indented bytes.Buffer
-			)
-			if err := server.stats(topic, true, &reply); err != nil {
-				return "", err
-			}
-			err := json.Indent(&indented, reply, "", "  ")
-			return printableJSON(indented.String()) + "\n", err
+		var stats verbatim[topicStats]
+		if err := server.stats(topic, wantsJSON(command), &stats); err != nil {
+			return answer{}, err
 		}
-		var stats topicStats
-		if err := server.stats(topic, false, &stats); err != nil {
-			return "", err
-		}
-		return stats.describe(topic), nil
+		return answer{stats.part.describe(topic), stats}, nil
 	})
-	command.Flags().BoolVar(&whole, "json", false, "print all of the admin API's answer")
-	return command
 }
 
 func (s topicStats) describe(topic names.Topic) string {
@@ -146,7 +135,14 @@ func (s topicStats) describeSubscriptions() string {
 		return "It has no subscriptions.\n"
 	}
 	var text strings.Builder
-	text.WriteString("SUBSCRIPTION\tTYPE\tCONSUMERS\tBACKLOG\tUNACKED\tNOT MOVING BECAUSE\n")
+	// Not every server tells the age.
+	withAges, ageColumn := false, ""
+	for _, sub := range s.Subscriptions {
+		if sub.BacklogAgeMillis != nil {
+			withAges, ageColumn = true, "OLDEST\t"
+		}
+	}
+	text.WriteString("SUBSCRIPTION\tTYPE\tCONSUMERS\tBACKLOG\tUNACKED\t" + ageColumn + "NOT MOVING BECAUSE\n")
 	for _, name := range slices.Sorted(maps.Keys(s.Subscriptions)) {
 		sub := s.Subscriptions[name]
 		kind, backlog := cmp.Or(sub.Type, "-"), units.Counted(sub.MsgBacklogInMessages, "message")
@@ -158,7 +154,18 @@ func (s topicStats) describeSubscriptions() string {
 		if sub.MsgBacklog != sub.MsgBacklogInMessages {
 			backlog += " in " + units.Counted(sub.MsgBacklog, "entry")
 		}
-		fmt.Fprintf(&text, "%s\t%s\t%d\t%s\t%d\t%s\n", printable(name), kind, len(sub.Consumers), backlog, sub.UnackedMessages, printable(cmp.Or(sub.StalledReason, "-")))
+		fmt.Fprintf(&text, "%s\t%s\t%d\t%s\t%d\t", printable(name), kind, len(sub.Consumers), backlog, sub.UnackedMessages)
+		if withAges {
+			text.WriteString(sub.age() + "\t")
+		}
+		text.WriteString(printable(cmp.Or(sub.StalledReason, "-")) + "\n")
 	}
 	return text.String()
+}
+
+func (s subscriptionStats) age() string {
+	if s.BacklogAgeMillis == nil || s.MsgBacklog == 0 {
+		return "-"
+	}
+	return units.Age(time.Duration(*s.BacklogAgeMillis) * time.Millisecond)
 }

@@ -9,12 +9,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/internal/preview"
 )
 
 const tenantsPath = "/admin/v2/tenants"
 
 func newTenant() *cobra.Command {
-	return newGroup("tenant", "Manage tenants", newTenantList(), newTenantCreate(), newTenantShow(), newTenantUpdate(), newTenantDelete())
+	return newGroup("tenant", "Manage tenants", newTenantList(), newTenantCreate(), newTenantShow(), newTenantSet(), newTenantDelete())
 }
 
 type tenancy struct {
@@ -29,10 +30,11 @@ func addTenancyFlags(command *cobra.Command, t *tenancy) {
 
 func newTenantList() *cobra.Command {
 	return adminCommand(&cobra.Command{
-		Use:   "list",
-		Short: "List the tenants that you administer",
-		Args:  cobra.NoArgs,
-	}, func(server admin, _ []string) (string, error) {
+		Use:     "list",
+		Short:   "List the tenants that you administer",
+		Example: "  varve tenant list",
+		Args:    cobra.NoArgs,
+	}, func(server admin, _ []string) (answer, error) {
 		return server.list(tenantsPath, "There is no tenant that you administer.")
 	})
 }
@@ -44,7 +46,7 @@ func newTenantCreate() *cobra.Command {
 		Short:   "Create a tenant",
 		Example: "  varve tenant create acme --admins alice,bob",
 		Args:    takes(isTenant),
-	}, func(server admin, args []string) (string, error) {
+	}, func(server admin, args []string) (answer, error) {
 		return server.change(http.MethodPut, tenantsPath+"/"+args[0], asJSON(wanted), "Created tenant %s.", args[0])
 	})
 	addTenancyFlags(command, &wanted)
@@ -53,44 +55,48 @@ func newTenantCreate() *cobra.Command {
 
 func newTenantShow() *cobra.Command {
 	return adminCommand(&cobra.Command{
-		Use:   "show TENANT",
-		Short: "Show a tenant's admins, namespaces and quotas",
-		Args:  takes(isTenant),
-	}, func(server admin, args []string) (string, error) {
+		Use:     "show TENANT",
+		Short:   "Show a tenant's admins, namespaces and quotas",
+		Example: "  varve tenant show acme",
+		Args:    takes(isTenant),
+	}, func(server admin, args []string) (answer, error) {
 		var (
 			t          tenancy
 			namespaces []string
 		)
 		if err := server.get(tenantsPath+"/"+args[0], &t); err != nil {
-			return "", err
+			return answer{}, err
 		}
 		if err := server.get(namespacePath(args[0]), &namespaces); err != nil {
-			return "", err
+			return answer{}, err
 		}
 		quotas, err := server.policies(policy.Target{Tenant: args[0]})
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
 		clusters := cmp.Or(strings.Join(t.Clusters, ", "), "this one")
-		return align(fmt.Sprintf("Tenant\t%s\nAdmins\t%s\nClusters\t%s\nNamespaces\t%s\n\n%s",
-			args[0], listed(t.Admins), clusters, listed(namespaces), describePolicies(quotas))), nil
+		return answer{align(fmt.Sprintf("Tenant\t%s\nAdmins\t%s\nClusters\t%s\nNamespaces\t%s\n\n%s",
+			args[0], listed(t.Admins), clusters, listed(namespaces), describePolicies(quotas))),
+			fields{"admins": orNothing(t.Admins), "clusters": orNothing(t.Clusters), "namespaces": orNothing(namespaces), "policies": orNothing(quotas)},
+		}, nil
 	})
 }
 
-func newTenantUpdate() *cobra.Command {
+func newTenantSet() *cobra.Command {
 	var given tenancy
 	command := &cobra.Command{
-		Use:     "update TENANT",
+		Use:     "set TENANT",
+		Aliases: []string{"update"},
 		Short:   "Replace a tenant's admins or clusters",
 		Long:    "Replace a tenant's admins or clusters. The list that is not given stays as `varve tenant show` has it.",
-		Example: "  varve tenant update acme --admins alice,carol",
+		Example: "  varve tenant set acme --admins alice,carol",
 		Args:    takes(isTenant),
 	}
-	adminCommand(command, func(server admin, args []string) (string, error) {
+	adminCommand(command, func(server admin, args []string) (answer, error) {
 		var t tenancy
 		path := tenantsPath + "/" + args[0]
 		if err := server.get(path, &t); err != nil {
-			return "", err
+			return answer{}, err
 		}
 		if command.Flags().Changed("admins") {
 			t.Admins = given.Admins
@@ -107,11 +113,14 @@ func newTenantUpdate() *cobra.Command {
 
 func newTenantDelete() *cobra.Command {
 	var force bool
-	command := adminCommand(&cobra.Command{
-		Use:   "delete TENANT",
-		Short: "Delete a tenant that has no namespace",
-		Args:  takes(isTenant),
-	}, func(server admin, args []string) (string, error) {
+	command := destructiveCommand(&cobra.Command{
+		Use:     "delete TENANT",
+		Short:   "Delete a tenant that has no namespace",
+		Example: "  varve tenant delete acme --force --dry-run",
+		Args:    takes(isTenant),
+	}, func(server admin, args []string) (answer, error) {
+		return server.foreseeDeletion("tenant "+args[0], policy.Target{Tenant: args[0]}, "", force, func(e preview.Effect) (int64, string) { return e.DeletedNamespaces, "namespace" })
+	}, func(server admin, args []string) (answer, error) {
 		return server.deleteHolder(tenantsPath+"/"+args[0], "tenant "+args[0], force)
 	})
 	command.Flags().BoolVar(&force, "force", false, "delete its namespaces, topics and messages too")
@@ -119,7 +128,7 @@ func newTenantDelete() *cobra.Command {
 }
 
 // deleteHolder deletes a tenant or a namespace.
-func (a admin) deleteHolder(path, what string, force bool) (string, error) {
+func (a admin) deleteHolder(path, what string, force bool) (answer, error) {
 	done, err := a.change(http.MethodDelete, fmt.Sprint(path, "?force=", force), "", "Deleted %s.", what)
 	if hasStatus(err, http.StatusConflict) && !force {
 		err = fmt.Errorf("%w; delete them, or add --force", err)
@@ -128,17 +137,10 @@ func (a admin) deleteHolder(path, what string, force bool) (string, error) {
 }
 
 // list prints a name on each line.
-func (a admin) list(path, ifEmpty string) (string, error) {
+func (a admin) list(path, ifEmpty string) (answer, error) {
 	var all []string
 	if err := a.get(path, &all); err != nil {
-		return "", err
+		return answer{}, err
 	}
-	if len(all) == 0 {
-		return ifEmpty + "\n", nil
-	}
-	var text strings.Builder
-	for _, name := range all {
-		text.WriteString(printable(name) + "\n")
-	}
-	return text.String(), nil
+	return nameList(all, ifEmpty), nil
 }

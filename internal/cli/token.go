@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/auth"
+	"github.com/varve-io/varve/internal/cli/terminal"
+	"github.com/varve-io/varve/internal/cli/textfile"
 	"github.com/varve-io/varve/internal/reload"
 )
 
@@ -20,22 +22,20 @@ func newToken() *cobra.Command {
 }
 
 func newTokenSecret() *cobra.Command {
-	return &cobra.Command{
+	return answering(&cobra.Command{
 		Use:     "secret FILE",
 		Short:   "Write a new random key for signing tokens",
 		Long:    "Write a new random key for signing tokens. Whoever has it can act as any role.",
 		Example: "  varve token secret secret.key",
 		Args:    takes(notEmpty),
-		RunE: running(func(command *cobra.Command, args []string) error {
-			secret := make([]byte, auth.SecretBytes)
-			_, _ = rand.Read(secret) // It never fails.
-			if err := createFiles(newFile{args[0], secret, privateMode}); err != nil {
-				return err
-			}
-			_, err := fmt.Fprintf(command.OutOrStdout(), "Wrote %s. Give it to servers as --auth-token-secret.\n", args[0])
-			return err
-		}),
-	}
+	}, func(_ *cobra.Command, args []string) (answer, error) {
+		secret := make([]byte, auth.SecretBytes)
+		_, _ = rand.Read(secret) // It never fails.
+		if err := createFiles(newFile{args[0], secret, privateMode}); err != nil {
+			return answer{}, err
+		}
+		return said("Wrote %s. Give it to servers as --auth-token-secret.", args[0]), nil
+	})
 }
 
 func addTokenRuleFlags(command *cobra.Command, rules *auth.TokenRules) {
@@ -66,23 +66,22 @@ func newTokenCreate() *cobra.Command {
 	var secret, privateKey string
 	var lifetime time.Duration
 	var rules auth.TokenRules
-	command := &cobra.Command{
+	command := answering(&cobra.Command{
 		Use:     "create ROLE",
 		Short:   "Print a token for a role",
 		Example: "  varve token create billing --secret secret.key --expires 30d > billing.token",
 		Args:    takes(checkRole),
-		RunE: running(func(command *cobra.Command, args []string) error {
-			keys, err := readKeys(secret, privateKey, auth.ParsePrivateKey)
-			if err != nil {
-				return err
-			}
-			token, err := rules.Sign(keys[0], args[0], lifetime)
-			if err == nil {
-				_, err = fmt.Fprintln(command.OutOrStdout(), token)
-			}
-			return err
-		}),
-	}
+	}, func(_ *cobra.Command, args []string) (answer, error) {
+		keys, err := readKeys(secret, privateKey, auth.ParsePrivateKey)
+		if err != nil {
+			return answer{}, err
+		}
+		token, err := rules.Sign(keys[0], args[0], lifetime)
+		if err != nil {
+			return answer{}, err
+		}
+		return answer{token + "\n", fields{"token": token}}, nil
+	})
 	flags := command.Flags()
 	flags.Var(fileValue(&secret), "secret", "sign with this secret")
 	flags.Var(fileValue(&privateKey), "private-key", "sign with this RSA, EC or Ed25519 key")
@@ -96,7 +95,7 @@ func newTokenCreate() *cobra.Command {
 func newTokenShow() *cobra.Command {
 	var secret, publicKey string
 	var rules auth.TokenRules
-	command := &cobra.Command{
+	command := answering(&cobra.Command{
 		Use:     "show",
 		Short:   "Show what the token on standard input says, and verify it if given a key",
 		Example: "  varve token show --secret secret.key < billing.token",
@@ -112,34 +111,29 @@ func newTokenShow() *cobra.Command {
 			}
 			return nil
 		},
-		RunE: running(func(command *cobra.Command, _ []string) error {
-			text, err := io.ReadAll(io.LimitReader(command.InOrStdin(), auth.MaxTokenBytes+1))
-			if err != nil {
-				return err
-			}
-			token, err := auth.DecodeToken(text)
-			if err != nil {
-				return err
-			}
-			if _, err := io.WriteString(command.OutOrStdout(), describeToken(token)); err != nil {
-				return err
-			}
-			verdict := "Not verified: give --secret or --public-key."
-			if secret != "" || publicKey != "" {
-				keys, err := readKeys(secret, publicKey, auth.ParsePublicKeys)
-				if err != nil {
-					return err
-				}
-				identity, err := rules.Verify(token, keys)
-				if err != nil {
-					return err
-				}
-				verdict = fmt.Sprintf("Valid, for the role %s.", printable(identity.Role))
-			}
-			_, err = fmt.Fprintln(command.OutOrStdout(), verdict)
-			return err
-		}),
-	}
+	}, func(command *cobra.Command, _ []string) (answer, error) {
+		text, err := io.ReadAll(io.LimitReader(command.InOrStdin(), auth.MaxTokenBytes+1))
+		if err != nil {
+			return answer{}, err
+		}
+		token, err := auth.DecodeToken(textfile.Decode(text))
+		if err != nil {
+			return answer{}, err
+		}
+		shown := answer{describeToken(token), fields{"header": token.Header, "claims": token.Claims, "verified": false}}
+		if secret == "" && publicKey == "" {
+			return shown.and(said("Not verified: give --secret or --public-key.")), nil
+		}
+		keys, err := readKeys(secret, publicKey, auth.ParsePublicKeys)
+		if err != nil {
+			return shown, err
+		}
+		identity, err := rules.Verify(token, keys)
+		if err != nil {
+			return shown, err
+		}
+		return shown.and(said("Valid, for the role %s.", printable(identity.Role))).with("verified", true).with("role", identity.Role), nil
+	})
 	command.Flags().Var(fileValue(&secret), "secret", "verify with this secret")
 	command.Flags().Var(fileValue(&publicKey), "public-key", "verify with this key")
 	addTokenRuleFlags(command, &rules)
@@ -151,7 +145,7 @@ func describeToken(token auth.JWT) string {
 	var text strings.Builder
 	header, _ := json.Marshal(token.Header) // What was decoded can be encoded.
 	claims, _ := json.Marshal(token.Claims)
-	fmt.Fprintf(&text, "Header\t%s\nClaims\t%s\n", printableJSON(string(header)), printableJSON(string(claims)))
+	fmt.Fprintf(&text, "Header\t%s\nClaims\t%s\n", terminal.AppendJSON(nil, header), terminal.AppendJSON(nil, claims))
 	if at, err := token.Claims.GetExpirationTime(); at != nil {
 		fmt.Fprintf(&text, "Expires\t%s\n", at.UTC().Format(time.RFC3339))
 	} else if err == nil {

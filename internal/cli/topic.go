@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -11,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/units"
 )
 
@@ -22,63 +22,31 @@ func newTopic() *cobra.Command {
 
 func newTopicList() *cobra.Command {
 	return adminCommand(&cobra.Command{
-		Use:   "list [TENANT/NAMESPACE]",
-		Short: "List a namespace's topics",
-		Long:  "List the topics of a namespace, which is " + defaultNamespace + " unless one is named.",
-		Args: func(command *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			return takes(isNamespace)(command, args)
-		},
-	}, func(server admin, args []string) (string, error) {
+		Use:     "list [TENANT/NAMESPACE]",
+		Short:   "List a namespace's topics",
+		Long:    "List the topics of a namespace, which is " + defaultNamespace + " unless one is named.",
+		Example: "  varve topic list\n  varve topic list acme/orders -o json",
+		Args:    mayTake(isNamespace),
+	}, func(server admin, args []string) (answer, error) {
 		namespace := append(args, defaultNamespace)[0]
-		var all, partitioned []string
-		for _, domain := range []names.Topic{{}, {Volatile: true}} {
-			var plainHere, partitionedHere []string
-			path := "/admin/v2/" + domain.Domain() + "/" + namespace
-			if err := server.get(path, &plainHere); err != nil {
-				return "", err
-			}
-			if err := server.get(path+"/partitioned", &partitionedHere); err != nil {
-				return "", err
-			}
-			all, partitioned = append(all, plainHere...), append(partitioned, partitionedHere...)
+		topics, err := server.topics(namespace)
+		if err != nil {
+			return answer{}, err
 		}
-		return describeTopics(namespace, all, partitioned), nil
+		var text strings.Builder
+		text.WriteString("TOPIC\tPARTITIONS\n")
+		for _, t := range topics {
+			count := "-"
+			if t.Partitions > 0 {
+				count = strconv.Itoa(t.Partitions)
+			}
+			fmt.Fprintf(&text, "%s\t%s\n", printable(t.Topic), count)
+		}
+		if len(topics) == 0 {
+			return answer{namespace + " has no topics.\n", orNothing(topics)}, nil
+		}
+		return answer{align(text.String()), topics}, nil
 	})
-}
-
-// describeTopics folds partitions into their topics.
-func describeTopics(namespace string, all, partitioned []string) string {
-	counts := map[string]int{}
-	for _, name := range partitioned {
-		counts[name] = 0
-	}
-	var plain []string
-	for _, name := range all {
-		parent, _, isPartition := checkedTopic(name).Partition()
-		if _, known := counts[parent.String()]; isPartition && known {
-			counts[parent.String()]++
-		} else {
-			plain = append(plain, name)
-		}
-	}
-	topics := slices.AppendSeq(plain, maps.Keys(counts))
-	if len(topics) == 0 {
-		return namespace + " has no topics.\n"
-	}
-	slices.Sort(topics)
-	var text strings.Builder
-	text.WriteString("TOPIC\tPARTITIONS\n")
-	for _, name := range topics {
-		count := "-"
-		if counts[name] > 0 {
-			count = strconv.Itoa(counts[name])
-		}
-		fmt.Fprintf(&text, "%s\t%s\n", printable(name), count)
-	}
-	return align(text.String())
 }
 
 func newTopicCreate() *cobra.Command {
@@ -88,8 +56,8 @@ func newTopicCreate() *cobra.Command {
 		Short:   "Create a topic",
 		Long:    "Create a topic. One without partitions is also created by its first use.",
 		Example: "  varve topic create orders --partitions 8",
-		Args:    oneTopic,
-	}, func(server admin, args []string) (string, error) {
+		Args:    takes(isTopic),
+	}, func(server admin, args []string) (answer, error) {
 		topic := checkedTopic(args[0])
 		if partitions == 0 {
 			return server.change(http.MethodPut, topicPath(topic), "", "Created %v.", topic)
@@ -102,15 +70,19 @@ func newTopicCreate() *cobra.Command {
 
 func newTopicDelete() *cobra.Command {
 	var force bool
-	command := adminCommand(&cobra.Command{
-		Use:   "delete TOPIC",
-		Short: "Delete a topic, with its messages, subscriptions and policies",
-		Args:  oneTopic,
-	}, func(server admin, args []string) (string, error) {
+	command := destructiveCommand(&cobra.Command{
+		Use:     "delete TOPIC",
+		Short:   "Delete a topic, with its messages, subscriptions and policies",
+		Example: "  varve topic delete orders --dry-run",
+		Args:    takes(isTopic),
+	}, func(server admin, args []string) (answer, error) {
+		topic := checkedTopic(args[0])
+		return server.foreseeDeletion(topic.String(), policy.Target(topic), "", force, attachedClients)
+	}, func(server admin, args []string) (answer, error) {
 		topic := checkedTopic(args[0])
 		partitions, err := server.partitions(topic)
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
 		path := topicPath(topic)
 		if partitions > 0 {
@@ -125,7 +97,7 @@ func newTopicDelete() *cobra.Command {
 
 func suggestForce(err error) error {
 	if hasStatus(err, http.StatusPreconditionFailed) {
-		return fmt.Errorf("%w; stop them, or add --force", err)
+		return coded(exitConflict, fmt.Errorf("%w; stop them, or add --force", err))
 	}
 	return err
 }
@@ -137,8 +109,9 @@ func newTopicGrow() *cobra.Command {
 		Short: "Add partitions to a partitioned topic",
 		Long: `Add partitions to a partitioned topic. They have its subscriptions from their first
 message. Keys move to other partitions, so a key's order is not kept across the change.`,
-		Args: oneTopic,
-	}, func(server admin, args []string) (string, error) {
+		Example: "  varve topic grow orders --partitions 16",
+		Args:    takes(isTopic),
+	}, func(server admin, args []string) (answer, error) {
 		topic := checkedTopic(args[0])
 		return server.change(http.MethodPost, topicPath(topic)+"/partitions", fmt.Sprint(partitions), "%v now has %s.", topic, units.Counted(partitions, "partition"))
 	})
@@ -148,12 +121,26 @@ message. Keys move to other partitions, so a key's order is not kept across the 
 }
 
 func newTopicTerminate() *cobra.Command {
-	return adminCommand(&cobra.Command{
-		Use:   "terminate TOPIC",
-		Short: "Refuse all further messages, for good",
-		Long:  "Refuse all further messages, for good. What the topic holds can still be consumed.",
-		Args:  oneTopic,
-	}, func(server admin, args []string) (string, error) {
+	return destructiveCommand(&cobra.Command{
+		Use:     "terminate TOPIC",
+		Short:   "Refuse all further messages, for good",
+		Long:    "Refuse all further messages, for good. What the topic holds can still be consumed.",
+		Example: "  varve topic terminate orders --dry-run",
+		Args:    takes(isTopic),
+	}, func(server admin, args []string) (answer, error) {
+		topic, stats := checkedTopic(args[0]), topicStats{}
+		err := server.stats(topic, false, &stats)
+		var producers []string
+		for _, p := range stats.Publishers {
+			producers = append(producers, p.ProducerName)
+		}
+		producers = slices.Compact(slices.Sorted(slices.Values(producers)))
+		summary := fmt.Sprintf("Refuses all further messages, for good. It has %s, at %.1f msg/s.", units.Counted(len(producers), "producer"), stats.MsgRateIn)
+		if stats.Terminated {
+			summary = "Does nothing, since it is terminated already."
+		}
+		return forecast(fmt.Sprint("terminating ", topic), summary, "Keeps the "+units.Roughly(stats.StorageSize)+" that it holds.").with("producers", orNothing(producers)), err
+	}, func(server admin, args []string) (answer, error) {
 		topic := checkedTopic(args[0])
 		partitions, err := server.partitions(topic)
 		path := topicPath(topic) + "/terminate"
@@ -161,7 +148,7 @@ func newTopicTerminate() *cobra.Command {
 			path += "/partitions"
 		}
 		if err != nil {
-			return "", err
+			return answer{}, err
 		}
 		return server.change(http.MethodPost, path, "", "Terminated %v.", topic)
 	})
@@ -169,12 +156,22 @@ func newTopicTerminate() *cobra.Command {
 
 func newTopicUnload() *cobra.Command {
 	return adminCommand(&cobra.Command{
-		Use:   "unload TOPIC",
-		Short: "Close a topic on its broker",
-		Long:  "Close a topic on its broker. Nothing is lost, and its clients attach again by themselves.",
-		Args:  oneTopic,
-	}, func(server admin, args []string) (string, error) {
+		Use:     "unload TOPIC",
+		Short:   "Close a topic on its broker",
+		Long:    "Close a topic on its broker. Nothing is lost, and its clients attach again by themselves.",
+		Example: "  varve topic unload orders",
+		Args:    takes(isTopic),
+	}, func(server admin, args []string) (answer, error) {
 		topic := checkedTopic(args[0])
 		return server.change(http.MethodPut, topicPath(topic)+"/unload", "", "Unloaded %v.", topic)
 	})
+}
+
+// wantPlain refuses a partitioned topic for something that only one log has.
+func (a admin) wantPlain(topic names.Topic, what string) error {
+	partitions, err := a.partitions(topic)
+	if partitions > 0 {
+		return fmt.Errorf("%v has %s, and %s is of only one; name that one, as in %s-partition-0", topic, units.Counted(partitions, "partition"), what, topic.Local)
+	}
+	return err
 }

@@ -26,12 +26,21 @@ func newTopicCompact() *cobra.Command {
 --compacted. That goes on if this command is stopped, or the topic moves. No message is
 deleted by it, and from then on retention deletes none that has yet to be compacted.`,
 		Example: "  varve topic compact prices\n  varve consume prices --compacted --from earliest --exit-at-end",
-		Args:    oneTopic,
+		Args:    takes(isTopic),
 	}
 	command.Flags().BoolVar(&noWait, "no-wait", false, "return once it has begun")
 	command.Flags().BoolVar(&drop, "drop", false, "delete the view instead, with any value that only it has")
 	command.MarkFlagsMutuallyExclusive("no-wait", "drop")
-	return adminCommand(command, func(server admin, args []string) (string, error) {
+	return destructiveCommand(command, func(server admin, args []string) (answer, error) {
+		topic, status := checkedTopic(args[0]), compactionStatus{}
+		err := server.get(topicPath(topic)+"/compaction", &status)
+		if !drop {
+			return forecast(fmt.Sprint("compacting ", topic), "Reads "+units.Roughly(float64(status.UncompactedBytes))+" into its view, and deletes no message."), err
+		}
+		return forecast(fmt.Sprint("dropping the compacted view of ", topic),
+			fmt.Sprintf("Deletes %s (%s). Those whose messages retention has removed are lost for good.", units.Counted(status.Values, "value"), units.Roughly(float64(status.Bytes))),
+			"Lets retention remove messages that have yet to be compacted.").with("values", status.Values).with("bytes", status.Bytes), err
+	}, func(server admin, args []string) (answer, error) {
 		topic := checkedTopic(args[0])
 		if drop {
 			return server.change(http.MethodDelete, topicPath(topic)+"/compaction", "", "%v has no compacted view.", topic)
@@ -41,15 +50,14 @@ deleted by it, and from then on retention deletes none that has yet to be compac
 		}
 		status, err := server.awaitCompaction(topic, command)
 		if err != nil {
-			return "", fmt.Errorf("%w; the server keeps trying, and `varve topic stats` shows how that goes", err)
+			return answer{}, fmt.Errorf("%w; the server keeps trying, and `varve topic stats` shows how that goes", err)
 		}
-		return fmt.Sprintf("Compacted %v to %s in %s.\n", topic, units.Counted(status.Values, "value"), units.Roughly(float64(status.Bytes))), nil
+		return said("Compacted %v to %s in %s.", topic, units.Counted(status.Values, "value"), units.Roughly(float64(status.Bytes))).
+			with("values", status.Values).with("bytes", status.Bytes), nil
 	})
 }
 
 func (a admin) awaitCompaction(topic names.Topic, command *cobra.Command) (status compactionStatus, err error) {
-	// A short one shows no bar.
-	const quietFor = time.Second
 	var bar *progress
 	began, lastWell := time.Now(), time.Now()
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, progressEvery) {
@@ -67,7 +75,7 @@ func (a admin) awaitCompaction(topic names.Topic, command *cobra.Command) (statu
 		case time.Since(lastWell) > offloadPatience || a.ctx.Err() != nil:
 			return status, err
 		}
-		if bar == nil && time.Since(began) > quietFor && status.UncompactedBytes > 0 {
+		if bar == nil && time.Since(began) > quickWork && status.UncompactedBytes > 0 {
 			bar = newProgress(command.ErrOrStderr(), status.UncompactedBytes)
 			defer bar.end()
 		} else if bar != nil {

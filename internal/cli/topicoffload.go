@@ -30,20 +30,13 @@ func newTopicOffload() *cobra.Command {
 		Long: `Move a topic's ledgers to the offload store now, whatever its thresholds are. That goes on
 if this command is stopped, or the topic moves. The bookies' copies go after the offload-lag.`,
 		Example: "  varve topic offload orders --keep 10GiB",
-		Args:    oneTopic,
+		Args:    takes(isTopic),
 	}
 	command.Flags().Var(sizeValue(&keep, 0), "keep", "leave at least this much of each partition's newest data")
 	command.Flags().BoolVar(&noWait, "no-wait", false, "return once it has begun")
-	return adminCommand(command, func(server admin, args []string) (string, error) {
+	return adminCommand(command, func(server admin, args []string) (answer, error) {
 		topic := checkedTopic(args[0])
-		count, err := server.partitions(topic)
-		parts := []names.Topic{topic}
-		if count > 0 {
-			parts = make([]names.Topic, count)
-			for i := range parts {
-				parts[i], _ = topic.PartitionName(int32(i)) // The server has checked it.
-			}
-		}
+		parts, err := server.parts(topic)
 		var total int64
 		for i := 0; i < len(parts) && err == nil; i++ {
 			var bytes int64
@@ -52,16 +45,16 @@ if this command is stopped, or the topic moves. The bookies' copies go after the
 		}
 		switch {
 		case err != nil:
-			return "", err
+			return answer{}, err
 		case total == 0:
-			return fmt.Sprintf("%v has nothing to offload.\n", topic), nil
+			return said("%v has nothing to offload.", topic).with("bytes", total), nil
 		case noWait:
-			return fmt.Sprintf("Offloading %s of %v.\n", units.Roughly(float64(total)), topic), nil
+			return said("Offloading %s of %v.", units.Roughly(float64(total)), topic).with("bytes", total), nil
 		}
 		if err := server.awaitOffload(parts, newProgress(command.ErrOrStderr(), total)); err != nil {
-			return "", fmt.Errorf("%w; the server keeps trying, and `varve topic stats` shows how that goes", err)
+			return answer{}, fmt.Errorf("%w; the server keeps trying, and `varve topic stats` shows how that goes", err)
 		}
-		return fmt.Sprintf("Offloaded %s of %v.\n", units.Roughly(float64(total)), topic), nil
+		return said("Offloaded %s of %v.", units.Roughly(float64(total)), topic).with("bytes", total), nil
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/units"
 )
 
 const transactionsPath = "/admin/v3/transactions"
@@ -46,6 +47,17 @@ func (m transactionMetadata) topics() []string {
 	return slices.Compact(all)
 }
 
+func (m transactionMetadata) data() fields {
+	acknowledges := map[string][]string{}
+	for topic, subscriptions := range m.AckedPartitions {
+		acknowledges[topic] = slices.Sorted(maps.Keys(subscriptions))
+	}
+	return fields{
+		"transaction": m.id(), "state": strings.ToLower(m.Status), "role": m.Owner, "openedAtMillis": m.OpenTimestamp, "timeoutMillis": m.TimeoutAt,
+		"sendsTo": orNothing(slices.Sorted(maps.Keys(m.ProducedPartitions))), "acknowledges": acknowledges,
+	}
+}
+
 func newTransactionList() *cobra.Command {
 	var olderThan time.Duration
 	command := &cobra.Command{
@@ -56,18 +68,20 @@ func newTransactionList() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	command.Flags().Var(durationValue(&olderThan, 0), "older-than", "leave out those that began since")
-	return adminCommand(command, func(server admin, _ []string) (string, error) {
+	return adminCommand(command, func(server admin, _ []string) (answer, error) {
 		var open map[string]transactionMetadata
 		if err := server.get(fmt.Sprintf("%s/slowTransactions/%d", transactionsPath, olderThan.Milliseconds()), &open); err != nil {
-			return "", err
+			return answer{}, err
 		} else if len(open) == 0 {
-			return "No transaction is open.\n", nil
+			return answer{"No transaction is open.\n", []fields{}}, nil
 		}
+		var all []fields
 		var text strings.Builder
 		text.WriteString("TRANSACTION\tSTATE\tROLE\tAGE\tTIME LEFT\tTOPICS\n")
 		for _, m := range slices.SortedFunc(maps.Values(open), func(a, b transactionMetadata) int {
 			return cmp.Or(cmp.Compare(a.OpenTimestamp, b.OpenTimestamp), cmp.Compare(a.TxnID, b.TxnID))
 		}) {
+			all = append(all, m.data())
 			age, left := m.times()
 			topics := m.topics()
 			if shown := 3; len(topics) > shown {
@@ -75,7 +89,7 @@ func newTransactionList() *cobra.Command {
 			}
 			fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%s\t%s\n", m.id(), printable(strings.ToLower(m.Status)), printable(cmp.Or(m.Owner, "-")), age, left, listed(topics))
 		}
-		return align(text.String()), nil
+		return answer{align(text.String()), all}, nil
 	})
 }
 
@@ -90,36 +104,55 @@ func newTransactionShow() *cobra.Command {
 		Short:   "Say how a transaction has ended, or what it has done so far",
 		Example: "  varve transaction show 3:1886000000000000",
 		Args:    takes(parsedBy(entry.ParseTxnID)),
-	}, func(server admin, args []string) (string, error) {
-		var m transactionMetadata
-		if err := server.get(transactionPath("transactionMetadata", args[0]), &m); err != nil {
-			return "", err
+	}, func(server admin, args []string) (answer, error) {
+		m, err := server.transaction(args[0])
+		if err != nil {
+			return answer{}, err
 		}
-		var text strings.Builder
-		fmt.Fprintf(&text, "Transaction %s is %s.\n", m.id(), printable(strings.ToLower(m.Status)))
-		if age, left := m.times(); m.OpenTimestamp != 0 {
-			fmt.Fprintf(&text, "Role\t%s\nAge\t%s\nTime left\t%s\n", printable(cmp.Or(m.Owner, "-")), age, left)
-		}
-		for _, topic := range m.topics() {
-			if _, sends := m.ProducedPartitions[topic]; sends {
-				fmt.Fprintf(&text, "Sends to\t%s\n", printable(topic))
-			}
-			if subscriptions := m.AckedPartitions[topic]; len(subscriptions) > 0 {
-				fmt.Fprintf(&text, "Acknowledges\t%s, for %s\n", printable(topic), listed(slices.Sorted(maps.Keys(subscriptions))))
-			}
-		}
-		return align(text.String()), nil
+		return m.describe(), nil
 	})
 }
 
+func (a admin) transaction(checkedID string) (m transactionMetadata, err error) {
+	err = a.get(transactionPath("transactionMetadata", checkedID), &m)
+	return m, err
+}
+
+func (m transactionMetadata) describe() answer {
+	var text strings.Builder
+	fmt.Fprintf(&text, "Transaction %s is %s.\n", m.id(), printable(strings.ToLower(m.Status)))
+	if age, left := m.times(); m.OpenTimestamp != 0 {
+		fmt.Fprintf(&text, "Role\t%s\nAge\t%s\nTime left\t%s\n", printable(cmp.Or(m.Owner, "-")), age, left)
+	}
+	for _, topic := range m.topics() {
+		if _, sends := m.ProducedPartitions[topic]; sends {
+			fmt.Fprintf(&text, "Sends to\t%s\n", printable(topic))
+		}
+		if subscriptions := m.AckedPartitions[topic]; len(subscriptions) > 0 {
+			fmt.Fprintf(&text, "Acknowledges\t%s, for %s\n", printable(topic), listed(slices.Sorted(maps.Keys(subscriptions))))
+		}
+	}
+	return answer{align(text.String()), m.data()}
+}
+
 func newTransactionAbort() *cobra.Command {
-	return adminCommand(&cobra.Command{
+	return destructiveCommand(&cobra.Command{
 		Use:     "abort TRANSACTION",
 		Short:   "Abort a transaction now",
 		Long:    "Abort a transaction now. What it has sent is never delivered, and what it has acknowledged is delivered again.",
 		Example: "  varve transaction abort 3:1886000000000000",
 		Args:    takes(parsedBy(entry.ParseTxnID)),
-	}, func(server admin, args []string) (string, error) {
+	}, func(server admin, args []string) (answer, error) {
+		m, err := server.transaction(args[0])
+		summary := []string{"Does nothing, since it is no longer open."}
+		if m.Status == "OPEN" {
+			summary = []string{
+				fmt.Sprintf("Discards what it has sent to %s, never to be delivered.", units.Counted(len(m.ProducedPartitions), "topic")),
+				fmt.Sprintf("Delivers again what it has acknowledged on %s.", units.Counted(len(m.AckedPartitions), "topic")),
+			}
+		}
+		return forecast("aborting transaction "+args[0], summary...).followedBy("\n").and(m.describe()), err
+	}, func(server admin, args []string) (answer, error) {
 		return server.change(http.MethodPost, transactionPath("abortTransaction", args[0]), "", "Transaction %s is aborted.", args[0])
 	})
 }

@@ -2,20 +2,29 @@ package cli
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/varve-io/varve/internal/names"
+)
+
+const (
+	urlFlag, adminURLFlag = "url", "admin-url"
+	maxAddresses          = 100
 )
 
 // protocol is one of the two ways to a server.
 type protocol struct{ flag, plain, secured, defaultAddr string }
 
 var (
-	pulsarProtocol = protocol{"--url", "pulsar", "pulsar+ssl", defaultPulsarAddr}
-	adminProtocol  = protocol{"--admin-url", "http", "https", defaultHTTPAddr}
+	pulsarProtocol = protocol{"--" + urlFlag, "pulsar", "pulsar+ssl", defaultPulsarAddr}
+	adminProtocol  = protocol{"--" + adminURLFlag, "http", "https", defaultHTTPAddr}
 )
 
 func (p protocol) scheme(withTLS bool) string {
@@ -25,9 +34,10 @@ func (p protocol) scheme(withTLS bool) string {
 	return p.plain
 }
 
-// endpoint is a server's URL. Its scheme is empty until it is given or settled.
+// endpoint is the URL of a server, or of several of one cluster. Its scheme is empty until it is given or settled.
 type endpoint struct {
 	protocol
+	// address has commas between several, as Pulsar's clients take them.
 	chosen, address string
 }
 
@@ -46,20 +56,80 @@ func (e endpoint) String() string {
 	return e.chosen + "://" + e.address
 }
 
-// urlValue takes a URL of the protocol, or a bare host:port.
+func (e endpoint) at(addresses ...string) endpoint {
+	e.address = strings.Join(addresses, ",")
+	return e
+}
+
+func (e endpoint) members() (each []endpoint) {
+	for address := range strings.SplitSeq(e.address, ",") {
+		each = append(each, e.at(address))
+	}
+	return each
+}
+
 func urlValue(target *endpoint, p protocol) value[endpoint] {
 	*target = endpoint{protocol: p, address: p.defaultAddr}
+	return value[endpoint]{target, "urls", p.parse, endpoint.String}
+}
+
+// parse takes URLs of the protocol, or bare addresses, with commas between them. One's scheme holds for all.
+func (p protocol) parse(text string) (endpoint, error) {
 	_, defaultPort, _ := net.SplitHostPort(p.defaultAddr)
-	return value[endpoint]{target, "url", func(text string) (endpoint, error) {
-		full := text
+	items := strings.Split(text, ",")
+	if len(items) > maxAddresses {
+		return endpoint{}, fmt.Errorf("that is %d addresses; the most is %d", len(items), maxAddresses)
+	}
+	e := endpoint{protocol: p}
+	var addresses []string
+	for _, item := range items {
+		full := strings.TrimSpace(item)
 		if !strings.Contains(full, "://") {
 			full = "//" + full
 		}
 		parsed, err := url.Parse(full)
-		if err != nil || parsed.Scheme != "" && parsed.Scheme != p.plain && parsed.Scheme != p.secured ||
-			parsed.Hostname() == "" || strings.Trim(parsed.Path, "/") != "" {
-			return endpoint{}, fmt.Errorf("%s is not of the form %s://host:port or %s://host:port", names.Quote(text), p.plain, p.secured)
+		if err != nil || parsed.Scheme != "" && parsed.Scheme != p.plain && parsed.Scheme != p.secured || parsed.Hostname() == "" ||
+			strings.Trim(parsed.Path, "/") != "" || strings.Contains(parsed.Host, ";") || parsed.Port() != "" && checkAddress(parsed.Host) != nil {
+			return endpoint{}, fmt.Errorf("%s is not of the form %s://host:port or %s://host:port", names.Quote(item), p.plain, p.secured)
+		} else if e.chosen = cmp.Or(e.chosen, parsed.Scheme); parsed.Scheme != "" && parsed.Scheme != e.chosen {
+			return endpoint{}, fmt.Errorf("the list has both %s:// and %s://; use one of them", p.plain, p.secured)
 		}
-		return endpoint{p, parsed.Scheme, net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), defaultPort))}, nil
-	}, endpoint.String}
+		if address := net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), defaultPort)); !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
+		}
+	}
+	return e.at(addresses...), nil
+}
+
+// thoseThatAnswer tries all its members at once. The others get only the grace once one has passed. try must end with its context.
+func (e endpoint) thoseThatAnswer(ctx context.Context, grace time.Duration, try func(context.Context, endpoint) error) (endpoint, error) {
+	members := e.members()
+	if len(members) == 1 {
+		return e, try(ctx, e)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	failures, tried := make([]error, len(members)), make(chan int, len(members))
+	for i, member := range members {
+		go func() {
+			failures[i] = try(ctx, member)
+			tried <- i
+		}()
+	}
+	var live []string
+	for range members {
+		if i := <-tried; failures[i] == nil {
+			live = append(live, members[i].address)
+			time.AfterFunc(grace, cancel)
+		}
+	}
+	if len(live) > 0 {
+		return e.at(live...), nil
+	}
+	for _, failure := range failures {
+		if _, refused := errors.AsType[credentialsError](failure); refused {
+			return e, failure
+		}
+	}
+	return e, fmt.Errorf("none of the %d addresses can be used; the first: %w", len(members), failures[0])
 }

@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -85,4 +87,64 @@ func isUTF8(text string) error {
 		return fmt.Errorf("%s is not UTF-8", names.Quote(text))
 	}
 	return nil
+}
+
+func countUpTo(target *int64, least, most int64) value[int64] {
+	v := countValue(target, least)
+	parse := v.parse
+	v.parse = func(text string) (int64, error) {
+		n, err := parse(text)
+		if err == nil && n > most {
+			err = fmt.Errorf("%s is too many; the most is %d", text, most)
+		}
+		return n, err
+	}
+	return v
+}
+
+// choice is a flag that takes one of some words.
+type choice[T comparable] struct {
+	value[T]
+	words []string
+}
+
+func (c choice[T]) choices() []string { return slices.Clone(c.words) }
+
+// choiceValue takes Key_Shared for key-shared too.
+func choiceValue[T comparable](target *T, typeName string, choices map[string]T) choice[T] {
+	words := slices.Sorted(maps.Keys(choices))
+	return choice[T]{value[T]{target, typeName, func(text string) (T, error) {
+		chosen, known := choices[strings.ToLower(strings.ReplaceAll(text, "_", "-"))]
+		if !known {
+			return chosen, fmt.Errorf("%s is not one of %s", names.Quote(text), listed(words))
+		}
+		return chosen, nil
+	}, func(chosen T) string { return nameOfChoice(choices, chosen) }}, words}
+}
+
+func wordValue(target *string, typeName string, words ...string) choice[string] {
+	choices := map[string]string{}
+	for _, word := range words {
+		choices[word] = word
+	}
+	return choiceValue(target, typeName, choices)
+}
+
+func nameOfChoice[T comparable](choices map[string]T, chosen T) string {
+	for name, choice := range choices {
+		if choice == chosen {
+			return name
+		}
+	}
+	return ""
+}
+
+func propertyValue(into map[string]string) value[string] {
+	return eachValue("name=value", func(text string) error {
+		name, value, found := strings.Cut(text, "=")
+		if into[name] = value; !found || name == "" {
+			return fmt.Errorf("%s is not name=value", names.Quote(text))
+		}
+		return isUTF8(text)
+	})
 }

@@ -33,7 +33,7 @@ var (
 
 // ParseSize reads sizes such as 512MiB, 1.5 GB and 4096.
 func ParseSize(text string) (Size, error) {
-	match := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	match := sizePattern.FindStringSubmatch(strings.ToLower(strings.Join(strings.Fields(text), " ")))
 	if match == nil {
 		return 0, fmt.Errorf("%q is not a size; write it like 512MiB or 2GB", text)
 	}
@@ -69,7 +69,7 @@ var daysPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)d`)
 
 // ParseDuration reads durations such as 90s, 1h30m and 7d.
 func ParseDuration(text string) (time.Duration, error) {
-	compact := strings.ReplaceAll(text, " ", "")
+	compact := strings.Join(strings.Fields(text), "")
 	if match := daysPattern.FindStringSubmatch(compact); match != nil {
 		days, _ := strconv.ParseFloat(match[1], 64) // Too many digits give +Inf, which is refused below.
 		compact = strconv.FormatFloat(days*24, 'f', -1, 64) + "h" + compact[len(match[0]):]

@@ -37,3 +37,11 @@ func TestParseDuration(t *testing.T) {
 		}
 	}
 }
+
+func TestAge(t *testing.T) {
+	for d, want := range map[time.Duration]string{0: "0s", 61500 * time.Millisecond: "1m1s", 125 * time.Minute: "2h5m", 50 * time.Hour: "2d2h"} {
+		if got := Age(d); got != want {
+			t.Errorf("Age(%v) = %s; want %s", d, got, want)
+		}
+	}
+}

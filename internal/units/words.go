@@ -3,6 +3,7 @@ package units
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Counted is a number with its noun, which takes a regular plural.
@@ -26,4 +27,16 @@ func Roughly(bytes float64) string {
 		prefixes = prefixes[1:]
 	}
 	return fmt.Sprintf("%.1f %ciB", bytes, prefixes[0])
+}
+
+// Age is a duration for people, in its two largest units.
+func Age(d time.Duration) string {
+	seconds := int64(max(d, 0) / time.Second)
+	switch {
+	case seconds >= 24*60*60:
+		return fmt.Sprintf("%dd%dh", seconds/(24*60*60), seconds/(60*60)%24)
+	case seconds >= 60*60:
+		return fmt.Sprintf("%dh%dm", seconds/(60*60), seconds/60%60)
+	}
+	return (time.Duration(seconds) * time.Second).String()
 }

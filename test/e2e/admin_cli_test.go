@@ -42,7 +42,7 @@ func TestTopicAndSubscriptionCommands(t *testing.T) {
 	second := fmt.Sprint(ids[2].LedgerID(), ":", ids[2].EntryID())
 	for _, step := range [][]string{
 		{"topic list", "non-persistent://public/default/v|-\n", fullNamePrefix + "p|3\n" + fullNamePrefix + "t|-\n"},
-		{"topic stats t", producer.Name(), "s|-|0|6 messages in 3 entries|0|it has no consumer"},
+		{"topic stats t", producer.Name(), "s|-|0|6 messages in 3 entries|0|", "|it has no consumer\n"},
 		{"topic peek t -n 9", "1 of 2\n  a\n", `  "\x1b[2J"`},
 		{"topic get t " + second, "\n  c\n", "\n  d\n"},
 		{"subscription skip t s --entries 1", "is 4 messages"},
@@ -69,7 +69,7 @@ func TestTopicAndSubscriptionCommands(t *testing.T) {
 		wantParts(t, varve(step[0]), step[1:]...)
 	}
 	var stats struct{ MsgInCounter int }
-	testkit.Must(t, json.Unmarshal([]byte(varve("topic stats t --json")), &stats))
+	testkit.Must(t, json.Unmarshal([]byte(varve("topic stats t -o json")), &stats))
 	wantSame(t, stats.MsgInCounter, 6)
 
 	for _, refused := range []struct {
@@ -77,17 +77,17 @@ func TestTopicAndSubscriptionCommands(t *testing.T) {
 		exitCode int
 		reason   string
 	}{
-		{"topic delete t", 1, "--force"},
-		{"topic stats none", 1, "does not exist"},
-		{"topic grow t --partitions 2", 1, "not a partitioned topic"},
-		{"topic get t 999:0", 1, "no entry 999:0"},
-		{"subscription peek t none", 1, "no subscription"},
-		{"policy list no/such", 1, "does not exist"},
+		{"topic delete t", 6, "--force"},
+		{"topic stats none", 3, "does not exist; `varve topic list public/default`"},
+		{"topic grow t --partitions 2", 6, "not a partitioned topic"},
+		{"topic get t 999:0", 3, "no entry 999:0"},
+		{"subscription peek t none", 3, "`varve subscription list " + fullNamePrefix + "t`"},
+		{"policy list no/such", 3, "does not exist"},
 		{"topic list public", 2, "TENANT/NAMESPACE"},
 		{"topic grow t", 2, "partitions"},
 		{"topic get t 1", 2, "LEDGER:ENTRY"},
 		{"subscription delete t", 2, "TOPIC SUBSCRIPTION"},
-		{"subscription skip t s", 2, "entries all"},
+		{"subscription skip t s", 2, "give --entries or --all"},
 		{"subscription skip t s --entries -1", 2, "at least 1"},
 		{"subscription reset t s --to soon", 2, "an id like"},
 		{"policy set t ttl soon", 2, "90s"},

@@ -126,7 +126,7 @@ func TestMistakesLoseNoBacklog(t *testing.T) {
 		{"POST", topicsRoute + "t/partitions", "3", 405, "is terminated"},
 	})
 	wantSame(t, s.backlogAt("t-partition-0/stats", "s").MsgBacklog, 1)
-	wantParts(t, s.cli("", "topic", "stats", "t", "--json"), `"\u009b"`)
+	wantParts(t, s.cli("", "topic", "stats", "t", "-o", "json"), `"\u009b"`)
 }
 
 func TestBacklogIsAlsoCountedInMessages(t *testing.T) {

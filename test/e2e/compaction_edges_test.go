@@ -54,7 +54,7 @@ func (s *server) trimAll(topic string) {
 	s.t.Helper()
 	s.cli("", "policy", "set", topic, "retention", "none")
 	testkit.Eventually(s.t, "the log is empty", func() bool {
-		return strings.Contains(s.cli("", "topic", "stats", topic, "--json"), `"storageSize": 0,`)
+		return strings.Contains(s.cli("", "topic", "stats", topic, "-o", "json"), `"storageSize": 0,`)
 	})
 }
 

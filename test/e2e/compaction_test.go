@@ -107,7 +107,9 @@ func TestCompactedValuesOutliveTheirLedgers(t *testing.T) {
 
 	// Retention waits for what has yet to be compacted, and has that done.
 	s.cli("", "policy", "set", "t", "retention", "none")
-	testkit.Eventually(t, "the log is empty", func() bool { return strings.Contains(s.cli("", "topic", "stats", "t", "--json"), `"storageSize": 0,`) })
+	testkit.Eventually(t, "the log is empty", func() bool {
+		return strings.Contains(s.cli("", "topic", "stats", "t", "-o", "json"), `"storageSize": 0,`)
+	})
 	s.killAndRestart()
 	want := []string{"only0=x", "only1=x", "only2=x", "only3=x", "only4=x", "a=4", "late=1"}
 	kept := s.readCompacted("t")
@@ -136,6 +138,7 @@ func TestCompactedValuesOutliveTheirLedgers(t *testing.T) {
 	options.Type, options.SubscriptionName = pulsar.Shared, "shared"
 	_, err := s.client().Subscribe(options)
 	testkit.WantError(t, err, "Exclusive or Failover")
+	wantParts(t, s.cli("", "topic", "compact", "t", "--drop", "--dry-run"), fmt.Sprint("Deletes ", len(s.readCompacted("t")), " value"))
 	s.cli("", "topic", "compact", "t", "--drop")
 	wantPairs(t, s.readCompacted("t"))
 }

@@ -73,6 +73,7 @@ func TestRotInStandaloneCostsOnlyItsEntry(t *testing.T) {
 	wantText(t, s.cli("", "repair", "accept-loss", "whole"), "No entry was given up.\n")
 	s.tryCLI("", "repair", "accept-loss", "unknown").wantRefusal(t, "does not exist")
 
+	wantMention(t, s.cli("", "repair", "accept-loss", "holed", "--dry-run"), "Gives up 2 entries of 1 ledger", "1, 3")
 	wantMention(t, s.cli("", "repair", "accept-loss", "holed"), "1, 3")
 	for string(testkit.Take(t, consumer, 1)[0].Payload()) != "third" {
 		t.Log("the unacknowledged one came again")

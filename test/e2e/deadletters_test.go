@@ -160,6 +160,7 @@ func TestRejectionAndRedriveConcernOneSubscription(t *testing.T) {
 	// What is returned comes whatever it is bound to now.
 	testkit.Must(t, own.SetQueue(ctx, "t", "a", &queue.Settings{Bindings: []queue.Binding{queue.Key("end")}, DeadLetter: "dead"}))
 	wantSame(t, surely(own.Redrive(ctx, "t", "a", 1))(t), 1)
+	wantParts(t, s.cli("", "subscription", "redrive", "t", "a", "--dry-run"), "Takes 2 dead letters")
 	wantParts(t, s.cli("", "subscription", "redrive", "t", "a"), "Returned 2 dead letters")
 	wantParts(t, c.brokers[1].cli("", "subscription", "redrive", "t", "a"), "Returned 0 dead letters")
 	s.awaitStatsOfDead(3)

@@ -17,7 +17,7 @@ import (
 
 func (s *server) find(args ...string) (payloads []string) {
 	s.t.Helper()
-	result := s.tryCLI("", append([]string{"topic", "find", "t", "--json"}, args...)...)
+	result := s.tryCLI("", append([]string{"topic", "find", "t", "-o", "json"}, args...)...)
 	if result.exitCode != 0 {
 		s.t.Fatal(result.stderr)
 	}

@@ -91,6 +91,8 @@ func TestGeoARestoredSenderStalls(t *testing.T) {
 	a.awaitLinks("3 messages", "would take these for repeats")
 	a.unload()
 	a.awaitLinks("3 messages", "would take these for repeats")
+	wantParts(t, a.cli("", "geo", "unlink", "public/default", "b", "--dry-run"), "Leaves 3 messages unsent to b", fullNamePrefix+"t|3 messages")
+	wantParts(t, b.cli("", "geo", "forget", "t", "a", "--dry-run"), "Forgets the last position")
 	b.cli("", "geo", "forget", "t", "a")
 	settle("t", a)
 	testkit.WantPayloads(t, b.client().ReadAll("t"), testkit.Numbered(0, 6)...)

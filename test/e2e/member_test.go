@@ -71,6 +71,8 @@ func TestAMemberOfEtcdThatLostItsDataIsReplaced(t *testing.T) {
 	for _, c.members = range []string{a.members, c.peer} {
 		c.wantRefusalToStart(fix)
 	}
+	a.member("remove", b.peer, "--dry-run").wantRefusal(t, "no majority")
+	wantParts(t, a.member("remove", c.peer, "--dry-run").stdout, "Leaves 2 of 2 members at work, of which 0 may fail")
 	a.member("remove", b.peer).wantRefusal(t, "no majority")
 
 	c.startAsTold(a.member("replace", c.peer))

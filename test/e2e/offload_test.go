@@ -377,8 +377,8 @@ func TestOffloadGoesOnlyWhereTheOperatorAllows(t *testing.T) {
 	s, place := startOffloading(t, "--offload-allow", "file://"+dir)
 	wantRefusals(t, s.tryCLI, 1,
 		[2]string{"policy set public/default offload-to s3://elsewhere", "not within the broker's --offload-url or --offload-allow"},
-		[2]string{"policy set public/default offload-to file://" + dir + "/../x", "a .."},
-		[2]string{"topic offload absent", "does not exist"})
+		[2]string{"policy set public/default offload-to file://" + dir + "/../x", "a .."})
+	wantRefusals(t, s.tryCLI, 3, [2]string{"topic offload absent", "does not exist"})
 	s.wantExchanges([]exchange{
 		{"POST", namespaceRoute + "/offloadPolicies", `{"s3ManagedLedgerOffloadBucket":"elsewhere"}`, 412, "not within"},
 		{"POST", namespaceRoute + "/offloadPolicies", `{"s3ManagedLedgerOffloadServiceEndpoint":"http://127.0.0.1:1"}`, 412, "another endpoint"},
@@ -416,7 +416,7 @@ func TestOffloadExportNeedsOnlyTheStore(t *testing.T) {
 	wantParts(t, s.cli("", "offload", "inspect", odd, "--verify", "--offload-url", url), first, "MESSAGES", ".ledger")
 	wantText(t, s.cli("", "offload", "export", odd, "--offload-url", url), "a\n\nb\n"+large+"\n\xff\n")
 	var got map[string]any
-	testkit.Must(t, json.Unmarshal([]byte(s.cli("", "offload", "export", second, "--json", "--offload-url", url)), &got))
+	testkit.Must(t, json.Unmarshal([]byte(s.cli("", "offload", "export", second, "-o", "json", "--offload-url", url)), &got))
 	delete(got, "producer")
 	delete(got, "publishTime")
 	wantSame(t, got, map[string]any{

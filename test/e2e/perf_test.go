@@ -48,7 +48,7 @@ type perfRun struct {
 
 // startPerf returns once it is attached.
 func (s *server) startPerf(args ...string) *perfRun {
-	r := &perfRun{s.t, s.cliCommand(slices.Concat([]string{"perf"}, args, []string{"--json"})...), testkit.NewLog(s.t), make(chan error, 1)}
+	r := &perfRun{s.t, s.cliCommand(slices.Concat([]string{"perf"}, args, []string{"-o", "json"})...), testkit.NewLog(s.t), make(chan error, 1)}
 	r.cmd.Stdout, r.cmd.Stderr = r.output, testkit.NewLog(s.t)
 	testkit.Must(s.t, r.cmd.Start())
 	go func() { r.exited <- r.cmd.Wait() }()
@@ -78,7 +78,7 @@ func TestPerfAccountsForEveryMessageAndLeavesSubscriptionsAlone(t *testing.T) {
 	exclusive := s.startPerf("consume", "t", "--topics", "2", "--subscriptions", "2", "-n", "4000", "--idle", "1m")
 	shared := s.startPerf("consume", "t", "--topics", "2", "--type", "shared", "--consumers", "3", "-n", "4000", "--idle", "1m")
 
-	sent := summaryOf(t, s.cli("", "perf", "produce", "t", "--topics", "2", "--producers", "2", "-n", "4000", "--size", "100B", "--batch-messages", "50", "--compression", "lz4", "--json"))
+	sent := summaryOf(t, s.cli("", "perf", "produce", "t", "--topics", "2", "--producers", "2", "-n", "4000", "--size", "100B", "--batch-messages", "50", "--compression", "lz4", "-o", "json"))
 	if sent.Sent != 4000 || sent.Confirmed != 4000 || sent.Bytes != 400_000 || sent.LatencyMs == nil {
 		t.Fatalf("the producers' summary is %+v", sent)
 	}
@@ -86,7 +86,7 @@ func TestPerfAccountsForEveryMessageAndLeavesSubscriptionsAlone(t *testing.T) {
 	shared.wantExit(0).wantIntact(t, 4000)
 
 	wantText(t, s.cli("", "subscription", "list", "t-0"), "It has no subscriptions.\n")
-	summaryOf(t, s.cli("", "perf", "consume", "t-1", "-s", "billing", "-n", "2000", "--json")).wantIntact(t, 2000)
+	summaryOf(t, s.cli("", "perf", "consume", "t-1", "-s", "billing", "-n", "2000", "-o", "json")).wantIntact(t, 2000)
 }
 
 func TestPerfConsumeFailsOnALoss(t *testing.T) {
@@ -118,7 +118,7 @@ func TestPerfSumsUpOnAnInterruptAndFailsWithoutItsServer(t *testing.T) {
 
 	producer = s.startPerf(append(endless, "--timeout", "1s")...)
 	s.kill()
-	if summary := producer.wantExit(1); summary.Failed == 0 || !strings.Contains(summary.Error, "the server was lost") {
+	if summary := producer.wantExit(5); summary.Failed == 0 || !strings.Contains(summary.Error, "the server was lost") {
 		t.Fatalf("without its server, the producer's summary is %+v", summary)
 	}
 	s.tryCLI("", "perf", "consume", "t").wantRefusal(t, "cannot reach", "--url")

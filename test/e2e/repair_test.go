@@ -116,6 +116,7 @@ func TestDecommissioningADeadBookieRepairsWhatCanBe(t *testing.T) {
 	c.addBookie()
 	victim.restart()
 	victim.stop() // Its lease would otherwise have to run out.
+	wantMention(t, broker.cli("", "bookie", "decommission", victim.address, "--dry-run"), "may have the only copies", "public/frail/single")
 	ended := broker.tryCLI("", "bookie", "decommission", victim.address)
 	if wantMention(t, ended.stdout, "is decommissioned. Keep its disk", "public/frail/single", "does not answer"); ended.exitCode != 1 {
 		t.Errorf("it ends with %+v", ended)

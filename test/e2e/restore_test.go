@@ -111,6 +111,7 @@ func TestClusterIsRestoredFromAnOldBackup(t *testing.T) {
 	wantSame(t, regexp.MustCompile(`/(offloaded|grown) +\d+ +messages`).FindString(gaps), "")
 
 	s.awaitStatus("varve repair release")
+	wantParts(t, s.cli("", "repair", "release", "--dry-run"), "that etcd does not know, for good", "Lets topics be trimmed")
 	s.cli("", "repair", "release")
 	s.cli("", "topic", "unload", "late")
 	testkit.Eventually(t, "what was kept has gone", func() bool {

@@ -24,6 +24,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/varve-io/varve/internal/cli/contexts"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/s3test"
 )
@@ -49,6 +50,10 @@ func TestMain(m *testing.M) {
 	build.Stderr = os.Stderr
 	code := 1
 	if build.Run() == nil {
+		// Every child has this, the shells too, so none sees the contexts of whoever runs the tests.
+		if err := os.Setenv(contexts.PathVariable, filepath.Join(dir, "no-contexts.yaml")); err != nil {
+			panic(err)
+		}
 		code = m.Run()
 	}
 	s3test.Stop()
@@ -65,6 +70,7 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 func commandWithin(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, varvePath, args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "VARVE_") || strings.HasPrefix(pair, "AWS_") })
+	cmd.Env = append(cmd.Env, contexts.PathVariable+"="+os.Getenv(contexts.PathVariable))
 	// No mistake in a test can send a request beyond loopback, or with real credentials.
 	cmd.Env = append(cmd.Env, "AWS_ENDPOINT_URL=http://127.0.0.1:1", "AWS_ACCESS_KEY_ID="+s3test.AccessKey, "AWS_SECRET_ACCESS_KEY="+s3test.SecretKey)
 	return cmd

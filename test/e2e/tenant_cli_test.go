@@ -43,9 +43,9 @@ func TestTenantAndNamespaceCommands(t *testing.T) {
 		{"policy set tenant://acme tenant-storage 1GiB", "tenant acme has tenant-storage 1GiB, from the tenant.\n"},
 		{"policy set cluster:// tenant-max-namespaces 1", "the cluster has tenant-max-namespaces 1, from the cluster.\n"},
 		{"policy list cluster://", "tenant-max-namespaces|1|cluster\n", "max-connections|50000|broker\n"},
-		{"tenant update acme --clusters standalone", "alice, bob"},
+		{"tenant set acme --clusters standalone", "alice, bob"},
 		{"tenant show acme", "Admins|alice, bob\nClusters|standalone\nNamespaces|acme/orders\n", "tenant-storage|1GiB|tenant\n", "tenant-max-namespaces|1|cluster\n"},
-		{"tenant update acme --admins=", "Updated"},
+		{"tenant set acme --admins=", "Updated"},
 		{"tenant show acme", "Admins|-\nClusters|standalone\n"},
 		{"policy unset tenant://acme tenant-storage", "tenant-storage none, from the broker"},
 		{"policy set acme/orders dedup-snapshot-interval 1m", "has no effect: snapshots go by entries and bytes"},
@@ -57,25 +57,29 @@ func TestTenantAndNamespaceCommands(t *testing.T) {
 		{"namespace unload acme/orders", "Unloaded"},
 		{"namespace unload acme/orders --bundle 0x00000000_0x10000000", "Unloaded"},
 	}...)
-	wantRefusals(t, s.tryCLI, 1, [][2]string{
+	wantRefusals(t, s.tryCLI, 6, [][2]string{
 		{"tenant create acme", "already exists"},
-		{"tenant create other --clusters mars", "mars"},
-		{"tenant show none", "tenant none does not exist"},
 		{"tenant delete acme", "--force"},
-		{"namespace create acme/more", "tenant-max-namespaces"},
 		{"namespace delete acme/orders", "--force"},
-		{"namespace delete acme/none", "namespace acme/none does not exist"},
-		{"namespace split acme/orders 0x00000000_0x10000000", "standalone"},
+	}...)
+	wantRefusals(t, s.tryCLI, 3, [][2]string{
+		{"tenant show none", "tenant none does not exist; `varve tenant list`"},
+		{"namespace delete acme/none", "namespace acme/none does not exist; `varve namespace list acme`"},
 		{"cluster set-group nobody:1 ssd", "there is no bookie"},
 		{"produce none/such/t", "its namespace does not exist"},
+	}...)
+	wantRefusals(t, s.tryCLI, 1, [][2]string{
+		{"tenant create other --clusters mars", "mars"},
+		{"namespace create acme/more", "tenant-max-namespaces"},
+		{"namespace split acme/orders 0x00000000_0x10000000", "standalone"},
 	}...)
 	wantRefusals(t, s.tryCLI, 2, [][2]string{
 		{"tenant create a/b", "tenant name"},
 		{"tenant create a --admins a,,b", "role"},
-		{"tenant update acme", "admins clusters"},
+		{"tenant set acme", "give --admins or --clusters"},
 		{"namespace create acme", "TENANT/NAMESPACE"},
 		{"namespace split acme/orders 7", "varve namespace bundles"},
-		{"namespace grant acme/orders r", "actions subscription"},
+		{"namespace grant acme/orders r", "give --actions or --subscription"},
 		{"namespace grant acme/orders r --actions read", "not produce, consume or replicate"},
 		{"namespace revoke acme/orders ..", "part of a path"},
 		{"policy set acme tenant-storage 1GiB", "tenant://TENANT"},
@@ -112,7 +116,7 @@ func TestPermissionCommands(t *testing.T) {
 		{"topic revoke t shop", "It still has produce, from the namespace."},
 		{"namespace revoke public/default shop", "Revoked"},
 	}...)
-	wantRefusals(t, s.tryCLI, 1, [][2]string{
+	wantRefusals(t, s.tryCLI, 3, [][2]string{
 		{"namespace revoke public/default shop", "has no grant"},
 		{"namespace revoke public/default billing --subscription a+b", "is not reserved"},
 		{"topic grant none shop --actions consume", "does not exist"},
@@ -155,7 +159,7 @@ func TestClientCommandsTellOfARefusedPermission(t *testing.T) {
 	}
 	token := s.keys.token("shop")
 	admin, shop := as(s.adminToken), as(token)
-	wantRefusals(t, shop, 1, [][2]string{
+	wantRefusals(t, shop, 4, [][2]string{
 		{"produce t", "permission denied: this role has no grant"},
 		{"consume t", "permission denied"},
 		{"tenant create acme", "takes a superuser"},
@@ -163,7 +167,7 @@ func TestClientCommandsTellOfARefusedPermission(t *testing.T) {
 	}...)
 	wantSteps(t, admin, []string{"namespace grant public/default shop --actions produce"})
 	wantSteps(t, shop, []string{"produce t"}, []string{"tenant list", "no tenant that you administer"})
-	wantRefusals(t, shop, 1, [2]string{"consume t -s s", `permission denied: role "shop" may not consume`}, [2]string{"consume t", "may not consume"})
+	wantRefusals(t, shop, 4, [2]string{"consume t -s s", `permission denied: role "shop" may not consume`}, [2]string{"consume t", "may not consume"})
 
 	wantSteps(t, admin, []string{"namespace grant public/default shop --actions produce,consume"})
 	var clients []attached

@@ -97,7 +97,7 @@ func TestTransactionIsReadCommittedOnEveryPath(t *testing.T) {
 	check := func() {
 		t.Helper()
 		testkit.WantPayloads(t, s.client().ReadAll("t"), all...)
-		wantParts(t, s.cli("", "topic", "stats", "t", "--json"), `"msgBacklog": 4`)
+		wantParts(t, s.cli("", "topic", "stats", "t", "-o", "json"), `"msgBacklog": 4`)
 	}
 	check()
 	s.killAndRestart()
@@ -158,7 +158,7 @@ func TestAcksInATransaction(t *testing.T) {
 		testkit.WantPayloads(t, got, "1", "5")
 		client.begin().ack(consumer, got...).commit()
 		testkit.WantError(t, consumer.AckWithTxn(got[1], client.begin().Transaction), "acknowledged already")
-		wantParts(t, s.cli("", "topic", "stats", options.Topic, "--json"), `"msgBacklog": 0`)
+		wantParts(t, s.cli("", "topic", "stats", options.Topic, "-o", "json"), `"msgBacklog": 0`)
 		consumer.Close()
 	}
 }
@@ -251,6 +251,7 @@ func TestOperatorListsAndAbortsATransaction(t *testing.T) {
 	wantParts(t, s.cli("", "transaction", "list"), stuck.id(), "open", "persistent://public/default/t")
 	wantText(t, s.cli("", "transaction", "list", "--older-than", "30m"), "No transaction is open.\n")
 	wantParts(t, s.cli("", "transaction", "show", stuck.id()), "is open", "Sends to")
+	wantParts(t, s.cli("", "transaction", "abort", stuck.id(), "--dry-run"), "Discards what it has sent to 1 topic,", "is open")
 	wantParts(t, s.cli("", "transaction", "abort", stuck.id()), "is aborted")
 	testkit.WantError(t, stuck.Commit(testkit.Context(t)), "InvalidTxnStatus")
 	testkit.WantPayloads(t, client.ReadAll("t"), "behind")

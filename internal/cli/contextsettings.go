@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/varve-io/varve/internal/cli/contexts"
+	"github.com/varve-io/varve/internal/names"
+)
+
+// How a context's settings reach a command's flags.
+
+const (
+	contextFlag = "context"
+	// otherSide starts the names of the flags for a command's second cluster.
+	otherSide = "to-"
+)
+
+// alternatives stand in for each other, so the one of the higher rank must win over both.
+var alternatives = map[string]string{"token": "token-file", "token-file": "token"}
+
+func isAddress(name string) bool { return name == urlFlag || name == adminURLFlag }
+
+func (s *settings) loadContexts() (*contexts.File, error) {
+	return contexts.Load(contexts.Path(func(name string) string { return s.variables[name] }))
+}
+
+func (s *settings) applyNamedContexts() error {
+	for _, prefix := range []string{"", otherSide} {
+		name := flagText(s.command, prefix+contextFlag)
+		if name == "" || s.closed[prefix+contextFlag] {
+			continue
+		}
+		file, err := s.loadContexts()
+		if err != nil {
+			return err
+		} else if err := s.applyContext(file, name, prefix); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// applyCurrentContext stands back for any other address, which must not be sent the context's credentials.
+func (s *settings) applyCurrentContext() error {
+	if s.flags.Lookup(contextFlag) == nil || s.closed[contextFlag] || s.hasAddress ||
+		slices.ContainsFunc([]string{urlFlag, adminURLFlag, "from-member", "from-dir"}, s.flags.Changed) {
+		return nil
+	}
+	file, err := s.loadContexts()
+	if err != nil || file.Current == "" {
+		return err
+	}
+	// As if it were typed, so that an undo names it: by then another may be current.
+	return cmp.Or(s.applyContext(file, file.Current, ""), s.flags.Set(contextFlag, file.Current))
+}
+
+func (s *settings) applyContext(file *contexts.File, name, prefix string) error {
+	c := file.Find(name)
+	if c == nil {
+		return errNoContext(file, name)
+	}
+	s.closed[prefix+contextFlag] = true
+	flagOf := func(key string) string {
+		if prefix == otherSide && key == adminURLFlag {
+			return "to"
+		}
+		return prefix + key
+	}
+	needed := adminURLFlag
+	if s.flags.Lookup(flagOf(urlFlag)) != nil {
+		needed = urlFlag
+	}
+	if c.Settings[needed] == "" && !s.flags.Changed(flagOf(needed)) {
+		return fmt.Errorf("context %s has no %s, which this command needs; add it with `varve context set %[1]s --%[2]s ADDRESS`", name, needed)
+	}
+	for _, key := range contexts.Keys {
+		flag, value := s.flags.Lookup(flagOf(key)), c.Settings[key]
+		other, hasAlternative := alternatives[key]
+		if flag != nil && value != "" && s.isOpen(flag) && (!hasAlternative || !s.flags.Changed(prefix+other)) {
+			if err := set(flag, value); err != nil {
+				return fmt.Errorf("contexts file %s: line %d: %s: %w", file.Path, c.Lines[key], key, err)
+			}
+		}
+		// An address of a lower rank may be another cluster's.
+		if isAddress(key) || hasAlternative && c.Settings[other] != "" {
+			s.closed[flagOf(key)] = true
+		}
+	}
+	return nil
+}
+
+func errNoContext(file *contexts.File, name string) error {
+	var known []string
+	for _, c := range file.Contexts {
+		known = append(known, c.Name)
+	}
+	if len(known) == 0 {
+		return coded(exitNotFound, fmt.Errorf("there is no context %s, nor any other; `varve context create` saves one", names.Quote(name)))
+	}
+	return coded(exitNotFound, fmt.Errorf("there is no context %s; %s has %s, and `varve context use` chooses among them", names.Quote(name), file.Path, listed(known)))
+}

@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/internal/preview"
+	"github.com/varve-io/varve/internal/units"
+)
+
+// move is a change of a subscription's place: as it is previewed, and as it is asked for.
+type move struct {
+	change       preview.Change
+	action, body string
+}
+
+func (a admin) move(s subscription, m move) error {
+	defer a.showWaiting()()
+	return a.call(http.MethodPost, s.path()+m.action, m.body, nil)
+}
+
+func (a admin) previewMove(s subscription, m move) (preview.Effect, error) {
+	m.change.Subscription = s.name
+	return a.preview(policy.Target(s.topic), m.change)
+}
+
+// moveCommand looks before it moves, since only then can the old place be known.
+func moveCommand(command *cobra.Command, plan func() move) *cobra.Command {
+	command.Args = takes(isTopic, isSubscription)
+	return destructiveCommand(command, onSubscription(func(server admin, s subscription) (answer, error) {
+		m := plan()
+		if m.change.Entries > 0 {
+			if err := server.wantPlain(s.topic, "a count of entries"); err != nil {
+				return answer{}, err
+			}
+		}
+		effect, err := server.previewMove(s, m)
+		return forecastOf(fmt.Sprint("moving ", s), effect), err
+	}), onSubscription(func(server admin, s subscription) (answer, error) {
+		m := plan()
+		effect, previewErr := server.previewMove(s, m)
+		// Apache Pulsar has no previews, and still moves.
+		if _, refused := errors.AsType[*refusedError](previewErr); previewErr != nil && !refused {
+			return answer{}, previewErr
+		}
+		err := server.move(s, m)
+		refused, isRefusal := errors.AsType[*refusedError](err)
+		switch {
+		case err == nil && previewErr != nil:
+			return server.reportBacklog(s).and(said("No command can undo this, since its old place could not be read: %v.", previewErr)).with("undo", []string{}), nil
+		case err == nil:
+			return server.reportBacklog(s).and(undoOf(command, s.name, effect)), nil
+		case previewErr != nil || isRefusal && refused.status < http.StatusInternalServerError:
+			return answer{}, err
+		}
+		return said("The subscription may have moved, wholly or in part.").and(undoOf(command, s.name, effect)), err
+	}))
+}
+
+func (a admin) reportBacklog(s subscription) answer {
+	var stats topicStats
+	// A failure here must not lead anyone to skip a second time.
+	if a.stats(s.topic, false, &stats) != nil {
+		return said("Moved %v.", s)
+	}
+	backlog := stats.Subscriptions[s.name].MsgBacklogInMessages
+	return said("Moved %v. Its backlog is %s.", s, units.Counted(backlog, "message")).with("backlogMessages", backlog)
+}
+
+func newSubscriptionSkip() *cobra.Command {
+	var (
+		entries int64
+		all     bool
+	)
+	command := &cobra.Command{
+		Use:     "skip TOPIC SUBSCRIPTION (--entries N | --all)",
+		Short:   "Acknowledge the start of a subscription's backlog, or all of it",
+		Long:    "Acknowledge the start of a subscription's backlog, or all of it. It prints the command that undoes that.",
+		Example: "  varve subscription skip orders billing --entries 1\n  varve subscription skip orders billing --all --dry-run",
+		PreRunE: func(*cobra.Command, []string) error {
+			if !all && entries == 0 {
+				return errors.New("give --entries or --all")
+			}
+			return nil
+		},
+	}
+	command.Flags().Var(countValue(&entries, 1), "entries", "how many to skip; a batch is one entry")
+	command.Flags().BoolVar(&all, "all", false, "skip the whole backlog")
+	command.MarkFlagsMutuallyExclusive("entries", "all")
+	return moveCommand(command, func() move {
+		if all {
+			return move{change: preview.Change{Kind: preview.Skip}, action: "/skip_all"}
+		}
+		return move{change: preview.Change{Kind: preview.Skip, Entries: entries}, action: fmt.Sprint("/skip/", entries)}
+	})
+}
+
+func newSubscriptionExpire() *cobra.Command {
+	var (
+		age     time.Duration
+		through string
+	)
+	command := &cobra.Command{
+		Use:     "expire TOPIC SUBSCRIPTION (--older-than AGE | --through ID)",
+		Short:   "Acknowledge a subscription's old messages",
+		Long:    "Acknowledge a subscription's old messages. It prints the command that undoes that.",
+		Example: "  varve subscription expire orders billing --older-than 7d --dry-run",
+	}
+	command.Flags().Var(durationValue(&age, 0), "older-than", "those stored longer ago than this, unless they are not yet due")
+	command.Flags().Var(textValue(&through, "id", parsedBy(parseID)), "through", "those up to and including this LEDGER:ENTRY")
+	command.MarkFlagsOneRequired("older-than", "through")
+	command.MarkFlagsMutuallyExclusive("older-than", "through")
+	return moveCommand(command, func() move {
+		if id, err := parseID(through); err == nil {
+			return move{preview.Change{Kind: preview.Expire, ID: &id}, "/expireMessages", idJSON(id)}
+		}
+		// Rounding up never takes a message that is younger than was asked.
+		seconds := int64(math.Ceil(age.Seconds()))
+		return move{change: expiryOf(seconds * 1000), action: fmt.Sprint("/expireMessages/", seconds)}
+	})
+}
+
+// expiryOf takes what has reached an age, in this very millisecond too.
+func expiryOf(ageMillis int64) preview.Change {
+	return preview.Change{Kind: preview.Expire, Time: time.UnixMilli(time.Now().UnixMilli() + 1 - ageMillis)}
+}
+
+func newSubscriptionReset() *cobra.Command {
+	var to place
+	command := &cobra.Command{
+		Use:   "reset TOPIC SUBSCRIPTION --to WHERE",
+		Short: "Move a subscription back or forward",
+		Long: `Move a subscription back or forward. All before that place is acknowledged, and all
+from it on is delivered again. Its consumers attach again by themselves. It prints the
+command that undoes the move.`,
+		Example: "  varve subscription reset orders billing --to 2h\n  varve subscription reset orders billing --to latest --dry-run",
+	}
+	command.Flags().Var(placeValue(&to), "to", placeHelp)
+	command.MarkFlagsOneRequired("to")
+	return moveCommand(command, func() move { return resetTo(to) })
+}
+
+// resetTo gives all but an id as a time, which a partitioned topic takes too.
+func resetTo(to place) move {
+	if to.id != nil {
+		return move{preview.Change{Kind: preview.Reset, ID: to.id}, "/resetcursor", idJSON(*to.id)}
+	}
+	millis := max(to.time.UnixMilli(), 0)
+	if to.text == "latest" {
+		millis = math.MaxInt64
+	}
+	return move{change: preview.Change{Kind: preview.Reset, Time: time.UnixMilli(millis)}, action: fmt.Sprint("/resetcursor/", millis)}
+}
+
+func idJSON(id entry.ID) string {
+	return fmt.Sprintf(`{"ledgerId":%d,"entryId":%d}`, id.Ledger, id.Entry)
+}

@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/varve-io/varve/internal/preview"
+	"github.com/varve-io/varve/internal/units"
+	"github.com/varve-io/varve/queue"
+)
+
+// foreseeSettings says what a subscription's new settings would do to its backlog. Either may be nil.
+func (a admin) foreseeSettings(s subscription, now, after *queue.Settings) (answer, error) {
+	old, next := cmp.Or(now, &queue.Settings{}), cmp.Or(after, &queue.Settings{})
+	if err := next.Check(); err != nil {
+		return answer{}, fmt.Errorf("it would be refused: %w", err)
+	}
+	effect, err := a.previewTTL(s, next)
+	if err != nil {
+		return answer{}, err
+	}
+	var more []string
+	if next.IsLimited() && next.Overflow != queue.RefusePublishers {
+		if more, err = a.foreseeOverflow(s, next); err != nil {
+			return answer{}, err
+		} else if len(more) > 0 && effect.Totals == (preview.Totals{}) {
+			effect.Summary = nil // It says that nothing is taken.
+		}
+	}
+	if next.Forward != "" && next.Forward != old.Forward {
+		more = append(more, "Sends its backlog to "+printable(next.Forward)+", in place of its consumers.")
+	}
+	if givesUp := next.TTL > 0 || next.MaxDeliveries > 0; next.DeadLetter == "" && (givesUp || old.DeadLetter != "") {
+		more = append(more, "Drops whatever it gives up on later, since it has no dead-letter topic.")
+	}
+	settings := describeSettings(s, after)
+	return forecastOf(fmt.Sprint("changing ", s), effect, more...).followedBy("\nAfterwards:\n").and(settings), nil
+}
+
+func (a admin) previewTTL(s subscription, settings *queue.Settings) (effect preview.Effect, err error) {
+	var expiry preview.Effect
+	if settings.TTL > 0 {
+		expiry, err = a.previewMove(s, move{change: expiryOf(settings.TTL.Milliseconds())})
+	}
+	// The server has previewed an expiry by hand, which makes no dead letters.
+	if effect.Totals, effect.Topics = expiry.Totals, expiry.Topics; settings.DeadLetter != "" {
+		effect.Dropped, effect.DeadLettered = 0, expiry.Dropped
+		for _, t := range effect.Topics {
+			for i := range t.Subscriptions {
+				t.Subscriptions[i].Dropped, t.Subscriptions[i].DeadLettered = 0, t.Subscriptions[i].Dropped
+			}
+		}
+	}
+	effect.Finish()
+	return effect, err
+}
+
+// foreseeOverflow estimates, since statistics count stored bytes where the limit counts payloads.
+func (a admin) foreseeOverflow(s subscription, settings *queue.Settings) (summary []string, err error) {
+	var stats struct {
+		topicStats
+		Partitions map[string]topicStats
+	}
+	if err = a.stats(s.topic, true, &stats); len(stats.Partitions) == 0 {
+		stats.Partitions = map[string]topicStats{"": stats.topicStats}
+	}
+	var over int64
+	for _, partition := range stats.Partitions {
+		sub := partition.Subscriptions[s.name]
+		waiting := max(sub.MsgBacklogInMessages-sub.UnackedMessages, 0)
+		kept := min(waiting, cmp.Or(settings.MaxMessages, waiting))
+		if settings.MaxBytes > 0 && sub.BacklogSize > settings.MaxBytes {
+			kept = min(kept, int64(float64(sub.MsgBacklogInMessages)*float64(settings.MaxBytes)/float64(sub.BacklogSize)))
+		}
+		over += waiting - kept
+	}
+	verb := "Drops"
+	if settings.DeadLetter != "" && settings.Overflow != queue.DropOldest {
+		verb = "Dead-letters"
+	}
+	if over > 0 {
+		summary = append(summary, fmt.Sprintf("%s about %s, the oldest, to come within its limit.", verb, units.Counted(over, "waiting message")))
+	}
+	return summary, err
+}

@@ -1,0 +1,151 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+// proxiedBy puts a handler in front of the server's HTTP port. It passes on what that has not answered.
+func (s *server) proxiedBy(answers func(http.ResponseWriter, *http.Request) bool) (address string) {
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.http})
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !answers(w, r) {
+			proxy.ServeHTTP(w, r)
+		}
+	}))
+	s.t.Cleanup(front.Close)
+	return front.Listener.Addr().String()
+}
+
+func (s *server) cliLine(line string) string {
+	s.t.Helper()
+	return s.cli("", strings.Fields(line)...)
+}
+
+func printedJSON[T any](t *testing.T, printed string) (value T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(printed), &value); err != nil {
+		t.Fatalf("%v in:\n%s", err, printed)
+	}
+	return value
+}
+
+func TestDryRunsOnlyReadAndSayWhatWouldGo(t *testing.T) {
+	s := startServer(t, "--ledger-max-entries", "2")
+	s.cliLine("subscription create t s")
+	s.cliLine("schema upload typed --type string")
+	s.cliLine("namespace grant public/default shop --actions produce")
+	testkit.Publish(t, s.client().Producer(unbatched("t")), testkit.Numbered(0, 7)...)
+	s.cliLine("subscription skip t s --entries 2")
+	readOnly := s.proxiedBy(func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.Method != http.MethodGet {
+			t.Errorf("a dry run sent %s %s", r.Method, r.URL)
+		}
+		return false
+	})
+	for _, step := range [][]string{
+		{"tenant delete public", "Deletes 1 namespace, ", "refused without --force, since it has 1 namespace"},
+		{"namespace delete public/default --force", "Drops 5 unacknowledged messages", "Removes 7 messages"},
+		{"topic delete t", fullNamePrefix + "t|s|deleted, 5 messages dropped", "since it has 1 client"},
+		{"topic terminate t", "It has 1 producer"},
+		{"subscription delete t s", "Deletes 1 subscription", "Drops 5"},
+		{"subscription skip t s --entries 3", "Drops 3"},
+		{"subscription expire t s --older-than 0s", "Drops 5"},
+		{"subscription rewind t s --to earliest", "Delivers 2 acknowledged messages again"},
+		{"subscription reset t s --to latest", "Drops 5"},
+		{"subscription set t s --ttl 1ms", "Drops 5", "no dead-letter topic", "ttl|1ms"},
+		{"subscription set t s --ttl 1ms --dead-letter dead", "Moves 5 unacknowledged messages to dead-letter topics"},
+		{"subscription set t s --max-messages 2", "Drops about 3 waiting messages"},
+		{"subscription redrive t s --dead-letter dead", "Takes 0 dead letters"},
+		{"policy set t retention none", "it is now 10GiB, from the broker", "Removes 2 messages"},
+		{"policy unset t ttl", "Takes nothing"},
+		{"policy set t dedup on", "Deletes nothing"},
+		{"schema delete typed --force", "Deletes 1 version", "cannot be decoded"},
+		{"namespace revoke public/default shop", "it now has produce"},
+		{"repair accept-loss --all", "Gives up nothing"},
+		{"repair release", "Deletes nothing"},
+	} {
+		line := step[0] + " --dry-run --admin-url " + readOnly
+		wantParts(t, s.cliLine(line), append(step[1:], "Nothing has changed")...)
+		if forecast := printedJSON[struct {
+			DryRun  bool
+			Summary []string
+		}](t, s.cliLine(line+" -o json")); !forecast.DryRun || len(forecast.Summary) == 0 {
+			t.Errorf("%s gives %+v", line, forecast)
+		}
+	}
+	s.awaitBacklog("t", "s", 5)
+	wantRefusals(t, s.tryCLI, 3, [2]string{"topic delete none --dry-run", "does not exist"}, [2]string{"subscription skip t none --all --dry-run", "no subscription"})
+}
+
+// runUndo runs what a move printed, with no variable to say where the server is.
+func runUndo(t *testing.T, printed string) {
+	t.Helper()
+	var script string
+	for line := range strings.Lines(printed) {
+		if strings.HasPrefix(line, "  varve ") {
+			script += line
+		}
+	}
+	shell := exec.CommandContext(testkit.Context(t), "sh", "-ec", script)
+	shell.Env = []string{"PATH=" + filepath.Dir(varvePath)}
+	if result := run(t, shell, ""); result.exitCode != 0 || script == "" {
+		t.Fatalf("the undo in:\n%s\nfails with %+v", printed, result)
+	}
+}
+
+func TestAMovePrintsItsUndo(t *testing.T) {
+	s := startServer(t, "--ledger-max-entries", "2")
+	client, at := s.client(), " --admin-url "+s.http
+	s.cliLine("topic create p --partitions 3")
+	s.cliLine("subscription create p it's")
+	for partition := range 2 {
+		testkit.Publish(t, client.Producer(unbatched(fmt.Sprint("p-partition-", partition))), testkit.Numbered(0, 3)...)
+	}
+	backlog := func() int64 {
+		return printedJSON[[]struct{ BacklogMessages int64 }](t, s.cliLine("subscription list p -o json"))[0].BacklogMessages
+	}
+	s.cliLine("subscription skip p-partition-1 it's --entries 1")
+	skipped := s.cliLine("subscription skip p it's --all" + at)
+	wantSame(t, []any{backlog(), strings.Count(skipped, "  varve "), strings.Contains(skipped, "Retention")}, []any{int64(0), 2, false})
+	runUndo(t, skipped)
+	wantSame(t, backlog(), 5)
+
+	s.cliLine("subscription reset p it's --to latest")
+	rewound := s.cliLine("subscription rewind p it's --to earliest" + at)
+	wantSame(t, backlog(), 6)
+	runUndo(t, rewound)
+	wantSame(t, backlog(), 0)
+	wantParts(t, s.cliLine("subscription skip p it's --all"), "nothing to undo")
+	s.tryCLI("", "subscription", "skip", "p", "it's", "--entries", "1", "--dry-run").wantRefusal(t, "p-partition-0")
+
+	s.cliLine("topic create t")
+	s.cliLine("policy set t retention none")
+	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", Type: pulsar.Shared, AckWithResponse: true})
+	testkit.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 5)...)
+	testkit.Must(t, consumer.Ack(testkit.Take(t, consumer, 5)[4]))
+	wantParts(t, s.cliLine("subscription skip t s --entries 2"), "Retention now removes 2 messages", "delivers again 1 message that had been acknowledged out of order")
+
+	withoutPreviews := s.proxiedBy(func(w http.ResponseWriter, r *http.Request) bool { return lacksRoutes(w, r, "/varve/") })
+	wantParts(t, s.cliLine("subscription skip t s --all --admin-url "+withoutPreviews), "Its backlog is 0 messages", "No command can undo this")
+}
+
+// lacksRoutes answers as a server that has no routes under a prefix.
+func lacksRoutes(w http.ResponseWriter, r *http.Request, prefix string) bool {
+	if strings.HasPrefix(r.URL.Path, prefix) {
+		http.NotFound(w, r)
+	}
+	return strings.HasPrefix(r.URL.Path, prefix)
+}
