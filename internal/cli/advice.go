@@ -26,6 +26,7 @@ var whereToLook = []struct {
 	{regexp.MustCompile(`has no schema`), "`varve schema upload` gives it one"},
 	{regexp.MustCompile(`the schema of (\S+) has no version`), "`varve schema list $1` shows those that it has"},
 	{regexp.MustCompile(`(\S+://\S+) has no (entry|ledger)`), "`varve topic peek $1` shows the oldest id, and `varve topic find` others"},
+	{regexp.MustCompile(`there is no transaction`), "`varve transaction list` shows those that are open"},
 	{regexp.MustCompile(`there is no (bookie|broker)`), "`varve cluster status` lists them"},
 	{regexp.MustCompile(`answered 404|no route`), "check that --admin-url is the HTTP address of a Varve broker or standalone server"},
 }

@@ -56,10 +56,16 @@ Every flag is also a key of a YAML file (--config) and a VARVE_* variable:
 		Example: `  varve standalone &
   echo hello | varve produce greetings
   varve consume greetings --from earliest -n 1`,
-		Version:           version(),
-		SilenceUsage:      true,
-		SilenceErrors:     true,
-		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return applySettings(command, os.Environ()) },
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			// Help and completion have no settings, and must work whatever the file holds.
+			if command.DisableFlagParsing || command.Name() == "help" || command.Parent().Name() == "completion" {
+				return nil
+			}
+			return applySettings(command, os.Environ())
+		},
 	}
 	root.PersistentFlags().String(configFlag, "", "a YAML `file` of settings, keyed by flag name")
 	root.SetFlagErrorFunc(explainFlagError)
@@ -87,8 +93,10 @@ func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
 	group := &cobra.Command{
 		Use: name, Short: short, SuggestionsMinimumDistance: 2,
 		Args: func(command *cobra.Command, args []string) error {
-			if len(args) == 0 {
+			if len(args) == 0 || args[0] == "--help" || args[0] == "-h" {
 				return nil
+			} else if strings.HasPrefix(args[0], "-") {
+				return fmt.Errorf("flags come after a command of %q; `%[1]s --help` lists those", command.CommandPath())
 			}
 			hint := fmt.Sprintf("`%s --help` lists them", command.CommandPath())
 			if near := command.SuggestionsFor(args[0]); len(near) > 0 {
@@ -98,7 +106,7 @@ func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
 		},
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 		// The flags of a misspelt command would otherwise get the blame.
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+		DisableFlagParsing: true,
 	}
 	group.AddCommand(commands...)
 	return group

@@ -69,7 +69,10 @@ func newContextList() *cobra.Command {
 		if len(all) == 0 {
 			table = "There are no contexts; `varve context create` saves one.\n"
 		}
-		return answer{align(table), all}, nil
+		if file.Current != "" && file.Find(file.Current) == nil {
+			err = fmt.Errorf("the current context is missing: %w", errNoContext(file, file.Current))
+		}
+		return answer{align(table), all}, err
 	})
 }
 

@@ -57,12 +57,15 @@ var exitCodeOfStatus = map[int]int{
 	http.StatusBadGateway: exitUnreachable, http.StatusServiceUnavailable: exitUnreachable, http.StatusGatewayTimeout: exitUnreachable,
 }
 
+// isServer goes by -o, which every other command has.
+func isServer(command *cobra.Command) bool { return command.Flag(outputFlag) == nil }
+
 func exitCodeOf(ctx context.Context, command *cobra.Command, err error) int {
 	if _, ran := errors.AsType[runError](err); !ran {
 		return exitUsage
 	}
-	// A signal is how a server is stopped, so its failure after one is no interruption. Only servers have no output.
-	if ctx.Err() != nil && command.Flag(outputFlag) != nil {
+	// A signal is how a server is stopped, so its failure after one is no interruption.
+	if ctx.Err() != nil && !isServer(command) {
 		return exitInterrupted
 	}
 	if known, ok := errors.AsType[codedError](err); ok {

@@ -83,7 +83,9 @@ func (r *messageReader) next() (*pulsar.ProducerMessage, error) {
 	for err == nil && r.format == "json" && len(bytes.TrimSpace(line)) == 0 {
 		line, err = r.lines.Next()
 	}
-	if err != nil {
+	if errors.Is(err, textfile.ErrBareReturns) {
+		return nil, fmt.Errorf("%w; `tr '\\r' '\\n'` turns those into lines, and --input raw takes it all for one payload", err)
+	} else if err != nil {
 		return nil, err
 	}
 	own, err := r.parse(line)

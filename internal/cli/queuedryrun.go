@@ -21,7 +21,7 @@ func (a admin) foreseeSettings(s subscription, now, after *queue.Settings) (answ
 	}
 	var more []string
 	if next.IsLimited() && next.Overflow != queue.RefusePublishers {
-		if more, err = a.foreseeOverflow(s, next); err != nil {
+		if more, err = a.foreseeOverflow(s, next, effect.Dropped+effect.DeadLettered); err != nil {
 			return answer{}, err
 		} else if len(more) > 0 && effect.Totals == (preview.Totals{}) {
 			effect.Summary = nil // It says that nothing is taken.
@@ -56,7 +56,7 @@ func (a admin) previewTTL(s subscription, settings *queue.Settings) (effect prev
 }
 
 // foreseeOverflow estimates, since statistics count stored bytes where the limit counts payloads.
-func (a admin) foreseeOverflow(s subscription, settings *queue.Settings) (summary []string, err error) {
+func (a admin) foreseeOverflow(s subscription, settings *queue.Settings, expired int64) (summary []string, err error) {
 	var stats struct {
 		topicStats
 		Partitions map[string]topicStats
@@ -64,7 +64,7 @@ func (a admin) foreseeOverflow(s subscription, settings *queue.Settings) (summar
 	if err = a.stats(s.topic, true, &stats); len(stats.Partitions) == 0 {
 		stats.Partitions = map[string]topicStats{"": stats.topicStats}
 	}
-	var over int64
+	over := -expired // Those are the oldest too.
 	for _, partition := range stats.Partitions {
 		sub := partition.Subscriptions[s.name]
 		waiting := max(sub.MsgBacklogInMessages-sub.UnackedMessages, 0)

@@ -136,7 +136,7 @@ func (s *settings) applyKey(key string, node *yaml.Node) error {
 	s.hasAddress = s.hasAddress || isAddress(key)
 	flag := s.settable(key)
 	// One file serves every client command, whichever address it takes.
-	if flag == nil && slices.Contains(contexts.Keys, key) && s.flags.Lookup(contextFlag) != nil {
+	if flag == nil && (key == contextFlag || slices.Contains(contexts.Keys, key)) && !isServer(s.command) {
 		return nil
 	} else if flag == nil || key == configFlag {
 		return fmt.Errorf("unknown key %s%s", names.Quote(key), suggestion(s.flags, key, ""))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/varve-io/varve/internal/preview"
 	"github.com/varve-io/varve/internal/testkit"
 )
 
@@ -77,15 +78,13 @@ func TestDryRunsOnlyReadAndSayWhatWouldGo(t *testing.T) {
 		{"repair accept-loss --all", "Gives up nothing"},
 		{"repair release", "Deletes nothing"},
 	} {
-		line := step[0] + " --dry-run --admin-url " + readOnly
-		wantParts(t, s.cliLine(line), append(step[1:], "Nothing has changed")...)
-		if forecast := printedJSON[struct {
-			DryRun  bool
-			Summary []string
-		}](t, s.cliLine(line+" -o json")); !forecast.DryRun || len(forecast.Summary) == 0 {
-			t.Errorf("%s gives %+v", line, forecast)
-		}
+		wantParts(t, s.cliLine(step[0]+" --dry-run --admin-url "+readOnly), append(step[1:], "Nothing has changed")...)
 	}
+	forecast := printedJSON[struct {
+		DryRun, NeedsForce bool
+		Effect             preview.Effect
+	}](t, s.cliLine("topic delete t --dry-run -o json"))
+	wantSame(t, []any{forecast.DryRun, forecast.NeedsForce, forecast.Effect.Dropped}, []any{true, true, int64(5)})
 	s.awaitBacklog("t", "s", 5)
 	wantRefusals(t, s.tryCLI, 3, [2]string{"topic delete none --dry-run", "does not exist"}, [2]string{"subscription skip t none --all --dry-run", "no subscription"})
 }

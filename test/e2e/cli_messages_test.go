@@ -26,7 +26,7 @@ func TestProduceReadsWhatConsumeWrites(t *testing.T) {
 	s := startServer(t)
 	input := "\ufeff" + strings.Join([]string{
 		`{"payload":"two\nlines","key":"k","orderingKey":"o","properties":{"a":"1"},"eventTime":"2026-01-31T09:00:00.000Z"}`,
-		`{"payloadBase64":"/wA="}`, `{"payload":""}`, "", `{"payload":null,"key":"gone"}`,
+		`{"payloadBase64":"/wA="}`, `{"payload":"","properties":{"b":""}}`, "", `{"payload":null,"key":"gone"}`,
 	}, "\r\n")
 	wantSame(t, printedJSON[struct{ Confirmed int }](t, s.cli(input, "produce", "t", "--input", "json", "-o", "json")).Confirmed, 4)
 	written := s.cliLine("consume t --from earliest -e -o json")

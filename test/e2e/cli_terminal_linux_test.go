@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -12,24 +14,40 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 )
 
-// onTerminal returns what a command shows there.
+// startOnTerminal gives a command one as an output. Reading the screen ends with an error once the command has.
+func startOnTerminal(t *testing.T, cmd *exec.Cmd, output *io.Writer) (screen *os.File) {
+	t.Helper()
+	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	testkit.Must(t, err)
+	t.Cleanup(func() { _ = screen.Close() })
+	testkit.Must(t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
+	testkit.Must(t, err)
+	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	testkit.Must(t, err)
+	*output = terminal
+	testkit.Must(t, errors.Join(cmd.Start(), terminal.Close()))
+	return screen
+}
+
 func (s *server) onTerminal(line string) string {
 	s.t.Helper()
-	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	testkit.Must(s.t, err)
-	defer func() { _ = screen.Close() }()
-	testkit.Must(s.t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
-	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
-	testkit.Must(s.t, err)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	testkit.Must(s.t, err)
 	cmd := s.cliCommand(strings.Fields(line)...)
-	cmd.Stdout = terminal
-	testkit.Must(s.t, cmd.Start())
-	testkit.Must(s.t, terminal.Close())
-	shown, _ := io.ReadAll(screen) // It ends with an error once the other side has closed.
+	shown, _ := io.ReadAll(startOnTerminal(s.t, cmd, &cmd.Stdout))
 	_ = cmd.Wait()
 	return strings.ReplaceAll(string(shown), "\r\n", "\n")
+}
+
+func TestLongWorkShowsOnATerminal(t *testing.T) {
+	t.Parallel()
+	address, _ := listenSilently(t)
+	cmd, shown := command(t, "tenant", "delete", "acme", "--timeout", "1h", "--admin-url", address), &testkit.Log{}
+	screen := startOnTerminal(t, cmd, &cmd.Stderr)
+	go func() { _, _ = io.Copy(shown, screen) }()
+	shown.Await(t, "Waiting for http://"+address)
+	testkit.Must(t, cmd.Process.Signal(os.Interrupt))
+	shown.Await(t, "\r\x1b[Kvarve: interrupt")
+	testkit.WantError(t, cmd.Wait(), "130")
 }
 
 func TestMessagesCannotSteerATerminal(t *testing.T) {

@@ -44,6 +44,7 @@ func TestContextsCompletionAndJSON(t *testing.T) {
 	wantRefusals(t, varve, 2, [][2]string{
 		{"produce t", "varve context set away --url"}, {"context set away --admin-url=", "needs an address"},
 		{"topic list --json", "-o json"}, {"topic list --url x", "takes --admin-url"}, {"topic lsit --context here", "did you mean list?"},
+		{"topic --force list", "flags come after"},
 	}...)
 	wantSteps(t, varve, [][]string{
 		{"context use here", "current context is here"},

@@ -73,6 +73,7 @@ func TestABadFileIsNamedWithItsLineAndNeverReplaced(t *testing.T) {
 		"contexts:\n  a:\n  a:":                            "line 3: a is already on line 2",
 		"contexts:\n  - a":                                 "line 2: expected",
 		"contexts:\n\ta:":                                  "line 2 is indented with a tab",
+		"current:\u00a0a\ncontexts:":                       "line 1 has a no-break space",
 		"contexts:\n  a b:":                                "line 2: context name",
 		"contexts:\n  a:\n    token: x\n    token-file: y": "line 4: context a has both",
 		"contexts:\n  a: &a {url: x}\n  b: *a":             "line 3: expected",

@@ -23,9 +23,12 @@ func TestWhatIsWrittenIsReadBack(t *testing.T) {
 }
 
 func TestLinesThatPeopleWrite(t *testing.T) {
-	got, err := Parse([]byte(` {"payload": {"n": 12345678901234567890}, "key": 1.50, "properties": {"a": true}, "delay": "1d", "ttl": null, "deliverAt": null} `))
+	got, err := Parse([]byte(` {"payload": {"n": 12345678901234567890}, "key": 1.50, "properties": {"a": true, "b": null}, "delay": "1d", "ttl": null, "deliverAt": null} `))
 	want := Outgoing{Content: Content{Payload: []byte(`{"n": 12345678901234567890}`), Key: "1.50", Properties: map[string]string{"a": "true"}}, Delay: 24 * time.Hour}
 	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if got, err := Parse([]byte(`{"payload":"","eventTime":"1970-01-01 01:00:01.5+0100"}`)); err != nil || got.EventTime.UnixMilli() != 1500 {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	for line, cause := range map[string]string{

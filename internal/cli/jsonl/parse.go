@@ -159,7 +159,9 @@ func propertiesOf(value json.RawMessage) (map[string]string, error) {
 	}
 	properties := map[string]string{}
 	return properties, eachField(value, func(name string, value json.RawMessage) (err error) {
-		if properties[name], err = scalarText(value); err != nil {
+		if isNull(value) {
+			return nil
+		} else if properties[name], err = scalarText(value); err != nil {
 			return fmt.Errorf("%s: %w", names.Quote(name), err)
 		}
 		return nil
@@ -168,9 +170,10 @@ func propertiesOf(value json.RawMessage) (map[string]string, error) {
 
 // parseTime takes no number and no time without a zone, since either has several readings. The client keeps nanoseconds in 64 bits.
 func parseTime(text string) (time.Time, error) {
-	at, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
-	if err != nil || at.Unix() < 0 || at.Year() > 2200 {
-		return at, fmt.Errorf("%s is not a time like 2026-01-31T09:00:00Z, with its zone, from 1970 to 2200", names.Quote(text))
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"} {
+		if at, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil && at.Unix() >= 0 && at.Year() <= 2200 {
+			return at, nil
+		}
 	}
-	return at, nil
+	return time.Time{}, fmt.Errorf("%s is not a time like 2026-01-31T09:00:00Z, with its zone, from 1970 to 2200", names.Quote(text))
 }

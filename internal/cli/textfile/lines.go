@@ -14,6 +14,9 @@ import (
 
 const bufferBytes = 256 << 10
 
+// ErrBareReturns is for what may be many lines, as old Mac programs save them, or one.
+var ErrBareReturns = errors.New("it has carriage returns and no newline")
+
 // Decode drops a byte-order mark, and turns UTF-16 that has one into UTF-8. Anything else stays as it is.
 func Decode(content []byte) []byte {
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), content) // What does not decode becomes U+FFFD.
@@ -58,7 +61,9 @@ func (l *Lines) Next() ([]byte, error) {
 		return nil, err
 	}
 	if l.Number == 1 && !l.exact {
-		l.crlf = bytes.HasSuffix(line, []byte("\r\n"))
+		if l.crlf = bytes.HasSuffix(line, []byte("\r\n")); !bytes.HasSuffix(line, []byte("\n")) && bytes.Contains(line, []byte("\r")) {
+			return nil, ErrBareReturns
+		}
 	}
 	if line = bytes.TrimSuffix(line, []byte("\n")); l.crlf {
 		line = bytes.TrimSuffix(line, []byte("\r"))

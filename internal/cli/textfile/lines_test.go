@@ -52,3 +52,9 @@ func TestNoPartOfALineIsGiven(t *testing.T) {
 		}
 	}
 }
+
+func TestBareCarriageReturnsAreNotGuessedAt(t *testing.T) {
+	if line, err := NewLines(strings.NewReader("a\rb\r"), 8, false).Next(); !errors.Is(err, ErrBareReturns) {
+		t.Errorf("got %q, %v", line, err)
+	}
+}

@@ -2,6 +2,7 @@ package textfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -49,23 +50,33 @@ func ParseYAML(text []byte) (documents []*yaml.Node, err error) {
 		if err := decoder.Decode(document); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, syntaxError(text, err)
+			return nil, cmp.Or(likelyMistake(text), syntaxError(err))
 		}
 		if top := document.Content[0]; top.Kind == yaml.MappingNode {
 			documents = append(documents, document)
 		} else if top.Tag != "!!null" {
-			return nil, fmt.Errorf("line %d: expected lines of the form key: value", top.Line)
+			return nil, cmp.Or(likelyMistake(text), fmt.Errorf("line %d: expected lines of the form key: value", top.Line))
 		}
 	}
 }
 
-func syntaxError(text []byte, err error) error {
-	problem := strings.TrimPrefix(err.Error(), "yaml: ")
+// likelyMistake is for text that has failed to parse, since the parser blames a later line, or names no cause.
+func likelyMistake(text []byte) error {
 	for i, line := range strings.Split(string(text), "\n") {
-		if strings.HasPrefix(strings.TrimLeft(line, " "), "\t") && strings.TrimSpace(line) != "" {
+		switch line = strings.TrimLeft(line, " "); {
+		case strings.HasPrefix(line, "\t") && strings.TrimSpace(line) != "":
 			return fmt.Errorf("line %d is indented with a tab; YAML takes only spaces", i+1)
+		case strings.HasPrefix(line, "\u00a0") || strings.Contains(line, ":\u00a0"):
+			return fmt.Errorf("line %d has a no-break space, as text from a web page may; type a plain one", i+1)
+		case strings.HasPrefix(line, "```"):
+			return fmt.Errorf("line %d is the fence of a block of Markdown; delete it", i+1)
 		}
 	}
+	return nil
+}
+
+func syntaxError(err error) error {
+	problem := strings.TrimPrefix(err.Error(), "yaml: ")
 	// The parser counts from 0, and so leaves out the first line.
 	if !strings.HasPrefix(problem, "line ") && !strings.Contains(problem, "anchor") {
 		problem = "line 1: " + problem
