@@ -107,11 +107,12 @@ It exits with 1 if the bookie is dead, and some entries have no copy left.`,
 func (a admin) foreseeDecommission(name string, cancel bool) (answer, error) {
 	status, err := a.repairStatus()
 	at := slices.IndexFunc(status.Bookies, func(b repairedBookie) bool { return b.ID == name || b.Address == name })
-	if err != nil {
+	switch {
+	case err != nil:
 		return answer{}, err
-	} else if at < 0 {
+	case at < 0:
 		return answer{}, coded(exitNotFound, fmt.Errorf("there is no bookie %s; `varve cluster status` lists them", printable(name)))
-	} else if cancel {
+	case cancel:
 		return forecast("taking bookie "+printable(name)+" back into use", "Lets it take new ledgers again. Nothing is lost."), nil
 	}
 	b := status.Bookies[at]

@@ -151,11 +151,12 @@ func (p *publisher) publishAll(ctx context.Context, messages *messageReader, fai
 	for ctx.Err() == nil {
 		message, err := messages.next()
 		line := messages.lines.Number
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil && p.sent.Load() == 0 {
+		case err != nil && p.sent.Load() == 0:
 			return fmt.Errorf("cannot read line %d: %w; nothing was published", line, err)
-		} else if err != nil {
+		case err != nil:
 			return fmt.Errorf("cannot read line %d: %w; the lines before it were confirmed", line, err)
 		}
 		p.sent.Add(1)

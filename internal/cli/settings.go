@@ -61,7 +61,7 @@ func (s *settings) applyVariables(order []string) error {
 		}
 		name := strings.ToLower(strings.ReplaceAll(suffix, "_", "-"))
 		s.hasAddress = s.hasAddress || isAddress(name)
-		if flag := s.settable(name); flag != nil && s.isOpen(flag) {
+		if flag := settable(s.flags, name); flag != nil && s.isOpen(flag) {
 			if err := set(flag, value); err != nil {
 				return fmt.Errorf("%s: %w", variable, err)
 			}
@@ -73,11 +73,11 @@ func (s *settings) applyVariables(order []string) error {
 	return nil
 }
 
-func (s *settings) settable(name string) *pflag.Flag {
+func settable(flags *pflag.FlagSet, name string) *pflag.Flag {
 	if name == "help" || name == "version" {
 		return nil
 	}
-	return s.flags.Lookup(name)
+	return flags.Lookup(name)
 }
 
 func (s *settings) isOpen(flag *pflag.Flag) bool {
@@ -134,7 +134,7 @@ func (s *settings) applyFile() error {
 
 func (s *settings) applyKey(key string, node *yaml.Node) error {
 	s.hasAddress = s.hasAddress || isAddress(key)
-	flag := s.settable(key)
+	flag := settable(s.flags, key)
 	// One file serves every client command, whichever address it takes.
 	if flag == nil && (key == contextFlag || slices.Contains(contexts.Keys, key)) && !isServer(s.command) {
 		return nil

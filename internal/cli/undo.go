@@ -68,7 +68,7 @@ func resetCommand(command *cobra.Command, topic, subscription, place string) str
 	})
 	words := append([]string{topic, subscription}, flags...)
 	if strings.HasPrefix(subscription, "-") {
-		words = append(flags, "--", topic, subscription)
+		words = slices.Concat(flags, []string{"--", topic, subscription})
 	}
 	for i, word := range words {
 		words[i] = shellWord(word)
