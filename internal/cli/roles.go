@@ -70,6 +70,7 @@ func newBroker() *cobra.Command {
 	flags.Var(addressValue(&role.Membership.Pulsar, ""), "advertised-pulsar-addr", "how clients reach --pulsar-addr, if not as it is written")
 	flags.Var(addressValue(&role.Membership.HTTP, ""), "advertised-http-addr", "how other brokers reach --http-addr, if not as it is written")
 	flags.Var(addressValue(&role.Membership.GRPC, ""), "advertised-grpc-addr", "how clients and other brokers reach --grpc-addr, if not as it is written")
+	flags.Var(textValue(&role.AdvertisedDomain, "domain", checkHost), "advertised-domain", "advertise an IP address by a name in this domain, as 10-1-2-3.DOMAIN, which a certificate can cover")
 	flags.Var(value[ledger.Quorum]{&role.Quorum, "E/W/A", parseQuorum, ledger.Quorum.String},
 		"quorum", "bookies to a ledger, copies of each entry, and copies before it is confirmed")
 	flags.Var(durationValue(&role.Settings.Repair.After, time.Second), "repair-after", "copy a bookie's ledgers elsewhere once it has been away this long")

@@ -23,6 +23,8 @@ type Broker struct {
 	Quorum   ledger.Quorum
 	// Membership's addresses, where empty, follow from those listened on.
 	Membership broker.Membership
+	// AdvertisedDomain, if set, has a name for each IP address.
+	AdvertisedDomain string
 }
 
 // Run serves until ctx ends.
@@ -44,6 +46,9 @@ func (b *Broker) Run(ctx context.Context) error {
 		membership := b.Membership
 		membership.Pulsar, membership.HTTP = advertise(membership.Pulsar, r.Addresses.Pulsar), advertise(membership.HTTP, r.Addresses.HTTP)
 		membership.GRPC = advertise(membership.GRPC, r.Addresses.GRPC)
+		for _, address := range []*string{&membership.Pulsar, &membership.HTTP, &membership.GRPC} {
+			*address = nameIn(b.AdvertisedDomain, *address)
+		}
 		return r.serveBroker(ctx, broker.Config{
 			Settings: b.Settings, Cluster: b.Cluster, ClusterID: clusterID, KV: kv, Etcd: kv, Bookies: bookies, Quorum: b.Quorum, Membership: &membership,
 		}, func() error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 	"syscall"
 )
 
@@ -67,4 +68,13 @@ func advertise(chosen, bound string) string {
 		return net.JoinHostPort(name, port)
 	}
 	return bound
+}
+
+// nameIn turns 10.1.2.3:6650 into 10-1-2-3.DOMAIN:6650, as Kubernetes' DNS names a pod. A pod cannot learn that form.
+func nameIn(domain, address string) string {
+	host, port, _ := net.SplitHostPort(address)
+	if domain == "" || net.ParseIP(host) == nil {
+		return address
+	}
+	return net.JoinHostPort(strings.NewReplacer(".", "-", ":", "-").Replace(host)+"."+domain, port)
 }
