@@ -15,3 +15,12 @@ ENTRYPOINT ["gateway"]
 FROM varve AS makebucket
 COPY makebucket /usr/local/bin/
 ENTRYPOINT ["makebucket"]
+
+# In place of Pulsar's image, in tests. `make image-pulsar` adds its files to the context.
+FROM varve AS pulsar
+COPY --chown=65532:65532 pulsar-root /
+WORKDIR /pulsar
+ENV PATH=/usr/local/bin:/bin:/pulsar/bin VARVE_DATA_DIR=/pulsar/data
+EXPOSE 6650 8080
+ENTRYPOINT []
+CMD ["/bin/bash", "-c", "bin/apply-config-from-env.py conf/standalone.conf && bin/pulsar standalone --no-functions-worker"]
