@@ -33,6 +33,7 @@ type job struct {
 	Test                 test
 	Varve, Scratch, Logs string
 	Timeout              time.Duration
+	Environment          []string
 }
 
 func (j *job) run(ctx context.Context) (result, error) {
@@ -112,7 +113,7 @@ func judge(function string, exitedCleanly bool, output []byte) result {
 // command leaves out the caller's environment, with its proxies and VARVE_ settings.
 func (j *job) command(ctx context.Context, log *os.File, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = []string{"HOME=" + j.Scratch, "TMPDIR=" + j.Scratch}
+	cmd.Env = append([]string{"HOME=" + j.Scratch, "TMPDIR=" + j.Scratch}, j.Environment...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, endsWithParent()
 	return cmd
 }

@@ -48,6 +48,7 @@ func parseOptions() (o options) {
 		return err
 	})
 	flag.Func("slice", "run only part `K/N` of the tests, chosen by a hash of their names", o.selection.setSlice)
+	flag.StringVar(&o.selection.image, "image", "", "run only the tests that start a container, with this `image` for Pulsar's; needs Docker")
 	flag.IntVar(&o.parallel, "parallel", 32, "how many tests run at once, given namespaces")
 	flag.BoolVar(&o.namespaces, "namespaces", true, "give each test a network namespace, if the system allows it")
 	flag.DurationVar(&o.timeout, "timeout", 3*time.Minute, "how long a test may take")
@@ -61,20 +62,19 @@ func parseOptions() (o options) {
 	return o
 }
 
-func conform(ctx context.Context, o options) error {
+func conform(ctx context.Context, o options) (err error) {
 	began := time.Now()
 	known, err := readKnownFailures(o.knownFile)
 	if err != nil {
 		return err
 	}
-	if o.varve, err = filepath.Abs(o.varve); err != nil {
-		return err
-	}
-	if _, err := os.Stat(o.varve); err != nil {
-		return fmt.Errorf("there is no server to test; make build writes one: %w", err)
-	}
 	s := scheduler{options: o, known: known}
-	if err := s.chooseIsolation(ctx); err != nil {
+	if o.selection.image != "" {
+		if s.image, err = labelImage(ctx, o.selection.image); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, s.image.remove()) }()
+	} else if err := errors.Join(s.findServer(), s.chooseIsolation(ctx)); err != nil {
 		return err
 	}
 	if s.scratch, err = os.MkdirTemp("", "varve-conformance-scratch"); err != nil {

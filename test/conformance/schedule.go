@@ -19,6 +19,18 @@ type scheduler struct {
 	options
 	known   knownFailures
 	scratch string
+	// image is nil unless the tests that start a container are to run.
+	image *labelledImage
+}
+
+func (s *scheduler) findServer() (err error) {
+	if s.varve, err = filepath.Abs(s.varve); err != nil {
+		return err
+	}
+	if _, err := os.Stat(s.varve); err != nil {
+		return fmt.Errorf("there is no server to test; make build writes one: %w", err)
+	}
+	return nil
 }
 
 func (s *scheduler) chooseIsolation(ctx context.Context) error {
@@ -81,16 +93,19 @@ func (s *scheduler) runAll(ctx context.Context, tests []test) (map[string]result
 }
 
 func (s *scheduler) run(ctx context.Context, t test) (r result, err error) {
-	if t.StartsContainers {
-		return result{Outcome: skipped, Note: "it starts a broker of its own in Docker"}, nil
+	if t.StartsContainers && s.image == nil {
+		return result{Outcome: skipped, Note: "it starts a broker of its own in Docker; see -image"}, nil
 	}
 	j := &job{Test: t, Varve: s.varve, Timeout: s.timeoutOf(t), Scratch: filepath.Join(s.scratch, t.Name), Logs: filepath.Join(s.logs, t.Name)}
 	if err := errors.Join(os.Mkdir(j.Scratch, 0o755), os.Mkdir(j.Logs, 0o755)); err != nil {
 		return r, err
 	}
-	if s.namespaces {
+	switch {
+	case t.StartsContainers:
+		r, err = s.image.run(ctx, j)
+	case s.namespaces:
 		r, err = runInNamespace(ctx, j)
-	} else {
+	default:
 		r, err = j.run(ctx)
 	}
 	if err == nil && r.Outcome != failed {

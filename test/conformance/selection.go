@@ -13,6 +13,8 @@ import (
 type selection struct {
 	pattern     *regexp.Regexp
 	part, parts uint32
+	// image, if set, leaves only the tests that start a container, and is what they start.
+	image string
 }
 
 func (s *selection) setSlice(text string) error {
@@ -29,7 +31,7 @@ func (s *selection) setSlice(text string) error {
 // of slices by a hash, so that nobody picks the tests, and a new one moves no other.
 func (s selection) of(tests []test) []test {
 	return slices.DeleteFunc(slices.Clone(tests), func(t test) bool {
-		return s.pattern != nil && !s.pattern.MatchString(t.Name) ||
+		return s.image != "" && !t.StartsContainers || s.pattern != nil && !s.pattern.MatchString(t.Name) ||
 			s.parts > 0 && crc32.ChecksumIEEE([]byte(t.Name))%s.parts != s.part-1
 	})
 }
