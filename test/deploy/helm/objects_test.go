@@ -195,8 +195,12 @@ func checkStorage(t *testing.T, r *release, w workload) {
 
 func TestValuesReachTheBrokerAsText(t *testing.T) {
 	t.Parallel()
-	values := securedValues + "service: {type: NodePort}\nbroker: {resources: {limits: {memory: 2Gi}}, settings: {max-topics: 3000000, auth-token-issuer: " + strconv.Quote(awkward) + "}}"
-	args := expandAll(render(t, "shop", values, nil).workloads()[0].template.Spec.Containers[0].Args, map[string]string{"POD_IP": "10.1.2.3"})
+	values := securedValues + "image: {tag: 20261231}\nservice: {type: NodePort}\nbroker: {resources: {limits: {memory: 2Gi}}, settings: {max-topics: 3000000, auth-token-issuer: " + strconv.Quote(awkward) + "}}"
+	broker := render(t, "shop", values, nil).workloads()[0].template.Spec.Containers[0]
+	if broker.Image != "varve:20261231" {
+		t.Errorf("the image is %s", broker.Image)
+	}
+	args := expandAll(broker.Args, map[string]string{"POD_IP": "10.1.2.3"})
 	for _, want := range []string{"--auth-token-issuer=" + awkward, "--max-topics=3000000", "--memory-budget=512MiB", "--relay"} {
 		if !slices.Contains(args, want) || slices.Contains(args, "--insecure") {
 			t.Errorf("the arguments are %q; want %q, and no --insecure", args, want)

@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	tc "github.com/testcontainers/testcontainers-go"
 	module "github.com/testcontainers/testcontainers-go/modules/pulsar"
 	"github.com/testcontainers/testcontainers-go/wait"
+	"golang.org/x/crypto/bcrypt"
 
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/testkit"
@@ -82,22 +84,36 @@ func TestBadSettingEndsTheContainer(t *testing.T) {
 	}
 }
 
-func TestTokensAndTLS(t *testing.T) {
+func TestAuthenticationAndTLS(t *testing.T) {
 	t.Parallel()
-	keys := sandbox.NewKeys(t)
+	keys, clients := sandbox.NewKeys(t), testkit.NewAuthority(t)
 	pair, root := keys.Member(t, "localhost", "127.0.0.1"), keys.Access(t, "root")
+	hash, err := bcrypt.GenerateFromPassword([]byte("sesame"), bcrypt.MinCost)
+	testkit.Must(t, err)
+	var files []tc.ContainerFile
+	for name, content := range map[string][]byte{"tls.crt": pair.Cert, "tls.key": pair.Key, "ca.crt": clients.Cert, "htpasswd": append([]byte("root:"), hash...)} {
+		files = append(files, tc.ContainerFile{Reader: bytes.NewReader(content), ContainerFilePath: "/pulsar/" + name, FileMode: 0o644})
+	}
+	const provider = "org.apache.pulsar.broker.authentication.AuthenticationProvider"
 	s := start(t, withSettings(`authenticationEnabled=true authorizationEnabled=true superUserRoles=root
-		authenticationProviders=org.apache.pulsar.broker.authentication.AuthenticationProviderToken
-		brokerServicePortTls=6651 tlsCertificateFilePath=/pulsar/tls.crt tlsKeyFilePath=/pulsar/tls.key
+		brokerServicePortTls=6651 webServicePortTls=8443 tlsCertificateFilePath=/pulsar/tls.crt tlsKeyFilePath=/pulsar/tls.key
+		tlsTrustCertsFilePath=/pulsar/ca.crt basicAuthConf=file:///pulsar/htpasswd
+		authenticationProviders=`+provider+"Token,"+provider+"Basic,"+provider+`Tls
 		tokenSecretKey=data:;base64,`+base64.StdEncoding.EncodeToString(keys.TokenSecret)),
-		tc.WithExposedPorts("6651/tcp"), tc.WithWaitStrategy(wait.ForLog("messaging service is ready")),
-		tc.WithFiles(
-			tc.ContainerFile{Reader: bytes.NewReader(pair.Cert), ContainerFilePath: "/pulsar/tls.crt", FileMode: 0o644},
-			tc.ContainerFile{Reader: bytes.NewReader(pair.Key), ContainerFilePath: "/pulsar/tls.key", FileMode: 0o644},
-		))
+		tc.WithFiles(files...), tc.WithExposedPorts("6651/tcp", "8443/tcp"), tc.WithWaitStrategy(wait.ForLog("messaging service is ready")))
 	url, err := s.PortEndpoint(t.Context(), "6651/tcp", "pulsar+ssl")
 	testkit.Must(t, err)
 	roundTrip(t, root, url)
-	_, err = sandbox.Access{}.Call(http.MethodGet, s.adminURL+"/admin/v2/tenants", "")
+
+	admin, err := s.PortEndpoint(t.Context(), "8443/tcp", "")
+	testkit.Must(t, err)
+	status := admin + "/varve/cluster"
+	_, err = sandbox.Access{TLS: root.TLS}.Call(http.MethodGet, "https://"+status, "")
 	testkit.WantError(t, err, "401")
+	_, err = sandbox.Access{TLS: root.TLS}.Call(http.MethodGet, "https://root:sesame@"+status, "")
+	testkit.Must(t, err)
+	certified := clients.Trust(clients.Client("root", time.Hour))
+	certified.RootCAs = root.TLS.RootCAs
+	_, err = sandbox.Access{TLS: certified}.Call(http.MethodGet, "https://"+status, "")
+	testkit.Must(t, err)
 }

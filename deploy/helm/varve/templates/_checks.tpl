@@ -57,24 +57,18 @@ The other values of offload have no effect without offload.url.
 cluster:
   value: {{ quote .Values.cluster }}
   why: A broker refuses any name but the one of the first start.
-{{- if .Values.metastore.external }}
 metastore:
+  {{- if .Values.metastore.external }}
   value: external
-{{- else }}
-metastore:
+  {{- else }}
   value: {{ printf "%d members in %s" (int .Values.metastore.replicas) .Values.clusterDomain | quote }}
-{{- end }}
+  {{- end }}
   why: etcd keeps its own list of members, and could lose its majority.
 tls:
   value: {{ empty .Values.tls.secretName | ternary "off" "on" | quote }}
   why: Servers with and without TLS cannot reach each other, and etcd keeps its members' URLs.
-{{- with .Values.offload.url }}
 offload:
-  value: {{ toJson . }}
-{{- else }}
-offload:
-  value: ""
-{{- end }}
+  value: {{ .Values.offload.url | default "" | toJson }}
   why: What has been offloaded can be read only where it is.
 {{- end }}
 

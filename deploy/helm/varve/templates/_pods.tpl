@@ -25,7 +25,7 @@ imagePullSecrets:
 
 {{- define "varve.containerBasics" -}}
 {{- $image := .Values.image -}}
-image: {{ print $image.repository (empty $image.digest | ternary (print ":" ($image.tag | default .Chart.AppVersion)) (print "@" $image.digest)) | quote }}
+image: {{ print $image.repository (empty $image.digest | ternary (print ":" (include "varve.text" ($image.tag | default .Chart.AppVersion))) (print "@" $image.digest)) | quote }}
 imagePullPolicy: {{ $image.pullPolicy | default "IfNotPresent" }}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:

@@ -4,10 +4,14 @@
 {{- with .Values.auth }}{{ if or .tokenSecretName .tokenPublicKeySecretName .passwordsSecretName .clientCASecretName .jwksURL }}true{{ end }}{{ end -}}
 {{- end }}
 
+{{/* Helm would print a large number as 1e+06. */}}
+{{- define "varve.text" -}}
+{{ kindIs "string" . | ternary . (toJson .) }}
+{{- end }}
+
 {{/* One flag, as an item of args: (list NAME VALUE). Kubernetes would expand a $ that is not doubled. */}}
 {{- define "varve.flag" -}}
-{{- $value := kindIs "string" (last .) | ternary (last .) (toJson (last .)) -}}
-- {{ print "--" (first .) "=" $value | replace "$" "$$" | toJson }}
+- {{ print "--" (first .) "=" (include "varve.text" (last .)) | replace "$" "$$" | toJson }}
 {{- end }}
 
 {{- define "varve.settings" -}}
