@@ -28,8 +28,8 @@ type test struct {
 	StartsContainers bool
 }
 
-// buildSuite builds in a copy of the client's module, with that module's own go.mod. Some tests
-// write into their directory, and the module cache is read-only.
+// buildSuite builds with the client's own go.mod, in the module cache, whose fixed path lets Go reuse
+// the last build. The tests run in a copy, since some write into their directory.
 func buildSuite(ctx context.Context, repository, scratch string) (version string, tests []test, err error) {
 	description, err := goCommand(ctx, repository, "mod", "download", "-json", clientModule)
 	if err != nil {
@@ -44,7 +44,7 @@ func buildSuite(ctx context.Context, repository, scratch string) (version string
 		return "", nil, err
 	}
 	build := []string{"test", "-c", "-vet=off", "-ldflags=-s -w", "-o", scratch + string(filepath.Separator)}
-	if _, err := goCommand(ctx, source, append(build, packages...)...); err != nil {
+	if _, err := goCommand(ctx, module.Dir, append(build, packages...)...); err != nil {
 		return "", nil, err
 	}
 	for _, p := range packages {
