@@ -82,7 +82,7 @@ func (t *translation) number(name string, otherwise int64) int64 {
 }
 
 func (t *translation) choice(name, otherwise string, others ...string) string {
-	text, all := t.text(name, otherwise), append(others, otherwise)
+	text, all := t.text(name, otherwise), slices.Concat(others, []string{otherwise})
 	i := slices.IndexFunc(all, func(known string) bool { return strings.EqualFold(known, text) })
 	if i < 0 {
 		t.refuse(name, fmt.Sprintf("%q is none of %s", text, strings.Join(all, ", ")))
