@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 15m
-  build-tags: [teeth, stack, chaos, pulsar, rabbitmq, examples, smalldisk, clients, console]
+  build-tags: [teeth, stack, chaos, pulsar, rabbitmq, examples, smalldisk, clients, console, monitoring]
 
 linters:
   default: standard
@@ -45,6 +45,7 @@ linters:
           files:
             - "!$test"
             - "${config-path}/internal/budget/**"
+            - "${config-path}/internal/latency/**"
             - "${config-path}/internal/loop/**"
             - "${config-path}/internal/names/**"
             - "${config-path}/internal/perf/**"
@@ -149,6 +150,7 @@ linters:
             - "${config-path}/bookie/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/latency
             - github.com/varve-io/varve/internal/grpcwire
             - github.com/varve-io/varve/bookie/internal
             - github.com/varve-io/varve/bookie/stream
@@ -276,6 +278,7 @@ linters:
             - "${config-path}/broker/internal/topic/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/latency
             - github.com/varve-io/varve/queue
             - github.com/varve-io/varve/internal/batch
             - github.com/varve-io/varve/broker/internal/outbox
@@ -350,6 +353,20 @@ linters:
             - github.com/varve-io/varve/internal/schema
             - github.com/varve-io/varve/metastore$
             - github.com/varve-io/varve/queue
+        export:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/broker/internal/export/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/broker/internal/topic
+            - github.com/varve-io/varve/internal/entry
+            - github.com/varve-io/varve/internal/latency
+            - github.com/varve-io/varve/internal/names
+            - github.com/varve-io/varve/internal/pb/metapb
+            - github.com/varve-io/varve/internal/policy
+            - github.com/varve-io/varve/metastore$
         registry:
           list-mode: lax
           files:

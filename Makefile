@@ -10,7 +10,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 .PHONY: help build run test test-race test-long test-full-disk test-stock-etcd test-real-s3 test-pulsar test-rabbitmq test-examples sim sim-teeth bench vet lint cross generate check-generated clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/varve
 	CGO_ENABLED=0 go build -o bin/varve ./cmd/varve
@@ -99,7 +99,7 @@ bench-peers: build ## Measure Varve beside its limit, Pulsar, Kafka, JetStream a
 	cd bench && go run ./peers -varve ../bin/varve $(BENCH_FLAGS)
 
 vet: ## Run go vet on every module, and check that each is tidy
-	for module in $(MODULES); do (cd $$module && go vet -tags teeth,stack,chaos,pulsar,rabbitmq,examples,smalldisk,clients,console ./... && go mod tidy -diff) || exit 1; done
+	for module in $(MODULES); do (cd $$module && go vet -tags teeth,stack,chaos,pulsar,rabbitmq,examples,smalldisk,clients,console,monitoring ./... && go mod tidy -diff) || exit 1; done
 	cd proto/tools && go mod tidy -diff
 
 lint: ## Lint source, tests, imports and .proto files; needs golangci-lint and buf
@@ -121,3 +121,7 @@ clean: ## Remove what was built
 	rm -rf bin .cache
 
 include deploy/stack.mk
+include deploy/helm/helm.mk
+include deploy/monitoring/monitoring.mk
+include deploy/systemd/systemd.mk
+include deploy/testcontainers/testcontainers.mk

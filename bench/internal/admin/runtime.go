@@ -10,7 +10,7 @@ import (
 
 // Metrics reads several from one page. Each must have a single series.
 func (b Broker) Metrics(ctx context.Context, names ...string) ([]float64, error) {
-	return b.numbersOf(ctx, "/metrics", `(?m)^%s(?:\{.*\})? (\S+)$`, names...)
+	return b.numbersOf(ctx, "/metrics?topics=false", `(?m)^%s(?:\{.*\})? (\S+)$`, names...)
 }
 
 // numbersOf finds one for each name, by a pattern with a place for that.
