@@ -22,10 +22,10 @@ func (s *stage) want(t *testing.T, holds string, sinks ...*sink) {
 	}
 }
 
-func (s *stage) wantStalled(t *testing.T, words string) {
+func (s *stage) wantStalled(t *testing.T, reason Reason, words string) {
 	t.Helper()
-	if why := s.Status().Stalled; !strings.Contains(why, words) {
-		t.Fatalf("it says %q; want %q", why, words)
+	if why := s.Status().Stall; why.Reason != reason || !strings.Contains(why.Words, words) {
+		t.Fatalf("it says %q; want %s and %q", why, reason, words)
 	}
 }
 
@@ -36,10 +36,21 @@ func TestSharedTakesTurnsAndSendsWholeBatches(t *testing.T) {
 	for n := range uint32(9) {
 		s.publish(entry.Envelope{Messages: 1 + n%3})
 	}
-	s.wantStalled(t, "no consumer")
+	s.wantStalled(t, NoConsumer, "no consumer")
 	a, b := s.join(Attach{Type: Shared, Name: "a"}, 2), s.join(Attach{Type: Shared}, 6)
 	s.want(t, "[0 2][1 3 4 5]", a, b)
-	s.wantStalled(t, `"a" has no permits`)
+	s.wantStalled(t, SlowConsumer, `"a" has no permits`)
+}
+
+func TestStatusLeavesTheTurnWhereItIs(t *testing.T) {
+	s := newStage(1000)
+	s.join(Attach{Type: Shared}, 0)
+	s.join(Attach{Type: Shared}, 1)
+	s.publish(plain(1)...)
+	before := s.turn
+	if stall := s.Status().Stall; stall != (Stall{}) || s.turn != before {
+		t.Fatalf("it says %q, and the turn has gone from %d to %d", stall, before, s.turn)
+	}
 }
 
 func TestWorsePriorityGetsOnlyWhatTheBetterCannotTake(t *testing.T) {
@@ -54,10 +65,10 @@ func TestLimitsOnUnackedMessages(t *testing.T) {
 	s.publish(plain(6)...)
 	a := s.join(Attach{Type: Shared, Name: "a"}, 9)
 	s.want(t, "[0 1]", a)
-	s.wantStalled(t, "the limit for a consumer is 2")
+	s.wantStalled(t, UnackedLimit, "the limit for a consumer is 2")
 	b := s.join(Attach{Type: Shared}, 9)
 	s.want(t, "[0 1][2]", a, b)
-	s.wantStalled(t, "the limit for a subscription is 3")
+	s.wantStalled(t, UnackedLimit, "the limit for a subscription is 3")
 	s.Ack(b.Consumer, 2, nil)
 	s.want(t, "[0 1][2 3]", a, b)
 }
@@ -123,7 +134,7 @@ func TestHeldMessageBlocksOnlyItsOwnKey(t *testing.T) {
 	newcomer := s.join(Attach{Type: KeyShared}, 9)
 	s.publish(keyed(1), keyed(2), keyed(60000), keyed(1))
 	s.want(t, "[0 3][2]", old, newcomer)
-	s.wantStalled(t, `held by consumer "old"`)
+	s.wantStalled(t, KeyHeld, `held by consumer "old"`)
 	s.Ack(old.Consumer, 0, nil)
 	s.want(t, "[0 3][2 1 4]", old, newcomer)
 }
@@ -136,7 +147,7 @@ func TestStickyRanges(t *testing.T) {
 	s.publish(keyed(10), keyed(5), keyed(11))
 	low := s.join(sticky(0, 9), 9)
 	s.want(t, "[1]", low)
-	s.wantStalled(t, "no consumer has asked for key hash 10")
+	s.wantStalled(t, KeyHeld, "no consumer has asked for key hash 10")
 	for _, refused := range []Attach{sticky(9, 20), {Type: KeyShared}, {Type: Shared}} {
 		if _, err := s.tryJoin(refused, 0); err == nil {
 			t.Fatalf("%+v is let in", refused)

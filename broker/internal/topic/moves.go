@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/access"
+	"github.com/varve-io/varve/broker/internal/dispatch"
 	"github.com/varve-io/varve/broker/internal/outbox"
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/batch"
@@ -298,8 +299,8 @@ var ErrReshaped = refusal.New(refusal.NotFound, "the topic has been deleted")
 // MoveStats is what a subscription owes to other topics.
 type MoveStats struct {
 	Messages int64
-	// Problem is why they are not moving, or empty.
-	Problem string
+	// Stall is why they are not moving, or zero.
+	Stall dispatch.Stall
 }
 
 func (t *Topic) moveStats(subscription string) (stats MoveStats) {
@@ -307,7 +308,7 @@ func (t *Topic) moveStats(subscription string) (stats MoveStats) {
 		return stats
 	}
 	if err := t.queues.tending.readError; err != nil && t.queueOf(subscription) != nil {
-		stats.Problem = fmt.Sprintf("an entry cannot be read: %v", err)
+		stats.Stall = dispatch.CannotRead(err)
 	}
 	for _, lane := range t.outbox.Lanes() {
 		if lane.Subscription != subscription {
@@ -317,7 +318,7 @@ func (t *Topic) moveStats(subscription string) (stats MoveStats) {
 			stats.Messages += int64(move.Members.Count())
 		}
 		if problem := t.moverOf(lane.Key).problem; problem != nil {
-			stats.Problem = problem.Error()
+			stats.Stall = dispatch.MoveFailing.Because("%v", problem)
 		}
 	}
 	return stats

@@ -69,7 +69,7 @@ func (f *forecast) deleteSubscription(name string, c *cursor.Cursor) {
 	if s := f.subscriptions[name]; s != nil {
 		f.effect.Clients += int64(len(s.consumers))
 	}
-	if moves := f.moveStats(name); moves.Problem != "" {
+	if moves := f.moveStats(name); moves.Stall.Words != "" {
 		f.effect.Stranded += moves.Messages
 	}
 }

@@ -114,8 +114,7 @@ func (t *Topic) reading() *Reading {
 func (t *Topic) subscriptionReading(name string, c *cursor.Cursor) SubscriptionReading {
 	r := SubscriptionReading{Name: name, Lag: Lag{Entries: c.Backlog(t.log.End())}}
 	var status dispatch.Status
-	s := t.subscriptions[name]
-	if s != nil {
+	if s := t.subscriptions[name]; s != nil {
 		status = s.dispatch.Status()
 		r.Out, r.Redelivered, r.Unacked = Amount{s.since, status.Messages, status.Bytes}, status.Redelivered, status.Unacked
 		r.Consumers, r.Blocked = len(s.consumers), status.Blocked
@@ -124,7 +123,7 @@ func (t *Topic) subscriptionReading(name string, c *cursor.Cursor) SubscriptionR
 		if r.Delayed = c.UnackedAmong(&t.delays.Pending); r.Delayed < r.Entries {
 			r.Lag = t.lagFrom(t.firstDue(c), r.Entries)
 		}
-		r.Reason = t.reasonOf(&r, s, status.Stalled)
+		r.Reason = string(t.stallOf(name, c, status.Stall).Reason)
 	}
 	return r
 }

@@ -1,8 +1,6 @@
 package topic
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -176,9 +174,7 @@ func (t *Topic) snapshot() (*Stats, map[string]*cursor.Cursor) {
 	}
 	stats.Links, _ = t.linkStats(false)
 	for _, name := range slices.Sorted(maps.Keys(cursors)) {
-		s, moves := t.subscriptionStats(name, cursors[name], now), t.moveStats(name)
-		s.Moving, s.Stalled = moves.Messages, cmp.Or(moves.Problem, s.Stalled)
-		stats.Subscriptions = append(stats.Subscriptions, s)
+		stats.Subscriptions = append(stats.Subscriptions, t.subscriptionStats(name, cursors[name], now))
 	}
 	return stats, cursors
 }
@@ -187,22 +183,17 @@ func (t *Topic) subscriptionStats(name string, c *cursor.Cursor, now time.Time) 
 	stats := SubscriptionStats{
 		Name: name, Durable: t.cursors.Get(name) != nil, Replicated: c.Details().Replicated, Properties: c.Details().Properties,
 		BacklogEntries: c.Backlog(t.log.End()), BacklogBytes: t.log.BytesFrom(c.Mark()), Delayed: c.UnackedAmong(&t.delays.Pending),
-		AckedThrough: t.log.IDOf(c.Mark() - 1), Next: t.idOrNext(c.Mark()),
+		AckedThrough: t.log.IDOf(c.Mark() - 1), Next: t.idOrNext(c.Mark()), Moving: t.moveStats(name).Messages,
 	}
 	s := t.subscriptions[name]
 	if s == nil {
-		if settings := t.settingsOf(name); settings == nil || settings.Forward == "" {
-			stats.Stalled = dispatch.New(&t.dispatch, name, c).Status().Stalled
-		}
+		stats.Stalled = t.stallOf(name, c, dispatch.Stall{}).Words
 		return stats
 	}
 	status := s.dispatch.Status()
 	stats.LastAck = s.lastAck
 	stats.Type, stats.Next, stats.Out = s.dispatch.Type(), t.idOrNext(s.dispatch.Wanted()), s.out.readFrom(status.Counts, s.since, now)
-	stats.Unacked, stats.Redelivered, stats.Blocked, stats.Stalled = status.Unacked, status.Redelivered, status.Blocked, status.Stalled
-	if end := t.visibleEnd(); end < t.log.End() && s.dispatch.Wanted() >= end && stats.BacklogEntries > 0 {
-		stats.Stalled = fmt.Sprintf("the rest of its backlog waits for transaction %v, which is open; see `varve transaction list`", t.uncommitted.Oldest())
-	}
+	stats.Unacked, stats.Redelivered, stats.Blocked, stats.Stalled = status.Unacked, status.Redelivered, status.Blocked, t.stallOf(name, c, status.Stall).Words
 	for _, consumer := range s.consumers {
 		status := s.dispatch.StatusOf(consumer.attachment)
 		stats.Consumers = append(stats.Consumers, ConsumerStats{
