@@ -271,6 +271,22 @@ func TestAStuckTopicDelaysOneScrapeAndKeepsItsPlace(t *testing.T) {
 	})
 }
 
+func TestCountersGoOnAfterATopicHasMissedAScrape(t *testing.T) {
+	for room, series := range map[int]string{1000: "pulsar_in_messages_total{namespace=t/ns topic=x}", 0: "pulsar_in_messages_total{namespace=t/ns}"} {
+		inBubble(t, room, func(b *broker) {
+			s := b.load("ns", "x")
+			s.In.Messages = 100
+			b.want(b.scrapeAfter(0), scraped{series: 100})
+			s.stuck = true
+			if shown := b.scrapeAfter(reuseFor).matching("pulsar_in_messages_total"); len(shown) > 0 {
+				b.Errorf("with no answer, it shows %v", shown)
+			}
+			s.stuck, s.waiting, s.In.Messages = false, nil, 250
+			b.want(b.scrapeAfter(reuseFor), scraped{series: 250})
+		})
+	}
+}
+
 func TestABacklogIsDatedOnceAndReadsThatHangAreBounded(t *testing.T) {
 	inBubble(t, 10_000, func(b *broker) {
 		s := b.load("ns", "x")

@@ -17,6 +17,8 @@ const maxNamespaces = 500
 type row struct {
 	values []float64
 	reason string
+	// resting means that it is not shown, and is kept only for its counters to go on from.
+	resting bool
 }
 
 // sheet is what the last survey found, and what the next needs of it. It does no I/O.
@@ -120,6 +122,17 @@ func (s *sheet) fill(answers []answer, unanswered map[names.Topic]bool, now time
 		v.Copies = cmp.Or(v.Copies, s.defaultCopies)
 		enter(s.rows, before, place(v.part(ofTopic, "")), topicFamilies, v)
 	}
+	s.keepCounters(before)
+}
+
+// keepCounters is for rows that will be back: those of a topic that has not answered, and a namespace's remainders.
+// One that began again from zero could pass its old value between two scrapes, and so hide that it had.
+func (s *sheet) keepCounters(before map[subject]*row) {
+	for it, r := range before {
+		if s.rows[it] == nil && (s.isNamed(it) || it.isRemainder() && s.loaded[subject{topic: it.topic}] > 0) {
+			s.rows[it], r.resting = r, true
+		}
+	}
 }
 
 // enter folds a view into its row. Counters go on from the row that the last survey had.
@@ -154,10 +167,11 @@ func (h *heading) isCounter() bool { return h.folding == counted || h.folding ==
 func (s *sheet) writeTo(p *page) {
 	for _, it := range slices.SortedFunc(maps.Keys(s.rows), subject.compare) {
 		r, labels := s.rows[it], it.labels()
-		switch it.kind {
-		case ofTopic:
+		switch {
+		case r.resting:
+		case it.kind == ofTopic:
 			writeRow(p, topicFamilies, labels, r)
-		case ofLink:
+		case it.kind == ofLink:
 			writeRow(p, linkFamilies, labels, r)
 		default:
 			if writeRow(p, subscriptionFamilies, labels, r); r.reason != "" {
