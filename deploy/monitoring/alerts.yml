@@ -35,7 +35,8 @@ groups:
           runbook: docs/operations.md#symptom-cause-command
 
       - alert: VarveWritesStalled
-        expr: varve_memory_used_bytes{use="writes"} > 0 and on (job, instance) rate(varve_confirm_seconds_count[2m]) == 0
+        # Non-persistent topics take this memory too, and varve_confirm_seconds does not count their messages.
+        expr: varve_memory_used_bytes{use="writes"} > 0 and on (job, instance) rate(varve_published_messages_total[2m]) == 0
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -140,6 +141,16 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} is down, or refuses Prometheus'
           description: Run `varve cluster status`. If it is up there, Prometheus's page of targets has the refusal.
+          runbook: docs/operations.md#symptom-cause-command
+
+      # Where targets are discovered, one that has gone is not down. Most other rules read what brokers export.
+      - alert: VarveNoBroker
+        expr: count by (job) (varve_build_info{role="bookie"}) unless on (job) varve_build_info{role="broker"}
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.job }} has bookies, and no broker that Prometheus can scrape'
+          description: Start a broker, or put the brokers in the same job as their bookies.
           runbook: docs/operations.md#symptom-cause-command
 
       - alert: VarveBrokerCutOff

@@ -11,10 +11,10 @@ tests:
       - {series: 'varve_unloaded_backlog_idle_seconds{job="varve", topic="t"}', values: 890x60}
       - {series: 'varve_topic_over_quota{job="varve", topic="t"}', values: 0x57 1x2}
       - {series: 'varve_memory_used_bytes{job="varve", instance="busy", use="writes"}', values: 1000x60}
-      - {series: 'varve_confirm_seconds_count{job="varve", instance="busy"}', values: 0+1000x60}
+      - {series: 'varve_published_messages_total{job="varve", instance="busy"}', values: 0+1000x60}
       - {series: 'varve_memory_used_bytes{job="varve", instance="idle", use="writes"}', values: 0x60}
       - {series: 'varve_memory_used_bytes{job="varve", instance="idle", use="cache"}', values: 1000x60}
-      - {series: 'varve_confirm_seconds_count{job="varve", instance="idle"}', values: 7x60}
+      - {series: 'varve_published_messages_total{job="varve", instance="idle"}', values: 7x60}
       - {series: 'varve_confirm_seconds_bucket{job="varve", instance="busy", le="1"}', values: 0+995x60}
       - {series: 'varve_confirm_seconds_bucket{job="varve", instance="busy", le="2"}', values: 0+1000x60}
       - {series: 'varve_confirm_seconds_bucket{job="varve", instance="busy", le="+Inf"}', values: 0+1000x60}
@@ -30,6 +30,9 @@ tests:
       - {series: 'varve_backup_failures_total{job="varve"}', values: 0x20 1x39}
       - {series: 'up{job="varve", instance="restarting"}', values: 1x59 0}
       - {series: 'up{job="another"}', values: 0x60}
+      - {series: 'varve_build_info{job="varve", role="bookie"}', values: 1x60}
+      - {series: 'varve_build_info{job="varve", role="broker"}', values: 1x57 stale}
+      - {series: 'varve_build_info{job="varve-alone", role="standalone"}', values: 1x60}
       - {series: 'varve_broker_lease_in_doubt{job="varve"}', values: 0x59 1}
       - {series: 'varve_metastore_members{job="varve", instance="busy"}', values: 3x60}
       - {series: 'varve_metastore_members_working{job="varve", instance="busy"}', values: 3x60}
@@ -55,7 +58,7 @@ tests:
       - {series: 'varve_unloaded_backlog_idle_seconds{job="varve", topic="t"}', values: 910x60}
       - {series: 'varve_topic_over_quota{job="varve", topic="t"}', values: 1x60}
       - {series: 'varve_memory_used_bytes{job="varve", instance="stalled", use="writes"}', values: 1000x60}
-      - {series: 'varve_confirm_seconds_count{job="varve", instance="stalled"}', values: 7x60}
+      - {series: 'varve_published_messages_total{job="varve", instance="stalled"}', values: 7x60}
       - {series: 'varve_confirm_seconds_bucket{job="varve", instance="busy", le="1"}', values: 0+980x60}
       - {series: 'varve_confirm_seconds_bucket{job="varve", instance="busy", le="2"}', values: 0+1000x60}
       - {series: 'varve_confirm_seconds_bucket{job="varve", instance="busy", le="+Inf"}', values: 0+1000x60}
@@ -70,6 +73,8 @@ tests:
       - {series: 'varve_offload_failing_stores{job="varve"}', values: 1x60}
       - {series: 'varve_backup_failures_total{job="varve"}', values: 0+1x60}
       - {series: 'up{job="varve-east"}', values: 0x60}
+      - {series: 'varve_build_info{job="varve", role="bookie"}', values: 1x60}
+      - {series: 'varve_build_info{job="varve-east", role="broker"}', values: 1x60}
       - {series: 'varve_broker_lease_in_doubt{job="varve"}', values: 1x60}
       - {series: 'varve_metastore_members{job="varve"}', values: 3x60}
       - {series: 'varve_metastore_members_working{job="varve"}', values: 2x60}
@@ -98,6 +103,7 @@ tests:
           - {labels: '{alertname="VarveOffloadFailing"}', value: 1}
           - {labels: '{alertname="VarveBackupsFailing"}', value: 1}
           - {labels: '{alertname="VarveServerDown"}', value: 1}
+          - {labels: '{alertname="VarveNoBroker"}', value: 1}
           - {labels: '{alertname="VarveBrokerCutOff"}', value: 1}
           - {labels: '{alertname="VarveEtcdMemberDown"}', value: 1}
           - {labels: '{alertname="VarveEtcdNearQuota"}', value: 1}
