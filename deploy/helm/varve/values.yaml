@@ -17,6 +17,8 @@ clusterDomain: cluster.local
 fullnameOverride: ""
 # Whether pods' first addresses are IPv6.
 ipv6: false
+# Of the servers' logs: json or text.
+logFormat: json
 
 # Bookies to a ledger, copies of each entry, and copies before it is confirmed.
 quorum: {ensemble: 3, write: 3, ack: 2}
@@ -134,6 +136,20 @@ offload:
   secretName: ""
   # Use the role of the brokers' service account in place of a Secret.
   instanceRole: false
+
+metrics:
+  # With authentication, the roles that see the names of topics in /metrics. It grants nothing else.
+  roles: []
+  # For the Prometheus Operator, whose resources must be installed.
+  podMonitor:
+    enabled: false
+    # Those that your Prometheus selects PodMonitors by.
+    labels: {}
+    interval: 15s
+    # Key: token, of one of those roles.
+    tokenSecretName: ""
+    # Further fields of the brokers' endpoint, such as basicAuth in place of a token.
+    brokerEndpoint: {}
 
 # The brokers' service account.
 serviceAccount:

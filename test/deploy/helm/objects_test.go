@@ -2,6 +2,7 @@ package helm
 
 import (
 	"flag"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/yaml"
 
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/test/deploy/internal/testkit/sandbox"
@@ -34,6 +36,9 @@ var variants = map[string]string{
 	"the rest": `
 image: {repository: example.com/varve, digest: "sha256:` + strings.Repeat("0", 64) + `", pullSecrets: [registry]}
 ipv6: true
+fullnameOverride: "no"
+logFormat: text
+metrics: {roles: [watcher], podMonitor: {enabled: true, brokerEndpoint: {basicAuth: {username: {name: a, key: b}, password: {name: a, key: c}}}}}
 tls: {secretName: members, issuerRef: {name: own}, extraHosts: [varve.example.com]}
 auth: {tokenPublicKeySecretName: a, passwordsSecretName: b, clientCASecretName: c, jwksURL: "https://example.com/keys", superusers: [root, ops]}
 offload: {url: "s3://history", instanceRole: true}
@@ -201,9 +206,43 @@ func TestValuesReachTheBrokerAsText(t *testing.T) {
 		t.Errorf("the image is %s", broker.Image)
 	}
 	args := expandAll(broker.Args, map[string]string{"POD_IP": "10.1.2.3"})
-	for _, want := range []string{"--auth-token-issuer=" + awkward, "--max-topics=3000000", "--memory-budget=512MiB", "--relay"} {
+	for _, want := range []string{"--auth-token-issuer=" + awkward, "--max-topics=3000000", "--memory-budget=512MiB", "--relay", "--log-format=json"} {
 		if !slices.Contains(args, want) || slices.Contains(args, "--insecure") {
 			t.Errorf("the arguments are %q; want %q, and no --insecure", args, want)
 		}
 	}
 }
+
+func TestPrometheusScrapesOneJobAndGivesItsTokenOnlyToBrokers(t *testing.T) {
+	t.Parallel()
+	r := render(t, "shop", securedValues+"metrics: {roles: [a, b], podMonitor: {enabled: true, labels: {release: watch}, tokenSecretName: scraper}}", nil)
+	const common = `
+port: http
+interval: 15s
+scheme: https
+tlsConfig: {serverName: varve.shop.svc.cluster.local, ca: {secret: {name: members, key: ca.crt}}}
+relabelings:
+  - {action: replace, targetLabel: job, replacement: varve/shop/varve}
+  - {action: replace, targetLabel: instance, sourceLabels: [__meta_kubernetes_pod_name]}
+  - {action: labeldrop, regex: namespace}
+`
+	var want map[string][]map[string]any
+	testkit.Must(t, yaml.Unmarshal([]byte("varve-bookie:\n-"+indented(common)+"\nvarve-broker:\n-"+indented(common+"authorization: {credentials: {name: scraper, key: token}}")), &want))
+	got := map[string][]map[string]any{}
+	for _, monitor := range all[*podMonitor](r) {
+		if got[strings.Join(r.selected(monitor.Spec.Selector.MatchLabels), " ")] = monitor.Spec.Endpoints; monitor.Labels["release"] != "watch" {
+			t.Errorf("%s has the labels %v", monitor.Name, monitor.Labels)
+		}
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("it scrapes %v; want %v", got, want)
+	}
+	if args := r.workloads()[0].template.Spec.Containers[0].Args; !slices.Contains(args, "--metrics-roles=a,b") {
+		t.Errorf("the broker's arguments are %q", args)
+	}
+	if !strings.Contains(r.notes, "https://varve.shop.svc.cluster.local:8080/console/") {
+		t.Errorf("the notes lack the console:\n%s", r.notes)
+	}
+}
+
+func indented(text string) string { return strings.ReplaceAll(text, "\n", "\n  ") }

@@ -46,14 +46,25 @@ type certificate struct {
 	} `json:"spec"`
 }
 
+// podMonitor is as much of the Prometheus Operator's type as the chart uses.
+type podMonitor struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Selector  metav1.LabelSelector `json:"selector"`
+		Endpoints []map[string]any     `json:"podMetricsEndpoints"`
+	} `json:"spec"`
+}
+
 // kinds are those that the chart may have, by API version.
 var kinds = map[string]map[string]func() metav1.Object{
-	"v1":                   {"Service": blank[corev1.Service], "ServiceAccount": blank[corev1.ServiceAccount], "Pod": blank[corev1.Pod]},
-	"apps/v1":              {"Deployment": blank[appsv1.Deployment], "StatefulSet": blank[appsv1.StatefulSet]},
-	"batch/v1":             {"Job": blank[batchv1.Job]},
-	"policy/v1":            {"PodDisruptionBudget": blank[policyv1.PodDisruptionBudget]},
-	"networking.k8s.io/v1": {"NetworkPolicy": blank[networkingv1.NetworkPolicy]},
-	"cert-manager.io/v1":   {"Certificate": blank[certificate]},
+	"v1":                       {"Service": blank[corev1.Service], "ServiceAccount": blank[corev1.ServiceAccount], "Pod": blank[corev1.Pod]},
+	"apps/v1":                  {"Deployment": blank[appsv1.Deployment], "StatefulSet": blank[appsv1.StatefulSet]},
+	"batch/v1":                 {"Job": blank[batchv1.Job]},
+	"policy/v1":                {"PodDisruptionBudget": blank[policyv1.PodDisruptionBudget]},
+	"networking.k8s.io/v1":     {"NetworkPolicy": blank[networkingv1.NetworkPolicy]},
+	"cert-manager.io/v1":       {"Certificate": blank[certificate]},
+	"monitoring.coreos.com/v1": {"PodMonitor": blank[podMonitor]},
 }
 
 func blank[T any]() metav1.Object { return any(new(T)).(metav1.Object) }

@@ -27,6 +27,16 @@ Authentication needs auth.superusers, or nobody could grant anything.
 {{- if and (not $authenticates) (or .auth.superusers .auth.adminTokenSecretName) }}
 auth.superusers and auth.adminTokenSecretName have no effect without authentication, such as auth.tokenSecretName.
 {{- end }}
+{{- $monitor := .metrics.podMonitor }}
+{{- if and (not $authenticates) (or .metrics.roles $monitor.tokenSecretName) }}
+metrics.roles and metrics.podMonitor.tokenSecretName have no effect without authentication.
+{{- end }}
+{{- if and (not $monitor.enabled) (or $monitor.labels $monitor.tokenSecretName $monitor.brokerEndpoint) }}
+The other values of metrics.podMonitor have no effect without enabled.
+{{- end }}
+{{- if and $authenticates $monitor.enabled (not (and .metrics.roles (or $monitor.tokenSecretName $monitor.brokerEndpoint))) }}
+With authentication, metrics.podMonitor needs metrics.roles, and tokenSecretName or credentials in brokerEndpoint, or no alert on a backlog could fire.
+{{- end }}
 {{- if and (not .tls.secretName) (or .tls.issuerRef.name .auth.clientCASecretName) }}
 tls.issuerRef and auth.clientCASecretName need tls.secretName.
 {{- end }}
@@ -45,7 +55,7 @@ The other values of offload have no effect without offload.url.
 {{- end }}
 {{- range $role := list "broker" "bookie" "metastore" }}
 {{- range $flag, $_ := (get $.Values $role).settings }}
-{{- if regexMatch "^(data-dir|etcd|members|cluster|quorum|relay|rack|insecure|config|superusers|memory-budget|advertised-.*|.*-addr|tls-(ca|cert|key)|offload-(url|endpoint|instance-role)|auth-(token-secret|token-public-key|passwords|client-ca|jwks))$" $flag }}
+{{- if regexMatch "^(data-dir|etcd|members|cluster|quorum|relay|rack|insecure|config|superusers|metrics-roles|log-format|memory-budget|advertised-.*|.*-addr|tls-(ca|cert|key)|offload-(url|endpoint|instance-role)|auth-(token-secret|token-public-key|passwords|client-ca|jwks))$" $flag }}
 {{ $role }}.settings cannot have {{ $flag }}, which the chart sets from its other values.
 {{- end }}
 {{- end }}

@@ -15,6 +15,7 @@
 {{- end }}
 
 {{- define "varve.settings" -}}
+{{ include "varve.flag" (list "log-format" (first .).Values.logFormat) }}
 {{- range $name, $value := (get (first .).Values (last .)).settings }}
 {{ include "varve.flag" (list $name $value) }}
 {{- end }}
@@ -77,4 +78,29 @@ auth-client-ca: {secret: {{ quote . }}, keys: [ca.crt]}
 {{- define "varve.clientEnv" -}}
 - {name: VARVE_URL, value: {{ include "varve.pulsarURL" . | quote }}}
 - {name: VARVE_ADMIN_URL, value: {{ include "varve.adminURL" . | quote }}}
+{{- end }}
+
+{{/* How Prometheus scrapes a role. */}}
+{{- define "varve.scrape" -}}
+{{- $ := first . -}}
+port: http
+interval: {{ quote $.Values.metrics.podMonitor.interval }}
+relabelings:
+  {{- /* The rules take a job to be one cluster, and its name to begin with varve. */}}
+  - {action: replace, targetLabel: job, replacement: {{ printf "varve/%s/%s" $.Release.Namespace (include "varve.name" $) | quote }}}
+  - {action: replace, targetLabel: instance, sourceLabels: [__meta_kubernetes_pod_name]}
+  {{- /* Kubernetes' namespace would take the place of Pulsar's. */}}
+  - {action: labeldrop, regex: namespace}
+{{- with $.Values.tls.secretName }}
+scheme: https
+tlsConfig:
+  {{- /* A pod is scraped at its address, and has the certificate that all share. */}}
+  serverName: {{ include "varve.serviceHost" $ | quote }}
+  ca:
+    secret: {name: {{ quote . }}, key: ca.crt}
+{{- end }}
+{{- if and (eq (last .) "broker") $.Values.metrics.podMonitor.tokenSecretName }}
+authorization:
+  credentials: {name: {{ quote $.Values.metrics.podMonitor.tokenSecretName }}, key: token}
+{{- end }}
 {{- end }}

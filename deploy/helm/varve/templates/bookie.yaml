@@ -25,7 +25,7 @@ spec:
             {{- if not .Values.tls.secretName }}
             - --insecure
             {{- end }}
-            {{- with include "varve.settings" $bookie }}{{ trim . | nindent 12 }}{{ end }}
+            {{- include "varve.settings" $bookie | nindent 12 }}
           env:
             - name: POD_NAME
               valueFrom:

@@ -63,6 +63,9 @@ spec:
             {{- else }}
             - --insecure
             {{- end }}
+            {{- with .Values.metrics.roles }}
+            {{ include "varve.flag" (list "metrics-roles" (join "," .)) }}
+            {{- end }}
             {{- with .Values.offload.url }}
             {{ include "varve.flag" (list "offload-url" .) }}
             {{- end }}
@@ -72,7 +75,7 @@ spec:
             {{- if .Values.offload.instanceRole }}
             - --offload-instance-role
             {{- end }}
-            {{- with include "varve.settings" $broker }}{{ trim . | nindent 12 }}{{ end }}
+            {{- include "varve.settings" $broker | nindent 12 }}
           env:
             - name: POD_IP
               valueFrom:

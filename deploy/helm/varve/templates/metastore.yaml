@@ -22,7 +22,7 @@ spec:
             {{- if not .Values.tls.secretName }}
             - --insecure
             {{- end }}
-            {{- with include "varve.settings" $metastore }}{{ trim . | nindent 12 }}{{ end }}
+            {{- include "varve.settings" $metastore | nindent 12 }}
           env:
             - name: POD_NAME
               valueFrom:

@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ include "varve.name" . }}
+  name: {{ include "varve.name" . | quote }}
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "varve.labels" (list . "broker") | nindent 4 }}
   {{- with .Values.service.annotations }}
