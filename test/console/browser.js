@@ -75,7 +75,7 @@ class Tab {
 export function scene(name, { role = "admin", broker = brokers[0], viewport = { width: 1360, height: 860 } }, play) {
   test(name, async () => {
     const context = await browser.newContext({ viewport, timezoneId: "Asia/Kolkata" });
-    context.setDefaultTimeout(Number(process.env.PATIENCE ?? 30_000));
+    context.setDefaultTimeout(30_000);
     const tab = new Tab(await context.newPage(), broker);
     const faults = [];
     tab.page.on("pageerror", (error) => faults.push(error.stack));

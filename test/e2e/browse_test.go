@@ -101,11 +101,33 @@ func TestListingsHaveOnlyWhatTheCallerMayLookAt(t *testing.T) {
 	s.as(s.adminToken, exchange{"POST", acmeTopicRoute + "/messages", `{"payload":"aGk="}`, 200, `"entryId":0`}, done("PUT", acmeTopicRoute+"/unload", ""))
 	testkit.Eventually(t, "the subscription is behind", func() bool {
 		_, reply := s.requestWith(s.keys.token("reader"), "GET", "/varve/behind", "")
-		return strings.Contains(reply, `"reason":"it has no consumer"`)
+		return strings.Contains(reply, `"reason":"it has no consumer","waitsFor":"no-consumer"`)
 	})
 	for _, role := range []string{"rival", "clerk"} {
 		s.as(s.keys.token(role), exchange{"GET", "/varve/behind", "", 200, `{"subscriptions":[],"problems":[]}`})
 	}
+}
+
+func TestABacklogIsAsOldAsWhatIsDueThoughItIsOffloaded(t *testing.T) {
+	s, _ := startOffloading(t)
+	age := func(topic string) int64 {
+		var stats struct {
+			Subscriptions map[string]struct{ BacklogAgeMillis int64 }
+		}
+		s.getJSON(topicsRoute+topic+"/stats", &stats)
+		return stats.Subscriptions["s"].BacklogAgeMillis
+	}
+	for _, topic := range []string{"later", "t"} {
+		s.cli("", "subscription", "create", topic, "s")
+		s.cli("tomorrow\n", "produce", topic, "--delay", "1d")
+	}
+	s.cli("now\n", "produce", "t")
+	s.offloadAll("t")
+	s.cli("", "topic", "unload", "t")
+	testkit.Eventually(t, "it has an age", func() bool {
+		return age("t") > 100 && s.metric(`varve_subscription_backlog_age_seconds{cluster="standalone",namespace="public/default",subscription="s",topic="persistent://public/default/t"}`) > 0.1
+	})
+	wantSame(t, age("later"), 0)
 }
 
 func TestTheConsoleIsServedToAnyoneUnderItsContentPolicy(t *testing.T) {

@@ -221,7 +221,7 @@ func (t *Topic) linkStats(messages bool) (all []LinkStats, steps []step) {
 		mark, end := l.cursor.Mark(), t.log.End()
 		stats.BacklogEntries = l.cursor.Backlog(end)
 		stats.BacklogBytes = int64(float64(t.log.BytesFrom(mark)) * float64(stats.BacklogEntries) / float64(end-mark))
-		steps = append(steps, t.ageOf(mark, func(age time.Duration) { stats.Delay = age }))
+		steps = append(steps, t.ageOf(mark, func(e *entry.Envelope) int64 { return e.UnixMillis }, func(age time.Duration) { stats.Delay = age }))
 		if messages {
 			count := t.countBacklog(l.cursor, func(count int64) { stats.BacklogMessages = max(count, 0) })
 			steps = append(steps, func(next func(error)) { count(func(error) { next(nil) }) })
@@ -231,20 +231,19 @@ func (t *Topic) linkStats(messages bool) (all []LinkStats, steps []step) {
 }
 
 // ageOf waits for no object, and understates the age of an entry that only one holds.
-func (t *Topic) ageOf(n entry.Number, found func(time.Duration)) step {
+func (t *Topic) ageOf(n entry.Number, since func(*entry.Envelope) int64, found func(time.Duration)) step {
 	return func(next func(error)) {
 		done := func(e entry.Envelope, err error) {
 			if err == nil {
-				found(max(t.loop.Now().Sub(time.UnixMilli(e.UnixMillis)), 0))
+				found(max(t.loop.Now().Sub(time.UnixMilli(since(&e))), 0))
 			}
 			next(nil)
 		}
 		switch {
-		case n < t.log.Start():
+		case n < t.log.Start() || n >= t.log.End():
 			next(nil)
 		case n < t.log.BookiesStart():
-			bound, _ := t.log.AtLeast(n)
-			done(bound, nil)
+			done(*t.estimateOf(n), nil)
 		default:
 			t.log.Envelope(n, done)
 		}

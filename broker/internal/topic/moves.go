@@ -282,8 +282,8 @@ func (t *Topic) failRound(lane *outbox.Lane, m *mover, err error) {
 	case t.cursors.Get(lane.Subscription) == nil && kind != refusal.Unavailable && kind != refusal.QuotaHolds && kind != refusal.QuotaRejects:
 		t.logger.Warn("dropping what a deleted subscription could not move", "subscription", lane.Subscription, "entries", len(lane.Moves), "error", err)
 		t.outbox.Done(lane, len(lane.Moves))
-	case lane.Purpose == outbox.Redrive && slices.Contains([]refusal.Kind{refusal.NotFound, refusal.NoSubscription, refusal.NoNamespace, refusal.NoTenant}, kind):
-		// Their origin has gone, so they are put back.
+	case lane.Purpose == outbox.Redrive && slices.Contains([]refusal.Kind{refusal.NotFound, refusal.NoSubscription, refusal.NoNamespace, refusal.NoTenant, refusal.Forbidden}, kind):
+		// Their origin has gone, or the grant on it, which goes with a topic. So they are put back.
 		t.outbox.Aim(lane, t.name.String(), lane.Role)
 		t.outbox.Unpin(lane)
 	case lane.Pin.Target != lane.Target || errors.Is(err, ErrReshaped):

@@ -144,8 +144,16 @@ func (t *Topic) lagFrom(first entry.Number, entries int64) Lag {
 	if first = max(first, t.log.Start()); first >= t.log.End() {
 		return Lag{Entries: entries}
 	}
-	latest, _ := t.log.AtLeast(first)
-	return Lag{entries, first, dueMillis(&latest)}
+	return Lag{entries, first, dueMillis(t.estimateOf(first))}
+}
+
+// estimateOf needs no read. It takes an entry that is not at hand to have had no delay, or one in an object would never be old.
+func (t *Topic) estimateOf(n entry.Number) *entry.Envelope {
+	latest, exact := t.log.AtLeast(n)
+	if !exact {
+		latest.DueMillis = 0
+	}
+	return &latest
 }
 
 func dueMillis(e *entry.Envelope) int64 { return max(e.UnixMillis, e.DueMillis) }

@@ -93,7 +93,7 @@ type SubscriptionStats struct {
 	Out        Traffic
 	// BacklogMessages is exact unless the cursor has many holes among batches of different sizes.
 	BacklogEntries, BacklogMessages, BacklogBytes int64
-	// BacklogAge is that of its oldest unacknowledged entry. For one that is only in an object, it is the least that it can be.
+	// BacklogAge is how long its oldest unacknowledged entry has been due. For one that is only in an object, it is the least that it can be.
 	BacklogAge time.Duration
 	// LastAck is zero if its present consumers have acknowledged nothing.
 	LastAck time.Time
@@ -102,8 +102,8 @@ type SubscriptionStats struct {
 	Blocked                       bool
 	// Moving is the messages that have left it, and have yet to reach another topic.
 	Moving int64
-	// Stalled says in words why it is not moving, or is empty.
-	Stalled string
+	// Stall has no words unless it is not moving.
+	Stall dispatch.Stall
 	// AckedThrough is the entry before the first unacknowledged one, and Next the one to be sent next.
 	AckedThrough, Next entry.ID
 	// Acked is the first and last entry of each run that is acknowledged beyond that, up to a bound.
@@ -137,7 +137,7 @@ func (t *Topic) Stats() (*Stats, error) {
 				s.Acked = append(s.Acked, [2]entry.ID{t.log.IDOf(span.Start), t.log.IDOf(span.End - 1)})
 			}
 			if counting = append(counting, t.countBacklog(c, func(messages int64) { s.BacklogMessages = messages })); s.BacklogEntries > 0 {
-				counting = append(counting, t.ageOf(c.Mark(), func(age time.Duration) { s.BacklogAge = age }))
+				counting = append(counting, t.ageOf(t.firstDue(c), dueMillis, func(age time.Duration) { s.BacklogAge = age }))
 			}
 		}
 		inTurn(counting, func(err error) { done(stats, err) })
@@ -187,13 +187,13 @@ func (t *Topic) subscriptionStats(name string, c *cursor.Cursor, now time.Time) 
 	}
 	s := t.subscriptions[name]
 	if s == nil {
-		stats.Stalled = t.stallOf(name, c, dispatch.Stall{}).Words
+		stats.Stall = t.stallOf(name, c, dispatch.Stall{})
 		return stats
 	}
 	status := s.dispatch.Status()
 	stats.LastAck = s.lastAck
 	stats.Type, stats.Next, stats.Out = s.dispatch.Type(), t.idOrNext(s.dispatch.Wanted()), s.out.readFrom(status.Counts, s.since, now)
-	stats.Unacked, stats.Redelivered, stats.Blocked, stats.Stalled = status.Unacked, status.Redelivered, status.Blocked, t.stallOf(name, c, status.Stall).Words
+	stats.Unacked, stats.Redelivered, stats.Blocked, stats.Stall = status.Unacked, status.Redelivered, status.Blocked, t.stallOf(name, c, status.Stall)
 	for _, consumer := range s.consumers {
 		status := s.dispatch.StatusOf(consumer.attachment)
 		stats.Consumers = append(stats.Consumers, ConsumerStats{

@@ -53,7 +53,8 @@ type laggard struct {
 	RateOut       float64 `json:"msgRateOut"`
 	LastAckMillis int64   `json:"lastAckedTimestamp"`
 	// Reason is empty if nothing holds it back.
-	Reason string `json:"reason"`
+	Reason   string `json:"reason"`
+	WaitsFor string `json:"waitsFor"`
 }
 
 func (rs routes) ownBacklogs(c call) (any, error) {
@@ -117,7 +118,7 @@ func (rs routes) behind(c call) (any, error) {
 			for name, s := range stats.Subscriptions {
 				if s.IsDurable && s.MsgBacklog > 0 && s.BacklogAgeMillis >= behindAfter.Milliseconds() {
 					found.Subscriptions = append(found.Subscriptions, laggard{
-						topic.String(), name, s.MsgBacklogInMessages, s.BacklogSize, s.BacklogAgeMillis, len(s.Consumers), stats.MsgRateIn, s.MsgRateOut, s.LastAckMillis, s.StalledReason,
+						topic.String(), name, s.MsgBacklogInMessages, s.BacklogSize, s.BacklogAgeMillis, len(s.Consumers), stats.MsgRateIn, s.MsgRateOut, s.LastAckMillis, s.StalledReason, s.WaitsFor,
 					})
 				}
 			}

@@ -86,6 +86,7 @@ type subscriptionStats struct {
 	MsgBacklogInMessages int64  `json:"msgBacklogInMessages"`
 	BacklogAgeMillis     int64  `json:"backlogAgeMillis"`
 	StalledReason        string `json:"stalledReason,omitempty"`
+	WaitsFor             string `json:"waitsFor,omitempty"`
 }
 
 type consumerStats struct {
@@ -143,7 +144,7 @@ func subscriptionOf(s service.SubscriptionStats) subscriptionStats {
 	stats := subscriptionStats{
 		outflow: outflowOf(s.Out), IsDurable: s.Durable, IsReplicated: s.Replicated, Properties: orEmpty(s.Properties), Consumers: []consumerStats{},
 		MsgBacklog: s.BacklogEntries, MsgBacklogNoDelayed: s.BacklogEntries - s.Delayed, MsgDelayed: s.Delayed, BacklogSize: s.BacklogBytes,
-		MsgBacklogInMessages: s.BacklogMessages, UnackedMessages: s.Unacked, Blocked: s.Blocked, StalledReason: s.Stalled, MsgMoving: s.Moving,
+		MsgBacklogInMessages: s.BacklogMessages, UnackedMessages: s.Unacked, Blocked: s.Blocked, StalledReason: s.Stall.Words, WaitsFor: string(s.Stall.Reason), MsgMoving: s.Moving,
 		BacklogAgeMillis: s.BacklogAge.Milliseconds(), LastAckMillis: max(s.LastAck.UnixMilli(), 0),
 	}
 	for _, c := range s.Consumers {
@@ -240,6 +241,7 @@ func (s *subscriptionStats) add(index int, more subscriptionStats) {
 	s.BacklogAgeMillis, s.LastAckMillis = max(s.BacklogAgeMillis, more.BacklogAgeMillis), max(s.LastAckMillis, more.LastAckMillis)
 	s.Type, s.Blocked, s.Consumers = cmp.Or(s.Type, more.Type), s.Blocked || more.Blocked, append(s.Consumers, more.Consumers...)
 	if s.StalledReason == "" && more.StalledReason != "" {
-		s.StalledReason = fmt.Sprintf("partition %d: %s", index, more.StalledReason)
+		s.StalledReason, s.WaitsFor = fmt.Sprintf("partition %d: %s", index, more.StalledReason), more.WaitsFor
 	}
+	s.WaitsFor = cmp.Or(s.WaitsFor, more.WaitsFor)
 }

@@ -58,6 +58,7 @@ declare namespace Api {
     msgRateOut: number;
     lastAckedTimestamp: number;
     reason: string;
+    waitsFor: string;
   }
   interface Behind {
     subscriptions: (Lag & { topic: string; subscription: string; backlogBytes: number })[];
@@ -115,6 +116,7 @@ declare namespace Api {
     msgRateOut: number;
     lastAckedTimestamp: number;
     stalledReason?: string;
+    waitsFor?: string;
     subscriptionProperties: Record<string, string>;
     consumers: Consumer[];
   }

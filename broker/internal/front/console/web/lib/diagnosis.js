@@ -9,11 +9,11 @@ const stuckAfterMillis = 30_000;
  * @param {Api.Lag} lag
  * @returns {{tone: import("../parts/widgets.js").Tone, label: string, words: string}}
  */
-export function diagnose({ backlogMessages, backlogAgeMillis, consumers, msgRateIn, msgRateOut, lastAckedTimestamp, reason }) {
-  const why = reason && sentence(consumers === 0 ? reason.replace(/^partition \d+: (?=it has no)/, "") : reason);
+export function diagnose({ backlogMessages, backlogAgeMillis, consumers, msgRateIn, msgRateOut, lastAckedTimestamp, reason, waitsFor }) {
+  const why = reason && sentence(consumers === 0 && waitsFor === "no-consumer" ? reason.replace(/^partition \d+: /, "") : reason);
   if (backlogMessages === 0) return why ? { tone: "bad", label: "Stuck", words: why } : { tone: "good", label: "Caught up", words: "" };
+  if (waitsFor === "delayed" || waitsFor === "backoff") return { tone: "plain", label: "Waiting", words: why };
   if (consumers > 0 && backlogAgeMillis < behindAfterMillis) return { tone: "good", label: "Keeping up", words: "" };
-  if (/not yet due|backing off/.test(reason)) return { tone: "plain", label: "Waiting", words: why };
   if (msgRateOut === 0 && why) {
     // A slow consumer is sent its messages in bursts, far apart.
     const last = lastAckedTimestamp > 0 ? `Its last acknowledgement was ${ago(lastAckedTimestamp)}.` : "";

@@ -68,6 +68,7 @@ export function subscriptions({ target, query }, stats, partitions) {
       msgRateOut: s.msgRateOut,
       lastAckedTimestamp: s.lastAckedTimestamp,
       reason: s.stalledReason ?? "",
+      waitsFor: s.waitsFor ?? "",
     });
     const deadLetters = topicNamed(s.subscriptionProperties["varve.dead-letter"]);
     const act = (/** @type {string} */ verb, /** @type {() => void} */ run) => button(verb, run, { "aria-label": `${verb} ${name}` });

@@ -66,7 +66,8 @@ export function choice(name, legend, options) {
 }
 
 /** @param {Api.Effect} e */
-const takesAnything = (e) => e.deletedNamespaces + e.deletedTopics + e.deletedSubscriptions + e.deletedBytes + e.droppedMessages + e.strandedMessages + e.unexaminedTopics > 0;
+const takesAnything = (e) =>
+  e.deletedNamespaces + e.deletedTopics + e.deletedSubscriptions + e.deletedBytes + e.droppedMessages + e.strandedMessages + e.unexaminedTopics > 0;
 
 /** @param {Api.Effect} effect */
 function describe(effect) {
