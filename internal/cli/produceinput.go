@@ -83,9 +83,12 @@ func (r *messageReader) next() (*pulsar.ProducerMessage, error) {
 	for err == nil && r.format == "json" && len(bytes.TrimSpace(line)) == 0 {
 		line, err = r.lines.Next()
 	}
-	if errors.Is(err, textfile.ErrBareReturns) {
+	switch {
+	case errors.Is(err, textfile.ErrBareReturns):
 		return nil, fmt.Errorf("%w; `tr '\\r' '\\n'` turns those into lines, and --input raw takes it all for one payload", err)
-	} else if err != nil {
+	case errors.Is(err, textfile.ErrNotUTF16):
+		return nil, fmt.Errorf("%w; save it as UTF-8, or keep its bytes with --input raw", err)
+	case err != nil:
 		return nil, err
 	}
 	own, err := r.parse(line)

@@ -65,7 +65,11 @@ func (s Size) String() string {
 	return fmt.Sprintf("%dB", int64(s))
 }
 
-var daysPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)d`)
+var (
+	daysPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)d`)
+	// Joining 1 30m would make it 130m.
+	splitNumber = regexp.MustCompile(`[\d.] [\d.]`)
+)
 
 // ParseDuration reads durations such as 90s, 1h30m and 7d.
 func ParseDuration(text string) (time.Duration, error) {
@@ -75,8 +79,8 @@ func ParseDuration(text string) (time.Duration, error) {
 		compact = strconv.FormatFloat(days*24, 'f', -1, 64) + "h" + compact[len(match[0]):]
 	}
 	d, err := time.ParseDuration(compact)
-	if err != nil || d < 0 {
-		return 0, fmt.Errorf("%q is not a duration; write it like 90s, 15m or 7d", text)
+	if err != nil || d < 0 || splitNumber.MatchString(strings.Join(strings.Fields(text), " ")) {
+		return 0, fmt.Errorf("%.100q is not a duration; write it like 90s, 15m or 7d", text)
 	}
 	return d, nil
 }

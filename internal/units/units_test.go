@@ -31,7 +31,7 @@ func TestParseDuration(t *testing.T) {
 			t.Errorf("ParseDuration(%q) = %v, %v; want %v", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"", "30", "-1s", "d", "9999999999d", "1 week"} {
+	for _, text := range []string{"", "30", "-1s", "d", "9999999999d", "1 week", "1 30m", "1. 5h"} {
 		if got, err := ParseDuration(text); err == nil {
 			t.Errorf("ParseDuration(%q) = %v; want an error", text, got)
 		}

@@ -31,20 +31,25 @@ func TestLinesThatPeopleWrite(t *testing.T) {
 	if got, err := Parse([]byte(`{"payload":"","eventTime":"1970-01-01 01:00:01.5+0100"}`)); err != nil || got.EventTime.UnixMilli() != 1500 {
 		t.Errorf("got %+v, %v", got, err)
 	}
+	if got, err := Parse([]byte(`{"payload":"\ud83d\ude00\\ud83d\ufffd"}`)); err != nil || string(got.Payload) != "\U0001f600\\ud83d\ufffd" {
+		t.Errorf("got %+v, %v", got, err)
+	}
 	for line, cause := range map[string]string{
-		`{`:                                        "not a whole JSON object",
-		`{"payload":"a"}{"payload":"b"}`:           "not a whole JSON object",
-		`[{"payload":"a"}]`:                        "not a JSON object",
-		`{"payload":"caf` + "\xe9" + `"}`:          "not UTF-8",
-		`{"key":"k"}`:                              "no payload",
-		`{"payload":"a","vaule":null}`:             `unknown field "vaule"`,
-		`{"payload":"a","payload":"b"}`:            `"payload" twice`,
-		`{"payload":"a","payloadBase64":"YQ=="}`:   "both payload and payloadBase64",
-		`{"payloadBase64":"?"}`:                    "payloadBase64: illegal base64",
-		`{"payload":"a","delay":30}`:               `delay: "30" is not a duration`,
-		`{"payload":"a","eventTime":1700000000}`:   "eventTime: ",
-		`{"payload":"a","properties":{"a":[1]}}`:   `properties: "a": "[1]" is not text`,
-		`{"payload":"a","deliverAt":"2030-01-01"}`: "with its zone",
+		`{`:                                         "not a whole JSON object",
+		`{"payload":"a"}{"payload":"b"}`:            "not a whole JSON object",
+		`[{"payload":"a"}]`:                         "not a JSON object",
+		`{"payload":"caf` + "\xe9" + `"}`:           "not UTF-8",
+		`{"payload":"\ud83d\ude00\ud83d"}`:          "payload has an escape",
+		`{"payload":"a","properties":{"\udcff":1}}`: "half of a character",
+		`{"key":"k"}`:                               "no payload",
+		`{"payload":"a","vaule":null}`:              `unknown field "vaule"`,
+		`{"payload":"a","payload":"b"}`:             `"payload" twice`,
+		`{"payload":"a","payloadBase64":"YQ=="}`:    "both payload and payloadBase64",
+		`{"payloadBase64":"?"}`:                     "payloadBase64: illegal base64",
+		`{"payload":"a","delay":30}`:                `delay: "30" is not a duration`,
+		`{"payload":"a","eventTime":1700000000}`:    "eventTime: ",
+		`{"payload":"a","properties":{"a":[1]}}`:    `properties: "a": "[1]" is not text`,
+		`{"payload":"a","deliverAt":"2030-01-01"}`:  "with its zone",
 	} {
 		if _, err := Parse([]byte(line)); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s fails with %v; want %s", line, err, cause)

@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/varve-io/varve/internal/names"
@@ -46,12 +48,35 @@ func Parse(text []byte) (m Outgoing, err error) {
 			return fmt.Errorf("it has both %s and %s", other, name)
 		}
 		givenAs[subject] = name
+		if isText := name == "key" || name == "orderingKey" || name == "properties" || name == "payload" && value[0] == '"'; isText && hasLoneSurrogate(value) {
+			return fmt.Errorf(`%s has an escape such as \ud83d that is half of a character; put bytes that are not text in base64`, name)
+		}
 		return m.take(name, value)
 	})
 	if err == nil && givenAs["payload"] == "" {
 		err = errors.New(`it has no payload or payloadBase64; "payload": null is a message with no value`)
 	}
 	return m, err
+}
+
+// hasLoneSurrogate takes valid JSON, in which decoding would turn one into U+FFFD.
+func hasLoneSurrogate(value []byte) bool {
+	unitAt := func(escape []byte) rune {
+		if !bytes.HasPrefix(escape, []byte(`\u`)) {
+			return 0
+		}
+		unit, _ := strconv.ParseUint(string(escape[2:6]), 16, 16)
+		return rune(unit)
+	}
+	for at := bytes.IndexByte(value, '\\'); at >= 0; at = bytes.IndexByte(value, '\\') {
+		if unit := unitAt(value[at:]); utf16.IsSurrogate(unit) {
+			if at += len(`\ud83d`); utf16.DecodeRune(unit, unitAt(value[at:])) == utf8.RuneError {
+				return true
+			}
+		}
+		value = value[at+2:]
+	}
+	return false
 }
 
 var errUnknownField = errors.New("unknown field")
@@ -81,7 +106,9 @@ func (m *Outgoing) take(name string, value json.RawMessage) (err error) {
 	case "deliverAt":
 		m.DeliverAt, err = parsedText(value, parseTime)
 	case "delay":
-		m.Delay, err = parsedText(value, units.ParseDuration)
+		if m.Delay, err = parsedText(value, units.ParseDuration); m.Delay == 0 {
+			m.DeliverAt = time.Unix(0, 0) // No delay is the line's own too, and a flag's must not replace it.
+		}
 	case "ttl":
 		m.TTL, err = parsedText(value, units.ParseDuration)
 	case "topic", "id", "batchIndex", "producer", "publishTime", "decoded":

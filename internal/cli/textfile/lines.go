@@ -17,6 +17,9 @@ const bufferBytes = 256 << 10
 // ErrBareReturns is for what may be many lines, as old Mac programs save them, or one.
 var ErrBareReturns = errors.New("it has carriage returns and no newline")
 
+// ErrNotUTF16 is for input that starts with its byte-order mark, and would be changed by decoding.
+var ErrNotUTF16 = errors.New("the input starts as UTF-16 does, and this line is not that, or has U+FFFD")
+
 // Decode drops a byte-order mark, and turns UTF-16 that has one into UTF-8. Anything else stays as it is.
 func Decode(content []byte) []byte {
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), content) // What does not decode becomes U+FFFD.
@@ -32,6 +35,7 @@ type Lines struct {
 	mostBytes int
 	exact     bool
 	crlf      bool
+	utf16     bool
 }
 
 // NewLines decodes as Decode does. If the first line ends in CRLF, that is the stream's line ending.
@@ -47,6 +51,8 @@ func (l *Lines) Next() ([]byte, error) {
 		if first, err := l.in.Peek(1); err != nil {
 			return nil, err
 		} else if first[0] >= 0xef {
+			mark, _ := l.in.Peek(2)
+			l.utf16 = string(mark) == "\xff\xfe" || string(mark) == "\xfe\xff"
 			l.in = bufio.NewReaderSize(transform.NewReader(l.in, unicode.BOMOverride(transform.Nop)), bufferBytes)
 		}
 	}
@@ -59,6 +65,10 @@ func (l *Lines) Next() ([]byte, error) {
 	}
 	if err != nil && !errors.Is(err, bufio.ErrBufferFull) && (!errors.Is(err, io.EOF) || len(line) == 0) {
 		return nil, err
+	}
+	// The decoder hides what it cannot read, and takes UTF-32's mark for its own and a zero.
+	if l.utf16 && (bytes.Contains(line, []byte("\ufffd")) || l.Number == 1 && bytes.HasPrefix(line, []byte{0})) {
+		return nil, ErrNotUTF16
 	}
 	if l.Number == 1 && !l.exact {
 		if l.crlf = bytes.HasSuffix(line, []byte("\r\n")); !bytes.HasSuffix(line, []byte("\n")) && bytes.Contains(line, []byte("\r")) {

@@ -58,3 +58,11 @@ func TestBareCarriageReturnsAreNotGuessedAt(t *testing.T) {
 		t.Errorf("got %q, %v", line, err)
 	}
 }
+
+func TestWhatOnlyStartsAsUTF16IsRefused(t *testing.T) {
+	for _, input := range []string{"\xff\xfea\x00\n", "\xfe\xff\xd8\x3d\x00a", "\xff\xfe\x00\x00a\x00\x00\x00"} {
+		if line, err := NewLines(strings.NewReader(input), 8, false).Next(); !errors.Is(err, ErrNotUTF16) {
+			t.Errorf("%q gives %q, %v", input, line, err)
+		}
+	}
+}
