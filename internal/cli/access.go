@@ -37,7 +37,7 @@ func addAccessFlags(command *cobra.Command) *access { return addAccessFlagsFor(c
 // addAccessFlagsFor serves a command that has a second server.
 func addAccessFlagsFor(command *cobra.Command, prefix, where string) *access {
 	a, flags := &access{prefix: prefix}, command.Flags()
-	variable := "VARVE_" + strings.ToUpper(strings.ReplaceAll(prefix, "-", "_")) + "TOKEN"
+	variable := variableOf(prefix + "token")
 	// It is checked later, because the error of a flag repeats its value.
 	flags.StringVar(&a.givenToken, prefix+"token", "", "a `token` to authenticate with"+where+"; "+variable+" keeps it out of the list of processes")
 	flags.Var(fileValue(&a.tokenFile), prefix+"token-file", "holds the token, and is read again whenever the server"+where+" asks")
@@ -127,6 +127,9 @@ func (a *access) adminClient() *http.Client {
 				return redirectError{fmt.Errorf("more than %d times", maxRedirects)}
 			case via[len(via)-1].URL.Scheme == "https" && next.URL.Scheme != "https":
 				return redirectError{fmt.Errorf("to %s://%s, which has no TLS", next.URL.Scheme, next.URL.Host)}
+			case next.Method != via[0].Method:
+				// Go would send a GET, whose answer would pass for the change having been made.
+				return redirectError{fmt.Errorf("a change to %s://%s with %s, so it was not made; give that address", next.URL.Scheme, next.URL.Host, next.Response.Status)}
 			case next.Response.StatusCode == http.StatusTemporaryRedirect && next.Response.Request.Header.Get("Authorization") != "":
 				// Go drops the token on the way to another host, and a topic's owner is one.
 				return a.authorize(next)

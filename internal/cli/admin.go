@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -113,7 +114,9 @@ func (a admin) do(ctx context.Context, server endpoint, method, path, body strin
 	if a.readOnly && method != http.MethodGet {
 		return nil, fmt.Errorf("a dry run may not send %s %s", method, path)
 	}
-	request, err := http.NewRequestWithContext(ctx, method, server.String()+path, strings.NewReader(body))
+	var sent atomic.Bool // The last request of those that redirects lead to.
+	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { sent.Store(false) }, WroteHeaders: func() { sent.Store(true) }})
+	request, err := http.NewRequestWithContext(traced, method, server.String()+path, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -125,6 +128,8 @@ func (a admin) do(ctx context.Context, server endpoint, method, path, body strin
 	switch {
 	case err == nil:
 		return response, nil
+	case ctx.Err() == nil && method != http.MethodGet && sent.Load() && hungUp(err):
+		return nil, fmt.Errorf("%w; the command may have been carried out", unreachable(server, err))
 	case ctx.Err() == nil:
 		return nil, unreachable(server, err)
 	case method == http.MethodGet:
@@ -247,8 +252,5 @@ func escapedTopic(topic names.Topic) string {
 }
 
 func subscriptionPath(topic names.Topic, name string) string {
-	return topicPath(topic) + "/subscription/" + escapedSubscription(name)
+	return topicPath(topic) + "/subscription/" + names.EscapeSubscription(name)
 }
-
-// escapedSubscription encodes the name twice, as Pulsar's admin clients do.
-func escapedSubscription(name string) string { return url.QueryEscape(url.QueryEscape(name)) }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -18,29 +19,30 @@ var whereToLook = []struct {
 	reason *regexp.Regexp
 	advice string
 }{
-	{regexp.MustCompile(`(\S+://\S+) has no subscription`), "`varve subscription list $1` shows those that it has"},
+	{regexp.MustCompile(`((?:non-)?persistent://.+?) has no subscription`), "`varve subscription list $1` shows those that it has"},
 	{regexp.MustCompile(`tenant \S+ does not exist`), "`varve tenant list` shows those that do"},
 	{regexp.MustCompile(`namespace ([^/ ]+)/\S+ does not exist`), "`varve namespace list $1` shows those that do"},
 	{regexp.MustCompile(`persistent://([^/]+/[^/]+)/.* does not exist`), "`varve topic list $1` shows those that do"},
 	{regexp.MustCompile(`(\S+) has no bundle`), "`varve namespace bundles $1` lists them"},
 	{regexp.MustCompile(`has no schema`), "`varve schema upload` gives it one"},
-	{regexp.MustCompile(`the schema of (\S+) has no version`), "`varve schema list $1` shows those that it has"},
-	{regexp.MustCompile(`(\S+://\S+) has no (entry|ledger)`), "`varve topic peek $1` shows the oldest id, and `varve topic find` others"},
+	{regexp.MustCompile(`the schema of (.+?) has no version`), "`varve schema list $1` shows those that it has"},
+	{regexp.MustCompile(`((?:non-)?persistent://.+?) has no (?:entry|ledger)`), "`varve topic peek $1` shows the oldest id, and `varve topic find` others"},
 	{regexp.MustCompile(`there is no transaction`), "`varve transaction list` shows those that are open"},
 	{regexp.MustCompile(`there is no (bookie|broker)`), "`varve cluster status` lists them"},
 	{regexp.MustCompile(`answered 404|no route`), "check that --admin-url is the HTTP address of a Varve broker or standalone server"},
 }
 
 func adviceOn(refused *refusedError) string {
-	switch reason := refused.Error(); {
+	switch {
 	case refused.status == http.StatusForbidden:
 		return "use the credentials of a role that may"
 	case refused.status >= http.StatusInternalServerError:
 		return "see `varve cluster status` and the server's log"
 	case refused.status == http.StatusNotFound:
 		for _, known := range whereToLook {
-			if match := known.reason.FindStringSubmatchIndex(reason); match != nil {
-				return string(known.reason.ExpandString(nil, known.advice, reason, match))
+			// Whoever made a topic chose its name, and the advice is for pasting.
+			if match := known.reason.FindStringSubmatch(cmp.Or(refused.Detail, refused.Reason)); match != nil {
+				return strings.Replace(known.advice, "$1", shellWord(match[len(match)-1]), 1)
 			}
 		}
 	}

@@ -128,13 +128,15 @@ func parseID(text string) (entry.ID, error) {
 type origin struct {
 	text string
 	time time.Time // Zero for earliest and latest.
+	// ago is nil unless the time was counted back from now.
+	ago *time.Duration
 }
 
-// parseTime takes one with no zone for local.
+// parseTime takes one with no zone for local. The client keeps nanoseconds in 64 bits, which end in 2262.
 func parseTime(text string) (time.Time, error) {
 	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly} {
-		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return at, nil
+		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil && at.Year() <= 2200 {
+			return sinceEpoch(at), nil
 		}
 	}
 	return time.Time{}, fmt.Errorf("%s is not a time like 2026-01-31T09:00:00Z", names.Quote(text))
@@ -145,10 +147,10 @@ func parseOrigin(text string) (origin, error) {
 		return origin{text: text}, nil
 	}
 	if at, err := parseTime(text); err == nil {
-		return origin{text, at}, nil
+		return origin{text: text, time: at}, nil
 	}
 	if ago, err := units.ParseDuration(text); err == nil && text != "0" {
-		return origin{text, time.Now().Add(-ago)}, nil
+		return origin{text, sinceEpoch(time.Now().Add(-ago)), &ago}, nil
 	}
 	return origin{}, fmt.Errorf("%s is not earliest, latest, a time like 2026-01-31T09:00:00Z, or a duration like 15m", names.Quote(text))
 }

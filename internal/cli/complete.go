@@ -81,8 +81,10 @@ func completing(find func(completion) []string) cobra.CompletionFunc {
 		ctx, cancel := context.WithTimeout(command.Context(), completeWithin)
 		defer cancel()
 		c := completion{command, args, word, sync.OnceValues(func() (admin, bool) { return serverFor(ctx, command) })}
-		// The shell shows these, and takes a tab or a newline in one for a separator.
-		found := slices.DeleteFunc(find(c), func(name string) bool { return !strings.HasPrefix(name, word) || printable(name) != name })
+		// Bash puts what several have in common on the line unquoted, and the next Tab evaluates that.
+		found := slices.DeleteFunc(find(c), func(name string) bool {
+			return !strings.HasPrefix(name, word) || !plainWord.MatchString(name) || strings.HasPrefix(name, "-")
+		})
 		slices.Sort(found)
 		if found = slices.Compact(found); len(found) == 1 && strings.HasSuffix(found[0], "/") {
 			return found, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -45,7 +46,7 @@ and "varve produce --input json" reads it.
 
 Without -s it only reads, and leaves no subscription behind. With -s it
 acknowledges each message after printing it, and the next run goes on from there;
---from then applies only if the subscription is new, except that a time always moves it.`,
+--from then applies only if the subscription is new, and a time is refused if it is not.`,
 		Example: `  varve consume events --from earliest --exit-at-end
   varve consume events --from 15m -o json
   varve consume events -s billing -n 100
@@ -79,7 +80,16 @@ acknowledges each message after printing it, and the next run goes on from there
 
 func (o *consumeOptions) consume(command *cobra.Command, topic string) error {
 	doing := "consume from " + topic
-	c, err := o.server.connect(command.Context(), doing, topic)
+	var leftOut atomic.Bool
+	c, err := o.server.connect(command.Context(), doing, topic, func(options *pulsar.ClientOptions) {
+		logger, _ := options.Logger.(refusalLogger)
+		logger.onEncrypted = func() {
+			if !leftOut.Swap(true) {
+				command.PrintErrln("varve: warning: encrypted messages are left out, and not acknowledged; they take a client that has their key")
+			}
+		}
+		options.Logger = logger
+	})
 	if err != nil {
 		return err
 	}
@@ -97,7 +107,7 @@ func (o *consumeOptions) consume(command *cobra.Command, topic string) error {
 	defer stop() // The readers end first.
 	p := &printer{
 		out:    messageWriter{bufio.NewWriterSize(command.OutOrStdout(), 64<<10), wantsJSON(command), terminal.Is(command.OutOrStdout())},
-		source: from, lingering: c.lingering, unacked: map[int32][]pulsar.MessageID{},
+		source: from, lingering: c.lingering, leftOut: &leftOut, unacked: map[int32]unacked{},
 	}
 	if !o.raw {
 		p.schemas = &decoder{
@@ -121,9 +131,27 @@ type printer struct {
 	source    *source
 	schemas   *decoder // Nil for --raw.
 	lingering context.Context
+	// leftOut rules out a cumulative acknowledgement, which would cover a message that was never printed.
+	leftOut *atomic.Bool
 
 	unflushed int
-	unacked   map[int32][]pulsar.MessageID // By partition.
+	unacked   map[int32]unacked // By partition.
+}
+
+// unacked is all up to one message, if any, and then some singly.
+type unacked struct {
+	through pulsar.MessageID
+	each    []pulsar.MessageID
+}
+
+func (u unacked) ack(consumer pulsar.Consumer) (err error) {
+	if u.through != nil {
+		err = consumer.AckIDCumulative(u.through)
+	}
+	if err == nil && len(u.each) > 0 {
+		err = consumer.AckIDList(u.each)
+	}
+	return err
 }
 
 func (p *printer) run(ctx context.Context, count int64) error {
@@ -170,13 +198,15 @@ func (p *printer) print(message pulsar.Message, decoded []byte) {
 	default:
 		p.out.writeText(message.Payload())
 	}
-	if p.unflushed++; p.source.ack != nil {
-		partition := message.ID().PartitionIdx()
-		earlier := p.unacked[partition]
-		if p.source.cumulative {
-			earlier = earlier[:0]
+	if p.unflushed++; p.source.consumer != nil {
+		id := message.ID()
+		u := p.unacked[id.PartitionIdx()]
+		if p.source.cumulative && !p.leftOut.Load() {
+			u.through = id
+		} else {
+			u.each = append(u.each, id)
 		}
-		p.unacked[partition] = append(earlier, message.ID())
+		p.unacked[id.PartitionIdx()] = u
 	}
 }
 
@@ -204,8 +234,8 @@ func (p *printer) flush() error {
 }
 
 func (p *printer) ack() error {
-	for partition, ids := range p.unacked {
-		if _, err := untilEnd(p.lingering, func() (any, error) { return nil, p.source.ack(ids) }); err != nil {
+	for partition, u := range p.unacked {
+		if _, err := untilEnd(p.lingering, func() (any, error) { return nil, u.ack(p.source.consumer) }); err != nil {
 			return fmt.Errorf("the last messages printed are not acknowledged, and will come again: %w", err)
 		}
 		delete(p.unacked, partition)

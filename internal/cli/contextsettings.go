@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/varve-io/varve/internal/cli/contexts"
 	"github.com/varve-io/varve/internal/names"
@@ -15,12 +16,38 @@ const (
 	contextFlag = "context"
 	// otherSide starts the names of the flags for a command's second cluster.
 	otherSide = "to-"
+	// fromContextMark is on the flags that a context has set.
+	fromContextMark = "varve-from-context"
 )
+
+// clusterFlags say which cluster is meant.
+var clusterFlags = []string{urlFlag, adminURLFlag, contextFlag, "to", otherSide + contextFlag}
 
 // alternatives stand in for each other, so the one of the higher rank must win over both.
 var alternatives = map[string]string{"token": "token-file", "token-file": "token"}
 
 func isAddress(name string) bool { return name == urlFlag || name == adminURLFlag }
+
+// isForAnotherCluster spots credentials that come with an address or a context which a context of a higher rank has replaced.
+func (s *settings) isForAnotherCluster(name string) bool {
+	key, isOtherSide := strings.CutPrefix(name, otherSide)
+	context, address := contextFlag, s.named[urlFlag]+s.named[adminURLFlag]
+	if isOtherSide {
+		context, address = otherSide+contextFlag, s.named["to"]
+	}
+	return s.closed[context] && slices.Contains(contexts.Keys, key) &&
+		(address != "" || s.named[context] != "" && s.named[context] != flagText(s.command, context))
+}
+
+// neededAddress is the key of the one that the command goes to, and its flag.
+func (s *settings) neededAddress(prefix string) (key, flag string) {
+	if prefix == otherSide {
+		return adminURLFlag, "to"
+	} else if s.flags.Lookup(urlFlag) != nil {
+		return urlFlag, urlFlag
+	}
+	return adminURLFlag, adminURLFlag
+}
 
 func (s *settings) loadContexts() (*contexts.File, error) {
 	return contexts.Load(contexts.Path(func(name string) string { return s.variables[name] }))
@@ -30,6 +57,11 @@ func (s *settings) applyNamedContexts() error {
 	for _, prefix := range []string{"", otherSide} {
 		name := flagText(s.command, prefix+contextFlag)
 		if name == "" || s.closed[prefix+contextFlag] {
+			continue
+		}
+		// Only on the command line is a context with another address plainly meant, and its token with it.
+		if _, address := s.neededAddress(prefix); !isTyped(s.flags, prefix+contextFlag) && slices.ContainsFunc([]string{address, "from-member", "from-dir"}, s.flags.Changed) {
+			s.flags.Lookup(prefix + contextFlag).Value = textValue(new(""), "name", contexts.CheckName)
 			continue
 		}
 		file, err := s.loadContexts()
@@ -68,11 +100,7 @@ func (s *settings) applyContext(file *contexts.File, name, prefix string) error 
 		}
 		return prefix + key
 	}
-	needed := adminURLFlag
-	if s.flags.Lookup(flagOf(urlFlag)) != nil {
-		needed = urlFlag
-	}
-	if c.Settings[needed] == "" && !s.flags.Changed(flagOf(needed)) {
+	if needed, flag := s.neededAddress(prefix); c.Settings[needed] == "" && !s.flags.Changed(flag) {
 		return fmt.Errorf("context %s has no %s, which this command needs; add it with `varve context set %[1]s --%[2]s ADDRESS`", name, needed)
 	}
 	for _, key := range contexts.Keys {
@@ -82,6 +110,7 @@ func (s *settings) applyContext(file *contexts.File, name, prefix string) error 
 			if err := set(flag, value); err != nil {
 				return fmt.Errorf("contexts file %s: line %d: %s: %w", file.Path, c.Lines[key], key, err)
 			}
+			mark(s.command, fromContextMark, flag.Name)
 		}
 		// An address of a lower rank may be another cluster's.
 		if isAddress(key) || hasAlternative && c.Settings[other] != "" {

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
+
 	"github.com/varve-io/varve/internal/cli/contexts"
 	"github.com/varve-io/varve/internal/testkit"
 )
@@ -16,8 +18,15 @@ contexts:
   bare: {url: "bare:1"}
 `
 
+// settled has twoContexts too.
+func settled(t *testing.T, line, variables, file string) (*cobra.Command, error) {
+	command, err := parse(strings.Fields(line))
+	testkit.Must(t, err)
+	return command, applySettings(command, append(strings.Split(variables, " "),
+		contexts.PathVariable+"="+testkit.WriteFile(t, []byte(twoContexts)), "VARVE_CONFIG="+testkit.WriteFile(t, []byte(file))))
+}
+
 func TestAContextHasTheRankOfWhatNamesIt(t *testing.T) {
-	path := testkit.WriteFile(t, []byte(twoContexts))
 	for _, test := range []struct{ line, variables, file, want string }{
 		{line: "topic list", want: "prod:2 secret "},
 		{line: "topic list --context test", want: "a:8080,b:8080  /test.token"},
@@ -31,16 +40,25 @@ func TestAContextHasTheRankOfWhatNamesIt(t *testing.T) {
 
 		{line: "topic list --context prod", variables: "VARVE_ADMIN_URL=x:1 VARVE_TOKEN_FILE=/x", want: "prod:2 secret "},
 		{line: "topic list --context prod --admin-url x:1 --token-file /x", want: "x:1  /x"},
-		{line: "topic list", variables: "VARVE_CONTEXT=prod VARVE_ADMIN_URL=x:1", want: "x:1 secret "},
+		{line: "topic list --context prod --admin-url x:1", want: "x:1 secret "},
 		{line: "topic list", variables: "VARVE_CONTEXT=prod", file: "admin-url: x:1", want: "prod:2 secret "},
-		{line: "produce t --context bare", variables: "VARVE_ADMIN_URL=x:1 VARVE_TOKEN=mine", want: "127.0.0.1:8080 mine "},
+
+		// Nor does that of a context which was not typed.
+		{line: "topic list", variables: "VARVE_CONTEXT=prod VARVE_ADMIN_URL=x:1", want: "x:1  "},
+		{line: "topic list --admin-url x:1", variables: "VARVE_CONTEXT=prod", want: "x:1  "},
+		{line: "topic list --admin-url x:1", file: "context: prod", want: "x:1  "},
+
+		// Another cluster's token does not go to a context's address.
+		{line: "produce t --context bare", variables: "VARVE_ADMIN_URL=x:1 VARVE_TOKEN=mine", want: "127.0.0.1:8080  "},
+		{line: "produce t --context bare", variables: "VARVE_CONTEXT=prod VARVE_TOKEN=mine", want: "127.0.0.1:8080  "},
+		{line: "produce t --context bare", file: "token: mine\nurl: [x]", want: "127.0.0.1:8080  "},
+		{line: "produce t --context bare", variables: "VARVE_CONTEXT=bare VARVE_TOKEN=mine", want: "127.0.0.1:8080 mine "},
+		{line: "produce t --context bare", variables: "VARVE_TOKEN=mine", want: "127.0.0.1:8080 mine "},
 
 		{line: "topic list --context bare", variables: "VARVE_ADMIN_URL=x:1", want: "context bare has no admin-url"},
 		{line: "topic list --context gone", want: "has prod, test, bare"},
 	} {
-		command, err := parse(strings.Fields(test.line))
-		testkit.Must(t, err)
-		err = applySettings(command, append(strings.Split(test.variables, " "), contexts.PathVariable+"="+path, "VARVE_CONFIG="+testkit.WriteFile(t, []byte(test.file))))
+		command, err := settled(t, test.line, test.variables, test.file)
 		got := fmt.Sprintf("%s %s %s", flagText(command, adminURLFlag), flagText(command, "token"), flagText(command, "token-file"))
 		if err == nil && got != test.want || err != nil && !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%+v gives %q, %v", test, got, err)
@@ -57,6 +75,41 @@ func TestALinkTakesAContextForEachSide(t *testing.T) {
 	for name, want := range map[string]string{adminURLFlag: "prod:2", "token": "secret", "to": "a:8080,b:8080", "to-token": "", "to-token-file": "/test.token"} {
 		if got := flagText(command, name); got != want {
 			t.Errorf("--%s is %q; want %q", name, got, want)
+		}
+	}
+}
+
+func TestWhatDecidesALossMustBeTyped(t *testing.T) {
+	for _, test := range []struct{ line, variables, file, want string }{
+		{line: "topic delete t", variables: "VARVE_DRY_RUN=1", want: "VARVE_DRY_RUN: this command takes --dry-run only from its command line"},
+		{line: "topic delete t", variables: "VARVE_DRYRUN=yes", want: "takes --dry-run only"},
+		{line: "topic delete t", file: "\ndry-run: true", want: "line 2: this command takes --dry-run only"},
+		{line: "topic create t", variables: "VARVE_DRY_RUN=1", want: "has no --dry-run"},
+		{line: "tenant delete t", variables: "VARVE_FORCE=true", want: "takes --force only"},
+		{line: "topic compact t", file: "drop: on", want: "takes --drop only"},
+		{line: "subscription set t s --backoff 1s", variables: "VARVE_TTL=1s", want: "takes --ttl only"},
+		{line: "subscription create t s", variables: "VARVE_KEY=k", want: "takes --key only"},
+
+		{line: "topic delete t --dry-run", variables: "VARVE_DRY_RUN=1 VARVE_FORCE=no VARVE_OUTPUT=json VARVE_TIMEOUT=1s"},
+		{line: "topic create t", variables: "VARVE_DRY_RUN=0 VARVE_FORCE=1"},
+		{line: "produce t", variables: "VARVE_TTL=1s VARVE_KEY=k"},
+		{line: "metastore member remove m --etcd a:1", variables: "VARVE_TLS_CA=ca", file: "etcd: b:1"},
+	} {
+		if _, err := settled(t, test.line, test.variables, test.file); (err == nil) != (test.want == "") || !strings.Contains(fmt.Sprint(err), test.want) {
+			t.Errorf("%+v gives %v", test, err)
+		}
+	}
+}
+
+func TestAnUndoNamesItsCluster(t *testing.T) {
+	for variables, want := range map[string]string{
+		"": "--context prod", "VARVE_CONTEXT=test": "--context test", "VARVE_URL=x:1": "--admin-url 127.0.0.1:8080",
+		"VARVE_CONTEXT=prod VARVE_ADMIN_URL=x:1 VARVE_TLS_CA=/ca VARVE_TOKEN=hidden": "--admin-url x:1 --tls-ca /ca",
+	} {
+		command, err := settled(t, "subscription skip t s --all", variables, "")
+		testkit.Must(t, err)
+		if got := strings.Replace(resetCommand(command, "t", "s", "1:2"), " --config "+shellWord(flagText(command, configFlag)), "", 1); got != "varve subscription reset t s --to 1:2 "+want {
+			t.Errorf("with %s it is %s", variables, got)
 		}
 	}
 }

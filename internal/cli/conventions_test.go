@@ -107,7 +107,7 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 }
 
 func TestAnUndoSurvivesTheShell(t *testing.T) {
-	for _, name := range []string{"plain", "a b", "it's", "$(exit 1)`x`", "-dash", "~", "é\u202e*"} {
+	for _, name := range []string{"plain", "a b", "it's", "$(exit 1)`x`", "-dash", "~", `a\';b\`, "=a", "é\u202e*"} {
 		command, err := parse([]string{"subscription", "skip", "t", "s", "--all", "--admin-url", "a,b:1", "--token", "hidden", "--token-file", "my token"})
 		testkit.Must(t, err)
 		undo := resetCommand(command, "persistent://a/b/"+name, name, "3:4")
@@ -118,5 +118,24 @@ func TestAnUndoSurvivesTheShell(t *testing.T) {
 		if want := fmt.Sprintf(`reset [%q %q] 3:4 a:8080,b:1 "" "my token"`, "persistent://a/b/"+name, name); got != want || printable(undo) != undo {
 			t.Errorf("%s gives %s; want %s", undo, got, want)
 		}
+	}
+}
+
+func TestAdviceSurvivesTheShell(t *testing.T) {
+	for _, topic := range []string{"persistent://a/b/c", "persistent://a/b/c d;$(exit 1)'", "non-persistent://a/b/\u202e"} {
+		advice := adviceOn(&refusedError{status: 404, Reason: topic + ` has no subscription "s"`})
+		line, _, _ := strings.Cut(strings.TrimPrefix(advice, "`"), "` shows")
+		if got := invocationsIn(t, line); len(got) != 1 || !slices.Equal(got[0], []string{"subscription", "list", topic}) {
+			t.Errorf("%s runs as %q", advice, got)
+		}
+	}
+}
+
+func TestCompletionOffersOnlyWhatNeedsNoQuotes(t *testing.T) {
+	command := &cobra.Command{}
+	command.SetContext(t.Context())
+	got, _ := completing(func(completion) []string { return []string{"a$(id)1", "a;b", "a b", "--force", "a/b:c=d", "é"} })(command, nil, "")
+	if !slices.Equal(got, []string{"a/b:c=d", "é"}) {
+		t.Errorf("it offers %q", got)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -143,7 +144,7 @@ func (c *collector) collect() {
 		first  sync.WaitGroup
 	)
 	first.Go(func() { c.statusErr = c.fetch(c.server, "cluster/status.json", clusterStatusPath, &status) })
-	first.Go(func() { _ = c.fetch(c.server, "cluster/behind.json", "/varve/behind", &behind) })
+	first.Go(func() { _ = c.fetch(c.server, "cluster/behind.json", behindPath, &behind) })
 	for name, path := range map[string]string{
 		"metastore": "/varve/metastore", "repair": repairPath, "replication": linksPath, "policies": policiesPath(policy.Target{}),
 		"tenants": tenantsPath, "transactions": transactionsPath + "/slowTransactions/0",
@@ -160,11 +161,17 @@ func (c *collector) collect() {
 
 	var brokers []endpoint
 	for _, b := range status.Brokers {
-		if checkAddress(b.HTTPAddress) == nil {
+		switch {
+		case len(status.Brokers) == 1 || checkAddress(b.HTTPAddress) != nil:
+			// The only one has answered already, perhaps through a tunnel or a container's port.
+		case isThisMachine(b.HTTPAddress) && !isThisMachine(given[0].address):
+			// Whatever has that port here would be handed the token.
+			c.archive.Miss("nodes/ of "+b.HTTPAddress, errors.New("that address is of the broker's own machine; give one that reaches it with --nodes"))
+		default:
 			brokers = append(brokers, c.server.url.at(b.HTTPAddress))
 		}
 	}
-	if len(brokers) > 0 && c.nodes.address == "" {
+	if len(status.Brokers) > 0 && c.nodes.address == "" {
 		c.archive.Miss("nodes/ of the bookies", errors.New("the cluster does not know their HTTP addresses; give those with --nodes"))
 	}
 	var worst []string
@@ -175,6 +182,12 @@ func (c *collector) collect() {
 	rest.Go(func() { c.collectNodes(brokers, given) })
 	rest.Go(func() { c.collectTopics(c.chooseTopics(worst)) })
 	rest.Wait()
+}
+
+func isThisMachine(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	ip := net.ParseIP(host)
+	return host == "" || host == "localhost" || ip.IsLoopback() || ip.IsUnspecified()
 }
 
 func (c *collector) collectNodes(nodes, done []endpoint) {

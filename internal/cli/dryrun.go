@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -54,17 +56,71 @@ func forecastOf(doing string, effect preview.Effect, more ...string) answer {
 	return forecast(doing, append(effect.Summary, more...)...).followedBy(describeEffect(effect)).with("effect", effect)
 }
 
-// foreseeDeletion says so if the deletion would be refused, which it is for having any of what needsForce counts.
-func (a admin) foreseeDeletion(what string, target policy.Target, subscription string, force bool, needsForce func(preview.Effect) (int64, string)) (answer, error) {
+// foreseeDeletion says so if the deletion would be refused, which it is for whatever obstacle names.
+func (a admin) foreseeDeletion(what string, target policy.Target, subscription string, force bool, obstacle func(preview.Effect) string) (answer, error) {
 	effect, err := a.preview(target, preview.Change{Kind: preview.Delete, Subscription: subscription})
-	count, noun := needsForce(effect)
-	if count > 0 && !force {
-		return forecastOf("deleting "+what, effect, fmt.Sprintf("Is refused without --force, since it has %s.", units.Counted(count, noun))).with("needsForce", true), err
+	var more []string
+	if subscription != "" {
+		more = leftInactive(effect)
 	}
-	return forecastOf("deleting "+what, effect).with("needsForce", false), err
+	needsForce := obstacle(effect) != "" && !force
+	if needsForce {
+		more = append(more, fmt.Sprintf("Is refused without --force, since it has %s.", obstacle(effect)))
+	}
+	return forecastOf("deleting "+what, effect, more...).with("needsForce", needsForce), err
 }
 
-func attachedClients(e preview.Effect) (int64, string) { return e.Clients, "client" }
+// having is empty for none.
+func having(count int64, noun string) string {
+	if count == 0 {
+		return ""
+	}
+	return units.Counted(count, noun)
+}
+
+// leftInactive explains why a change to a subscription deletes its topic.
+func leftInactive(effect preview.Effect) []string {
+	if effect.DeletedTopics == 0 {
+		return nil
+	}
+	return []string{"Leaves the topic inactive, so its delete-inactive policy deletes it, with all its messages and subscriptions."}
+}
+
+// foldPartitions gives one row to a topic of which several partitions are listed, as the summary counts it once.
+func foldPartitions(listed []preview.Topic) (topics []preview.Topic) {
+	var order []string
+	parts := map[string][]preview.Topic{}
+	for _, t := range listed {
+		name := t.Name
+		if parent, _, isPartition := checkedTopic(name).Partition(); isPartition {
+			name = parent.String()
+		}
+		if parts[name] = append(parts[name], t); len(parts[name]) == 1 {
+			order = append(order, name)
+		}
+	}
+	for _, name := range order {
+		sum, subscriptions := preview.Topic{Name: parts[name][0].Name}, map[string]preview.Subscription{}
+		if len(parts[name]) > 1 {
+			sum.Name = fmt.Sprintf("%s (%d partitions)", name, len(parts[name]))
+		}
+		for _, t := range parts[name] {
+			sum.Deleted, sum.Stranded = sum.Deleted || t.Deleted, sum.Stranded+t.Stranded
+			sum.DeletedMessages, sum.DeletedBytes = sum.DeletedMessages+t.DeletedMessages, sum.DeletedBytes+t.DeletedBytes
+			for _, s := range t.Subscriptions {
+				so := subscriptions[s.Name]
+				subscriptions[s.Name] = preview.Subscription{
+					Name: s.Name, Deleted: so.Deleted || s.Deleted, Dropped: so.Dropped + s.Dropped, DeadLettered: so.DeadLettered + s.DeadLettered, Repeated: so.Repeated + s.Repeated,
+				}
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(subscriptions)) {
+			sum.Subscriptions = append(sum.Subscriptions, subscriptions[name])
+		}
+		topics = append(topics, sum)
+	}
+	return topics
+}
 
 func describeEffect(effect preview.Effect) string {
 	var rows strings.Builder
@@ -76,12 +132,16 @@ func describeEffect(effect preview.Effect) string {
 			fmt.Fprintf(&rows, "%s\t%s\t%s\n", printable(topic), printable(subscription), strings.Join(parts, ", "))
 		}
 	}
-	for _, t := range effect.Topics[:min(len(effect.Topics), maxRowsShown)] {
-		var removed []string
+	topics := foldPartitions(effect.Topics)
+	for _, t := range topics[:min(len(topics), maxRowsShown)] {
+		var lost []string
 		if t.DeletedBytes > 0 {
-			removed = append(removed, fmt.Sprintf("%s (%s) removed", units.Counted(t.DeletedMessages, "message"), units.Roughly(float64(t.DeletedBytes))))
+			lost = append(lost, fmt.Sprintf("%s (%s) removed", units.Counted(t.DeletedMessages, "message"), units.Roughly(float64(t.DeletedBytes))))
 		}
-		row(t.Name, "-", t.Deleted, removed...)
+		if t.Stranded > 0 {
+			lost = append(lost, units.Counted(t.Stranded, "message")+" never sent on")
+		}
+		row(t.Name, "-", t.Deleted, lost...)
 		for _, s := range t.Subscriptions {
 			row(t.Name, s.Name, s.Deleted, fatesOf(s)...)
 		}
@@ -90,8 +150,11 @@ func describeEffect(effect preview.Effect) string {
 		return ""
 	}
 	text := "\n" + align("TOPIC\tSUBSCRIPTION\tEFFECT\n"+rows.String())
-	if more := len(effect.Topics) - maxRowsShown; more > 0 {
+	if more := len(topics) - maxRowsShown; more > 0 {
 		text += fmt.Sprintf("-o json lists %s.\n", units.Counted(more, "more topic"))
+	}
+	if len(effect.Topics) >= preview.MaxListed {
+		text += fmt.Sprintf("Only the %d topics and partitions that lose most are listed.\n", preview.MaxListed)
 	}
 	return text
 }

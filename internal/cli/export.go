@@ -107,10 +107,10 @@ func (x *export) add(e *entry.Entry) error {
 		index := 0
 		return batch.EachMember(body, func(member *pulsarpb.Member, payload []byte) {
 			m.BatchIndex, index = new(index), index+1
-			x.print(m, member.GetKey(), member.GetProperties(), member.GetEventMillis(), payload)
+			x.print(m, member.GetKey(), "", member.GetProperties(), member.GetEventMillis(), payload)
 		})
 	}
-	x.print(m, metadata.GetKey(), metadata.GetProperties(), metadata.GetEventMillis(), body)
+	x.print(m, metadata.GetKey(), string(metadata.GetOrderingKey()), metadata.GetProperties(), metadata.GetEventMillis(), body)
 	return nil
 }
 
@@ -138,12 +138,12 @@ func (x *export) assemble(e *entry.Entry, body []byte) ([]byte, error) {
 	return c.body, nil
 }
 
-func (x *export) print(m jsonl.Stored, key string, properties []*pulsarpb.Property, eventMillis uint64, payload []byte) {
+func (x *export) print(m jsonl.Stored, key, orderingKey string, properties []*pulsarpb.Property, eventMillis uint64, payload []byte) {
 	if !x.lines.asJSON {
 		x.lines.writeText(payload)
 		return
 	}
-	m.Content = contentOf(key, properties, eventMillis, payload)
+	m.Content, m.OrderingKey = contentOf(key, properties, eventMillis, payload), orderingKey
 	x.lines.writeJSON(&m)
 }
 

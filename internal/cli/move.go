@@ -1,15 +1,18 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/preview"
 	"github.com/varve-io/varve/internal/units"
@@ -19,6 +22,8 @@ import (
 type move struct {
 	change       preview.Change
 	action, body string
+	// unpreviewed takes the place of an action that only a server with previews has.
+	unpreviewed string
 }
 
 func (a admin) move(s subscription, m move) error {
@@ -32,36 +37,54 @@ func (a admin) previewMove(s subscription, m move) (preview.Effect, error) {
 }
 
 // moveCommand looks before it moves, since only then can the old place be known.
-func moveCommand(command *cobra.Command, plan func() move) *cobra.Command {
+func moveCommand(command *cobra.Command, plan func(admin, names.Topic) (move, error)) *cobra.Command {
 	command.Args = takes(isTopic, isSubscription)
 	return destructiveCommand(command, onSubscription(func(server admin, s subscription) (answer, error) {
-		m := plan()
-		if m.change.Entries > 0 {
-			if err := server.wantPlain(s.topic, "a count of entries"); err != nil {
-				return answer{}, err
-			}
+		m, err := plan(server, s.topic)
+		if err == nil && m.change.Entries > 0 {
+			err = server.wantPlain(s.topic, "a count of entries")
+		}
+		if err != nil {
+			return answer{}, err
 		}
 		effect, err := server.previewMove(s, m)
-		return forecastOf(fmt.Sprint("moving ", s), effect), err
+		return forecastOf(fmt.Sprint("moving ", s), effect, leftInactive(effect)...), err
 	}), onSubscription(func(server admin, s subscription) (answer, error) {
-		m := plan()
+		m, err := plan(server, s.topic)
+		if err != nil {
+			return answer{}, err
+		}
 		effect, previewErr := server.previewMove(s, m)
 		// Apache Pulsar has no previews, and still moves.
 		if _, refused := errors.AsType[*refusedError](previewErr); previewErr != nil && !refused {
 			return answer{}, previewErr
+		} else if refused {
+			m.action = cmp.Or(m.unpreviewed, m.action)
 		}
-		err := server.move(s, m)
+		err = server.move(s, m)
 		refused, isRefusal := errors.AsType[*refusedError](err)
 		switch {
 		case err == nil && previewErr != nil:
 			return server.reportBacklog(s).and(said("No command can undo this, since its old place could not be read: %v.", previewErr)).with("undo", []string{}), nil
 		case err == nil:
-			return server.reportBacklog(s).and(undoOf(command, s.name, effect)), nil
+			return server.reportBacklog(s).and(undoOf(command, s.name, effect, server.placesAfter(s, m, effect))), nil
 		case previewErr != nil || isRefusal && refused.status < http.StatusInternalServerError:
 			return answer{}, err
 		}
-		return said("The subscription may have moved, wholly or in part.").and(undoOf(command, s.name, effect)), err
+		return said("The subscription may have moved, wholly or in part.").and(undoOf(command, s.name, effect, nil)), err
 	}))
+}
+
+// placesAfter looks again if a partition seemed to have nothing to pass over, since a message may have come before the move did.
+func (a admin) placesAfter(s subscription, m move, before preview.Effect) map[string]string {
+	places := map[string]string{}
+	if m.change.Kind != preview.Expire && slices.ContainsFunc(before.Topics, func(t preview.Topic) bool { return !hasMoved(partOf(t, s.name)) }) {
+		after, _ := a.previewMove(s, m) // Without it, the first look stands.
+		for _, t := range after.Topics {
+			places[t.Name] = partOf(t, s.name).Place
+		}
+	}
+	return places
 }
 
 func (a admin) reportBacklog(s subscription) answer {
@@ -94,11 +117,11 @@ func newSubscriptionSkip() *cobra.Command {
 	command.Flags().Var(countValue(&entries, 1), "entries", "how many to skip; a batch is one entry")
 	command.Flags().BoolVar(&all, "all", false, "skip the whole backlog")
 	command.MarkFlagsMutuallyExclusive("entries", "all")
-	return moveCommand(command, func() move {
+	return moveCommand(command, func(admin, names.Topic) (move, error) {
 		if all {
-			return move{change: preview.Change{Kind: preview.Skip}, action: "/skip_all"}
+			return move{change: preview.Change{Kind: preview.Skip}, action: "/skip_all"}, nil
 		}
-		return move{change: preview.Change{Kind: preview.Skip, Entries: entries}, action: fmt.Sprint("/skip/", entries)}
+		return move{change: preview.Change{Kind: preview.Skip, Entries: entries}, action: fmt.Sprint("/skip/", entries)}, nil
 	})
 }
 
@@ -113,23 +136,27 @@ func newSubscriptionExpire() *cobra.Command {
 		Long:    "Acknowledge a subscription's old messages. It prints the command that undoes that.",
 		Example: "  varve subscription expire orders billing --older-than 7d --dry-run",
 	}
-	command.Flags().Var(durationValue(&age, 0), "older-than", "those stored longer ago than this, unless they are not yet due")
+	command.Flags().Var(durationValue(&age, 0), "older-than", "those stored longer ago than this by the server's clock, unless they are not yet due")
 	command.Flags().Var(textValue(&through, "id", parsedBy(parseID)), "through", "those up to and including this LEDGER:ENTRY")
 	command.MarkFlagsOneRequired("older-than", "through")
 	command.MarkFlagsMutuallyExclusive("older-than", "through")
-	return moveCommand(command, func() move {
+	return moveCommand(command, func(server admin, topic names.Topic) (move, error) {
 		if id, err := parseID(through); err == nil {
-			return move{preview.Change{Kind: preview.Expire, ID: &id}, "/expireMessages", idJSON(id)}
+			return move{change: preview.Change{Kind: preview.Expire, ID: &id}, action: "/expireMessages", body: idJSON(id)}, nil
 		}
-		// Rounding up never takes a message that is younger than was asked.
-		seconds := int64(math.Ceil(age.Seconds()))
-		return move{change: expiryOf(seconds * 1000), action: fmt.Sprint("/expireMessages/", seconds)}
+		return server.expiry(topic, age)
 	})
 }
 
-// expiryOf takes what has reached an age, in this very millisecond too.
-func expiryOf(ageMillis int64) preview.Change {
-	return preview.Change{Kind: preview.Expire, Time: time.UnixMilli(time.Now().UnixMilli() + 1 - ageMillis)}
+// expiry takes what has reached an age, in this very millisecond too. The preview and the move have one time, so that what is reported is what went.
+func (a admin) expiry(topic names.Topic, age time.Duration) (move, error) {
+	now, err := a.now(topic)
+	before := sinceEpoch(now.Add(time.Millisecond).Add(-age))
+	return move{
+		change: preview.Change{Kind: preview.Expire, Time: before}, action: fmt.Sprint("/expireBefore/", before.UnixMilli()),
+		// Rounding up never takes a message that is younger than was asked.
+		unpreviewed: fmt.Sprint("/expireMessages/", int64(math.Ceil(age.Seconds()))),
+	}, err
 }
 
 func newSubscriptionReset() *cobra.Command {
@@ -144,13 +171,16 @@ command that undoes the move.`,
 	}
 	command.Flags().Var(placeValue(&to), "to", placeHelp)
 	command.MarkFlagsOneRequired("to")
-	return moveCommand(command, func() move { return resetTo(to) })
+	return moveCommand(command, func(server admin, topic names.Topic) (move, error) {
+		to, err := server.byItsClock(topic, to)
+		return resetTo(to), err
+	})
 }
 
 // resetTo gives all but an id as a time, which a partitioned topic takes too.
 func resetTo(to place) move {
 	if to.id != nil {
-		return move{preview.Change{Kind: preview.Reset, ID: to.id}, "/resetcursor", idJSON(*to.id)}
+		return move{change: preview.Change{Kind: preview.Reset, ID: to.id}, action: "/resetcursor", body: idJSON(*to.id)}
 	}
 	millis := max(to.time.UnixMilli(), 0)
 	if to.text == "latest" {

@@ -52,7 +52,7 @@ func newNamespaceDelete() *cobra.Command {
 		Args:    takes(isNamespace),
 	}, func(server admin, args []string) (answer, error) {
 		target, _ := parseTarget(args[0]) // It was checked.
-		return server.foreseeDeletion("namespace "+args[0], target, "", force, func(e preview.Effect) (int64, string) { return e.DeletedTopics, "topic" })
+		return server.foreseeDeletion("namespace "+args[0], target, "", force, func(e preview.Effect) string { return having(e.DeletedTopics, "topic") })
 	}, func(server admin, args []string) (answer, error) {
 		return server.deleteHolder(namespacePath(args[0]), "namespace "+args[0], force)
 	})

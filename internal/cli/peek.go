@@ -185,6 +185,9 @@ func (a admin) messages(topic names.Topic, path string) (found []peeked, err err
 	if decoded, err := base64.StdEncoding.DecodeString(m.Key); err == nil && header("partition-key-b64-encoded") == "true" {
 		m.Key = string(decoded)
 	}
+	if decoded, err := base64.StdEncoding.DecodeString(header("Base64-ordering-key")); err == nil {
+		m.OrderingKey = string(decoded)
+	}
 	if err := json.Unmarshal([]byte(cmp.Or(header("PROPERTY"), "{}")), &m.Properties); err != nil {
 		return nil, fmt.Errorf("cannot read the message's properties: %w", err)
 	}

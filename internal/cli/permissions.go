@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -88,7 +87,7 @@ func (a admin) reserve(in grantable, subscription, role string) (answer, error) 
 		return answer{}, err
 	}
 	roles := slices.Compact(slices.Sorted(slices.Values(append(reserved[subscription], role))))
-	return a.change(http.MethodPost, in.path+"/subscription/"+escapedSubscription(subscription), asJSON(roles),
+	return a.change(http.MethodPost, in.path+"/subscription/"+names.EscapeSubscription(subscription), asJSON(roles),
 		"Subscription %q in %s is reserved to %s.", subscription, in.name, listed(roles))
 }
 
@@ -107,7 +106,7 @@ func (a admin) unreserve(in grantable, subscription, role string) (answer, error
 	if a.readOnly {
 		return forecast(fmt.Sprintf("taking role %q off subscription %q in %s", role, subscription, in.name), "Afterwards it "+now+"."), nil
 	}
-	return a.change(http.MethodDelete, in.path+"/"+escapedSubscription(subscription)+"/"+url.PathEscape(role), "", "Subscription %q in %s %s.", subscription, in.name, now)
+	return a.change(http.MethodDelete, in.path+"/"+names.EscapeSubscription(subscription)+"/"+url.PathEscape(role), "", "Subscription %q in %s %s.", subscription, in.name, now)
 }
 
 func isGrantee(role string) error {
@@ -130,13 +129,7 @@ func addActionsFlag(command *cobra.Command, actions *[]string) {
 // `varve consume` would turn a revocation into its opposite.
 func addReservationFlag(command *cobra.Command, subscription *string, usage string) {
 	command.Flags().VarP(textValue(subscription, "name", isSubscription), "subscription", "s", usage)
-	load := command.PreRunE
-	command.PreRunE = func(command *cobra.Command, args []string) error {
-		if *subscription != "" && !isTyped(command.Flags(), "subscription") {
-			return errors.New("a variable or the config file sets --subscription, which this command takes only from its command line")
-		}
-		return load(command, args)
-	}
+	mark(command, deliberateMark, "subscription")
 }
 
 func newNamespacePermissions() *cobra.Command {

@@ -199,12 +199,9 @@ func (a admin) foreseePolicy(targetText, name, value string) (answer, error) {
 	if now.Name != "" {
 		doing += fmt.Sprintf("; it is now %s, from the %s", printable(now.Value), printable(now.Level))
 	}
-	switch {
-	case p.Destroys():
+	if p.Destroys() {
 		effect, err := a.preview(target, preview.Change{Kind: preview.Policy, Policy: name, Value: value})
 		return forecastOf(doing, effect), err
-	case name == replicationPolicy:
-		return forecast(doing, "What has yet to be sent to a cluster that leaves the list is kept only as retention says; `varve geo status` shows how much that is."), nil
 	}
 	return forecast(doing, "Deletes nothing: this policy never does."), nil
 }

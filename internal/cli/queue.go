@@ -34,6 +34,7 @@ func addBindingFlags(command *cobra.Command, into *[]queue.Binding) {
 			*into = append(*into, b)
 			return cmp.Or(isUTF8(text), err)
 		}), string(flag.kind), map[queue.Kind]string{queue.ByKey: "k"}[flag.kind], "a binding: "+flag.help)
+		mark(command, deliberateMark, string(flag.kind))
 	}
 }
 
@@ -62,6 +63,7 @@ func settingFlag[T any](f *queueFlags, command *cobra.Command, name, help string
 		f.changes = append(f.changes, func(s *queue.Settings) { set(s, parsed) })
 		return err
 	}), name, help)
+	mark(command, deliberateMark, name)
 }
 
 func (f *queueFlags) add(command *cobra.Command) {

@@ -33,6 +33,7 @@ func (a admin) foreseeSettings(s subscription, now, after *queue.Settings) (answ
 	if givesUp := next.TTL > 0 || next.MaxDeliveries > 0; next.DeadLetter == "" && (givesUp || old.DeadLetter != "") {
 		more = append(more, "Drops whatever it gives up on later, since it has no dead-letter topic.")
 	}
+	more = append(more, leftInactive(effect)...)
 	settings := describeSettings(s, after)
 	return forecastOf(fmt.Sprint("changing ", s), effect, more...).followedBy("\nAfterwards:\n").and(settings), nil
 }
@@ -40,7 +41,10 @@ func (a admin) foreseeSettings(s subscription, now, after *queue.Settings) (answ
 func (a admin) previewTTL(s subscription, settings *queue.Settings) (effect preview.Effect, err error) {
 	var expiry preview.Effect
 	if settings.TTL > 0 {
-		expiry, err = a.previewMove(s, move{change: expiryOf(settings.TTL.Milliseconds())})
+		var m move
+		if m, err = a.expiry(s.topic, settings.TTL); err == nil {
+			expiry, err = a.previewMove(s, m)
+		}
 	}
 	// The server has previewed an expiry by hand, which makes no dead letters.
 	if effect.Totals, effect.Topics = expiry.Totals, expiry.Topics; settings.DeadLetter != "" {

@@ -49,6 +49,14 @@ type refusalLogger struct {
 	// refused hears of a CONNECT that failed.
 	refused chan struct{}
 	stop    context.CancelCauseFunc
+	// onEncrypted, if any, hears of a message that the client leaves out, before it gives the next.
+	onEncrypted func()
+}
+
+func (l refusalLogger) Errorf(format string, _ ...any) {
+	if l.onEncrypted != nil && strings.HasPrefix(format, "consuming message failed due to decryption") {
+		l.onEncrypted()
+	}
 }
 
 func (l refusalLogger) SubLogger(pulsarlog.Fields) pulsarlog.Logger { return l }
@@ -77,7 +85,7 @@ func (l refusalLogger) Warnf(format string, args ...any) {
 // untilRefused ends once the client cannot connect or attach again, as when a token has expired or a grant is revoked.
 func (a *access) untilRefused(ctx context.Context, server endpoint) (context.Context, pulsarlog.Logger) {
 	ctx, stop := context.WithCancelCause(ctx)
-	logger := refusalLogger{pulsarlog.DefaultNopLogger(), make(chan struct{}, 1), stop}
+	logger := refusalLogger{Logger: pulsarlog.DefaultNopLogger(), refused: make(chan struct{}, 1), stop: stop}
 	go func() {
 		for {
 			select {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,6 +31,8 @@ type settings struct {
 	closed map[string]bool
 	// hasAddress means that a variable or the file names a server, if only for other commands.
 	hasAddress bool
+	// named has the addresses and contexts of the variables, or the file, while those are applied.
+	named map[string]string
 }
 
 // applySettings fills the flags that were not given from variables, then from the file, and then from the current context.
@@ -53,6 +56,10 @@ func applySettings(command *cobra.Command, environment []string) error {
 }
 
 func (s *settings) applyVariables(order []string) error {
+	s.named = map[string]string{}
+	for _, name := range clusterFlags {
+		s.named[name] = s.variables[variableOf(name)]
+	}
 	for _, variable := range order {
 		suffix, ours := strings.CutPrefix(variable, variablePrefix)
 		value := s.variables[variable]
@@ -61,16 +68,22 @@ func (s *settings) applyVariables(order []string) error {
 		}
 		name := strings.ToLower(strings.ReplaceAll(suffix, "_", "-"))
 		s.hasAddress = s.hasAddress || isAddress(name)
-		if flag := settable(s.flags, name); flag != nil && s.isOpen(flag) {
+		if err := s.checkDeliberate(name, value); err != nil {
+			return fmt.Errorf("%s: %w", variable, err)
+		} else if flag := settable(s.flags, name); flag != nil && s.isOpen(flag) && !s.isForAnotherCluster(name) {
 			if err := set(flag, value); err != nil {
 				return fmt.Errorf("%s: %w", variable, err)
 			}
 		} else if near := nearestFlag(s.flags, name); flag == nil && near != "" {
 			// It is no error: the variable may be for another command, or set by Kubernetes.
-			s.command.PrintErrf("varve: ignoring %s; did you mean %s%s?\n", variable, variablePrefix, strings.ToUpper(strings.ReplaceAll(near, "-", "_")))
+			s.command.PrintErrf("varve: ignoring %s; did you mean %s?\n", variable, variableOf(near))
 		}
 	}
 	return nil
+}
+
+func variableOf(flag string) string {
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
 func settable(flags *pflag.FlagSet, name string) *pflag.Flag {
@@ -86,13 +99,15 @@ func (s *settings) isOpen(flag *pflag.Flag) bool {
 
 var truthWords = map[string]string{"yes": "true", "on": "true", "no": "false", "off": "false"}
 
+func truthOf(value string) string { return cmp.Or(truthWords[strings.ToLower(value)], value) }
+
 // set does to a value what the shell does to a flag's.
 func set(flag *pflag.Flag, value string) error {
-	switch kind := flag.Value.Type(); {
-	case kind == "file" || kind == "directory":
+	switch flag.Value.Type() {
+	case "file", "directory":
 		value = textfile.ExpandHome(value)
-	case kind == "bool" && truthWords[strings.ToLower(value)] != "":
-		value = truthWords[strings.ToLower(value)]
+	case "bool":
+		value = truthOf(value)
 	}
 	if err := flag.Value.Set(value); err != nil {
 		if flag.Value.Type() == "bool" {
@@ -113,6 +128,14 @@ func (s *settings) applyFile() error {
 	text, err := textfile.ReadSettings(path)
 	if err == nil {
 		documents, err = textfile.ParseYAML(text)
+	}
+	s.named = map[string]string{}
+	for _, document := range documents {
+		for pair := range slices.Chunk(document.Content[0].Content, 2) {
+			if slices.Contains(clusterFlags, pair[0].Value) {
+				s.named[pair[0].Value] = cmp.Or(pair[1].Value, "a list")
+			}
+		}
 	}
 	seen := map[string]int{}
 	for _, document := range documents {
@@ -144,8 +167,8 @@ func (s *settings) applyKey(key string, node *yaml.Node) error {
 	values, ok := valuesFor(flag, node)
 	if !ok {
 		return fmt.Errorf("%s needs a single value", key)
-	} else if !s.isOpen(flag) {
-		return nil
+	} else if err := s.checkDeliberate(key, strings.Join(values, ",")); err != nil || !s.isOpen(flag) || s.isForAnotherCluster(key) {
+		return err
 	}
 	for _, value := range values {
 		if err := set(flag, value); err != nil {

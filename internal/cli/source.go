@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"golang.org/x/sync/errgroup"
@@ -15,12 +17,17 @@ type source struct {
 	messages <-chan pulsar.ConsumerMessage
 	// err says why messages was closed; nil at the topic's end.
 	err error
-	// ack takes ids of one partition, or with cumulative only the last. A reader has none.
-	ack        func([]pulsar.MessageID) error
+	// consumer is nil for a reader.
+	consumer   pulsar.Consumer
 	cumulative bool
 }
 
 func subscribe(_ context.Context, client pulsar.Client, topic string, options consumeOptions) (*source, error) {
+	if !options.from.time.IsZero() {
+		if err := wantNew(client, topic, options); err != nil {
+			return nil, err
+		}
+	}
 	start := pulsar.SubscriptionPositionLatest
 	if options.from.text == "earliest" {
 		start = pulsar.SubscriptionPositionEarliest
@@ -35,11 +42,21 @@ func subscribe(_ context.Context, client pulsar.Client, topic string, options co
 	if err != nil {
 		return nil, err
 	}
-	s := &source{messages: consumer.Chan(), ack: consumer.AckIDList}
-	if s.cumulative = options.kind == pulsar.Exclusive || options.kind == pulsar.Failover; s.cumulative {
-		s.ack = func(last []pulsar.MessageID) error { return consumer.AckIDCumulative(last[0]) }
-	}
+	s := &source{messages: consumer.Chan(), consumer: consumer, cumulative: options.kind == pulsar.Exclusive || options.kind == pulsar.Failover}
 	return s, seekSubscription(consumer, options.from)
+}
+
+// wantNew keeps a time from moving a subscription, which a command that is run again would do each time, dropping its backlog.
+// The protocol has no way to ask, but a reader is refused a durable subscription's name.
+func wantNew(client pulsar.Client, topic string, options consumeOptions) error {
+	reader, err := client.CreateReader(pulsar.ReaderOptions{Topic: topic, SubscriptionName: options.subscription, StartMessageID: pulsar.LatestMessageID(), ReceiverQueueSize: 1})
+	if err == nil {
+		reader.Close()
+	} else if text := strings.ToLower(err.Error()); strings.Contains(text, "notallowederror") && strings.Contains(text, "durable") {
+		return coded(exitConflict, fmt.Errorf("subscription %q exists, and a time in --from is only for a new one; leave that out to go on from where it is, "+
+			"or move it with `varve subscription reset --to %s`, which has a dry run and an undo", options.subscription, shellWord(options.from.text)))
+	}
+	return err
 }
 
 func seekSubscription(consumer pulsar.Consumer, from origin) error {

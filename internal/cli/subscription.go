@@ -11,6 +11,7 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/internal/preview"
 	"github.com/varve-io/varve/queue"
 )
 
@@ -19,7 +20,7 @@ const placeHelp = "earliest, latest, an id (12:0), a time (2026-01-31T09:00:00Z)
 const replicatedHelp = "send the subscription's acknowledgements to the topic's other clusters"
 
 func newSubscription() *cobra.Command {
-	return newGroup("subscription", "Manage subscriptions", newSubscriptionList(), newSubscriptionCreate(), newSubscriptionDelete(),
+	return newGroup("subscription", "Manage subscriptions", newSubscriptionList(), newSubscriptionBehind(), newSubscriptionCreate(), newSubscriptionDelete(),
 		newSubscriptionPeek(), newSubscriptionSkip(), newSubscriptionExpire(), newSubscriptionReset(), newSubscriptionReplicate(),
 		newSubscriptionShow(), newSubscriptionSet(), newSubscriptionBind(), newSubscriptionUnbind(), newSubscriptionRedrive())
 }
@@ -97,8 +98,13 @@ func newSubscriptionCreate() *cobra.Command {
 			return done, err
 		}
 		// The route that creates takes no time.
-		if err := server.move(s, resetTo(from)); err != nil || !replicated {
-			return done, err
+		if from, err = server.byItsClock(s.topic, from); err == nil {
+			err = server.move(s, resetTo(from))
+		}
+		if err != nil {
+			return done, fmt.Errorf("it is at the topic's start, and `varve subscription reset` moves it on: %w", err)
+		} else if !replicated {
+			return done, nil
 		}
 		return done, server.call(http.MethodPost, s.path()+"/replicatedSubscriptionStatus", "true", nil)
 	})
@@ -116,7 +122,7 @@ func newSubscriptionDelete() *cobra.Command {
 		Example: "  varve subscription delete orders billing --dry-run",
 		Args:    takes(isTopic, isSubscription),
 	}, onSubscription(func(server admin, s subscription) (answer, error) {
-		return server.foreseeDeletion(s.String(), policy.Target(s.topic), s.name, force, attachedClients)
+		return server.foreseeDeletion(s.String(), policy.Target(s.topic), s.name, force, func(e preview.Effect) string { return having(e.Clients, "consumer") })
 	}), onSubscription(func(server admin, s subscription) (answer, error) {
 		done, err := server.change(http.MethodDelete, fmt.Sprint(s.path(), "?force=", force), "", "Deleted %v.", s)
 		return done, suggestForce(err)

@@ -119,7 +119,7 @@ func newTenantDelete() *cobra.Command {
 		Example: "  varve tenant delete acme --force --dry-run",
 		Args:    takes(isTenant),
 	}, func(server admin, args []string) (answer, error) {
-		return server.foreseeDeletion("tenant "+args[0], policy.Target{Tenant: args[0]}, "", force, func(e preview.Effect) (int64, string) { return e.DeletedNamespaces, "namespace" })
+		return server.foreseeDeletion("tenant "+args[0], policy.Target{Tenant: args[0]}, "", force, func(e preview.Effect) string { return having(e.DeletedNamespaces, "namespace") })
 	}, func(server admin, args []string) (answer, error) {
 		return server.deleteHolder(tenantsPath+"/"+args[0], "tenant "+args[0], force)
 	})

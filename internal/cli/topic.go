@@ -11,6 +11,7 @@ import (
 
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/internal/preview"
 	"github.com/varve-io/varve/internal/units"
 )
 
@@ -77,7 +78,12 @@ func newTopicDelete() *cobra.Command {
 		Args:    takes(isTopic),
 	}, func(server admin, args []string) (answer, error) {
 		topic := checkedTopic(args[0])
-		return server.foreseeDeletion(topic.String(), policy.Target(topic), "", force, attachedClients)
+		return server.foreseeDeletion(topic.String(), policy.Target(topic), "", force, func(e preview.Effect) string {
+			if e.Clients == 0 && e.Stranded > 0 {
+				return units.Counted(e.Stranded, "message") + " on the way to another cluster or topic"
+			}
+			return having(e.Clients, "client")
+		})
 	}, func(server admin, args []string) (answer, error) {
 		topic := checkedTopic(args[0])
 		partitions, err := server.partitions(topic)
@@ -91,15 +97,17 @@ func newTopicDelete() *cobra.Command {
 		done, err := server.change(http.MethodDelete, fmt.Sprint(path, "?force=", force), "", "Deleted %v.", topic)
 		return done, suggestForce(err)
 	})
-	command.Flags().BoolVar(&force, "force", false, "disconnect its clients; one that comes back creates the topic anew")
+	command.Flags().BoolVar(&force, "force", false, "give up what has yet to reach another cluster or topic, and disconnect its clients; one that comes back creates the topic anew")
 	return command
 }
 
 func suggestForce(err error) error {
-	if hasStatus(err, http.StatusPreconditionFailed) {
-		return coded(exitConflict, fmt.Errorf("%w; stop them, or add --force", err))
+	if !hasStatus(err, http.StatusPreconditionFailed) {
+		return err
+	} else if strings.Contains(err.Error(), "yet to reach") {
+		return coded(exitConflict, fmt.Errorf("%w; wait for those, or give them up with --force", err))
 	}
-	return err
+	return coded(exitConflict, fmt.Errorf("%w; stop them, or add --force", err))
 }
 
 func newTopicGrow() *cobra.Command {
@@ -171,7 +179,8 @@ func newTopicUnload() *cobra.Command {
 func (a admin) wantPlain(topic names.Topic, what string) error {
 	partitions, err := a.partitions(topic)
 	if partitions > 0 {
-		return fmt.Errorf("%v has %s, and %s is of only one; name that one, as in %s-partition-0", topic, units.Counted(partitions, "partition"), what, topic.Local)
+		first, _ := topic.PartitionName(0) // The server has checked it.
+		return fmt.Errorf("%v has %s, and %s is of only one; name that one, as in %s", topic, units.Counted(partitions, "partition"), what, shellWord(first.String()))
 	}
 	return err
 }

@@ -88,7 +88,7 @@ func (p protocol) parse(text string) (endpoint, error) {
 			full = "//" + full
 		}
 		parsed, err := url.Parse(full)
-		if err != nil || parsed.Scheme != "" && parsed.Scheme != p.plain && parsed.Scheme != p.secured || parsed.Hostname() == "" ||
+		if err != nil || parsed.Scheme != "" && parsed.Scheme != p.plain && parsed.Scheme != p.secured || parsed.Hostname() == "" || parsed.User != nil ||
 			strings.Trim(parsed.Path, "/") != "" || strings.Contains(parsed.Host, ";") || parsed.Port() != "" && checkAddress(parsed.Host) != nil {
 			return endpoint{}, fmt.Errorf("%s is not of the form %s://host:port or %s://host:port", names.Quote(item), p.plain, p.secured)
 		} else if e.chosen = cmp.Or(e.chosen, parsed.Scheme); parsed.Scheme != "" && parsed.Scheme != e.chosen {

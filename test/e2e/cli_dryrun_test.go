@@ -148,3 +148,48 @@ func lacksRoutes(w http.ResponseWriter, r *http.Request, prefix string) bool {
 	}
 	return strings.HasPrefix(r.URL.Path, prefix)
 }
+
+func TestAnUndoCoversAMessageThatCameJustBeforeTheMove(t *testing.T) {
+	s := startServer(t)
+	s.cliLine("subscription create t s")
+	producer := s.client().Producer(unbatched("t"))
+	racing := s.proxiedBy(func(_ http.ResponseWriter, r *http.Request) bool {
+		if strings.HasSuffix(r.URL.Path, "/skip_all") {
+			if _, err := producer.Send(r.Context(), &pulsar.ProducerMessage{Payload: []byte("late")}); err != nil {
+				t.Error(err)
+			}
+		}
+		return false
+	})
+	skipped := s.cliLine("subscription skip t s --all --admin-url " + racing)
+	wantParts(t, skipped, "Its backlog is 0 messages", "Messages came while it moved")
+	runUndo(t, skipped)
+	s.awaitBacklog("t", "s", 1)
+	wantParts(t, s.cliLine("subscription expire t s --older-than 0s"), "Its backlog is 0 messages", "Passed over 1 unacknowledged message.")
+	wantParts(t, s.cliLine("subscription behind"), "No subscription is behind.")
+}
+
+func TestDryRunsSayWhatFollowsFromAChange(t *testing.T) {
+	s := startServer(t)
+	s.cliLine("topic create p --partitions 2")
+	for _, topic := range []string{"p-partition-0", "p-partition-1", "idle", "stuck"} {
+		s.cliLine("subscription create " + topic + " s")
+		s.cli("a\nb\n", "produce", topic)
+	}
+	wantParts(t, s.cliLine("topic delete p --dry-run"), "Deletes 1 topic, 1 subscription", "/p (2 partitions)|s|deleted, 4 messages dropped")
+
+	s.cliLine("topic create closed")
+	s.cliLine("topic terminate closed")
+	s.cliLine("subscription set stuck s --forward closed")
+	s.awaitStats("stuck", "is terminated")
+	wantParts(t, s.cliLine("topic delete stuck --dry-run"), "without --force, since it has 2 messages on the way", "2 messages never sent on")
+	wantRefusals(t, s.tryCLI, 6, [2]string{"topic delete stuck", "give them up with --force"})
+	wantSame(t, strings.Contains(s.cliLine("subscription delete stuck s --dry-run"), "--force"), false)
+
+	s.cliLine("policy set idle delete-inactive 20s,caught-up")
+	wantParts(t, s.cliLine("subscription delete idle s --dry-run"), "Deletes 1 topic", "Leaves the topic inactive")
+	wantParts(t, s.cliLine("subscription skip idle s --all --dry-run"), "Deletes 1 topic", "Leaves the topic inactive")
+	skipped := s.cliLine("subscription skip idle s --all")
+	wantParts(t, skipped, "Passed over 2 ", "To undo it", "is about to delete it, with 2 messages")
+	wantSame(t, strings.Contains(skipped, "Retention"), false)
+}

@@ -6,6 +6,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
 )
@@ -34,6 +37,7 @@ func TestProduceReadsWhatConsumeWrites(t *testing.T) {
 	s.cli(written, "produce", "copy", "-i", "json")
 	wantSame(t, contentsOf(t, s.cliLine("consume copy --from earliest -e -o json")), contentsOf(t, written))
 	wantSame(t, printedJSON[[]struct{ Key string }](t, s.cliLine("topic peek copy -o json"))[0].Key, "k")
+	wantParts(t, s.cliLine("topic peek copy -o json"), `"orderingKey": "o"`)
 
 	s.cli("\ufeffa\tone\r\nb\ttwo\r\n", "produce", "keyed", "--key-separator", `\t`, "-p", "x=1,2")
 	s.cli("\ufeffraw\r\n", "produce", "keyed", "-i", "raw", "-k", "c")
@@ -55,6 +59,32 @@ func TestProduceReadsWhatConsumeWrites(t *testing.T) {
 	wantText(t, s.cliLine("consume later -s s --type shared -n 3"), lines(0, 3))
 	s.awaitBacklog("later", "s", 4)
 	wantText(t, s.cliLine("consume later -s s --type shared -n 1"), lines(3, 4))
+	s.cli(`{"payload":"now","delay":"0s"}`, "produce", "later", "-i", "json", "--delay", "1h")
+	wantText(t, s.cliLine("consume later -s s --type shared -n 1"), "now\n")
+}
+
+func TestATimeDoesNotMoveASubscription(t *testing.T) {
+	s := startServer(t)
+	s.cli("old\n", "produce", "t")
+	since := nextMillisecond(t).Format(time.RFC3339Nano)
+	s.cli(lines(0, 3), "produce", "t")
+	wantText(t, s.cliLine("consume t -s s -n 1 --from "+since), lines(0, 1))
+	wantRefusals(t, s.tryCLI, 6, [2]string{"consume t -s s --from 1ms", "varve subscription reset --to 1ms"})
+	wantText(t, s.cliLine("consume t -s s -n 2"), lines(1, 3))
+}
+
+func TestConsumeDoesNotAcknowledgeWhatItCannotDecrypt(t *testing.T) {
+	s := startServer(t)
+	s.cliLine("subscription create t s")
+	s.cli("a\n", "produce", "t")
+	testkit.Publish(t, s.client().Producer(pulsar.ProducerOptions{
+		Topic: "t", Encryption: &pulsar.ProducerEncryptionInfo{KeyReader: sealer{}, MessageCrypto: sealer{}, Keys: []string{"k"}},
+	}), "sealed")
+	s.cli("b\nc\n", "produce", "t")
+	result := s.tryCLI("", "consume", "t", "-s", "s", "-n", "3")
+	wantSame(t, []any{result.exitCode, result.stdout}, []any{0, "a\nb\nc\n"})
+	wantMention(t, result.stderr, "encrypted messages are left out")
+	wantSame(t, s.queueStats("t", "s").MsgBacklogInMessages, 1)
 }
 
 // listenSilently takes connections, and says nothing.

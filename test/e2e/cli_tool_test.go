@@ -160,6 +160,12 @@ func TestDebugBundleGoesOnAndHasNoSecret(t *testing.T) {
 	wantSame(t, info.Mode(), 0o600)
 	save(s.adminToken, "all.zip").wantRefusal(t, "never overwritten")
 
+	// The only broker is not asked again at the address that it advertises.
+	tunnel := strings.Replace(s.http, "127.0.0.1", "localhost", 1)
+	wantSame(t, save(s.adminToken, "far.zip", "--admin-url", tunnel).exitCode, 0)
+	files, _ = readBundle(t, filepath.Join(dir, "far.zip"))
+	wantSame(t, []bool{files[folderOf(tunnel)+"metrics.txt"] != "", files[folderOf(s.http)+"metrics.txt"] != ""}, []bool{true, false})
+
 	wantSame(t, save(s.keys.token("shop"), "some.zip").exitCode, 0)
 	_, reasons = readBundle(t, filepath.Join(dir, "some.zip"))
 	wantMention(t, reasons["cluster/status.json"], "superuser")
