@@ -51,7 +51,6 @@ func newRoot() *cobra.Command {
 Every flag is also a key of a YAML file (--config) and a VARVE_* variable:
 --data-dir is data-dir and VARVE_DATA_DIR. A flag beats a variable, which beats the file.
 -o json prints for scripts, and --dry-run shows what a destructive command would take.
-That, and the other flags that decide what is lost, count only on the command line.
 
 ` + exitCodeHelp,
 		Example: `  varve standalone &

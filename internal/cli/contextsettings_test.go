@@ -22,6 +22,7 @@ contexts:
 func settled(t *testing.T, line, variables, file string) (*cobra.Command, error) {
 	command, err := parse(strings.Fields(line))
 	testkit.Must(t, err)
+	command.SetErr(&strings.Builder{})
 	return command, applySettings(command, append(strings.Split(variables, " "),
 		contexts.PathVariable+"="+testkit.WriteFile(t, []byte(twoContexts)), "VARVE_CONFIG="+testkit.WriteFile(t, []byte(file))))
 }
@@ -79,24 +80,28 @@ func TestALinkTakesAContextForEachSide(t *testing.T) {
 	}
 }
 
-func TestWhatDecidesALossMustBeTyped(t *testing.T) {
+func TestASettingThatDecidesALossIsAnnouncedUnlessItWasTyped(t *testing.T) {
 	for _, test := range []struct{ line, variables, file, want string }{
-		{line: "topic delete t", variables: "VARVE_DRY_RUN=1", want: "VARVE_DRY_RUN: this command takes --dry-run only from its command line"},
-		{line: "topic delete t", variables: "VARVE_DRYRUN=yes", want: "takes --dry-run only"},
-		{line: "topic delete t", file: "\ndry-run: true", want: "line 2: this command takes --dry-run only"},
+		{line: "topic delete t", variables: "VARVE_DRY_RUN=1", want: `--dry-run is "1", from VARVE_DRY_RUN`},
+		{line: "topic delete t", file: "dry-run: true", want: `--dry-run is "true", from the config file`},
+		{line: "topic delete t", variables: "VARVE_DRYRUN=yes", want: "has no --dryrun"},
 		{line: "topic create t", variables: "VARVE_DRY_RUN=1", want: "has no --dry-run"},
-		{line: "tenant delete t", variables: "VARVE_FORCE=true", want: "takes --force only"},
-		{line: "topic compact t", file: "drop: on", want: "takes --drop only"},
-		{line: "subscription set t s --backoff 1s", variables: "VARVE_TTL=1s", want: "takes --ttl only"},
-		{line: "subscription create t s", variables: "VARVE_KEY=k", want: "takes --key only"},
+		{line: "tenant delete t", variables: "VARVE_FORCE=true", want: `--force is "true"`},
+		{line: "subscription set t s --backoff 1s", variables: "VARVE_TTL=1s", want: `--ttl is "1s"`},
+		{line: "subscription create t s", variables: "VARVE_KEY=k", want: `--key is "k"`},
 
-		{line: "topic delete t --dry-run", variables: "VARVE_DRY_RUN=1 VARVE_FORCE=no VARVE_OUTPUT=json VARVE_TIMEOUT=1s"},
-		{line: "topic create t", variables: "VARVE_DRY_RUN=0 VARVE_FORCE=1"},
+		{line: "topic delete t --dry-run", variables: "VARVE_DRY_RUN=1 VARVE_OUTPUT=json VARVE_TIMEOUT=1s"},
+		{line: "topic create t", variables: "VARVE_DRY_RUN=0"},
 		{line: "produce t", variables: "VARVE_TTL=1s VARVE_KEY=k"},
 		{line: "metastore member remove m --etcd a:1", variables: "VARVE_TLS_CA=ca", file: "etcd: b:1"},
 	} {
-		if _, err := settled(t, test.line, test.variables, test.file); (err == nil) != (test.want == "") || !strings.Contains(fmt.Sprint(err), test.want) {
-			t.Errorf("%+v gives %v", test, err)
+		command, err := settled(t, test.line, test.variables, test.file)
+		said := fmt.Sprint(command.ErrOrStderr())
+		if err != nil {
+			said = err.Error()
+		}
+		if (said == "") != (test.want == "") || !strings.Contains(said, test.want) {
+			t.Errorf("%+v gives %q", test, said)
 		}
 	}
 }

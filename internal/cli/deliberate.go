@@ -10,10 +10,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/varve-io/varve/internal/cli/contexts"
+	"github.com/varve-io/varve/internal/names"
 )
 
-// deliberateMark is on the flags that decide what is lost. A variable or a file that sets one is an error: it may be
-// left from another command, so it cannot be obeyed, and it may be meant, so it cannot be ignored.
+// deliberateMark is on the flags that decide what is lost. A variable or a file that sets one may be left from another
+// command, so the user is told.
 const deliberateMark = "varve-deliberate"
 
 // markDeliberate takes each flag of a destructive command, but for where that goes and how it prints.
@@ -28,21 +29,15 @@ func markDeliberate(command *cobra.Command) {
 	})
 }
 
-// checkDeliberate is for a setting that was not typed.
-func (s *settings) checkDeliberate(name, value string) error {
+// checkDeliberate is for a setting that was not typed. Whoever asks for a dry run expects no change, even of a command that has none.
+func (s *settings) checkDeliberate(source, name, value string) error {
 	flag := s.flags.Lookup(name)
-	// Whoever asks for a dry run expects no change, even of a command that has none.
-	isDry := strings.ReplaceAll(name, "-", "") == "dryrun" && !isServer(s.command)
-	if isDry {
-		name, flag = dryRunFlag, s.flags.Lookup(dryRunFlag)
-	}
-	switch on, err := strconv.ParseBool(truthOf(value)); {
-	case flag != nil && flag.Changed, !isDry && (flag == nil || !isMarked(flag, deliberateMark)):
-		return nil
-	case err == nil && !on && (isDry || flag.Value.Type() == "bool"):
-		return nil
-	case flag == nil:
+	on, notASwitch := strconv.ParseBool(truthOf(value))
+	switch asksForDry := strings.ReplaceAll(name, "-", "") == "dryrun" && !isServer(s.command) && (on || notASwitch != nil); {
+	case flag == nil && asksForDry:
 		return fmt.Errorf("this command has no --%s; remove the setting to run it", name)
+	case flag != nil && s.isOpen(flag) && isMarked(flag, deliberateMark):
+		s.command.PrintErrf("varve: --%s is %s, from %s\n", name, names.Quote(value), source)
 	}
-	return fmt.Errorf("this command takes --%s only from its command line; give it there, or remove the setting", name)
+	return nil
 }

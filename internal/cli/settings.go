@@ -68,7 +68,7 @@ func (s *settings) applyVariables(order []string) error {
 		}
 		name := strings.ToLower(strings.ReplaceAll(suffix, "_", "-"))
 		s.hasAddress = s.hasAddress || isAddress(name)
-		if err := s.checkDeliberate(name, value); err != nil {
+		if err := s.checkDeliberate(variable, name, value); err != nil {
 			return fmt.Errorf("%s: %w", variable, err)
 		} else if flag := settable(s.flags, name); flag != nil && s.isOpen(flag) && !s.isForAnotherCluster(name) {
 			if err := set(flag, value); err != nil {
@@ -167,7 +167,7 @@ func (s *settings) applyKey(key string, node *yaml.Node) error {
 	values, ok := valuesFor(flag, node)
 	if !ok {
 		return fmt.Errorf("%s needs a single value", key)
-	} else if err := s.checkDeliberate(key, strings.Join(values, ",")); err != nil || !s.isOpen(flag) || s.isForAnotherCluster(key) {
+	} else if err := s.checkDeliberate("the config file", key, strings.Join(values, ",")); err != nil || !s.isOpen(flag) || s.isForAnotherCluster(key) {
 		return err
 	}
 	for _, value := range values {

@@ -143,3 +143,16 @@ func TestAPreviewCountsWhatAnotherClusterWouldNeverGet(t *testing.T) {
 		wantSame(t, a.preview("namespaces/public/default", change).Stranded, 3)
 	}
 }
+
+func TestADeletionThatOnePartitionWouldRefuseTakesNoOther(t *testing.T) {
+	s := startServer(t)
+	s.cli("", "topic", "create", "t", "--partitions", "2")
+	s.cli("", "topic", "create", "closed")
+	s.cli("", "topic", "terminate", "closed")
+	s.cli("", "subscription", "create", "t-partition-1", "s", "--forward", "closed")
+	s.cli("kept\n", "produce", "t-partition-0")
+	s.cli("stranded\n", "produce", "t-partition-1")
+	s.awaitStats("t-partition-1", "is terminated")
+	s.wantExchanges([]exchange{{"DELETE", previewedRoute + "/partitions", "", 412, "have yet to reach"}})
+	testkit.WantPayloads(t, s.client().ReadAll("t-partition-0"), "kept")
+}

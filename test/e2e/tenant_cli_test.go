@@ -122,8 +122,8 @@ func TestPermissionCommands(t *testing.T) {
 		{"topic grant none shop --actions consume", "does not exist"},
 	}...)
 	revoke := s.cliCommand("namespace", "revoke", "public/default", "billing")
-	revoke.Env = append(revoke.Env, "VARVE_SUBSCRIPTION=s")
-	run(t, revoke, "").wantRefusal(t, "only from its command line")
+	revoke.Env = append(revoke.Env, "VARVE_DRY_RUN=1")
+	wantParts(t, run(t, revoke, "").stderr, "from VARVE_DRY_RUN")
 	wantText(t, s.cli("", "namespace", "permissions", "public/default"), "ROLE      ACTIONS\nbilling   consume\n")
 }
 

@@ -193,10 +193,17 @@ func (rs routes) deletePartitioned(c call) (any, error) {
 func (rs routes) checkUnused(c call, count uint32) error {
 	partitions, err := rs.statsOfPartitions(c, count)
 	producers, consumers := 0, 0
-	for _, stats := range partitions {
+	for index, stats := range partitions {
 		producers += len(stats.Publishers)
-		for _, subscription := range stats.Subscriptions {
-			consumers += len(subscription.Consumers)
+		for name, subscription := range stats.Subscriptions {
+			if consumers += len(subscription.Consumers); subscription.MsgMoving > 0 {
+				return refusal.New(refusal.InUse, "subscription %q of %v has messages that have yet to reach another topic", name, partitionOf(c.topic, index))
+			}
+		}
+		for cluster, link := range stats.Replication {
+			if link.Backlog > 0 {
+				return refusal.New(refusal.InUse, "%v has entries that have yet to reach cluster %s", partitionOf(c.topic, index), cluster)
+			}
 		}
 	}
 	if producers+consumers > 0 {
