@@ -62,4 +62,8 @@ down: ## Stop what `make up`, `make up-geo` and `make up-monitoring` started, an
 
 WEED ?= $(shell command -v weed)
 test-stack: ## Test a cluster in containers, apart from the one of `make up`; WEED is the path of SeaweedFS's binary, and STACK_PROMETHEUS is optional
-	COMPOSE='$(COMPOSE)' WEED='$(abspath $(WEED))' STACK_PROMETHEUS='$(abspath $(STACK_PROMETHEUS))' go test -count=1 -v -tags stack ./test/stack
+	COMPOSE='$(COMPOSE)' WEED='$(abspath $(WEED))' STACK_PROMETHEUS='$(abspath $(STACK_PROMETHEUS))' go test -count=1 -v -tags stack $(STACK_TEST_FLAGS) ./test/stack
+
+.PHONY: test-stack-ci
+test-stack-ci: STACK_TEST_FLAGS = -short
+test-stack-ci: test-stack ## The same, without stopping the stack and starting it again

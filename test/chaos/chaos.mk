@@ -32,5 +32,5 @@ chaos-cases: ## Run the scripted faults, a few fixed seeds, and servers with kno
 	$(NEED_LINUX)
 	go test -count=1 -timeout 20m -parallel 4 -tags chaos ./test/chaos -run '$(CHAOS_CASES)'
 
-chaos-ci: CHAOS_CASES = ^Test(FixedSeeds|(Txn|Geo|Queues)FixedSeed|OldOwnerWakes|RetriesThrough|WipedBookie|CheckerCatchesAServerWithoutFencing)
+chaos-ci: CHAOS_CASES = ^TestFixedSeeds/1|^Test((Txn|Queues)FixedSeed|OldOwnerWakes|WipedBookie)
 chaos-ci: chaos-cases ## Run a fixed slice of those

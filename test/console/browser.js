@@ -73,6 +73,7 @@ class Tab {
 
 /** A scene fails if a script does, if the content policy refuses anything, or if the page asks anything of another origin. */
 export function scene(name, { role = "admin", broker = brokers[0], viewport = { width: 1360, height: 860 } }, play) {
+  if (!new RegExp(process.env.SCENES ?? "").test(name)) return;
   test(name, async () => {
     const context = await browser.newContext({ viewport, timezoneId: "Asia/Kolkata" });
     context.setDefaultTimeout(30_000);

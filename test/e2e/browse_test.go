@@ -147,7 +147,7 @@ func TestAChangeFromTheConsoleIsPassedOnToTheOwner(t *testing.T) {
 	c.brokers[0].wantExchanges([]exchange{done("PUT", topicsRoute+"t", "")})
 	_, other := c.owner("t")
 	for origin, status := range map[string]int{"http://" + other.http: http.StatusNoContent, "http://elsewhere.example": http.StatusForbidden} {
-		request := surely(http.NewRequestWithContext(testkit.Context(t), "PUT", "http://"+other.http+topicsRoute+"t/subscription/s?relay=true", nil))(t)
+		request := surely(http.NewRequestWithContext(testkit.Context(t), http.MethodPut, "http://"+other.http+topicsRoute+"t/subscription/s?relay=true", nil))(t)
 		request.Header.Set("Origin", origin)
 		response, err := http.DefaultClient.Do(request)
 		testkit.Must(t, err)

@@ -54,7 +54,7 @@ func (s *showroom) await(path, text string) {
 
 func startShowroom(t *testing.T) *showroom {
 	k := newKeys(t)
-	flags := []string{"--auth-token-secret", k.secret, "--superusers", "admin", "--cluster", "east", "--ledger-max-entries", "150", "--offload-lag", "0", "--sweep-every", "1s"}
+	flags := []string{"--auth-token-secret", k.secret, "--superusers", "admin", "--cluster", "east", "--ledger-max-entries", "100", "--offload-lag", "0", "--sweep-every", "1s"}
 	s := &showroom{cluster: launchCluster(t, 1, append(flags, storeFlags(s3test.New(t))...)...), keys: k, admin: k.token("admin")}
 	s.client = testkit.Connect(t, pulsar.ClientOptions{URL: s.brokers[0].url(), Authentication: pulsar.NewAuthenticationToken(s.admin)})
 	s.await("/varve/cluster", `"problems":[]`)
@@ -144,11 +144,11 @@ func (s *showroom) trade() {
 		}
 		_ = orders.FlushWithCtx(ctx)
 	}
-	for range 900 {
-		sell(2)
+	for range 500 {
+		sell(4)
 	}
-	s.put("/varve/policies/persistent/acme/shop/orders/offload-size", "100KiB")
-	s.await(shop+"orders/internalStats", `"bookkeeperDeleted":true`)
+	s.put(shop+"orders/offload", `{"ledgerId":9007199254740991,"entryId":0}`)
+	s.await(shop+"orders/stats", `"bookieStorageSize":0`)
 	working.Go(func() {
 		for tick := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-tick {
 			sell(int(25 + 12*math.Sin(float64(time.Now().UnixMilli())/5000)))

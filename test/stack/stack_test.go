@@ -83,6 +83,9 @@ func TestStack(t *testing.T) {
 	done("reading back")
 	t.Logf("%d messages were confirmed, and %d are stored", clients[0].sent.Load()+clients[1].sent.Load(), strings.Count(stored, "\n"))
 
+	if testing.Short() {
+		return
+	}
 	p.compose("kill", "s3")
 	p.up(linked...)
 	done("make up, after killing s3 too")

@@ -72,11 +72,12 @@ func (rs routes) preview(c call) (any, error) {
 			found, err := fanOut[preview.Topic]{here: here}.one(rs, each, topics[i])
 			mu.Lock()
 			defer mu.Unlock()
-			if err == nil {
+			switch {
+			case err == nil:
 				effect.Add(found)
-			} else if statusOf(err) == http.StatusNotFound {
+			case statusOf(err) == http.StatusNotFound:
 				absent = append(absent, err)
-			} else {
+			default:
 				return fmt.Errorf("%v: %w", topics[i], err)
 			}
 			return nil
