@@ -54,25 +54,28 @@ func untilAnswered(request func(context.Context) error) func(context.Context) er
 	}
 }
 
-// listPage bounds one response: etcd has no limit of its own.
-const listPage = 1000
+// listPage bounds one response: etcd has no limit of its own. It counts all the keys that are left for each, so
+// pages of small records grow to about listPageBytes.
+const listPage, mostListPage, listPageBytes = 1000, 16_000, 4 << 20
 
 // List implements KV.
 func (e *Etcd) List(ctx context.Context, prefix string) (values []Value, revision int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	from, end := e.prefix+prefix, clientv3.GetPrefixRangeEnd(e.prefix+prefix)
-	for {
+	for limit := int64(listPage); ; {
 		var page *clientv3.GetResponse
 		if err := untilAnswered(func(ctx context.Context) (err error) {
-			page, err = e.client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(listPage), clientv3.WithRev(revision))
+			page, err = e.client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(limit), clientv3.WithRev(revision))
 			return fromEtcd(err)
 		})(ctx); err != nil {
 			return nil, 0, err
 		}
+		bytes := int64(1)
 		for _, found := range page.Kvs {
-			values, from = append(values, e.valueOf(found)), string(found.Key)+"\x00"
+			values, from, bytes = append(values, e.valueOf(found)), string(found.Key)+"\x00", bytes+int64(len(found.Key)+len(found.Value))
 		}
+		limit = min(max(limit*listPageBytes/bytes, listPage), mostListPage)
 		if revision = cmp.Or(revision, page.Header.Revision); !page.More {
 			return values, revision, nil
 		}

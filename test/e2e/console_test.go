@@ -28,6 +28,8 @@ type showroom struct {
 	keys   *keys
 	admin  string
 	client testkit.Client
+	// west is a standalone server that asks for no token.
+	west *server
 }
 
 const shop = "/admin/v2/persistent/acme/shop/"
@@ -60,6 +62,7 @@ func startShowroom(t *testing.T) *showroom {
 	s.await("/varve/cluster", `"problems":[]`)
 
 	west := startAnother(t, "--cluster", "west")
+	s.west = west
 	s.put("/admin/v2/clusters/west", fmt.Sprintf(`{"serviceUrl":"http://%s","brokerServiceUrl":%q}`, west.http, west.url()))
 	s.put("/admin/v2/tenants/acme", `{"adminRoles":["boss"],"allowedClusters":["east","west"]}`)
 	s.call(west, "PUT", "/admin/v2/tenants/acme", "")
@@ -167,7 +170,7 @@ func (s *showroom) browse(files ...string) {
 	defer cancel()
 	node := exec.CommandContext(ctx, "node", slices.Concat([]string{"--test", "--test-reporter=spec", "--test-concurrency=1"}, files)...)
 	node.Dir = "../console"
-	node.Env = append(os.Environ(), "BROKERS="+s.brokers[0].http+","+s.brokers[1].http, "LOST_BOOKIE="+s.bookies[2].address,
+	node.Env = append(os.Environ(), "BROKERS="+s.brokers[0].http+","+s.brokers[1].http, "STANDALONE="+s.west.http, "LOST_BOOKIE="+s.bookies[2].address,
 		"TOKEN_admin="+s.admin, "TOKEN_boss="+s.keys.token("boss"), "TOKEN_clerk="+s.keys.token("clerk"), "TOKEN_nobody="+s.keys.token("nobody"))
 	output, err := node.CombinedOutput()
 	if s.t.Logf("\n%s", output); err != nil {

@@ -78,3 +78,23 @@ scene("it fits a phone", { viewport: { width: 390, height: 800 } }, async (tab) 
   await tab.subscription("billing").waitFor();
   await tab.inspect("phone");
 });
+
+scene("a standalone server asks for no token, and a topic that stores nothing has its pages", { role: "", broker: process.env.STANDALONE }, async (tab) => {
+  await tab.page.goto(tab.origin);
+  await tab.see("This is a standalone server");
+  await tab.see(/held, .* free/, tab.part("Bookies"));
+  await tab.see("No other cluster is linked");
+  await tab.inspect("standalone");
+  await fetch(`${tab.origin}/admin/v2/non-persistent/public/default/ticks`, { method: "PUT" });
+  await tab.go("topics");
+  await tab.page.getByRole("link", { name: "ticks" }).click();
+  await tab.see("No producer is attached");
+  await tab.page.getByRole("link", { name: "Messages" }).click();
+  await tab.see("This topic stores nothing");
+  await tab.page.getByRole("navigation", { name: "Sections" }).getByRole("link", { name: "Policies" }).click();
+  await tab.page.getByRole("button", { name: "Edit max-producers" }).waitFor();
+  await tab.press("Delete");
+  await tab.page.getByLabel("to confirm").fill("ticks");
+  await tab.press("Delete", tab.dialog);
+  await tab.see("No topics yet");
+});
