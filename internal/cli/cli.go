@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -122,21 +120,4 @@ var aliases = map[string][]string{
 
 func addAliases(command *cobra.Command) {
 	command.Aliases = append(command.Aliases, aliases[command.Name()]...)
-}
-
-func newVersion() *cobra.Command {
-	return answering(&cobra.Command{
-		Use: "version", Short: "Print this program's version", Example: "  varve version -o json", Args: cobra.NoArgs,
-	}, func(*cobra.Command, []string) (answer, error) {
-		platform := runtime.GOOS + "/" + runtime.GOARCH
-		return said("varve %s, built with %s for %s", version(), runtime.Version(), platform).
-			with("version", version()).with("go", runtime.Version()).with("platform", platform), nil
-	})
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
-		return info.Main.Version
-	}
-	return "dev"
 }
