@@ -234,7 +234,8 @@ linters:
             - "${config-path}/broker/internal/dispatch/**"
           deny: *ours
           allow:
-            - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/client/queue
+            - github.com/varve-io/varve/internal/queuerule
             - github.com/varve-io/varve/internal/batch
             - github.com/varve-io/varve/broker/internal/rate
             - github.com/varve-io/varve/broker/internal/cursor
@@ -279,7 +280,8 @@ linters:
           deny: *ours
           allow:
             - github.com/varve-io/varve/internal/latency
-            - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/client/queue
+            - github.com/varve-io/varve/internal/queuerule
             - github.com/varve-io/varve/internal/batch
             - github.com/varve-io/varve/broker/internal/outbox
             - github.com/varve-io/varve/broker/internal/route
@@ -311,12 +313,13 @@ linters:
           list-mode: lax
           files:
             - "!$test"
-            - "${config-path}/queue/**"
+            - "${config-path}/client/queue/**"
+            - "${config-path}/internal/queuerule/**"
             - "${config-path}/internal/queuewire/**"
             - "${config-path}/broker/internal/route/**"
           deny: *ours
           allow:
-            - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/client/queue
             - github.com/varve-io/varve/internal/names
             - github.com/varve-io/varve/internal/units
             - github.com/varve-io/varve/proto/varve/v1
@@ -352,7 +355,7 @@ linters:
             - github.com/varve-io/varve/internal/pulsarwire
             - github.com/varve-io/varve/internal/schema
             - github.com/varve-io/varve/metastore$
-            - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/client/queue
         export:
           list-mode: lax
           files:
@@ -431,7 +434,8 @@ linters:
             - "${config-path}/broker/internal/janitor/**"
           deny: *ours
           allow:
-            - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/client/queue
+            - github.com/varve-io/varve/internal/queuerule
             - github.com/varve-io/varve/internal/batch
             - github.com/varve-io/varve/broker/internal/history
             - github.com/varve-io/varve/internal/preview
@@ -465,7 +469,7 @@ linters:
             - "${config-path}/broker/internal/front/**"
           deny: *ours
           allow:
-            - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/client/queue
             - github.com/varve-io/varve/internal/preview
             - github.com/varve-io/varve/internal/queuewire
             - github.com/varve-io/varve/internal/schema
@@ -491,7 +495,7 @@ linters:
             - "${config-path}/internal/grpcwire/**"
           deny: *ours
           allow:
-            - github.com/varve-io/varve/queue
+            - github.com/varve-io/varve/client/queue
             - github.com/varve-io/varve/internal/queuewire
             - github.com/varve-io/varve/internal/uncleared
             - github.com/varve-io/varve/internal/batch

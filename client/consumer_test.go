@@ -46,7 +46,7 @@ func TestCumulativeAcksAndUnknownIDs(t *testing.T) {
 	r.publishBatch(testkit.Numbered(0, 5)...)
 	r.publishBatch(testkit.Numbered(5, 200)...)
 	consumer := r.consumer(client.Exclusive)
-	wantFailure(t, errOf(r.Subscribe(r.ctx, "t", "s", client.Type(client.Exclusive))), client.ErrBusy, "already has a consumer")
+	wantFailure(t, errOf(r.Subscribe(r.ctx, "t", "s", client.ConsumerType(client.Exclusive))), client.ErrBusy, "already has a consumer")
 	all := r.take(consumer, 200)
 	id := all[0].ID
 	wantFailure(t, consumer.Ack(r.ctx, client.ID{Ledger: id.Ledger, Entry: 99, BatchSize: 1}), client.ErrInvalid, "has no entry")
@@ -202,7 +202,8 @@ func TestRequestsGetTheirOwnRepliesOrTimeOut(t *testing.T) {
 		})
 	}
 	asking.Wait()
-	wantSame[error](t, errOf(requesters[0].Request(r.ctx, client.Message{Payload: []byte("bad")})), client.ReplyError("no such order"))
+	replied, _ := errors.AsType[*client.ReplyError](errOf(requesters[0].Request(r.ctx, client.Message{Payload: []byte("bad")})))
+	wantSame(t, replied, &client.ReplyError{Message: "no such order"})
 	testkit.WantError(t, errOf(requesters[0].Request(r.ctx, client.Message{Payload: []byte("large")})), "the limit")
 	testkit.Must(t, errors.Join(workers.Close(r.ctx), <-responded, requesters[0].Close(r.ctx)))
 }

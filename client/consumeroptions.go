@@ -3,8 +3,8 @@ package client
 import (
 	"math"
 
+	"github.com/varve-io/varve/client/queue"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
-	"github.com/varve-io/varve/queue"
 )
 
 // SubscriptionType is how the consumers of a subscription share its messages.
@@ -39,8 +39,10 @@ type consumerConfig struct {
 // ConsumerOption configures a Consumer.
 type ConsumerOption func(*consumerConfig)
 
-// Type is by default [Shared]. All consumers of a subscription must agree on it.
-func Type(kind SubscriptionType) ConsumerOption { return func(c *consumerConfig) { c.kind = kind } }
+// ConsumerType is by default [Shared]. All consumers of a subscription must agree on it.
+func ConsumerType(kind SubscriptionType) ConsumerOption {
+	return func(c *consumerConfig) { c.kind = kind }
+}
 
 // StartAt is where a subscription starts if it is new; by default [Latest].
 func StartAt(start Position) ConsumerOption { return func(c *consumerConfig) { c.start = start } }

@@ -70,7 +70,7 @@ func ExampleConsumer_Handle() {
 	c := server.Client()
 	must(must(c.Producer(ctx, "mail")).Publish(ctx, client.Message{Key: "ada"}))
 
-	senders := must(c.Subscribe(ctx, "mail", "senders", client.Type(client.KeyShared), client.StartAt(client.Earliest())))
+	senders := must(c.Subscribe(ctx, "mail", "senders", client.ConsumerType(client.KeyShared), client.StartAt(client.Earliest())))
 	check(senders.Handle(ctx, 16, func(_ context.Context, d *client.Delivery) error {
 		if d.Redeliveries == 0 {
 			return errors.New("the mail server is busy")

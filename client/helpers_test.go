@@ -46,7 +46,7 @@ func (r *rig) producer(options ...client.ProducerOption) *client.Producer {
 
 func (r *rig) consumer(kind client.SubscriptionType, options ...client.ConsumerOption) *client.Consumer {
 	r.t.Helper()
-	c, err := r.Subscribe(r.ctx, "t", "s", append(options, client.Type(kind), client.StartAt(client.Earliest()))...)
+	c, err := r.Subscribe(r.ctx, "t", "s", append(options, client.ConsumerType(kind), client.StartAt(client.Earliest()))...)
 	testkit.Must(r.t, err)
 	return c
 }

@@ -35,7 +35,7 @@ type Message struct {
 func Tombstone(key string) Message { return Message{Key: key} }
 
 // IsTombstone reports whether it has a key and no payload.
-func (m *Message) IsTombstone() bool { return m.Key != "" && len(m.Payload) == 0 }
+func (m Message) IsTombstone() bool { return m.Key != "" && len(m.Payload) == 0 }
 
 func millisOf(t time.Time) int64 {
 	if t.IsZero() {

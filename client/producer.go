@@ -11,8 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/varve-io/varve/queue"
-
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/grpcwire"
 	"github.com/varve-io/varve/internal/names"
@@ -23,6 +22,8 @@ import (
 const (
 	// maxSendTimeout is well within the six hours for which a broker remembers a producer that has gone.
 	maxSendTimeout = time.Hour
+	// maxTTL is that of a queue too.
+	maxTTL = 10 * 365 * 24 * time.Hour
 	// stickFor is how long messages with no key keep to a partition, unless they fill a batch.
 	stickFor = 5 * time.Millisecond
 )
@@ -195,7 +196,7 @@ func (p *Producer) enqueue(ctx context.Context, m *Message, txn *Transaction, do
 		Payload: m.Payload, Key: m.Key, OrderingKey: m.OrderingKey, Properties: m.Properties,
 		EventMillis: millisOf(m.EventTime), DueMillis: millisOf(m.DeliverAt), Clusters: m.Clusters,
 	}
-	if m.TTL < 0 || m.TTL > queue.Longest {
+	if m.TTL < 0 || m.TTL > maxTTL {
 		return invalid("the message's TTL must be from 0 to 10 years, not %v", m.TTL)
 	} else if m.TTL > 0 {
 		member.Properties = map[string]string{}

@@ -169,7 +169,7 @@ func TestPublishingWaitsAtTheMemoryLimit(t *testing.T) {
 }
 
 func TestAQuotaHoldsOrRejects(t *testing.T) {
-	r := start(t, varvetest.Policy("backlog-size", "1KiB"))
+	r := start(t, varvetest.WithPolicy("backlog-size", "1KiB"))
 	consumer, p := r.consumer(client.Exclusive), r.producer(client.Compress(client.NoCompression))
 	first := must(p.Publish(r.ctx, client.Message{Payload: make([]byte, 4000)}))
 	// Attaching checks the quota.
@@ -184,7 +184,7 @@ func TestAQuotaHoldsOrRejects(t *testing.T) {
 }
 
 func TestBadNamesAndOptions(t *testing.T) {
-	r := start(t, varvetest.Policy("auto-create-topics", "off"))
+	r := start(t, varvetest.WithPolicy("auto-create-topics", "off"))
 	wantFailure(t, errOf(client.New("pulsar://localhost:6650")), client.ErrInvalid, "host:port")
 	wantFailure(t, errOf(r.Producer(r.ctx, "a/b")), client.ErrInvalid, "a/b")
 	wantFailure(t, errOf(r.Producer(r.ctx, "no/such/t")), client.ErrNotFound, "tenant no")
@@ -192,7 +192,7 @@ func TestBadNamesAndOptions(t *testing.T) {
 	wantFailure(t, errOf(r.Producer(r.ctx, "t", client.SendTimeout(0))), client.ErrInvalid, "send timeout")
 	r.partition(0)
 	wantFailure(t, errOf(r.Subscribe(r.ctx, "t", "")), client.ErrInvalid, "subscription")
-	wantFailure(t, errOf(r.Subscribe(r.ctx, "t", "s", client.Type(9))), client.ErrInvalid, "type 9")
+	wantFailure(t, errOf(r.Subscribe(r.ctx, "t", "s", client.ConsumerType(9))), client.ErrInvalid, "type 9")
 	first := r.producer(client.ProducerName("p"))
 	must(first.Publish(r.ctx, client.Message{}))
 	second := r.producer(client.ProducerName("p"))

@@ -9,9 +9,9 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/queuewire"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
-	"github.com/varve-io/varve/queue"
 )
 
 // Queue gives the subscription its settings, unless it has had any. [Client.SetQueue] and [Client.Bind] change them.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"iter"
 
+	"github.com/varve-io/varve/client/queue"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
-	"github.com/varve-io/varve/queue"
 )
 
 // Reader goes through a topic with no subscription, and leaves nothing behind. It gets each

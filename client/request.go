@@ -25,9 +25,12 @@ const (
 func repliesTo(topic string) string { return topic + "-replies" }
 
 // ReplyError is the error that a responder returned, in its words.
-type ReplyError string
+type ReplyError struct {
+	// Message is at most the first 512 bytes.
+	Message string
+}
 
-func (e ReplyError) Error() string { return string(e) }
+func (e *ReplyError) Error() string { return e.Message }
 
 // Requester publishes requests to a topic and waits for their replies, which come by the topic of that name with -replies added.
 type Requester struct {
@@ -66,7 +69,7 @@ func (r *Requester) passOnReplies() {
 	}
 }
 
-// Request returns the first reply, or a [ReplyError]. It waits until ctx ends, or if that has no deadline for the client's patience.
+// Request returns the first reply, or a [*ReplyError]. It waits until ctx ends, or if that has no deadline for the client's patience.
 // A request that no responder has begun on by then is skipped. One may be handled twice after a fault.
 func (r *Requester) Request(ctx context.Context, m Message) (*Delivery, error) {
 	if _, has := ctx.Deadline(); !has {
@@ -94,7 +97,7 @@ func (r *Requester) Request(ctx context.Context, m Message) (*Delivery, error) {
 	select {
 	case reply := <-replied:
 		if text, failed := reply.Properties[errorProperty]; failed {
-			return nil, ReplyError(text)
+			return nil, &ReplyError{Message: text}
 		}
 		return reply, nil
 	case <-ctx.Done():

@@ -77,8 +77,8 @@ func ProducerSchema(s Schema) ProducerOption { return func(c *producerConfig) { 
 // ConsumerSchema refuses to subscribe unless it can read what the topic's schema writes. A topic that is unused takes it for its first.
 func ConsumerSchema(s Schema) ConsumerOption { return func(c *consumerConfig) { c.schema = s.Proto() } }
 
-// ReadSchema is [ConsumerSchema] for a reader.
-func ReadSchema(s Schema) ReaderOption { return func(c *readerConfig) { c.schema = s.Proto() } }
+// ReaderSchema is [ConsumerSchema] for a reader.
+func ReaderSchema(s Schema) ReaderOption { return func(c *readerConfig) { c.schema = s.Proto() } }
 
 // declare attaches for a moment, so that a schema is refused before any message has been taken.
 func (a *appender) declare(ctx context.Context) error {

@@ -70,7 +70,7 @@ func TestSchemaPoliciesApplyToTheSDK(t *testing.T) {
 	wantFailure(t, declare("{"), client.ErrInvalid, "not valid")
 	wantFailure(t, errOf(r.Producer(r.ctx, "t", client.ProducerSchema(client.Schema{Type: 21}))), client.ErrInvalid, "known type")
 	wantFailure(t, errOf(r.Subscribe(r.ctx, "t", "s", client.ConsumerSchema(client.JSONSchema(needful)))), client.ErrIncompatibleSchema, "town")
-	wantFailure(t, errOf(r.Reader(r.ctx, "t", client.Earliest(), client.ReadSchema(client.StringSchema()))), client.ErrIncompatibleSchema, "")
+	wantFailure(t, errOf(r.Reader(r.ctx, "t", client.Earliest(), client.ReaderSchema(client.StringSchema()))), client.ErrIncompatibleSchema, "")
 	r.setPolicy("schema-auto-update", "off")
 	wantFailure(t, declare(aged), client.ErrIncompatibleSchema, "schema-auto-update")
 	r.setPolicy("schema-validation", "on")

@@ -13,25 +13,27 @@ import (
 
 // Table keeps the latest payload of each key of a topic in memory, and follows the topic. Its payloads must not be changed.
 type Table struct {
-	reader   *Reader
-	onChange func(*Delivery)
-	running  sync.WaitGroup
+	reader  *Reader
+	config  tableConfig
+	running sync.WaitGroup
 
 	mu     sync.RWMutex
 	values map[string][]byte
 }
 
 // TableOption configures a Table.
-type TableOption func(*Table)
+type TableOption func(*tableConfig)
+
+type tableConfig struct{ onChange func(*Delivery) }
 
 // OnChange is called after the table has taken each value or tombstone, from the first on and one at a time. It must not close the table.
-func OnChange(call func(*Delivery)) TableOption { return func(t *Table) { t.onChange = call } }
+func OnChange(call func(*Delivery)) TableOption { return func(c *tableConfig) { c.onChange = call } }
 
 // Table reads a topic compacted, and returns once it has all that was there. It ignores messages with no key, and fails at one that it cannot decode.
 func (c *Client) Table(ctx context.Context, topic string, options ...TableOption) (t *Table, err error) {
-	t = &Table{values: map[string][]byte{}, onChange: func(*Delivery) {}}
+	t = &Table{values: map[string][]byte{}}
 	for _, option := range options {
-		option(t)
+		option(&t.config)
 	}
 	if t.reader, err = c.Reader(ctx, topic, Earliest(), ReadCompacted()); err != nil {
 		return nil, err
@@ -70,7 +72,9 @@ func (t *Table) read(ctx context.Context) error {
 			t.values[d.Key] = slices.Clone(d.Payload) // Or it would keep its whole batch.
 		}
 		t.mu.Unlock()
-		t.onChange(d)
+		if t.config.onChange != nil {
+			t.config.onChange(d)
+		}
 	}
 }
 

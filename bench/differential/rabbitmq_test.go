@@ -18,9 +18,9 @@ import (
 
 	"github.com/varve-io/varve/bench/internal/peer"
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/client/varvetest"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
-	"github.com/varve-io/varve/queue"
 )
 
 var rounds = flag.Uint64("rounds", 60, "how many seeds to run")
@@ -50,7 +50,7 @@ func generate(seed uint64) round {
 		for range 1 + dice.IntN(2) {
 			b := map[string]queue.Binding{amqp.ExchangeDirect: queue.Key(dotted("a", "", "*", "#")), amqp.ExchangeTopic: queue.Pattern(dotted("a", "b", "é", "", "*", "*", "#"))}[r.kind]
 			if r.kind == amqp.ExchangeHeaders {
-				b.Kind = queue.Kind(pick("all", "all", "any"))
+				b.Kind = queue.BindingKind(pick("all", "all", "any"))
 				for _, i := range dice.Perm(len(names))[:1+dice.IntN(3)] {
 					b.Conditions = append(b.Conditions, []queue.Condition{queue.Has(names[i]), queue.Is(names[i], ""), queue.Is(names[i], "1"), queue.Is(names[i], "2")}[dice.IntN(4)])
 				}

@@ -15,7 +15,7 @@ import (
 	"github.com/varve-io/varve/bench/internal/message"
 	"github.com/varve-io/varve/bench/internal/peer"
 	"github.com/varve-io/varve/client"
-	"github.com/varve-io/varve/queue"
+	"github.com/varve-io/varve/client/queue"
 )
 
 const routedTopic = "orders"

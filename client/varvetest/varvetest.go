@@ -41,26 +41,26 @@ type Server struct {
 // Option configures a Server.
 type Option func(*config) error
 
-type config = server.Standalone
+type config struct{ role *server.Standalone }
 
-// Policy sets one for every topic, by the name and in the form that `varve policy set` takes. By default every message is retained.
-func Policy(name, value string) Option {
-	return func(role *config) error {
+// WithPolicy sets one for every topic, by the name and in the form that `varve policy set` takes. By default every message is retained.
+func WithPolicy(name, value string) Option {
+	return func(c *config) error {
 		p, err := policy.Named(name)
 		if err != nil {
 			return err
 		} else if !p.Has(policy.Broker) {
 			return fmt.Errorf("%s cannot be set for a whole server; use the client's Admin", name)
 		}
-		role.Settings.Policies[p.Name], err = p.Check(value)
+		c.role.Settings.Policies[p.Name], err = p.Check(value)
 		return err
 	}
 }
 
-// Logger takes the server's log. By default [Start] gives warnings to the test, and [New] drops everything.
-func Logger(logger *slog.Logger) Option {
-	return func(role *config) error {
-		role.Logger = logger
+// WithLogger takes the server's log. By default [Start] gives warnings to the test, and [New] drops everything.
+func WithLogger(logger *slog.Logger) Option {
+	return func(c *config) error {
+		c.role.Logger = logger
 		return nil
 	}
 }
@@ -69,7 +69,7 @@ func Logger(logger *slog.Logger) Option {
 func Start(t testing.TB, options ...Option) *Server {
 	t.Helper()
 	warnings := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	s, err := New(append([]Option{Logger(warnings)}, options...)...)
+	s, err := New(append([]Option{WithLogger(warnings)}, options...)...)
 	if err != nil {
 		t.Fatalf("cannot start Varve: %v", err)
 	}
@@ -87,8 +87,8 @@ func New(options ...Option) (*Server, error) {
 		Addresses: server.Addresses{Pulsar: anyPort, HTTP: anyPort, GRPC: anyPort}, Version: "varvetest", Logger: slog.New(slog.DiscardHandler),
 	}}}
 	s.role.Settings.MemoryBytes = 64 << 20
-	for _, option := range append([]Option{Policy(policy.NameRetention, "forever")}, options...) {
-		if err := option(&s.role); err != nil {
+	for _, option := range append([]Option{WithPolicy(policy.NameRetention, "forever")}, options...) {
+		if err := option(&config{&s.role}); err != nil {
 			return nil, err
 		}
 	}

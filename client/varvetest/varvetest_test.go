@@ -70,7 +70,7 @@ func TestParallelServersAreSeparateAndServePulsarsClient(t *testing.T) {
 
 func TestABadPolicyIsNamed(t *testing.T) {
 	for _, bad := range [][2]string{{"retension", "1d"}, {"retention", "soon"}} {
-		if _, err := varvetest.New(varvetest.Policy(bad[0], bad[1])); err == nil || !strings.Contains(err.Error(), bad[0]) {
+		if _, err := varvetest.New(varvetest.WithPolicy(bad[0], bad[1])); err == nil || !strings.Contains(err.Error(), bad[0]) {
 			t.Errorf("%v gives %v", bad, err)
 		}
 	}

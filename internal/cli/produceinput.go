@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/cli/jsonl"
 	"github.com/varve-io/varve/internal/cli/textfile"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pulsarwire"
-	"github.com/varve-io/varve/queue"
 )
 
 const (

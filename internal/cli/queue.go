@@ -13,15 +13,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/queuerule"
 	"github.com/varve-io/varve/internal/queuewire"
 	"github.com/varve-io/varve/internal/units"
-	"github.com/varve-io/varve/queue"
 )
 
 func addBindingFlags(command *cobra.Command, into *[]queue.Binding) {
 	for _, flag := range []struct {
-		kind           queue.Kind
+		kind           queue.BindingKind
 		typeName, help string
 	}{
 		{queue.ByKey, "key", "messages with exactly this key"},
@@ -33,7 +34,7 @@ func addBindingFlags(command *cobra.Command, into *[]queue.Binding) {
 			b, err := queue.ParseBinding(flag.kind, text)
 			*into = append(*into, b)
 			return cmp.Or(isUTF8(text), err)
-		}), string(flag.kind), map[queue.Kind]string{queue.ByKey: "k"}[flag.kind], "a binding: "+flag.help)
+		}), string(flag.kind), map[queue.BindingKind]string{queue.ByKey: "k"}[flag.kind], "a binding: "+flag.help)
 		mark(command, deliberateMark, string(flag.kind))
 	}
 }
@@ -114,7 +115,7 @@ func describeSettings(s subscription, given *queue.Settings) answer {
 	for _, b := range settings.Bindings {
 		fmt.Fprintf(&text, "%s\t%s\n", b.Kind, printable(strings.TrimPrefix(b.String(), string(b.Kind)+" ")))
 	}
-	if !settings.Binds() {
+	if !queuerule.Binds(&settings) {
 		text.WriteString("bindings\tnone, so it takes every message\n")
 	}
 	settings.Bindings = nil

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/preview"
+	"github.com/varve-io/varve/internal/queuerule"
 	"github.com/varve-io/varve/internal/units"
-	"github.com/varve-io/varve/queue"
 )
 
 // foreseeSettings says what a subscription's new settings would do to its backlog. Either may be nil.
@@ -20,7 +21,7 @@ func (a admin) foreseeSettings(s subscription, now, after *queue.Settings) (answ
 		return answer{}, err
 	}
 	var more []string
-	if next.IsLimited() && next.Overflow != queue.RefusePublishers {
+	if queuerule.IsLimited(next) && next.Overflow != queue.RefusePublishers {
 		if more, err = a.foreseeOverflow(s, next, effect.Dropped+effect.DeadLettered); err != nil {
 			return answer{}, err
 		} else if len(more) > 0 && effect.Totals == (preview.Totals{}) {

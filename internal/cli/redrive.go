@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/queuewire"
 	"github.com/varve-io/varve/internal/units"
-	"github.com/varve-io/varve/queue"
 )
 
 // defaultKeeper is the subscription that a broker gives a dead-letter topic.
@@ -83,10 +83,10 @@ func (r *redrive) count(server admin, s subscription, deadLetter names.Topic) (c
 	} else if !slices.Contains(all, keeper) {
 		return 0, fmt.Errorf("%v has the subscriptions %s; name one with --from-subscription", deadLetter, listed(all))
 	}
-	search := queuewire.Search{Conditions: []queue.Condition{{Name: queue.DeadSubscription, Value: s.name}}}
+	search := queuewire.Search{Conditions: []queue.Condition{{Name: queue.PropertyDeadSubscription, Value: s.name}}}
 	err = server.follow(http.MethodGet, topicPath(deadLetter)+"/find", search.Query(), 0, func(page queuewire.Page) error {
 		for _, found := range page.Found {
-			origin := checkedTopic(found.Properties[queue.DeadTopic])
+			origin := checkedTopic(found.Properties[queue.PropertyDeadTopic])
 			parent, _, _ := origin.Partition()
 			if (origin == s.topic || parent == s.topic) && slices.ContainsFunc(found.Standings, func(standing queuewire.Standing) bool {
 				return standing.Subscription == keeper && standing.State != "done" && standing.State != "moving"

@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/preview"
-	"github.com/varve-io/varve/queue"
 )
 
 const placeHelp = "earliest, latest, an id (12:0), a time (2026-01-31T09:00:00Z) or how long ago (15m)"

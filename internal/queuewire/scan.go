@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/names"
-	"github.com/varve-io/varve/queue"
 )
 
 // Page is one step of a scan. A call takes about a second, and the next goes on from its token. To cancel a scan is to make no more.
@@ -83,6 +83,9 @@ type Standing struct {
 	Failures    uint32 `json:"failures,omitempty"`
 }
 
+// maxSearchConditions is as many as a binding may have.
+const maxSearchConditions = 64
+
 // Search is what a message must be like. All that is set must hold.
 type Search struct {
 	Key        *string
@@ -123,8 +126,8 @@ func ParseSearch(query url.Values) (s Search, err error) {
 	if query.Has("key") {
 		s.Key = new(query.Get("key"))
 	}
-	if count := len(query["property"]); count > queue.MostConditions {
-		return s, fmt.Errorf("a search has at most %d properties, not %d", queue.MostConditions, count)
+	if count := len(query["property"]); count > maxSearchConditions {
+		return s, fmt.Errorf("a search has at most %d properties, not %d", maxSearchConditions, count)
 	}
 	for _, text := range query["property"] {
 		c, err := ParseCondition(text)

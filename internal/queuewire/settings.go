@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/varve-io/varve/client/queue"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
-	"github.com/varve-io/varve/queue"
 )
 
 // Settings is queue.Settings in JSON. Durations are text such as 30s.

@@ -18,8 +18,8 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/testkit"
-	"github.com/varve-io/varve/queue"
 	"github.com/varve-io/varve/test/chaos/cluster"
 	"github.com/varve-io/varve/test/chaos/schedule"
 	"github.com/varve-io/varve/test/chaos/workload"
@@ -124,7 +124,7 @@ func (r *run) startJobs() *jobRun {
 			j.handle("nacks", m.Payload(), func() { _ = stock.Ack(m) }, func() { stock.Nack(m) })
 		}
 	})
-	own, err := sdk.Subscribe(r.context(), jobs.Name, "rejects", client.Type(client.KeyShared))
+	own, err := sdk.Subscribe(r.context(), jobs.Name, "rejects", client.ConsumerType(client.KeyShared))
 	testkit.Must(r.t, err)
 	consuming.Go(func() {
 		for d, err := own.Receive(ctx); err == nil; d, err = own.Receive(ctx) {
@@ -183,13 +183,13 @@ func (j *jobRun) moved() movedJobs {
 		for d, err := range j.sdk.Read(j.context(), topic, client.Earliest()) {
 			testkit.Must(j.t, err)
 			n, _ := strconv.Atoi(string(d.Payload))
-			name := cmp.Or(d.Properties[queue.DeadSubscription], "forwards")
+			name := cmp.Or(d.Properties[queue.PropertyDeadSubscription], "forwards")
 			if m.by[name] == nil {
 				m.by[name] = map[int]bool{}
 			}
 			if q := jobQueues[name]; m.by[name][n] {
 				m.problems = append(m.problems, fmt.Sprintf("%s has moved job %d twice", name, n))
-			} else if !q.moves(n) || d.Properties[queue.DeadReason] != string(q.reason) {
+			} else if !q.moves(n) || d.Properties[queue.PropertyDeadReason] != string(q.reason) {
 				m.problems = append(m.problems, fmt.Sprintf("%s has moved job %d, with %v", name, n, d.Properties))
 			}
 			m.by[name][n] = true

@@ -10,8 +10,8 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar/crypto"
 
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/testkit"
-	"github.com/varve-io/varve/queue"
 )
 
 func TestBindingsPickMessagesOutOfBatchesOfEveryCodec(t *testing.T) {
@@ -212,7 +212,7 @@ func TestForwardingKeepsKeysSchemasAndOrderAndStopsAtALoop(t *testing.T) {
 			t.Fatalf("%s of key %s came from %s after %s from %s, with schema %v", m.Payload(), key, m.Topic(), last[key], partitions[key], m.SchemaVersion())
 		}
 		last[m.Key()], partitions[m.Key()] = string(m.Payload()), m.Topic()
-		wantSame(t, m.Properties()[queue.Via], "public/default/t")
+		wantSame(t, m.Properties()[queue.PropertyVia], "public/default/t")
 	}
 	testkit.Eventually(t, "none goes back", func() bool {
 		return c.brokers[0].metric("varve_forward_loops_total")+c.brokers[1].metric("varve_forward_loops_total") == count/2

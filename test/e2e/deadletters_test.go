@@ -9,9 +9,9 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/testkit"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
-	"github.com/varve-io/varve/queue"
 )
 
 func TestAPoisonMessageLeavesItsBatchBehind(t *testing.T) {
@@ -41,8 +41,8 @@ func TestAPoisonMessageLeavesItsBatchBehind(t *testing.T) {
 			testkit.WantPayloads(t, letters, "k poison")
 			got := letters[0].Properties()
 			wantSame(t, got, map[string]string{
-				"poison": "", queue.DeadTopic: "persistent://public/default/t", queue.DeadSubscription: options.SubscriptionName,
-				queue.DeadID: strings.TrimSuffix(got[queue.DeadID], ":1") + ":1", queue.DeadReason: "delivery-limit", queue.DeadDeliveries: "3", queue.DeadCount: "1",
+				"poison": "", queue.PropertyDeadTopic: "persistent://public/default/t", queue.PropertyDeadSubscription: options.SubscriptionName,
+				queue.PropertyDeadID: strings.TrimSuffix(got[queue.PropertyDeadID], ":1") + ":1", queue.PropertyDeadReason: "delivery-limit", queue.PropertyDeadDeliveries: "3", queue.PropertyDeadCount: "1",
 			})
 			wantSame(t, letters[0].Key(), "k")
 		}
@@ -74,7 +74,7 @@ func TestFailuresAreCountedAcrossAKillAndBackOff(t *testing.T) {
 	c := sdk(t, s.grpc)
 	for _, kind := range []client.SubscriptionType{client.Shared, client.KeyShared, client.Exclusive} {
 		name := fmt.Sprint(kind)
-		consumer := surely(c.Subscribe(ctx, "t", name, client.Type(kind), client.Queue(queue.Settings{MaxDeliveries: 3, Backoff: backoff, MaxBackoff: time.Hour})))(t)
+		consumer := surely(c.Subscribe(ctx, "t", name, client.ConsumerType(kind), client.Queue(queue.Settings{MaxDeliveries: 3, Backoff: backoff, MaxBackoff: time.Hour})))(t)
 		sendBatch(t, batching(s.client(), pulsar.NoCompression), "bad", "good")
 		bad, good := surely(consumer.Receive(ctx))(t), surely(consumer.Receive(ctx))(t)
 		for failures := 1; failures <= 2; failures++ {
@@ -167,7 +167,7 @@ func TestRejectionAndRedriveConcernOneSubscription(t *testing.T) {
 	got := map[string]bool{}
 	for range 3 {
 		d := surely(consumers[0].Receive(ctx))(t)
-		wantSame(t, []any{d.Properties, d.Redeliveries}, []any{map[string]string{queue.DeadCount: "1"}, 0})
+		wantSame(t, []any{d.Properties, d.Redeliveries}, []any{map[string]string{queue.PropertyDeadCount: "1"}, 0})
 		got[d.Key] = true
 	}
 	wantSame(t, got, map[string]bool{"k.1": true, "k.2": true, "k.3": true})

@@ -9,8 +9,8 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/testkit"
-	"github.com/varve-io/varve/queue"
 )
 
 func TestChangingSettingsBringsNoDeadlineNearer(t *testing.T) {
@@ -38,7 +38,7 @@ func TestAConsumerThatHangsAfterANackMissesItsDeadline(t *testing.T) {
 	s, ctx := startServer(t), testkit.Context(t)
 	subscribe := func(name string) *client.Consumer {
 		settings := client.Queue(queue.Settings{AckDeadline: time.Second})
-		return surely(sdk(t, s.grpc).Subscribe(ctx, "t", "s", settings, client.Type(client.Failover), client.ConsumerName(name), client.PrefetchBytes(64<<10)))(t)
+		return surely(sdk(t, s.grpc).Subscribe(ctx, "t", "s", settings, client.ConsumerType(client.Failover), client.ConsumerName(name), client.PrefetchBytes(64<<10)))(t)
 	}
 	hung := subscribe("a")
 	testkit.Publish(t, s.client().Producer(unbatched("t")), strings.Fields(strings.Repeat(strings.Repeat("x", 40<<10)+" ", 10))...)

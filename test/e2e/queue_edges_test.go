@@ -9,8 +9,8 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/testkit"
-	"github.com/varve-io/varve/queue"
 )
 
 func TestAMessageIsRoutedByTheBindingsOfWhenItWasStored(t *testing.T) {
@@ -109,7 +109,7 @@ func TestABatchKeepsItsOrderWhateverHasFailed(t *testing.T) {
 	s, ctx := startServer(t), testkit.Context(t)
 	c := sdk(t, s.grpc)
 	for round := range 2 {
-		consumer := surely(c.Subscribe(ctx, "t", "s", client.Type(client.Exclusive), client.Queue(queue.Settings{MaxDeliveries: 5})))(t)
+		consumer := surely(c.Subscribe(ctx, "t", "s", client.ConsumerType(client.Exclusive), client.Queue(queue.Settings{MaxDeliveries: 5})))(t)
 		if round == 0 {
 			sendBatch(t, batching(s.client(), pulsar.NoCompression), "0", "1", "2")
 		}
@@ -208,7 +208,7 @@ func TestDeadLettersWhoseOriginHasGoneArePutBack(t *testing.T) {
 	}
 	s.cli("", "subscription", "create", "side", "door", "--forward", "dead")
 	for _, name := range []string{"dead", "side"} {
-		s.cli("forged\n", "produce", name, "--property", queue.DeadTopic+"=persistent://public/default/u", "--property", queue.DeadSubscription+"=s")
+		s.cli("forged\n", "produce", name, "--property", queue.PropertyDeadTopic+"=persistent://public/default/u", "--property", queue.PropertyDeadSubscription+"=s")
 	}
 	s.awaitBacklog("dead", "dead-letters", 4)
 	s.cli("", "topic", "terminate", "t")

@@ -10,8 +10,8 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/testkit"
-	"github.com/varve-io/varve/queue"
 )
 
 var everyType = map[string]pulsar.SubscriptionType{"Exclusive": pulsar.Exclusive, "Failover": pulsar.Failover, "Shared": pulsar.Shared, "Key_Shared": pulsar.KeyShared}
@@ -87,7 +87,7 @@ func (s *server) wantDead(client testkit.Client, want ...string) []pulsar.Messag
 	var got []string
 	letters := client.ReadAll("dead")
 	for _, m := range letters {
-		got = append(got, fmt.Sprint(string(m.Payload()), " ", m.Properties()[queue.DeadReason], " ", m.Properties()[queue.DeadDeliveries]))
+		got = append(got, fmt.Sprint(string(m.Payload()), " ", m.Properties()[queue.PropertyDeadReason], " ", m.Properties()[queue.PropertyDeadDeliveries]))
 	}
 	slices.Sort(got)
 	wantSame(s.t, got, slices.Sorted(slices.Values(want)))

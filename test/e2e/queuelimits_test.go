@@ -8,9 +8,9 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/testkit"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
-	"github.com/varve-io/varve/queue"
 )
 
 func TestTheShortestTimeToLiveWins(t *testing.T) {

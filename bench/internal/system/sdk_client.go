@@ -106,7 +106,7 @@ func (c sdkClient) Subscribe(ctx context.Context, arrivals *message.Arrivals) (f
 		return nil, err
 	}
 	consumer, err := connection.Subscribe(ctx, c.settings.topic(), "bench",
-		client.Type(client.Exclusive), client.StartAt(client.Earliest()), client.Prefetch(prefetchMessages))
+		client.ConsumerType(client.Exclusive), client.StartAt(client.Earliest()), client.Prefetch(prefetchMessages))
 	if err != nil {
 		_ = connection.Close()
 		return nil, fmt.Errorf("cannot subscribe: %w", err)

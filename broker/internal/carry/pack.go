@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/broker/internal/topic"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/grpcwire"
@@ -20,7 +21,6 @@ import (
 	"github.com/varve-io/varve/internal/pb/statepb"
 	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/internal/schema"
-	"github.com/varve-io/varve/queue"
 )
 
 const (
@@ -162,7 +162,7 @@ func (p *packer) partitionOf(l *topic.Letter, member int) int {
 }
 
 func (p *packer) removes(name []byte) bool {
-	if string(name) == queue.Via {
+	if string(name) == queue.PropertyVia {
 		return true
 	}
 	return p.Purpose != outbox.Forward && (string(name) == queue.PropertyTTL || strings.HasPrefix(string(name), deadPrefix))
@@ -176,7 +176,7 @@ func wholeName(name names.Topic) string {
 }
 
 func (p *packer) loopsBack(l *topic.Letter, member int) bool {
-	via, _ := l.Opened.Head(member).Property(queue.Via)
+	via, _ := l.Opened.Head(member).Property(queue.PropertyVia)
 	loops := p.Purpose == outbox.Forward && len(via) > 0 && slices.Contains(strings.Fields(string(via)), wholeName(p.Target))
 	if loops {
 		p.looped++
@@ -188,21 +188,21 @@ func (p *packer) loopsBack(l *topic.Letter, member int) bool {
 func (p *packer) properties(l *topic.Letter, member int) []string {
 	head := l.Opened.Head(member)
 	if p.Purpose == outbox.Forward {
-		via, _ := head.Property(queue.Via)
-		return []string{queue.Via, strings.TrimSpace(string(via) + " " + wholeName(p.From))}
+		via, _ := head.Property(queue.PropertyVia)
+		return []string{queue.PropertyVia, strings.TrimSpace(string(via) + " " + wholeName(p.From))}
 	}
-	text, _ := head.Property(queue.DeadCount)
+	text, _ := head.Property(queue.PropertyDeadCount)
 	count, _ := strconv.ParseUint(string(text), 10, 31) // One that cannot be read starts again.
 	if p.Purpose == outbox.Redrive {
-		return []string{queue.DeadCount, strconv.FormatUint(count, 10)}
+		return []string{queue.PropertyDeadCount, strconv.FormatUint(count, 10)}
 	}
 	p.circling = p.circling || count >= circlingAfter && (l.Reason == string(queue.Expired) || l.Reason == string(queue.Overflowed))
 	properties := []string{
-		queue.DeadTopic, p.From.String(), queue.DeadSubscription, p.Subscription, queue.DeadID, l.Entry.ID.String() + ":" + strconv.Itoa(member),
-		queue.DeadReason, l.Reason, queue.DeadDeliveries, strconv.FormatUint(uint64(l.Deliveries), 10), queue.DeadCount, strconv.FormatUint(count+1, 10),
+		queue.PropertyDeadTopic, p.From.String(), queue.PropertyDeadSubscription, p.Subscription, queue.PropertyDeadID, l.Entry.ID.String() + ":" + strconv.Itoa(member),
+		queue.PropertyDeadReason, l.Reason, queue.PropertyDeadDeliveries, strconv.FormatUint(uint64(l.Deliveries), 10), queue.PropertyDeadCount, strconv.FormatUint(count+1, 10),
 	}
 	if version := pulsarwire.ParseVersion(l.Opened.SchemaVersion()); version != schema.NoVersion {
-		properties = append(properties, queue.DeadSchemaVersion, strconv.FormatInt(version, 10))
+		properties = append(properties, queue.PropertyDeadSchemaVersion, strconv.FormatInt(version, 10))
 	}
 	return properties
 }
@@ -211,7 +211,7 @@ func (p *packer) properties(l *topic.Letter, member int) []string {
 // that cannot have all their schemas, so those go without. Their properties still name it.
 func (p *packer) versionThere(l topic.Letter) (int64, error) {
 	if p.Purpose == outbox.Redrive {
-		text, _ := l.Opened.Head(l.Members.First()).Property(queue.DeadSchemaVersion)
+		text, _ := l.Opened.Head(l.Members.First()).Property(queue.PropertyDeadSchemaVersion)
 		if version, err := strconv.ParseUint(string(text), 10, 63); err == nil {
 			return int64(version), nil
 		}

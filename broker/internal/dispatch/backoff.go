@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/loop"
+	"github.com/varve-io/varve/internal/queuerule"
 )
 
 // countFailure follows a delivery that has come back, and returns how long the next must wait.
@@ -16,14 +17,14 @@ func (s *Subscription) countFailure(n entry.Number, members entry.Members) (wait
 		if s.cursor.CountRedelivery(n); s.settings == nil {
 			return 0
 		}
-		return s.settings.WaitAfter(s.cursor.Open(n).Redeliveries)
+		return queuerule.WaitAfter(s.settings, s.cursor.Open(n).Redeliveries)
 	}
 	failures := s.cursor.CountFailure(n, members)
 	if failures >= uint32(s.settings.MaxDeliveries) {
 		s.steward.Exhausted(n)
 		return 0
 	}
-	return s.settings.WaitAfter(failures)
+	return queuerule.WaitAfter(s.settings, failures)
 }
 
 // fail is countFailure for an entry that goes back to the subscription.

@@ -3,9 +3,9 @@ package dispatch
 import (
 	"math"
 
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/queue"
 )
 
 // Steward applies a queue's settings, and messages' own times to live, for a subscription. None of its methods wakes that at once.

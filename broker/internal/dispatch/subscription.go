@@ -10,10 +10,10 @@ import (
 
 	"github.com/varve-io/varve/broker/internal/cursor"
 	"github.com/varve-io/varve/broker/internal/rate"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/loop"
-	"github.com/varve-io/varve/queue"
 )
 
 // Type is how a subscription's consumers share its entries.

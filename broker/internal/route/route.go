@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varve-io/varve/queue"
+	"github.com/varve-io/varve/client/queue"
 )
 
 // Message is what bindings look at.

@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/varve-io/varve/queue"
+	"github.com/varve-io/varve/client/queue"
 )
 
 type keyed string

@@ -6,10 +6,10 @@ import (
 
 	"github.com/varve-io/varve/broker/internal/route"
 	"github.com/varve-io/varve/broker/internal/topic"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/queuewire"
-	"github.com/varve-io/varve/queue"
 )
 
 func isSought(search *queuewire.Search, head batch.Head) bool {

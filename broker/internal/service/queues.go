@@ -6,10 +6,11 @@ import (
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/txn"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/internal/queuerule"
 	"github.com/varve-io/varve/internal/schema"
-	"github.com/varve-io/varve/queue"
 )
 
 // CheckSettings refuses a subscription's properties if they have bad settings, or name a topic that the caller could not publish to.
@@ -20,7 +21,7 @@ func (s *Service) CheckSettings(ctx context.Context, who Principal, properties m
 	} else if settings == nil {
 		return nil
 	}
-	for _, text := range settings.Targets() {
+	for _, text := range queuerule.Targets(settings) {
 		target, _ := names.ParseTopic(text) // It has been checked.
 		if err := s.checkDestination(ctx, who, target); refusal.KindOf(err) == refusal.Forbidden || refusal.KindOf(err) == refusal.Unavailable && err != nil {
 			return fmt.Errorf("the subscription would move messages to another topic: %w", err)

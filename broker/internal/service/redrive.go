@@ -11,11 +11,11 @@ import (
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/topic"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/queuewire"
-	"github.com/varve-io/varve/queue"
 )
 
 // Redrive is what to take out of a topic of dead letters.
@@ -32,12 +32,12 @@ type Redrive struct {
 }
 
 func (r *Redrive) originOf(head batch.Head) (origin string, wanted bool) {
-	if _, forwarded := head.Property(queue.Via); forwarded {
+	if _, forwarded := head.Property(queue.PropertyVia); forwarded {
 		return "", false // Its properties are whatever its producer wrote.
-	} else if subscription, _ := head.Property(queue.DeadSubscription); string(subscription) != r.Subscription {
+	} else if subscription, _ := head.Property(queue.PropertyDeadSubscription); string(subscription) != r.Subscription {
 		return "", false
 	}
-	text, _ := head.Property(queue.DeadTopic)
+	text, _ := head.Property(queue.PropertyDeadTopic)
 	return string(text), r.isOrigin(string(text))
 }
 

@@ -12,9 +12,9 @@ import (
 	"github.com/varve-io/varve/broker/internal/dispatch"
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/uncommitted"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/loop"
-	"github.com/varve-io/varve/queue"
 )
 
 var (
@@ -276,7 +276,7 @@ func (c *Consumer) Unsubscribe(force bool, done func(error)) {
 func (c *Consumer) Close(flush bool, done func()) {
 	finished := func(error) { done() }
 	c.do(finished, func(s *subscription) {
-		if !flush && s.cursor.Details().Properties[queue.CountDisconnects] == "true" {
+		if !flush && s.cursor.Details().Properties[queue.PropertyCountDisconnects] == "true" {
 			s.dispatch.FailAll(c.attachment)
 		}
 		if s.leave(c); flush {

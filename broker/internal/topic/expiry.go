@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/cursor"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/queue"
 )
 
 const (

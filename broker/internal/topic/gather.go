@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/outbox"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/queue"
 )
 
 // orphanedAfter is how long a chunked message that is given up on waits for its next.

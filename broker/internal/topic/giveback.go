@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/loop"
-	"github.com/varve-io/varve/queue"
 )
 
 // Redeliver gives messages back, by the ids that they were sent under; with none, all that the consumer holds.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/varve-io/varve/broker/internal/cursor"
 	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/units"
-	"github.com/varve-io/varve/queue"
 )
 
 // maxWaitingEntries is a limit of every queue that has any, since its tally takes memory for each.

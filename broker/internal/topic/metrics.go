@@ -7,8 +7,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/varve-io/varve/broker/internal/outbox"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/latency"
-	"github.com/varve-io/varve/queue"
 )
 
 // Metrics are totals over all of a broker's topics.

@@ -11,11 +11,11 @@ import (
 	"github.com/varve-io/varve/broker/internal/dispatch"
 	"github.com/varve-io/varve/broker/internal/outbox"
 	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/names"
-	"github.com/varve-io/varve/queue"
 )
 
 const (

@@ -11,10 +11,11 @@ import (
 	"github.com/varve-io/varve/broker/internal/cursor"
 	"github.com/varve-io/varve/broker/internal/outbox"
 	"github.com/varve-io/varve/broker/internal/refusal"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
-	"github.com/varve-io/varve/queue"
+	"github.com/varve-io/varve/internal/queuerule"
 )
 
 // MaxPropertyBytes bounds a subscription's properties, with 8 more for each.
@@ -108,7 +109,7 @@ func (t *Topic) checkSettings(properties map[string]string, durable bool, role s
 		return nil, refusal.New(refusal.Invalid, "a subscription that is not stored can have bindings, but no other settings")
 	}
 	parent, _, _ := t.name.Partition()
-	for _, text := range settings.Targets() {
+	for _, text := range queuerule.Targets(settings) {
 		switch target, _ := names.ParseTopic(text); { // It has been checked.
 		case target == t.name || target == parent:
 			return nil, refusal.New(refusal.Invalid, "a subscription of %v cannot move messages to the same topic", target)
@@ -224,7 +225,7 @@ func (q *activeQueue) startOver() {
 	if q.exhausted.Clear(); q.settings.MaxDeliveries > 0 {
 		q.exhausted.Or(q.cursor.Failing(uint32(q.settings.MaxDeliveries)))
 	}
-	if q.settings.IsLimited() {
+	if queuerule.IsLimited(q.settings) {
 		q.tally = &tally{cursor: q.cursor}
 		q.cursor.OnAck = q.tally.reweigh
 	}

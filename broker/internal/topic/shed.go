@@ -2,8 +2,8 @@ package topic
 
 import (
 	"github.com/varve-io/varve/broker/internal/outbox"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/queue"
 )
 
 func (q *activeQueue) deadLetters() outbox.Key {

@@ -6,8 +6,9 @@ import (
 
 	"github.com/varve-io/varve/broker/internal/cursor"
 	"github.com/varve-io/varve/broker/internal/route"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/queue"
+	"github.com/varve-io/varve/internal/queuerule"
 )
 
 // A topic's queues share a bound on the batches of which they have only a part, since each takes about 200 bytes.
@@ -59,7 +60,7 @@ func (t *Topic) currentSieve() *sieve {
 			from = max(from, former.Until)
 		}
 		if q.cursor.Sieved() != cursor.NoSieve {
-			s.add(era{q, from, cursor.NoSieve, !q.settings.Binds()}, q.settings)
+			s.add(era{q, from, cursor.NoSieve, !queuerule.Binds(q.settings)}, q.settings)
 			s.bound = append(s.bound, q)
 		}
 	}
@@ -113,7 +114,7 @@ func endSieveIfDone(c *cursor.Cursor) bool {
 
 // bindingsOf gives them as properties, or nil for none.
 func bindingsOf(settings *queue.Settings) map[string]string {
-	if settings == nil || !settings.Binds() {
+	if settings == nil || !queuerule.Binds(settings) {
 		return nil
 	}
 	return queue.Settings{Bindings: settings.Bindings, Unmatched: settings.Unmatched}.Properties()
@@ -128,7 +129,7 @@ func (q *activeQueue) canSieve() bool {
 // sieveAll goes as far as entries are at hand.
 func (t *Topic) sieveAll(fresh []entry.Entry) (advanced bool) {
 	for _, q := range t.currentSieve().bound {
-		if !q.settings.Binds() && endSieveIfDone(q.cursor) {
+		if !queuerule.Binds(q.settings) && endSieveIfDone(q.cursor) {
 			t.queues.sieve, advanced = nil, true
 		}
 	}

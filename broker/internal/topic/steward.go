@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/varve-io/varve/broker/internal/dispatch"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/queue"
 )
 
 // Open implements dispatch.Steward.

@@ -36,7 +36,7 @@ func (c SDKConsumer) Run(ctx context.Context, route Route, record *history.Recor
 		consumer, err := open(ctx, func() (*client.Consumer, error) {
 			streams.noteOpening(c.Topic.Parts()...)
 			return sdk.Subscribe(ctx, c.Topic.Name, c.Subscription,
-				client.ConsumerName(c.Name), client.Type(c.Type), client.StartAt(client.Earliest()), client.Prefetch(maxAckIDs))
+				client.ConsumerName(c.Name), client.ConsumerType(c.Type), client.StartAt(client.Earliest()), client.Prefetch(maxAckIDs))
 		})
 		if err != nil {
 			return err

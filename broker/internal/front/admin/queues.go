@@ -8,8 +8,8 @@ import (
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/queuewire"
-	"github.com/varve-io/varve/queue"
 )
 
 // queueRoutes are not Pulsar's. They are typed forms of a subscription's properties.

@@ -38,7 +38,7 @@ func subscribe(ctx context.Context, c *client.Client, wanted *varvev1.Subscribe,
 		return nil, err
 	}
 	options = append(options,
-		client.Type(cmp.Or(client.SubscriptionType(wanted.GetType()), client.Shared)), client.StartAt(start), client.ConsumerName(wanted.GetConsumer()),
+		client.ConsumerType(cmp.Or(client.SubscriptionType(wanted.GetType()), client.Shared)), client.StartAt(start), client.ConsumerName(wanted.GetConsumer()),
 		client.Prefetch(0), client.PrefetchBytes(fetchAheadBytes),
 	)
 	if settings, err := settingsOf(wanted.GetQueue()); err != nil {
@@ -258,7 +258,7 @@ func (s messagingService) Read(request *varvev1.ReadRequest, stream grpc.ServerS
 		options = append(options, client.ReadCompacted())
 	}
 	if request.GetSchema() != nil {
-		options = append(options, client.ReadSchema(client.SchemaFromProto(request.GetSchema())))
+		options = append(options, client.ReaderSchema(client.SchemaFromProto(request.GetSchema())))
 	}
 	sdk := s.clientFor(ctx)
 	defer sdk.Close() //nolint:errcheck // It has no connection of its own.

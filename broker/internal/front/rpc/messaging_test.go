@@ -151,7 +151,7 @@ func TestNumberedRequestsCanBeRepeatedInAnyCut(t *testing.T) {
 }
 
 func TestBadInputFailsOnlyItsCall(t *testing.T) {
-	r := start(t, varvetest.Policy("max-producers", "2"))
+	r := start(t, varvetest.WithPolicy("max-producers", "2"))
 	bystander, id := r.consume(exclusive, 0), r.publish("0")[0]
 	publish := func(edit func(*pb.PublishRequest)) error {
 		request := requestOf("never", "never")
@@ -201,7 +201,7 @@ func TestBadInputFailsOnlyItsCall(t *testing.T) {
 }
 
 func TestASendThatIsCutShortSaysThatItsOutcomeIsUnknown(t *testing.T) {
-	r := start(t, varvetest.Policy("publish-rate", "messages=1"))
+	r := start(t, varvetest.WithPolicy("publish-rate", "messages=1"))
 	request := requestOf(testkit.Numbered(0, 100)...)
 	for _, m := range request.GetMessages() {
 		m.Key = string(m.GetPayload())

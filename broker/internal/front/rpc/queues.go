@@ -10,9 +10,9 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/queuewire"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
-	"github.com/varve-io/varve/queue"
 )
 
 func settingsOf(q *varvev1.Queue) (*queue.Settings, error) {

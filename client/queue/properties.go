@@ -30,13 +30,15 @@ const (
 	propertyMaxBytes      = "varve.max-bytes"
 	propertyOverflow      = "varve.overflow"
 
-	// CountDisconnects is the property with which any subscription, queue or not, asks that a consumer's
+	// PropertyCountDisconnects is the property with which any subscription, queue or not, asks that a consumer's
 	// going without a word count as a failed delivery of all that it held.
-	CountDisconnects = "varve.count-disconnects"
+	PropertyCountDisconnects = "varve.count-disconnects"
 )
 
 // IsSetting reports whether a subscription's property is, or is meant to be, one of the [Settings].
-func IsSetting(name string) bool { return strings.HasPrefix(name, prefix) && name != CountDisconnects }
+func IsSetting(name string) bool {
+	return strings.HasPrefix(name, prefix) && name != PropertyCountDisconnects
+}
 
 type duration struct {
 	property string
@@ -47,7 +49,7 @@ type duration struct {
 func (s *Settings) durations() []duration {
 	return []duration{
 		{propertyBackoff, &s.Backoff, time.Millisecond}, {propertyMaxBackoff, &s.MaxBackoff, time.Millisecond},
-		{propertyAckDeadline, &s.AckDeadline, ShortestAckDeadline}, {PropertyTTL, &s.TTL, time.Millisecond},
+		{propertyAckDeadline, &s.AckDeadline, minAckDeadline}, {PropertyTTL, &s.TTL, time.Millisecond},
 	}
 }
 
@@ -67,7 +69,7 @@ func (s Settings) Properties() map[string]string {
 	if maps.DeleteFunc(properties, func(_, value string) bool { return value == "" }); s.Unmatched {
 		properties[propertyUnmatched] = "true"
 	}
-	counts := map[Kind]int{}
+	counts := map[BindingKind]int{}
 	for _, b := range s.Bindings {
 		name := propertyBind + string(b.Kind)
 		if counts[b.Kind]++; counts[b.Kind] > 1 {
@@ -98,7 +100,7 @@ func Parse(properties map[string]string) (*Settings, error) {
 	for _, name := range settings {
 		if err := s.set(name, properties[name]); err != nil {
 			return nil, fmt.Errorf("subscription property %s: %w", names.Quote(name), err)
-		} else if len(s.Bindings) > MostBindings {
+		} else if len(s.Bindings) > maxBindings {
 			break
 		}
 	}
@@ -143,7 +145,7 @@ func (s *Settings) set(name, value string) (err error) {
 			return errors.New("no setting has this name, and those that begin with varve. are reserved")
 		}
 		kind, _, _ := strings.Cut(rest, ".")
-		b, err := ParseBinding(Kind(kind), value)
+		b, err := ParseBinding(BindingKind(kind), value)
 		s.Bind(b)
 		return err
 	}
@@ -182,7 +184,7 @@ func ParseDuration(text string) (time.Duration, error) {
 
 // ParseBinding reads and checks the value of a binding's property. Conditions are written
 // as in a URL's query: region=eu&tier=gold, or just a name for any value.
-func ParseBinding(kind Kind, text string) (Binding, error) {
+func ParseBinding(kind BindingKind, text string) (Binding, error) {
 	b := Binding{Kind: kind}
 	if kind != ByAll && kind != ByAny {
 		b.Key = text

@@ -12,17 +12,17 @@ import (
 	"github.com/varve-io/varve/internal/names"
 )
 
-// The limits of settings.
+// The limits of settings. They are not exported, so that they can be raised.
 const (
-	MostBindings   = 256
-	MostConditions = 64
-	// MostKeyBytes is AMQP's, for a key or a pattern.
-	MostKeyBytes   = 255
-	MostDeliveries = 10_000
-	// ShortestAckDeadline leaves a client time to send its acknowledgements.
-	ShortestAckDeadline = 100 * time.Millisecond
-	// Longest bounds every duration.
-	Longest = 10 * 365 * 24 * time.Hour
+	maxBindings   = 256
+	maxConditions = 64
+	// maxKeyBytes is AMQP's, for a key or a pattern.
+	maxKeyBytes   = 255
+	maxDeliveries = 10_000
+	// minAckDeadline leaves a client time to send its acknowledgements.
+	minAckDeadline = 100 * time.Millisecond
+	// maxDuration bounds every duration.
+	maxDuration = 10 * 365 * 24 * time.Hour
 )
 
 // Settings are one subscription's. The zero value takes every message, and keeps it until it is acknowledged or its own time is up.
@@ -60,17 +60,6 @@ const (
 	RefusePublishers Overflow = "refuse"
 )
 
-// Binds reports whether any message may be left out.
-func (s *Settings) Binds() bool { return len(s.Bindings) > 0 || s.Unmatched }
-
-// IsLimited reports whether it has a length limit.
-func (s *Settings) IsLimited() bool { return s.MaxMessages > 0 || s.MaxBytes > 0 }
-
-// Targets lists the topics that it publishes to.
-func (s *Settings) Targets() []string {
-	return slices.DeleteFunc([]string{s.Forward, s.DeadLetter}, func(topic string) bool { return topic == "" })
-}
-
 // Bind adds those bindings that it lacks.
 func (s *Settings) Bind(bindings ...Binding) {
 	s.Bindings = slices.Clip(s.Bindings)
@@ -86,19 +75,10 @@ func (s *Settings) Unbind(bindings ...Binding) {
 	s.Bindings = slices.DeleteFunc(slices.Clone(s.Bindings), func(b Binding) bool { return slices.ContainsFunc(bindings, b.Equal) })
 }
 
-// WaitAfter is the backoff after so many failed deliveries.
-func (s *Settings) WaitAfter(failures uint32) time.Duration {
-	wait := s.Backoff
-	for ; failures > 1 && 0 < wait && wait < s.MaxBackoff; failures-- {
-		wait = min(2*wait, s.MaxBackoff)
-	}
-	return wait
-}
-
 // Check reports what a broker would refuse of any topic. It names settings by their properties.
-func (s *Settings) Check() error {
-	if len(s.Bindings) > MostBindings {
-		return fmt.Errorf("a subscription has at most %d bindings, not %d", MostBindings, len(s.Bindings))
+func (s Settings) Check() error {
+	if len(s.Bindings) > maxBindings {
+		return fmt.Errorf("a subscription has at most %d bindings, not %d", maxBindings, len(s.Bindings))
 	}
 	for _, b := range s.Bindings {
 		if err := b.Check(); err != nil {
@@ -113,20 +93,20 @@ func (s *Settings) Check() error {
 		}
 	}
 	for _, d := range s.durations() {
-		if *d.value != 0 && (*d.value < d.least || *d.value > Longest) {
+		if *d.value != 0 && (*d.value < d.least || *d.value > maxDuration) {
 			return fmt.Errorf("%s must be from %v to 10 years, not %v", d.property, d.least, *d.value)
 		}
 	}
 	switch {
-	case s.MaxDeliveries < 0 || s.MaxDeliveries > MostDeliveries:
-		return fmt.Errorf("%s must be from 1 to %d, not %d", propertyMaxDeliveries, MostDeliveries, s.MaxDeliveries)
+	case s.MaxDeliveries < 0 || s.MaxDeliveries > maxDeliveries:
+		return fmt.Errorf("%s must be from 1 to %d, not %d", propertyMaxDeliveries, maxDeliveries, s.MaxDeliveries)
 	case s.MaxMessages < 0 || s.MaxBytes < 0:
 		return fmt.Errorf("%s and %s cannot be negative", propertyMaxMessages, propertyMaxBytes)
 	case s.MaxBackoff != 0 && (s.Backoff == 0 || s.MaxBackoff < s.Backoff):
 		return fmt.Errorf("%s needs a %s that is no longer than it", propertyMaxBackoff, propertyBackoff)
 	case !slices.Contains([]Overflow{"", DropOldest, DeadLetterOldest, RefusePublishers}, s.Overflow):
 		return fmt.Errorf("%s must be %s, %s or %s, not %s", propertyOverflow, DropOldest, DeadLetterOldest, RefusePublishers, names.Quote(string(s.Overflow)))
-	case s.Overflow != "" && !s.IsLimited():
+	case s.Overflow != "" && s.MaxMessages == 0 && s.MaxBytes == 0:
 		return fmt.Errorf("%s needs %s or %s", propertyOverflow, propertyMaxMessages, propertyMaxBytes)
 	case s.Overflow == DeadLetterOldest && s.DeadLetter == "":
 		return fmt.Errorf("%s=%s needs %s", propertyOverflow, DeadLetterOldest, propertyDeadLetter)
@@ -134,20 +114,20 @@ func (s *Settings) Check() error {
 	return nil
 }
 
-// Kind is what a binding looks at.
-type Kind string
+// BindingKind is what a binding looks at.
+type BindingKind string
 
 // The kinds of binding.
 const (
-	ByKey     Kind = "key"
-	ByPattern Kind = "pattern"
-	ByAll     Kind = "all"
-	ByAny     Kind = "any"
+	ByKey     BindingKind = "key"
+	ByPattern BindingKind = "pattern"
+	ByAll     BindingKind = "all"
+	ByAny     BindingKind = "any"
 )
 
 // Binding is one way for a message to get into a subscription.
 type Binding struct {
-	Kind Kind `json:"kind"`
+	Kind BindingKind `json:"kind"`
 	// Key is the key or the pattern.
 	Key        string      `json:"key,omitempty"`
 	Conditions []Condition `json:"conditions,omitempty"`
@@ -193,10 +173,10 @@ func (b Binding) Check() error {
 		return fmt.Errorf("a binding is of kind %s, %s, %s or %s, not %s", ByKey, ByPattern, ByAll, ByAny, names.Quote(string(b.Kind)))
 	case byKey && len(b.Conditions) > 0 || !byKey && b.Key != "":
 		return bad("has both a key and conditions")
-	case len(b.Key) > MostKeyBytes:
-		return bad("has %d bytes; the limit is %d", len(b.Key), MostKeyBytes)
-	case !byKey && (len(b.Conditions) == 0 || len(b.Conditions) > MostConditions):
-		return bad("must have from 1 to %d conditions, such as region=eu&tier=gold", MostConditions)
+	case len(b.Key) > maxKeyBytes:
+		return bad("has %d bytes; the limit is %d", len(b.Key), maxKeyBytes)
+	case !byKey && (len(b.Conditions) == 0 || len(b.Conditions) > maxConditions):
+		return bad("must have from 1 to %d conditions, such as region=eu&tier=gold", maxConditions)
 	}
 	for word := range strings.SplitSeq(b.Key, ".") {
 		if b.Kind == ByPattern && len(word) > 1 && strings.ContainsAny(word, "*#") {

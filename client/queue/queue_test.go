@@ -33,15 +33,3 @@ func TestSettingsSurviveBeingProperties(t *testing.T) {
 		}
 	})
 }
-
-func TestBackoffDoublesUpToItsMost(t *testing.T) {
-	s := Settings{Backoff: time.Second, MaxBackoff: 5 * time.Second}
-	for failures, want := range map[uint32]time.Duration{1: 1, 2: 2, 3: 4, 4: 5, 1 << 31: 5} {
-		if got := s.WaitAfter(failures); got != want*time.Second {
-			t.Errorf("after %d failures it waits %v", failures, got)
-		}
-	}
-	if s.MaxBackoff = 0; s.WaitAfter(9) != time.Second {
-		t.Errorf("with no most it waits %v", s.WaitAfter(9))
-	}
-}
