@@ -108,7 +108,7 @@ func (s *Set) Reach() (end entry.Number) {
 // CheckWithin reports a cursor that has acknowledged entries which the log lacks.
 // It would silently skip the ones that are given those numbers next.
 func (s *Set) CheckWithin(end entry.Number) error {
-	for name, c := range s.cursors {
+	for name, c := range s.All() {
 		if c.mark > end || !c.acked.IsEmpty() && entry.Number(c.acked.Maximum()) >= end {
 			return fmt.Errorf("subscription %q has acknowledged entries beyond the %d that the topic holds", name, end)
 		}

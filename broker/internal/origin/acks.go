@@ -106,11 +106,14 @@ func (t *Table) Acked(subscription string, stretches []entry.Stretch, end entry.
 	return entries
 }
 
-// Arrived yields each subscription's entries whose acknowledgements came ahead of them.
+// Arrived yields each subscription's entries whose acknowledgements came ahead of them, in order of name.
 func (t *Table) Arrived() iter.Seq2[string, *roaring64.Bitmap] {
 	return func(yield func(string, *roaring64.Bitmap) bool) {
-		for subscription, early := range t.early {
-			came := slices.ContainsFunc(early, func(s entry.Stretch) bool {
+		if len(t.early) == 0 {
+			return
+		}
+		for _, subscription := range slices.Sorted(maps.Keys(t.early)) {
+			came := slices.ContainsFunc(t.early[subscription], func(s entry.Stretch) bool {
 				latest := t.latest[s.Cluster]
 				return latest != nil && latest.last().Compare(entry.Position{Era: s.Era, Sequence: s.Start}) >= 0
 			})

@@ -2,6 +2,8 @@ package uncommitted
 
 import (
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -96,8 +98,12 @@ func (c *Claim) Abort(in *cursor.Cursor) {
 // Commit acknowledges what was claimed.
 func (c *Claim) Commit(in *cursor.Cursor) {
 	in.AckAll(&c.Entries)
-	for n, members := range c.Members {
-		if left := in.Unacked(n, c.Sizes[n]).Without(members); len(left) > 0 {
+	if len(c.Members) == 0 {
+		return
+	}
+	// In order, since the cursor tells of each.
+	for _, n := range slices.Sorted(maps.Keys(c.Members)) {
+		if left := in.Unacked(n, c.Sizes[n]).Without(c.Members[n]); len(left) > 0 {
 			in.AckMembers(n, left)
 		} else {
 			in.Ack(n)
