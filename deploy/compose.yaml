@@ -196,7 +196,7 @@ services:
     depends_on:
       east: {condition: service_healthy}
       west: {condition: service_healthy}
-    command: [geo, link, public/default, "--admin-url=east:8080", "--to=west:8080"]
+    command: [geo, link, public/default, "--admin-url=east:8080", "--to-admin-url=west:8080"]
 
   # Of the image, this needs only the binary, and that user 65534 owns /prometheus.
   prometheus:

@@ -77,7 +77,7 @@ func (t *translation) tokens() {
 	} else {
 		t.always("auth-token-secret", t.keyFile("tokenSecretKey"))
 	}
-	t.set("auth-role-claim", t.text("tokenAuthClaim", ""))
+	t.set("auth-token-role-claim", t.text("tokenAuthClaim", ""))
 	// Pulsar checks the audience only where its claim is named.
 	if t.given["tokenAudienceClaim"] != "" {
 		t.choice("tokenAudienceClaim", "aud")

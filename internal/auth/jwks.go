@@ -75,10 +75,10 @@ type remoteKeys struct {
 func followJWKS(address string, every time.Duration, watcher *reload.Watcher) (*remoteKeys, error) {
 	parsed, err := url.Parse(address)
 	if err != nil {
-		return nil, errors.New("--auth-jwks is not a valid URL")
+		return nil, errors.New("--auth-token-jwks is not a valid URL")
 	}
 	if err := checkJWKSURL(parsed); err != nil {
-		return nil, fmt.Errorf("--auth-jwks: %w", err)
+		return nil, fmt.Errorf("--auth-token-jwks: %w", err)
 	}
 	r := &remoteKeys{url: parsed, lifetime: watcher.Context(), turn: make(chan struct{}, 1), report: watcher.Reporter("jwks")}
 	r.client = &http.Client{

@@ -44,7 +44,7 @@ func loadTokens(config TokenConfig, watcher *reload.Watcher) (t *tokens, err err
 	}{
 		{"token-secret", "--auth-token-secret", config.SecretFile, ParseSecret},
 		{"token-public-key", "--auth-token-public-key", config.PublicKeyFile, ParsePublicKeys},
-		{"jwks", "--auth-jwks", jwksFile, parseJWKS},
+		{"jwks", "--auth-token-jwks", jwksFile, parseJWKS},
 	} {
 		if file.path == "" {
 			continue

@@ -183,7 +183,7 @@ func TestTheKeySetIsRefreshedAndOutlastsItsProvider(t *testing.T) {
 func TestWhereAKeySetMayComeFrom(t *testing.T) {
 	key := newEC()
 	start(t, auth.Config{Tokens: auth.TokenConfig{JWKS: testkit.WriteFile(t, keySet("a", key))}}).wantRole(sign(jwt.SigningMethodES256, key, "a", ann), "ann")
-	testkit.WantError(t, startError(t, auth.Config{Tokens: auth.TokenConfig{JWKS: testkit.WriteFile(t, []byte(`{"keys":[]}`))}}), "--auth-jwks", "no public")
+	testkit.WantError(t, startError(t, auth.Config{Tokens: auth.TokenConfig{JWKS: testkit.WriteFile(t, []byte(`{"keys":[]}`))}}), "--auth-token-jwks", "no public")
 	for url, allowed := range map[string]bool{
 		"https://id.example/keys": true, "http://localhost:1/keys": true, "http://[::1]/keys": true,
 		"http://id.example/keys": false, "http://localhost.example/keys": false, "ftp://localhost/keys": false, "https:///keys": false,

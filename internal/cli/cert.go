@@ -25,13 +25,13 @@ func newCert() *cobra.Command {
 		Use:     "member HOST...",
 		Short:   "Issue a certificate for a server",
 		Long:    "Issue a certificate for a server of any role. List every name and IP address by which clients and other members reach it.",
-		Example: "  varve cert member a.example.com 10.0.0.1 --ca pki",
+		Example: "  varve cert member a.example.com 10.0.0.1 --ca-dir pki",
 		Args:    cobra.MinimumNArgs(1),
 	}, memberAuthority, certs.Pair.IssueMember)
 	client := issuingCommand(&cobra.Command{
 		Use:     "client ROLE",
 		Short:   "Issue a certificate that proves a client's role",
-		Example: "  varve cert client billing --ca pki",
+		Example: "  varve cert client billing --ca-dir pki",
 		Args:    takes(checkRole),
 	}, clientAuthority, func(authority certs.Pair, args []string, lifetime time.Duration) (certs.Pair, error) {
 		return authority.IssueClient(args[0], lifetime)
@@ -76,10 +76,10 @@ func issuingCommand(command *cobra.Command, authorityName string, issue func(cer
 	var dir, stem string
 	lifetime := year
 	flags := command.Flags()
-	flags.Var(textValue(&dir, "directory", notEmpty), "ca", "the directory of the authorities")
-	flags.Var(textValue(&stem, "path", notEmpty), "out", "write this with .crt and .key added (default: the first argument, in --ca)")
+	flags.Var(textValue(&dir, "directory", notEmpty), "ca-dir", "the directory of the authorities")
+	flags.Var(textValue(&stem, "path", notEmpty), "out", "write this with .crt and .key added (default: the first argument, in --ca-dir)")
 	flags.Var(durationValue(&lifetime, time.Second), "expires", "how long it is valid, at most as long as its authority")
-	_ = command.MarkFlagRequired("ca") // It fails only for a flag that is not there.
+	_ = command.MarkFlagRequired("ca-dir") // It fails only for a flag that is not there.
 	return answering(command, func(_ *cobra.Command, args []string) (_ answer, err error) {
 		var authority certs.Pair
 		if authority.Cert, err = reload.ReadFile(filepath.Join(dir, authorityName+".crt")); err != nil {

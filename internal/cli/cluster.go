@@ -14,7 +14,7 @@ import (
 )
 
 func newCluster() *cobra.Command {
-	return newGroup("cluster", "Look at a cluster, and group its bookies", newClusterStatus(), newClusterSetGroup())
+	return newGroup("cluster", "Look at a cluster as a whole", newClusterStatus())
 }
 
 const clusterStatusPath = "/varve/cluster"
@@ -22,14 +22,14 @@ const clusterStatusPath = "/varve/cluster"
 // noGroup is Pulsar's name for that.
 const noGroup = "default"
 
-func newClusterSetGroup() *cobra.Command {
+func newBookieSetGroup() *cobra.Command {
 	var rack string
 	command := adminCommand(&cobra.Command{
 		Use:   "set-group BOOKIE GROUP",
 		Short: "Put a bookie in a group, which the bookie-affinity policy can name",
 		Long: `Put a bookie in a group, which the bookie-affinity policy can name. BOOKIE is its
 address or id. The group ` + noGroup + ` is none. Ledgers that are written already stay where they are.`,
-		Example: "  varve cluster set-group a:3181 ssd",
+		Example: "  varve bookie set-group a:3181 ssd",
 		Args:    takes(isBookie, func(name string) error { return names.CheckIdentifier("group", name) }),
 	}, func(server admin, args []string) (answer, error) {
 		now := "group " + args[1]

@@ -21,7 +21,7 @@ const (
 )
 
 // clusterFlags say which cluster is meant.
-var clusterFlags = []string{urlFlag, adminURLFlag, contextFlag, "to", otherSide + contextFlag}
+var clusterFlags = []string{urlFlag, adminURLFlag, contextFlag, otherSide + adminURLFlag, otherSide + contextFlag}
 
 // alternatives stand in for each other, so the one of the higher rank must win over both.
 var alternatives = map[string]string{"token": "token-file", "token-file": "token"}
@@ -33,7 +33,7 @@ func (s *settings) isForAnotherCluster(name string) bool {
 	key, isOtherSide := strings.CutPrefix(name, otherSide)
 	context, address := contextFlag, s.named[urlFlag]+s.named[adminURLFlag]
 	if isOtherSide {
-		context, address = otherSide+contextFlag, s.named["to"]
+		context, address = otherSide+contextFlag, s.named[otherSide+adminURLFlag]
 	}
 	return s.closed[context] && slices.Contains(contexts.Keys, key) &&
 		(address != "" || s.named[context] != "" && s.named[context] != flagText(s.command, context))
@@ -42,7 +42,7 @@ func (s *settings) isForAnotherCluster(name string) bool {
 // neededAddress is the key of the one that the command goes to, and its flag.
 func (s *settings) neededAddress(prefix string) (key, flag string) {
 	if prefix == otherSide {
-		return adminURLFlag, "to"
+		return adminURLFlag, otherSide + adminURLFlag
 	} else if s.flags.Lookup(urlFlag) != nil {
 		return urlFlag, urlFlag
 	}
@@ -96,7 +96,7 @@ func (s *settings) applyContext(file *contexts.File, name, prefix string) error 
 	s.closed[prefix+contextFlag] = true
 	flagOf := func(key string) string {
 		if prefix == otherSide && key == adminURLFlag {
-			return "to"
+			return otherSide + adminURLFlag
 		}
 		return prefix + key
 	}

@@ -73,7 +73,7 @@ func TestALinkTakesAContextForEachSide(t *testing.T) {
 	testkit.Must(t, command.ParseFlags([]string{"--to-context", "test"}))
 	testkit.Must(t, applySettings(command, []string{contexts.PathVariable + "=" + testkit.WriteFile(t, []byte(twoContexts))}))
 	testkit.Must(t, command.ValidateFlagGroups())
-	for name, want := range map[string]string{adminURLFlag: "prod:2", "token": "secret", "to": "a:8080,b:8080", "to-token": "", "to-token-file": "/test.token"} {
+	for name, want := range map[string]string{adminURLFlag: "prod:2", "token": "secret", otherSide + adminURLFlag: "a:8080,b:8080", "to-token": "", "to-token-file": "/test.token"} {
 		if got := flagText(command, name); got != want {
 			t.Errorf("--%s is %q; want %q", name, got, want)
 		}

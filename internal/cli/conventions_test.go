@@ -85,7 +85,7 @@ func parse(args []string) (*cobra.Command, error) {
 		return nil, err
 	}
 	if flagText(command, otherSide+contextFlag) != "" {
-		command.Flag("to").Changed = true
+		command.Flag(otherSide + adminURLFlag).Changed = true
 	}
 	return command, cmp.Or(command.ValidateArgs(command.Flags().Args()), command.ValidateRequiredFlags(), command.ValidateFlagGroups())
 }

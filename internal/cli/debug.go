@@ -53,7 +53,7 @@ and settings in a zip file. It has names and addresses, and no message, token, p
 
 What cannot be collected is listed in its manifest.json, with the reason. Most of it takes
 a superuser, and profiles take servers that were started with --pprof.`,
-		Example: "  varve debug bundle\n  varve debug bundle slow-orders.zip --topics orders --nodes d:8000,e:8000",
+		Example: "  varve debug bundle\n  varve debug bundle slow-orders.zip --topic orders --nodes d:8000,e:8000",
 		Args:    mayTake(notEmpty),
 		PreRunE: func(*cobra.Command, []string) error {
 			if b.cpuProfile > maxCPUProfile {
@@ -63,7 +63,10 @@ a superuser, and profiles take servers that were started with --pprof.`,
 		},
 	}
 	flags := command.Flags()
-	flags.Var(listValue(&b.topics, "topics", isTopic), "topics", "topics to include, separated by commas; those furthest behind come next")
+	flags.Var(eachValue("topic", func(name string) error {
+		b.topics = append(b.topics, name)
+		return isTopic(name)
+	}), "topic", "a topic to include; it may be repeated, and those furthest behind come next")
 	flags.Var(countUpTo(&b.maxTopics, 0, maxBundledTopics), "max-topics", "how many other topics to include")
 	flags.Var(value[endpoint]{&b.nodes, "urls", protocol{"--nodes", "http", "https", ":8000"}.parse, endpoint.String},
 		"nodes", "the HTTP addresses of bookies, and of other servers that the cluster does not list")

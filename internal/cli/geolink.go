@@ -64,9 +64,9 @@ func newGeoLink() *cobra.Command {
 		choices     pulsarChoices
 	)
 	command := adminCommand(&cobra.Command{
-		Use:   "link TENANT/NAMESPACE --to URL",
+		Use:   "link TENANT/NAMESPACE --to-admin-url URL",
 		Short: "Replicate a namespace between this cluster and another, setting up both",
-		Long: `Replicate a namespace between the cluster at --admin-url and the one at --to,
+		Long: `Replicate a namespace between the cluster at --admin-url and the one at --to-admin-url,
 which may be Apache Pulsar. On both it makes the other known, allows it on the
 tenant and lists it on the namespace, creating those two if need be. It can be
 run again, and for each pair of a mesh.
@@ -74,11 +74,11 @@ run again, and for each pair of a mesh.
 It needs a superuser of each. A link never uses those credentials: where a
 cluster authenticates, give the token for its link too. With TLS, each side is
 told to trust the authority that this command trusts the other by.`,
-		Example: `  varve geo link public/default --admin-url east:8080 --to west:8080
+		Example: `  varve geo link public/default --admin-url east:8080 --to-admin-url west:8080
   varve geo link public/default --context east --to-context west
   varve geo link acme/orders --one-way \
     --admin-url east:8080 --tls-ca east-ca.crt --token-file east-admin.jwt \
-    --to west:8080 --to-tls-ca west-ca.crt --to-token-file west-admin.jwt --to-link-token-file west-link.jwt`,
+    --to-admin-url west:8080 --to-tls-ca west-ca.crt --to-token-file west-admin.jwt --to-link-token-file west-link.jwt`,
 		Args: takes(isNamespace),
 	}, func(server admin, args []string) (answer, error) {
 		here.admin, there.admin = server, there.access.admin(server.ctx, there.url)
@@ -90,14 +90,14 @@ told to trust the authority that this command trusts the other by.`,
 		}
 		return answer{strings.Join(done, "\n") + "\n", fields{"steps": done}}, err
 	})
-	command.Flags().Var(urlValue(&there.url, protocol{"--to", "http", "https", defaultHTTPAddr}), "to", "the other cluster's HTTP address, or several")
-	command.Flags().Lookup("to").DefValue = ""
+	command.Flags().Var(urlValue(&there.url, protocol{"--to-admin-url", "http", "https", defaultHTTPAddr}), otherSide+adminURLFlag, "the other cluster's HTTP address, or several")
+	command.Flags().Lookup(otherSide + adminURLFlag).DefValue = ""
 	command.Flags().BoolVar(&oneWay, "one-way", false, "send only from this cluster to the other")
 	choices.addFlags(command.Flags())
-	there.access = addAccessFlagsFor(command, there.prefix, " at --to")
+	there.access = addAccessFlagsFor(command, there.prefix, " at --to-admin-url")
 	here.addFlags(command, "this")
 	there.addFlags(command, "the other")
-	command.MarkFlagsOneRequired("to")
+	command.MarkFlagsOneRequired(otherSide + adminURLFlag)
 	return command
 }
 

@@ -42,7 +42,7 @@ func addPerfFlags(command *cobra.Command, duration time.Duration, check func(spa
 	flags.Var(durationValue(&f.span.WarmUp, 0), "warm-up", "leave this much of the start out of the summary; with --count the default is 0")
 	flags.Var(countUpTo(&f.topics, 1, maxPerfClients), "topics", "use this many topics; several are named TOPIC-0, TOPIC-1 and so on")
 	flags.Var(countUpTo(&f.connections, 1, 1000), "connections", "spread over this many connections to each broker")
-	flags.Var(durationValue(&f.span.Interval, 100*time.Millisecond), "interval", "print a line this often")
+	flags.Var(durationValue(&f.span.Interval, 100*time.Millisecond), "report-every", "print a line this often")
 	addOutputFlag(command, "text, or json for an object on each line")
 	command.PreRunE = func(_ *cobra.Command, args []string) error {
 		if f.span.Count > 0 && !flags.Changed("duration") {

@@ -62,7 +62,7 @@ Percentiles are within 0.4%. It fails unless every send is confirmed.`,
 	flags.Var(countUpTo(&options.BatchMessages, 1, maxPerfQueue), "batch-messages", "the most messages in a batch")
 	flags.Var(sizeValue(&options.BatchBytes, 1), "batch-bytes", "the largest batch")
 	flags.Var(durationValue(&options.BatchDelay, 100*time.Microsecond), "batch-delay", "the longest that a batch waits to fill")
-	flags.Var(countUpTo(&options.Pending, 1, maxPerfQueue), "pending", "the most unconfirmed messages of each producer")
+	flags.Var(countUpTo(&options.Pending, 1, maxPerfQueue), "pending-messages", "the most unconfirmed messages of each producer")
 	flags.Var(sizeValue(&options.PendingBytes, perf.StampBytes), "pending-bytes", "the most unconfirmed payload of all producers together")
 	flags.Var(choiceValue(&options.Compression, "codec", compressions), "compression", "none, lz4, snappy, zlib or zstd")
 	flags.BoolVar(&options.Compressible, "compressible", false, "make half of each payload zeros; otherwise it is random, and does not compress")
@@ -90,7 +90,7 @@ func checkPerfProduce(flags *pflag.FlagSet, o perf.ProduceOptions, synchronous b
 		return fmt.Errorf("--pending-bytes %v has no room for a message of %v from each of %s; raise it, or lower --size",
 			units.Size(o.PendingBytes), units.Size(o.PayloadBytes), units.Counted(producers, "producer"))
 	case synchronous:
-		return refuseWith(flags, "sync", "sends one message at a time", "pending", "batch-messages", "batch-bytes", "batch-delay")
+		return refuseWith(flags, "sync", "sends one message at a time", "pending-messages", "batch-messages", "batch-bytes", "batch-delay")
 	case o.Unbatched:
 		return refuseWith(flags, "no-batch", "makes no batches", "batch-messages", "batch-bytes", "batch-delay")
 	}

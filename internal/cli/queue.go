@@ -22,20 +22,20 @@ import (
 
 func addBindingFlags(command *cobra.Command, into *[]queue.Binding) {
 	for _, flag := range []struct {
-		kind           queue.BindingKind
-		typeName, help string
+		kind                         queue.BindingKind
+		name, letter, typeName, help string
 	}{
-		{queue.ByKey, "key", "messages with exactly this key"},
-		{queue.ByPattern, "pattern", "keys such as eu.*.paid or eu.#, where * is one word and # is any number"},
-		{queue.ByAll, "conditions", "messages with all of some properties, as in 'region=eu&tier=gold'; a bare name takes any value"},
-		{queue.ByAny, "conditions", "messages with any of some properties, as in 'tag=a&tag=b'"},
+		{queue.ByKey, "key", "k", "key", "messages with exactly this key"},
+		{queue.ByPattern, "pattern", "", "pattern", "keys such as eu.*.paid or eu.#, where * is one word and # is any number"},
+		{queue.ByAll, "match-all", "", "conditions", "messages with all of some properties, as in 'region=eu&tier=gold'; a bare name takes any value"},
+		{queue.ByAny, "match-any", "", "conditions", "messages with any of some properties, as in 'tag=a&tag=b'"},
 	} {
 		command.Flags().VarP(eachValue(flag.typeName, func(text string) error {
 			b, err := queue.ParseBinding(flag.kind, text)
 			*into = append(*into, b)
 			return cmp.Or(isUTF8(text), err)
-		}), string(flag.kind), map[queue.BindingKind]string{queue.ByKey: "k"}[flag.kind], "a binding: "+flag.help)
-		mark(command, deliberateMark, string(flag.kind))
+		}), flag.name, flag.letter, "a binding: "+flag.help)
+		mark(command, deliberateMark, flag.name)
 	}
 }
 
@@ -189,7 +189,7 @@ func newSubscriptionSet() *cobra.Command {
 func rebindCommand(command *cobra.Command, change func(admin, subscription, []queue.Binding) (queuewire.Rebind, error)) *cobra.Command {
 	var bindings []queue.Binding
 	addBindingFlags(command, &bindings)
-	command.MarkFlagsOneRequired("key", "pattern", "all", "any")
+	command.MarkFlagsOneRequired("key", "pattern", "match-all", "match-any")
 	return subscriptionCommand(command, func(server admin, s subscription) (answer, error) {
 		body, err := change(server, s, bindings)
 		if err == nil {
@@ -209,7 +209,7 @@ func newSubscriptionBind() *cobra.Command {
 		Long: `Add bindings. A subscription that has any gets only the messages that match one.
 They apply to what is published from now on, and leave its backlog as it is.
 A binding is not access control: whoever may consume may change it.`,
-		Example: "  varve subscription bind orders europe --pattern 'eu.#' --all 'region=eu&tier=gold'",
+		Example: "  varve subscription bind orders europe --pattern 'eu.#' --match-all 'region=eu&tier=gold'",
 	}, func(_ admin, _ subscription, bindings []queue.Binding) (queuewire.Rebind, error) {
 		return queuewire.Rebind{Add: bindings}, nil
 	})

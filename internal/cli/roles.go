@@ -37,18 +37,18 @@ func newBookie() *cobra.Command {
 	role := &server.Bookie{}
 	command := &cobra.Command{
 		Use:     "bookie",
-		Short:   "Run a storage node of a cluster, or empty, even out or check those that run",
+		Short:   "Run a storage node of a cluster, or manage those that run",
 		Long:    "Run a storage node of a cluster. Its identity is in its directory, so its address may change.",
 		Example: "  varve bookie --etcd a:2379,b:2379,c:2379 --data-dir /var/lib/varve --listen-addr 0.0.0.0:3181 --insecure",
 	}
 	requireDataDir(command, &role.Process)
-	command.AddCommand(newDecommission(), newRebalance(), newScrub())
+	command.AddCommand(newDecommission(), newRebalance(), newScrub(), newBookieSetGroup())
 	addStorageFlags(command, &role.Storage)
 	addEtcdFlag(command, &role.Etcd)
 	addHTTPFlags(command, &role.Process, "127.0.0.1:8000", "health and metrics")
 	flags := command.Flags()
 	flags.Var(addressValue(&role.Addresses.Listen, "127.0.0.1:3181"), "listen-addr", "for brokers")
-	flags.Var(addressValue(&role.Advertised, ""), "advertised-addr", "how brokers reach --listen-addr, if not as it is written")
+	flags.Var(addressValue(&role.Advertised, ""), "advertised-listen-addr", "how brokers reach --listen-addr, if not as it is written")
 	flags.Var(textValue(&role.Rack, "name", func(name string) error { return names.CheckText("rack", name) }), "rack", "copies are spread over racks")
 	return serve(command, &role.Process, role.Run, func(a server.Addresses) string {
 		return fmt.Sprintf("The bookie is ready on %s, with HTTP on %s.\n", a.Listen, a.HTTP)

@@ -180,8 +180,8 @@ func (s *settings) applyKey(key string, node *yaml.Node) error {
 
 // The types of the flags that take items with commas between them, and of those that are given once for each.
 var (
-	listTypes     = []string{"addresses", "urls", "URLs", "names", "roles", "actions", "topics"}
-	repeatedTypes = []string{"name=value", "pattern", "conditions"}
+	listTypes     = []string{"addresses", "urls", "URLs", "names", "roles", "actions"}
+	repeatedTypes = []string{"name=value", "pattern", "conditions", "topic"}
 )
 
 func valuesFor(flag *pflag.Flag, node *yaml.Node) (values []string, ok bool) {

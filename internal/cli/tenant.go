@@ -86,7 +86,6 @@ func newTenantSet() *cobra.Command {
 	var given tenancy
 	command := &cobra.Command{
 		Use:     "set TENANT",
-		Aliases: []string{"update"},
 		Short:   "Replace a tenant's admins or clusters",
 		Long:    "Replace a tenant's admins or clusters. The list that is not given stays as `varve tenant show` has it.",
 		Example: "  varve tenant set acme --admins alice,carol",

@@ -12,10 +12,10 @@ func TestRedact(t *testing.T) {
 		{"auth-token-issuer", "https://id.example/realm", "https://id.example/realm"},
 		{"superusers", "ann@example,bob?", "ann@example,bob?"},
 		{"offload-endpoint", "https://user:p@ss/word@s3.example:9000", "https://REDACTED@s3.example:9000"},
-		{"auth-jwks", "https://id.example/keys?signature=abc", "https://id.example/keys?REDACTED"},
-		{"auth-jwks", "https://token@id.example/keys#abc", "https://REDACTED@id.example/keys?REDACTED"},
-		{"auth-jwks", "https://id.example/keys?user=a@b&key=abc", "https://REDACTED"},
-		{"auth-jwks", "https://user:what?@id.example/keys", "https://REDACTED"},
+		{"auth-token-jwks", "https://id.example/keys?signature=abc", "https://id.example/keys?REDACTED"},
+		{"auth-token-jwks", "https://token@id.example/keys#abc", "https://REDACTED@id.example/keys?REDACTED"},
+		{"auth-token-jwks", "https://id.example/keys?user=a@b&key=abc", "https://REDACTED"},
+		{"auth-token-jwks", "https://user:what?@id.example/keys", "https://REDACTED"},
 	} {
 		if got := redact(c.flag, c.value); got != c.want {
 			t.Errorf("--%s %s is shown as %s; want %s", c.flag, c.value, got, c.want)

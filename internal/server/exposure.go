@@ -21,7 +21,7 @@ func (p Process) checkExposure(role traits) error {
 	case !role.hasClients && !s.HasTLS():
 		remedy = "turn on mutual TLS with --tls-cert, --tls-key and --tls-ca"
 	case role.hasClients && !s.Authenticates():
-		remedy = "turn on authentication with --auth-token-secret, --auth-token-public-key, --auth-jwks, --auth-passwords or --auth-client-ca"
+		remedy = "turn on authentication with --auth-token-secret, --auth-token-public-key, --auth-token-jwks, --auth-passwords or --auth-client-ca"
 	case slices.Contains(s.Superusers, s.Auth.AnonymousRole):
 		remedy = "take the --auth-anonymous-role out of --superusers"
 	}

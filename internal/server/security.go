@@ -53,7 +53,7 @@ func (s Security) Authenticates() bool {
 // check refuses a setting that would have no effect, since whoever gave it believes that it has.
 func (s Security) check(role traits) error {
 	const (
-		tokenKeys      = "--auth-token-secret, --auth-token-public-key or --auth-jwks"
+		tokenKeys      = "--auth-token-secret, --auth-token-public-key or --auth-token-jwks"
 		authentication = "authentication: --auth-passwords, --auth-client-ca, " + tokenKeys
 	)
 	tokens := s.Auth.Tokens
@@ -71,7 +71,7 @@ func (s Security) check(role traits) error {
 		{"--auth-client-ca", s.TLS.ClientCA != "", "--tls-cert", s.HasTLS()},
 		{"--auth-token-issuer", tokens.Issuer != "", tokenKeys, tokens.HasKeys()},
 		{"--auth-token-audience", tokens.Audience != "", tokenKeys, tokens.HasKeys()},
-		{"--auth-role-claim", tokens.RoleClaim != "", tokenKeys, tokens.HasKeys()},
+		{"--auth-token-role-claim", tokens.RoleClaim != "", tokenKeys, tokens.HasKeys()},
 		{"--auth-anonymous-role", s.Auth.AnonymousRole != "", authentication, s.Authenticates()},
 		{"--superusers", len(s.Superusers) > 0, authentication, s.Authenticates()},
 		{"--metrics-roles", len(s.MetricsRoles) > 0, authentication, s.Authenticates()},

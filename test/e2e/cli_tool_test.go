@@ -137,7 +137,7 @@ func TestDebugBundleGoesOnAndHasNoSecret(t *testing.T) {
 	save := func(token, name string, flags ...string) outcome {
 		return s.tryCLIWith(token, "", slices.Concat([]string{"debug", "bundle", filepath.Join(dir, name), "--cpu-profile", "0"}, flags)...)
 	}
-	saved := save(s.adminToken, "all.zip", "--nodes", dead, "--topics", "absent", "--cpu-profile", "1s")
+	saved := save(s.adminToken, "all.zip", "--nodes", dead, "--topic", "absent", "--cpu-profile", "1s")
 	wantSame(t, saved.exitCode, 0)
 	wantParts(t, saved.stdout, "NOT COLLECTED", "connection refused")
 	files, reasons := readBundle(t, filepath.Join(dir, "all.zip"))

@@ -37,15 +37,15 @@ func TestTokenAndCertCommands(t *testing.T) {
 	tryVarve(t, "", "token", "create", "ann").wantRefusal(t, "secret", "private-key")
 	tryVarve(t, "", "token", "secret", k.secret).wantRefusal(t, "never overwritten")
 
-	wantParts(t, varve(t, "", "cert", "client", "ann", "--ca", k.dir), filepath.Join(k.dir, "ann.crt"))
+	wantParts(t, varve(t, "", "cert", "client", "ann", "--ca-dir", k.dir), filepath.Join(k.dir, "ann.crt"))
 	for _, name := range []string{"secret", "ann.key", "members-ca.key", "clients-ca.key"} {
 		wantPrivate(t, filepath.Join(k.dir, name))
 	}
-	tryVarve(t, "", "cert", "client", "ann", "--ca", k.dir).wantRefusal(t, "never overwritten")
+	tryVarve(t, "", "cert", "client", "ann", "--ca-dir", k.dir).wantRefusal(t, "never overwritten")
 	tryVarve(t, "", "cert", "ca", k.dir).wantRefusal(t, "never overwritten")
-	tryVarve(t, "", "cert", "client", "../ann", "--ca", k.dir).wantRefusal(t, "--out")
-	tryVarve(t, "", "cert", "member", "a:6650", "--ca", k.dir).wantRefusal(t, "no port")
-	tryVarve(t, "", "cert", "member", "a", "--ca", t.TempDir()).wantRefusal(t, "members-ca.crt", "varve cert ca")
+	tryVarve(t, "", "cert", "client", "../ann", "--ca-dir", k.dir).wantRefusal(t, "--out")
+	tryVarve(t, "", "cert", "member", "a:6650", "--ca-dir", k.dir).wantRefusal(t, "no port")
+	tryVarve(t, "", "cert", "member", "a", "--ca-dir", t.TempDir()).wantRefusal(t, "members-ca.crt", "varve cert ca")
 }
 
 func TestATokenFollowsARedirectButNeverOutOfTLS(t *testing.T) {

@@ -55,17 +55,17 @@ func TestSecurityFlagsThatCannotWorkAreRefused(t *testing.T) {
 	t.Parallel()
 	k := newKeys(t)
 	for want, flags := range map[string][]string{
-		"--tls-cert needs --tls-key":                  {"--tls-cert", k.member.cert},
-		"--tls-ca needs --tls-cert":                   {"--tls-ca", k.memberCA},
-		"--allow-plaintext needs --tls-cert":          {"--allow-plaintext"},
-		"--auth-client-ca needs --tls-cert":           k.authFlags(),
-		"--superusers needs authentication":           {"--superusers", "a,b"},
-		"--auth-anonymous-role needs authentication":  {"--auth-anonymous-role", "guest"},
-		"--auth-role-claim needs --auth-token-secret": {"--auth-role-claim", "role"},
-		"authentication needs --superusers":           {"--auth-token-secret", k.secret},
-		"role name is empty":                          {"--superusers", "a,"},
-		"share the authority":                         append(k.tlsFlags(), "--auth-client-ca", k.memberCA, "--superusers", "a"),
-		"--audit-log":                                 {"--audit-log", k.dir},
+		"--tls-cert needs --tls-key":                        {"--tls-cert", k.member.cert},
+		"--tls-ca needs --tls-cert":                         {"--tls-ca", k.memberCA},
+		"--allow-plaintext needs --tls-cert":                {"--allow-plaintext"},
+		"--auth-client-ca needs --tls-cert":                 k.authFlags(),
+		"--superusers needs authentication":                 {"--superusers", "a,b"},
+		"--auth-anonymous-role needs authentication":        {"--auth-anonymous-role", "guest"},
+		"--auth-token-role-claim needs --auth-token-secret": {"--auth-token-role-claim", "role"},
+		"authentication needs --superusers":                 {"--auth-token-secret", k.secret},
+		"role name is empty":                                {"--superusers", "a,"},
+		"share the authority":                               append(k.tlsFlags(), "--auth-client-ca", k.memberCA, "--superusers", "a"),
+		"--audit-log":                                       {"--audit-log", k.dir},
 	} {
 		tryToStart(t, "standalone", flags...).wantRefusal(t, want)
 	}

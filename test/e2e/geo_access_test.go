@@ -32,7 +32,7 @@ func (s *securedServer) awaitLinks(parts ...string) {
 func TestGeoOverTLSWithARoleThatMayOnlyReplicate(t *testing.T) {
 	a, b := startSecured(t, "--cluster", "a"), startAnotherSecured(t, "--cluster", "b")
 	link := func(flags ...string) outcome {
-		return a.tryCLIWith(a.adminToken, "", append([]string{"geo", "link", "acme/orders", "--to", b.http, "--to-tls-ca", b.keys.memberCA, "--to-token", b.adminToken}, flags...)...)
+		return a.tryCLIWith(a.adminToken, "", append([]string{"geo", "link", "acme/orders", "--to-admin-url", b.http, "--to-tls-ca", b.keys.memberCA, "--to-token", b.adminToken}, flags...)...)
 	}
 	link().wantRefusal(t, "cluster b authenticates", "--to-link-token-file")
 	link("--one-way", "--to-link-token-file", a.keys.tokenFile("from-a")).wantRefusal(t, "does not work yet", "cluster b refuses: authentication failed")
@@ -116,7 +116,7 @@ func TestGeoSetUpAsInPulsarAndItsMistakes(t *testing.T) {
 	testkit.WantPayloads(t, b.client().ReadAll("t"), "0")
 	b.wantExchanges([]exchange{{"GET", topicsRoute + "other/partitions", "", 404, "does not exist"}})
 
-	a.tryCLI("", "geo", "link", "public/default", "--to", a.http).wantRefusal(t, "both clusters are named a")
+	a.tryCLI("", "geo", "link", "public/default", "--to-admin-url", a.http).wantRefusal(t, "both clusters are named a")
 	a.tryCLI("", "geo", "unlink", "public/default", "b").wantRefusal(t, "is not replicated to b")
 	a.wantExchanges([]exchange{done("PUT", "/admin/v2/tenants/acme", `{"allowedClusters":["a","b"]}`), done("PUT", "/admin/v2/namespaces/acme/ns", `{"replication_clusters":["a","b"]}`)})
 	a.cli("", "topic", "create", "acme/ns/t")

@@ -136,7 +136,7 @@ func TestGeoASuccessorHearsOfTheLostClustersAcks(t *testing.T) {
 func TestGeoOfAClusterWithStalledBookies(t *testing.T) {
 	c := startCluster(t, 1, "--cluster", "east")
 	east, west := c.brokers[0], startSite(t, "west")
-	east.cli("", "geo", "link", "public/default", "--to", west.http, "--one-way")
+	east.cli("", "geo", "link", "public/default", "--to-admin-url", west.http, "--one-way")
 	consumer := c.client().Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", Type: pulsar.Shared, ReplicateSubscriptionState: true})
 	east.publish("t", testkit.Numbered(0, 5)...)
 	messages := testkit.Take(t, consumer, 5)

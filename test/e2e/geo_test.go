@@ -39,7 +39,7 @@ func (s *site) reach() string { return "pulsar://" + s.inlet.Address + ",http://
 
 func (s *site) link(to *site, flags ...string) string {
 	s.t.Helper()
-	return s.cli("", append([]string{"geo", "link", "public/default", "--to", to.http, "--reach", s.reach(), "--to-reach", to.reach()}, flags...)...)
+	return s.cli("", append([]string{"geo", "link", "public/default", "--to-admin-url", to.http, "--reach", s.reach(), "--to-reach", to.reach()}, flags...)...)
 }
 
 func (s *server) awaitLinks(parts ...string) (status string) {
@@ -194,7 +194,7 @@ func TestGeoStoresOnceThroughLostReceiptsAndFailovers(t *testing.T) {
 func TestGeoOutlastsTheOwnerOnEitherSide(t *testing.T) {
 	c := startCluster(t, 1, "--cluster", "east")
 	west := startSite(t, "west")
-	west.cli("", "geo", "link", "public/default", "--to", c.brokers[0].http)
+	west.cli("", "geo", "link", "public/default", "--to-admin-url", c.brokers[0].http)
 	for _, b := range c.brokers {
 		b.setPolicy(ofNamespace, "dedup", "on") // For the client's own resends.
 	}

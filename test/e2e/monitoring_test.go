@@ -100,7 +100,7 @@ func startMonitored(t *testing.T) (*cluster, *prometheusServer) {
 	for _, b := range c.brokers {
 		b.awaitStatus("Brokers up: 2. Bookies up: 3 of 3. Healthy.")
 	}
-	c.brokers[0].cli("", "geo", "link", "public/default", "--to", west.http)
+	c.brokers[0].cli("", "geo", "link", "public/default", "--to-admin-url", west.http)
 	testkit.Publish(t, secured.clientWith(secured.adminToken).Producer(unbatched("payroll")), "1")
 	return c, p
 }

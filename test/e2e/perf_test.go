@@ -105,8 +105,8 @@ func TestPerfConsumeFailsOnALoss(t *testing.T) {
 
 func TestPerfSumsUpOnAnInterruptAndFailsWithoutItsServer(t *testing.T) {
 	s := startServer(t)
-	endless := []string{"produce", "t", "--rate", "200", "--keys", "4", "-d", "1m", "--interval", "100ms"}
-	consumer, producer := s.startPerf("consume", "t", "--interval", "100ms", "--idle", "1m"), s.startPerf(endless...)
+	endless := []string{"produce", "t", "--rate", "200", "--keys", "4", "-d", "1m", "--report-every", "100ms"}
+	consumer, producer := s.startPerf("consume", "t", "--report-every", "100ms", "--idle", "1m"), s.startPerf(endless...)
 	consumer.output.Await(t, `"p50"`)
 	testkit.Must(t, producer.cmd.Process.Signal(syscall.SIGINT))
 	testkit.Must(t, consumer.cmd.Process.Signal(syscall.SIGINT))
@@ -130,7 +130,7 @@ func TestPerfNamesWhatIsWrong(t *testing.T) {
 		"produce t --size 8":                      "the least is 32B",
 		"produce t --size 6MiB":                   "lower --size",
 		"produce t --size 1MiB --producers 100":   "--pending-bytes 64MiB has no room",
-		"produce t --sync --pending 5":            "--pending does not go with --sync",
+		"produce t --sync --pending-messages 5":   "--pending-messages does not go with --sync",
 		"produce t --compression gzip":            "lz4, none, snappy, zlib, zstd",
 		"produce no/such/t":                       "its namespace does not exist",
 		"consume t --consumers 2":                 "--type shared",

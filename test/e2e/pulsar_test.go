@@ -33,7 +33,7 @@ func TestPulsarMigrationAndBack(t *testing.T) {
 	old.publish("t", labelled("o", 0, 100)...)
 	old.change("PUT", topicsRoute+"t/unload", "")
 
-	old.tryCLI("", "geo", "link", "public/default", "--to", varve.http).wantRefusal(t, "cluster old would send only what is published from now on")
+	old.tryCLI("", "geo", "link", "public/default", "--to-admin-url", varve.http).wantRefusal(t, "cluster old would send only what is published from now on")
 	wantParts(t, old.link(varve, "--pulsar-starts-at", "earliest"), "new: has the 3 topics of old", "old: starts each new link at the earliest", "old: may store a message twice")
 	varve.awaitMetric("varve_published_messages_total", 130)
 	testkit.Take(t, varve.client().Consumer(pulsar.ConsumerOptions{Topic: "parts", SubscriptionName: "s"}), 30)
@@ -189,7 +189,7 @@ func TestPulsarWithTLSAndTokens(t *testing.T) {
 		"brokerClientAuthenticationPlugin=org.apache.pulsar.client.impl.auth.AuthenticationToken", "brokerClientAuthenticationParameters=token:"+admin)
 	link := []string{
 		"geo", "link", "acme/orders", "--link-token-file", varve.keys.tokenFile("from-old"),
-		"--to", httpTLS, "--to-tls-ca", k.memberCA, "--to-token", admin, "--to-link-token-file", k.tokenFile("from-new"),
+		"--to-admin-url", httpTLS, "--to-tls-ca", k.memberCA, "--to-token", admin, "--to-link-token-file", k.tokenFile("from-new"),
 	}
 	varve.tryCLIWith(varve.adminToken, "", link...).wantRefusal(t, "cluster old has to trust the certificate of new")
 	linked := varve.tryCLIWith(varve.adminToken, "", append(link, "--pulsar-trusts", varve.keys.memberCA)...)

@@ -58,7 +58,7 @@ func newKeys(t *testing.T) *keys {
 // issue takes the arguments of `varve cert`.
 func (k *keys) issue(args ...string) keyPair {
 	stem := filepath.Join(k.t.TempDir(), "issued")
-	varve(k.t, "", slices.Concat([]string{"cert"}, args, []string{"--ca", k.dir, "--out", stem})...)
+	varve(k.t, "", slices.Concat([]string{"cert"}, args, []string{"--ca-dir", k.dir, "--out", stem})...)
 	return keyPair{stem + ".crt", stem + ".key"}
 }
 

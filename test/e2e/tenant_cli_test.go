@@ -65,7 +65,7 @@ func TestTenantAndNamespaceCommands(t *testing.T) {
 	wantRefusals(t, s.tryCLI, 3, [][2]string{
 		{"tenant show none", "tenant none does not exist; `varve tenant list`"},
 		{"namespace delete acme/none", "namespace acme/none does not exist; `varve namespace list acme`"},
-		{"cluster set-group nobody:1 ssd", "there is no bookie"},
+		{"bookie set-group nobody:1 ssd", "there is no bookie"},
 		{"produce none/such/t", "its namespace does not exist"},
 	}...)
 	wantRefusals(t, s.tryCLI, 1, [][2]string{
@@ -209,9 +209,9 @@ func TestGroupAndSplitCommands(t *testing.T) {
 			return strings.Contains(columnGap.ReplaceAllString(c.brokers[1].cli("", args...), "|"), part)
 		})
 	}
-	wantParts(t, b.cli("", "cluster", "set-group", bookie, "ssd", "--rack", "top"), "is in group ssd")
+	wantParts(t, b.cli("", "bookie", "set-group", bookie, "ssd", "--rack", "top"), "is in group ssd")
 	shows("|top|ssd\n", "cluster", "status")
-	wantParts(t, b.cli("", "cluster", "set-group", bookie, "default"), "is in no group")
+	wantParts(t, b.cli("", "bookie", "set-group", bookie, "default"), "is in no group")
 	shows("|rack1|-\n", "cluster", "status")
 	b.cli("", "namespace", "split", "public/default", "0x00000000_0x10000000")
 	shows("0x00000000_0x08000000\n0x08000000_0x10000000\n", "namespace", "bundles", "public/default")

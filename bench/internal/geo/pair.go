@@ -104,7 +104,7 @@ func (p *Pair) relays() []*relay.Relay {
 // Link replicates the default namespace both ways.
 func (p *Pair) Link(ctx context.Context) error {
 	return child.Run(ctx, p.config.Varve, "geo", "link", "public/default",
-		"--admin-url", p.East.HTTPURLs[0], "--reach", p.East.reach(), "--to", p.West.HTTPURLs[0], "--to-reach", p.West.reach())
+		"--admin-url", p.East.HTTPURLs[0], "--reach", p.East.reach(), "--to-admin-url", p.West.HTTPURLs[0], "--to-reach", p.West.reach())
 }
 
 func (s *Site) reach() string {

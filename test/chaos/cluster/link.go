@@ -14,7 +14,7 @@ import (
 // Link replicates public/default both ways, and lets each cluster's faults name the other. Every broker must be up, to be in the link's URLs.
 func (c *Cluster) Link(ctx context.Context, other *Cluster) error {
 	c.remote, other.remote = other, c
-	return c.geo(ctx, "link", "public/default", "--to", other.Brokers[0].Host.Address(httpPort))
+	return c.geo(ctx, "link", "public/default", "--to-admin-url", other.Brokers[0].Host.Address(httpPort))
 }
 
 // AwaitLink returns once the cluster says that the other has all that it had to send.

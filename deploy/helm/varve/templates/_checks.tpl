@@ -55,7 +55,7 @@ The other values of offload have no effect without offload.url.
 {{- end }}
 {{- range $role := list "broker" "bookie" "metastore" }}
 {{- range $flag, $_ := (get $.Values $role).settings }}
-{{- if regexMatch "^(data-dir|etcd|members|cluster|quorum|relay|rack|insecure|config|superusers|metrics-roles|log-format|memory-budget|advertised-.*|.*-addr|tls-(ca|cert|key)|offload-(url|endpoint|instance-role)|auth-(token-secret|token-public-key|passwords|client-ca|jwks))$" $flag }}
+{{- if regexMatch "^(data-dir|etcd|members|cluster|quorum|relay|rack|insecure|config|superusers|metrics-roles|log-format|memory-budget|advertised-.*|.*-addr|tls-(ca|cert|key)|offload-(url|endpoint|instance-role)|auth-(token-secret|token-public-key|passwords|client-ca|token-jwks))$" $flag }}
 {{ $role }}.settings cannot have {{ $flag }}, which the chart sets from its other values.
 {{- end }}
 {{- end }}

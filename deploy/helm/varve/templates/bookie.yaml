@@ -21,7 +21,7 @@ spec:
             - --listen-addr=0.0.0.0:3181
             - --http-addr=0.0.0.0:8000
             {{- /* Never the pod's address: a bookie that is given the one that another last had is taken to replace it. */}}
-            - --advertised-addr=$(POD_NAME).{{ include "varve.domain" $bookie }}:3181
+            - --advertised-listen-addr=$(POD_NAME).{{ include "varve.domain" $bookie }}:3181
             {{- if not .Values.tls.secretName }}
             - --insecure
             {{- end }}

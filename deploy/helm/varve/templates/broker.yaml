@@ -56,7 +56,7 @@ spec:
             - --{{ $flag }}=/etc/varve/{{ $flag }}/{{ first $files.keys }}
             {{- end }}
             {{- with .Values.auth.jwksURL }}
-            {{ include "varve.flag" (list "auth-jwks" .) }}
+            {{ include "varve.flag" (list "auth-token-jwks" .) }}
             {{- end }}
             {{- if include "varve.authenticates" . }}
             {{ include "varve.flag" (list "superusers" (join "," .Values.auth.superusers)) }}
