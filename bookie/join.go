@@ -39,6 +39,9 @@ func join(ctx context.Context, config *Config) (segment.Files, error) {
 	if err != nil || len(cluster) != 16 {
 		return segment.Files{}, fmt.Errorf("cluster id %q is not 32 hexadecimal digits", config.ClusterID)
 	}
+	if err := config.Formats.Admit(ctx, config.KV); err != nil {
+		return segment.Files{}, err
+	}
 	dir := config.LogDir
 	if dir == nil {
 		if dir, err = vfs.OpenDir(filepath.Join(config.Dir, "log")); err != nil {
@@ -64,11 +67,13 @@ func join(ctx context.Context, config *Config) (segment.Files, error) {
 	}
 	disk := hex.EncodeToString(identity.Disk[:])
 	config.ID = cmp.Or(config.ID, disk[:16])
-	cookie, _, err := metastore.Ensure(ctx, config.KV, metastore.Cookies.Of(config.ID), &metapb.Cookie{DiskId: disk})
-	if err == nil && cookie.Record.GetDiskId() != disk {
-		err = fmt.Errorf("the log in %s is not the one that bookie %s joined the cluster with; restore that one", config.Dir, config.ID)
-	}
-	return files, err
+	return files, config.Formats.RegisterBookie(ctx, config.KV, config.ID, func(cookie *metapb.Cookie, exists bool) error {
+		if exists && cookie.GetDiskId() != disk {
+			return fmt.Errorf("the log in %s is not the one that bookie %s joined the cluster with; restore that one", config.Dir, config.ID)
+		}
+		cookie.DiskId = disk
+		return nil
+	})
 }
 
 func createLog(ctx context.Context, config *Config, dir vfs.Dir, cluster [16]byte) (segment.Files, error) {
@@ -83,7 +88,7 @@ func createLog(ctx context.Context, config *Config, dir vfs.Dir, cluster [16]byt
 	if !config.AcceptLostLog {
 		return segment.Files{}, fmt.Errorf("the log of bookie %s in %s is gone, and %w", config.ID, config.Dir, ErrLogGone)
 	}
-	if limbo.Below, err = nextLedgerID(ctx, config.KV); err != nil {
+	if limbo.Below, err = metastore.NextLedgerID(ctx, config.KV); err != nil {
 		return segment.Files{}, err
 	}
 	limbo.Cause = fmt.Sprintf("the log in %s was lost", config.Dir)

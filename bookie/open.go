@@ -31,6 +31,8 @@ type Config struct {
 	// ClusterID is 32 hexadecimal digits.
 	ClusterID string
 	KV        metastore.KV
+	// Formats is zero for those that this binary knows.
+	Formats metastore.Formats
 	// Ledgers says which ledgers have been deleted. If it is nil, all are kept.
 	Ledgers metastore.LedgerRecords
 	// ReclaimEvery paces the search for deleted ledgers and dead segments; zero means 2 s.

@@ -13,6 +13,9 @@ import (
 	"github.com/varve-io/varve/internal/loop"
 )
 
+// parallelReads bounds the threads and buffers that reads hold.
+const parallelReads = 8
+
 type readCall struct {
 	request ledger.ReadRequest
 	arrived time.Time

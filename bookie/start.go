@@ -25,21 +25,13 @@ type start struct {
 	lost  bool
 }
 
-func nextLedgerID(ctx context.Context, kv metastore.KV) (entry.LedgerID, error) {
-	counter, err := metastore.Get(ctx, kv, metastore.LedgerIDsKey)
-	if errors.Is(err, metastore.ErrNotFound) {
-		err = nil
-	}
-	return entry.LedgerID(counter.Record.GetNext()), err
-}
-
 func beginStart(ctx context.Context, config Config, files segment.Files) (*start, error) {
 	mark, err := metastore.Get(ctx, config.KV, metastore.Marks.Of(config.ID))
 	if err != nil && !errors.Is(err, metastore.ErrNotFound) {
 		return nil, err
 	}
 	s := &start{config: config, files: files, reached: segment.Position{Segment: mark.Record.GetSegment(), Offset: mark.Record.GetOffset()}}
-	if s.bound, err = nextLedgerID(ctx, config.KV); err != nil {
+	if s.bound, err = metastore.NextLedgerID(ctx, config.KV); err != nil {
 		return nil, err
 	}
 	var damage error

@@ -5,22 +5,30 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
 )
 
-// JoinCluster returns the cluster's id. In an empty etcd it first creates the
-// cluster, as freshID, with its default tenant and namespace. The first name given
-// is the cluster's for good; a bookie gives none.
+// JoinCluster joins with the format versions that this binary knows.
 func JoinCluster(ctx context.Context, kv KV, name, freshID string) (string, error) {
+	return Formats{}.JoinCluster(ctx, kv, name, freshID)
+}
+
+// JoinCluster returns the cluster's id, or ErrUnknownFormat. In an empty etcd it first creates the
+// cluster, as freshID, with the newest format version and the default tenant and namespace.
+// The first name given is the cluster's for good; a bookie gives none.
+func (f Formats) JoinCluster(ctx context.Context, kv KV, name, freshID string) (string, error) {
+	fresh := &metapb.Cluster{Id: freshID, Name: name, FormatVersion: f.OrBuiltIn().Newest}
 	for {
-		cluster, _, err := EnsureWhile(ctx, kv, clusterKey, &metapb.Cluster{Id: freshID, Name: name}, []Condition{{Key: string(restoringKey)}},
+		cluster, _, err := EnsureWhile(ctx, kv, clusterKey, fresh, []Condition{{Key: string(restoringKey)}},
 			Put(Scopes.Of(names.DefaultTenant), &metapb.Scope{}),
 			Put(Scopes.Of(names.DefaultTenant+"/"+names.DefaultNamespace), &metapb.Scope{}))
 		if errors.Is(err, ErrConflict) {
 			return "", errRestoring
 		} else if err != nil {
+			return "", err
+		}
+		if err := f.checkCluster(cluster.Record); err != nil {
 			return "", err
 		}
 		switch stored := cluster.Record.GetName(); {
@@ -40,31 +48,4 @@ func JoinCluster(ctx context.Context, kv KV, name, freshID string) (string, erro
 func Ping(ctx context.Context, kv KV) error {
 	_, err := Get(ctx, kv, clusterKey)
 	return err
-}
-
-// ReserveLedgerIDs returns the first of count ids that nobody else will be given,
-// all above any reserved before. token must be random.
-func ReserveLedgerIDs(ctx context.Context, kv KV, count int64, token uint64) (entry.LedgerID, error) {
-	for {
-		counter, err := Get(ctx, kv, LedgerIDsKey)
-		if err != nil && !errors.Is(err, ErrNotFound) {
-			return 0, err
-		}
-		first := max(counter.Record.GetNext(), 1)
-		reserve := Swap{Write: Put(LedgerIDsKey, &metapb.LedgerIds{
-			Next: first + count, Token: token, Restart: counter.Record.GetRestart(), Released: counter.Record.GetReleased(),
-		}), Revision: counter.Revision}
-		if _, err := reserve.Commit(ctx, kv); !errors.Is(err, ErrConflict) {
-			return entry.LedgerID(first), err
-		}
-	}
-}
-
-// StoredBytes adds up what the records of a tenant's topics say that they take.
-func StoredBytes(ctx context.Context, kv KV, tenant string) (bytes int64, err error) {
-	topics, err := List(ctx, kv, TopicsOf(tenant, false))
-	for _, stored := range topics.Records {
-		bytes += stored.Record.GetStoredBytes()
-	}
-	return bytes, err
 }

@@ -14,14 +14,11 @@ import (
 	"github.com/varve-io/varve/internal/pb/metapb"
 )
 
-// BackupTurnKey is written by the broker that saves a scheduled backup.
-const BackupTurnKey Key[metapb.BackupTurn] = "backup-turn"
-
 // MaxDumpBytes bounds the keys and values of a Dump, which is held in memory.
 const MaxDumpBytes = 8 << 30
 
 // undumped is what would be untrue in another etcd, as leased keys would. What has been announced names revisions of this one.
-var undumped = []string{string(Bookies), string(Brokers), string(Marks), "announced/", string(FindingsKey), string(BackupTurnKey), string(restoringKey)}
+var undumped = []string{string(Bookies), string(Brokers), string(Marks), string(announced), string(FindingsKey), string(BackupTurnKey), string(restoringKey), string(joinsKey)}
 
 // ErrCompacted means that a revision is no longer kept.
 var ErrCompacted = errors.New("etcd dropped the revision that was being read")
@@ -101,15 +98,19 @@ func (d Dump) Cluster() (*metapb.Cluster, error) {
 	return cluster, err
 }
 
-// CheckVersions refuses records that this binary could not read.
+// CheckVersions refuses records, and a cluster, that this binary could not read.
 func (d Dump) CheckVersions() error {
 	for key, data := range d {
-		if len(data) == 0 || data[0] != formatVersion {
+		if len(data) == 0 || data[0] != recordVersion {
 			_, err := In(d, Key[metapb.Cluster](key))
 			return err
 		}
 	}
-	return nil
+	cluster, err := In(d, clusterKey)
+	if err != nil {
+		return err
+	}
+	return Formats{}.Check("the backup's cluster", stated(cluster.GetFormatVersion()))
 }
 
 // Apply does to a dump what a transaction would do to etcd.

@@ -99,28 +99,6 @@ func Dial(endpoints []string, options ...grpc.DialOption) (*clientv3.Client, err
 	})
 }
 
-// Watch implements KV.
-func (e *Etcd) Watch(ctx context.Context, prefix string, changed func([]Value)) {
-	// A member that is cut off from the others would otherwise just stay silent.
-	ctx = clientv3.WithRequireLeader(ctx)
-	go func() {
-		for failures := 0; ctx.Err() == nil; failures++ {
-			for response := range e.client.Watch(ctx, e.prefix+prefix, clientv3.WithPrefix(), clientv3.WithCreatedNotify()) {
-				if response.Err() != nil {
-					continue
-				}
-				var changes []Value
-				for _, event := range response.Events {
-					changes = append(changes, e.valueOf(event.Kv))
-				}
-				failures = 0
-				changed(changes)
-			}
-			Sleep(ctx, loop.Backoff(failures))
-		}
-	}()
-}
-
 // Sleep waits for d, or until ctx ends.
 func Sleep(ctx context.Context, d time.Duration) {
 	select {
@@ -168,4 +146,33 @@ func fromEtcd(err error) error {
 		return fmt.Errorf("etcd wants credentials, which Varve cannot give: %w", err)
 	}
 	return fmt.Errorf("%w: %w", ErrUnreachable, err)
+}
+
+// Watch implements KV.
+func (e *Etcd) Watch(ctx context.Context, prefix string, changed func([]Value)) {
+	e.watch(ctx, prefix, func(response clientv3.WatchResponse) {
+		var changes []Value
+		for _, event := range response.Events {
+			changes = append(changes, e.valueOf(event.Kv))
+		}
+		changed(changes)
+	})
+}
+
+// watch returns at once, and starts over until ctx ends. Each start gives a response that is Created.
+func (e *Etcd) watch(ctx context.Context, prefix string, heard func(clientv3.WatchResponse), options ...clientv3.OpOption) {
+	// A member that is cut off from the others would otherwise just stay silent.
+	ctx = clientv3.WithRequireLeader(ctx)
+	options = append(options, clientv3.WithPrefix(), clientv3.WithCreatedNotify())
+	go func() {
+		for failures := 0; ctx.Err() == nil; failures++ {
+			for response := range e.client.Watch(ctx, e.prefix+prefix, options...) {
+				if response.Err() == nil {
+					failures = 0
+					heard(response)
+				}
+			}
+			Sleep(ctx, loop.Backoff(failures))
+		}
+	}()
 }

@@ -81,7 +81,7 @@ func (e *Etcd) Health(ctx context.Context) (Health, error) {
 	var others []string
 	for _, listed := range latest.members {
 		for _, url := range listed.GetClientURLs() {
-			if address := AddressOf(url); answerOf(answers, listed.GetID()) == nil && !slices.Contains(addresses, address) {
+			if address := addressOf(url); answerOf(answers, listed.GetID()) == nil && !slices.Contains(addresses, address) {
 				others = append(others, address)
 			}
 		}
@@ -175,8 +175,8 @@ func describe(listed *etcdserverpb.Member, said *answer) Member {
 	return m
 }
 
-// AddressOf drops a URL's scheme.
-func AddressOf(url string) string {
+// addressOf drops a URL's scheme.
+func addressOf(url string) string {
 	if _, address, found := strings.Cut(url, "://"); found {
 		return address
 	}

@@ -2,6 +2,8 @@ package metastore
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
@@ -14,7 +16,22 @@ const Prefix = "/varve/"
 // Key names a record of type R. No checked name holds a slash, so no two names share a key.
 type Key[R any] string
 
-const clusterKey Key[metapb.Cluster] = "cluster"
+const (
+	clusterKey Key[metapb.Cluster] = "cluster"
+	joinsKey   Key[metapb.Joins]   = "joins"
+	// restoringKey exists from a restore's first write until its last, which is the one that writes the cluster's record.
+	restoringKey Key[metapb.Restore] = "restoring"
+	restoredKey  Key[metapb.Restore] = "restored"
+
+	announced      Key[metapb.Announced] = "announced/"
+	volatileTopics Key[metapb.Topic]     = "volatile-topics/"
+)
+
+// BackupTurnKey is written by the broker that saves a scheduled backup.
+const BackupTurnKey Key[metapb.BackupTurn] = "backup-turn"
+
+// PersistentTopics is the prefix of them all.
+const PersistentTopics Key[metapb.Topic] = "topics/"
 
 // LedgerIDsKey is that of the counter.
 const LedgerIDsKey Key[metapb.LedgerIds] = "ledger-ids"
@@ -26,10 +43,23 @@ func TopicKey(topic names.Topic) Key[metapb.Topic] {
 
 // TopicsOf is the prefix of the persistent topics, or the others, of a tenant/namespace or a whole tenant.
 func TopicsOf(namespacePath string, volatile bool) Key[metapb.Topic] {
+	return allTopics(volatile).Of(namespacePath + "/")
+}
+
+func allTopics(volatile bool) Key[metapb.Topic] {
 	if volatile {
-		return Key[metapb.Topic]("volatile-topics/" + namespacePath + "/")
+		return volatileTopics
 	}
-	return Key[metapb.Topic]("topics/" + namespacePath + "/")
+	return PersistentTopics
+}
+
+// TopicAt undoes TopicKey. It reports whether the key has a tenant, a namespace and a topic.
+func TopicAt(key Key[metapb.Topic]) (topic names.Topic, ok bool) {
+	topic.Volatile = strings.HasPrefix(string(key), string(volatileTopics))
+	path, isTopic := strings.CutPrefix(string(key), string(allTopics(topic.Volatile)))
+	topic.Tenant, path, _ = strings.Cut(path, "/")
+	topic.Namespace, topic.Local, ok = strings.Cut(path, "/")
+	return topic, ok && isTopic
 }
 
 // ScopeKey takes a topic, or a name that stops short at its namespace, its tenant or nothing. A
@@ -56,7 +86,7 @@ func PropertiesOf(namespacePath string) Key[metapb.Properties] {
 
 // AnnouncedIn is the prefix of what other clusters have been told of a tenant/namespace's persistent topics.
 func AnnouncedIn(namespacePath string) Key[metapb.Announced] {
-	return Key[metapb.Announced]("announced/" + namespacePath + "/")
+	return announced.Of(namespacePath + "/")
 }
 
 // AllSchemas is the prefix of every topic's schemas.
@@ -92,15 +122,24 @@ func ChainPageKey(topic names.Topic, page uint32) Key[metapb.ChainPage] {
 
 // Prefixes that a ledger's id follows.
 const (
-	Ledgers Key[metapb.Ledger] = ledgersPrefix
+	Ledgers Key[metapb.Ledger] = "ledgers/"
 	Gaps    Key[metapb.Gap]    = "gaps/"
 )
 
 // LedgerKey sorts by id.
-func LedgerKey(id entry.LedgerID) Key[metapb.Ledger] { return Ledgers.Of(fmt.Sprintf("%019d", id)) }
+func LedgerKey(id entry.LedgerID) Key[metapb.Ledger] { return Ledgers.Of(sortable(id)) }
+
+func sortable(id entry.LedgerID) string { return fmt.Sprintf("%019d", id) }
+
+// ledgerAt undoes LedgerKey, and takes no other spelling of an id.
+func ledgerAt(key string) (entry.LedgerID, bool) {
+	digits, isLedger := strings.CutPrefix(key, string(Ledgers))
+	id, err := strconv.ParseUint(digits, 10, 63)
+	return entry.LedgerID(id), isLedger && err == nil && len(digits) == 19
+}
 
 // GapKey is that of a ledger which has lost entries.
-func GapKey(id entry.LedgerID) Key[metapb.Gap] { return Gaps.Of(fmt.Sprintf("%019d", id)) }
+func GapKey(id entry.LedgerID) Key[metapb.Gap] { return Gaps.Of(sortable(id)) }
 
 // Orders is the prefix of those that repair gives and takes.
 const Orders Key[metapb.Order] = "orders/"
@@ -115,9 +154,7 @@ const (
 const FindingsKey Key[metapb.Findings] = "findings"
 
 // ObjectKey is that of a ledger which has been offloaded.
-func ObjectKey(id entry.LedgerID) Key[metapb.Object] {
-	return Key[metapb.Object](fmt.Sprintf("objects/%019d", id))
-}
+func ObjectKey(id entry.LedgerID) Key[metapb.Object] { return Objects.Of(sortable(id)) }
 
 // GarbageKey is one that no other write of any topic's record gives.
 func GarbageKey(record *metapb.Topic) Key[metapb.Garbage] {
@@ -126,6 +163,7 @@ func GarbageKey(record *metapb.Topic) Key[metapb.Garbage] {
 
 // Prefixes of what offloading keeps.
 const (
+	Objects      Key[metapb.Object]      = "objects/"
 	Garbage      Key[metapb.Garbage]     = "garbage/"
 	Destinations Key[metapb.Destination] = "destinations/"
 )

@@ -3,18 +3,12 @@ package metastore
 import (
 	"context"
 	"errors"
-	"strconv"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/pb/metapb"
 )
-
-// ledgersPrefix is what every LedgerKey starts with.
-const ledgersPrefix = "ledgers/"
 
 // MaxCheckedLedgers keeps CheckLedgers within the 128 operations of an etcd transaction.
 const MaxCheckedLedgers = 100
@@ -46,30 +40,6 @@ type LedgerCheck struct {
 	Released bool
 	// Mark is that of the bookie that asks. Its record is nil if there is none.
 	Mark Stored[metapb.Mark]
-}
-
-// RestartLedgerIDs is the write that moves a counter which has gone back past every id given out since.
-// It goes by the clock too, so that two restores of one backup do not lead to the same ids.
-func RestartLedgerIDs(known entry.LedgerID, now time.Time) Write {
-	restart := max(int64(known)+1<<32, now.Unix()<<20)
-	return Put(LedgerIDsKey, &metapb.LedgerIds{Next: restart, Restart: restart})
-}
-
-// SkipLedgerIDs implements LedgerRecords.
-func (e *Etcd) SkipLedgerIDs(ctx context.Context, used entry.LedgerID) error {
-	for {
-		counter, err := Get(ctx, e, LedgerIDsKey)
-		if err != nil && !errors.Is(err, ErrNotFound) {
-			return err
-		}
-		if counter.Record.GetRestart() > int64(used) {
-			return nil
-		}
-		skip := Swap{Write: RestartLedgerIDs(max(entry.LedgerID(counter.Record.GetNext()), used), time.Now()), Revision: counter.Revision}
-		if _, err := skip.Commit(ctx, e); !errors.Is(err, ErrConflict) {
-			return err
-		}
-	}
 }
 
 // CheckLedgers implements LedgerRecords.
@@ -108,7 +78,7 @@ func (e *Etcd) CheckLedgers(ctx context.Context, bookie string, ids []entry.Ledg
 
 // EachLedger implements LedgerRecords. It reads keys alone, a page at a time.
 func (e *Etcd) EachLedger(ctx context.Context, visit func(entry.LedgerID)) error {
-	from, end := e.prefix+ledgersPrefix, clientv3.GetPrefixRangeEnd(e.prefix+ledgersPrefix)
+	from, end := e.prefix+string(Ledgers), clientv3.GetPrefixRangeEnd(e.prefix+string(Ledgers))
 	for {
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
 		// etcd counts all the keys that are left for each page, so the pages are large.
@@ -128,25 +98,18 @@ func (e *Etcd) EachLedger(ctx context.Context, visit func(entry.LedgerID)) error
 
 // WatchDeletedLedgers implements LedgerRecords. etcd sends nothing for other changes.
 func (e *Etcd) WatchDeletedLedgers(ctx context.Context, deleted func(entry.LedgerID), missed func()) {
-	ctx = clientv3.WithRequireLeader(ctx)
-	go func() {
-		for failures := 0; ctx.Err() == nil; failures++ {
-			for response := range e.client.Watch(ctx, e.prefix+ledgersPrefix, clientv3.WithPrefix(), clientv3.WithFilterPut(), clientv3.WithCreatedNotify()) {
-				if response.Created && response.Err() == nil {
-					failures = 0
-					missed()
-				}
-				for _, event := range response.Events {
-					e.visitLedgerKey(event.Kv.Key, deleted)
-				}
-			}
-			Sleep(ctx, loop.Backoff(failures))
+	e.watch(ctx, string(Ledgers), func(response clientv3.WatchResponse) {
+		if response.Created {
+			missed()
 		}
-	}()
+		for _, event := range response.Events {
+			e.visitLedgerKey(event.Kv.Key, deleted)
+		}
+	}, clientv3.WithFilterPut())
 }
 
 func (e *Etcd) visitLedgerKey(key []byte, visit func(entry.LedgerID)) {
-	if id, err := strconv.ParseInt(string(key[len(e.prefix)+len(ledgersPrefix):]), 10, 64); err == nil {
-		visit(entry.LedgerID(id))
+	if id, ok := ledgerAt(string(key[len(e.prefix):])); ok {
+		visit(id)
 	}
 }

@@ -23,6 +23,8 @@ type Presence struct {
 	KV     KV
 	TTL    time.Duration
 	Logger *slog.Logger
+	// Formats is what the node knows, and what its record must state. With a cluster's version beyond that, the record is not stored.
+	Formats Formats
 	// Record is asked after each renewal, and stored when it has changed.
 	Record func(Lease) Write
 	// Joined is told the revision at which a lease's record is first known to be stored.
@@ -44,6 +46,7 @@ type tenure struct {
 	renewed time.Time
 	stored  []byte
 	asking  bool // For the lease, or to store the record.
+	refused bool // For its format version, which has been logged.
 }
 
 // Start goes on until Stop.
@@ -98,9 +101,18 @@ func (p *Presence) onRenewed(t *tenure, sent time.Time) {
 		return
 	}
 	t.asking, record.Lease = true, t.lease
+	store, isNew := Txn{Writes: []Write{record}, Reads: []string{record.Key}}, t.stored == nil
 	ask(p, t, func(ctx context.Context) (TxnResult, error) {
-		return p.KV.Txn(ctx, Txn{Writes: []Write{record}, Reads: []string{record.Key}})
+		if isNew {
+			return p.Formats.Register(ctx, p.KV, store)
+		}
+		// Finalize sees the record for as long as its lease lasts.
+		return p.KV.Txn(ctx, store)
 	}, func(result TxnResult, err error) {
+		if errors.Is(err, ErrUnknownFormat) && !t.refused {
+			t.refused = true
+			p.Logger.Error("cannot join the cluster", "error", err)
+		}
 		if t.asking = false; err != nil {
 			return
 		}

@@ -10,19 +10,19 @@ import (
 func (m Member) Label() string { return cmp.Or(m.Name, m.PeerAddress(), m.ID) }
 
 // PeerAddress is where the other members reach it.
-func (m Member) PeerAddress() string { return AddressOf(cmp.Or(m.PeerURLs...)) }
+func (m Member) PeerAddress() string { return addressOf(cmp.Or(m.PeerURLs...)) }
 
 // Votes reports whether it counts towards a majority just now.
 func (m Member) Votes() bool { return m.Answers && m.HasLeader && !m.Learner }
 
 // Is reports whether node is the member's id, its name, one of its addresses or the host of one.
 func (m Member) Is(node string) bool {
-	if node = AddressOf(node); node == "" {
+	if node = addressOf(node); node == "" {
 		return false
 	}
 	return node == m.ID || node == m.Name || slices.ContainsFunc(slices.Concat(m.PeerURLs, m.ClientURLs, []string{m.dialled}), func(url string) bool {
-		host, _, _ := net.SplitHostPort(AddressOf(url))
-		return node == AddressOf(url) || node == host
+		host, _, _ := net.SplitHostPort(addressOf(url))
+		return node == addressOf(url) || node == host
 	})
 }
 

@@ -2,6 +2,7 @@ package metastore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,12 +15,6 @@ import (
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/metapb"
-)
-
-const (
-	// restoringKey exists from a restore's first write until its last, which is the one that writes the cluster's record.
-	restoringKey Key[metapb.Restore] = "restoring"
-	restoredKey  Key[metapb.Restore] = "restored"
 )
 
 // These keep a transaction within etcd's limits.
@@ -84,6 +79,9 @@ func (e *Etcd) checkNoServer(ctx context.Context) error {
 // Restore fills an empty etcd. No server joins it before the last write, and a repeat starts over. Ledger ids go on from far
 // past any given out since the backup. whole says that the bookies are as they were then, so that they hold nothing to be kept.
 func (e *Etcd) Restore(ctx context.Context, dump Dump, taken, now time.Time, whole bool) error {
+	if err := dump.CheckVersions(); err != nil {
+		return err
+	}
 	record, last, err := lastWrites(dump, taken, now, whole)
 	if err != nil {
 		return err
@@ -129,9 +127,9 @@ func lastWrites(dump Dump, taken, now time.Time, whole bool) (*metapb.Restore, [
 	}
 	// Soon after a restore the counter is about level with the clock, which then no longer tells two restores apart. The backup's age does.
 	age := max(now.Sub(taken), 0)
-	restart := RestartLedgerIDs(entry.LedgerID(counter.GetNext()+age.Milliseconds()<<10), now)
-	restarted, _ := In(Dump{restart.Key: restart.Value}, LedgerIDsKey) // It was just encoded.
-	if whole && counter.GetReleased() == counter.GetRestart() {
+	allReleased := counter.GetReleased() == counter.GetRestart()
+	restarted := restart(cmp.Or(counter, &metapb.LedgerIds{}), entry.LedgerID(counter.GetNext()+age.Milliseconds()<<10), now)
+	if whole && allReleased {
 		restarted.Released = restarted.GetRestart()
 	}
 	record := &metapb.Restore{

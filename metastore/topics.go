@@ -2,7 +2,6 @@ package metastore
 
 import (
 	"context"
-	"strings"
 
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
@@ -10,8 +9,7 @@ import (
 
 // EachTopic visits one domain's topics in a namespace, a tenant, or with neither the cluster, in order of key and as of one moment.
 func EachTopic(ctx context.Context, kv KV, in names.Topic, visit func(names.Topic, *metapb.Topic)) error {
-	root := strings.TrimSuffix(string(TopicsOf("", in.Volatile)), "/")
-	prefix := root
+	prefix := string(allTopics(in.Volatile))
 	for _, part := range []string{in.Tenant, in.Namespace} {
 		if part != "" {
 			prefix += part + "/"
@@ -26,10 +24,18 @@ func EachTopic(ctx context.Context, kv KV, in names.Topic, visit func(names.Topi
 		if err != nil {
 			return err
 		}
-		name := names.Topic{Volatile: in.Volatile}
-		name.Tenant, name.Local, _ = strings.Cut(value.Key[len(root):], "/")
-		name.Namespace, name.Local, _ = strings.Cut(name.Local, "/")
-		visit(name, stored.Record)
+		if name, ok := TopicAt(Key[metapb.Topic](value.Key)); ok {
+			visit(name, stored.Record)
+		}
 	}
 	return nil
+}
+
+// StoredBytes adds up what the records of a tenant's topics say that they take.
+func StoredBytes(ctx context.Context, kv KV, tenant string) (bytes int64, err error) {
+	topics, err := List(ctx, kv, TopicsOf(tenant, false))
+	for _, stored := range topics.Records {
+		bytes += stored.Record.GetStoredBytes()
+	}
+	return bytes, err
 }

@@ -2,6 +2,7 @@ package directory
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"math/bits"
 	"time"
@@ -22,29 +23,31 @@ type Announcement struct {
 	Address, Rack string
 	Condition     func() ledger.Condition
 	Logger        *slog.Logger
+	// Formats is zero for those that this binary knows.
+	Formats metastore.Formats
 }
 
 // RecordPlace stores the bookie's address and rack, which may differ from its last.
 func (a Announcement) RecordPlace(ctx context.Context) error {
-	key := metastore.Cookies.Of(a.ID)
-	cookie, err := metastore.Get(ctx, a.KV, key)
-	if err != nil || cookie.Record.GetAddress() == a.Address && cookie.Record.GetRack() == a.Rack {
-		return err
-	}
-	cookie.Record.Address, cookie.Record.Rack = a.Address, a.Rack
-	_, err = metastore.Swap{Write: metastore.Put(key, cookie.Record), Revision: cookie.Revision}.Commit(ctx, a.KV)
-	return err
+	return a.Formats.RegisterBookie(ctx, a.KV, a.ID, func(cookie *metapb.Cookie, exists bool) error {
+		if !exists {
+			return fmt.Errorf("the cookie of bookie %s: %w", a.ID, metastore.ErrNotFound)
+		}
+		cookie.Address, cookie.Rack = a.Address, a.Rack
+		return nil
+	})
 }
 
 // StayLive offers the bookie for new ledgers until ctx ends. It calls joined each time it is listed anew.
 func (a Announcement) StayLive(ctx context.Context, joined func()) {
 	l := loop.NewSerial(context.WithoutCancel(ctx))
 	presence := &metastore.Presence{
-		Loop: l, KV: a.KV, TTL: leaseTTL, Logger: a.Logger,
+		Loop: l, KV: a.KV, TTL: leaseTTL, Logger: a.Logger, Formats: a.Formats,
 		Record: func(metastore.Lease) metastore.Write {
 			now := a.Condition()
 			return metastore.Put(metastore.Bookies.Of(a.ID), &metapb.Bookie{
 				FreeBytes: roughly(now.FreeBytes), ReadOnly: now.ReadOnly, DamagedEntries: now.DamagedEntries, LimboBelow: int64(now.LimboBelow),
+				NewestFormatVersion: a.Formats.OrBuiltIn().Newest,
 			})
 		},
 		Joined:  func(int64) { joined() },

@@ -1,5 +1,5 @@
 // Package directory is how bookies make themselves known through etcd, and how brokers
-// find and dial them. It is not a public API.
+// find and dial them. It exports only what wiring needs, and is not a public API.
 package directory
 
 import (

@@ -1,6 +1,6 @@
 // Package stream carries ledger.Bookie over one long-lived gRPC stream per broker
 // and bookie. Calls that queue while a message is being sent share the next one.
-// It is not a public API.
+// It exports only what wiring needs, and is not a public API.
 package stream
 
 import (

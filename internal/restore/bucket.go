@@ -7,25 +7,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/varve-io/varve/internal/backup"
-	"github.com/varve-io/varve/internal/names"
-	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/metastore"
 	"github.com/varve-io/varve/offload"
 )
 
 const parallelTopics = 16
-
-// The prefixes of all persistent topics, and of all objects.
-const (
-	topics  metastore.Key[metapb.Topic]  = "topics/"
-	objects metastore.Key[metapb.Object] = "objects/"
-)
 
 // reconcile changes the backup's records to fit the bucket. It changes nothing there.
 func reconcile(ctx context.Context, from *backup.Reader, options Options) (report Report, err error) {
@@ -39,7 +30,7 @@ func reconcile(ctx context.Context, from *backup.Reader, options Options) (repor
 		return report, err
 	}
 	surveys, err := survey(ctx, from, options, &report)
-	stored, topicsErr := metastore.Under(from.Records, topics)
+	stored, topicsErr := metastore.Under(from.Records, metastore.PersistentTopics)
 	counter, counterErr := metastore.In(from.Records, metastore.LedgerIDsKey)
 	if err := cmp.Or(err, topicsErr, counterErr); err != nil {
 		return report, err
@@ -48,10 +39,10 @@ func reconcile(ctx context.Context, from *backup.Reader, options Options) (repor
 	working, ctx := errgroup.WithContext(ctx)
 	working.SetLimit(parallelTopics)
 	for _, path := range slices.Sorted(maps.Keys(stored)) {
-		parts := strings.SplitN(path, "/", 3)
-		if record := stored[path]; len(parts) == 3 && record.GetPartitions() == 0 && !record.GetDeleting() {
+		name, isTopic := metastore.TopicAt(metastore.PersistentTopics.Of(path))
+		if record := stored[path]; isTopic && record.GetPartitions() == 0 && !record.GetDeleting() {
 			c := &chain{
-				name: names.Topic{Tenant: parts[0], Namespace: parts[1], Local: parts[2]}, record: record, dump: from.Records,
+				name: name, record: record, dump: from.Records,
 				withLog: from.WithLog, firstOwn: counter.GetRestart(), now: time.Now(),
 			}
 			chains = append(chains, c)
@@ -73,7 +64,7 @@ func reconcile(ctx context.Context, from *backup.Reader, options Options) (repor
 // survey looks wherever an object is recorded, and wherever one could have gone since.
 func survey(ctx context.Context, from *backup.Reader, options Options, report *Report) (surveys []*offload.Survey, err error) {
 	tier, err := offload.Open(ctx, offload.Config{Settings: options.Offload, Cluster: from.Cluster, ClusterID: from.ClusterID, Logger: options.Logger})
-	recorded, objectsErr := metastore.Under(from.Records, objects)
+	recorded, objectsErr := metastore.Under(from.Records, metastore.Objects)
 	scopes, scopesErr := metastore.Under(from.Records, metastore.Scopes)
 	if err := cmp.Or(err, objectsErr, scopesErr); err != nil {
 		return nil, err

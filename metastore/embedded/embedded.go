@@ -1,4 +1,4 @@
-// Package embedded runs etcd inside this process. It is not a public API.
+// Package embedded runs etcd inside this process. It exports only what wiring needs, and is not a public API.
 package embedded
 
 import (

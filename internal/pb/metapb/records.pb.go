@@ -130,7 +130,9 @@ type Cluster struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Empty until a broker has started.
-	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The format version in use. No node writes anything of a newer one, or joins without knowing this one.
+	FormatVersion uint32 `protobuf:"varint,3,opt,name=format_version,json=formatVersion,proto3" json:"format_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -179,6 +181,50 @@ func (x *Cluster) GetName() string {
 	return ""
 }
 
+func (x *Cluster) GetFormatVersion() uint32 {
+	if x != nil {
+		return x.FormatVersion
+	}
+	return 0
+}
+
+// Joins is rewritten with each registration of a node, so that a raise of the format version cannot miss one.
+type Joins struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Joins) Reset() {
+	*x = Joins{}
+	mi := &file_varve_meta_v1_records_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Joins) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Joins) ProtoMessage() {}
+
+func (x *Joins) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_meta_v1_records_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Joins.ProtoReflect.Descriptor instead.
+func (*Joins) Descriptor() ([]byte, []int) {
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{1}
+}
+
 // Scope is what is set on the whole cluster, a tenant, a namespace or a topic. A tenant or a
 // namespace exists for as long as its Scope does.
 type Scope struct {
@@ -206,7 +252,7 @@ type Scope struct {
 
 func (x *Scope) Reset() {
 	*x = Scope{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[1]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -218,7 +264,7 @@ func (x *Scope) String() string {
 func (*Scope) ProtoMessage() {}
 
 func (x *Scope) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[1]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -231,7 +277,7 @@ func (x *Scope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scope.ProtoReflect.Descriptor instead.
 func (*Scope) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{1}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Scope) GetPolicies() map[string]string {
@@ -306,7 +352,7 @@ type Names struct {
 
 func (x *Names) Reset() {
 	*x = Names{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[2]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -318,7 +364,7 @@ func (x *Names) String() string {
 func (*Names) ProtoMessage() {}
 
 func (x *Names) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[2]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -331,7 +377,7 @@ func (x *Names) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Names.ProtoReflect.Descriptor instead.
 func (*Names) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{2}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Names) GetNames() []string {
@@ -350,7 +396,7 @@ type Properties struct {
 
 func (x *Properties) Reset() {
 	*x = Properties{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[3]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -362,7 +408,7 @@ func (x *Properties) String() string {
 func (*Properties) ProtoMessage() {}
 
 func (x *Properties) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[3]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -375,7 +421,7 @@ func (x *Properties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Properties.ProtoReflect.Descriptor instead.
 func (*Properties) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{3}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Properties) GetValues() map[string]string {
@@ -394,7 +440,7 @@ type Growth struct {
 
 func (x *Growth) Reset() {
 	*x = Growth{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -406,7 +452,7 @@ func (x *Growth) String() string {
 func (*Growth) ProtoMessage() {}
 
 func (x *Growth) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[4]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -419,7 +465,7 @@ func (x *Growth) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Growth.ProtoReflect.Descriptor instead.
 func (*Growth) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{4}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{5}
 }
 
 // KnownCluster is how to reach a cluster.
@@ -446,7 +492,7 @@ type KnownCluster struct {
 
 func (x *KnownCluster) Reset() {
 	*x = KnownCluster{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -458,7 +504,7 @@ func (x *KnownCluster) String() string {
 func (*KnownCluster) ProtoMessage() {}
 
 func (x *KnownCluster) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[5]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -471,7 +517,7 @@ func (x *KnownCluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KnownCluster.ProtoReflect.Descriptor instead.
 func (*KnownCluster) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{5}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *KnownCluster) GetHttpUrl() string {
@@ -569,7 +615,7 @@ type Announced struct {
 
 func (x *Announced) Reset() {
 	*x = Announced{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -581,7 +627,7 @@ func (x *Announced) String() string {
 func (*Announced) ProtoMessage() {}
 
 func (x *Announced) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[6]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -594,7 +640,7 @@ func (x *Announced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Announced.ProtoReflect.Descriptor instead.
 func (*Announced) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{6}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Announced) GetClusters() map[string]*Announced_Shape {
@@ -617,14 +663,16 @@ type Cookie struct {
 	Group        string   `protobuf:"bytes,5,opt,name=group,proto3" json:"group,omitempty"`
 	Standing     Standing `protobuf:"varint,6,opt,name=standing,proto3,enum=varve.meta.v1.Standing" json:"standing,omitempty"`
 	// It was decommissioned while it did not answer, and has not answered since. Nobody waits for it.
-	GivenUp       bool `protobuf:"varint,7,opt,name=given_up,json=givenUp,proto3" json:"given_up,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	GivenUp bool `protobuf:"varint,7,opt,name=given_up,json=givenUp,proto3" json:"given_up,omitempty"`
+	// The newest format version that it knew at its last start.
+	NewestFormatVersion uint32 `protobuf:"varint,8,opt,name=newest_format_version,json=newestFormatVersion,proto3" json:"newest_format_version,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Cookie) Reset() {
 	*x = Cookie{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +684,7 @@ func (x *Cookie) String() string {
 func (*Cookie) ProtoMessage() {}
 
 func (x *Cookie) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[7]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +697,7 @@ func (x *Cookie) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cookie.ProtoReflect.Descriptor instead.
 func (*Cookie) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{7}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Cookie) GetDiskId() string {
@@ -701,6 +749,13 @@ func (x *Cookie) GetGivenUp() bool {
 	return false
 }
 
+func (x *Cookie) GetNewestFormatVersion() uint32 {
+	if x != nil {
+		return x.NewestFormatVersion
+	}
+	return 0
+}
+
 // Mark is how far a bookie had got. Only that bookie writes it, and keeps a copy of the count. So it can
 // tell when its disk, or etcd, has gone back in time.
 type Mark struct {
@@ -714,7 +769,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +781,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[8]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +794,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{8}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Mark) GetCount() int64 {
@@ -771,14 +826,15 @@ type Bookie struct {
 	// The entries of which it has no intact copy.
 	DamagedEntries int64 `protobuf:"varint,3,opt,name=damaged_entries,json=damagedEntries,proto3" json:"damaged_entries,omitempty"`
 	// It takes no writer's adds to ledgers before this one.
-	LimboBelow    int64 `protobuf:"varint,4,opt,name=limbo_below,json=limboBelow,proto3" json:"limbo_below,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	LimboBelow          int64  `protobuf:"varint,4,opt,name=limbo_below,json=limboBelow,proto3" json:"limbo_below,omitempty"`
+	NewestFormatVersion uint32 `protobuf:"varint,5,opt,name=newest_format_version,json=newestFormatVersion,proto3" json:"newest_format_version,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Bookie) Reset() {
 	*x = Bookie{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -790,7 +846,7 @@ func (x *Bookie) String() string {
 func (*Bookie) ProtoMessage() {}
 
 func (x *Bookie) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[9]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -803,7 +859,7 @@ func (x *Bookie) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bookie.ProtoReflect.Descriptor instead.
 func (*Bookie) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Bookie) GetFreeBytes() int64 {
@@ -834,6 +890,13 @@ func (x *Bookie) GetLimboBelow() int64 {
 	return 0
 }
 
+func (x *Bookie) GetNewestFormatVersion() uint32 {
+	if x != nil {
+		return x.NewestFormatVersion
+	}
+	return 0
+}
+
 // Broker exists under a lease. Its key is drawn at each start of the process.
 type Broker struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -841,15 +904,16 @@ type Broker struct {
 	HttpAddress   string                 `protobuf:"bytes,2,opt,name=http_address,json=httpAddress,proto3" json:"http_address,omitempty"`
 	Lease         int64                  `protobuf:"varint,3,opt,name=lease,proto3" json:"lease,omitempty"`
 	// A peer lately took it for dead when it was not, so only its lease may end it.
-	WronglyRevoked bool   `protobuf:"varint,4,opt,name=wrongly_revoked,json=wronglyRevoked,proto3" json:"wrongly_revoked,omitempty"`
-	GrpcAddress    string `protobuf:"bytes,5,opt,name=grpc_address,json=grpcAddress,proto3" json:"grpc_address,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	WronglyRevoked      bool   `protobuf:"varint,4,opt,name=wrongly_revoked,json=wronglyRevoked,proto3" json:"wrongly_revoked,omitempty"`
+	GrpcAddress         string `protobuf:"bytes,5,opt,name=grpc_address,json=grpcAddress,proto3" json:"grpc_address,omitempty"`
+	NewestFormatVersion uint32 `protobuf:"varint,6,opt,name=newest_format_version,json=newestFormatVersion,proto3" json:"newest_format_version,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Broker) Reset() {
 	*x = Broker{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +925,7 @@ func (x *Broker) String() string {
 func (*Broker) ProtoMessage() {}
 
 func (x *Broker) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[10]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +938,7 @@ func (x *Broker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Broker.ProtoReflect.Descriptor instead.
 func (*Broker) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Broker) GetPulsarAddress() string {
@@ -912,6 +976,13 @@ func (x *Broker) GetGrpcAddress() string {
 	return ""
 }
 
+func (x *Broker) GetNewestFormatVersion() uint32 {
+	if x != nil {
+		return x.NewestFormatVersion
+	}
+	return 0
+}
+
 // Bundle is a range of a namespace's topic hashes, from the one in its key.
 type Bundle struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -925,7 +996,7 @@ type Bundle struct {
 
 func (x *Bundle) Reset() {
 	*x = Bundle{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1008,7 @@ func (x *Bundle) String() string {
 func (*Bundle) ProtoMessage() {}
 
 func (x *Bundle) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[11]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1021,7 @@ func (x *Bundle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bundle.ProtoReflect.Descriptor instead.
 func (*Bundle) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Bundle) GetBroker() string {
@@ -983,7 +1054,7 @@ type LedgerIds struct {
 
 func (x *LedgerIds) Reset() {
 	*x = LedgerIds{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +1066,7 @@ func (x *LedgerIds) String() string {
 func (*LedgerIds) ProtoMessage() {}
 
 func (x *LedgerIds) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[12]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1079,7 @@ func (x *LedgerIds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerIds.ProtoReflect.Descriptor instead.
 func (*LedgerIds) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{12}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LedgerIds) GetNext() int64 {
@@ -1066,7 +1137,7 @@ type Ledger struct {
 
 func (x *Ledger) Reset() {
 	*x = Ledger{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[13]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1078,7 +1149,7 @@ func (x *Ledger) String() string {
 func (*Ledger) ProtoMessage() {}
 
 func (x *Ledger) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[13]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1091,7 +1162,7 @@ func (x *Ledger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
 func (*Ledger) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{13}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Ledger) GetState() LedgerState {
@@ -1189,7 +1260,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1201,7 +1272,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[14]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1214,7 +1285,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{14}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Span) GetFirst() int64 {
@@ -1250,7 +1321,7 @@ type Gap struct {
 
 func (x *Gap) Reset() {
 	*x = Gap{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1262,7 +1333,7 @@ func (x *Gap) String() string {
 func (*Gap) ProtoMessage() {}
 
 func (x *Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[15]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1275,7 +1346,7 @@ func (x *Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gap.ProtoReflect.Descriptor instead.
 func (*Gap) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{15}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Gap) GetTopic() string {
@@ -1338,7 +1409,7 @@ type Findings struct {
 
 func (x *Findings) Reset() {
 	*x = Findings{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[16]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1421,7 @@ func (x *Findings) String() string {
 func (*Findings) ProtoMessage() {}
 
 func (x *Findings) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[16]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1434,7 @@ func (x *Findings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Findings.ProtoReflect.Descriptor instead.
 func (*Findings) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{16}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Findings) GetLostLedgers() int64 {
@@ -1385,7 +1456,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[17]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1397,7 +1468,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[17]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1410,7 +1481,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{17}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Order) GetLedgers() []int64 {
@@ -1437,7 +1508,7 @@ type Fragment struct {
 
 func (x *Fragment) Reset() {
 	*x = Fragment{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[18]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1449,7 +1520,7 @@ func (x *Fragment) String() string {
 func (*Fragment) ProtoMessage() {}
 
 func (x *Fragment) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[18]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1462,7 +1533,7 @@ func (x *Fragment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fragment.ProtoReflect.Descriptor instead.
 func (*Fragment) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{18}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Fragment) GetFirstEntry() int64 {
@@ -1539,7 +1610,7 @@ type Topic struct {
 
 func (x *Topic) Reset() {
 	*x = Topic{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[19]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1551,7 +1622,7 @@ func (x *Topic) String() string {
 func (*Topic) ProtoMessage() {}
 
 func (x *Topic) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[19]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1564,7 +1635,7 @@ func (x *Topic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Topic.ProtoReflect.Descriptor instead.
 func (*Topic) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{19}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Topic) GetPartitions() uint32 {
@@ -1790,7 +1861,7 @@ type Compacted struct {
 
 func (x *Compacted) Reset() {
 	*x = Compacted{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[20]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1802,7 +1873,7 @@ func (x *Compacted) String() string {
 func (*Compacted) ProtoMessage() {}
 
 func (x *Compacted) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[20]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,7 +1886,7 @@ func (x *Compacted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
 func (*Compacted) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{20}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Compacted) GetHorizon() int64 {
@@ -1892,7 +1963,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[21]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1904,7 +1975,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[21]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1917,7 +1988,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{21}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Object) GetDestination() string {
@@ -2021,7 +2092,7 @@ type Garbage struct {
 
 func (x *Garbage) Reset() {
 	*x = Garbage{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[22]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2033,7 +2104,7 @@ func (x *Garbage) String() string {
 func (*Garbage) ProtoMessage() {}
 
 func (x *Garbage) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[22]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2046,7 +2117,7 @@ func (x *Garbage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Garbage.ProtoReflect.Descriptor instead.
 func (*Garbage) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{22}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Garbage) GetLedgers() []int64 {
@@ -2086,7 +2157,7 @@ type Destination struct {
 
 func (x *Destination) Reset() {
 	*x = Destination{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[23]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2098,7 +2169,7 @@ func (x *Destination) String() string {
 func (*Destination) ProtoMessage() {}
 
 func (x *Destination) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[23]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2111,7 +2182,7 @@ func (x *Destination) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destination.ProtoReflect.Descriptor instead.
 func (*Destination) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{23}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{24}
 }
 
 // Rest is enough of an unloaded topic to tell whether its policies call for loading it.
@@ -2153,7 +2224,7 @@ type Rest struct {
 
 func (x *Rest) Reset() {
 	*x = Rest{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[24]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2165,7 +2236,7 @@ func (x *Rest) String() string {
 func (*Rest) ProtoMessage() {}
 
 func (x *Rest) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[24]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2178,7 +2249,7 @@ func (x *Rest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rest.ProtoReflect.Descriptor instead.
 func (*Rest) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{24}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Rest) GetLastUsedUnixMillis() int64 {
@@ -2307,7 +2378,7 @@ type FirstQueue struct {
 
 func (x *FirstQueue) Reset() {
 	*x = FirstQueue{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[25]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2319,7 +2390,7 @@ func (x *FirstQueue) String() string {
 func (*FirstQueue) ProtoMessage() {}
 
 func (x *FirstQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[25]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2332,7 +2403,7 @@ func (x *FirstQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FirstQueue.ProtoReflect.Descriptor instead.
 func (*FirstQueue) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{25}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *FirstQueue) GetSubscription() string {
@@ -2367,7 +2438,7 @@ type Oldest struct {
 
 func (x *Oldest) Reset() {
 	*x = Oldest{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[26]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2379,7 +2450,7 @@ func (x *Oldest) String() string {
 func (*Oldest) ProtoMessage() {}
 
 func (x *Oldest) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[26]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2392,7 +2463,7 @@ func (x *Oldest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Oldest.ProtoReflect.Descriptor instead.
 func (*Oldest) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{26}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Oldest) GetEndUnixMillis() int64 {
@@ -2418,7 +2489,7 @@ type ChainPage struct {
 
 func (x *ChainPage) Reset() {
 	*x = ChainPage{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[27]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2430,7 +2501,7 @@ func (x *ChainPage) String() string {
 func (*ChainPage) ProtoMessage() {}
 
 func (x *ChainPage) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[27]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2443,7 +2514,7 @@ func (x *ChainPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChainPage.ProtoReflect.Descriptor instead.
 func (*ChainPage) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{27}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ChainPage) GetLinks() []*Link {
@@ -2468,7 +2539,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[28]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2480,7 +2551,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[28]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2493,7 +2564,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{28}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Link) GetLedger() int64 {
@@ -2543,7 +2614,7 @@ type Announced_Shape struct {
 
 func (x *Announced_Shape) Reset() {
 	*x = Announced_Shape{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[35]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2555,7 +2626,7 @@ func (x *Announced_Shape) String() string {
 func (*Announced_Shape) ProtoMessage() {}
 
 func (x *Announced_Shape) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[35]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2568,7 +2639,7 @@ func (x *Announced_Shape) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Announced_Shape.ProtoReflect.Descriptor instead.
 func (*Announced_Shape) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{6, 0}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *Announced_Shape) GetPartitions() uint32 {
@@ -2599,7 +2670,7 @@ type Compacted_Piece struct {
 
 func (x *Compacted_Piece) Reset() {
 	*x = Compacted_Piece{}
-	mi := &file_varve_meta_v1_records_proto_msgTypes[37]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2611,7 +2682,7 @@ func (x *Compacted_Piece) String() string {
 func (*Compacted_Piece) ProtoMessage() {}
 
 func (x *Compacted_Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_meta_v1_records_proto_msgTypes[37]
+	mi := &file_varve_meta_v1_records_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2624,7 +2695,7 @@ func (x *Compacted_Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compacted_Piece.ProtoReflect.Descriptor instead.
 func (*Compacted_Piece) Descriptor() ([]byte, []int) {
-	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{20, 0}
+	return file_varve_meta_v1_records_proto_rawDescGZIP(), []int{21, 0}
 }
 
 func (x *Compacted_Piece) GetLedger() int64 {
@@ -2666,10 +2737,12 @@ var File_varve_meta_v1_records_proto protoreflect.FileDescriptor
 
 const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1bvarve/meta/v1/records.proto\x12\rvarve.meta.v1\"-\n" +
+	"\x1bvarve/meta/v1/records.proto\x12\rvarve.meta.v1\"T\n" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xd8\x06\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12%\n" +
+	"\x0eformat_version\x18\x03 \x01(\rR\rformatVersion\"\a\n" +
+	"\x05Joins\"\xd8\x06\n" +
 	"\x05Scope\x12>\n" +
 	"\bpolicies\x18\x01 \x03(\v2\".varve.meta.v1.Scope.PoliciesEntryR\bpolicies\x128\n" +
 	"\x06grants\x18\x02 \x03(\v2 .varve.meta.v1.Scope.GrantsEntryR\x06grants\x12Z\n" +
@@ -2733,7 +2806,7 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\x10cluster_revision\x18\x02 \x01(\x03R\x0fclusterRevision\x1a[\n" +
 	"\rClustersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x124\n" +
-	"\x05value\x18\x02 \x01(\v2\x1e.varve.meta.v1.Announced.ShapeR\x05value:\x028\x01\"\xda\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1e.varve.meta.v1.Announced.ShapeR\x05value:\x028\x01\"\x8e\x02\n" +
 	"\x06Cookie\x12\x17\n" +
 	"\adisk_id\x18\x01 \x01(\tR\x06diskId\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
@@ -2741,24 +2814,27 @@ const file_varve_meta_v1_records_proto_rawDesc = "" +
 	"\rassigned_rack\x18\x04 \x01(\tR\fassignedRack\x12\x14\n" +
 	"\x05group\x18\x05 \x01(\tR\x05group\x123\n" +
 	"\bstanding\x18\x06 \x01(\x0e2\x17.varve.meta.v1.StandingR\bstanding\x12\x19\n" +
-	"\bgiven_up\x18\a \x01(\bR\agivenUp\"N\n" +
+	"\bgiven_up\x18\a \x01(\bR\agivenUp\x122\n" +
+	"\x15newest_format_version\x18\b \x01(\rR\x13newestFormatVersion\"N\n" +
 	"\x04Mark\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x03R\x05count\x12\x18\n" +
 	"\asegment\x18\x02 \x01(\rR\asegment\x12\x16\n" +
-	"\x06offset\x18\x03 \x01(\x03R\x06offset\"\x8e\x01\n" +
+	"\x06offset\x18\x03 \x01(\x03R\x06offset\"\xc2\x01\n" +
 	"\x06Bookie\x12\x1d\n" +
 	"\n" +
 	"free_bytes\x18\x01 \x01(\x03R\tfreeBytes\x12\x1b\n" +
 	"\tread_only\x18\x02 \x01(\bR\breadOnly\x12'\n" +
 	"\x0fdamaged_entries\x18\x03 \x01(\x03R\x0edamagedEntries\x12\x1f\n" +
 	"\vlimbo_below\x18\x04 \x01(\x03R\n" +
-	"limboBelow\"\xb4\x01\n" +
+	"limboBelow\x122\n" +
+	"\x15newest_format_version\x18\x05 \x01(\rR\x13newestFormatVersion\"\xe8\x01\n" +
 	"\x06Broker\x12%\n" +
 	"\x0epulsar_address\x18\x01 \x01(\tR\rpulsarAddress\x12!\n" +
 	"\fhttp_address\x18\x02 \x01(\tR\vhttpAddress\x12\x14\n" +
 	"\x05lease\x18\x03 \x01(\x03R\x05lease\x12'\n" +
 	"\x0fwrongly_revoked\x18\x04 \x01(\bR\x0ewronglyRevoked\x12!\n" +
-	"\fgrpc_address\x18\x05 \x01(\tR\vgrpcAddress\"2\n" +
+	"\fgrpc_address\x18\x05 \x01(\tR\vgrpcAddress\x122\n" +
+	"\x15newest_format_version\x18\x06 \x01(\rR\x13newestFormatVersion\"2\n" +
 	"\x06Bundle\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\tR\x06broker\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\x04R\x03end\"k\n" +
@@ -2945,75 +3021,76 @@ func file_varve_meta_v1_records_proto_rawDescGZIP() []byte {
 }
 
 var file_varve_meta_v1_records_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_varve_meta_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_varve_meta_v1_records_proto_goTypes = []any{
 	(Standing)(0),           // 0: varve.meta.v1.Standing
 	(LedgerState)(0),        // 1: varve.meta.v1.LedgerState
 	(*Cluster)(nil),         // 2: varve.meta.v1.Cluster
-	(*Scope)(nil),           // 3: varve.meta.v1.Scope
-	(*Names)(nil),           // 4: varve.meta.v1.Names
-	(*Properties)(nil),      // 5: varve.meta.v1.Properties
-	(*Growth)(nil),          // 6: varve.meta.v1.Growth
-	(*KnownCluster)(nil),    // 7: varve.meta.v1.KnownCluster
-	(*Announced)(nil),       // 8: varve.meta.v1.Announced
-	(*Cookie)(nil),          // 9: varve.meta.v1.Cookie
-	(*Mark)(nil),            // 10: varve.meta.v1.Mark
-	(*Bookie)(nil),          // 11: varve.meta.v1.Bookie
-	(*Broker)(nil),          // 12: varve.meta.v1.Broker
-	(*Bundle)(nil),          // 13: varve.meta.v1.Bundle
-	(*LedgerIds)(nil),       // 14: varve.meta.v1.LedgerIds
-	(*Ledger)(nil),          // 15: varve.meta.v1.Ledger
-	(*Span)(nil),            // 16: varve.meta.v1.Span
-	(*Gap)(nil),             // 17: varve.meta.v1.Gap
-	(*Findings)(nil),        // 18: varve.meta.v1.Findings
-	(*Order)(nil),           // 19: varve.meta.v1.Order
-	(*Fragment)(nil),        // 20: varve.meta.v1.Fragment
-	(*Topic)(nil),           // 21: varve.meta.v1.Topic
-	(*Compacted)(nil),       // 22: varve.meta.v1.Compacted
-	(*Object)(nil),          // 23: varve.meta.v1.Object
-	(*Garbage)(nil),         // 24: varve.meta.v1.Garbage
-	(*Destination)(nil),     // 25: varve.meta.v1.Destination
-	(*Rest)(nil),            // 26: varve.meta.v1.Rest
-	(*FirstQueue)(nil),      // 27: varve.meta.v1.FirstQueue
-	(*Oldest)(nil),          // 28: varve.meta.v1.Oldest
-	(*ChainPage)(nil),       // 29: varve.meta.v1.ChainPage
-	(*Link)(nil),            // 30: varve.meta.v1.Link
-	nil,                     // 31: varve.meta.v1.Scope.PoliciesEntry
-	nil,                     // 32: varve.meta.v1.Scope.GrantsEntry
-	nil,                     // 33: varve.meta.v1.Scope.SubscriptionRolesEntry
-	nil,                     // 34: varve.meta.v1.Scope.PropertiesEntry
-	nil,                     // 35: varve.meta.v1.Scope.AsWrittenEntry
-	nil,                     // 36: varve.meta.v1.Properties.ValuesEntry
-	(*Announced_Shape)(nil), // 37: varve.meta.v1.Announced.Shape
-	nil,                     // 38: varve.meta.v1.Announced.ClustersEntry
-	(*Compacted_Piece)(nil), // 39: varve.meta.v1.Compacted.Piece
+	(*Joins)(nil),           // 3: varve.meta.v1.Joins
+	(*Scope)(nil),           // 4: varve.meta.v1.Scope
+	(*Names)(nil),           // 5: varve.meta.v1.Names
+	(*Properties)(nil),      // 6: varve.meta.v1.Properties
+	(*Growth)(nil),          // 7: varve.meta.v1.Growth
+	(*KnownCluster)(nil),    // 8: varve.meta.v1.KnownCluster
+	(*Announced)(nil),       // 9: varve.meta.v1.Announced
+	(*Cookie)(nil),          // 10: varve.meta.v1.Cookie
+	(*Mark)(nil),            // 11: varve.meta.v1.Mark
+	(*Bookie)(nil),          // 12: varve.meta.v1.Bookie
+	(*Broker)(nil),          // 13: varve.meta.v1.Broker
+	(*Bundle)(nil),          // 14: varve.meta.v1.Bundle
+	(*LedgerIds)(nil),       // 15: varve.meta.v1.LedgerIds
+	(*Ledger)(nil),          // 16: varve.meta.v1.Ledger
+	(*Span)(nil),            // 17: varve.meta.v1.Span
+	(*Gap)(nil),             // 18: varve.meta.v1.Gap
+	(*Findings)(nil),        // 19: varve.meta.v1.Findings
+	(*Order)(nil),           // 20: varve.meta.v1.Order
+	(*Fragment)(nil),        // 21: varve.meta.v1.Fragment
+	(*Topic)(nil),           // 22: varve.meta.v1.Topic
+	(*Compacted)(nil),       // 23: varve.meta.v1.Compacted
+	(*Object)(nil),          // 24: varve.meta.v1.Object
+	(*Garbage)(nil),         // 25: varve.meta.v1.Garbage
+	(*Destination)(nil),     // 26: varve.meta.v1.Destination
+	(*Rest)(nil),            // 27: varve.meta.v1.Rest
+	(*FirstQueue)(nil),      // 28: varve.meta.v1.FirstQueue
+	(*Oldest)(nil),          // 29: varve.meta.v1.Oldest
+	(*ChainPage)(nil),       // 30: varve.meta.v1.ChainPage
+	(*Link)(nil),            // 31: varve.meta.v1.Link
+	nil,                     // 32: varve.meta.v1.Scope.PoliciesEntry
+	nil,                     // 33: varve.meta.v1.Scope.GrantsEntry
+	nil,                     // 34: varve.meta.v1.Scope.SubscriptionRolesEntry
+	nil,                     // 35: varve.meta.v1.Scope.PropertiesEntry
+	nil,                     // 36: varve.meta.v1.Scope.AsWrittenEntry
+	nil,                     // 37: varve.meta.v1.Properties.ValuesEntry
+	(*Announced_Shape)(nil), // 38: varve.meta.v1.Announced.Shape
+	nil,                     // 39: varve.meta.v1.Announced.ClustersEntry
+	(*Compacted_Piece)(nil), // 40: varve.meta.v1.Compacted.Piece
 }
 var file_varve_meta_v1_records_proto_depIdxs = []int32{
-	31, // 0: varve.meta.v1.Scope.policies:type_name -> varve.meta.v1.Scope.PoliciesEntry
-	32, // 1: varve.meta.v1.Scope.grants:type_name -> varve.meta.v1.Scope.GrantsEntry
-	33, // 2: varve.meta.v1.Scope.subscription_roles:type_name -> varve.meta.v1.Scope.SubscriptionRolesEntry
-	34, // 3: varve.meta.v1.Scope.properties:type_name -> varve.meta.v1.Scope.PropertiesEntry
-	35, // 4: varve.meta.v1.Scope.as_written:type_name -> varve.meta.v1.Scope.AsWrittenEntry
-	36, // 5: varve.meta.v1.Properties.values:type_name -> varve.meta.v1.Properties.ValuesEntry
-	38, // 6: varve.meta.v1.Announced.clusters:type_name -> varve.meta.v1.Announced.ClustersEntry
+	32, // 0: varve.meta.v1.Scope.policies:type_name -> varve.meta.v1.Scope.PoliciesEntry
+	33, // 1: varve.meta.v1.Scope.grants:type_name -> varve.meta.v1.Scope.GrantsEntry
+	34, // 2: varve.meta.v1.Scope.subscription_roles:type_name -> varve.meta.v1.Scope.SubscriptionRolesEntry
+	35, // 3: varve.meta.v1.Scope.properties:type_name -> varve.meta.v1.Scope.PropertiesEntry
+	36, // 4: varve.meta.v1.Scope.as_written:type_name -> varve.meta.v1.Scope.AsWrittenEntry
+	37, // 5: varve.meta.v1.Properties.values:type_name -> varve.meta.v1.Properties.ValuesEntry
+	39, // 6: varve.meta.v1.Announced.clusters:type_name -> varve.meta.v1.Announced.ClustersEntry
 	0,  // 7: varve.meta.v1.Cookie.standing:type_name -> varve.meta.v1.Standing
 	1,  // 8: varve.meta.v1.Ledger.state:type_name -> varve.meta.v1.LedgerState
-	20, // 9: varve.meta.v1.Ledger.fragments:type_name -> varve.meta.v1.Fragment
-	16, // 10: varve.meta.v1.Gap.lost:type_name -> varve.meta.v1.Span
-	30, // 11: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
-	30, // 12: varve.meta.v1.Topic.start:type_name -> varve.meta.v1.Link
-	27, // 13: varve.meta.v1.Topic.first_queues:type_name -> varve.meta.v1.FirstQueue
-	26, // 14: varve.meta.v1.Topic.rest:type_name -> varve.meta.v1.Rest
-	23, // 15: varve.meta.v1.Topic.upload:type_name -> varve.meta.v1.Object
-	22, // 16: varve.meta.v1.Topic.compacted:type_name -> varve.meta.v1.Compacted
-	39, // 17: varve.meta.v1.Compacted.pieces:type_name -> varve.meta.v1.Compacted.Piece
-	23, // 18: varve.meta.v1.Garbage.abandoned:type_name -> varve.meta.v1.Object
-	28, // 19: varve.meta.v1.Rest.oldest:type_name -> varve.meta.v1.Oldest
-	28, // 20: varve.meta.v1.Rest.unoffloaded:type_name -> varve.meta.v1.Oldest
-	30, // 21: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
-	4,  // 22: varve.meta.v1.Scope.GrantsEntry.value:type_name -> varve.meta.v1.Names
-	4,  // 23: varve.meta.v1.Scope.SubscriptionRolesEntry.value:type_name -> varve.meta.v1.Names
-	37, // 24: varve.meta.v1.Announced.ClustersEntry.value:type_name -> varve.meta.v1.Announced.Shape
+	21, // 9: varve.meta.v1.Ledger.fragments:type_name -> varve.meta.v1.Fragment
+	17, // 10: varve.meta.v1.Gap.lost:type_name -> varve.meta.v1.Span
+	31, // 11: varve.meta.v1.Topic.links:type_name -> varve.meta.v1.Link
+	31, // 12: varve.meta.v1.Topic.start:type_name -> varve.meta.v1.Link
+	28, // 13: varve.meta.v1.Topic.first_queues:type_name -> varve.meta.v1.FirstQueue
+	27, // 14: varve.meta.v1.Topic.rest:type_name -> varve.meta.v1.Rest
+	24, // 15: varve.meta.v1.Topic.upload:type_name -> varve.meta.v1.Object
+	23, // 16: varve.meta.v1.Topic.compacted:type_name -> varve.meta.v1.Compacted
+	40, // 17: varve.meta.v1.Compacted.pieces:type_name -> varve.meta.v1.Compacted.Piece
+	24, // 18: varve.meta.v1.Garbage.abandoned:type_name -> varve.meta.v1.Object
+	29, // 19: varve.meta.v1.Rest.oldest:type_name -> varve.meta.v1.Oldest
+	29, // 20: varve.meta.v1.Rest.unoffloaded:type_name -> varve.meta.v1.Oldest
+	31, // 21: varve.meta.v1.ChainPage.links:type_name -> varve.meta.v1.Link
+	5,  // 22: varve.meta.v1.Scope.GrantsEntry.value:type_name -> varve.meta.v1.Names
+	5,  // 23: varve.meta.v1.Scope.SubscriptionRolesEntry.value:type_name -> varve.meta.v1.Names
+	38, // 24: varve.meta.v1.Announced.ClustersEntry.value:type_name -> varve.meta.v1.Announced.Shape
 	25, // [25:25] is the sub-list for method output_type
 	25, // [25:25] is the sub-list for method input_type
 	25, // [25:25] is the sub-list for extension type_name
@@ -3026,14 +3103,14 @@ func file_varve_meta_v1_records_proto_init() {
 	if File_varve_meta_v1_records_proto != nil {
 		return
 	}
-	file_varve_meta_v1_records_proto_msgTypes[19].OneofWrappers = []any{}
+	file_varve_meta_v1_records_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_meta_v1_records_proto_rawDesc), len(file_varve_meta_v1_records_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   38,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
