@@ -36,10 +36,15 @@ func (b *Bookie) addIntact(entries []ledger.Entry, purpose ledger.Purpose, done 
 		done(err)
 	case purpose == ledger.ForRecovery:
 		b.addMissing(entries, done)
-	default:
+	case purpose == ledger.ForMessages || purpose == ledger.ForState:
 		b.enqueue(entries[0].Ledger, entries, purpose, done)
+	default:
+		// No lack of room would ever refuse it.
+		done(fmt.Errorf("an add has purpose %d, which this bookie does not know", purpose))
 	}
 }
+
+func isLedgerID(id entry.LedgerID) bool { return 0 < id && id <= ledger.MaxID }
 
 func checkShape(entries []ledger.Entry) error {
 	if len(entries) == 0 || len(entries) > ledger.MaxCallEntries {
@@ -51,7 +56,7 @@ func checkShape(entries []ledger.Entry) error {
 		if bytes += len(e.Data); bytes > ledger.MaxEntryBytes {
 			return fmt.Errorf("an add has at most %d bytes", ledger.MaxEntryBytes)
 		}
-		if e.Ledger <= 0 || e.Ledger != entries[0].Ledger || e.ID < 0 || e.LastConfirmed >= e.ID {
+		if !isLedgerID(e.Ledger) || e.Ledger != entries[0].Ledger || e.ID < 0 || e.ID >= ledger.MaxEntries || e.LastConfirmed >= e.ID {
 			return fmt.Errorf("entry %d of ledger %d has impossible ids", e.ID, e.Ledger)
 		}
 	}
@@ -105,7 +110,7 @@ func (b *Bookie) Fence(id entry.LedgerID, done func(int64, error)) {
 
 func (b *Bookie) afterFence(id entry.LedgerID, then func(error)) {
 	b.loop.Post(func() {
-		if id <= 0 {
+		if !isLedgerID(id) {
 			then(fmt.Errorf("there can be no ledger %d", id))
 			return
 		}

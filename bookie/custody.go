@@ -110,6 +110,9 @@ func (b *Bookie) Copy(ctx context.Context, id entry.LedgerID, entries *roaring64
 	if b.custody.peers == nil {
 		return 0, errors.New("this bookie has no peers")
 	}
+	if !entries.IsEmpty() && entries.Maximum() >= ledger.MaxEntries {
+		return 0, fmt.Errorf("there can be no entry %d", entries.Maximum())
+	}
 	if b.custody.isShedding(id) {
 		return 0, fmt.Errorf("ledger %d is being dropped from this bookie", id)
 	}

@@ -43,12 +43,13 @@ type scrubber struct {
 	bytesLeft atomic.Int64
 }
 
+// scrubState is stored as a note.
 type scrubState struct {
 	// Began is when the last pass did. Segment is zero if it has ended.
-	Began   time.Time
-	Segment uint32
+	Began   time.Time `json:"began"`
+	Segment uint32    `json:"segment"`
 	// Flawed segments are inspected at each start, and rewritten once all that is in them is intact somewhere.
-	Flawed []uint32
+	Flawed []uint32 `json:"flawed"`
 }
 
 func newScrubber(b *Bookie, every time.Duration, flawed []uint32) (*scrubber, error) {

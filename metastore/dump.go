@@ -110,7 +110,7 @@ func (d Dump) CheckVersions() error {
 	if err != nil {
 		return err
 	}
-	return Formats{}.Check("the backup's cluster", stated(cluster.GetFormatVersion()))
+	return Formats{}.Check("the backup's cluster", FormatOf(cluster))
 }
 
 // Apply does to a dump what a transaction would do to etcd.

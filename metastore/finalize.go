@@ -67,7 +67,7 @@ func SurveyFormats(ctx context.Context, kv KV, own Formats) (s FormatSurvey, err
 	if s.Nodes, err = listNodes(ctx, kv); err != nil {
 		return s, err
 	}
-	s.InUse, s.complete = stated(s.cluster.Record.GetFormatVersion()), Condition{Key: string(joinsKey), Revision: first.Values[1].Revision}
+	s.InUse, s.complete = FormatOf(s.cluster.Record), Condition{Key: string(joinsKey), Revision: first.Values[1].Revision}
 	s.Newest = max(s.InUse, own.OrBuiltIn().Newest)
 	for _, node := range s.Nodes {
 		s.Newest = max(s.Newest, node.Newest)

@@ -57,8 +57,11 @@ func (f Formats) Check(what string, version uint32) error {
 // stated takes a record that states no version for one of the first.
 func stated(version uint32) uint32 { return max(version, 1) }
 
+// FormatOf is the version in use.
+func FormatOf(cluster *metapb.Cluster) uint32 { return stated(cluster.GetFormatVersion()) }
+
 func (f Formats) checkCluster(cluster *metapb.Cluster) error {
-	return f.Check("the cluster", stated(cluster.GetFormatVersion()))
+	return f.Check("the cluster", FormatOf(cluster))
 }
 
 // Admit fails with ErrUnknownFormat if etcd holds a cluster whose version is not among these. It writes nothing.
@@ -147,7 +150,7 @@ func (f Formats) Follow(ctx context.Context, kv KV, logger *slog.Logger, outgrow
 		return nil, err
 	}
 	inUse := &FormatInUse{}
-	inUse.version.Store(stated(cluster.Record.GetFormatVersion()))
+	inUse.version.Store(FormatOf(cluster.Record))
 	changes := make(chan struct{}, 1)
 	// The watch also covers keys that only begin alike, so it is taken as a hint.
 	kv.Watch(ctx, string(clusterKey), func([]Value) {

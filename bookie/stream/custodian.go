@@ -3,7 +3,6 @@ package stream
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"google.golang.org/grpc/status"
@@ -14,23 +13,6 @@ import (
 )
 
 var _ ledger.Custodian = (*Client)(nil)
-
-func setToWire(set *roaring64.Bitmap) []byte {
-	wire, _ := set.MarshalBinary() // It never fails.
-	return wire
-}
-
-func setFromWire(wire []byte) (*roaring64.Bitmap, error) {
-	set := roaring64.New()
-	err := set.UnmarshalBinary(wire)
-	if err == nil {
-		err = set.Validate()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("a set of entries is malformed: %w", err)
-	}
-	return set, nil
-}
 
 // plain takes gRPC's wrapping off an error.
 func plain(err error) error {
@@ -48,7 +30,7 @@ func (c *Client) Inventory(ctx context.Context, from entry.LedgerID) (ledger.Inv
 		LostBelow: entry.LedgerID(wire.GetLostBelow()), ScrubBytesLeft: wire.GetScrubBytesLeft(),
 	}
 	for _, h := range wire.GetHoldings() {
-		entries, err := setFromWire(h.GetEntries())
+		entries, err := ledger.DecodeSet(h.GetEntries())
 		if err != nil {
 			return ledger.Inventory{}, err
 		}
@@ -67,7 +49,7 @@ func (s *service) Inventory(ctx context.Context, request *bookiepb.InventoryRequ
 	}
 	for _, h := range page.Holdings {
 		wire.Holdings = append(wire.Holdings, &bookiepb.Holding{
-			Ledger: int64(h.Ledger), Entries: setToWire(h.Entries), Damage: h.Damage, End: h.End, Bytes: h.Bytes, Forgotten: h.Forgotten, Shed: h.Shed,
+			Ledger: int64(h.Ledger), Entries: ledger.EncodeSet(h.Entries), Damage: h.Damage, End: h.End, Bytes: h.Bytes, Forgotten: h.Forgotten, Shed: h.Shed,
 		})
 	}
 	return wire, err
@@ -75,12 +57,12 @@ func (s *service) Inventory(ctx context.Context, request *bookiepb.InventoryRequ
 
 // Copy implements ledger.Custodian.
 func (c *Client) Copy(ctx context.Context, id entry.LedgerID, entries *roaring64.Bitmap, source ledger.BookieID) (int64, error) {
-	response, err := bookiepb.NewBookieServiceClient(c.conn).Copy(c.addressed(ctx), &bookiepb.CopyRequest{Ledger: int64(id), Entries: setToWire(entries), Source: source})
+	response, err := bookiepb.NewBookieServiceClient(c.conn).Copy(c.addressed(ctx), &bookiepb.CopyRequest{Ledger: int64(id), Entries: ledger.EncodeSet(entries), Source: source})
 	return response.GetBytes(), plain(err)
 }
 
 func (s *service) Copy(ctx context.Context, request *bookiepb.CopyRequest) (*bookiepb.CopyResponse, error) {
-	entries, err := setFromWire(request.GetEntries())
+	entries, err := ledger.DecodeSet(request.GetEntries())
 	if err != nil {
 		return nil, err
 	}

@@ -3,12 +3,12 @@ package backup
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
-	"slices"
 	"time"
 )
 
@@ -30,6 +30,8 @@ import (
 //	E     1      nothing. Without it the backup was cut short.
 //
 // A server that fails part of the way ends with a frame X, which says why.
+//
+// Every later format must keep the mark and the shape of the first frame: only its checksum tells a new version from a rotten one.
 const (
 	magic         = "VARVBAK"
 	formatVersion = 1
@@ -50,6 +52,8 @@ type Header struct {
 	ClusterID string    `json:"clusterId"`
 	Taken     time.Time `json:"taken"`
 	Revision  int64     `json:"revision"`
+	// ClusterFormat is the format version that the cluster used, and so that of the records and the log.
+	ClusterFormat uint32 `json:"clusterFormatVersion"`
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -91,26 +95,42 @@ type decoder struct {
 	in     *bufio.Reader
 	sum    uint32
 	offset int64
-	body   []byte
+	body   bytes.Buffer
 }
 
-func newDecoder(from io.Reader) (*decoder, error) {
-	d := &decoder{in: bufio.NewReaderSize(from, 64<<10)}
+// newDecoder reads the mark and the first frame, which is the header.
+func newDecoder(from io.Reader) (d *decoder, header []byte, err error) {
+	d = &decoder{in: bufio.NewReaderSize(from, 64<<10)}
 	mark, err := d.in.Peek(len(magic) + 1)
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
-		return nil, err
-	case err != nil || string(mark[:len(magic)]) != magic:
-		return nil, errors.New("it is not a backup that Varve made")
-	case mark[len(magic)] != formatVersion:
-		return nil, fmt.Errorf("the backup has format version %d, and this binary knows only %d", mark[len(magic)], formatVersion)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, nil, err
+	} else if err != nil || string(mark[:len(magic)]) != magic {
+		return nil, nil, errors.New("it is not a backup that Varve made")
 	}
-	return d, d.read(make([]byte, len(mark)))
+	version := mark[len(magic)]
+	if err := d.read(make([]byte, len(mark))); err != nil {
+		return nil, nil, err
+	}
+	kind, header, err := d.next()
+	switch {
+	case err != nil:
+	case version != formatVersion:
+		err = fmt.Errorf("the backup has format version %d, and this binary knows only %d", version, formatVersion)
+	case kind != frameHeader:
+		err = d.damaged("it has no header")
+	}
+	return d, header, err
 }
 
 func (d *decoder) read(into []byte) error {
 	n, err := io.ReadFull(d.in, into)
-	if d.offset, d.sum = d.offset+int64(n), crc32.Update(d.sum, castagnoli, into[:n]); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	return d.took(into[:n], err)
+}
+
+// took accounts for a read.
+func (d *decoder) took(data []byte, err error) error {
+	d.offset, d.sum = d.offset+int64(len(data)), crc32.Update(d.sum, castagnoli, data)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("the backup is cut short, or damaged: it ends after %d bytes", d.offset)
 	}
 	return err
@@ -126,8 +146,10 @@ func (d *decoder) next() (kind byte, body []byte, err error) {
 	if size > maxFrameBytes {
 		return 0, nil, d.damaged("a frame claims %d bytes", size)
 	}
-	d.body = slices.Grow(d.body[:0], size)[:size]
-	if err := d.read(d.body); err != nil {
+	// The buffer grows with what is there, and not with what is claimed.
+	d.body.Reset()
+	_, err = io.CopyN(&d.body, d.in, int64(size))
+	if err := d.took(d.body.Bytes(), err); err != nil {
 		return 0, nil, err
 	}
 	sum, stored := d.sum, head[1:]
@@ -137,7 +159,7 @@ func (d *decoder) next() (kind byte, body []byte, err error) {
 	if d.sum = sum; binary.BigEndian.Uint32(stored) != sum {
 		return 0, nil, d.damaged("it fails its checksum")
 	}
-	return head[0], d.body, nil
+	return head[0], d.body.Bytes(), nil
 }
 
 func (d *decoder) damaged(format string, args ...any) error {

@@ -2,9 +2,12 @@ package backup
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"hash/crc32"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -13,12 +16,13 @@ import (
 
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/frugal"
 	"github.com/varve-io/varve/metastore"
 )
 
 func sample(fileName string) *Snapshot {
 	s := &Snapshot{
-		Header:  Header{WithLog: true, Cluster: "c", ClusterID: "1", Taken: time.Unix(0, 0).UTC(), Revision: 7},
+		Header:  Header{WithLog: true, Cluster: "c", ClusterID: "1", Taken: time.Unix(0, 0).UTC(), Revision: 7, ClusterFormat: 1},
 		records: metastore.Dump{}, files: map[string]*io.SectionReader{fileName: io.NewSectionReader(strings.NewReader("log"), 0, 3)},
 	}
 	s.records.Apply(metastore.Put(metastore.Key[metapb.Cluster]("cluster"), &metapb.Cluster{Id: "1", Name: "c"}))
@@ -48,12 +52,12 @@ func read(data []byte, log Files) (*Reader, error) {
 }
 
 const golden = "5641525642414b01" +
-	"480000005a7b22776974684c6f67223a747275652c22636c7573746572223a2263222c22636c75737465724964223a2231222c2274616b656e223a22" +
-	"313937302d30312d30315430303a30303a30305a222c227265766973696f6e223a377dc1e1569a" +
-	"520000001200000007636c7573746572010a01311201630acbe0c4" +
-	"46000000086d616e69666573746a9616e1" +
-	"44000000036c6f67281173ef" +
-	"450000000045847ed1"
+	"48000000737b22776974684c6f67223a747275652c22636c7573746572223a2263222c22636c75737465724964223a2231222c2274616b656e223a2231393730" +
+	"2d30312d30315430303a30303a30305a222c227265766973696f6e223a372c22636c7573746572466f726d617456657273696f6e223a317d4d584c26" +
+	"520000001200000007636c7573746572010a01311201632fc5b2be" +
+	"46000000086d616e6966657374b9d58bb6" +
+	"44000000036c6f67029faa91" +
+	"45000000002f21ebfc"
 
 func TestBytesAreAsDrawn(t *testing.T) {
 	s, log := sample("manifest"), &transcript{}
@@ -78,7 +82,7 @@ func TestEveryCutAndEveryFlippedBitIsRefused(t *testing.T) {
 		for bit := range 8 {
 			flipped := slices.Clone(whole)
 			flipped[at] ^= 1 << bit
-			if _, err := read(flipped, nil); at > len(magic) {
+			if _, err := read(flipped, nil); at >= len(magic) {
 				testkit.WantError(t, err, "damaged")
 			} else if err == nil {
 				t.Fatalf("byte %d of the mark is not checked", at)
@@ -93,14 +97,19 @@ func (brokenDisk) ReadAt([]byte, int64) (int, error) { return 0, errors.New("the
 
 func TestRefusalsNameTheirCause(t *testing.T) {
 	newer, newerRecord, unread, nameless := encoded(sample("a")), sample("a"), sample("a"), sample("a")
+	newerHeader, newerCluster := sample("a"), sample("a")
+	newerHeader.ClusterFormat = 98
+	newerCluster.records.Apply(metastore.Put(metastore.Key[metapb.Cluster]("cluster"), &metapb.Cluster{Id: "1", Name: "c", FormatVersion: 99}))
 	newer[len(magic)], newerRecord.records["topics/x"], unread.files["a"] = 2, []byte{9}, io.NewSectionReader(brokenDisk{}, 0, 1)
 	clear(nameless.records)
 	for cause, data := range map[string][]byte{
-		"backup has format version 2":   newer,
-		"topics/x has format version 9": encoded(newerRecord),
-		"the disk is broken":            encoded(unread),
-		"names no cluster":              encoded(nameless),
-		"something follows its end":     append(encoded(sample("a")), 0),
+		"backup has format version 2":    sealed(newer),
+		"cluster uses format version 98": encoded(newerHeader),
+		"cluster uses format version 99": encoded(newerCluster),
+		"topics/x has format version 9":  encoded(newerRecord),
+		"the disk is broken":             encoded(unread),
+		"names no cluster":               encoded(nameless),
+		"something follows its end":      append(encoded(sample("a")), 0),
 	} {
 		_, err := read(data, nil)
 		testkit.WantError(t, err, cause)
@@ -126,8 +135,48 @@ func FuzzFrames(f *testing.F) {
 		var out bytes.Buffer
 		e := newEncoder(&out)
 		testkit.Must(t, errors.Join(sample("a").encode(e), e.frame(kind, body), e.frame(frameEnd), e.out.Flush()))
-		if r, err := read(out.Bytes(), nil); err == nil && len(r.Records)+len(r.files) != 3 && kind != frameData {
-			t.Fatal("a frame is accepted, and ignored")
+		frugal.Check(t, len(body), 0, func() {
+			if r, err := read(out.Bytes(), nil); err == nil && len(r.Records)+len(r.files) != 3 && kind != frameData {
+				t.Fatal("a frame is accepted, and ignored")
+			}
+		})
+	})
+}
+
+// sealed is a copy in which every whole frame has the right checksum.
+func sealed(data []byte) []byte {
+	data = slices.Clone(data)
+	at := min(len(magic)+1, len(data))
+	for sum := crc32.Checksum(data[:at], castagnoli); len(data)-at >= frameOverheadBytes; {
+		end := at + 5 + int(binary.BigEndian.Uint32(data[at+1:]))
+		if end+4 > len(data) {
+			break
+		}
+		sum, at = crc32.Update(sum, castagnoli, data[at:end]), end+4
+		binary.BigEndian.PutUint32(data[end:], sum)
+	}
+	return data
+}
+
+// FuzzBackup checks that whatever is accepted can be written again, and then reads the same.
+func FuzzBackup(f *testing.F) {
+	f.Add(encoded(sample("manifest")))
+	f.Add([]byte(magic + "\x01H\x00\xff\xff\xff"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		for _, data := range [][]byte{data, sealed(data)} {
+			var (
+				r   *Reader
+				err error
+			)
+			if frugal.Check(t, len(data), 0, func() { r, err = read(data, &transcript{}) }); err != nil {
+				continue
+			}
+			s := &Snapshot{Header: r.Header, records: r.Records}
+			s.WithLog, s.Taken = false, time.Time{}
+			again, err := read(encoded(s), nil)
+			if err != nil || again.Header != s.Header || !maps.EqualFunc(again.Records, r.Records, bytes.Equal) {
+				t.Fatalf("%+v reads back as %+v, %v", r, again, err)
+			}
 		}
 	})
 }

@@ -36,17 +36,18 @@ type Files interface {
 	io.Writer
 }
 
-// Open reads the header.
+// Open reads the header. It refuses a backup of a cluster whose format version this binary does not know.
 func Open(from io.Reader) (*Reader, error) {
-	d, err := newDecoder(from)
+	d, header, err := newDecoder(from)
 	if err != nil {
 		return nil, err
 	}
 	r := &Reader{d: d, Records: metastore.Dump{}, files: map[string]bool{}}
-	if kind, body, err := d.next(); err != nil {
-		return nil, err
-	} else if kind != frameHeader || json.Unmarshal(body, &r.Header) != nil {
+	if json.Unmarshal(header, &r.Header) != nil {
 		return nil, d.damaged("it has no header")
+	}
+	if err := (metastore.Formats{}).Check("the backup's cluster", r.ClusterFormat); err != nil {
+		return nil, err
 	}
 	return r, nil
 }

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -84,14 +85,19 @@ func (t *Taker) take(ctx context.Context, withLog bool) (_ *Snapshot, err error)
 		s.release()
 		return nil, err
 	}
-	s.Cluster, s.ClusterID = cluster.GetName(), cluster.GetId()
+	s.describe(cluster)
 	return s, nil
+}
+
+func (h *Header) describe(cluster *metapb.Cluster) {
+	h.Cluster, h.ClusterID, h.ClusterFormat = cluster.GetName(), cluster.GetId(), metastore.FormatOf(cluster)
 }
 
 // Of is a backup of metadata that has been read already.
 func Of(records metastore.Dump, revision int64) (*Snapshot, error) {
 	cluster, err := records.Cluster()
-	header := Header{Cluster: cluster.GetName(), ClusterID: cluster.GetId(), Taken: time.Now().UTC().Truncate(time.Millisecond), Revision: revision}
+	header := Header{Taken: time.Now().UTC().Truncate(time.Millisecond), Revision: revision}
+	header.describe(cluster)
 	return &Snapshot{Header: header, records: records, release: func() {}, taker: &Taker{}}, err
 }
 

@@ -41,5 +41,7 @@ func (b *Budget) Spare() int64 {
 
 // OnShrink names what to call when Spare has fallen. Call it before the budget is in use.
 func (b *Budget) OnShrink(yield func()) {
-	b.Writes.grew, b.Lag.grew, b.Deliveries.grew, b.Held.pool.grew = yield, yield, yield, yield
+	for _, pool := range []*Pool{b.Writes, b.Lag, b.Deliveries, b.Held.pool, b.Opened, b.Moves} {
+		pool.grew = yield
+	}
 }

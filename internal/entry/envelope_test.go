@@ -1,9 +1,12 @@
 package entry
 
 import (
+	"bytes"
 	"encoding/hex"
 	"strings"
 	"testing"
+
+	"github.com/varve-io/varve/internal/testkit/frugal"
 )
 
 const golden = "01010100" + "0000" + "00000003" + "0000018bcfe56800" + "000000000000002a" + "0000000000001000" + "6869"
@@ -47,13 +50,56 @@ func TestTaggedFields(t *testing.T) {
 	}
 }
 
+// FuzzParse checks that an envelope which is read can be written, and then reads the same.
 func FuzzParse(f *testing.F) {
 	seed, _ := hex.DecodeString(golden)
 	f.Add(seed)
 	f.Add(seed[:10])
+	full := Envelope{ChunkOf: 7, Chunk: 2, Producer: 5, Sequence: 7, Highest: 9, Keyed: true, DueMillis: 1000, Txn: 17, Origin: Position{3, 4, 6}}
+	f.Add([]byte(NewDraft(0).Describe(&full).Labelled("persistent://a/b/c")))
+	f.Add([]byte(NewDraft(2).Describe(&Envelope{For: 9, Follows: 1, Moved: true})))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if _, payload, err := Parse(data); err == nil && len(payload) > len(data)-envelopeBytes {
-			t.Fatalf("%d bytes hold a payload of %d", len(data), len(payload))
+		var (
+			e       Envelope
+			payload []byte
+			label   string
+			err     error
+		)
+		frugal.Check(t, len(data), 0, func() {
+			e, payload, err = Parse(data)
+			label = Label(data)
+		})
+		if err != nil {
+			return
 		}
+		// Describe leaves out what has no meaning without another field.
+		if e.For != 0 || e.Origin.Cluster == 0 {
+			e.Origin = Position{}
+		}
+		if e.For == 0 {
+			e.Follows = 0
+		}
+		draft := NewDraft(len(payload))
+		copy(draft.Payload(), payload)
+		draft = draft.Describe(&e).Labelled(label[:min(len(label), 1000)])
+		draft.Stamp(e.UnixMillis, e.FirstMessage, e.FirstByte, e.Tracked)
+		e.Tracked = e.Tracked || e.Txn != 0 || e.Delayed()
+		if again, same, err := Parse(draft); again != e || !bytes.Equal(same, payload) || err != nil || !strings.HasPrefix(label, Label(draft)) {
+			t.Fatalf("%+v reads back as %+v, %v", e, again, err)
+		}
+	})
+}
+
+func FuzzParseTxnID(f *testing.F) {
+	f.Add("15:576460752303423487")
+	f.Add("16:0")
+	f.Fuzz(func(t *testing.T, text string) {
+		frugal.Check(t, len(text), 0, func() {
+			if id, err := ParseTxnID(text); err == nil {
+				if again, err := ParseTxnID(id.String()); again != id || id == 0 || err != nil {
+					t.Fatalf("%q is %v, which reads back as %v, %v", text, id, again, err)
+				}
+			}
+		})
 	})
 }

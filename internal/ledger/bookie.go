@@ -23,6 +23,14 @@ const (
 	BlockEntries = 256
 )
 
+// Ids stay far below what arithmetic on them could overflow at. Neither bound can be reached by use.
+const (
+	// MaxID is the highest id of a ledger.
+	MaxID entry.LedgerID = 1 << 62
+	// MaxEntries is the most that a ledger holds.
+	MaxEntries = 1 << 40
+)
+
 // None stands for no entry, where an entry id is expected.
 const None int64 = -1
 

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -25,15 +26,35 @@ type Ledger struct {
 // Of takes a record as it was read.
 func Of(id entry.LedgerID, stored metastore.Stored[metapb.Ledger]) (Ledger, error) {
 	found := Ledger{ID: id, record: stored.Record, revision: stored.Revision}
-	err := found.quorum().Check()
+	err := found.check()
 	if encoded := stored.Record.GetLost(); err == nil && len(encoded) > 0 {
-		found.lost = roaring64.New()
-		err = found.lost.UnmarshalBinary(encoded)
+		if found.lost, err = DecodeSet(encoded); err == nil && (found.lost.IsEmpty() || found.lost.Maximum() >= MaxEntries) {
+			err = errors.New("its lost entries are none, or none that a ledger can have")
+		}
 	}
 	if err != nil {
 		return Ledger{}, fmt.Errorf("ledger %d has unusable metadata: %w", id, err)
 	}
 	return found, nil
+}
+
+// check makes sure of what readers, recovery and repair take for granted.
+func (l Ledger) check() error {
+	if state := l.record.GetState(); !l.open() && !l.Closed() && state != metapb.LedgerState_LEDGER_STATE_IN_RECOVERY {
+		return fmt.Errorf("it has state %d, which this binary does not know", state)
+	}
+	if l.Entries() < 0 || l.Entries() > MaxEntries {
+		return fmt.Errorf("it has %d entries", l.Entries())
+	}
+	quorum, previous := l.quorum(), None
+	for i, fragment := range l.record.GetFragments() {
+		first := fragment.GetFirstEntry()
+		if first <= previous || first > MaxEntries || i == 0 && first != 0 || len(fragment.GetBookies()) != quorum.Ensemble {
+			return fmt.Errorf("its fragment from entry %d is out of order, or has another number of bookies than the last", first)
+		}
+		previous = first
+	}
+	return quorum.Check()
 }
 
 // Topic is the name of the one that it belongs to.

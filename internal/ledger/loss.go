@@ -59,7 +59,7 @@ func (l Ledger) Without(entries *roaring64.Bitmap) (Ledger, *metapb.Gap) {
 		lost.Or(l.lost)
 	}
 	if lost.RunOptimize(); !lost.IsEmpty() {
-		l = l.edited(func(r *metapb.Ledger) { r.Lost, _ = lost.MarshalBinary() }) // It never fails.
+		l = l.edited(func(r *metapb.Ledger) { r.Lost = EncodeSet(lost) })
 		l.lost = lost
 	}
 	gap := &metapb.Gap{Topic: l.Topic(), State: l.record.GetHoldsState(), EndLost: l.record.GetEndLost(), Unlisted: int64(lost.GetCardinality())}

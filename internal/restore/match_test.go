@@ -2,6 +2,7 @@ package restore
 
 import (
 	"context"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/frugal"
 	"github.com/varve-io/varve/metastore"
 	"github.com/varve-io/varve/offload"
 )
@@ -22,13 +24,13 @@ var orders = names.Topic{Tenant: "acme", Namespace: "shop", Local: "orders"}
 
 // scene is a backup of one topic, and a bucket. Ledger n starts at entry 10(n-1).
 type scene struct {
-	t       *testing.T
+	t       testing.TB
 	from    *backup.Reader
 	options Options
 	tier    *offload.Tier
 }
 
-func newScene(t *testing.T, ledgers int64) *scene {
+func newScene(t testing.TB, ledgers int64) *scene {
 	bucket := t.TempDir()
 	testkit.Must(t, os.WriteFile(filepath.Join(bucket, "varve-offload"), nil, 0o600))
 	s := &scene{
@@ -86,4 +88,41 @@ func TestNewerObjectsThatCannotBeLinkedAreReported(t *testing.T) {
 			t.Errorf("with %d ledgers in the backup: %+v", known, got)
 		}
 	}
+}
+
+// FuzzReconcile gives a topic any record, page and object, and checks that what a restore makes of them can be read.
+func FuzzReconcile(f *testing.F) {
+	s := newScene(f, 2)
+	for _, id := range []entry.LedgerID{2, 3, 5} {
+		s.upload(id, 10*int64(id-1), 10)
+	}
+	links := []*metapb.Link{{Ledger: 1}, {Ledger: 2, EntriesBefore: 10}}
+	page := metastore.Put(metastore.ChainPageKey(orders, 0), &metapb.ChainPage{Links: links[:1]}).Value
+	object := metastore.Put(metastore.ObjectKey(1), &metapb.Object{
+		Destination: s.options.Offload.Default.String(), Key: "gone", Ledger: 1, Entries: 10, LastEnvelope: entry.StandIn(0),
+	})
+	for _, record := range []*metapb.Topic{
+		{Links: links}, {Pages: 1, Links: links[1:], OffloadedThrough: 1, ReleasedThrough: 1, NextLedger: 3}, {Start: links[0]}, {Links: links[:1], OffloadedThrough: 1, ReleasedThrough: 1},
+	} {
+		f.Add(metastore.Put(metastore.TopicKey(orders), record).Value, page, int64(10), []byte(entry.StandIn(0)))
+	}
+	base := s.from.Records
+	f.Fuzz(func(t *testing.T, record, page []byte, entries int64, envelope []byte) {
+		from := &backup.Reader{Header: s.from.Header, Records: maps.Clone(base)}
+		from.WithLog = entries%2 != 0
+		// The object's destination is not varied, so that nothing is looked for outside the test's own directory.
+		recorded, _ := metastore.In(metastore.Dump{object.Key: object.Value}, metastore.ObjectKey(1))
+		recorded.Entries, recorded.LastEnvelope = entries, envelope
+		from.Records.Apply(metastore.Put(metastore.ObjectKey(1), recorded),
+			metastore.Write{Key: string(metastore.TopicKey(orders)), Value: record}, metastore.Write{Key: string(metastore.ChainPageKey(orders, 0)), Value: page})
+		var err error
+		frugal.Check(t, len(record)+len(page)+len(envelope), 0, func() { _, err = reconcile(t.Context(), from, s.options) })
+		if err != nil {
+			return
+		}
+		restored, err := metastore.In(from.Records, metastore.TopicKey(orders))
+		if testkit.Must(t, err); (restored == nil) != (record == nil) {
+			t.Fatalf("the topic's record has become %v", restored)
+		}
+	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/varve-io/varve/bookie/internal/segment"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/metastore"
 )
@@ -30,13 +31,13 @@ func (r refusal) Error() string { return r.detail }
 
 const memoryNote = "etcd"
 
-// memory is what a bookie knows of etcd's past.
+// memory is what a bookie knows of etcd's past. It is stored as a note.
 type memory struct {
 	// Marks is a count that this bookie's mark in etcd has reached.
-	Marks int64
+	Marks int64 `json:"marks"`
 	// Restart is the last restart of ledger ids that has been dealt with, and Forgotten the ledgers that etcd had lost by then.
-	Restart   entry.LedgerID
-	Forgotten []byte
+	Restart   entry.LedgerID `json:"restart"`
+	Forgotten []byte         `json:"forgotten"`
 }
 
 // guard decides whether to believe etcd. It takes one caller at a time.
@@ -61,8 +62,9 @@ func (g *guard) load() error {
 	}
 	forgotten := roaring64.New()
 	if len(g.memory.Forgotten) > 0 {
-		if err := forgotten.UnmarshalBinary(g.memory.Forgotten); err != nil {
-			return err
+		var err error
+		if forgotten, err = ledger.DecodeSet(g.memory.Forgotten); err != nil {
+			return fmt.Errorf("%s: %w", g.config.Files.Dir().Path(memoryNote), err)
 		}
 	}
 	g.forgotten.Store(forgotten)
@@ -133,7 +135,7 @@ func (g *guard) noteRestart(ctx context.Context, check metastore.LedgerCheck, fo
 	next := memory{Marks: check.Mark.Record.GetCount(), Restart: check.Restart}
 	if !forgotten.IsEmpty() {
 		g.config.Logger.Warn("keeping the ledgers that etcd has forgotten; `varve repair status` lists them", "ledgers", forgotten.GetCardinality())
-		next.Forgotten, _ = forgotten.MarshalBinary() // It never fails.
+		next.Forgotten = ledger.EncodeSet(forgotten)
 	}
 	g.marked = nil
 	g.forgotten.Store(forgotten)

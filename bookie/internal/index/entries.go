@@ -28,9 +28,15 @@ func (h *holes) add(from, to int64) {
 	}
 }
 
+// maxPatternedID bounds the memory that working out a share with holes takes, which goes by its ids and not their count.
+const maxPatternedID = 1 << 24
+
 // ids is nil unless they follow from the totals.
 func (s share) ids() *roaring64.Bitmap {
 	h := s.holes
+	if h.length < 0 || h.length > 0 && s.last > maxPatternedID {
+		return nil
+	}
 	ids := ledger.Stripes(s.first, s.last+1, int(max(h.period, 1)), func(id int64) bool {
 		return h.period == 0 || ((id-h.latest)%h.period+h.period)%h.period >= h.length
 	})
@@ -38,7 +44,7 @@ func (s share) ids() *roaring64.Bitmap {
 		ids.RemoveRange(uint64(h.latest), uint64(h.latest+h.length))
 	}
 	// The pattern may stop short of either end.
-	if h.length < 0 || int64(ids.GetCardinality()) != s.entries {
+	if int64(ids.GetCardinality()) != s.entries {
 		return nil
 	}
 	return ids

@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-io/varve/bookie/internal/segment"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
 )
 
 // Keys are big-endian. Values are varints, then a CRC-32C of the key and the varints.
@@ -107,7 +108,7 @@ func parseCheckpoint(fields []int64) (checkpoint, error) {
 	if len(fields) > 0 && fields[0] > formatVersion {
 		return checkpoint{}, fmt.Errorf("%w: index format version %d, and this binary knows only %d", errNewerFormat, fields[0], formatVersion)
 	}
-	if len(fields) != 9 {
+	if len(fields) != 9 || fields[0] != formatVersion {
 		return checkpoint{}, malformed([]byte(checkpointKey))
 	}
 	c := checkpoint{end: segment.Position{Segment: uint32(fields[3]), Offset: fields[4]}, weight: fields[5]}
@@ -126,7 +127,7 @@ func (s share) fields() []int64 {
 }
 
 func parseShare(key []byte, f []int64) (ledgerShare, error) {
-	if len(key) != 13 || len(f) != 9 {
+	if len(key) != 13 || len(f) != 9 || f[8] < 0 || f[8] > ledger.MaxPeriod {
 		return ledgerShare{}, malformed(key)
 	}
 	return ledgerShare{entry.LedgerID(binary.BigEndian.Uint64(key[1:])), share{
@@ -148,6 +149,10 @@ func appendRuns(runs []segment.Run, key []byte, fields []int64) ([]segment.Run, 
 		return nil, malformed(key)
 	}
 	for f := fields; len(f) > 0; f = f[runFields:] {
+		// A reader allocates by the count and the size.
+		if f[0] < 0 || f[1] < 1 || f[1] > blockEntries || f[3] < 0 || f[4] < segment.RecordHeaderBytes || f[4] > segment.MaxGroupBytes {
+			return nil, malformed(key)
+		}
 		runs = append(runs, segment.Run{First: f[0], Count: int(f[1]), At: segment.Position{Segment: uint32(f[2]), Offset: f[3]}, Bytes: int(f[4])})
 	}
 	return runs, nil

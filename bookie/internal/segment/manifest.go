@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 
@@ -119,16 +118,16 @@ func decodeManifest(body []byte) (*Manifest, error) {
 		err = binary.Read(in, binary.BigEndian, &item)
 		m.Shed[entry.LedgerID(item.Value)] = item.Segment
 	}
-	for _, set := range []*roaring64.Bitmap{m.Fenced, m.Deleted} {
+	rest := body[len(body)-in.Len():]
+	for _, set := range []**roaring64.Bitmap{&m.Fenced, &m.Deleted} {
 		if err == nil {
-			_, err = set.ReadFrom(in)
+			*set, rest, err = ledger.CutSet(rest)
 		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ledger.ErrCorrupt, err)
 	}
-	cause, _ := io.ReadAll(in) // It is in memory.
-	m.Synced, m.Limbo = header.Synced, Limbo{Below: header.Below, TornBelow: header.TornBelow, Cause: string(cause)}
+	m.Synced, m.Limbo = header.Synced, Limbo{Below: header.Below, TornBelow: header.TornBelow, Cause: string(rest)}
 	return m, nil
 }
 
@@ -146,7 +145,11 @@ func (f Files) ReadManifest() (*Manifest, error) {
 	if identity != f.identity {
 		return nil, fmt.Errorf("%s: %w", f.dir.Path(manifestName), errForeign)
 	}
-	return decodeManifest(body)
+	m, err := decodeManifest(body)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.dir.Path(manifestName), err)
+	}
+	return m, nil
 }
 
 // GuessManifest stands in for one that is lost. It takes the files that are there for the whole log.

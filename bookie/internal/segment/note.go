@@ -112,5 +112,8 @@ func (f Files) ReadNote(name string, value any) error {
 	if err != nil {
 		return err
 	}
-	return json.Unmarshal(body, value)
+	if err := json.Unmarshal(body, value); err != nil {
+		return fmt.Errorf("%s: %w", f.dir.Path(name), err)
+	}
+	return nil
 }

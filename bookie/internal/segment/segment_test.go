@@ -1,11 +1,16 @@
 package segment
 
 import (
+	"bytes"
+	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"io"
+	"slices"
 	"testing"
 
 	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/testkit/frugal"
 	"github.com/varve-io/varve/internal/vfs"
 	"github.com/varve-io/varve/internal/vfs/crashfs"
 )
@@ -45,28 +50,83 @@ func TestFormat(t *testing.T) {
 	}
 }
 
-// FuzzResume checks that whatever a log holds, what is kept of it resumes the same again.
+// sealed is a copy of a first segment, in which its header and whatever may be a record have the right checksums.
+func sealed(data []byte) []byte {
+	data = bytes.Clone(data)
+	if len(data) < fileHeaderBytes {
+		return data
+	}
+	sealEnd(data[:fileHeaderBytes])
+	c := newCodec(Identity{Disk: [16]byte(data[40:56])})
+	for at := fileHeaderBytes; at < len(data); at++ {
+		if mayStartRecord(data[at:]) {
+			binary.BigEndian.PutUint32(data[at:], c.sum(data[at:], Position{Segment: 1, Offset: int64(at)}))
+			at += RecordHeaderBytes - 1
+		}
+	}
+	return data
+}
+
+// resume takes up a log as a bookie would, salvage included.
+func resume(dir vfs.Dir) (files Files, records []Placed, lost bool, err error) {
+	if files, err = Find(dir); err != nil {
+		return files, nil, false, err
+	}
+	r := replay(func(g Group) error {
+		records = append(records, g.Records...)
+		return nil
+	})
+	r.Lost = func(error) error {
+		lost = true
+		return nil
+	}
+	_, err = files.Resume(r)
+	return files, records, lost, err
+}
+
+// FuzzResume checks that whatever a log holds, what is kept of it resumes the same again, and reads back intact or as damage.
 func FuzzResume(f *testing.F) {
 	seed, _ := hex.DecodeString(golden)
+	twice := sealed(slices.Concat(seed, seed[fileHeaderBytes:]))
 	f.Add(seed)
 	f.Add(seed[:len(seed)-1])
-	f.Add(append(seed, seed[fileHeaderBytes:]...))
+	f.Add(twice)
+	// The first group has lost its header, so its records are salvaged.
+	f.Add(slices.Concat(twice[:fileHeaderBytes], make([]byte, RecordHeaderBytes), twice[fileHeaderBytes+RecordHeaderBytes:]))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		dir := crashfs.New()
-		if err := vfs.WriteFile(dir, FileName(1), data); err != nil {
-			t.Fatal(err)
-		}
-		resume := func() (records int, err error) {
-			files, err := Find(dir)
-			if err == nil {
-				_, err = files.Resume(replay(func(g Group) error { records += len(g.Records); return nil }))
+		for _, data := range [][]byte{data, sealed(data)} {
+			dir := crashfs.New()
+			if err := vfs.WriteFile(dir, FileName(1), data); err != nil {
+				t.Fatal(err)
 			}
-			return records, err
-		}
-		if first, err := resume(); err == nil {
-			if second, err := resume(); second != first || err != nil {
-				t.Fatalf("found %d records, and then %d, %v", first, second, err)
-			}
+			frugal.Check(t, len(data), 0, func() { checkResumes(t, dir) })
 		}
 	})
+}
+
+func checkResumes(t *testing.T, dir vfs.Dir) {
+	files, first, lost, err := resume(dir)
+	if err != nil {
+		return
+	}
+	if _, second, lostAgain, err := resume(dir); !slices.Equal(first, second) || lost != lostAgain || err != nil {
+		t.Fatalf("found %+v, and then %+v, %v", first, second, err)
+	}
+	reader, sound := files.NewReader(), !lost
+	defer reader.Close()
+	for _, r := range first {
+		if r.Kind != KindEntry {
+			continue
+		}
+		entries, err := reader.Read(r.Ledger, Run{First: r.ID, Count: 1, At: r.At, Bytes: r.Bytes}, r.ID)
+		if errors.Is(err, ledger.ErrCorrupt) {
+			sound = false
+		} else if err != nil || len(entries) != 1 || !entries[0].Intact() {
+			t.Fatalf("%+v reads as %+v, %v", r, entries, err)
+		}
+	}
+	size, _ := files.fileSize(1)
+	if _, err := files.Verify(Start, size, size); (err == nil) != sound {
+		t.Fatalf("a scrub finds %v, and a start that all is sound: %v", err, sound)
+	}
 }
