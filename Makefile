@@ -89,7 +89,7 @@ include test/conformance/conformance.mk
 include bench/scale/scale.mk
 
 bench: build ## Measure clusters, failover, storage and Varve's other features (BENCH_FLAGS=-help)
-	cd bench && go run . -varve ../bin/varve $(BENCH_FLAGS)
+	cd bench && go run ./features -varve ../bin/varve $(BENCH_FLAGS)
 
 .PHONY: bench-hot bench-peers
 bench-hot: ## Run the Go benchmarks of the hot paths, which report allocations

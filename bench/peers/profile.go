@@ -24,9 +24,7 @@ func (c *comparison) saveProfiles(ctx context.Context) error {
 	return harness.InFreshDir(c.scratch, func(dir string) error {
 		return apart.withServer(ctx, varve, dir, func(ctx context.Context, s *session) error {
 			s.onTimedPart = func(ctx context.Context, name string) func() error {
-				path, saved := filepath.Join(c.profileDir, strings.ToLower(name)+".pprof"), make(chan error, 1)
-				go func() { saved <- harness.SaveProfile(ctx, s.server.ProfileURL, c.duration, path) }()
-				return func() error { return <-saved }
+				return harness.StartProfile(ctx, s.server.ProfileURL, c.duration, filepath.Join(c.profileDir, strings.ToLower(name)+".pprof"))
 			}
 			return s.measureWorkloads(ctx, 0)
 		})

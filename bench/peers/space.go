@@ -22,11 +22,7 @@ func (c *comparison) bytesForOne() int64 { return 3*c.maxBytes + 1<<30 }
 func (c *comparison) neededBytes() int64 { return c.bytesForOne() + 16*c.maxBytes }
 
 func (c *comparison) checkDisk(needed int64) error {
-	free, err := host.FreeBytes(c.dir)
-	if err == nil && free < needed {
-		err = fmt.Errorf("%s has %d MiB free and needs %d MiB; choose another -dir, or lower -max-bytes from %v", c.dir, free>>20, needed>>20, units.Size(c.maxBytes))
-	}
-	return err
+	return harness.CheckRoom(c.dir, needed, fmt.Sprint("lower -max-bytes from ", units.Size(c.maxBytes)))
 }
 
 // discard deletes a topic, now or with later ones, so that freeing its space falls in no measurement.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/stats"
@@ -104,7 +105,7 @@ func (s *activeSide) takeTurn(ctx context.Context) error {
 	}
 	messages := float64(s.producers.Sent() - before)
 	s.rates, s.serverCPU, s.clientCPU = append(s.rates, messages/c.seconds), append(s.serverCPU, 1e6*c.cpu[0]/messages), append(s.clientCPU, 1e6*c.clientCPU/messages)
-	progress("    %s messages a second", markdown.Number(messages/c.seconds))
+	harness.Progress("    %s messages a second", markdown.Number(messages/c.seconds))
 	return nil
 }
 

@@ -15,7 +15,7 @@ import (
 // leaves the server as the limit, and tiny messages in large batches show most of any cost for each message.
 func runBaseline(ctx context.Context, t *trial) (r report, _ error) {
 	if t.baseline == "" {
-		progress("  skipped: it needs -baseline")
+		harness.Progress("  skipped: it needs -baseline")
 		return r, nil
 	}
 	const leastPercent = 95

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/varve-io/varve/bench/internal/admin"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/message"
@@ -138,7 +139,7 @@ func (b backlog) drainSome(ctx context.Context, s standalone, consumer string, t
 		f.add(consumer+serverSecondsPerGigabyte, serverCPU/(bytes/1e9))
 		f.add(consumer+clientSecondsPerGigabyte, clientCPU/(bytes/1e9))
 	}
-	progress("  %s: %s MB/s, and the disk %s", consumer, markdown.Number(bytes/seconds/1e6), markdown.Number(diskLimit/1e6))
+	harness.Progress("  %s: %s MB/s, and the disk %s", consumer, markdown.Number(bytes/seconds/1e6), markdown.Number(diskLimit/1e6))
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-io/varve/bench/internal/admin"
 	"github.com/varve-io/varve/bench/internal/cluster"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/stats"
 	"github.com/varve-io/varve/bench/internal/swarm"
@@ -170,6 +171,6 @@ func (o *failover) killOwner(ctx context.Context, owner *cluster.Broker, survivo
 	o.figures.add(heirCPU, c.cpu[0])
 	o.figures.add(bookiesCPU, bookies)
 	o.figures.add(metastoreCPU, c.cpu[1+failoverBookies])
-	progress("  all writable after %s s", markdown.Number(slices.Max(waits)))
+	harness.Progress("  all writable after %s s", markdown.Number(slices.Max(waits)))
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/bench/internal/cluster"
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/swarm"
@@ -56,7 +57,7 @@ func runIdleTopics(ctx context.Context, t *trial) (r report, err error) {
 			return nil
 		})
 		if err == nil {
-			err = pause(ctx, min(t.idle, unloadsBeginAfter))
+			err = harness.Sleep(ctx, min(t.idle, unloadsBeginAfter))
 		}
 		if err != nil {
 			return err
@@ -93,7 +94,7 @@ func runIdleConsumers(ctx context.Context, t *trial) (r report, err error) {
 		if _, err := t.timed(ctx, "leave", nodes, consumers.Close); err != nil {
 			return err
 		}
-		if err := pause(ctx, min(t.idle, unloadsBeginAfter)); err != nil {
+		if err := harness.Sleep(ctx, min(t.idle, unloadsBeginAfter)); err != nil {
 			return err
 		}
 		gone, err := t.watchIdle(ctx, "consumers gone", nodes, min(t.idle, watchedWhenGone))
@@ -143,7 +144,7 @@ func (t *trial) createIdleTopics(ctx context.Context, client *swarm.Client, node
 }
 
 func (t *trial) watchIdle(ctx context.Context, label string, nodes []node, span time.Duration) (stage idleStage, err error) {
-	if err := inTurn(func() error { return pause(ctx, t.rest) }, func() error { return t.awaitQuiet(ctx, nodes, longestWindDown) }); err != nil {
+	if err := inTurn(func() error { return harness.Sleep(ctx, t.rest) }, func() error { return t.awaitQuiet(ctx, nodes, longestWindDown) }); err != nil {
 		return stage, err
 	}
 	stage = idleStage{label: label, span: span, nodes: make([]resting, len(nodes))}
@@ -167,7 +168,7 @@ func (t *trial) watchIdle(ctx context.Context, label string, nodes []node, span 
 			}
 		}
 	}
-	progress("  %s: the broker has %.0f MiB resident, and uses %.2f%% of a core", label, stage.nodes[0].residentBytes/mebibyte, stage.nodes[0].cpuPercent)
+	harness.Progress("  %s: the broker has %.0f MiB resident, and uses %.2f%% of a core", label, stage.nodes[0].residentBytes/mebibyte, stage.nodes[0].cpuPercent)
 	return stage, nil
 }
 
@@ -178,7 +179,7 @@ func sampleResident(ctx context.Context, nodes []node, span time.Duration, into 
 		for i, n := range nodes {
 			into[i].residentBytes = max(into[i].residentBytes, host.ResidentBytes(n.pid))
 		}
-		if err := pause(ctx, span/samples); err != nil {
+		if err := harness.Sleep(ctx, span/samples); err != nil {
 			return err
 		}
 	}

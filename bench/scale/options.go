@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/varve-io/varve/internal/units"
+	"github.com/varve-io/varve/bench/internal/harness"
 )
 
 // sizes are what -quick shrinks.
@@ -77,13 +77,7 @@ func parseOptions(args []string) (options, error) {
 func parseOver(defaults sizes, args []string) (options, error) {
 	o := options{sizes: defaults, diskCap: 20 << 30}
 	f := flag.NewFlagSet("scale", flag.ContinueOnError)
-	size := func(value *int64, name, usage string) {
-		f.Func(name, fmt.Sprintf("%s (default %v)", usage, units.Size(*value)), func(text string) error {
-			parsed, err := units.ParseSize(text)
-			*value = int64(parsed)
-			return err
-		})
-	}
+	size := func(value *int64, name, usage string) { f.Var((*harness.Size)(value), name, usage) }
 	words := func(value *[]string, name, usage string) {
 		f.Func(name, usage, func(text string) error {
 			*value = append(*value, strings.Fields(text)...)

@@ -59,7 +59,7 @@ func (r *routed) await(ctx context.Context, count int64) error {
 	for began := time.Now(); r.received.Load() < count; {
 		if time.Since(began) > patience {
 			return fmt.Errorf("only %d of %d messages have arrived", r.received.Load(), count)
-		} else if err := pause(ctx, 500*time.Microsecond); err != nil {
+		} else if err := harness.Sleep(ctx, 500*time.Microsecond); err != nil {
 			return err
 		}
 	}
@@ -118,7 +118,7 @@ func runRouting(ctx context.Context, t *trial) (report, error) {
 	if err == nil {
 		sides = append(sides, routedByRabbit)
 	} else {
-		progress("  RabbitMQ cannot be had: %v", err)
+		harness.Progress("  RabbitMQ cannot be had: %v", err)
 	}
 	for round := range t.rounds {
 		for _, side := range harness.Rotated(sides, round) {

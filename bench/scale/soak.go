@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/markdown"
 	"github.com/varve-io/varve/bench/internal/swarm"
@@ -102,7 +103,7 @@ func (s *soak) watch(ctx context.Context) error {
 	every := max(s.soakFor/soakSamples, leastSampleEvery)
 	start, last, received := time.Now(), time.Now(), int64(0)
 	for due := start.Add(every); last.Sub(start) < s.soakFor; {
-		if err := pause(ctx, min(time.Until(due), capCheckEvery)); err != nil {
+		if err := harness.Sleep(ctx, min(time.Until(due), capCheckEvery)); err != nil {
 			return err
 		}
 		used, err := usedWithin(s.server.dir, s.diskCap)
@@ -147,7 +148,7 @@ func (s *soak) sample(ctx context.Context, at time.Duration, rate float64, diskB
 		s.series.add(name, value)
 	}
 	if len(s.seconds)%(soakSamples/20) == 0 {
-		progress("  %v: %s messages a second, %.0f MiB resident, %d MiB of disk", at.Round(time.Second), markdown.Number(rate), resident, diskBytes>>20)
+		harness.Progress("  %v: %s messages a second, %.0f MiB resident, %d MiB of disk", at.Round(time.Second), markdown.Number(rate), resident, diskBytes>>20)
 	}
 	return nil
 }

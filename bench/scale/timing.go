@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/markdown"
 )
@@ -46,7 +47,7 @@ func (t *trial) timed(ctx context.Context, name string, nodes []node, part func(
 	for i, n := range nodes {
 		line += fmt.Sprintf(", %s %.2f", n.name, c.cpu[i])
 	}
-	progress("%s", line)
+	harness.Progress("%s", line)
 	return c, nil
 }
 
@@ -92,10 +93,10 @@ func (t *trial) awaitQuiet(ctx context.Context, nodes []node, atMost time.Durati
 			break
 		}
 		if time.Since(start) > atMost {
-			progress("  the servers are still busy after %v", atMost)
+			harness.Progress("  the servers are still busy after %v", atMost)
 			break
 		}
-		if err := pause(ctx, t.quiet/samplesPerWindow); err != nil {
+		if err := harness.Sleep(ctx, t.quiet/samplesPerWindow); err != nil {
 			return err
 		}
 	}
@@ -104,12 +105,3 @@ func (t *trial) awaitQuiet(ctx context.Context, nodes []node, atMost time.Durati
 
 // briefly is how long a server usually has to finish what a timed part has left it.
 const briefly = 4 * time.Second
-
-func pause(ctx context.Context, span time.Duration) error {
-	select {
-	case <-time.After(span):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/varve-io/varve/bench/internal/harness"
 	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/bench/internal/markdown"
 )
@@ -104,14 +105,14 @@ func runWorkloads(ctx context.Context, o options, out io.Writer) (failures error
 			failures = errors.Join(failures, context.Cause(ctx))
 			break
 		}
-		progress("%s", w.name)
+		harness.Progress("%s", w.name)
 		start := time.Now()
 		r, err := w.runInFreshDir(ctx, o)
 		if err != nil {
-			progress("  failed: %v", err)
+			harness.Progress("  failed: %v", err)
 			failures, r.verdicts = errors.Join(failures, fmt.Errorf("%s: %w", w.name, err)), []verdict{{measure: w.name, target: failedTarget}}
 		}
-		progress("  took %.1f s", time.Since(start).Seconds())
+		harness.Progress("  took %.1f s", time.Since(start).Seconds())
 		for _, table := range r.tables {
 			if _, err := fmt.Fprint(out, table); err != nil {
 				return errors.Join(failures, err)

@@ -1,4 +1,4 @@
-// Conformance runs pulsar-client-go's own tests, unmodified, each against a fresh Varve, and
+// Command conformance runs pulsar-client-go's own tests, unmodified, each against a fresh Varve, and
 // compares the failures with a list of known ones. docs/compatibility.md describes the method.
 package main
 

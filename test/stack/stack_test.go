@@ -53,35 +53,7 @@ func TestStack(t *testing.T) {
 	p.wantSDKServed()
 	done("the SDK at each gRPC port")
 
-	clients := []*client{p.startHostClient(topic), p.startContainerClient(topic)}
-	awaitDelivery(t, clients, progress)
-	done("the first messages")
-
-	owner := p.owner(topic)
-	for _, victim := range []string{owner, "bookie1"} {
-		p.compose("kill", victim)
-		awaitDelivery(t, clients, progress)
-		done("new messages after killing " + victim)
-	}
-	if p.owner(topic) == owner {
-		t.Fatalf("%s still owns the topic", owner)
-	}
-	if stopped := p.inspect("{{if not .State.Running}}{{.Config.Hostname}}{{end}}"); stopped != "bookie1 "+owner+" makebucket" {
-		t.Fatalf("the stopped servers are %q; want the two that were killed, and makebucket", stopped)
-	}
-
-	for _, c := range clients {
-		c.finish()
-	}
-	awaitDelivery(t, clients, 0)
-	for _, c := range clients {
-		c.stopConsuming()
-		wantAllInOrder(t, "the "+c.name+"'s subscription", c.received.String(), clients)
-	}
-	stored := p.readFromHost()
-	wantAllInOrder(t, "the topic", stored, clients)
-	done("reading back")
-	t.Logf("%d messages were confirmed, and %d are stored", clients[0].sent.Load()+clients[1].sent.Load(), strings.Count(stored, "\n"))
+	stored := p.wantDeliveryThroughKills(done)
 
 	if testing.Short() {
 		return
@@ -109,6 +81,41 @@ func TestStack(t *testing.T) {
 		p.wantMonitored(prometheus)
 		done("Prometheus")
 	}
+}
+
+// wantDeliveryThroughKills leaves a broker and a bookie dead, and returns what the topic holds.
+func (p *project) wantDeliveryThroughKills(done func(step string)) (stored string) {
+	t := p.t
+	clients := []*client{p.startHostClient(topic), p.startContainerClient(topic)}
+	awaitDelivery(t, clients, progress)
+	done("the first messages")
+
+	owner := p.owner(topic)
+	for _, victim := range []string{owner, "bookie1"} {
+		p.compose("kill", victim)
+		awaitDelivery(t, clients, progress)
+		done("new messages after killing " + victim)
+	}
+	if p.owner(topic) == owner {
+		t.Fatalf("%s still owns the topic", owner)
+	}
+	if stopped := p.inspect("{{if not .State.Running}}{{.Config.Hostname}}{{end}}"); stopped != "bookie1 "+owner+" makebucket" {
+		t.Fatalf("the stopped servers are %q; want the two that were killed, and makebucket", stopped)
+	}
+
+	for _, c := range clients {
+		c.finish()
+	}
+	awaitDelivery(t, clients, 0)
+	for _, c := range clients {
+		c.stopConsuming()
+		wantAllInOrder(t, "the "+c.name+"'s subscription", c.received.String(), clients)
+	}
+	stored = p.readFromHost()
+	wantAllInOrder(t, "the topic", stored, clients)
+	done("reading back")
+	t.Logf("%d messages were confirmed, and %d are stored", clients[0].sent.Load()+clients[1].sent.Load(), strings.Count(stored, "\n"))
+	return stored
 }
 
 // up wants the cluster healthy, and no other server but those that were running beside it.

@@ -10,8 +10,14 @@ import (
 	"time"
 )
 
-// SaveProfile fetches a CPU profile of the coming span, which is rounded up to whole seconds.
-func SaveProfile(ctx context.Context, url string, span time.Duration, path string) error {
+// StartProfile saves a server's CPU profile of the coming span, which is rounded up to whole seconds.
+func StartProfile(ctx context.Context, url string, span time.Duration, path string) (await func() error) {
+	saved := make(chan error, 1)
+	go func() { saved <- saveProfile(ctx, url, span, path) }()
+	return func() error { return <-saved }
+}
+
+func saveProfile(ctx context.Context, url string, span time.Duration, path string) error {
 	url = fmt.Sprintf("%s?seconds=%.0f", url, math.Ceil(span.Seconds()))
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {

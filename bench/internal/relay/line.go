@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// LineBytes is the most that a delay line holds, for one direction of one connection. Its sender then waits.
-	LineBytes = 128 << 20
+	// lineBytes is the most that a delay line holds, for one direction of one connection. Its sender then waits.
+	lineBytes = 128 << 20
 	// Reads are packed into slabs, so that small ones take no more of that than their size.
 	slabBytes = 1 << 20
 	// lineReads bounds their count too.
@@ -40,7 +40,7 @@ type line struct {
 // StartDelayed is Start with a delay line in each direction. A delay of zero takes the same path.
 func StartDelayed(target string, delay time.Duration) (*Relay, error) {
 	return start(target, func(r *Relay, ctx context.Context, from, to net.Conn) {
-		l := line{r, delay, make(chan piece, lineReads), make(chan struct{}, LineBytes/slabBytes)}
+		l := line{r, delay, make(chan piece, lineReads), make(chan struct{}, lineBytes/slabBytes)}
 		r.workers.Go(func() { l.fill(ctx, from) })
 		l.empty(ctx, to)
 	})

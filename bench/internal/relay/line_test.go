@@ -52,12 +52,12 @@ func TestNothingLeavesALineEarlyInEitherDirection(t *testing.T) {
 func TestALineTakesItsBoundWithoutDeliveringAndThenNoMore(t *testing.T) {
 	_, caller, _ := throughLine(t, time.Hour)
 	_ = caller.SetWriteDeadline(time.Now().Add(time.Minute))
-	if err := inSlabs(LineBytes, caller.Write); err != nil {
+	if err := inSlabs(lineBytes, caller.Write); err != nil {
 		t.Fatal(err)
 	}
 	// The kernel's buffers take far less than this.
 	_ = caller.SetWriteDeadline(time.Now().Add(500 * time.Millisecond))
-	if err := inSlabs(LineBytes, caller.Write); !errors.Is(err, os.ErrDeadlineExceeded) {
+	if err := inSlabs(lineBytes, caller.Write); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("as much again gets the error %v", err)
 	}
 }

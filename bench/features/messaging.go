@@ -7,6 +7,32 @@ import (
 	"github.com/varve-io/varve/bench/internal/system"
 )
 
+const (
+	exclusiveRate        metric = "Exclusive msg/s"
+	sharedRate           metric = "Shared msg/s"
+	keySharedRate        metric = "Key_Shared msg/s"
+	sharedPercent        metric = "Shared %"
+	keySharedPercent     metric = "Key_Shared %"
+	dedupRate            metric = "dedup msg/s"
+	dedupPercent         metric = "dedup %"
+	dedupCPUPercent      metric = "dedup CPU %"
+	medianLateMillis     metric = "median ms late"
+	worstLateMillis      metric = "worst ms late"
+	orderedAckRate       metric = "acks/s in order"
+	holedAckRate         metric = "acks/s with holes"
+	holedAckPercent      metric = "with holes %"
+	cleanReloadSeconds   metric = "clean reload s"
+	killedReloadSeconds  metric = "killed reload s"
+	medianSeekMillis     metric = "median seek ms"
+	worstSeekMillis      metric = "worst seek ms"
+	filledHeapMiB        metric = "filled heap MiB"
+	filledResidentMiB    metric = "filled resident MiB"
+	loadedHeapMiB        metric = "loaded heap MiB"
+	loadedResidentMiB    metric = "loaded resident MiB"
+	delayedReloadSeconds metric = "delayed reload s"
+	plainReloadSeconds   metric = "undelayed reload s"
+)
+
 // targetEntries is the size of topic that the targets speak of.
 const targetEntries = 10_000_000
 
@@ -37,10 +63,4 @@ func (m measurement) measureMessaging(ctx context.Context) error {
 	default:
 		return m.measureLargeTopic(ctx)
 	}
-}
-
-// serve is withServer for those that do not time the start.
-func (m measurement) serve(ctx context.Context, use func(context.Context, *system.Server) error) error {
-	_, err := m.withServer(ctx, use)
-	return err
 }

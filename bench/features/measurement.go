@@ -34,32 +34,7 @@ type measurement struct {
 }
 
 func (m measurement) run(ctx context.Context, scratch string) (measured sample, err error) {
-	// Only a hang comes near this. The backlog is bounded by size, not by time.
-	const slowestBytesPerSecond = 2 << 20
-	lifetime := time.Minute + 10*m.duration
-	if m.workload.kind == acrossClients || m.workload.kind == transacting {
-		lifetime += time.Duration(m.backlogBytes()/slowestBytesPerSecond) * time.Second
-	}
-	if m.workload.kind == failover {
-		lifetime += 2*traffic.Patience + 2*m.watch
-	}
-	if m.workload.kind == offloading {
-		lifetime += time.Duration(m.maxBytes/slowestBytesPerSecond) * time.Second
-	}
-	if m.workload.kind == replicating {
-		lifetime += 20*m.duration + time.Duration(m.geoBacklog/slowestBytesPerSecond)*time.Second
-	}
-	if m.workload.kind == storing {
-		lifetime = time.Duration(m.rounds)*lifetime + time.Duration(m.storageBytes(m.workload)/slowestBytesPerSecond)*time.Second
-	}
-	if m.workload.kind == compacting {
-		const slowestKeysPerSecond = 20_000
-		lifetime += time.Duration(m.keys/slowestKeysPerSecond) * time.Second
-	}
-	if m.workload.isMessaging() {
-		const slowestEntriesPerSecond = 20_000
-		lifetime = time.Duration(m.rounds) * (lifetime + time.Duration(m.entries/slowestEntriesPerSecond)*time.Second)
-	}
+	lifetime := m.lifetime()
 	ctx, cancel := context.WithTimeoutCause(ctx, lifetime, fmt.Errorf("not finished after %v", lifetime))
 	defer cancel()
 
@@ -91,26 +66,34 @@ func (m measurement) run(ctx context.Context, scratch string) (measured sample, 
 	return measured, err
 }
 
-// withServer runs a server for the length of use, and says how long it took to be ready.
-func (m measurement) withServer(ctx context.Context, use func(context.Context, *system.Server) error) (startSeconds float64, err error) {
-	start := time.Now()
-	server, err := m.system.Start(ctx, m.dataDir)
-	if err != nil {
-		return 0, cmp.Or(context.Cause(ctx), err)
+// lifetime is what only a hang comes near. The backlog is bounded by size, not by time.
+func (m measurement) lifetime() time.Duration {
+	const slowestBytesPerSecond = 2 << 20
+	lifetime := time.Minute + 10*m.duration
+	if m.workload.kind == acrossClients || m.workload.kind == transacting {
+		lifetime += time.Duration(m.backlogBytes()/slowestBytesPerSecond) * time.Second
 	}
-	startSeconds = time.Since(start).Seconds()
-	defer server.Kill()
-
-	whileAlive, cancel := server.WhileAlive(ctx)
-	defer cancel()
-	if err := use(whileAlive, server); err != nil {
-		// A signal or a dead server explains more than what the client made of it.
-		return 0, cmp.Or(context.Cause(ctx), context.Cause(whileAlive), err)
+	if m.workload.kind == failover {
+		lifetime += 2*traffic.Patience + 2*m.watch
 	}
-	if m.endsKilled {
-		return startSeconds, nil
+	if m.workload.kind == offloading {
+		lifetime += time.Duration(m.maxBytes/slowestBytesPerSecond) * time.Second
 	}
-	return startSeconds, server.Stop()
+	if m.workload.kind == replicating {
+		lifetime += 20*m.duration + time.Duration(m.geoBacklog/slowestBytesPerSecond)*time.Second
+	}
+	if m.workload.kind == storing {
+		lifetime = time.Duration(m.rounds)*lifetime + time.Duration(m.storageBytes(m.workload)/slowestBytesPerSecond)*time.Second
+	}
+	if m.workload.kind == compacting {
+		const slowestKeysPerSecond = 20_000
+		lifetime += time.Duration(m.keys/slowestKeysPerSecond) * time.Second
+	}
+	if m.workload.isMessaging() {
+		const slowestEntriesPerSecond = 20_000
+		lifetime = time.Duration(m.rounds) * (lifetime + time.Duration(m.entries/slowestEntriesPerSecond)*time.Second)
+	}
+	return lifetime
 }
 
 // timed runs the part that counts, which returns how many messages it moved.
@@ -127,4 +110,30 @@ func (m measurement) timed(ctx context.Context, server *system.Server, into samp
 	into[messagesPerSecond] = float64(messages) / time.Since(start).Seconds()
 	into[cpuSecondsPerMillion] = (server.Total(host.CPUSeconds) - cpuBefore) / float64(messages) * 1e6
 	return nil
+}
+
+// serve runs a server for the length of use.
+func (m measurement) serve(ctx context.Context, use func(context.Context, *system.Server) error) error {
+	server, err := m.system.Start(ctx, m.dataDir)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	defer server.Kill()
+
+	whileAlive, cancel := server.WhileAlive(ctx)
+	defer cancel()
+	if err := use(whileAlive, server); err != nil {
+		// A signal or a dead server explains more than what the client made of it.
+		return cmp.Or(context.Cause(ctx), context.Cause(whileAlive), err)
+	}
+	if m.endsKilled {
+		return nil
+	}
+	return server.Stop()
+}
+
+func secondsOf(part func() error) (float64, error) {
+	start := time.Now()
+	err := part()
+	return time.Since(start).Seconds(), err
 }

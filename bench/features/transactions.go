@@ -13,6 +13,16 @@ import (
 )
 
 const (
+	committedRate metric = "committed msg/s"
+	flushedRate   metric = "flushed msg/s"
+	commits       metric = "commits"
+	commitP50     metric = "commit p50 ms"
+	commitP99     metric = "commit p99 ms"
+	wholeP99      metric = "transaction p99 ms"
+	flushP99      metric = "flush p99 ms"
+)
+
+const (
 	// transactionTurns is how often each way of publishing has the server in a round.
 	transactionTurns = 4
 	// settlingTime is a little more than a coordinator waits before it has topics store their outcomes.

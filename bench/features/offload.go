@@ -17,6 +17,32 @@ import (
 )
 
 const (
+	uploadRate        metric = "upload MiB/s"
+	putRate           metric = "put MiB/s"
+	unsignedPutRate   metric = "unsigned put MiB/s"
+	releaseSeconds    metric = "release s"
+	replayRate        metric = "replay MiB/s"
+	stockReplayRate   metric = "stock replay MiB/s"
+	proxiedReplayRate metric = "proxied replay MiB/s"
+	delayedReplayRate metric = "delayed replay MiB/s"
+	getRate           metric = "get MiB/s"
+	delayedGetRate    metric = "delayed get MiB/s"
+	replayRequests    metric = "replay requests"
+
+	firstRequestsByID   metric = "by id, to first"
+	allRequestsByID     metric = "by id, to quiet"
+	firstRequestsByTime metric = "by time, to first"
+	allRequestsByTime   metric = "by time, to quiet"
+	firstRequestsAtEnd  metric = "at an end, to first"
+	allRequestsAtEnd    metric = "at an end, to quiet"
+
+	smallUploadPeakMiB metric = "small upload peak MiB"
+	largeUploadPeakMiB metric = "large upload peak MiB"
+	smallPeakMiB       metric = "small peak MiB"
+	largePeakMiB       metric = "large peak MiB"
+)
+
+const (
 	historyTopic = "history"
 	mebibyte     = 1 << 20
 )
@@ -190,10 +216,4 @@ func (h history) fromStore(ctx context.Context, server *system.Server, read func
 		err = fmt.Errorf("a cold replay of %d bytes read %.0f from the store and %.0f from the bookie", h.bytes, storeAfter-storeBefore, bookieAfter-bookieBefore)
 	}
 	return err
-}
-
-func secondsOf(part func() error) (float64, error) {
-	start := time.Now()
-	err := part()
-	return time.Since(start).Seconds(), err
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/varve-io/varve/bench/internal/system"
 )
 
+const allocationsPerMessage metric = "allocations"
+
 const sdkPrefix = "sdk-"
 
 var sdkOriginals = append(slices.Clone(flow.FlatOut), flow.Drain, flow.Latency)

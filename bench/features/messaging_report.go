@@ -64,3 +64,41 @@ func (p reporter) largeTopicTable() markdown.Table {
 	add("seconds to load again, none delayed", plainReloadSeconds)
 	return t
 }
+
+// messagingTargetTable takes the worse of each pair of workloads. A topic that is too small meets nothing.
+func messagingTargetTable(r *results, entries int64) markdown.Table {
+	t := markdown.Targets("Messaging targets")
+	add := t.AddVerdict
+	median := func(w workload, m metric) float64 { return r.median(w, varveName, m) }
+
+	share := min(median(sharingBatched, sharedPercent), median(sharingUnbatched, sharedPercent))
+	add("Shared with 10 consumers", "at least 70% of Exclusive", share, "%", share >= 70)
+
+	share = min(median(sharingBatched, keySharedPercent), median(sharingUnbatched, keySharedPercent))
+	add("Key_Shared with 10 consumers", "at least 70% of Exclusive", share, "%", share >= 70)
+
+	cost := 100 - min(median(dedupBatched, dedupPercent), median(dedupUnbatched, dedupPercent))
+	add("publish rate lost to deduplication", "under 5%", cost, "%", cost < 5)
+
+	late := r.worst(dueTimes, worstLateMillis)
+	add("the latest delayed message", "within 100 ms of due", late, " ms", late <= 100)
+
+	if entries < targetEntries {
+		r = newResults()
+	}
+	share = median(large, holedAckPercent)
+	add("acks that leave 5 million holes", "at least 90% of in order", share, "%", share >= 90)
+
+	reload := max(median(large, cleanReloadSeconds), median(large, killedReloadSeconds))
+	add("reloading them, the slower of clean and killed", "under 1 s", reload, " s", reload < 1)
+
+	grown := max(median(large, filledHeapMiB), median(large, loadedHeapMiB))
+	add("10 million pending delayed messages, live heap", "under 100 MiB", grown, " MiB", grown < 100)
+
+	grown = max(median(large, filledResidentMiB), median(large, loadedResidentMiB))
+	add("10 million pending delayed messages, resident", "under 100 MiB", grown, " MiB", grown < 100)
+
+	seek := r.worst(large, worstSeekMillis)
+	add("the slowest seek by time over 10 million messages", "under 50 ms", seek, " ms", seek < 50)
+	return t
+}

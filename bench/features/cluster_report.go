@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
@@ -47,4 +48,43 @@ func (p reporter) failoverTable() markdown.Table {
 		t.Add(row...)
 	}
 	return t
+}
+
+// failoverTargetTable judges only what the run measured in full.
+func failoverTargetTable(r *results) markdown.Table {
+	t := markdown.Targets("Failover targets")
+	add := t.AddVerdict
+
+	gap := r.worstGap(ownerKilled)
+	add("longest gap, owner killed", "under 2 s", gap, " s", gap < 2)
+
+	gap = r.worstGap(ownerFrozen, ownerCutOff)
+	add("longest gap, owner frozen or cut off, for a new client", "under 8 s", gap, " s", gap < 8)
+
+	gap = r.worstGap(bookieKilled, bookieFrozen, bookieKilledSpare, bookieFrozenSpare)
+	add("longest gap, one bookie killed or frozen", "under 0.5 s", gap, " s", gap < 0.5)
+
+	gap, failed := r.worstGap(rollingRestart), r.count(rollingRestart, failedSends)
+	add("longest gap, rolling restart", "under 1 s, no failed send", gap, fmt.Sprintf(" s, %d failed", failed), gap < 1 && failed == 0)
+	return t
+}
+
+// worstGap is the longest in any round of any of the events, and NaN unless all were measured.
+func (r *results) worstGap(of ...event) (seconds float64) {
+	for _, e := range of {
+		gaps := r.values(e.workload, varveName, gapSeconds)
+		if len(gaps) == 0 {
+			return math.NaN()
+		}
+		seconds = max(seconds, slices.Max(gaps))
+	}
+	return seconds
+}
+
+// count is the total over an event's rounds.
+func (r *results) count(e event, m metric) (total int) {
+	for _, value := range r.values(e.workload, varveName, m) {
+		total += int(value)
+	}
+	return total
 }

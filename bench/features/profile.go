@@ -49,13 +49,12 @@ func (b *bench) saveProfiles(ctx context.Context) error {
 				path = filepath.Join(b.profileDir, w.name+"-"+profiledBookies[len(paths)]+".pprof")
 			}
 			paths = append(paths, path)
-			saved := make(chan error, 1)
-			go func() { saved <- harness.SaveProfile(ctx, server.ProfileURL, b.duration, path) }()
+			awaitSaved := harness.StartProfile(ctx, server.ProfileURL, b.duration, path)
 			if w.kind != acrossClients && w.kind != transacting {
-				return func() error { return <-saved }
+				return awaitSaved
 			}
 			saveOwn := profileSelf(filepath.Join(b.profileDir, w.name+"-client.pprof"))
-			return func() error { return errors.Join(saveOwn(), <-saved) }
+			return func() error { return errors.Join(saveOwn(), awaitSaved()) }
 		}
 		if _, err := m.run(ctx, b.scratch); err != nil {
 			return fmt.Errorf("profiling %s: %w", w.name, err)

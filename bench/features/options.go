@@ -54,7 +54,7 @@ var quickFlags = map[string]string{
 
 func parseOptions(args []string) (options, error) {
 	o := options{maxBytes: 1 << 30, geoBacklog: fullGeoBacklog, stored: fullStored}
-	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	flags := flag.NewFlagSet("features", flag.ExitOnError)
 	flags.StringVar(&o.varve, "varve", "../bin/varve", "the Varve `binary`")
 	flags.StringVar(&o.minioDir, "minio-dir", "", "a `directory` for MinIO on another device than -dir; what is put there is removed")
 	flags.StringVar(&o.minio, "minio", defaultMinIO(), "the MinIO `binary`, for the offload workloads; the default is $MINIO, or minio on PATH")

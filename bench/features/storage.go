@@ -15,6 +15,32 @@ import (
 	"github.com/varve-io/varve/bench/internal/system"
 )
 
+const (
+	repairRate       metric = "repair MiB/s"
+	repairSeconds    metric = "repair s"
+	repairCPU        metric = "CPU s per GiB"
+	diskRate         metric = "disk MiB/s"
+	liveRepairMillis metric = "in repair ms"
+	loadAverage      metric = "load average"
+
+	smallReadySeconds metric = "small ready s"
+	smallHeldMiB      metric = "small held MiB"
+	smallReadMiB      metric = "small read MiB"
+	smallUnconfirmed  metric = "small unconfirmed"
+	largeUnconfirmed  metric = "large unconfirmed"
+	largeReadySeconds metric = "large ready s"
+	largeHeldMiB      metric = "large held MiB"
+	largeReadMiB      metric = "large read MiB"
+
+	filledMiB      metric = "filled MiB"
+	keptMiB        metric = "kept MiB"
+	settledMiB     metric = "settled MiB"
+	indexMiB       metric = "index MiB"
+	ballastMiB     metric = "ballast MiB"
+	rewrittenMiB   metric = "rewritten MiB"
+	reclaimSeconds metric = "reclaim s"
+)
+
 // fullStored is the least -stored that is judged.
 const fullStored = 10 << 30
 

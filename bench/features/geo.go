@@ -16,6 +16,26 @@ import (
 )
 
 const (
+	// Near is through the relay with no delay, and far with -round-trip.
+	nearLinkRate  metric = "near MiB/s"
+	nearLateRate  metric = "near second half MiB/s"
+	nearRelayRate metric = "near relay MiB/s"
+	farLinkRate   metric = "far MiB/s"
+	farLateRate   metric = "far second half MiB/s"
+	farRelayRate  metric = "far relay MiB/s"
+	nearLagP50    metric = "near p50 ms"
+	nearLagP99    metric = "near p99 ms"
+	nearDueP99    metric = "near p99 from due ms"
+	farLagP50     metric = "far p50 ms"
+	farLagP99     metric = "far p99 ms"
+	farDueP99     metric = "far p99 from due ms"
+
+	remoteUpMillis     metric = "remote up ms"
+	remoteDownMillis   metric = "remote down ms"
+	unreplicatedMillis metric = "unreplicated ms"
+)
+
+const (
 	// targetRoundTrip is the only one that is judged.
 	targetRoundTrip = 100 * time.Millisecond
 	// fullGeoBacklog is the least that is judged. It is 16 times what a link has unconfirmed once it has ramped up.

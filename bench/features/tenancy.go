@@ -17,6 +17,18 @@ import (
 )
 
 const (
+	offeredTimesQuota    metric = "offered x"
+	quotaPercent         metric = "quota %"
+	heldOverflows        metric = "overflows"
+	apartAloneMillis     metric = "apart alone ms"
+	apartFloodedMillis   metric = "apart flooded ms"
+	apartRatio           metric = "apart x"
+	sharingAloneMillis   metric = "sharing alone ms"
+	sharingFloodedMillis metric = "sharing flooded ms"
+	sharingRatio         metric = "sharing x"
+)
+
+const (
 	floodingTenant, quietTenant = "flooding", "quiet"
 	floodTopics, floodClients   = 8, 2
 	floodFactor                 = 10

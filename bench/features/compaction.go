@@ -13,6 +13,13 @@ import (
 )
 
 const (
+	compactionSeconds metric = "s"
+	peakBeforeMiB     metric = "peak before MiB"
+	peakMiB           metric = "peak MiB"
+	viewMiB           metric = "view MiB"
+)
+
+const (
 	// targetKeys is the larger number that the target speaks of, and keysFactor how much less the other is.
 	targetKeys, keysFactor = 10_000_000, 10
 	// changedEvery spreads the second compaction's keys over every piece of the view, which is its worst case.

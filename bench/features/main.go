@@ -1,6 +1,9 @@
-// Command bench measures Varve's own features in one run: a cluster's copies and failover, tenancy,
+// Command features measures Varve's own features in one run: a cluster's copies and failover, tenancy,
 // repair and reclaiming, tiered storage, geo-replication, the SDK, transactions, compaction and messaging.
 // It prints Markdown, with progress on standard error. The comparison with other brokers is in peers.
+//
+// A feature's files begin with its name: cluster, compaction, geo, messaging, offload, sdk, storage, tenancy or
+// transactions. The others are what they share.
 package main
 
 import (
@@ -8,25 +11,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"runtime/debug"
 	"slices"
-	"syscall"
 
 	"github.com/varve-io/varve/bench/internal/harness"
-	"github.com/varve-io/varve/bench/internal/host"
 	"github.com/varve-io/varve/internal/units"
 )
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	err := run(ctx, os.Args[1:])
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(1)
-	}
-}
+func main() { harness.Main("features", run) }
 
 func run(ctx context.Context, args []string) (err error) {
 	options, err := parseOptions(args)
@@ -59,10 +51,6 @@ func run(ctx context.Context, args []string) (err error) {
 }
 
 func checkDisk(o options) error {
-	free, err := host.FreeBytes(o.dir)
-	if err != nil {
-		return err
-	}
 	// Room for the warm-up, for framing, and for a server that writes everything twice.
 	needed := 3*o.maxBytes + 512<<20
 	if slices.ContainsFunc(o.workloads, workload.needsCluster) {
@@ -92,10 +80,7 @@ func checkDisk(o options) error {
 		const bytesPerKey = 200
 		needed = max(needed, o.keys*bytesPerKey+1<<30)
 	}
-	if free < needed {
-		return fmt.Errorf("%s has %d MiB free and needs %d MiB; choose another -dir, or lower -max-bytes from %v, -geo-backlog from %v and -stored from %v",
-			o.dir, free>>20, needed>>20, units.Size(o.maxBytes), units.Size(o.geoBacklog), units.Size(o.stored))
-	}
 	harness.WarnIfInMemory(o.dir)
-	return nil
+	return harness.CheckRoom(o.dir, needed, fmt.Sprintf("lower -max-bytes from %v, -geo-backlog from %v and -stored from %v",
+		units.Size(o.maxBytes), units.Size(o.geoBacklog), units.Size(o.stored)))
 }
