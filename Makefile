@@ -1,19 +1,26 @@
 .DEFAULT_GOAL := help
 
-MODULES := . bench test/conformance
+# The included files add theirs.
+MODULES := .
+# Those of the suites that `make test` leaves out. .golangci.yml lists them too.
+BUILD_TAGS := teeth,stack,chaos,pulsar,rabbitmq,examples,smalldisk,clients,console,monitoring,install
 # Set these to use tools that are not on PATH.
 BUF ?= buf
 GOLANGCI_LINT ?= golangci-lint
 # The linter's cache holds absolute paths, so a shared one replays another checkout's findings.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
+# Gives `varve version` the commit whatever GOFLAGS says, unless git cannot read the checkout, which would fail the build.
+STAMP = -buildvcs=$$(git rev-parse HEAD >/dev/null 2>&1 && echo true || echo false)
 
-.PHONY: help build run test test-race test-long test-full-disk test-stock-etcd test-real-s3 test-pulsar test-rabbitmq test-examples sim sim-teeth bench vet lint cross generate check-generated clean
+##@ Every day
+.PHONY: help build run test clean
 
+# It prints what follows ## on a target's line, under the last ##@ heading.
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^##@ / { printf "%s%s\n", gap, substr($$0, 5); gap = "\n" } /^[a-z0-9-]+:.*## / { printf "  %-23s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/varve
-	CGO_ENABLED=0 go build -o bin/varve ./cmd/varve
+	CGO_ENABLED=0 go build $(STAMP) -o bin/varve ./cmd/varve
 
 run: build ## Start a standalone server on ./data (RUN_FLAGS adds flags)
 	@exec bin/varve standalone $(RUN_FLAGS)
@@ -22,10 +29,38 @@ run: build ## Start a standalone server on ./data (RUN_FLAGS adds flags)
 test: ## Run the tests; needs only Go
 	go test -count=1 ./...
 
+clean: ## Remove what was built
+	rm -rf bin dist .cache
+
+##@ Checks and generated code
+.PHONY: vet lint cross generate check-generated
+
+vet: ## Run go vet on every module, and check that each is tidy
+	for module in $(MODULES); do (cd $$module && go vet -tags $(BUILD_TAGS) ./... && go mod tidy -diff) || exit 1; done
+	cd proto/tools && go mod tidy -diff
+
+lint: ## Lint source, tests, imports and .proto files; needs golangci-lint and buf
+	for module in $(MODULES); do (cd $$module && $(GOLANGCI_LINT) run ./...) || exit 1; done
+	cd proto && $(BUF) lint && $(BUF) format --diff --exit-code
+
+cross: ## Check that it builds for macOS on Apple silicon
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' -o /dev/null ./cmd/varve
+
+generate: ## Regenerate internal/pb and the public package from proto/; needs buf
+	cd proto && $(BUF) generate
+
+check-generated: ## Fail if the generated code is not what proto/ generates; needs buf
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && mkdir "$$fresh/proto" && \
+	(cd proto && $(BUF) generate --output "$$fresh/proto") && \
+	diff -r internal/pb "$$fresh/internal/pb" && diff -r -x '*.proto' proto/varve/v1 "$$fresh/proto/varve/v1" && echo "generated code is current"
+
+##@ Slower tests
+.PHONY: test-race test-long test-full-disk test-stock-etcd test-real-s3 test-pulsar test-rabbitmq test-examples sim sim-teeth fuzz
+
 RACE_PACKAGES ?= $$(go list ./... | grep -v /test/e2e)
 RACE_E2E ?= .
 test-race: export GORACE = suppressions='$(CURDIR)/test/races.supp'
-test-race: ## Run them under the race detector; RACE_PACKAGES and RACE_E2E pick, and RACE_SKIP leaves out; needs a C compiler
+test-race: ## Run the tests under the race detector; RACE_PACKAGES and RACE_E2E pick, and RACE_SKIP leaves out; needs a C compiler
 	go test -count=1 -race -skip '$(RACE_SKIP)' $(RACE_PACKAGES)
 	go test -count=1 -timeout 30m ./test/e2e -race-server -run '$(RACE_E2E)'
 
@@ -82,46 +117,27 @@ TEETH ?= .
 sim-teeth: ## Put known bugs back, and check that the simulator catches each; TEETH picks among them
 	go test -count=1 -v -tags teeth ./broker/internal/sim -run 'TestKnownBugsAreCaught/$(TEETH)'
 
+FUZZ ?= .
+FUZZTIME ?= 30s
+# Go fuzzes one target at a time. It keeps an input that fails in the package's testdata, where `make test` runs it.
+fuzz: ## Run each fuzz target for FUZZTIME; FUZZ picks, by a pattern for "./PACKAGE FuzzName"
+	@targets=$$(go list ./... | sed 's|^github.com/varve-io/varve|.|' | \
+		while read -r package; do grep -Hs '^func Fuzz.*testing\.F)' "$$package"/*_test.go; done | \
+		sed -E 's|/[^/]*:func (Fuzz[^(]*).*| \1|' | grep -E -e '$(value FUZZ)') || { echo 'no fuzz target matches FUZZ'; exit 1; }; \
+	echo "$$targets" | { failed=; while read -r package name; do \
+		echo "==> $$package $$name"; \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$$package" </dev/null || failed="$$failed $$package:$$name"; \
+	done; test -z "$$failed" || { echo "failed:$$failed"; exit 1; }; }
+
 include test/e2e/clients.mk
 include test/console/console.mk
 include test/chaos/chaos.mk
 include test/conformance/conformance.mk
-include bench/scale/scale.mk
-
-bench: build ## Measure clusters, failover, storage and Varve's other features (BENCH_FLAGS=-help)
-	cd bench && go run ./features -varve ../bin/varve $(BENCH_FLAGS)
-
-.PHONY: bench-hot bench-peers
-bench-hot: ## Run the Go benchmarks of the hot paths, which report allocations
-	go test -run '^$$' -bench . -benchmem -p 1 ./internal/server ./internal/batch ./internal/pulsarwire ./internal/loop ./bookie/stream ./bookie/internal/index
-
-bench-peers: build ## Measure Varve beside its limit, Pulsar, Kafka, JetStream and RabbitMQ (BENCH_FLAGS=-help)
-	cd bench && go run ./peers -varve ../bin/varve $(BENCH_FLAGS)
-
-vet: ## Run go vet on every module, and check that each is tidy
-	for module in $(MODULES); do (cd $$module && go vet -tags teeth,stack,chaos,pulsar,rabbitmq,examples,smalldisk,clients,console,monitoring ./... && go mod tidy -diff) || exit 1; done
-	cd proto/tools && go mod tidy -diff
-
-lint: ## Lint source, tests, imports and .proto files; needs golangci-lint and buf
-	for module in $(MODULES); do (cd $$module && $(GOLANGCI_LINT) run ./...) || exit 1; done
-	cd proto && $(BUF) lint && $(BUF) format --diff --exit-code
-
-cross: ## Check that it builds for macOS on Apple silicon
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' -o /dev/null ./cmd/varve
-
-generate: ## Regenerate internal/pb and the public package from proto/; needs buf
-	cd proto && $(BUF) generate
-
-check-generated: ## Fail if those are not what proto/ generates; needs buf
-	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && mkdir "$$fresh/proto" && \
-	(cd proto && $(BUF) generate --output "$$fresh/proto") && \
-	diff -r internal/pb "$$fresh/internal/pb" && diff -r -x '*.proto' proto/varve/v1 "$$fresh/proto/varve/v1" && echo "generated code is current"
-
-clean: ## Remove what was built
-	rm -rf bin .cache
-
+include bench/bench.mk
 include deploy/stack.mk
 include deploy/helm/helm.mk
 include deploy/monitoring/monitoring.mk
 include deploy/systemd/systemd.mk
 include deploy/testcontainers/testcontainers.mk
+include deploy/dist/dist.mk
+include test/api/api.mk

@@ -1,8 +1,10 @@
-# `make image` prepares the context: the static binaries, the CA roots and an empty directory.
+# `make image` prepares the context: the static binaries, the CA roots, the notices and an empty directory.
+# deploy/dist/image.go writes this first stage too, for `make dist`.
 FROM scratch AS varve
 COPY ca-certificates.crt /etc/ssl/certs/
 # A new named volume takes its owner from the directory that it is mounted on.
 COPY --chown=65532:65532 data /data
+COPY THIRD-PARTY-NOTICES.txt /usr/share/doc/varve/
 COPY varve /usr/local/bin/
 USER 65532:65532
 ENTRYPOINT ["varve"]

@@ -1,3 +1,4 @@
+##@ Containers and deployment
 # The image and the Compose stack; see docs/compose.md.
 
 MODULES += deploy/caroots
@@ -9,14 +10,15 @@ export STACK_IMAGE
 stack = $(COMPOSE) -f deploy/compose.yaml
 image_context := .cache/image
 
-.PHONY: image up up-geo up-monitoring down test-stack
+.PHONY: image up up-geo up-monitoring down test-stack test-stack-ci
 
 # The binary is for the daemon's machine, which on macOS is not this one.
 # chmod is for a strict umask, since the image's user does not own the files.
 image: ## Build the container image, varve:dev; needs Docker
 	@mkdir -p $(image_context)/data
 	arch=$$(docker version --format '{{.Server.Arch}}') && \
-	CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -ldflags '-s -w' -o $(image_context)/ ./cmd/varve ./deploy/gateway ./deploy/makebucket
+	CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build $(STAMP) -ldflags '-s -w' -o $(image_context)/ ./cmd/varve ./deploy/gateway ./deploy/makebucket && \
+	go run ./deploy/dist -notices -platforms linux/$$arch > $(image_context)/THIRD-PARTY-NOTICES.txt
 	go -C deploy/caroots run . > $(image_context)/ca-certificates.crt
 	@chmod -R a+rX $(image_context)
 	docker build --quiet --file deploy/Dockerfile --target varve --tag $(STACK_IMAGE) $(image_context)
@@ -60,10 +62,8 @@ down: ## Stop what `make up`, `make up-geo` and `make up-monitoring` started, an
 	$(stack) $(every_profile) down
 	@echo 'The data is kept. To delete it: $(stack) $(every_profile) down --volumes'
 
-WEED ?= $(shell command -v weed)
 test-stack: ## Test a cluster in containers, apart from the one of `make up`; WEED is the path of SeaweedFS's binary, and STACK_PROMETHEUS is optional
-	COMPOSE='$(COMPOSE)' WEED='$(abspath $(WEED))' STACK_PROMETHEUS='$(abspath $(STACK_PROMETHEUS))' go test -count=1 -v -tags stack $(STACK_TEST_FLAGS) ./test/stack
+	COMPOSE='$(COMPOSE)' WEED='$(abspath $(wildcard $(WEED)))' STACK_PROMETHEUS='$(abspath $(STACK_PROMETHEUS))' go test -count=1 -v -tags stack $(STACK_TEST_FLAGS) ./test/stack
 
-.PHONY: test-stack-ci
 test-stack-ci: STACK_TEST_FLAGS = -short
 test-stack-ci: test-stack ## The same, without stopping the stack and starting it again

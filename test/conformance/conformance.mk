@@ -1,3 +1,5 @@
+MODULES += test/conformance
+
 .PHONY: conformance conformance-ci
 
 RUN_CONFORMANCE = cd test/conformance && go run . -logs ../../.cache/conformance

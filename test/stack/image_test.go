@@ -22,6 +22,7 @@ import (
 const (
 	binaryPath    = "usr/local/bin/varve"
 	rootsPath     = "etc/ssl/certs/ca-certificates.crt"
+	noticesPath   = "usr/share/doc/varve/THIRD-PARTY-NOTICES.txt"
 	maxImageBytes = 64 << 20
 )
 
@@ -34,7 +35,7 @@ func (p *project) checkImage() {
 	}
 
 	files := p.imageFiles()
-	if paths := slices.Sorted(maps.Keys(files)); !slices.Equal(paths, []string{rootsPath, binaryPath}) {
+	if paths := slices.Sorted(maps.Keys(files)); !slices.Equal(paths, []string{rootsPath, binaryPath, noticesPath}) {
 		t.Fatalf("the image holds %q", paths)
 	}
 	size := len(files[binaryPath]) + len(files[rootsPath])
