@@ -91,7 +91,8 @@ func Start(config Config) (*Broker, error) {
 		routes.Handle("GET "+ownership.HeartbeatPath, security.membersOnly(key, member))
 	}
 	transactions := txn.NewRouter(txn.Config{
-		KV: config.KV, Topics: b.topics, Locator: locator, Dial: security.dial, Key: key, Logger: config.Logger, Metrics: config.Metrics,
+		KV: config.KV, Topics: b.topics, Locator: locator, Key: key, Logger: config.Logger, Metrics: config.Metrics,
+		Peers: &http.Transport{DialContext: security.dial, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 256},
 	})
 	if topics.Coordinators, topics.Guest = transactions, transactions.Guest; b.cluster != nil {
 		routes.Handle("POST "+txn.Path, security.membersOnly(key, transactions))
@@ -236,8 +237,7 @@ func topicConfig(config Config, memory *budget.Budget, tier *offload.Tier, polic
 			Ledgers: ledgers, Layout: layout, MaxEntries: stateMaxEntries, MaxDeltaBytes: stateMaxDeltaBytes, ReturnMemory: debug.FreeOSMemory,
 		},
 		Compactor: topic.NewCompactor(), Memory: memory, IdleAfter: config.TopicIdleAfter, Rests: budget.NewPool(topic.RestsAtOnce), LedgerMaxAge: config.LedgerMaxAge,
-		InDoubt: func() bool { return false }, Random: rand.Uint64,
-		Logger: config.Logger,
+		ReaderGrace: 5 * time.Second, InDoubt: func() bool { return false }, Random: rand.Uint64, Logger: config.Logger,
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -44,8 +45,11 @@ func (t *Tier) sweep(ctx context.Context, kv metastore.KV, settledBefore time.Ti
 		return err
 	}
 	left := 0
-	// The map's random order keeps brokers apart.
-	for name, stored := range garbage.Records {
+	// Starting by the clock keeps brokers apart.
+	all := slices.Sorted(maps.Keys(garbage.Records))
+	first := int(time.Now().UnixMicro() % int64(max(len(all), 1)))
+	for _, name := range slices.Concat(all[first:], all[:first]) {
+		stored := garbage.Records[name]
 		if stored.Record.GetRemovedUnixMillis() > settledBefore.UnixMilli() {
 			continue
 		}

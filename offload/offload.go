@@ -40,7 +40,9 @@ type Config struct {
 	MemoryBytes int64
 	// Published counts the bytes that the broker has confirmed. It is needed with a Rate.
 	Published func() int64
-	Logger    *slog.Logger
+	// Store, if set, stands in for every destination.
+	Store  Store
+	Logger *slog.Logger
 	// Metrics may be nil.
 	Metrics prometheus.Registerer
 }
@@ -129,6 +131,8 @@ func (t *Tier) StoreAt(at Destination) (Store, error) {
 	switch {
 	case !t.IsSetUp():
 		return nil, ErrNotSetUp
+	case t.config.Store != nil:
+		return watched{t.config.Store, t, at.String()}, nil
 	case at.Bucket == "":
 		return watched{directory{at.Path, t.rootOf(at.String()).Path}, t, at.String()}, nil
 	case t.s3 == nil:

@@ -39,6 +39,9 @@ func (t *turns) join(root Destination, change int) *queue {
 }
 
 func (t *turns) take(ctx context.Context, root Destination, work func() error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	defer t.join(root, -1)
 	for _, turn := range []chan struct{}{t.join(root, 1).turns, t.all} {
 		select {

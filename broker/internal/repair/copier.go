@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -59,12 +58,11 @@ func (c *copier) do(ctx context.Context, j job) (failed error) {
 
 func (c *copier) fill(ctx context.Context, h *health, t transfer) error {
 	chunks, ctx := errgroup.WithContext(ctx)
-	var (
-		mu     sync.Mutex
-		wanted = h.toCopy(t).ManyIterator()
-	)
+	var mu sync.Mutex
+	all := h.toCopy(t)
+	wanted, count := all.ManyIterator(), int64(all.GetCardinality())
 	next := func(bytes int64) *roaring64.Bitmap {
-		ids := make([]uint64, min(max(bytes/h.entryBytes(), 1), 1<<16))
+		ids := make([]uint64, min(max(bytes/h.entryBytes(), 1), count, 1<<16))
 		mu.Lock()
 		defer mu.Unlock()
 		chunk := roaring64.BitmapOf(ids[:wanted.NextMany(ids)]...)
@@ -122,9 +120,10 @@ func (c *copier) pace(ctx context.Context, to ledger.BookieID, bytes int64) {
 
 // copyChunk takes what it can from each bookie that has any of it, until nothing is left.
 func (c *copier) copyChunk(ctx context.Context, h *health, to ledger.BookieID, left *roaring64.Bitmap) (failed error) {
-	sources := slices.Collect(maps.Keys(h.holdings))
-	rand.Shuffle(len(sources), func(i, j int) { sources[i], sources[j] = sources[j], sources[i] })
-	for _, source := range sources {
+	// The clock spreads the reading over them.
+	sources := slices.Sorted(maps.Keys(h.holdings))
+	first := int(time.Now().UnixMicro() % int64(max(len(sources), 1)))
+	for _, source := range slices.Concat(sources[first:], sources[:first]) {
 		part := roaring64.And(left, h.holdings[source].Entries)
 		if part.IsEmpty() {
 			continue

@@ -109,7 +109,7 @@ func (h *health) fewestCopies(except func(ledger.BookieID) bool) int {
 func (h *health) entryBytes() int64 {
 	bytes, entries := int64(1), int64(1)
 	for _, held := range h.holdings {
-		if count := int64(held.Entries.GetCardinality()); count >= entries {
+		if count := int64(held.Entries.GetCardinality()); count > entries || count == entries && held.Bytes > bytes {
 			bytes, entries = held.Bytes, count
 		}
 	}

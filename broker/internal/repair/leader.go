@@ -3,6 +3,7 @@ package repair
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -57,8 +58,6 @@ func standing(members []ledger.Member) []ledger.Member {
 }
 
 func (l *leader) run(ctx context.Context) {
-	look := time.NewTicker(lookEvery)
-	defer look.Stop()
 	var (
 		seen []ledger.Member
 		next time.Time
@@ -69,7 +68,7 @@ func (l *leader) run(ctx context.Context) {
 			return
 		case <-l.wake:
 			next = time.Time{}
-		case <-look.C:
+		case <-time.After(lookEvery):
 		}
 		if !l.config.Leads() {
 			l.metrics.weak.Set(0)
@@ -182,8 +181,8 @@ func (l *leader) carryOut(ctx context.Context, p *plan) (progress, failed bool) 
 		})
 	}
 	_ = work.Wait() // They return no error.
-	for id, ledgers := range p.toShed {
-		for some := range slices.Chunk(ledgers, ledger.MaxShed) {
+	for _, id := range slices.Sorted(maps.Keys(p.toShed)) {
+		for some := range slices.Chunk(p.toShed[id], ledger.MaxShed) {
 			attempt, cancel := context.WithTimeout(ctx, chunkPatience)
 			err := ledger.CustodianOf(l.config.Bookies.Bookie(id)).Shed(attempt, some)
 			if cancel(); err != nil {

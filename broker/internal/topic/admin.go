@@ -65,7 +65,7 @@ func (t *Topic) EnsureSubscription(name string) error {
 
 // cursorOf finds a reader's too.
 func (t *Topic) cursorOf(name string) (*cursor.Cursor, error) {
-	if s := t.subscriptions[name]; s != nil {
+	if s := t.subscriptions.named(name); s != nil {
 		return s.cursor, nil
 	}
 	if c := t.cursors.Get(name); c != nil {
@@ -93,7 +93,7 @@ func (t *Topic) change(name string, at Start, change func(c *cursor.Cursor, n en
 				done(err)
 				return
 			}
-			if s := t.subscriptions[name]; s != nil {
+			if s := t.subscriptions.named(name); s != nil {
 				s.reconcile()
 			}
 			t.tendSoon()
@@ -114,7 +114,7 @@ func (t *Topic) isForeign(id entry.ID) bool {
 // DeleteSubscription fails while it has consumers, unless force evicts them.
 func (t *Topic) DeleteSubscription(name string, force bool) error {
 	return t.change(name, Start{}, func(*cursor.Cursor, entry.Number) error {
-		if s := t.subscriptions[name]; s != nil {
+		if s := t.subscriptions.named(name); s != nil {
 			if len(s.consumers) > 0 && !force {
 				return refusal.New(refusal.InUse, "subscription %q has %d consumers attached", name, len(s.consumers))
 			}
@@ -158,7 +158,7 @@ func (t *Topic) Expire(name string, before Start) error {
 // Reset makes a place a subscription's next entry, and evicts its consumers.
 func (t *Topic) Reset(name string, to Start) error {
 	return t.change(name, to, func(c *cursor.Cursor, n entry.Number) error {
-		if s := t.subscriptions[name]; s != nil {
+		if s := t.subscriptions.named(name); s != nil {
 			s.moveTo(n, nil)
 		} else {
 			t.resetCursor(name, c, n)

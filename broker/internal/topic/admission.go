@@ -39,7 +39,7 @@ func (t *Topic) evictRevoked() {
 		}
 	}
 	t.admitWaiting()
-	for _, s := range t.subscriptions {
+	for s := range t.subscriptions.all {
 		for _, c := range slices.Clone(s.consumers) {
 			if !t.permits(c.about, access.Consume, s.name) {
 				s.leave(c)
@@ -73,7 +73,7 @@ func (t *Topic) checkConsumerLimits(request Subscribe) error {
 	case request.Durable && !p.AutoSubscriptions && t.cursors.Get(request.Subscription) == nil:
 		return t.errNoAutoSubscription(request.Subscription)
 	}
-	if s := t.subscriptions[request.Subscription]; s != nil && reaches(len(s.consumers), p.MaxConsumersOfSubscription) {
+	if s := t.subscriptions.named(request.Subscription); s != nil && reaches(len(s.consumers), p.MaxConsumersOfSubscription) {
 		return &BusyError{
 			refusal.New(refusal.ConsumerBusy, "subscription %q has %d consumers, which is its max-consumers-per-subscription", s.name, len(s.consumers)),
 			s.consumers[0].client,
@@ -81,7 +81,7 @@ func (t *Topic) checkConsumerLimits(request Subscribe) error {
 	}
 	if p.MaxConsumers > 0 {
 		var all []*Consumer
-		for _, s := range t.subscriptions {
+		for s := range t.subscriptions.all {
 			all = append(all, s.consumers...)
 		}
 		if reaches(len(all), p.MaxConsumers) {

@@ -134,7 +134,7 @@ func (t *Topic) readBatchSize(batch sizedBatch, c *cursor.Cursor, done func(erro
 }
 
 func (t *Topic) endClaim(subscription string, claim *uncommitted.Claim, committed bool) {
-	c, s := t.cursors.Get(subscription), t.subscriptions[subscription]
+	c, s := t.cursors.Get(subscription), t.subscriptions.named(subscription)
 	if c == nil {
 		return
 	}

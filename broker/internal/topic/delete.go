@@ -17,7 +17,7 @@ import (
 func (t *Topic) Delete(force bool) error {
 	return t.do(func(done func(error)) {
 		consumers := 0
-		for _, s := range t.subscriptions {
+		for s := range t.subscriptions.all {
 			consumers += len(s.consumers)
 		}
 		if !force && len(t.producers)+consumers > 0 {

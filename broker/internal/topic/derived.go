@@ -131,7 +131,7 @@ func (t *Topic) awaitDue() {
 
 func (t *Topic) releaseDue() {
 	if due := t.delays.Release(t.loop.Now(), releasePerTurn); len(due) > 0 {
-		for _, s := range t.subscriptions {
+		for s := range t.subscriptions.all {
 			s.dispatch.Due(due)
 			s.wake()
 		}

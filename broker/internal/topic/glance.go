@@ -41,7 +41,7 @@ func (t *Topic) Gist(ctx context.Context) (*Gist, error) {
 			In: t.in.read(t.loadedAt, now), Out: t.out.read(t.loadedAt, now), StoredBytes: t.storedBytes(), BacklogBytes: t.log.BytesFrom(t.backlogStart()),
 			Producers: len(t.producers), Subscriptions: t.cursors.Len(),
 		}
-		for _, s := range t.subscriptions {
+		for s := range t.subscriptions.all {
 			gist.Consumers += len(s.consumers)
 		}
 		done(gist, nil)

@@ -30,7 +30,6 @@ var ErrDeleted = errors.New("the topic has been deleted")
 func Load(config *Config, l loop.Loop, name names.Topic, while []metastore.Condition, onGone func(), done func(*Topic, error)) {
 	t := &Topic{
 		config: config, name: name, loop: l, onGone: onGone, done: make(chan struct{}), dedup: dedup.New(),
-		subscriptions: map[string]*subscription{},
 	}
 	t.logger = slog.New(naming{t})
 	changed := func() {

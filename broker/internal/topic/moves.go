@@ -265,7 +265,7 @@ func (t *Topic) endRound(lane *outbox.Lane, m *mover, err error) {
 		t.noteActivity()
 		t.forgetSoon()
 	}
-	if s := t.subscriptions[lane.Subscription]; s != nil {
+	if s := t.subscriptions.named(lane.Subscription); s != nil {
 		s.wake()
 	}
 	t.tendSoon()

@@ -24,7 +24,7 @@ func (t *Topic) Places(ctx context.Context) (ledgers []log.Segment, cursors []Cu
 		found := both{ledgers: slices.Collect(t.log.Segments)}
 		for name, c := range t.cursors.All() {
 			place := CursorPlace{name, c.Mark(), c.Mark()}
-			if s := t.subscriptions[name]; s != nil {
+			if s := t.subscriptions.named(name); s != nil {
 				place.Next = max(s.dispatch.Unsent(), c.Mark())
 			}
 			found.cursors = append(found.cursors, place)

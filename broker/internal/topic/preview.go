@@ -66,7 +66,7 @@ func (f *forecast) deleteSubscription(name string, c *cursor.Cursor) {
 	listed := f.list(name, c)
 	listed().Deleted = true
 	f.drop(c, f.log.End(), nil, func(messages int64) { listed().Dropped = messages })
-	if s := f.subscriptions[name]; s != nil {
+	if s := f.subscriptions.named(name); s != nil {
 		f.effect.Clients += int64(len(s.consumers))
 	}
 	if moves := f.moveStats(name); moves.Stall.Words != "" {
@@ -87,7 +87,7 @@ func (f *forecast) deleteAll() {
 	for _, l := range f.links {
 		f.abandon(l)
 	}
-	for _, s := range f.subscriptions {
+	for s := range f.subscriptions.all {
 		f.effect.Clients += int64(len(s.consumers))
 	}
 	f.counting = append(f.counting, f.countUnacked(cursor.New(f.log.Start()), f.log.End(), nil, func(messages int64) { f.effect.DeletedMessages = messages }))
@@ -183,7 +183,7 @@ func (f *forecast) cutBacklogs(expiredBefore, evictedBefore entry.Number) {
 	for name, c := range f.cursors.All() {
 		since, before := c.Details().UnusedSinceMillis, max(expiredBefore, evictedBefore)
 		switch {
-		case expiry > 0 && since > 0 && f.subscriptions[name] == nil && !f.needsNoConsumer(name, c) && f.loop.Now().Sub(time.UnixMilli(since)) >= expiry:
+		case expiry > 0 && since > 0 && f.subscriptions.named(name) == nil && !f.needsNoConsumer(name, c) && f.loop.Now().Sub(time.UnixMilli(since)) >= expiry:
 			f.deleteSubscription(name, c)
 		case c.Mark() >= before || f.followsView(c):
 		case evictedBefore >= expiredBefore:

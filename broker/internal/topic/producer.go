@@ -376,7 +376,7 @@ func (t *Topic) Terminate() (entry.ID, error) {
 		// Their receipts go first: a client that is evicted, and then refused, fails all that it has pending.
 		inTurn([]step{t.log.Park, t.edit(func(record *metapb.Topic) { record.Terminated = true })}, func(err error) {
 			t.evictProducers(t.errTerminated())
-			for _, s := range t.subscriptions {
+			for s := range t.subscriptions.all {
 				s.tellIfEnded()
 			}
 			t.lastVisible(func(last entry.Entry, unread error) { done(last.ID, cmp.Or(err, unread)) })

@@ -186,7 +186,7 @@ func (t *Topic) configure(name string, c *cursor.Cursor, settings *queue.Setting
 		t.aimLanes(name, settings, role)
 	}
 	// What a consumer holds as one batch could otherwise fail as one.
-	if s := t.subscriptions[name]; s != nil {
+	if s := t.subscriptions.named(name); s != nil {
 		for _, consumer := range s.consumers {
 			if passedOver || parts && !consumer.attachment.NamesMembers {
 				s.Evict(consumer.attachment)
@@ -212,7 +212,7 @@ func (t *Topic) activate(name string, c *cursor.Cursor, settings *queue.Settings
 		qs.byName[name], qs.inOrder, qs.sieve = q, nil, nil
 		q.startOver()
 	}
-	if s := t.subscriptions[name]; s != nil {
+	if s := t.subscriptions.named(name); s != nil {
 		s.dispatch.Configure(s, settings)
 	}
 }
@@ -256,7 +256,7 @@ func (t *Topic) holdUntilSaved() {
 }
 
 func (t *Topic) wakeAll() {
-	for _, s := range t.subscriptions {
+	for s := range t.subscriptions.all {
 		s.wake()
 		s.tellIfEnded()
 	}

@@ -100,7 +100,7 @@ func (t *Topic) reading() *Reading {
 		}
 	}
 	r.BacklogBytes = t.log.BytesFrom(t.backlogStart())
-	for _, s := range t.subscriptions {
+	for s := range t.subscriptions.all {
 		if r.Consumers += len(s.consumers); !s.durable {
 			r.Readers++
 		}
@@ -114,7 +114,7 @@ func (t *Topic) reading() *Reading {
 func (t *Topic) subscriptionReading(name string, c *cursor.Cursor) SubscriptionReading {
 	r := SubscriptionReading{Name: name, Lag: Lag{Entries: c.Backlog(t.log.End())}}
 	var status dispatch.Status
-	if s := t.subscriptions[name]; s != nil {
+	if s := t.subscriptions.named(name); s != nil {
 		status = s.dispatch.Status()
 		r.Out, r.Redelivered, r.Unacked = Amount{s.since, status.Messages, status.Bytes}, status.Redelivered, status.Unacked
 		r.Consumers, r.Blocked = len(s.consumers), status.Blocked

@@ -258,7 +258,7 @@ func (t *Topic) takeAcks(name string, entries *roaring64.Bitmap) {
 			t.toldCursor(cluster, name, c).AckAll(entries)
 		}
 	}
-	if s := t.subscriptions[name]; s != nil {
+	if s := t.subscriptions.named(name); s != nil {
 		s.reconcile()
 	}
 }

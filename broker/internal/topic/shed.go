@@ -131,7 +131,7 @@ func (q *activeQueue) remove(e *entry.Entry, members entry.Members, onlyHere boo
 }
 
 func (q *activeQueue) settle(n entry.Number) {
-	if s := q.topic.subscriptions[q.name]; s != nil {
+	if s := q.topic.subscriptions.named(q.name); s != nil {
 		s.dispatch.SettleOne(n)
 		s.wakeSoon()
 	}

@@ -11,7 +11,7 @@ func (t *Topic) stallOf(name string, c *cursor.Cursor, found dispatch.Stall) dis
 	if failure := t.moveStats(name).Stall; failure.Reason != "" {
 		return failure
 	}
-	s, wanted := t.subscriptions[name], c.Mark()
+	s, wanted := t.subscriptions.named(name), c.Mark()
 	if s != nil {
 		wanted = s.dispatch.Wanted()
 	}

@@ -77,7 +77,7 @@ func (t *Topic) stateOf(name string, c *cursor.Cursor, p Place) MessageState {
 		return MessageState{Subscription: name, State: StateDone}
 	}
 	state := MessageState{Subscription: name, State: StateWaiting, Failures: open.Redeliveries + open.FailuresOf(member)}
-	if s := t.subscriptions[name]; s != nil {
+	if s := t.subscriptions.named(name); s != nil {
 		if holder := s.dispatch.Holder(p.Number); holder != nil {
 			if state.State, state.Consumer = StateHeld, holder.Name; holder.IsResting(p.Number, member) {
 				state.State = StateDelayed

@@ -169,8 +169,8 @@ func (t *Topic) snapshot() (*Stats, map[string]*cursor.Cursor) {
 		})
 	}
 	cursors := maps.Collect(t.cursors.All())
-	for name, s := range t.subscriptions {
-		cursors[name] = s.cursor
+	for s := range t.subscriptions.all {
+		cursors[s.name] = s.cursor
 	}
 	stats.Links, _ = t.linkStats(false)
 	for _, name := range slices.Sorted(maps.Keys(cursors)) {
@@ -185,7 +185,7 @@ func (t *Topic) subscriptionStats(name string, c *cursor.Cursor, now time.Time) 
 		BacklogEntries: c.Backlog(t.log.End()), BacklogBytes: t.log.BytesFrom(c.Mark()), Delayed: c.UnackedAmong(&t.delays.Pending),
 		AckedThrough: t.log.IDOf(c.Mark() - 1), Next: t.idOrNext(c.Mark()), Moving: t.moveStats(name).Messages,
 	}
-	s := t.subscriptions[name]
+	s := t.subscriptions.named(name)
 	if s == nil {
 		stats.Stall = t.stallOf(name, c, dispatch.Stall{})
 		return stats

@@ -65,7 +65,7 @@ type subscription struct {
 	expiry         loop.Timer // Set while a reader is away after a seek.
 	since, lastAck time.Time
 	out            meter
-	waking         bool
+	waking, listed bool
 }
 
 // Subscribe attaches a consumer. A new durable subscription is stored before it returns.
@@ -151,7 +151,7 @@ func (t *Topic) locate(start Start, done func(entry.Number, error)) {
 func (t *Topic) durableCursor(name string, start entry.Number, given Declaration) (*cursor.Cursor, error) {
 	c := t.cursors.Get(name)
 	isNew := c == nil
-	if c == nil && t.subscriptions[name] != nil {
+	if c == nil && t.subscriptions.named(name) != nil {
 		return nil, refusal.New(refusal.Invalid, "subscription %q is in use by a reader, which is not durable", name)
 	}
 	if c == nil {
@@ -185,7 +185,7 @@ func (t *Topic) openSubscription(request Subscribe, start entry.Number) (*subscr
 	} else if t.cursors.Get(name) != nil {
 		return nil, refusal.New(refusal.Invalid, "subscription %q is durable, so a reader cannot use its name", name)
 	}
-	if s := t.subscriptions[name]; s != nil {
+	if s := t.subscriptions.named(name); s != nil {
 		return s, nil
 	}
 	t.hideAborted(position)
@@ -240,8 +240,8 @@ func (t *Topic) attachConsumer(request Subscribe, start entry.Number) (*Consumer
 	}
 	request.About.Since = t.loop.Now()
 	c := &Consumer{subscription: s, client: request.Client, about: request.About, reads: &attachment.Attach, attachment: attachment}
-	isNew := t.subscriptions[s.name] == nil && !s.durable
-	t.subscriptions[s.name] = s
+	isNew := t.subscriptions.named(s.name) == nil && !s.durable
+	t.subscriptions.add(s)
 	t.declare(s.name, s.cursor, Declaration{request.Properties, request.About.Role}, isNew)
 	if s.consumers = append(s.consumers, c); isNew && request.Start.isApart() {
 		s.sendApart()
@@ -253,7 +253,7 @@ func (t *Topic) attachConsumer(request Subscribe, start entry.Number) (*Consumer
 }
 
 func (t *Topic) isReadCompacted(name string) bool {
-	s := t.subscriptions[name]
+	s := t.subscriptions.named(name)
 	return s != nil && slices.ContainsFunc(s.consumers, func(c *Consumer) bool { return c.reads.Compacted })
 }
 
@@ -286,7 +286,7 @@ func (s *subscription) evictConsumers() {
 func (s *subscription) release() {
 	s.stopExpiry()
 	t := s.topic
-	delete(t.subscriptions, s.name)
+	t.subscriptions.remove(s.name)
 	if t.forgetSoon(); !s.durable {
 		t.dropQueue(s.name)
 	}

@@ -82,7 +82,7 @@ func (t *Topic) tendAll(read []entry.Entry) {
 		return
 	}
 	if t.sieveAll(read) {
-		for _, s := range t.subscriptions {
+		for s := range t.subscriptions.all {
 			s.dispatch.Wake(read)
 			s.tellIfEnded()
 		}
@@ -152,7 +152,7 @@ func (q *activeQueue) end() entry.Number { return min(q.topic.visibleEnd(), q.cu
 
 // front is where the entries begin that no consumer has been offered.
 func (q *activeQueue) front() entry.Number {
-	if s := q.topic.subscriptions[q.name]; s != nil && q.settings.Forward == "" {
+	if s := q.topic.subscriptions.named(q.name); s != nil && q.settings.Forward == "" {
 		return max(s.dispatch.Unsent(), q.cursor.Mark())
 	}
 	return q.cursor.Mark()

@@ -64,6 +64,8 @@ type Config struct {
 	Rests *budget.Pool
 	// LedgerMaxAge closes a ledger that fills slowly, so that retention can take it.
 	LedgerMaxAge time.Duration
+	// ReaderGrace is how long trimming waits for the readers of the last load to come back.
+	ReaderGrace time.Duration
 	// InDoubt reports whether another broker may have been given this one's topics.
 	InDoubt func() bool
 	// Stirred, if set, is called at a topic's first traffic since its TakeWork.
@@ -133,7 +135,7 @@ type Topic struct {
 	waiting        []*Producer          // For exclusive access, in order.
 	exclusive      *Producer            // The only one that may publish, if any.
 	producerEpochs uint64
-	subscriptions  map[string]*subscription // Those with consumers, or waiting for one after a seek.
+	subscriptions  roster // Those with consumers, or waiting for one after a seek.
 
 	origins *origin.Table
 	// progress has a cursor for each link, and one for each link and replicated subscription.
@@ -204,7 +206,7 @@ func (t *Topic) onConfirmed(entries []entry.Entry) {
 	if t.dispatch.Published(messages, bytes); t.queues != nil {
 		t.sieveAll(entries)
 	}
-	for _, s := range t.subscriptions {
+	for s := range t.subscriptions.all {
 		s.dispatch.Published(messages, bytes)
 		s.dispatch.Wake(entries)
 	}
@@ -250,7 +252,7 @@ func (t *Topic) TakeWork() int64 { return t.work.Swap(0) }
 // wanted is the earliest entry that any consumer has yet to be sent.
 func (t *Topic) wanted() entry.Number {
 	wanted := t.log.End()
-	for _, s := range t.subscriptions {
+	for s := range t.subscriptions.all {
 		wanted = min(wanted, s.dispatch.Wanted())
 	}
 	if t.queues != nil {
@@ -282,7 +284,7 @@ func (t *Topic) eachCursor(readersToo bool, change func(*cursor.Cursor)) {
 	for _, c := range t.cursors.All() {
 		change(c)
 	}
-	for _, s := range t.subscriptions {
+	for s := range t.subscriptions.all {
 		if !s.durable && readersToo {
 			change(s.cursor)
 		}
@@ -293,7 +295,7 @@ func (t *Topic) eachCursor(readersToo bool, change func(*cursor.Cursor)) {
 // floor is the first entry that any subscription or reader has not acknowledged, and needs of the log.
 func (t *Topic) floor() entry.Number {
 	floor := t.cursors.SlowestMark(t.log.End(), t.isCompacted())
-	for _, s := range t.subscriptions {
+	for s := range t.subscriptions.all {
 		if !t.followsView(s.cursor) {
 			floor = min(floor, s.cursor.Mark())
 		}
@@ -426,7 +428,7 @@ func (t *Topic) end(cause error) {
 
 func (t *Topic) evictAll() {
 	t.evictProducers(ErrClosed)
-	for _, s := range t.subscriptions {
+	for s := range t.subscriptions.all {
 		s.evictConsumers()
 		s.release()
 	}

@@ -337,7 +337,7 @@ func (t *Topic) dropAborted(entries *roaring64.Bitmap) {
 	for _, c := range t.cursors.All() {
 		c.DropAll(entries)
 	}
-	for _, s := range t.subscriptions {
+	for s := range t.subscriptions.all {
 		s.cursor.DropAll(entries)
 	}
 	for _, l := range t.links {

@@ -20,8 +20,6 @@ const (
 	upkeepEvery = time.Second
 	// clockCheckEvery is the most that a topic with anything to come goes without looking at the clock.
 	clockCheckEvery = time.Minute
-	// readerGrace is how long trimming waits for the readers of the last load to come back.
-	readerGrace = 5 * time.Second
 	// quietBeforeClosing is how long an open ledger that nobody wants waits for another entry.
 	quietBeforeClosing = 5 * time.Second
 )
@@ -84,7 +82,7 @@ func (t *Topic) applyPolicies() {
 	}
 	t.deduplicating.Store(t.dedup.Enabled())
 	if *p.Effective != *before.Effective || p.Understood != before.Understood || p.TenantStorageBytes > 0 {
-		for _, s := range t.subscriptions {
+		for s := range t.subscriptions.all {
 			s.wake()
 		}
 		t.upkeep.alarm.setBy(t.loop, t.loop.Now(), t.startUpkeep)
@@ -216,7 +214,7 @@ func (t *Topic) expiredSubscriptions() (expired []string) {
 		return nil
 	}
 	for name, c := range t.cursors.All() {
-		if t.subscriptions[name] != nil || t.needsNoConsumer(name, c) {
+		if t.subscriptions.named(name) != nil || t.needsNoConsumer(name, c) {
 			continue
 		}
 		// Its consumer was there when the topic was last closed, and has not come back.
@@ -339,7 +337,7 @@ func (t *Topic) trim(next func(error)) {
 		next(nil)
 		return
 	}
-	if t.hadClients && !t.isDue(t.loadedAt.Add(readerGrace)) {
+	if t.hadClients && !t.isDue(t.loadedAt.Add(t.config.ReaderGrace)) {
 		next(nil)
 		return
 	}

@@ -177,7 +177,7 @@ func (t *Topic) prepareToRead(s *subscription, request Subscribe) entry.Number {
 // withKnownLedgers lets consumers go on acknowledging what they were sent, though the next view may have nothing of those ledgers.
 func (t *Topic) withKnownLedgers(next *compact.View) *compact.View {
 	from := next.Horizon()
-	for _, s := range t.subscriptions {
+	for s := range t.subscriptions.all {
 		if s.cursor.Details().Compacted {
 			from = min(from, s.cursor.Mark())
 		}

@@ -180,7 +180,7 @@ func (r *Router) post(ctx context.Context, address string, q request) ([]Info, e
 		return nil, err
 	}
 	call.Header.Set(ownership.KeyHeader, r.config.Key)
-	reply, err := r.peers.RoundTrip(call)
+	reply, err := r.config.Peers.RoundTrip(call)
 	if err != nil {
 		return nil, fmt.Errorf("cannot pass the call on to %s: %w", address, err)
 	}

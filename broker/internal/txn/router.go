@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"slices"
 	"sync"
@@ -47,13 +46,19 @@ func NameOf(coordinator uint64) names.Topic {
 	return name
 }
 
+// Topics is those of this broker, as in ownership.Table.
+type Topics interface {
+	Has(names.Topic) bool
+	Get(context.Context, names.Topic, ownership.Locator) (*topic.Topic, error)
+}
+
 // Config is what a Router works with.
 type Config struct {
 	KV      metastore.KV
-	Topics  *ownership.Table[*topic.Topic]
+	Topics  Topics
 	Locator ownership.Locator
-	// Dial reaches another broker, and Key goes in ownership.KeyHeader.
-	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
+	// Peers reaches other brokers, and Key goes in ownership.KeyHeader.
+	Peers  http.RoundTripper
 	Key    string
 	Logger *slog.Logger
 	// Metrics may be nil.
@@ -64,7 +69,6 @@ type Config struct {
 // and wait out a failover. It implements topic.Coordinators.
 type Router struct {
 	config  Config
-	peers   *http.Transport
 	turn    atomic.Uint64
 	metrics struct {
 		begun      prometheus.Counter
@@ -75,7 +79,7 @@ type Router struct {
 
 // NewRouter starts nothing: a coordinator is created by its first transaction, and unloaded like any topic when idle.
 func NewRouter(config Config) *Router {
-	r := &Router{config: config, peers: &http.Transport{DialContext: config.Dial, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 256}}
+	r := &Router{config: config}
 	with := promauto.With(config.Metrics)
 	r.metrics.begun = with.NewCounter(prometheus.CounterOpts{Name: "varve_transactions_begun_total", Help: "Transactions that this broker's coordinators have begun."})
 	r.metrics.ended = with.NewCounterVec(prometheus.CounterOpts{

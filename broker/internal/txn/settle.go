@@ -1,7 +1,10 @@
 package txn
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/topic"
@@ -21,6 +24,8 @@ type settling struct {
 	at    time.Time
 	// calls is the topics that are being told.
 	calls map[names.Topic]bool
+	// last is the latest of those. The next sweep goes on after it, which gives each its turn.
+	last names.Topic
 }
 
 func (c *coordinator) sweepAt(at time.Time) {
@@ -37,7 +42,8 @@ func (c *coordinator) sweep() {
 	s, soon := &c.settling, c.host.Loop.Now().Add(settleAfter)
 	s.timer = nil
 	owed := map[names.Topic][]topic.Standing{}
-	for _, t := range c.unfinished {
+	for _, id := range slices.Sorted(maps.Keys(c.unfinished)) {
+		t := c.unfinished[id]
 		switch c.expire(t); {
 		case t.Outcome == topic.Undecided && t.Deadline.After(soon):
 			c.sweepAt(t.Deadline)
@@ -51,17 +57,22 @@ func (c *coordinator) sweep() {
 			}
 		}
 	}
-	// A map's order gives each its turn.
-	for name, ended := range owed {
+	topics := slices.SortedFunc(maps.Keys(owed), compareNames)
+	from, _ := slices.BinarySearchFunc(topics, s.last, compareNames)
+	for _, name := range slices.Concat(topics[from:], topics[:from]) {
 		if !s.calls[name] && len(s.calls) < maxSettling {
-			c.settle(name, ended)
+			c.settle(name, owed[name])
 		}
 	}
 }
 
+func compareNames(a, b names.Topic) int {
+	return cmp.Or(cmp.Compare(a.Local, b.Local), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Tenant, b.Tenant))
+}
+
 func (c *coordinator) settle(name names.Topic, ended []topic.Standing) {
 	s := &c.settling
-	s.calls[name] = true
+	s.calls[name], s.last = true, name
 	loop.Call(c.host.Loop, func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, c.router.resolve(ctx, name, ended, true, callWithin)
 	}, func(_ struct{}, err error) {
