@@ -89,30 +89,32 @@ func explainFlagError(command *cobra.Command, err error) error {
 	if meant, known := flagsMeant[unknown.GetSpecifiedName()]; known && command.Flag(meant.flag) != nil {
 		return fmt.Errorf("%w; this command takes %s", err, meant.usage)
 	}
-	return fmt.Errorf("%w%s", err, suggestion(command.Flags(), unknown.GetSpecifiedName(), "--"))
+	var known []string
+	command.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, flag.Name) })
+	return fmt.Errorf("%w; %s", err, didYouMean("--", nearest(known, unknown.GetSpecifiedName())))
 }
 
-func suggestion(flags *pflag.FlagSet, wrong, prefix string) string {
-	if near := nearestFlag(flags, wrong); near != "" {
-		return fmt.Sprintf("; did you mean %s%s?", prefix, near)
+func didYouMean(prefix, meant string) string {
+	if meant == "" {
+		return "--help lists the flags"
 	}
-	return "; --help lists them all"
+	return "did you mean " + prefix + meant + "?"
 }
 
-// nearestFlag returns the flag that a name is probably a misspelling of, or "".
-func nearestFlag(flags *pflag.FlagSet, wrong string) (nearest string) {
+// nearest returns the name that a wrong one is probably a misspelling of, or "".
+func nearest(known []string, wrong string) (found string) {
 	bare := strings.NewReplacer("-", "", "_", "", " ", "")
 	typed := bare.Replace(strings.ToLower(wrong))
 	if len(typed) > 64 {
 		return ""
 	}
 	least := min(len(typed)/3, 3) + 1
-	flags.VisitAll(func(flag *pflag.Flag) {
-		if distance := editDistance(typed, bare.Replace(flag.Name)); distance < least && flag.Name != wrong {
-			nearest, least = flag.Name, distance
+	for _, name := range known {
+		if distance := editDistance(typed, bare.Replace(name)); distance < least && name != wrong {
+			found, least = name, distance
 		}
-	})
-	return nearest
+	}
+	return found
 }
 
 func editDistance(a, b string) int {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/cli/terminal"
 )
 
@@ -67,7 +68,7 @@ func orNothing[T any](list []T) []T {
 }
 
 func addOutputFlag(command *cobra.Command, usage string) {
-	command.Flags().VarP(wordValue(new("text"), "format", "text", "json"), outputFlag, "o", usage)
+	command.Flags().VarP(flagvalue.Word(new("text"), "format", "text", "json"), outputFlag, "o", usage)
 }
 
 func wantsJSON(command *cobra.Command) bool { return flagText(command, outputFlag) == "json" }

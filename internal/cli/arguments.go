@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/cli/flagvalue"
+	"github.com/varve-io/varve/internal/cli/position"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/units"
 )
@@ -114,64 +114,21 @@ func isNamespace(path string) error {
 	return cmp.Or(isTenant(tenant), names.CheckIdentifier("namespace", namespace))
 }
 
-func parseID(text string) (entry.ID, error) {
-	ledgerText, entryText, _ := strings.Cut(text, ":")
-	ledger, ledgerErr := strconv.ParseUint(ledgerText, 10, 63)
-	number, entryErr := strconv.ParseUint(entryText, 10, 63)
-	if ledgerErr != nil || entryErr != nil {
-		return entry.ID{}, fmt.Errorf("%s is not an id of the form LEDGER:ENTRY", names.Quote(text))
-	}
-	return entry.ID{Ledger: entry.LedgerID(ledger), Entry: int64(number)}, nil
+func positionValue(target *position.Position, parse func(string) (position.Position, error)) flagvalue.Value[position.Position] {
+	return flagvalue.New(target, "position", parse, position.Position.String)
 }
 
-// origin is where to start reading.
-type origin struct {
-	text string
-	time time.Time // Zero for earliest and latest.
-	// ago is nil unless the time was counted back from now.
-	ago *time.Duration
+func timeValue(target *time.Time, parse func(string) (time.Time, error)) flagvalue.Value[time.Time] {
+	return flagvalue.New(target, "time", parse, func(time.Time) string { return "" })
 }
 
-// parseTime takes one with no zone for local. The client keeps nanoseconds in 64 bits, which end in 2262.
-func parseTime(text string) (time.Time, error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly} {
-		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil && at.Year() <= 2200 {
-			return sinceEpoch(at), nil
+func orNone[T any](parse func(string) (T, error)) func(string) (T, error) {
+	return func(text string) (none T, err error) {
+		if text == "" {
+			return none, nil
 		}
+		return parse(text)
 	}
-	return time.Time{}, fmt.Errorf("%s is not a time like 2026-01-31T09:00:00Z", names.Quote(text))
 }
 
-func parseOrigin(text string) (origin, error) {
-	if text == "earliest" || text == "latest" {
-		return origin{text: text}, nil
-	}
-	if at, err := parseTime(text); err == nil {
-		return origin{text: text, time: at}, nil
-	}
-	if ago, err := units.ParseDuration(text); err == nil && text != "0" {
-		return origin{text, sinceEpoch(time.Now().Add(-ago)), &ago}, nil
-	}
-	return origin{}, fmt.Errorf("%s is not earliest, latest, a time like 2026-01-31T09:00:00Z, or a duration like 15m", names.Quote(text))
-}
-
-// place is an origin, or an id.
-type place struct {
-	origin
-	id *entry.ID
-}
-
-func parsePlace(text string) (place, error) {
-	if id, err := parseID(text); err == nil {
-		return place{origin{text: text}, &id}, nil
-	}
-	at, err := parseOrigin(text)
-	if err != nil {
-		err = fmt.Errorf("%s is not earliest, latest, an id like 12:0, a time like 2026-01-31T09:00:00Z, or a duration like 15m", names.Quote(text))
-	}
-	return place{origin: at}, err
-}
-
-func placeValue(target *place) value[place] {
-	return value[place]{target, "where", parsePlace, func(p place) string { return p.text }}
-}
+func isRole(role string) error { return names.CheckText("role", role) }

@@ -16,8 +16,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/varve-io/varve/broker"
 	"github.com/varve-io/varve/internal/backup"
+	"github.com/varve-io/varve/internal/cli/flagvalue"
+	"github.com/varve-io/varve/internal/cli/progress"
 	"github.com/varve-io/varve/internal/cli/terminal"
 	"github.com/varve-io/varve/internal/units"
 	"github.com/varve-io/varve/metastore"
@@ -27,25 +28,6 @@ import (
 
 // backupSilence is how long a server may send nothing.
 const backupSilence = 2 * time.Minute
-
-func addScheduleFlags(command *cobra.Command, settings *broker.Settings) {
-	every := durationValue(&settings.Backups.Every, time.Second)
-	parse := every.parse
-	every.parse = func(text string) (time.Duration, error) {
-		if text == "0" || text == "0s" {
-			return 0, nil
-		}
-		return parse(text)
-	}
-	command.Flags().Var(every, "backup-every", "save the metadata under --offload-url this often; 0 for never")
-	command.Flags().Var(countValue(&settings.Backups.Keep, 1), "backup-keep", "how many of those backups to keep")
-	command.PreRunE = func(*cobra.Command, []string) error {
-		if settings.Backups.Every > 0 && settings.Offload.Default == (offload.Destination{}) {
-			return errors.New("--backup-every needs --offload-url")
-		}
-		return nil
-	}
-}
 
 func newBackup() *cobra.Command {
 	var (
@@ -59,13 +41,13 @@ func newBackup() *cobra.Command {
 		Long: `Save a running standalone server, or a cluster's metadata, as of one moment. FILE is never
 overwritten, and - is standard output. It holds secrets, so only its owner may read it.`,
 		Example: "  varve backup monday.backup\n  varve backup rescued.backup --from-member a:2379",
-		Args:    takes(notEmpty),
+		Args:    takes(flagvalue.NotEmpty),
 	}
 	addAdminURLFlag(command, &adminURL)
 	access := addAccessFlags(command)
 	command.Flags().BoolVar(&metadataOnly, "metadata-only", false, "leave a standalone server's messages out")
-	command.Flags().Var(addressValue(&member, ""), "from-member", "read one member of etcd, which needs no broker and no majority, and may be behind")
-	command.Flags().Var(textValue(&dir, "directory", notEmpty), "from-dir", "read the metadata in the --data-dir of a stopped member or standalone server")
+	command.Flags().Var(flagvalue.Address(&member, ""), "from-member", "read one member of etcd, which needs no broker and no majority, and may be behind")
+	command.Flags().Var(flagvalue.Directory(&dir), "from-dir", "read the metadata in the --data-dir of a stopped member or standalone server")
 	command.MarkFlagsMutuallyExclusive("from-member", "from-dir")
 	command.AddCommand(newBackupCheck(), newBackupList())
 	return answering(command, func(command *cobra.Command, args []string) (answer, error) {
@@ -102,7 +84,7 @@ func aboutBackup(r *backup.Reader, a answer) answer {
 }
 
 func checkBackup(command *cobra.Command, verb string, from io.Reader) (*backup.Reader, error) {
-	from, stop := watchReading(command.ErrOrStderr(), verb, from)
+	from, stop := progress.WatchReading(command.ErrOrStderr(), verb, from)
 	defer stop()
 	r, err := backup.Open(from)
 	if err != nil {
@@ -179,7 +161,7 @@ func pipe(snapshot *backup.Snapshot, use func(io.Reader) error) error {
 
 func newBackupCheck() *cobra.Command {
 	return answering(&cobra.Command{
-		Use: "check FILE", Short: "Read a backup through, and say what it is", Example: "  varve backup check monday.backup", Args: takes(notEmpty),
+		Use: "check FILE", Short: "Read a backup through, and say what it is", Example: "  varve backup check monday.backup", Args: takes(flagvalue.NotEmpty),
 	}, func(command *cobra.Command, args []string) (answer, error) {
 		file, err := openInput(command, args[0])
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/certs"
+	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/reload"
 )
@@ -32,7 +33,7 @@ func newCert() *cobra.Command {
 		Use:     "client ROLE",
 		Short:   "Issue a certificate that proves a client's role",
 		Example: "  varve cert client billing --ca-dir pki",
-		Args:    takes(checkRole),
+		Args:    takes(isRole),
 	}, clientAuthority, func(authority certs.Pair, args []string, lifetime time.Duration) (certs.Pair, error) {
 		return authority.IssueClient(args[0], lifetime)
 	})
@@ -49,7 +50,7 @@ func newCertCA() *cobra.Command {
 		Use:     "ca DIR",
 		Short:   "Create two authorities: one for members, and one for clients",
 		Example: "  varve cert ca pki",
-		Args:    takes(notEmpty),
+		Args:    takes(flagvalue.NotEmpty),
 	}, func(_ *cobra.Command, args []string) (answer, error) {
 		var files []newFile
 		for _, name := range []string{memberAuthority, clientAuthority} {
@@ -68,7 +69,7 @@ func newCertCA() *cobra.Command {
 		return said("Wrote %s, for --tls-ca, and %s, for --auth-client-ca.", files[1].path, files[3].path).
 			and(said("The keys beside them only issue certificates: no server needs them.")).with("membersCa", files[1].path).with("clientsCa", files[3].path), nil
 	})
-	command.Flags().Var(durationValue(&lifetime, time.Second), "expires", "how long they are valid")
+	command.Flags().Var(flagvalue.Duration(&lifetime, time.Second), "expires", "how long they are valid")
 	return command
 }
 
@@ -76,9 +77,9 @@ func issuingCommand(command *cobra.Command, authorityName string, issue func(cer
 	var dir, stem string
 	lifetime := year
 	flags := command.Flags()
-	flags.Var(textValue(&dir, "directory", notEmpty), "ca-dir", "the directory of the authorities")
-	flags.Var(textValue(&stem, "path", notEmpty), "out", "write this with .crt and .key added (default: the first argument, in --ca-dir)")
-	flags.Var(durationValue(&lifetime, time.Second), "expires", "how long it is valid, at most as long as its authority")
+	flags.Var(flagvalue.Directory(&dir), "ca-dir", "the directory of the authorities")
+	flags.Var(flagvalue.Text(&stem, "path", flagvalue.NotEmpty), "out", "write this with .crt and .key added (default: the first argument, in --ca-dir)")
+	flags.Var(flagvalue.Duration(&lifetime, time.Second), "expires", "how long it is valid, at most as long as its authority")
 	_ = command.MarkFlagRequired("ca-dir") // It fails only for a flag that is not there.
 	return answering(command, func(_ *cobra.Command, args []string) (_ answer, err error) {
 		var authority certs.Pair

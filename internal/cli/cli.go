@@ -48,6 +48,7 @@ func newRoot() *cobra.Command {
 
 Every flag is also a key of a YAML file (--config) and a VARVE_* variable:
 --data-dir is data-dir and VARVE_DATA_DIR. A flag beats a variable, which beats the file.
+An administrative command's own flags go by its name too, as in VARVE_TOPIC_DELETE_FORCE.
 -o json prints for scripts, and --dry-run shows what a destructive command would take.
 
 ` + exitCodeHelp,
@@ -76,7 +77,6 @@ Every flag is also a key of a YAML file (--config) and a VARVE_* variable:
 	root.AddCommand(newVersion())
 	eachCommand(root, addAliases)
 	eachCommand(root, addCompletion)
-	eachCommand(root, markDeliberate)
 	return root
 }
 

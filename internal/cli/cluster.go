@@ -3,12 +3,12 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/units"
 )
@@ -18,31 +18,6 @@ func newCluster() *cobra.Command {
 }
 
 const clusterStatusPath = "/varve/cluster"
-
-// noGroup is Pulsar's name for that.
-const noGroup = "default"
-
-func newBookieSetGroup() *cobra.Command {
-	var rack string
-	command := adminCommand(&cobra.Command{
-		Use:   "set-group BOOKIE GROUP",
-		Short: "Put a bookie in a group, which the bookie-affinity policy can name",
-		Long: `Put a bookie in a group, which the bookie-affinity policy can name. BOOKIE is its
-address or id. The group ` + noGroup + ` is none. Ledgers that are written already stay where they are.`,
-		Example: "  varve bookie set-group a:3181 ssd",
-		Args:    takes(isBookie, func(name string) error { return names.CheckIdentifier("group", name) }),
-	}, func(server admin, args []string) (answer, error) {
-		now := "group " + args[1]
-		if args[1] == noGroup {
-			now = "no group"
-		}
-		path := "/admin/v2/bookies/racks-info/" + url.PathEscape(args[0]) + "?group=" + url.QueryEscape(args[1])
-		return server.change(http.MethodPost, path, asJSON(map[string]string{"rack": rack}), "Bookie %s is in %s.", printable(args[0]), now)
-	})
-	command.Flags().Var(textValue(&rack, "name", func(name string) error { return names.CheckText("rack", name) }),
-		"rack", "a rack in place of the bookie's own, to which it otherwise goes back")
-	return command
-}
 
 type clusterStatus struct {
 	Brokers []struct {
@@ -80,7 +55,7 @@ func newClusterStatus() *cobra.Command {
 		return answer{align(status.part.describe(withBundles)), status}, nil
 	})
 	command.Flags().BoolVar(&withBundles, "bundles", false, "list each bundle and its owner")
-	command.Flags().Var(textValue(&node, "node", func(name string) error { return names.CheckText("node", name) }),
+	command.Flags().Var(flagvalue.Text(&node, "node", func(name string) error { return names.CheckText("node", name) }),
 		"safe-to-stop", "exit with 0 only if this bookie, broker or member of etcd, or all on this host, can be stopped now")
 	return command
 }

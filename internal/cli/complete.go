@@ -48,7 +48,7 @@ var completers = map[string]func(completion) []string{
 // flagCompleters are keyed by a flag's name, or else its type.
 var flagCompleters = map[string]func(completion) []string{
 	"topic": completion.topics, "subscription": completion.subscriptions, contextFlag: completion.contexts, otherSide + contextFlag: completion.contexts,
-	"where": func(completion) []string { return []string{"earliest", "latest"} },
+	"position": func(completion) []string { return []string{"earliest", "latest"} },
 }
 
 func addCompletion(command *cobra.Command) {
@@ -65,8 +65,8 @@ func addCompletion(command *cobra.Command) {
 	}
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
 		complete := flagCompleters[flag.Name]
-		if choices, ok := flag.Value.(interface{ choices() []string }); ok {
-			complete = func(completion) []string { return choices.choices() }
+		if choices, ok := flag.Value.(interface{ Choices() []string }); ok {
+			complete = func(completion) []string { return choices.Choices() }
 		} else if complete == nil {
 			complete = flagCompleters[flag.Value.Type()]
 		}
@@ -107,7 +107,7 @@ func serverFor(ctx context.Context, command *cobra.Command) (server admin, known
 	credentials := &access{givenToken: text("token"), tokenFile: text("token-file"), ca: text("tls-ca"), cert: text("tls-cert"), key: text("tls-key")}
 	adminURL, err := adminProtocol.parse(text(adminURLFlag))
 	// The default address says nothing of another cluster, and must not get its token.
-	if err != nil || flags.Changed(urlFlag) && !flags.Changed(adminURLFlag) || credentials.settle(flags) != nil {
+	if err != nil || flags.Changed(urlFlag) && !flags.Changed(adminURLFlag) || credentials.load() != nil {
 		return server, false
 	}
 	server = credentials.admin(ctx, adminURL)

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/cli/contexts"
+	"github.com/varve-io/varve/internal/cli/flagvalue"
 )
 
 func newContext() *cobra.Command {
@@ -94,15 +95,13 @@ func showContext(name string) (answer, error) {
 	return describeContext(file, *file.Find(name)), nil
 }
 
-// addContextFlags takes the command line alone, or the variables of one cluster would be saved in the context of another.
 func addContextFlags(command *cobra.Command) (given map[string]string) {
 	given = map[string]string{}
 	add := func(key, typeName, usage string, tidy func(string) (string, error)) {
-		command.Flags().Var(eachValue(typeName, func(text string) (err error) {
+		command.Flags().Var(flagvalue.Func(typeName, func(text string) (err error) {
 			given[key], err = orNone(tidy)(text)
 			return err
 		}), key, usage)
-		mark(command, typedOnlyMark, key)
 	}
 	address := func(p protocol) func(string) (string, error) {
 		return func(text string) (string, error) {
@@ -117,6 +116,7 @@ func addContextFlags(command *cobra.Command) (given map[string]string) {
 	add("tls-ca", "file", "the authority of the servers' certificates", filepath.Abs)
 	add("tls-cert", "file", "a client certificate to authenticate with", filepath.Abs)
 	add("tls-key", "file", "the private key of --tls-cert", filepath.Abs)
+	markAlternatives(command, "token", "token-file")
 	command.MarkFlagsMutuallyExclusive("token", "token-file")
 	return given
 }
@@ -148,10 +148,13 @@ func newContextCreate() *cobra.Command {
 	var use bool
 	command := &cobra.Command{
 		Use: "create NAME", Short: "Save a cluster's addresses and credentials", Args: takes(contexts.CheckName),
+		Long: `Save a cluster's addresses and credentials. Like any flag, these may come from variables or
+the config file, unless those name another cluster than the command line does.`,
 		Example: `  varve context create local --url localhost:6650 --admin-url localhost:8080 --use
   varve context create prod --url a:6650,b:6650 --admin-url a:8080,b:8080 --tls-ca ca.crt --token-file me.token`,
 	}
 	given := addContextFlags(command)
+	mark(command, newContextMark, urlFlag, adminURLFlag)
 	command.Flags().BoolVar(&use, "use", false, "make it the current context")
 	return answering(command, func(_ *cobra.Command, args []string) (answer, error) {
 		name, path := args[0], contextsPath()
@@ -164,10 +167,14 @@ func newContextCreate() *cobra.Command {
 			return changeContext(file, name, given)
 		}); err != nil {
 			return answer{}, err
-		} else if use {
-			return said("Saved context %s in %s. It is the current one.", name, path), nil
 		}
-		return said("Saved context %s in %s. Give --context %[1]s, or make it current with `varve context use %[1]s`.", name, path), nil
+		next := fmt.Sprintf("Give --context %s, or make it current with `varve context use %[1]s`.", name)
+		if use {
+			next = "It is the current one."
+		}
+		// Some of it may have come from variables.
+		shown, err := showContext(name)
+		return said("Saved context %s in %s. %s", name, path, next).followedBy("\n"+shown.text).with("settings", shown.data), err
 	})
 }
 
@@ -187,6 +194,8 @@ func newContextSet() *cobra.Command {
 		Example: "  varve context set prod --admin-url a:8080,b:8080,c:8080\n  varve context set prod --token-file ''",
 	}
 	given := addContextFlags(command)
+	// It changes only what it is told to, and not whatever the variables say of the cluster in use.
+	mark(command, ownKeyMark, contexts.Keys...)
 	command.MarkFlagsOneRequired(contexts.Keys...)
 	return answering(command, func(_ *cobra.Command, args []string) (answer, error) {
 		if err := editContext(args[0], func(file *contexts.File) error { return changeContext(file, args[0], given) }); err != nil {

@@ -80,7 +80,7 @@ func invocationsIn(t *testing.T, example string) (all [][]string) {
 
 // parse does all that comes before a command runs, but read its files.
 func parse(args []string) (*cobra.Command, error) {
-	command, rest, err := newRoot().Find(args)
+	command, rest, err := wholeRoot().Find(args)
 	if err = cmp.Or(err, command.ParseFlags(rest)); err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func TestAnUndoSurvivesTheShell(t *testing.T) {
 		testkit.Must(t, err)
 		got := fmt.Sprintf("%s %q %s %s %q %q", parsed.Name(), parsed.Flags().Args(),
 			flagText(parsed, "to"), flagText(parsed, adminURLFlag), flagText(parsed, "token"), flagText(parsed, "token-file"))
-		if want := fmt.Sprintf(`reset [%q %q] 3:4 a:8080,b:1 "" "my token"`, "persistent://a/b/"+name, name); got != want || printable(undo) != undo {
+		if want := fmt.Sprintf(`reset [%q %q] id:3:4 a:8080,b:1 "" "my token"`, "persistent://a/b/"+name, name); got != want || printable(undo) != undo {
 			t.Errorf("%s gives %s; want %s", undo, got, want)
 		}
 	}
@@ -138,4 +138,31 @@ func TestCompletionOffersOnlyWhatNeedsNoQuotes(t *testing.T) {
 	if !slices.Equal(got, []string{"a/b:c=d", "é"}) {
 		t.Errorf("it offers %q", got)
 	}
+}
+
+func TestANameMeansOneThing(t *testing.T) {
+	types, flagsOfKeys, owners := map[string]string{}, map[string]string{}, map[string]string{}
+	agree := func(known map[string]string, name, value string) bool {
+		known[name] = cmp.Or(known[name], value)
+		return known[name] == value
+	}
+	eachCommand(newRoot(), func(command *cobra.Command) {
+		for key, flag := range keysOf(command) {
+			kind := typeOf(flag)
+			// A server's flag for a policy is written as that is.
+			if kind != "policy" && !agree(types, flag.Name, kind) {
+				t.Errorf("--%s of %s is a %s, and elsewhere a %s", flag.Name, nameOf(command), kind, types[flag.Name])
+			}
+			if !agree(flagsOfKeys, key, flag.Name) {
+				t.Errorf("the key %s sets both --%s and --%s", key, flag.Name, flagsOfKeys[key])
+			}
+			owner := nameOf(command)
+			if isServer(command) {
+				owner = "the servers"
+			}
+			if !slices.Contains(sharedFlags, key) && !agree(owners, key, owner) {
+				t.Errorf("the key %s reaches both %s and %s", key, owner, owners[key])
+			}
+		}
+	})
 }

@@ -19,6 +19,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/varve-io/varve/internal/cli/bundle"
+	"github.com/varve-io/varve/internal/cli/flagvalue"
+	"github.com/varve-io/varve/internal/cli/progress"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/units"
@@ -54,23 +56,17 @@ and settings in a zip file. It has names and addresses, and no message, token, p
 What cannot be collected is listed in its manifest.json, with the reason. Most of it takes
 a superuser, and profiles take servers that were started with --pprof.`,
 		Example: "  varve debug bundle\n  varve debug bundle slow-orders.zip --topic orders --nodes d:8000,e:8000",
-		Args:    mayTake(notEmpty),
-		PreRunE: func(*cobra.Command, []string) error {
-			if b.cpuProfile > maxCPUProfile {
-				return fmt.Errorf("--cpu-profile can be at most %v", maxCPUProfile)
-			}
-			return nil
-		},
+		Args:    mayTake(flagvalue.NotEmpty),
 	}
 	flags := command.Flags()
-	flags.Var(eachValue("topic", func(name string) error {
+	flags.Var(flagvalue.Each("topic", func(name string) error {
 		b.topics = append(b.topics, name)
 		return isTopic(name)
 	}), "topic", "a topic to include; it may be repeated, and those furthest behind come next")
-	flags.Var(countUpTo(&b.maxTopics, 0, maxBundledTopics), "max-topics", "how many other topics to include")
-	flags.Var(value[endpoint]{&b.nodes, "urls", protocol{"--nodes", "http", "https", ":8000"}.parse, endpoint.String},
+	flags.Var(flagvalue.CountUpTo(&b.maxTopics, 0, maxBundledTopics), "max-topics", "how many other topics to include")
+	flags.Var(flagvalue.New(&b.nodes, "urls", protocol{"--nodes", "http", "https", ":8000"}.parse, endpoint.String),
 		"nodes", "the HTTP addresses of bookies, and of other servers that the cluster does not list")
-	flags.Var(durationValue(&b.cpuProfile, 0), "cpu-profile", "how long to profile each server's CPU; 0 for not at all")
+	flags.Var(flagvalue.DurationUpTo(&b.cpuProfile, 0, maxCPUProfile), "cpu-profile", "how long to profile each server's CPU; 0 for not at all")
 	return adminCommand(command, func(server admin, args []string) (answer, error) {
 		return b.save(server, cmp.Or(cmp.Or(args...), time.Now().UTC().Format("varve-debug-20060102-150405.zip")))
 	})
@@ -86,7 +82,7 @@ func (b *bundling) save(server admin, path string) (answer, error) {
 	var manifest bundle.Manifest
 	if err := createPrivately(path, func(to io.Writer) (err error) {
 		c.archive = bundle.NewWriter(to, bundle.Manifest{Version: version(), Taken: time.Now().UTC(), Server: server.url.String()}, token)
-		defer watch(server.progress, func() string { return "Collected " + units.Counted(c.archive.Count(), "file") })()
+		defer progress.Watch(server.errOut, func() string { return "Collected " + units.Counted(c.archive.Count(), "file") })()
 		c.collect()
 		manifest, err = c.archive.Close()
 		return err
@@ -165,7 +161,7 @@ func (c *collector) collect() {
 	var brokers []endpoint
 	for _, b := range status.Brokers {
 		switch {
-		case len(status.Brokers) == 1 || checkAddress(b.HTTPAddress) != nil:
+		case len(status.Brokers) == 1 || flagvalue.CheckAddress(b.HTTPAddress) != nil:
 			// The only one has answered already, perhaps through a tunnel or a container's port.
 		case isThisMachine(b.HTTPAddress) && !isThisMachine(given[0].address):
 			// Whatever has that port here would be handed the token.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/preview"
 )
@@ -15,9 +16,6 @@ func newNamespace() *cobra.Command {
 	return newGroup("namespace", "Manage namespaces, and who may use them", newNamespaceList(), newNamespaceCreate(), newNamespaceDelete(),
 		newNamespacePermissions(), newNamespaceGrant(), newNamespaceRevoke(), newNamespaceUnload(), newNamespaceBundles(), newNamespaceSplit())
 }
-
-// namespacePath takes a checked namespace, or a tenant for the list of them.
-func namespacePath(name string) string { return "/admin/v2/namespaces/" + name }
 
 func newNamespaceList() *cobra.Command {
 	return adminCommand(&cobra.Command{
@@ -84,7 +82,7 @@ func newNamespaceUnload() *cobra.Command {
 		}
 		return server.change(http.MethodPut, namespacePath(what)+"/unload", "", "Unloaded the topics of %s.", what)
 	})
-	command.Flags().Var(textValue(&bundle, "range", isBundle), "bundle", "only those of this bundle")
+	command.Flags().Var(flagvalue.Text(&bundle, "range", isBundle), "bundle", "only those of this bundle")
 	return command
 }
 

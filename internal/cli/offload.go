@@ -9,10 +9,12 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/varve-io/varve/internal/cli/flagvalue"
+	"github.com/varve-io/varve/internal/cli/progress"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/units"
 	"github.com/varve-io/varve/offload"
@@ -20,46 +22,10 @@ import (
 
 func addOffloadFlags(command *cobra.Command, settings *offload.Settings) {
 	flags := command.Flags()
-	flags.Var(value[offload.Destination]{&settings.Default, "URL", orNone(offload.ParseDestination), offload.Destination.String},
+	flags.Var(flagvalue.New(&settings.Default, "url", orNone(offload.ParseDestination), offload.Destination.String),
 		"offload-url", "where cold ledgers are: s3://BUCKET/PREFIX, with the usual AWS_* variables, or file:///PATH")
-	flags.Var(textValue(&settings.S3.Endpoint, "URL", parsedBy(orNone(offload.ParseEndpoint))), "offload-endpoint", "the S3 server, if it is not Amazon's")
+	flags.Var(flagvalue.Text(&settings.S3.Endpoint, "url", parsedBy(orNone(offload.ParseEndpoint))), "offload-endpoint", "the S3 server, if it is not Amazon's")
 	flags.BoolVar(&settings.S3.InstanceRole, "offload-instance-role", false, "get credentials for S3 from the machine's or the pod's role")
-}
-
-// rateValue refuses a rate at which a part would outlast its request's deadline.
-func rateValue(target *int64) value[int64] {
-	v := sizeValue(target, 0)
-	parse := v.parse
-	v.parse = func(text string) (int64, error) {
-		if rate, err := parse(text); err != nil || rate == 0 {
-			return 0, err
-		}
-		return sizeValue(target, units.MiB).parse(text)
-	}
-	return v
-}
-
-func orNone[T any](parse func(string) (T, error)) func(string) (T, error) {
-	return func(text string) (none T, err error) {
-		if text == "" {
-			return none, nil
-		}
-		return parse(text)
-	}
-}
-
-func destinationsValue(target *[]offload.Destination) value[[]offload.Destination] {
-	return value[[]offload.Destination]{target, "URLs", orNone(func(text string) (all []offload.Destination, err error) {
-		for item := range strings.SplitSeq(text, ",") {
-			d, err := offload.ParseDestination(strings.TrimSpace(item))
-			if all = append(all, d); err != nil {
-				return nil, err
-			}
-		}
-		return all, nil
-	}), func(all []offload.Destination) string {
-		return strings.ReplaceAll(strings.Trim(fmt.Sprint(all), "[]"), " ", ",")
-	}}
 }
 
 func newOffload() *cobra.Command {
@@ -116,7 +82,7 @@ func archiveCommand(command *cobra.Command, run func(a *archives, args []string)
 }
 
 func (a *archives) showReading() (stop func()) {
-	return watch(a.warnings, func() string { return "Read " + units.Roughly(float64(a.readBytes.Load())) })
+	return progress.Watch(a.warnings, func() string { return "Read " + units.Roughly(float64(a.readBytes.Load())) })
 }
 
 func newOffloadInspect() *cobra.Command {
@@ -206,6 +172,6 @@ func (a *archives) scan(l offload.Archived, visit func([]entry.Entry) error) {
 	a.report(err)
 }
 
-func inUTC(unixMillis int64) string {
-	return time.UnixMilli(unixMillis).UTC().Format("2006-01-02T15:04:05.000Z")
+func destinationsValue(target *[]offload.Destination) pflag.Value {
+	return flagvalue.ListOf(target, "urls", offload.ParseDestination).OrEmpty(nil)
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -60,3 +61,7 @@ func (w messageWriter) writeText(payload []byte) {
 }
 
 func (w messageWriter) writeJSON(m *jsonl.Stored) { _, _ = w.Write(m.Append(w.AvailableBuffer())) }
+
+func inUTC(unixMillis int64) string {
+	return time.UnixMilli(unixMillis).UTC().Format("2006-01-02T15:04:05.000Z")
+}

@@ -14,7 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/batch"
+	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/cli/jsonl"
+	"github.com/varve-io/varve/internal/cli/position"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
@@ -29,9 +31,9 @@ func newTopicGet() *cobra.Command {
 		Use:     "get TOPIC LEDGER:ENTRY",
 		Short:   "Show the messages of one entry",
 		Example: "  varve topic get orders-partition-3 12:0",
-		Args:    takes(isTopic, parsedBy(parseID)),
+		Args:    takes(isTopic, parsedBy(position.ParseID)),
 	}, func(server admin, args []string) (answer, error) {
-		id, _ := parseID(args[1]) // It was checked.
+		id, _ := position.ParseID(args[1]) // It was checked.
 		messages, err := server.messages(checkedTopic(args[0]), entryPath(checkedTopic(args[0]), id))
 		if err != nil {
 			return answer{}, err
@@ -103,7 +105,7 @@ type peek struct {
 // peekCommand calls read for a plain topic, or for each partition in turn.
 func peekCommand(command *cobra.Command, read func(p *peek, topic names.Topic, args []string) error) *cobra.Command {
 	count := int64(1)
-	command.Flags().VarP(countValue(&count, 1), "count", "n", "how many messages to show")
+	command.Flags().VarP(flagvalue.Count(&count, 1), "count", "n", "how many messages to show")
 	return adminCommand(command, func(server admin, args []string) (answer, error) {
 		topic, p := checkedTopic(args[0]), &peek{server: server, wanted: count}
 		partitions, err := server.partitions(topic)

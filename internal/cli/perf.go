@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/perf"
 	"github.com/varve-io/varve/internal/units"
@@ -37,12 +38,12 @@ func addPerfFlags(command *cobra.Command, duration time.Duration, check func(spa
 	f := &perfFlags{span: perf.Span{WarmUp: 2 * time.Second, Duration: duration, Interval: time.Second}, topics: 1, connections: 1}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.VarP(durationValue(&f.span.Duration, 0), "duration", "d", "measure for this long after the warm-up; 0, the default with --count, is no limit")
-	flags.VarP(countValue(&f.span.Count, 1), "count", "n", "stop after this many messages, the warm-up's included; a consumer counts them for each subscription")
-	flags.Var(durationValue(&f.span.WarmUp, 0), "warm-up", "leave this much of the start out of the summary; with --count the default is 0")
-	flags.Var(countUpTo(&f.topics, 1, maxPerfClients), "topics", "use this many topics; several are named TOPIC-0, TOPIC-1 and so on")
-	flags.Var(countUpTo(&f.connections, 1, 1000), "connections", "spread over this many connections to each broker")
-	flags.Var(durationValue(&f.span.Interval, 100*time.Millisecond), "report-every", "print a line this often")
+	flags.VarP(flagvalue.Duration(&f.span.Duration, 0), "duration", "d", "measure for this long after the warm-up; 0, the default with --count, is no limit")
+	flags.VarP(flagvalue.Count(&f.span.Count, 1), "count", "n", "stop after this many messages, the warm-up's included; a consumer counts them for each subscription")
+	flags.Var(flagvalue.Duration(&f.span.WarmUp, 0), "warm-up", "leave this much of the start out of the summary; with --count the default is 0")
+	flags.Var(flagvalue.CountUpTo(&f.topics, 1, maxPerfClients), "topics", "use this many topics; several are named TOPIC-0, TOPIC-1 and so on")
+	flags.Var(flagvalue.CountUpTo(&f.connections, 1, 1000), "connections", "spread over this many connections to each broker")
+	flags.Var(flagvalue.Duration(&f.span.Interval, 100*time.Millisecond), "report-every", "print a line this often")
 	addOutputFlag(command, "text, or json for an object on each line")
 	command.PreRunE = func(_ *cobra.Command, args []string) error {
 		if f.span.Count > 0 && !flags.Changed("duration") {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/names"
 )
 
@@ -113,23 +114,16 @@ func isGrantee(role string) error {
 	if role == "." || role == ".." {
 		return fmt.Errorf("role name %q cannot be a part of a path", role)
 	}
-	return checkRole(role)
+	return isRole(role)
 }
 
 func addActionsFlag(command *cobra.Command, actions *[]string) {
-	command.Flags().Var(listValue(actions, "actions", func(action string) error {
+	command.Flags().Var(flagvalue.List(actions, "actions", func(action string) error {
 		if action != "produce" && action != "consume" && action != "replicate" {
 			return fmt.Errorf("%s is not produce, consume or replicate", names.Quote(action))
 		}
 		return nil
 	}), "actions", "any of produce, consume and replicate, separated by commas, in place of what the role has here")
-}
-
-// addReservationFlag takes the command line alone. A VARVE_SUBSCRIPTION that was meant for
-// `varve consume` would turn a revocation into its opposite.
-func addReservationFlag(command *cobra.Command, subscription *string, usage string) {
-	command.Flags().VarP(textValue(subscription, "name", isSubscription), "subscription", "s", usage)
-	mark(command, deliberateMark, "subscription")
 }
 
 func newNamespacePermissions() *cobra.Command {
@@ -176,7 +170,7 @@ namespace's topics. To use it, the role must also be allowed to consume.`,
 		return done.and(granted), err
 	})
 	addActionsFlag(command, &actions)
-	addReservationFlag(command, &subscription, "reserve this subscription to the role")
+	command.Flags().VarP(flagvalue.Text(&subscription, "name", isSubscription), "subscription", "s", "reserve this subscription to the role")
 	command.MarkFlagsOneRequired("actions", "subscription")
 	return command
 }
@@ -196,7 +190,7 @@ func newNamespaceRevoke() *cobra.Command {
 		return server.revoke(grantableNamespace(args[0]), args[1])
 	})
 	addDryRunFlag(command)
-	addReservationFlag(command, &subscription, "only take the role off this reserved subscription; with none left, any consumer may use it")
+	command.Flags().VarP(flagvalue.Text(&subscription, "name", isSubscription), "subscription", "s", "only take the role off this reserved subscription; with none left, any consumer may use it")
 	return command
 }
 

@@ -72,21 +72,6 @@ func isPolicy(name string) error {
 	return nil
 }
 
-func policiesPath(target policy.Target) string { return "/varve/policies/" + targetPath(target) }
-
-func targetPath(target policy.Target) string {
-	switch target.Level() {
-	case policy.Cluster:
-		return "cluster"
-	case policy.Tenant:
-		return "tenants/" + target.String()
-	case policy.Namespace:
-		return "namespaces/" + target.String()
-	default:
-		return escapedTopic(names.Topic(target))
-	}
-}
-
 type policySetting struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`

@@ -12,6 +12,8 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/internal/cli/flagvalue"
+	"github.com/varve-io/varve/internal/cli/progress"
 	"github.com/varve-io/varve/internal/cli/terminal"
 	"github.com/varve-io/varve/internal/units"
 )
@@ -53,8 +55,8 @@ it asks --admin-url, if that is given or --url is the default.`,
 	p.server = addPulsarFlags(command)
 	addAdminURLFlag(command, &p.adminURL)
 	p.input.addFlags(command)
-	command.Flags().VarP(fileValue(&p.file), "file", "f", "read this; - is standard input")
-	command.Flags().Var(durationValue(&p.timeout, time.Second), "timeout", "give up when the server confirms nothing for this long")
+	command.Flags().VarP(flagvalue.File(&p.file), "file", "f", "read this; - is standard input")
+	command.Flags().Var(flagvalue.Duration(&p.timeout, time.Second), "timeout", "give up when the server confirms nothing for this long")
 	return answering(command, p.run)
 }
 
@@ -98,7 +100,7 @@ func (p *producing) run(command *cobra.Command, args []string) (answer, error) {
 	if p.file == "-" && terminal.Is(command.InOrStdin()) {
 		command.PrintErrln("Type a message on each line, and end with Ctrl-D.")
 	} else {
-		stop = watch(errOut, published)
+		stop = progress.Watch(errOut, published)
 	}
 	err = sender.run(c.ctx, p.input.reader(input), p.timeout)
 	// In a script it says nothing, unless JSON is asked for.

@@ -18,7 +18,7 @@ import (
 const repairPath = "/varve/repair"
 
 func newRepair() *cobra.Command {
-	return newGroup("repair", "See what lacks copies or is lost, and decide what to give up", newRepairStatus(), newAcceptLoss(), newRepairRelease())
+	return newGroup("repair", "See what lacks copies or is lost, and decide what to give up", newRepairStatus(), newRepairAcceptLoss(), newRepairRelease())
 }
 
 type repairStatus struct {
@@ -182,7 +182,7 @@ func (b repairedBookie) state() string {
 	return "up"
 }
 
-func newAcceptLoss() *cobra.Command {
+func newRepairAcceptLoss() *cobra.Command {
 	var all bool
 	command := &cobra.Command{
 		Use:   "accept-loss TOPIC | --all",

@@ -14,6 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/backup"
+	"github.com/varve-io/varve/internal/cli/flagvalue"
+	"github.com/varve-io/varve/internal/cli/progress"
 	"github.com/varve-io/varve/internal/restore"
 	"github.com/varve-io/varve/metastore"
 	"github.com/varve-io/varve/offload"
@@ -40,16 +42,17 @@ while every broker and bookie is stopped. BACKUP is a file, or - for standard in
 Nothing is overwritten, and the bucket is only read. If it is interrupted, run it again.`,
 		Example: `  varve restore monday.backup --data-dir /var/lib/varve
   varve restore latest --from-bucket --offload-url s3://bucket/varve --etcd a:2379,b:2379,c:2379`,
-		Args:    takes(notEmpty),
+		Args:    takes(flagvalue.NotEmpty),
 		PreRunE: func(*cobra.Command, []string) error { return r.check() },
 	}
 	flags := command.Flags()
-	flags.Var(textValue(&r.dataDir, "directory", notEmpty), "data-dir", "the standalone server's")
-	flags.Var(addressesValue(&r.etcd.endpoints), "etcd", "the members of the cluster's new etcd, separated by commas")
+	flags.Var(flagvalue.Directory(&r.dataDir), "data-dir", "the standalone server's directory")
+	flags.Var(flagvalue.Addresses(&r.etcd.endpoints), "etcd", "the members of the cluster's new etcd, separated by commas")
+	markAlternatives(command, "data-dir", "etcd")
 	r.etcd.addTLSFlags(command)
 	addQuotaFlag(command, &r.quotaBytes)
 	addOffloadFlags(command, &r.Offload)
-	flags.Var(destinationsValue(&r.Offload.Allowed), "offload-allow", "as the brokers have it")
+	flags.Var(destinationsValue(&r.Offload.Allowed), "offload-allow", "other places that objects may be in, as the brokers have it")
 	flags.BoolVar(&r.fromBucket, "from-bucket", false, "take a scheduled backup from under --offload-url")
 	flags.StringVar(&r.cluster, "cluster", "", "the cluster's `name`, or its folder, if the bucket has backups of several")
 	flags.BoolVar(&r.SkipBucket, "skip-bucket", false, "do not look for what was offloaded or deleted after the backup")
@@ -79,7 +82,7 @@ func (r *restoration) run(command *cobra.Command, name string) (_ answer, err er
 		return answer{}, err
 	}
 	defer func() { _ = input.Close() }()
-	counted, stop := watchReading(command.ErrOrStderr(), "Restoring: read", input)
+	counted, stop := progress.WatchReading(command.ErrOrStderr(), "Restoring: read", input)
 	defer stop()
 	var report restore.Report
 	from, err := backup.Open(counted)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/cli/terminal"
 	"github.com/varve-io/varve/internal/cli/textfile"
 	"github.com/varve-io/varve/internal/names"
@@ -74,7 +75,7 @@ func newSchemaGet() *cobra.Command {
 		Use: "get TOPIC", Short: "Print a schema's definition, or the type of a primitive one", Args: takes(isTopic),
 		Example: "  varve schema get orders\n  varve schema get orders --version 0 -o json",
 	}
-	command.Flags().Var(countValue(&version, 0), "version", "this version, even if it has been deleted, and not the latest")
+	command.Flags().Var(flagvalue.Count(&version, 0), "version", "this version, even if it has been deleted, and not the latest")
 	return adminCommand(command, func(server admin, args []string) (answer, error) {
 		action := "schema"
 		if command.Flags().Changed("version") {
@@ -102,10 +103,10 @@ type schemaFlags struct {
 
 func addSchemaFlags(command *cobra.Command) *schemaFlags {
 	f, flags := &schemaFlags{command: command, properties: map[string]string{}}, command.Flags()
-	flags.Var(textValue(&f.kind, "type", parsedBy(schema.ParseType)), "type", "avro, json, protobuf, protobuf-native, key-value, or a primitive such as string or int64")
+	flags.Var(flagvalue.Text(&f.kind, "type", parsedBy(schema.ParseType)), "type", "avro, json, protobuf, protobuf-native, key-value, or a primitive such as string or int64")
 	flags.StringVarP(&f.file, "file", "f", "", "the `file` with its definition, or - for standard input")
 	flags.StringVar(&f.message, "message", "", "for protobuf-native, the message's full `name`; the file is then a descriptor set from protoc")
-	flags.VarP(propertyValue(f.properties), "property", "p", "a property of the schema; it may be repeated")
+	flags.VarP(flagvalue.Properties(f.properties), "property", "p", "a property of the schema; it may be repeated")
 	_ = command.MarkFlagRequired("type") // It has just been defined.
 	return f
 }

@@ -2,6 +2,9 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
+	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -71,6 +74,8 @@ func TestBadSettingsNameTheirCause(t *testing.T) {
 		{file: "\nmemory-budget: 512M", want: `line 2: memory-budget: "512M" has no clear unit`},
 		{file: "cluster: a\n# caf\xe9", want: "line 2 is not UTF-8"},
 		{file: "cluster: a: b", want: "line 1: "},
+		{file: "cluster: &a " + strings.Repeat("a", 250) + "\nsuperusers: [" + strings.Repeat("*a,", 1000) + "]", want: "superusers is longer than 128KiB"},
+		{file: "url: a", want: `unknown key "url"`},
 		{file: "pprof: maybe", want: "neither true nor false"},
 		{variable: "VARVE_KEEP_ALIVE=30", want: `VARVE_KEEP_ALIVE: "30" is not a duration`},
 		{flag: "--memory-budget=1MiB", want: "the least is 16MiB"},
@@ -79,6 +84,55 @@ func TestBadSettingsNameTheirCause(t *testing.T) {
 	} {
 		if _, _, err := configure(t, test.file, []string{test.variable}, test.flag); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%+v fails with %v", test, err)
+		}
+	}
+}
+
+// find gives a command that has read no flags.
+func find(t testing.TB, words ...string) *cobra.Command {
+	command, _, err := newRoot().Find(words)
+	if err = cmp.Or(err, command.ParseFlags(nil)); err != nil {
+		t.Fatal(err)
+	}
+	command.SetErr(io.Discard)
+	return command
+}
+
+func TestASettingReachesOnlyTheCommandThatItIsFor(t *testing.T) {
+	for _, test := range []struct{ line, variables, file, flag, says string }{
+		{line: "tenant delete t", variables: "VARVE_FORCE=true", flag: "-force", says: "ignoring VARVE_FORCE; did you mean VARVE_TENANT_DELETE_FORCE?"},
+		{line: "tenant delete t", file: "force: true", flag: "-force", says: "did you mean tenant-delete-force?"},
+		{line: "tenant delete t", variables: "VARVE_TOPIC_DELETE_FORCE=true", file: "topic-delete-force: true\nfrom: earliest", flag: "-force"},
+		{line: "tenant delete t", variables: "VARVE_TENANT_DELETE_FORCE=true", flag: "+force", says: `--force is "true", from VARVE_TENANT_DELETE_FORCE`},
+		{line: "subscription set t s --backoff 1s", variables: "VARVE_TTL=1s VARVE_KEY=k", flag: "-ttl"},
+		{line: "subscription set t s", file: "subscription-set-ttl: 1s", flag: "+ttl", says: `--ttl is "1s", from the config file`},
+		{line: "namespace revoke a/b role", variables: "VARVE_SUBSCRIPTION=s", flag: "-subscription"},
+		{line: "bookie set-group b g", variables: "VARVE_RACK=top", flag: "-rack"},
+		{line: "produce t", variables: "VARVE_TTL=1s", flag: "-ttl"},
+		{line: "produce t", file: "ttl: 1s", flag: "-ttl", says: "ttl is a key of servers only; did you mean produce-ttl?"},
+		{line: "produce t", variables: "VARVE_PRODUCE_TTL=1s", flag: "+ttl"},
+		{line: "consume t", variables: "VARVE_FROM=earliest", flag: "+from"},
+		{line: "standalone", variables: "VARVE_TTL=1s", flag: "+ttl"},
+		{line: "schema get t", variables: "VARVE_SCHEMA_GET_VERSION=1", flag: "+version"},
+		{line: "metastore member remove m", variables: "VARVE_TLS_CA=ca", file: "etcd: b:1", flag: "+etcd"},
+		// Of two flags that stand in for each other, the higher rank wins.
+		{line: "restore b --data-dir d", variables: "VARVE_ETCD=a:1", flag: "-etcd"},
+		{line: "topic list", variables: "VARVE_TOKEN=t", file: "token-file: f", flag: "-token-file"},
+		// Whoever asks for a dry run gets no change.
+		{line: "topic delete t", variables: "VARVE_DRY_RUN=1", flag: "+dry-run", says: `--dry-run is "1", from VARVE_DRY_RUN`},
+		{line: "topic delete t --dry-run", variables: "VARVE_DRY_RUN=1 VARVE_OUTPUT=json", flag: "+output"},
+		{line: "topic delete t", variables: "VARVE_DRYRUN=yes", flag: "-dry-run", says: "has no --dryrun"},
+		{line: "topic create t", variables: "VARVE_DRY_RUN=1", flag: "-dry-run", says: "has no --dry-run"},
+		{line: "topic create t", file: "dry-run: yes", flag: "-dry-run", says: "has no --dry-run"},
+		{line: "topic create t", variables: "VARVE_DRY_RUN=0", flag: "-dry-run"},
+	} {
+		command, err := settled(t, test.line, test.variables, test.file)
+		said := fmt.Sprint(command.ErrOrStderr())
+		if err != nil {
+			said = err.Error()
+		}
+		if isSet := command.Flags().Changed(test.flag[1:]); isSet != (test.flag[0] == '+') || (said == "") != (test.says == "") || !strings.Contains(said, test.says) {
+			t.Errorf("%+v: that it is set is %t, and it says %q", test, isSet, said)
 		}
 	}
 }

@@ -9,13 +9,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/client/queue"
+	"github.com/varve-io/varve/internal/cli/position"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/preview"
 )
 
-const placeHelp = "earliest, latest, an id (12:0), a time (2026-01-31T09:00:00Z) or how long ago (15m)"
+const positionHelp = "earliest, latest, an id (id:12:0), a time (2026-01-31T09:00:00Z) or how long ago (15m)"
 
 const replicatedHelp = "send the subscription's acknowledgements to the topic's other clusters"
 
@@ -70,7 +71,7 @@ func newSubscriptionList() *cobra.Command {
 }
 
 func newSubscriptionCreate() *cobra.Command {
-	from := place{origin: origin{text: "latest"}}
+	from := position.Latest
 	var (
 		replicated bool
 		flags      queueFlags
@@ -85,16 +86,16 @@ func newSubscriptionCreate() *cobra.Command {
 		if flags.any() {
 			start["properties"] = flags.apply(queue.Settings{}).Properties()
 		}
-		if from.id != nil {
+		if from.ID != nil {
 			if err := server.wantPlain(s.topic, "an id"); err != nil {
 				return answer{}, err
 			}
-			start["ledgerId"], start["entryId"] = from.id.Ledger, from.id.Entry
-		} else if from.text != "latest" {
+			start["ledgerId"], start["entryId"] = from.ID.Ledger, from.ID.Entry
+		} else if from.Text != "latest" {
 			start["ledgerId"], start["entryId"] = entry.Earliest.Ledger, entry.Earliest.Entry
 		}
-		done, err := server.change(http.MethodPut, fmt.Sprint(s.path(), "?replicated=", replicated && from.time.IsZero()), asJSON(start), "Created %v.", s)
-		if err != nil || from.time.IsZero() {
+		done, err := server.change(http.MethodPut, fmt.Sprint(s.path(), "?replicated=", replicated && from.Time.IsZero()), asJSON(start), "Created %v.", s)
+		if err != nil || from.Time.IsZero() {
 			return done, err
 		}
 		// The route that creates takes no time.
@@ -110,7 +111,7 @@ func newSubscriptionCreate() *cobra.Command {
 	})
 	flags.add(command)
 	command.Flags().BoolVar(&replicated, "replicated", false, replicatedHelp)
-	command.Flags().Var(placeValue(&from), "from", placeHelp)
+	command.Flags().Var(positionValue(&from, position.ParseWithID), "from", positionHelp)
 	return command
 }
 
@@ -128,5 +129,19 @@ func newSubscriptionDelete() *cobra.Command {
 		return done, suggestForce(err)
 	}))
 	command.Flags().BoolVar(&force, "force", false, "disconnect its consumers; one that comes back creates the subscription anew")
+	return command
+}
+
+func newSubscriptionReplicate() *cobra.Command {
+	var off bool
+	command := subscriptionCommand(&cobra.Command{
+		Use:     "replicate TOPIC SUBSCRIPTION",
+		Short:   "Send a subscription's acknowledgements to the topic's other clusters",
+		Example: "  varve subscription replicate orders billing",
+	}, func(server admin, s subscription) (answer, error) {
+		now := map[bool]string{false: "now", true: "no longer"}[off]
+		return server.change(http.MethodPost, s.path()+"/replicatedSubscriptionStatus", asJSON(!off), "The acknowledgements of %v are %s replicated.", s, now)
+	})
+	command.Flags().BoolVar(&off, "off", false, "stop sending them")
 	return command
 }

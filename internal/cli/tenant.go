@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/preview"
 )
@@ -24,8 +25,8 @@ type tenancy struct {
 }
 
 func addTenancyFlags(command *cobra.Command, t *tenancy) {
-	command.Flags().Var(orEmpty(listValue(&t.Admins, "roles", checkRole)), "admins", "the roles that run it, separated by commas; '' for none")
-	command.Flags().Var(orEmpty(listValue(&t.Clusters, "names", isCluster)), "clusters", "the clusters that it may use, separated by commas; '' for this one")
+	command.Flags().Var(flagvalue.List(&t.Admins, "roles", isRole).OrEmpty([]string{}), "admins", "the roles that run it, separated by commas; '' for none")
+	command.Flags().Var(flagvalue.List(&t.Clusters, "names", isCluster).OrEmpty([]string{}), "clusters", "the clusters that it may use, separated by commas; '' for this one")
 }
 
 func newTenantList() *cobra.Command {
@@ -133,13 +134,4 @@ func (a admin) deleteHolder(path, what string, force bool) (answer, error) {
 		err = fmt.Errorf("%w; delete them, or add --force", err)
 	}
 	return done, err
-}
-
-// list prints a name on each line.
-func (a admin) list(path, ifEmpty string) (answer, error) {
-	var all []string
-	if err := a.get(path, &all); err != nil {
-		return answer{}, err
-	}
-	return nameList(all, ifEmpty), nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/internal/auth"
+	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/cli/terminal"
 	"github.com/varve-io/varve/internal/cli/textfile"
 	"github.com/varve-io/varve/internal/reload"
@@ -27,7 +28,7 @@ func newTokenSecret() *cobra.Command {
 		Short:   "Write a new random key for signing tokens",
 		Long:    "Write a new random key for signing tokens. Whoever has it can act as any role.",
 		Example: "  varve token secret secret.key",
-		Args:    takes(notEmpty),
+		Args:    takes(flagvalue.NotEmpty),
 	}, func(_ *cobra.Command, args []string) (answer, error) {
 		secret := make([]byte, auth.SecretBytes)
 		_, _ = rand.Read(secret) // It never fails.
@@ -40,9 +41,9 @@ func newTokenSecret() *cobra.Command {
 
 func addTokenRuleFlags(command *cobra.Command, rules *auth.TokenRules) {
 	flags := command.Flags()
-	flags.Var(textValue(&rules.Issuer, "text", notEmpty), "issuer", "the token's iss")
-	flags.Var(textValue(&rules.Audience, "text", notEmpty), "audience", "the token's aud")
-	flags.Var(textValue(&rules.RoleClaim, "claim", notEmpty), "role-claim", "where the token has its role (default sub)")
+	flags.Var(flagvalue.Text(&rules.Issuer, "text", flagvalue.NotEmpty), "issuer", "the token's iss")
+	flags.Var(flagvalue.Text(&rules.Audience, "text", flagvalue.NotEmpty), "audience", "the token's aud")
+	flags.Var(flagvalue.Text(&rules.RoleClaim, "claim", flagvalue.NotEmpty), "role-claim", "where the token has its role (default sub)")
 }
 
 // readKeys reads the secret if there is one, and otherwise the other file.
@@ -70,7 +71,7 @@ func newTokenCreate() *cobra.Command {
 		Use:     "create ROLE",
 		Short:   "Print a token for a role",
 		Example: "  varve token create billing --secret secret.key --expires 30d > billing.token",
-		Args:    takes(checkRole),
+		Args:    takes(isRole),
 	}, func(_ *cobra.Command, args []string) (answer, error) {
 		keys, err := readKeys(secret, privateKey, auth.ParsePrivateKey)
 		if err != nil {
@@ -83,9 +84,9 @@ func newTokenCreate() *cobra.Command {
 		return answer{token + "\n", fields{"token": token}}, nil
 	})
 	flags := command.Flags()
-	flags.Var(fileValue(&secret), "secret", "sign with this secret")
-	flags.Var(fileValue(&privateKey), "private-key", "sign with this RSA, EC or Ed25519 key")
-	flags.Var(durationValue(&lifetime, time.Second), "expires", "how long it is valid; without this, it never expires")
+	flags.Var(flagvalue.File(&secret), "secret", "sign with this secret")
+	flags.Var(flagvalue.File(&privateKey), "private-key", "sign with this RSA, EC or Ed25519 key")
+	flags.Var(flagvalue.Duration(&lifetime, time.Second), "expires", "how long it is valid; without this, it never expires")
 	addTokenRuleFlags(command, &rules)
 	command.MarkFlagsOneRequired("secret", "private-key")
 	command.MarkFlagsMutuallyExclusive("secret", "private-key")
@@ -134,8 +135,8 @@ func newTokenShow() *cobra.Command {
 		}
 		return shown.and(said("Valid, for the role %s.", printable(identity.Role))).with("verified", true).with("role", identity.Role), nil
 	})
-	command.Flags().Var(fileValue(&secret), "secret", "verify with this secret")
-	command.Flags().Var(fileValue(&publicKey), "public-key", "verify with this key")
+	command.Flags().Var(flagvalue.File(&secret), "secret", "verify with this secret")
+	command.Flags().Var(flagvalue.File(&publicKey), "public-key", "verify with this key")
 	addTokenRuleFlags(command, &rules)
 	command.MarkFlagsMutuallyExclusive("secret", "public-key")
 	return command

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/preview"
@@ -19,35 +19,6 @@ func newTopic() *cobra.Command {
 	return newGroup("topic", "Manage topics", newTopicList(), newTopicCreate(), newTopicDelete(), newTopicStats(),
 		newTopicPeek(), newTopicGet(), newTopicFind(), newTopicGrow(), newTopicTerminate(), newTopicUnload(), newTopicOffload(), newTopicCompact(),
 		newTopicPermissions(), newTopicGrant(), newTopicRevoke())
-}
-
-func newTopicList() *cobra.Command {
-	return adminCommand(&cobra.Command{
-		Use:     "list [TENANT/NAMESPACE]",
-		Short:   "List a namespace's topics",
-		Long:    "List the topics of a namespace, which is " + defaultNamespace + " unless one is named.",
-		Example: "  varve topic list\n  varve topic list acme/orders -o json",
-		Args:    mayTake(isNamespace),
-	}, func(server admin, args []string) (answer, error) {
-		namespace := append(args, defaultNamespace)[0]
-		topics, err := server.topics(namespace)
-		if err != nil {
-			return answer{}, err
-		}
-		var text strings.Builder
-		text.WriteString("TOPIC\tPARTITIONS\n")
-		for _, t := range topics {
-			count := "-"
-			if t.Partitions > 0 {
-				count = strconv.Itoa(t.Partitions)
-			}
-			fmt.Fprintf(&text, "%s\t%s\n", printable(t.Topic), count)
-		}
-		if len(topics) == 0 {
-			return answer{namespace + " has no topics.\n", orNothing(topics)}, nil
-		}
-		return answer{align(text.String()), topics}, nil
-	})
 }
 
 func newTopicCreate() *cobra.Command {
@@ -65,7 +36,7 @@ func newTopicCreate() *cobra.Command {
 		}
 		return server.change(http.MethodPut, topicPath(topic)+"/partitions", fmt.Sprint(partitions), "Created %v with %s.", topic, units.Counted(partitions, "partition"))
 	})
-	command.Flags().Var(countValue(&partitions, 0), "partitions", "how many partitions; 0 for a plain topic")
+	command.Flags().Var(flagvalue.Count(&partitions, 0), "partitions", "how many partitions; 0 for a plain topic")
 	return command
 }
 
@@ -123,7 +94,7 @@ message. Keys move to other partitions, so a key's order is not kept across the 
 		topic := checkedTopic(args[0])
 		return server.change(http.MethodPost, topicPath(topic)+"/partitions", fmt.Sprint(partitions), "%v now has %s.", topic, units.Counted(partitions, "partition"))
 	})
-	command.Flags().Var(countValue(&partitions, 1), "partitions", "how many it is to have in all")
+	command.Flags().Var(flagvalue.Count(&partitions, 1), "partitions", "how many it is to have in all")
 	command.MarkFlagsOneRequired("partitions")
 	return command
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/units"
 )
@@ -67,7 +68,7 @@ func newTransactionList() *cobra.Command {
 		Example: "  varve transaction list --older-than 1m",
 		Args:    cobra.NoArgs,
 	}
-	command.Flags().Var(durationValue(&olderThan, 0), "older-than", "leave out those that began since")
+	command.Flags().Var(flagvalue.Duration(&olderThan, 0), "older-than", "leave out those that began since")
 	return adminCommand(command, func(server admin, _ []string) (answer, error) {
 		var open map[string]transactionMetadata
 		if err := server.get(fmt.Sprintf("%s/slowTransactions/%d", transactionsPath, olderThan.Milliseconds()), &open); err != nil {

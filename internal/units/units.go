@@ -41,15 +41,20 @@ func ParseSize(text string) (Size, error) {
 	if !known {
 		return 0, fmt.Errorf("%q has no clear unit; use B, KiB, MiB, GiB or TiB, or KB, MB, GB or TB for powers of 1000", text)
 	}
-	number, err := strconv.ParseFloat(match[1], 64)
-	bytes := number * float64(unit)
-	if err != nil || bytes >= math.MaxInt64 {
-		return 0, fmt.Errorf("%q is too large", text)
-	}
 	if unit == 1 && strings.Contains(match[1], ".") {
 		return 0, fmt.Errorf("%q is not a whole number of bytes", text)
 	}
-	return Size(math.Round(bytes)), nil
+	// The parts are taken by themselves, since a float lacks the digits for a large size.
+	wholeText, fractionText, _ := strings.Cut(match[1], ".")
+	whole, err := strconv.ParseInt(wholeText, 10, 64)
+	fraction, _ := strconv.ParseFloat("0."+fractionText, 64) // It is only digits.
+	rest := Size(math.Round(fraction * float64(unit)))
+	if err != nil || Size(whole) > (math.MaxInt64-rest)/unit {
+		return 0, fmt.Errorf("%q is too large", text)
+	} else if whole == 0 && rest == 0 && fraction > 0 {
+		return 0, fmt.Errorf("%q is less than a byte", text)
+	}
+	return Size(whole)*unit + rest, nil
 }
 
 // String uses the largest binary unit that divides the size.
@@ -83,4 +88,21 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("%.100q is not a duration; write it like 90s, 15m or 7d", text)
 	}
 	return d, nil
+}
+
+// FormatDuration writes what ParseDuration reads, with whole days as such and no unit that is zero at its end.
+func FormatDuration(d time.Duration) string {
+	const day = 24 * time.Hour
+	text := d.String()
+	switch {
+	case d == 0:
+		return "0"
+	case d%day == 0:
+		return fmt.Sprintf("%dd", int64(d/day))
+	case d%time.Hour == 0:
+		return strings.TrimSuffix(text, "0m0s")
+	case d%time.Minute == 0:
+		return strings.TrimSuffix(text, "0s")
+	}
+	return text
 }

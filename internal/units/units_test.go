@@ -7,7 +7,7 @@ import (
 
 func TestParseSize(t *testing.T) {
 	for text, want := range map[string]Size{
-		"4096": 4096, "512MiB": 512 * MiB, "1 GiB": GiB, "1GB": 1e9, "1.5kib": 1536, " 2Gi ": 2 * GiB, "010B": 10,
+		"4096": 4096, "512MiB": 512 * MiB, "1 GiB": GiB, "1GB": 1e9, "1.5kib": 1536, " 2Gi ": 2 * GiB, "010B": 10, "9007199254740993": 1<<53 + 1,
 	} {
 		if got, err := ParseSize(text); got != want || err != nil {
 			t.Errorf("ParseSize(%q) = %d, %v; want %d", text, got, err, want)
@@ -16,7 +16,7 @@ func TestParseSize(t *testing.T) {
 			t.Errorf("%d prints as %q, which reads as %d, %v", want, want, again, err)
 		}
 	}
-	for _, text := range []string{"", "-1", "1M", "1,5GB", "1.024", "1e6", "99999999TiB", "MiB"} {
+	for _, text := range []string{"", "-1", "1M", "1,5GB", "1.024", "1e6", "99999999TiB", "MiB", "0.0001KB"} {
 		if got, err := ParseSize(text); err == nil {
 			t.Errorf("ParseSize(%q) = %d; want an error", text, got)
 		}

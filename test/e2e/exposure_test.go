@@ -129,3 +129,21 @@ func TestTheOtherRolesRefuseWebPagesToo(t *testing.T) {
 	status, _ := browse(t, "POST", c.etcd[0], "/v3/kv/put", c.etcd[0])
 	wantSame(t, status, http.StatusNotFound)
 }
+
+func TestSettingsThatRuleEachOtherOutAreMisuse(t *testing.T) {
+	t.Parallel()
+	k := newKeys(t)
+	for _, line := range [][]string{
+		{"standalone", "--tls-cert", k.member.cert},
+		{"standalone", "--auth-token-secret", k.secret},
+		{"standalone", "--pulsar-addr", unassigned},
+		{"standalone", "--offload-allow", "file://" + t.TempDir()},
+		{"standalone", "--backup-every", "1h"},
+		append([]string{"standalone", "--auth-client-ca", k.memberCA, "--superusers", "a"}, k.tlsFlags()...),
+		{"metastore", "--members", freeAddress(t)},
+	} {
+		if result := tryToStart(t, line[0], line[1:]...); result.exitCode != 2 {
+			t.Errorf("%q ends with %d: %s", line, result.exitCode, result.stderr)
+		}
+	}
+}

@@ -103,5 +103,5 @@ func TestAFailureIsLoggedAsJSONToo(t *testing.T) {
 	t.Parallel()
 	result := tryVarve(t, "", "broker", "--log-format", "json", "--metrics-roles", "prometheus")
 	wantParts(t, result.stderr, `"level":"ERROR","msg":"the server has failed","error":"--metrics-roles needs authentication`)
-	tryVarve(t, "", "broker", "--log-format", "xml").wantRefusal(t, "neither text nor json")
+	tryVarve(t, "", "broker", "--log-format", "xml").wantRefusal(t, "not one of json, text")
 }

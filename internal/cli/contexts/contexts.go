@@ -33,8 +33,7 @@ const (
 // Keys are the flags that a context can hold.
 var Keys = []string{"url", "admin-url", "token", "token-file", "tls-ca", "tls-cert", "tls-key"}
 
-// IsPath reports whether a key's value names a file.
-func IsPath(key string) bool { return key == "token-file" || strings.HasPrefix(key, "tls-") }
+func isPath(key string) bool { return key == "token-file" || strings.HasPrefix(key, "tls-") }
 
 // Path is where the file is, or empty for a user who has no home.
 func Path(getenv func(string) string) string {
@@ -73,18 +72,23 @@ type File struct {
 
 // Load takes a file that is not there, or is in another user's home, for an empty one.
 func Load(path string) (*File, error) {
-	f := &File{Path: path, document: &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) {
-		return f, nil
+		return decode(path, nil)
 	}
+	var f *File
 	text, err := textfile.ReadSettings(path)
 	if err == nil {
-		err = f.parse(text)
+		f, err = decode(path, text)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("contexts file %s: %w", path, err)
 	}
 	return f, nil
+}
+
+func decode(path string, text []byte) (*File, error) {
+	f := &File{Path: path, document: &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}}
+	return f, f.parse(text)
 }
 
 // Find returns nil if there is none.
@@ -139,7 +143,7 @@ func (f *File) parseContext(name, settings *yaml.Node) error {
 		if text == "" {
 			return err
 		}
-		if IsPath(key.Value) {
+		if isPath(key.Value) {
 			if text = textfile.ExpandHome(text); !filepath.IsAbs(text) {
 				text = filepath.Join(filepath.Dir(f.Path), text)
 			}
@@ -169,7 +173,8 @@ func textOf(key, value *yaml.Node) (string, error) {
 }
 
 func eachPair(mapping *yaml.Node, visit func(key, value *yaml.Node) error) error {
-	if mapping.Kind != yaml.MappingNode && (mapping.Kind != yaml.ScalarNode || mapping.Tag != "!!null") {
+	// Within braces, the encoder writes nothing as ''.
+	if isEmpty := mapping.Kind == yaml.ScalarNode && (mapping.Tag == "!!null" || mapping.Value == ""); mapping.Kind != yaml.MappingNode && !isEmpty {
 		return fmt.Errorf("line %d: expected indented lines of the form key: value", mapping.Line)
 	}
 	seen := map[string]int{}

@@ -49,7 +49,7 @@ func Edit(path string, change func(*File) error) error {
 	return dir.Sync()
 }
 
-func (f *File) write(target string) error {
+func (f *File) encode() ([]byte, error) {
 	text := bytes.NewBuffer(f.preamble)
 	if len(f.preamble) > 0 {
 		text.WriteByte('\n')
@@ -57,15 +57,25 @@ func (f *File) write(target string) error {
 	encoder := yaml.NewEncoder(text)
 	encoder.SetIndent(2)
 	if err := cmp.Or(encoder.Encode(f.document), encoder.Close()); err != nil {
-		return err
+		return nil, err
 	} else if text.Len() > textfile.MaxSettingsBytes {
-		return fmt.Errorf("it would be larger than %d bytes", textfile.MaxSettingsBytes)
+		return nil, fmt.Errorf("it would be larger than %d bytes", textfile.MaxSettingsBytes)
+	}
+	return text.Bytes(), nil
+}
+
+func (f *File) write(target string) error {
+	text, err := f.encode()
+	if err != nil {
+		return err
+	} else if _, err := decode(f.Path, text); err != nil {
+		return fmt.Errorf("it could not be read afterwards, so change it by hand: %w", err)
 	}
 	file, err := os.CreateTemp(filepath.Dir(target), filepath.Base(target)+".*.part")
 	if err != nil {
 		return err
 	}
-	_, err = text.WriteTo(file)
+	_, err = file.Write(text)
 	if err = cmp.Or(err, file.Sync(), file.Close()); err == nil {
 		err = os.Rename(file.Name(), target)
 	}

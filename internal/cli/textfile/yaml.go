@@ -28,7 +28,15 @@ func ReadSettings(path string) ([]byte, error) {
 	}
 	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
 		return nil, pathErr.Err
-	} else if len(text) > MaxSettingsBytes {
+	} else if err != nil {
+		return nil, err
+	}
+	return DecodeSettings(text)
+}
+
+// DecodeSettings is ReadSettings for what has been read.
+func DecodeSettings(text []byte) ([]byte, error) {
+	if len(text) > MaxSettingsBytes {
 		return nil, fmt.Errorf("it is larger than %d bytes", MaxSettingsBytes)
 	}
 	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(Decode(text))))
@@ -40,7 +48,7 @@ func ReadSettings(path string) ([]byte, error) {
 			return nil, fmt.Errorf("line %d has the control character %q", i+1, bytes.Runes(line[at:])[0])
 		}
 	}
-	return text, err
+	return text, nil
 }
 
 // ParseYAML returns the documents that are not empty. Each holds one mapping.
