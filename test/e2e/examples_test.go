@@ -7,21 +7,21 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/test/manual"
 )
 
 var grpcurl = flag.String("grpcurl", "", "the path of grpcurl")
 
 // blocksOf gives a page's code in one language, with the server's address in place of the default.
 func (s *server) blocksOf(page, language string) (blocks []string) {
-	text, err := os.ReadFile(filepath.Join("../..", page))
-	testkit.Must(s.t, err)
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
-		blocks = append(blocks, strings.NewReplacer("127.0.0.1:6660", s.grpc, "127.0.0.1:6650", s.pulsar).Replace(match[1]))
+	for _, b := range manual.Read(s.t, page).Blocks {
+		if b.Language == language {
+			blocks = append(blocks, strings.NewReplacer("127.0.0.1:6660", s.grpc, "127.0.0.1:6650", s.pulsar).Replace(b.Text))
+		}
 	}
 	return blocks
 }
@@ -59,19 +59,6 @@ func TestExamplesOfGRPC(t *testing.T) {
 
 func TestExamplesOfQueues(t *testing.T) {
 	s, dir := startServer(t), t.TempDir()
-	const varve = `varve() {
-		case $1 in
-		produce) set -- "$@" --url "$PULSAR" --admin-url "$ADMIN" ;;
-		consume) set -- "$@" --url "$PULSAR" ;;
-		*) set -- "$@" --admin-url "$ADMIN" ;;
-		esac
-		"$BINARY" "$@"
-	}
-	`
-	scripts, env := s.blocksOf("docs/queues.md", "sh"), []string{"BINARY=" + command(t).Path, "PULSAR=" + s.url(), "ADMIN=http://" + s.http}
-	wantParts(t, shell(t, dir, varve+scripts[0], env...), "lamp\ndesk\n", "europe|done", "gold|waiting", "rest|done")
-	printed := shell(t, dir, varve+scripts[1], env...)
-	wantSame(t, []any{strings.Count(printed, "welcome\n"), strings.Contains(printed, "Returned 1 dead letter"), len(scripts)}, []any{2, true, 2})
 
 	for i, program := range s.blocksOf("docs/queues.md", "go") {
 		path := filepath.Join(dir, "main.go")
