@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"hash/fnv"
+	"math"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -28,6 +29,8 @@ const (
 	ChecksumBytes = 6
 	// MaxMessages bounds a batch. Clients size their ack sets by the count.
 	MaxMessages = 1 << 20
+	// MaxProperties bounds those of a message. In an entry's own metadata, clusters and encryption keys count too.
+	MaxProperties = 10_000
 )
 
 // Fields of MessageMetadata.
@@ -75,11 +78,18 @@ func AddChecksum(payload []byte) {
 }
 
 // Inspect verifies a payload that opens with a checksum, and describes it.
-func Inspect(payload []byte) (entry.Envelope, error) {
+func Inspect(payload []byte) (entry.Envelope, error) { return inspect(payload, math.MaxInt) }
+
+// InspectPublished is Inspect for what a client sends. A broker that moves a message adds to its properties, so only a client is held to MaxProperties.
+func InspectPublished(payload []byte) (entry.Envelope, error) { return inspect(payload, MaxProperties) }
+
+func inspect(payload []byte, mostListed int) (entry.Envelope, error) {
 	var m metadata
 	switch err := m.read(payload); {
 	case err != nil:
 		return entry.Envelope{}, err
+	case m.listed > mostListed:
+		return entry.Envelope{}, fmt.Errorf("the message has %d properties, clusters and encryption keys; the limit is %d", m.listed, mostListed)
 	case m.has(fieldMarker):
 		return entry.Envelope{}, errors.New("only brokers write marker messages")
 	case m.has(fieldReplicatedFrom):
@@ -121,9 +131,13 @@ type metadata struct {
 	numbers                           [32]uint64
 	chunkedID, key, orderingKey, from []byte
 	hasTTL                            bool
+	// listed counts the elements of its lists.
+	listed int
 }
 
 const textFields = 1<<fieldProducerName | 1<<fieldReplicatedFrom | 1<<fieldKey | 1<<fieldEncryptionKeys | 1<<fieldOrderingKey | 1<<fieldChunkedID
+
+const listFields = 1<<fieldProperty | 1<<fieldReplicateTo | 1<<fieldEncryptionKeys
 
 func (m *metadata) has(field int) bool { return m.present&(1<<field) != 0 }
 
@@ -145,6 +159,7 @@ func (m *metadata) decode(encoded []byte) error {
 			continue
 		}
 
+		m.listed += int(uint32(listFields) >> field & 1)
 		switch isText := textFields&(1<<field) != 0; {
 		case isText && wireType == protowire.BytesType:
 			m.present |= 1 << field

@@ -100,14 +100,6 @@ func (b *Builder) Add(m *Message) {
 	b.buffer = append(b.buffer, m.Payload...)
 }
 
-func appendNumberOrSize(dst []byte, field protowire.Number, kind protowire.Type, value uint64) []byte {
-	return protowire.AppendVarint(protowire.AppendTag(dst, field, kind), value)
-}
-
-func appendNumber(dst []byte, field protowire.Number, value int64) []byte {
-	return appendNumberOrSize(dst, field, protowire.VarintType, uint64(value))
-}
-
 func appendKeys(dst []byte, m *Message, key, orderingKey protowire.Number) []byte {
 	if m.Key != "" {
 		dst = appendText(dst, key, m.Key)

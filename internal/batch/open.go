@@ -217,18 +217,6 @@ func (h Head) Key() []byte {
 	return key
 }
 
-func (f field) pair() (name, value []byte) {
-	for part := range fieldsOf(f.text) {
-		switch part.number {
-		case 1:
-			name = part.text
-		case 2:
-			value = part.text
-		}
-	}
-	return name, value
-}
-
 // Properties yields each name and value.
 func (h Head) Properties() iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {

@@ -56,11 +56,6 @@ func (e *Edit) appendHead(dst []byte, h Head, member int) []byte {
 	return dst
 }
 
-func appendProperty(dst []byte, field protowire.Number, name, value string) []byte {
-	dst = appendNumberOrSize(dst, field, protowire.BytesType, uint64(2+protowire.SizeBytes(len(name))+protowire.SizeBytes(len(value))))
-	return appendText(appendText(dst, 1, name), 2, value)
-}
-
 func (e *Edit) appendSchema(head []byte) []byte {
 	if len(e.SchemaVersion) == 0 {
 		return head

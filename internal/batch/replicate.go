@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"iter"
 	"strconv"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -28,32 +27,6 @@ const (
 // ErrMarker means that a replicator sent something which is not a message.
 var ErrMarker = errors.New("it is a marker")
 
-// field is one of an encoded message's. Its text is nil unless it is a string or a message.
-type field struct {
-	number      protowire.Number
-	whole, text []byte
-}
-
-// fieldsOf stops at anything malformed.
-func fieldsOf(encoded []byte) iter.Seq[field] {
-	return func(yield func(field) bool) {
-		for len(encoded) > 0 {
-			number, wireType, size := protowire.ConsumeField(encoded)
-			if size < 0 {
-				return
-			}
-			f := field{number: number, whole: encoded[:size]}
-			if wireType == protowire.BytesType {
-				_, _, tagBytes := protowire.ConsumeTag(encoded)
-				f.text, _ = protowire.ConsumeBytes(encoded[tagBytes:])
-			}
-			if encoded = encoded[size:]; !yield(f) {
-				return
-			}
-		}
-	}
-}
-
 // position is the value of a field that is the position's property.
 func (f field) position() (value []byte, found bool) {
 	if f.number != fieldProperty {
@@ -61,10 +34,6 @@ func (f field) position() (value []byte, found bool) {
 	}
 	name, value := f.pair()
 	return value, string(name) == positionProperty
-}
-
-func appendText(dst []byte, number protowire.Number, text string) []byte {
-	return protowire.AppendString(protowire.AppendTag(dst, number, protowire.BytesType), text)
 }
 
 // SchemaVersion is that which a stored payload's messages name, if any.

@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -95,14 +94,6 @@ func (k *Keyed) Thin(keep entry.Members, compressor *Compressor) (payload []byte
 		return k.payload, int(k.metadata.numbers[fieldBatchSize])
 	}
 	return seal(payload, plain), keep.End()
-}
-
-// seal takes a head that has its metadata after room for the checksum and the size.
-func seal(head, body []byte) []byte {
-	binary.BigEndian.PutUint32(head[ChecksumBytes:], uint32(len(head)-metadataStart))
-	payload := append(head, body...) //nolint:gocritic // The head is used up.
-	AddChecksum(payload)
-	return payload
 }
 
 // WithNullValue gives a message that is empty, and no batch, the flag which says that it has no value. It gives any other as it is.

@@ -1,26 +1,16 @@
 package batch
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"slices"
-	"sync"
 
-	"github.com/klauspost/compress/snappy"
-	"github.com/klauspost/compress/zlib"
-	"github.com/klauspost/compress/zstd"
-	"github.com/pierrec/lz4/v4"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 )
-
-// maxPlainBytes bounds what a payload may decompress to.
-const maxPlainBytes = 32 << 20
 
 // Fields of a member's metadata.
 const (
@@ -125,16 +115,11 @@ func NextMember(body []byte, into *Message) (rest []byte) {
 			millis, _ := protowire.ConsumeVarint(f.whole[1:])
 			into.EventMillis = int64(millis)
 		case fieldMemberProperty:
-			var pair [3][]byte
-			for part := range fieldsOf(f.text) {
-				if int(part.number) < len(pair) {
-					pair[part.number] = part.text
-				}
-			}
+			name, value := f.pair()
 			if into.Properties == nil {
 				into.Properties = map[string]string{}
 			}
-			into.Properties[string(pair[1])] = string(pair[2])
+			into.Properties[string(name)] = string(value)
 		}
 	}
 	return rest
@@ -174,48 +159,4 @@ func nextMember(body []byte) (metadata, payload []byte, sequence int64, rest []b
 		return nil, nil, 0, nil, errMembers
 	}
 	return body[4:end], body[end:][:payloadBytes], sequence, body[end:][payloadBytes:], nil
-}
-
-// The decoder holds no state between calls, and is costly to make.
-var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(maxPlainBytes))
-})
-
-func decompress(codec pulsarpb.Metadata_Compression, body []byte, plainBytes uint64) (plain []byte, err error) {
-	if codec == pulsarpb.Metadata_NONE {
-		return body, nil
-	}
-	if plainBytes > maxPlainBytes {
-		return nil, fmt.Errorf("the message decompresses to %d bytes; the limit is %d", plainBytes, maxPlainBytes)
-	}
-	plain = make([]byte, plainBytes)
-	size := 0
-	switch codec {
-	case pulsarpb.Metadata_LZ4:
-		size, err = lz4.UncompressBlock(body, plain)
-	case pulsarpb.Metadata_ZLIB:
-		var reader io.Reader
-		if reader, err = zlib.NewReader(bytes.NewReader(body)); err == nil {
-			size, err = io.ReadFull(reader, plain)
-		}
-	case pulsarpb.Metadata_ZSTD:
-		var decoder *zstd.Decoder
-		if decoder, err = zstdDecoder(); err == nil {
-			plain, err = decoder.DecodeAll(body, plain[:0])
-			size = len(plain)
-		}
-	case pulsarpb.Metadata_SNAPPY:
-		if size, err = snappy.DecodedLen(body); err == nil && size == len(plain) {
-			plain, err = snappy.Decode(plain, body)
-		}
-	default:
-		err = errors.New("the codec is unknown")
-	}
-	if err == nil && uint64(size) != plainBytes {
-		err = fmt.Errorf("it has %d bytes, and claims %d", size, plainBytes)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot decompress the message (%v): %w", codec, err)
-	}
-	return plain, nil
 }

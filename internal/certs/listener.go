@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"syscall"
 	"time"
@@ -118,6 +120,9 @@ func (l *listener) greet(socket *net.TCPConn) net.Conn {
 	if err == nil {
 		_ = socket.SetDeadline(time.Time{})
 		return conn
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("it was not finished in %v", handshakeTimeout)
 	}
 	if l.ctx.Err() == nil {
 		l.store.HandshakeFailed(socket.RemoteAddr().String(), err)

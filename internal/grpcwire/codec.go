@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/varve-io/varve/internal/uncleared"
 )
@@ -21,10 +22,7 @@ const (
 )
 
 // Codec uses the generated fast paths. It is set per call and per server, since a registered one would also replace etcd's.
-type Codec struct {
-	// Wary refuses a message of so many small parts that it would take far more memory than it has bytes.
-	Wary bool
-}
+type Codec struct{}
 
 // Message has those paths.
 type Message interface {
@@ -94,23 +92,43 @@ func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 	return nil, fmt.Errorf("cannot encode a %T", v)
 }
 
+// Vetted receives a message only if Vet allows that.
+type Vetted struct {
+	// Into is a proto.Message, or a *Borrowed with one.
+	Into any
+	Vet  func(of protoreflect.MessageDescriptor, encoded []byte) error
+	// Refusal is what Vet said. gRPC would report an error of the codec's as INTERNAL.
+	Refusal error
+}
+
+// allows takes a nil receiver, which allows everything.
+func (v *Vetted) allows(into any, encoded []byte) bool {
+	if v != nil {
+		v.Refusal = v.Vet(into.(proto.Message).ProtoReflect().Descriptor(), encoded)
+	}
+	return v == nil || v.Refusal == nil
+}
+
 // Unmarshal implements encoding.CodecV2. gRPC frees data on return.
-func (c Codec) Unmarshal(data mem.BufferSlice, v any) error {
+func (Codec) Unmarshal(data mem.BufferSlice, v any) error {
+	vetted, isVetted := v.(*Vetted)
+	if isVetted {
+		v = vetted.Into
+	}
 	switch into := v.(type) {
 	case Shared:
 		return into.UnmarshalVTUnsafe(Join(data))
 	case *Borrowed:
-		into.take(data)
-		if err := c.checkParts(into.Message, into.buffer.ReadOnlyData()); err != nil {
-			return err
+		if into.take(data); !vetted.allows(into.Message, into.buffer.ReadOnlyData()) {
+			return nil
 		}
 		return into.UnmarshalVTUnsafe(into.buffer.ReadOnlyData())
 	case proto.Message:
 		// This path also refuses text that is not UTF-8.
 		buffer := data.MaterializeToBuffer(Buffers)
 		defer buffer.Free()
-		if err := c.checkParts(into, buffer.ReadOnlyData()); err != nil {
-			return err
+		if !vetted.allows(into, buffer.ReadOnlyData()) {
+			return nil
 		}
 		return proto.Unmarshal(buffer.ReadOnlyData(), into)
 	}

@@ -3,6 +3,7 @@ package policy
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/metastore"
@@ -101,6 +102,9 @@ func (r *Resolved) set(level Level, scope *metapb.Scope) {
 		}
 	}
 }
+
+// Defaults is what applies where nothing is set. Callers only read it.
+var Defaults = sync.OnceValue(func() *Effective { return atBroker(nil).Effective })
 
 func atBroker(flags map[string]string) Resolved {
 	values := map[string]string{}

@@ -188,12 +188,12 @@ var caps = []*Policy{
 		kind:   countKind.at(func(e *Effective) *int64 { return &e.MaxPartitions }),
 	},
 	{
-		Name: "max-connections", Default: "50000", Levels: ofBrokers, Help: "the most Pulsar connections to a broker, of about 40 KiB each",
+		Name: "max-connections", Default: "50000", Levels: ofBrokers, Help: "the most connections to each port of a broker",
 		Pulsar: Route{Setting: "brokerMaxConnections"},
 		kind:   countKind.at(func(e *Effective) *int64 { return &e.MaxConnections }),
 	},
 	{
-		Name: "max-connections-per-host", Default: "none", Levels: ofBrokers, Help: "the most of those from one IP address",
+		Name: "max-connections-per-host", Default: "none", Levels: ofBrokers, Help: "the most Pulsar and gRPC connections from one IP address",
 		Pulsar: Route{Setting: "brokerMaxConnectionsPerIp"},
 		kind:   countKind.at(func(e *Effective) *int64 { return &e.MaxConnectionsOfHost }),
 	},

@@ -16,6 +16,7 @@ import (
 	"io"
 
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/internal/protoparts"
 )
 
 const (
@@ -27,6 +28,8 @@ const (
 	MaxFrameBytes = MaxMessageBytes + 10<<10
 	// BufferBytes is a Reader's buffer, which it has only while there is input. A command that fits is decoded in place.
 	BufferBytes = 16 << 10
+	// MaxParts bounds the properties, names and ranges of one command.
+	MaxParts = 250_000
 
 	sizesBytes = 8
 )
@@ -103,6 +106,9 @@ func (r *Reader) Command(sizes Sizes) (*pulsarpb.Command, error) {
 	}
 	if r.send.decode(encoded, &r.command) {
 		return &r.command, nil
+	}
+	if len(encoded) > protoparts.LeastBytes*MaxParts && protoparts.Count(r.command.ProtoReflect().Descriptor(), encoded, MaxParts) > MaxParts {
+		return nil, fmt.Errorf("%w: the command has more than %d properties, names and ranges, which is the limit", ErrMalformed, MaxParts)
 	}
 	if err := r.command.UnmarshalVT(encoded); err != nil {
 		return nil, fmt.Errorf("%w: cannot decode the command: %w", ErrMalformed, err)

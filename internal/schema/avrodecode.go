@@ -10,24 +10,21 @@ import (
 	"strconv"
 )
 
-const (
-	// maxJSONBytes bounds a decoded message. A few bytes can stand for any number of nulls.
-	maxJSONBytes = 64 << 20
-	// A decimal past this in bytes or in scale is left as bytes.
-	maxDecimal = 1 << 10
-)
+// A decimal past maxDecimal in bytes or in scale is left as bytes.
+const maxDecimal = 1 << 10
 
 var errShort = errors.New("the message ends too soon")
 
 // avroDecoder reads zeros once it has failed.
 type avroDecoder struct {
 	in, out []byte
-	limit   int
-	err     error
+	// limit is how far out may grow past start.
+	start, limit int
+	err          error
 }
 
 func appendAvro(to []byte, t *avroType, payload []byte) ([]byte, error) {
-	d := &avroDecoder{in: payload, out: to, limit: len(to) + maxJSONBytes}
+	d := &avroDecoder{in: payload, out: to, start: len(to), limit: maxJSONFor(payload)}
 	if d.value(t, 0); d.err == nil && len(d.in) > 0 {
 		return nil, fmt.Errorf("%d bytes are left over", len(d.in))
 	}
@@ -78,8 +75,11 @@ func (d *avroDecoder) text() {
 
 // value writes a union as its branch's value, with nothing around it.
 func (d *avroDecoder) value(t *avroType, depth int) {
-	if depth > maxDepth || len(d.out) > d.limit {
-		d.fail(fmt.Errorf("it is nested more than %d deep, or comes to over %d MiB", maxDepth, maxJSONBytes>>20))
+	if depth > maxDepth {
+		d.fail(fmt.Errorf("it is nested more than %d deep", maxDepth))
+		return
+	} else if len(d.out)-d.start > d.limit {
+		d.fail(errTooLong(d.limit))
 		return
 	}
 	switch t.kind {

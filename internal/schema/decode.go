@@ -23,6 +23,16 @@ type Message struct {
 	LittleEndian bool
 }
 
+// maxJSONFor bounds a decoded message, in which a few bytes can stand for any number of nulls or defaults.
+func maxJSONFor(payload []byte) int {
+	const least, perByte, most = 2 * MaxBytes, 256, 64 << 20
+	return min(least+perByte*len(payload), most)
+}
+
+func errTooLong(limit int) error {
+	return fmt.Errorf("it comes to over %d MiB as JSON, which is the limit for its size", limit>>20)
+}
+
 // AppendJSON adds a message as JSON on one line. Bytes are in base64.
 func (s *Schema) AppendJSON(to []byte, m Message) ([]byte, error) {
 	decoded, err := s.appendJSON(to, m)

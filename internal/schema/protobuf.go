@@ -13,6 +13,8 @@ import (
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
+
+	"github.com/varve-io/varve/internal/protoparts"
 )
 
 // nativeDefinition is that of a PROTOBUF_NATIVE schema.
@@ -49,6 +51,9 @@ func parseNative(definition []byte) (root protoreflect.MessageDescriptor, essenc
 	return root, essence, err
 }
 
+// maxDeclarations bounds the parts of a FileDescriptorSet, of which the library makes up to a KiB each.
+const maxDeclarations = 50_000
+
 func findMessage(encoded []byte, name string) (root protoreflect.MessageDescriptor, set *descriptorpb.FileDescriptorSet, err error) {
 	// The library trusts descriptors more than a server can, and panics on some.
 	defer func() {
@@ -57,6 +62,9 @@ func findMessage(encoded []byte, name string) (root protoreflect.MessageDescript
 		}
 	}()
 	set = &descriptorpb.FileDescriptorSet{}
+	if protoparts.Count(set.ProtoReflect().Descriptor(), encoded, maxDeclarations) > maxDeclarations {
+		return nil, nil, fmt.Errorf("the descriptors have more than %d declarations, options and comments, which is the limit", maxDeclarations)
+	}
 	if err := (proto.UnmarshalOptions{RecursionLimit: maxNesting}).Unmarshal(encoded, set); err != nil {
 		return nil, nil, fmt.Errorf("the descriptors are not a FileDescriptorSet: %w", err)
 	}

@@ -15,6 +15,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/varve-io/varve/internal/protoparts"
 )
 
 func appendProtobuf(to []byte, descriptor protoreflect.MessageDescriptor, payload []byte) (_ []byte, err error) {
@@ -24,6 +26,9 @@ func appendProtobuf(to []byte, descriptor protoreflect.MessageDescriptor, payloa
 			err = fmt.Errorf("the descriptors are malformed: %.300v", cause)
 		}
 	}()
+	if limit := maxJSONFor(payload); protoparts.Weigh(descriptor, payload, limit, emptyJSONBytes()) > limit {
+		return nil, errTooLong(limit)
+	}
 	message := dynamicpb.NewMessage(descriptor)
 	if err := (proto.UnmarshalOptions{AllowPartial: true, RecursionLimit: maxDepth}).Unmarshal(payload, message); err != nil {
 		return nil, err
@@ -33,6 +38,21 @@ func appendProtobuf(to []byte, descriptor protoreflect.MessageDescriptor, payloa
 		return nil, err
 	}
 	return appendCompact(to, text)
+}
+
+// emptyJSONBytes weighs a nested message by what it takes with nothing set, since every field is written all the same.
+func emptyJSONBytes() func(protoreflect.MessageDescriptor) int {
+	const messageBytes, fieldBytes = 256, 8
+	known := map[protoreflect.MessageDescriptor]int{}
+	return func(of protoreflect.MessageDescriptor) int {
+		if known[of] == 0 {
+			known[of] = messageBytes
+			for i := range of.Fields().Len() {
+				known[of] += fieldBytes + len(of.Fields().Get(i).Name())
+			}
+		}
+		return known[of]
+	}
 }
 
 // describeFields makes a descriptor of what Java's client says about the fields of a PROTOBUF schema, whose

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/varve-io/varve/broker"
+	"github.com/varve-io/varve/internal/policy"
 )
 
 // endpoints are a process's HTTP server, and its gRPC server if it has one. They are up
@@ -35,7 +36,10 @@ func (r *running) serveEndpoints(t traits) *endpoints {
 	e, on, logger := &endpoints{}, r.listeners, r.Logger
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		if running := e.role.Load(); running != nil {
+		if full := excessOf(r); full != nil {
+			w.Header().Set("Connection", "close")
+			refuse(w, http.StatusTooManyRequests, full.Error())
+		} else if running := e.role.Load(); running != nil {
 			running.routes.ServeHTTP(w, r)
 		} else {
 			http.Error(w, "starting", http.StatusServiceUnavailable)
@@ -54,19 +58,23 @@ func (r *running) serveEndpoints(t traits) *endpoints {
 	})
 	r.addDebugRoutes(mux)
 	e.http = &http.Server{
-		Handler:     refuseWebPages(mux, !beyondLoopback(r.Addresses.HTTP), r.knownHosts(t)),
-		ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler:           refuseWebPages(mux, !beyondLoopback(r.Addresses.HTTP), r.knownHosts(t)),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
 
+	limit := func() int64 { return policy.Defaults().MaxConnections }
+	if on.grpc != nil {
+		e.grpc = broker.ServeGRPC(on.grpc, logger, r.registry)
+		limit = e.grpc.MaxConnections
+	}
+	limitConnections(e.http, limit)
 	e.serving.Go(func() {
 		if err := e.http.Serve(on.http); !errors.Is(err, http.ErrServerClosed) {
 			logger.Error("the HTTP server has stopped", "error", err)
 		}
 	})
-	if on.grpc != nil {
-		e.grpc = broker.ServeGRPC(on.grpc, logger, r.registry)
-	}
+
 	return e
 }
 

@@ -20,7 +20,7 @@ func (p Process) checkExposure(role traits) error {
 	switch {
 	case !role.hasClients && !s.HasTLS():
 		remedy = "turn on mutual TLS with --tls-cert, --tls-key and --tls-ca"
-	case role.hasClients && !s.Authenticates():
+	case role.hasClients && !s.authenticates():
 		remedy = "turn on authentication with --auth-token-secret, --auth-token-public-key, --auth-token-jwks, --auth-passwords or --auth-client-ca"
 	case slices.Contains(s.Superusers, s.Auth.AnonymousRole):
 		remedy = "take the --auth-anonymous-role out of --superusers"
@@ -28,7 +28,7 @@ func (p Process) checkExposure(role traits) error {
 	if remedy != "" && !s.Insecure {
 		return fmt.Errorf("%s is beyond loopback, and anybody who reaches it could read and delete everything; %s, or accept that with --insecure", exposed, remedy)
 	}
-	if s.Authenticates() && (!s.HasTLS() || s.AllowPlaintext) {
+	if s.authenticates() && (!s.HasTLS() || s.AllowPlaintext) {
 		p.Logger.Warn("tokens and passwords can be read on the network: this server takes connections without TLS beyond loopback", "address", exposed)
 	}
 	return nil

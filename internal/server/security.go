@@ -45,8 +45,8 @@ type flagged struct{ flag, value string }
 // HasTLS reports whether the ports speak TLS.
 func (s Security) HasTLS() bool { return s.TLS.Cert != "" }
 
-// Authenticates reports whether clients are asked who they are.
-func (s Security) Authenticates() bool {
+// authenticates reports whether clients are asked who they are.
+func (s Security) authenticates() bool {
 	return s.Auth.Tokens.HasKeys() || s.Auth.PasswordsFile != "" || s.TLS.ClientCA != ""
 }
 
@@ -72,15 +72,15 @@ func (s Security) check(role traits) error {
 		{"--auth-token-issuer", tokens.Issuer != "", tokenKeys, tokens.HasKeys()},
 		{"--auth-token-audience", tokens.Audience != "", tokenKeys, tokens.HasKeys()},
 		{"--auth-token-role-claim", tokens.RoleClaim != "", tokenKeys, tokens.HasKeys()},
-		{"--auth-anonymous-role", s.Auth.AnonymousRole != "", authentication, s.Authenticates()},
-		{"--superusers", len(s.Superusers) > 0, authentication, s.Authenticates()},
-		{"--metrics-roles", len(s.MetricsRoles) > 0, authentication, s.Authenticates()},
+		{"--auth-anonymous-role", s.Auth.AnonymousRole != "", authentication, s.authenticates()},
+		{"--superusers", len(s.Superusers) > 0, authentication, s.authenticates()},
+		{"--metrics-roles", len(s.MetricsRoles) > 0, authentication, s.authenticates()},
 	} {
 		if rule.given && !rule.met {
 			return fmt.Errorf("%s needs %s", rule.flag, rule.needs)
 		}
 	}
-	if s.Authenticates() && len(s.Superusers) == 0 {
+	if s.authenticates() && len(s.Superusers) == 0 {
 		return errors.New("authentication needs --superusers, or nobody could grant anything")
 	}
 	return nil
@@ -105,7 +105,7 @@ func (r *running) loadSecurity(role traits) (err error) {
 			r.access.DialMember, r.access.IsMember = r.certs.DialMember, r.certs.IsMember
 		}
 	}
-	if s.Authenticates() {
+	if s.authenticates() {
 		if r.access.Authenticator, err = auth.New(s.Auth, r.certs, r.watcher); err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 // Kind is a reason that clients act on.
 type Kind int
 
-// The kinds of refusal.
+// The kinds of refusal. Their numbers pass between brokers, in Header, so a new one goes last.
 const (
 	// Unavailable is the kind of every error that is not a refusal.
 	Unavailable Kind = iota

@@ -159,16 +159,6 @@ func errForbidden(who Principal, request Request) error {
 	return refusal.New(refusal.Forbidden, "role %s may not %s", names.Quote(who.Role), wanted)
 }
 
-// ParseNamespace checks tenant/namespace as a client wrote it.
-func ParseNamespace(text string) (policy.Target, error) {
-	tenant, namespace, _ := strings.Cut(text, "/")
-	topic, err := names.NewTopic(tenant, namespace, "any")
-	if err != nil {
-		return policy.Target{}, refusal.New(refusal.InvalidName, "%v", err)
-	}
-	return policy.Target(topic).At(policy.Namespace), nil
-}
-
 // Limits are those of the whole broker. It does not block.
 func (s *Service) Limits() *policy.Effective {
 	return s.config.Policies.Resolve(policy.Target{}).Effective

@@ -79,7 +79,7 @@ func (s *Service) CheckSchema(ctx context.Context, who Principal, name names.Top
 	if live.Equal(parsed) != nil {
 		return strategy, nil
 	}
-	return strategy, incompatible(name, strategy, strategy.Check(parsed, live))
+	return strategy, incompatible(name, strategy, s.compare(strategy, parsed, live))
 }
 
 func (s *Service) schemasAnd(ctx context.Context, who Principal, name names.Topic, info schema.Info) (schema.Versions, *schema.Schema, error) {
@@ -87,7 +87,7 @@ func (s *Service) schemasAnd(ctx context.Context, who Principal, name names.Topi
 	if err != nil {
 		return nil, nil, err
 	}
-	parsed, err := parseSchema(info)
+	parsed, err := s.parseSchema(info)
 	return live, parsed, err
 }
 
@@ -96,7 +96,7 @@ func (s *Service) UploadSchema(ctx context.Context, who Principal, name names.To
 	if err := s.allow(ctx, who, Administer, policy.Target(name)); err != nil {
 		return schema.NoVersion, err
 	}
-	parsed, err := parseSchema(info)
+	parsed, err := s.parseSchema(info)
 	if err == nil {
 		version, err = s.addSchema(ctx, name, parsed, func(schemaRules, schema.Versions) error { return nil })
 	}
@@ -129,7 +129,7 @@ func (s *Service) addSchema(ctx context.Context, name names.Topic, parsed *schem
 		if err := admit(rules, live); err != nil {
 			return err
 		}
-		return incompatible(name, rules.strategy, rules.strategy.Check(parsed, live))
+		return incompatible(name, rules.strategy, s.compare(rules.strategy, parsed, live))
 	})
 }
 
@@ -170,7 +170,32 @@ func (s *Service) currentSchemaRules(ctx context.Context, name names.Topic) sche
 	return s.schemaRulesOf(name)
 }
 
-func parseSchema(info schema.Info) (*schema.Schema, error) {
+// maxSchemaWork bounds how many schemas are parsed, compared or decoded with at once. Each may take a hundred times its size.
+const maxSchemaWork = 2
+
+// awaitSchemaTurn is for work that waits for nothing.
+func (s *Service) awaitSchemaTurn() (release func()) {
+	s.schemaWork <- struct{}{}
+	return func() { <-s.schemaWork }
+}
+
+// CheckMessage says why a message could not be decoded with a schema.
+func (s *Service) CheckMessage(info schema.Info, m schema.Message) error {
+	defer s.awaitSchemaTurn()()
+	parsed, err := schema.Parse(info)
+	if err == nil {
+		_, err = parsed.AppendJSON(nil, m)
+	}
+	return err
+}
+
+func (s *Service) compare(strategy schema.Strategy, candidate *schema.Schema, earlier schema.Versions) error {
+	defer s.awaitSchemaTurn()()
+	return strategy.Check(candidate, earlier)
+}
+
+func (s *Service) parseSchema(info schema.Info) (*schema.Schema, error) {
+	defer s.awaitSchemaTurn()()
 	parsed, err := schema.Parse(info)
 	if err != nil {
 		return nil, refusal.New(refusal.InvalidSchema, "%v", err)

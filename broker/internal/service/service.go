@@ -3,7 +3,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -12,7 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-	"unicode/utf8"
 
 	"github.com/varve-io/varve/broker/internal/access"
 	"github.com/varve-io/varve/broker/internal/geo"
@@ -29,7 +27,6 @@ import (
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
-	"github.com/varve-io/varve/internal/schema"
 	"github.com/varve-io/varve/metastore"
 	"github.com/varve-io/varve/offload"
 )
@@ -41,8 +38,6 @@ const (
 	// reloadFor is how long a request waits for a load that fails for a passing reason. It
 	// outlasts a silent bookie's timeout.
 	reloadFor = 8 * time.Second
-
-	maxKeyRanges = 1 << 16
 )
 
 // Config is what a Service works with.
@@ -84,125 +79,16 @@ type Service struct {
 	shapes       shapeCache
 	hosts, roles census
 	// scans has room for maxScans.
-	scans    chan struct{}
-	catalog  costly[Catalogued]
-	backlogs costly[Backlogged]
+	scans chan struct{}
+	// schemaWork has room for maxSchemaWork.
+	schemaWork chan struct{}
+	catalog    costly[Catalogued]
+	backlogs   costly[Backlogged]
 }
 
 // New returns a service.
 func New(config Config) *Service {
-	return &Service{config: config, scans: make(chan struct{}, maxScans)}
-}
-
-// ParseTopic checks a topic's name as a client wrote it.
-func ParseTopic(text string) (names.Topic, error) {
-	name, err := names.ParseTopic(text)
-	if err != nil {
-		return name, refusal.New(refusal.InvalidName, "%v", err)
-	}
-	return name, nil
-}
-
-// OpenProducer is OpenProducerWith for one that has no schema.
-func (s *Service) OpenProducer(ctx context.Context, who Principal, name names.Topic, firstSubscription string, request OpenProducer) (*Producer, error) {
-	p, _, err := s.OpenProducerWith(ctx, who, name, firstSubscription, nil, request)
-	return p, err
-}
-
-// OpenProducerWith attaches a producer, creating the topic if need be. A name is generated if the request
-// has none. firstSubscription, if not empty, exists by the time that the producer does. It gives the version
-// of its schema, for its messages to name, or schema.NoVersion if info is nil.
-func (s *Service) OpenProducerWith(
-	ctx context.Context, who Principal, name names.Topic, firstSubscription string, info *schema.Info, request OpenProducer,
-) (p *Producer, version int64, err error) {
-	s.config.Topics.NoteClient()
-	if version = schema.NoVersion; request.Name == "" {
-		request.Name = fmt.Sprintf("%s-%d", s.config.NamePrefix, s.lastNamed.Add(1))
-	}
-	if err := cmp.Or(checkName("producer", request.Name), CheckProperties(request.About.Metadata)); err != nil {
-		return nil, version, err
-	}
-	if firstSubscription != "" {
-		err = CheckSubscription(firstSubscription)
-		if err := cmp.Or(err, s.Authorize(ctx, who, Request{Action: Consume, Target: policy.Target(name), Subscription: firstSubscription})); err != nil {
-			return nil, version, err
-		}
-	}
-	request.About.Principal = who
-	// Pulsar's link may come before its topic is made here, and a partition on its own is hidden from that topic's consumers.
-	_, _, likeAPartition := name.Partition()
-	create := request.From == "" || !likeAPartition
-	err = s.WithTopic(ctx, who, Request{Action: request.Needs(), Target: policy.Target(name)}, create, func(t *Topic) (err error) {
-		// A link's messages have schemas of their own, and were validated where they were published.
-		if request.From == "" || info != nil {
-			version, err = s.versionFor(ctx, name, info)
-		}
-		if err == nil && firstSubscription != "" {
-			err = t.EnsureSubscription(firstSubscription)
-		}
-		if err == nil {
-			p, err = t.AttachProducer(request)
-		}
-		return err
-	})
-	return p, version, s.counted("producer", err)
-}
-
-// Subscribe is SubscribeWith for a consumer that takes messages of any schema.
-func (s *Service) Subscribe(ctx context.Context, who Principal, name names.Topic, create bool, request Subscribe) (*Consumer, error) {
-	return s.SubscribeWith(ctx, who, name, create, nil, request)
-}
-
-// SubscribeWith attaches a consumer, whose schema may be nil. With create, a missing topic is created.
-func (s *Service) SubscribeWith(ctx context.Context, who Principal, name names.Topic, create bool, info *schema.Info, request Subscribe) (c *Consumer, err error) {
-	s.config.Topics.NoteClient()
-	if err := cmp.Or(CheckSubscription(request.Subscription), CheckProperties(request.Properties), CheckProperties(request.About.Metadata)); err != nil {
-		return nil, err
-	}
-	if len(request.Name) > names.MaxBytes || len(request.Keys.Ranges) > maxKeyRanges {
-		return nil, refusal.New(refusal.Invalid, "a consumer has a name of at most %d bytes, and at most %d ranges of keys", names.MaxBytes, maxKeyRanges)
-	}
-	if err := s.CheckSettings(ctx, who, request.Properties); err != nil {
-		return nil, s.counted("consumer", err)
-	}
-	request.About.Principal = who
-	err = s.WithTopic(ctx, who, Request{Action: Consume, Target: policy.Target(name), Subscription: request.Subscription}, create, func(t *Topic) (err error) {
-		if err = s.admitConsumer(ctx, t, name, info); err == nil {
-			c, err = t.Subscribe(request)
-		}
-		return err
-	})
-	return c, s.counted("consumer", err)
-}
-
-// CheckSubscription accepts the name of one.
-func CheckSubscription(name string) error {
-	// Clients' HTTP libraries would drop it from an admin path.
-	if name == "." || name == ".." {
-		return refusal.New(refusal.Invalid, "subscription name %q cannot be a part of a path", name)
-	}
-	return checkName("subscription", name)
-}
-
-// CheckProperties bounds what a client may have kept about a subscription or itself.
-func CheckProperties(properties map[string]string) error {
-	bytes := 0
-	for key, value := range properties {
-		if bytes += len(key) + len(value) + 8; !utf8.ValidString(key) || !utf8.ValidString(value) {
-			return refusal.New(refusal.Invalid, "property %s is not UTF-8", names.Quote(key))
-		}
-	}
-	if bytes > topic.MaxPropertyBytes {
-		return refusal.New(refusal.Invalid, "the properties have %d bytes; the limit is %d", bytes, topic.MaxPropertyBytes)
-	}
-	return nil
-}
-
-func checkName(what, name string) error {
-	if err := names.CheckText(what, name); err != nil {
-		return refusal.New(refusal.Invalid, "%v", err)
-	}
-	return nil
+	return &Service{config: config, scans: make(chan struct{}, maxScans), schemaWork: make(chan struct{}, maxSchemaWork)}
 }
 
 // WithTopic calls use with a topic that this broker owns, and again if the topic is unloaded under it.

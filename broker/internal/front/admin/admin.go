@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/service"
+	"github.com/varve-io/varve/internal/budget"
 )
 
 // Config is what the routes work with.
@@ -31,7 +32,8 @@ type routes struct {
 	Config
 	service *service.Service
 	// peers carries calls to the other brokers.
-	peers *http.Transport
+	peers       *http.Transport
+	largeBodies *budget.Pool
 }
 
 // route is one row of the API. The router and the OpenAPI file both follow from it.
@@ -77,7 +79,7 @@ func (rs routes) table() []route {
 
 // NewHandler answers every path: those it does not know with a reason.
 func NewHandler(config Config) http.Handler {
-	rs := routes{Config: config, service: config.Service, peers: &http.Transport{
+	rs := routes{Config: config, service: config.Service, largeBodies: budget.NewPool(maxLargeBodiesBytes), peers: &http.Transport{
 		DialContext: config.Dial, IdleConnTimeout: time.Minute, ResponseHeaderTimeout: time.Minute, MaxIdleConnsPerHost: parallelTopics,
 	}}
 	router := newRouter(rs.table())

@@ -2,13 +2,9 @@ package admin
 
 import (
 	"net/http"
-	"time"
 
 	"github.com/varve-io/varve/broker/internal/service"
 )
-
-// backupStall is how long a client may leave a backup unread. Meanwhile no other can be taken.
-const backupStall = time.Minute
 
 // It is a POST, so that it is audited.
 func (rs routes) backupRoutes() []route {
@@ -35,12 +31,10 @@ func (rs routes) backup(c call) (any, error) {
 	}), nil
 }
 
+// impatient gives each write its time anew. While a client leaves a backup unread, no other can be taken.
 type impatient struct{ http.ResponseWriter }
 
 func (w impatient) Write(data []byte) (int, error) {
-	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(backupStall)) // Only a call in process has none.
+	limitReplyTime(w.ResponseWriter)
 	return w.ResponseWriter.Write(data)
 }
-
-// Unwrap is for http.ResponseController.
-func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }

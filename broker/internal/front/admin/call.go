@@ -1,10 +1,7 @@
 package admin
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"io"
+	"cmp"
 	"math"
 	"net/http"
 	"net/url"
@@ -16,8 +13,6 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/policy"
 )
-
-const maxBodyBytes = 64 << 10
 
 // call is a request whose names are checked and whose body is read.
 type call struct {
@@ -76,45 +71,6 @@ func unescapeSubscription(sent string) string {
 	return twice
 }
 
-// readBody leaves the body in place too, for a relay.
-func (c *call) readBody(w http.ResponseWriter, limit int64) (err error) {
-	if c.body, err = io.ReadAll(http.MaxBytesReader(w, c.Body, limit)); err != nil {
-		return refusal.New(refusal.Invalid, "cannot read a body of at most %d bytes: %v", limit, err)
-	}
-	c.Body = io.NopCloser(bytes.NewReader(c.body))
-	return nil
-}
-
-// decode leaves into as it is if the body is empty. what describes a good body.
-func (c call) decode(into any, what string) error {
-	if len(bytes.TrimSpace(c.body)) == 0 {
-		return nil
-	}
-	err := json.Unmarshal(c.body, into)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return refusal.New(refusal.Invalid, "%s cannot be this %s; the body must be %s", wrong.Field, wrong.Value, what)
-	} else if err != nil {
-		return c.badBody(what)
-	}
-	return nil
-}
-
-// need is decode for a body that must be there.
-func (c call) need(into any, what string) error {
-	if text := string(bytes.TrimSpace(c.body)); text == "" || text == "null" {
-		return c.badBody(what)
-	}
-	return c.decode(into, what)
-}
-
-func (c call) badBody(what string) error {
-	return refusal.New(refusal.Invalid, "the body must be %s, not %s", what, names.Quote(string(c.body)))
-}
-
-const stringsForm = "a JSON object of strings"
-
-var errNotAnObject = errors.New("it must be a JSON object")
-
 // flag is a query parameter that is false unless it is given.
 func (c call) flag(name string) bool { return strings.EqualFold(c.URL.Query().Get(name), "true") }
 
@@ -125,4 +81,32 @@ func (c call) number(name string, least int64) (int64, error) {
 		return 0, refusal.New(refusal.Invalid, "the %s must be a whole number from %d to %d, not %s", name, least, int64(math.MaxInt64), names.Quote(c.PathValue(name)))
 	}
 	return n, nil
+}
+
+// count reads a query parameter, which is zero unless it is given.
+func (c call) count(name string) (int64, error) {
+	text := c.URL.Query().Get(name)
+	count, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 63)
+	if err != nil {
+		return 0, refusal.New(refusal.Invalid, "%s must be a whole number, not %s", name, names.Quote(text))
+	}
+	return int64(count), nil
+}
+
+// withQuery is the same call with some parameters changed.
+func (c call) withQuery(changes map[string]string) call {
+	c.Request = c.WithContext(c.Context())
+	query := c.URL.Query()
+	for name, value := range changes {
+		query.Set(name, value)
+	}
+	c.URL = &url.URL{Path: c.URL.Path, RawQuery: query.Encode()}
+	return c
+}
+
+// as is the same call with another method and action, for the partitions' owners.
+func (c call) as(method, action string) call {
+	c.Request = c.WithContext(c.Context())
+	c.Method, c.action = method, action
+	return c
 }

@@ -114,13 +114,6 @@ func partitionOf(topic names.Topic, index int) names.Topic {
 	return partition
 }
 
-// as is the same call with another method and action, for the partitions' owners.
-func (c call) as(method, action string) call {
-	c.Request = c.WithContext(c.Context())
-	c.Method, c.action = method, action
-	return c
-}
-
 func askPeer[T any](rs routes, c call, address string, topic names.Topic) (answer T, err error) {
 	path := fmt.Sprintf("/admin/v2/%s/%s/%s/%s", topic.Domain(), topic.NamespacePath(), url.PathEscape(topic.Local), c.action)
 	return askBroker[T](rs, c, address, strings.TrimSuffix(path, "/")+"?"+c.URL.Query().Encode())

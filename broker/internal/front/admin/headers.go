@@ -30,6 +30,7 @@ func entryReply(e entry.Entry, err error) (any, error) {
 		w.Header().Set("Content-Type", "application/octet-stream")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+		limitReplyTime(w)
 		_, _ = w.Write(body) // It fails only if the client has gone.
 	}), nil
 }

@@ -72,11 +72,7 @@ func (rs routes) nameSchema(c call, request *varvev1.PublishRequest) error {
 		return err
 	}
 	latest, message := live[len(live)-1], request.GetMessages()[0]
-	parsed, err := schema.Parse(latest.Info)
-	if err == nil {
-		_, err = parsed.AppendJSON(nil, schema.Message{Payload: message.GetPayload(), Key: message.GetKey()})
-	}
-	if err != nil {
+	if err := rs.service.CheckMessage(latest.Info, schema.Message{Payload: message.GetPayload(), Key: message.GetKey()}); err != nil {
 		return refuse(http.StatusUnprocessableEntity, "the payload does not fit version %d of the topic's %v schema: %v", latest.Number, latest.Type, err)
 	}
 	request.Encoding = &varvev1.PublishRequest_SchemaVersion{SchemaVersion: latest.Number}

@@ -1,10 +1,7 @@
 package admin
 
 import (
-	"bytes"
-	"encoding/json"
 	"net/http"
-	"strings"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
@@ -50,19 +47,6 @@ func (rs routes) settingsOf(c call) (*queuewire.Settings, error) {
 func (rs routes) getQueue(c call) (any, error) {
 	settings, err := rs.settingsOf(c)
 	return queuewire.Shown{Queue: settings}, err
-}
-
-// needStrictly refuses a field that it does not know. A misspelt setting would otherwise be removed without a word.
-func (c call) needStrictly(into any, what string) error {
-	if err := c.need(into, what); err != nil {
-		return err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(c.body))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
-		return refusal.New(refusal.Invalid, "the body has an %.300s", strings.TrimPrefix(err.Error(), "json: "))
-	}
-	return nil
 }
 
 func (rs routes) editQueue(c call, change func(queue.Settings) *queue.Settings) (any, error) {

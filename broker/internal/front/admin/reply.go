@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/varve-io/varve/broker/internal/refusal"
 )
@@ -33,6 +34,8 @@ var statuses = map[refusal.Kind]int{
 	refusal.NotEmpty:        http.StatusConflict,
 	refusal.BadValue:        http.StatusPreconditionFailed,
 	refusal.Full:            http.StatusPreconditionFailed,
+	refusal.TooLarge:        http.StatusRequestEntityTooLarge,
+	refusal.TooOften:        http.StatusTooManyRequests,
 	refusal.KeysTaken:       http.StatusPreconditionFailed,
 	refusal.NoTransaction:   http.StatusNotFound,
 	refusal.TransactionOver: http.StatusConflict,
@@ -76,6 +79,13 @@ var pulsarsReasons = map[refusal.Kind]string{refusal.NoTenant: "Tenant does not 
 // plainText is a reply that is not JSON.
 type plainText string
 
+// replyWithin is how long a client has to take a reply, which is in memory meanwhile.
+const replyWithin = time.Minute
+
+func limitReplyTime(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(replyWithin)) // Only a call in process has none.
+}
+
 // respond adds no newline: Testcontainers compares a whole body, and the Go client some.
 func respond(w http.ResponseWriter, body any, err error) {
 	status := http.StatusOK
@@ -101,6 +111,7 @@ func respond(w http.ResponseWriter, body any, err error) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		encoded = []byte(text)
 	}
+	limitReplyTime(w)
 	w.WriteHeader(status)
 	_, _ = w.Write(encoded) // It fails only if the client has gone.
 }

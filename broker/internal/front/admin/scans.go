@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -32,26 +31,6 @@ func (rs routes) scanRoutes() []route {
 			answer: persistentOnly(rs.redriveFrom), query: "origin originSubscription before from limit next", gives: queuewire.Page{},
 		},
 	}
-}
-
-func (c call) count(name string) (int64, error) {
-	text := c.URL.Query().Get(name)
-	count, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 63)
-	if err != nil {
-		return 0, refusal.New(refusal.Invalid, "%s must be a whole number, not %s", name, names.Quote(text))
-	}
-	return int64(count), nil
-}
-
-// withQuery is the same call with some parameters changed.
-func (c call) withQuery(changes map[string]string) call {
-	c.Request = c.WithContext(c.Context())
-	query := c.URL.Query()
-	for name, value := range changes {
-		query.Set(name, value)
-	}
-	c.URL = &url.URL{Path: c.URL.Path, RawQuery: query.Encode()}
-	return c
 }
 
 func errToken(token string) error {

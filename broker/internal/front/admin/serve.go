@@ -38,7 +38,9 @@ func (rs routes) serve(router router, w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var body any
-	if err = c.readBody(w, cmp.Or(found.maxBodyBytes, maxBodyBytes)); err == nil {
+	held, err := c.readBody(w, cmp.Or(found.maxBodyBytes, maxBodyBytes), rs.largeBodies)
+	defer rs.largeBodies.Release(held)
+	if err == nil {
 		body, err = found.answer(c)
 	}
 	recorded := &recorder{ResponseWriter: w, status: http.StatusOK}
@@ -82,3 +84,6 @@ func (r *recorder) WriteHeader(status int) {
 	r.status = status
 	r.ResponseWriter.WriteHeader(status)
 }
+
+// Unwrap is for http.ResponseController.
+func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }

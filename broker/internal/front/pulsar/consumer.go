@@ -44,7 +44,7 @@ func (c *conn) subscribe(s *slot, request *pulsarpb.Subscribe) error {
 	})
 	a.subscription, wanted.Client, wanted.Sink = wanted.Subscription, a, a
 	wanted.About = c.about(request.GetMetadata())
-	if a.consumer, err = c.server.config.Service.SubscribeWith(c.ctx, c.who, topic, request.GetCreateTopic(), typedSchema(request.Schema), wanted); err != nil {
+	if a.consumer, err = c.server.config.Service.Subscribe(c.ctx, c.who, topic, request.GetCreateTopic(), typedSchema(request.Schema), wanted); err != nil {
 		return err
 	}
 	s.attached.Store(a)
@@ -157,70 +157,6 @@ func notAttached(consumer uint64) error { return fmt.Errorf("consumer %d is not 
 func (c *conn) onFlow(flow *pulsarpb.Flow, release func()) {
 	if a := c.consumers.current(flow.GetConsumer()); a.isLive() {
 		a.consumer.Flow(flow.GetPermits(), func(error) { release() })
-	} else {
-		release()
-	}
-}
-
-func (c *conn) onAck(ack *pulsarpb.Ack, release func()) {
-	consumer, request := ack.Consumer, ack.Request
-	done := func(err error) {
-		if request != nil {
-			reply := &pulsarpb.AckReply{Consumer: consumer, Request: request, TxnHigh: ack.TxnHigh, TxnLow: ack.TxnLow}
-			if err != nil {
-				reply.Code, reply.Reason = codeOf(err).Enum(), new(err.Error())
-			}
-			c.out.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_ACK_REPLY.Enum(), AckReply: reply})
-		}
-		release()
-	}
-	acks := service.Acks{Cumulative: ack.GetScope() == pulsarpb.Ack_CUMULATIVE, Durable: request != nil, Accumulated: c.golang}
-	if ack.TxnHigh != nil || ack.TxnLow != nil {
-		var err error
-		if acks.Txn, err = service.TxnID(ack.GetTxnHigh(), ack.GetTxnLow()); err != nil {
-			done(err)
-			return
-		} else if c.golang {
-			done = c.abortingIfFailed(acks.Txn, done)
-		}
-	}
-	a := c.consumers.current(*consumer)
-	if !a.isLive() {
-		done(notAttached(*consumer))
-		return
-	}
-	err := pulsarwire.EachID(ack, func(id entry.ID, unacked []uint64) {
-		acks.Entries = append(acks.Entries, service.Ack{ID: id, Unacked: unacked})
-	})
-	if err != nil {
-		c.cancel(err)
-		release()
-		return
-	}
-	if ack.DecodeError == nil || len(acks.Entries) == 0 {
-		a.consumer.Ack(acks, done)
-		return
-	}
-	discarded := acks.Entries[0].ID
-	c.logger.Warn("a consumer is discarding an entry that it cannot decode",
-		"topic", a.topic.String(), "subscription", a.subscription, "entry", discarded.String(), "code", *ack.DecodeError)
-	a.consumer.Reject(discarded, nil, func(err error) {
-		if err != nil {
-			done(err)
-			return
-		}
-		a.consumer.Ack(acks, func(err error) { a.consumer.Discarded(discarded, func(error) { done(err) }) })
-	})
-}
-
-func (c *conn) onRedeliver(request *pulsarpb.Redeliver, release func()) {
-	var ids []entry.ID
-	err := pulsarwire.EachID(request, func(id entry.ID, _ []uint64) { ids = append(ids, id) })
-	if err != nil {
-		c.cancel(err)
-	}
-	if a := c.consumers.current(request.GetConsumer()); a.isLive() && err == nil {
-		a.consumer.Redeliver(ids, request.Epoch, func(error) { release() })
 	} else {
 		release()
 	}

@@ -77,7 +77,7 @@ func (c *conn) openProducer(s *slot, open *pulsarpb.OpenProducer) error {
 			a.from, a.origin = from, entry.ClusterNamed(from)
 		}
 		info := pulsarwire.ParseSchema(open.Schema)
-		a.producer, a.schemaVersion, err = c.server.config.Service.OpenProducerWith(c.ctx, c.who, topic, open.GetInitialSubscription(), info, service.OpenProducer{
+		a.producer, a.schemaVersion, err = c.server.config.Service.OpenProducer(c.ctx, c.who, topic, open.GetInitialSubscription(), info, service.OpenProducer{
 			Name: open.GetName(), From: from, BringsAcks: c.link, Access: access, Epoch: open.TopicEpoch, About: c.about(open.GetMetadata()), Client: a,
 		})
 		if err != nil {

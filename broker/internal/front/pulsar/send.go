@@ -65,7 +65,7 @@ func (c *conn) onSend(send *pulsarpb.Send, payloadBytes int) error {
 	var envelope entry.Envelope
 	if a.from != "" {
 		envelope, draft, err = a.inspectReplicated(draft, &next)
-	} else if envelope, err = batch.Inspect(draft.Payload()); err == nil {
+	} else if envelope, err = batch.InspectPublished(draft.Payload()); err == nil {
 		a.identify(&envelope, int64(send.GetHighestSequence()), draft.Payload())
 	}
 	if err != nil {
@@ -145,7 +145,9 @@ func sendError(producer, sequence uint64, cause error) *pulsarpb.Command {
 func (a *attachment) identify(e *entry.Envelope, statedHighest int64, payload []byte) {
 	e.Producer, e.Highest = a.producer.ID(), max(e.Highest, statedHighest)
 	if e.Unordered = !a.conn.java && statedHighest == 0; e.Unordered && e.Messages > 1 && a.producer.Deduplicates() {
-		if least, greatest, known := batch.Sequences(payload); known {
+		a.conn.server.unpacking <- struct{}{}
+		least, greatest, known := batch.Sequences(payload)
+		if <-a.conn.server.unpacking; known {
 			e.Sequence, e.Highest = least, greatest
 		}
 	}

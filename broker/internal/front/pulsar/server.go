@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -50,6 +51,8 @@ type Server struct {
 	stop     context.CancelCauseFunc
 	stopping atomic.Bool
 	workers  sync.WaitGroup
+	// unpacking has a place for each batch that is being decompressed, which takes memory outside the budget.
+	unpacking chan struct{}
 
 	connections, relays        prometheus.Gauge
 	dropped, pauses, overflows prometheus.Counter
@@ -63,7 +66,7 @@ func Serve(listener net.Listener, config Config) *Server {
 	ctx, stop := context.WithCancelCause(context.Background())
 	with := promauto.With(config.Metrics)
 	s := &Server{
-		config: config, listener: listener, stop: stop, conns: map[*conn]struct{}{},
+		config: config, listener: listener, stop: stop, conns: map[*conn]struct{}{}, unpacking: make(chan struct{}, runtime.GOMAXPROCS(0)),
 		connections: with.NewGauge(prometheus.GaugeOpts{Name: "varve_pulsar_connections", Help: "Open client connections."}),
 		relays:      with.NewGauge(prometheus.GaugeOpts{Name: "varve_pulsar_relays", Help: "Connections being passed on to another broker."}),
 		dropped: with.NewCounter(prometheus.CounterOpts{
@@ -99,7 +102,9 @@ func (s *Server) accept(ctx context.Context) {
 		failures = 0
 		c := newConn(ctx, s, socket)
 		if count, limit := s.track(c), s.config.Service.Limits().MaxConnections; limit > 0 && int64(count) > limit {
-			c.drop("the broker has %d connections, which is its max-connections", limit)
+			full := service.ErrTooManyConnections("Pulsar", limit)
+			c.answer(noRequest, full)
+			c.cancel(misconduct{full})
 		}
 		s.workers.Go(func() {
 			c.serve()

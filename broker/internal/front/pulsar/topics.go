@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -15,10 +14,7 @@ import (
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 )
 
-const (
-	maxWatchers     = 1000
-	maxPatternBytes = 4 << 10
-)
+const maxWatchers = 1000
 
 func (c *conn) onListTopics(query *pulsarpb.ListTopics, release func()) {
 	c.requests.Go(func() {
@@ -128,39 +124,6 @@ func (c *conn) unwatch(watcher uint64) {
 		stop()
 		delete(c.watchers, watcher)
 	}
-}
-
-// compilePattern matches whole names, less their scheme.
-func compilePattern(text string) (*regexp.Regexp, error) {
-	if _, rest, hasScheme := strings.Cut(text, "://"); hasScheme {
-		text = rest
-	}
-	if len(text) > maxPatternBytes {
-		return nil, refusal.New(refusal.Invalid, "a pattern has at most %d bytes", maxPatternBytes)
-	}
-	parsed, err := syntax.Parse(text, syntax.Perl)
-	if err != nil {
-		return nil, refusal.New(refusal.Invalid, "pattern %s is not in RE2's syntax: %v", names.Quote(text), err)
-	}
-	if expandedSize(parsed) > maxPatternBytes {
-		return nil, refusal.New(refusal.Invalid, "pattern %s has over %d parts once its repeats are written out", names.Quote(text), maxPatternBytes)
-	}
-	return regexp.Compile("^(?:" + text + ")$")
-}
-
-// expandedSize is roughly the length of the program that a pattern compiles to.
-func expandedSize(re *syntax.Regexp) int {
-	size := 1
-	if re.Op == syntax.OpLiteral {
-		size = len(re.Rune)
-	}
-	for _, sub := range re.Sub {
-		size += expandedSize(sub)
-	}
-	if re.Op == syntax.OpRepeat {
-		size *= max(re.Min, re.Max, 1)
-	}
-	return size
 }
 
 // nextMatches matches a partition by the name of its partitioned topic. The result is sorted.

@@ -71,18 +71,14 @@ func (s partitionService) Append(stream appendStream) error {
 	err = s.byOwner(ctx, topic, func() (err error) {
 		attached, err = s.attach(ctx, topic, open.GetAttach(), func(a *attachment) (func(func()), error) {
 			p.attachment = a
-			p.producer, schemaVersion, err = s.Service.OpenProducerWith(a.ctx, callerOf(ctx).Principal, topic, "", info, service.OpenProducer{
+			p.producer, schemaVersion, err = s.Service.OpenProducer(a.ctx, callerOf(ctx).Principal, topic, "", info, service.OpenProducer{
 				Name: open.GetProducer(), Numbering: numbering, Instance: instance, About: service.About{Version: open.GetAttach().GetClient()}, Client: p,
 			})
 			return func(done func()) { p.producer.Close(false, done) }, err
 		})
 		return err
 	}, func(ctx context.Context, owner *grpc.ClientConn) error {
-		onward, err := varvev1.NewPartitionServiceClient(owner).Append(ctx)
-		if err != nil {
-			return err
-		}
-		return relay(stream, first, onward)
+		return relay(ctx, stream, first, varvev1.NewPartitionServiceClient(owner).Append)
 	})
 	if attached == nil {
 		return err
@@ -134,7 +130,7 @@ func (p *appender) publish(e *varvev1.AppendEntry, from *wholeRequest) error {
 	if limit := p.server.MaxMessageBytes; int64(len(payload)) > limit+headroomBytes {
 		return refusal.New(refusal.TooLarge, "the message has %d bytes; the limit is %d", len(payload), limit)
 	}
-	envelope, err := batch.Inspect(payload)
+	envelope, err := batch.InspectPublished(payload)
 	if err != nil {
 		return invalid("%v", err)
 	}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/grpcwire"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
@@ -24,6 +25,8 @@ const (
 	maxNackDelay = 30 * 24 * time.Hour
 	// maxUnsettled stops a stream being read while so many of its requests wait for their acknowledgements to be stored.
 	maxUnsettled = 64
+	// maxUnsettledBytes does so by their size.
+	maxUnsettledBytes = 1 << 20
 )
 
 func (s *Server) clientFor(ctx context.Context) *client.Client {
@@ -67,10 +70,11 @@ type consuming struct {
 	sdk      *client.Client
 	consumer *client.Consumer
 
-	credit    atomic.Int64
-	credited  chan struct{}
-	unsettled chan *varvev1.ConsumeRequest
-	responses chan *varvev1.ConsumeResponse
+	credit         atomic.Int64
+	credited       chan struct{}
+	unsettled      chan *varvev1.ConsumeRequest
+	unsettledBytes *budget.Pool
+	responses      chan *varvev1.ConsumeResponse
 }
 
 func (s messagingService) Consume(stream consumeStream) error {
@@ -82,7 +86,10 @@ func (s messagingService) Consume(stream consumeStream) error {
 	}
 	sdk := s.clientFor(stream.Context())
 	defer sdk.Close() //nolint:errcheck // It has no connection of its own.
-	c := &consuming{sdk: sdk, credited: make(chan struct{}, 1), unsettled: make(chan *varvev1.ConsumeRequest, maxUnsettled), responses: make(chan *varvev1.ConsumeResponse)}
+	c := &consuming{
+		sdk: sdk, credited: make(chan struct{}, 1), responses: make(chan *varvev1.ConsumeResponse),
+		unsettled: make(chan *varvev1.ConsumeRequest, maxUnsettled), unsettledBytes: budget.NewPool(maxUnsettledBytes),
+	}
 	if c.consumer, err = subscribe(stream.Context(), sdk, first.GetSubscribe()); err != nil {
 		return err
 	}
@@ -119,6 +126,9 @@ func (c *consuming) read(stream consumeStream, request *varvev1.ConsumeRequest) 
 		}
 		if signal(c.credited); len(request.GetAcks())+len(request.GetNacks())+len(request.GetRejects()) == 0 && request.GetAckThrough() == nil && request.GetReceipt() == 0 {
 			continue
+		}
+		if c.unsettledBytes.Acquire(c.ctx, int64(request.SizeVT())) != nil {
+			return
 		}
 		select {
 		case c.unsettled <- request:
@@ -174,6 +184,7 @@ func (c *consuming) settle() error {
 		more := true
 		select {
 		case request, more = <-c.unsettled:
+			c.unsettledBytes.Release(int64(request.SizeVT()))
 		case <-c.ctx.Done():
 			return nil
 		}
@@ -241,33 +252,4 @@ func (c *consuming) ack(transaction string, ids []client.ID, through *varvev1.Me
 		err = c.consumer.AckThrough(c.ctx, client.IDFromProto(through))
 	}
 	return err
-}
-
-func (s messagingService) Read(request *varvev1.ReadRequest, stream grpc.ServerStreamingServer[varvev1.ReadResponse]) error {
-	ctx, options := stream.Context(), []client.ReaderOption{client.ReadAhead(fetchAheadBytes)}
-	start, err := positionOf(request.GetStart())
-	if err != nil {
-		return err
-	} else if request.GetStart() == nil {
-		start = client.Earliest()
-	}
-	if request.GetFollow() {
-		options = append(options, client.Follow())
-	}
-	if request.GetCompacted() {
-		options = append(options, client.ReadCompacted())
-	}
-	if request.GetSchema() != nil {
-		options = append(options, client.ReaderSchema(client.SchemaFromProto(request.GetSchema())))
-	}
-	sdk := s.clientFor(ctx)
-	defer sdk.Close() //nolint:errcheck // It has no connection of its own.
-	reader, err := sdk.Reader(ctx, request.GetTopic(), start, options...)
-	for err == nil {
-		var fetched []*client.Delivery
-		if fetched, err = reader.Fetch(ctx, maxMessagesPerCall); err == nil {
-			err = stream.Send(&varvev1.ReadResponse{Deliveries: deliveriesOf(fetched)})
-		}
-	}
-	return endOfRequests(err)
 }

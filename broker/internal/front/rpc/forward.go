@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
+	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/grpcwire"
 	"github.com/varve-io/varve/internal/names"
@@ -102,7 +103,16 @@ func (s *Server) byOwner(ctx context.Context, topic names.Topic, here func() err
 }
 
 // relay joins a stream whose first request has been read to one on another broker.
-func relay[Request, Response any, PRequest message[Request], PResponse message[Response]](from grpc.BidiStreamingServer[Request, Response], first *Request, to grpc.BidiStreamingClient[Request, Response]) error {
+func relay[Request, Response any, PRequest message[Request], PResponse message[Response]](
+	ctx context.Context, from grpc.BidiStreamingServer[Request, Response], first *Request,
+	open func(context.Context, ...grpc.CallOption) (grpc.BidiStreamingClient[Request, Response], error),
+) error {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	to, err := open(ctx)
+	if err != nil {
+		return err
+	}
 	go func() {
 		var next grpcwire.Borrowed
 		defer next.Free()
@@ -113,6 +123,7 @@ func relay[Request, Response any, PRequest message[Request], PResponse message[R
 				_ = to.CloseSend() // It never fails.
 				return
 			} else if err != nil {
+				end(err)
 				return
 			}
 		}
@@ -124,6 +135,8 @@ func relay[Request, Response any, PRequest message[Request], PResponse message[R
 		next.Message = PResponse(response)
 		if err := to.RecvMsg(&next); errors.Is(err, io.EOF) {
 			return nil
+		} else if cause := context.Cause(ctx); err != nil && refusal.KindOf(cause) != refusal.Unavailable {
+			return statusOf(cause)
 		} else if err != nil {
 			return err
 		} else if err := from.Send(response); err != nil {

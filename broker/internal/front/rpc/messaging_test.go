@@ -176,7 +176,7 @@ func TestBadInputFailsOnlyItsCall(t *testing.T) {
 	must(r.CreateSubscription(r.ctx, &pb.CreateSubscriptionRequest{Topic: "t", Subscription: "other"}))
 	wantStatus(t, ack(unknown), codes.InvalidArgument, "INVALID", "has no entry")
 	wantStatus(t, ack(slices.Repeat([]*pb.MessageId{unknown, {BatchSize: 1 << 20}}, 20)...), codes.InvalidArgument, "INVALID", "messages in all")
-	wantStatus(t, publish(func(p *pb.PublishRequest) { p.Messages = slices.Repeat([]*pb.Message{{}}, 300_000) }), codes.Internal, "", "more than 250000")
+	wantStatus(t, publish(func(p *pb.PublishRequest) { p.Messages = slices.Repeat([]*pb.Message{{}}, 300_000) }), codes.InvalidArgument, "TOO_LARGE", "more than 250000")
 	wantStatus(t, errOf(r.Seek(r.ctx, &pb.SeekRequest{Topic: "t", Subscription: "s"})), codes.InvalidArgument, "INVALID", "needs a position")
 	wantStatus(t, errOf(r.Pull(r.ctx, &pb.PullRequest{Topic: "t", Subscription: "s"})), codes.FailedPrecondition, "BUSY", "Exclusive")
 	wantStatus(t, errOf(r.Pull(r.ctx, &pb.PullRequest{Topic: "t", Subscription: "other", Wait: durationpb.New(time.Hour)})), codes.InvalidArgument, "INVALID", "wait must be")

@@ -115,6 +115,8 @@ func (p *publisher) check(request *varvev1.PublishRequest) (members []batch.Mess
 		due, dueErr := millisOf("a deliver_at", m.GetDeliverAt())
 		if err := cmp.Or(eventErr, dueErr); err != nil {
 			return nil, err
+		} else if count := len(m.GetProperties()); count > batch.MaxProperties {
+			return nil, refusal.New(refusal.TooLarge, "message %d has %d properties; the limit is %d", i, count, batch.MaxProperties)
 		}
 		members = append(members, batch.Message{
 			Payload: m.GetPayload(), Key: m.GetKey(), OrderingKey: m.GetOrderingKey(), Properties: m.GetProperties(), EventMillis: event, DueMillis: due, Clusters: m.GetClusters(),

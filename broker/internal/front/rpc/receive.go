@@ -74,7 +74,7 @@ func (s partitionService) Receive(stream receiveStream) error {
 		o := newOutbox(s.Memory.Deliveries)
 		_, err := s.attach(ctx, topic, open.GetAttach(), func(a *attachment) (_ func(func()), err error) {
 			o.attachment, wanted.Client, wanted.Sink = a, o, o
-			o.consumer, err = s.Service.SubscribeWith(a.ctx, callerOf(ctx).Principal, topic, !open.GetMustExist() || topic.Volatile, info, wanted)
+			o.consumer, err = s.Service.Subscribe(a.ctx, callerOf(ctx).Principal, topic, !open.GetMustExist() || topic.Volatile, info, wanted)
 			return o.detach, err
 		})
 		if err == nil {
@@ -82,11 +82,7 @@ func (s partitionService) Receive(stream receiveStream) error {
 		}
 		return err
 	}, func(ctx context.Context, owner *grpc.ClientConn) error {
-		onward, err := varvev1.NewPartitionServiceClient(owner).Receive(ctx)
-		if err != nil {
-			return err
-		}
-		return relay(stream, first, onward)
+		return relay(ctx, stream, first, varvev1.NewPartitionServiceClient(owner).Receive)
 	})
 	if r == nil {
 		return err

@@ -9,8 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"path"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,17 +21,19 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
-	"google.golang.org/grpc/status"
 
 	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/grpcwire"
+	"github.com/varve-io/varve/internal/policy"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
 const (
 	// maxStreams bounds those of one connection. A producer or a consumer takes one for each partition.
 	maxStreams = 100_000
+	// handshakeWithin is how long a client has to begin HTTP/2.
+	handshakeWithin = 10 * time.Second
 	// A connection that is silent for pingAfter is pinged, and dropped if that has no answer in as long again.
 	pingAfter = 10 * time.Second
 	// lastWordsFor lets the streams that a shutdown has ended send their last receipts.
@@ -63,6 +63,9 @@ type Server struct {
 	serving sync.WaitGroup
 	logger  *slog.Logger
 	metrics metrics
+	intake  *intake
+	// connections and calls count those that are open.
+	connections, calls atomic.Int64
 
 	// Config is set before bound is.
 	Config
@@ -75,36 +78,39 @@ type Server struct {
 }
 
 type metrics struct {
-	calls                *prometheus.CounterVec
-	streams, connections prometheus.Gauge
-	forwarded            prometheus.Counter
+	calls     *prometheus.CounterVec
+	streams   prometheus.Gauge
+	forwarded prometheus.Counter
 }
 
 // Serve takes a listener that gives a *tls.Conn, its handshake done, for a client that uses TLS. The registry may be nil.
 func Serve(listener net.Listener, logger *slog.Logger, registry prometheus.Registerer) *Server {
 	with := promauto.With(registry)
-	s := &Server{health: health.NewServer(), logger: logger, metrics: metrics{
-		calls:       with.NewCounterVec(prometheus.CounterOpts{Name: "varve_grpc_calls_total", Help: "gRPC calls that have ended."}, []string{"method", "code"}),
-		streams:     with.NewGauge(prometheus.GaugeOpts{Name: "varve_grpc_streams", Help: "gRPC streams that are open."}),
-		connections: with.NewGauge(prometheus.GaugeOpts{Name: "varve_grpc_connections", Help: "gRPC connections that are open."}),
-		forwarded:   with.NewCounter(prometheus.CounterOpts{Name: "varve_grpc_forwarded_total", Help: "gRPC calls and streams passed on to another broker."}),
+	s := &Server{health: health.NewServer(), logger: logger, intake: newIntake(logger), metrics: metrics{
+		calls:     with.NewCounterVec(prometheus.CounterOpts{Name: "varve_grpc_calls_total", Help: "gRPC calls that have ended."}, []string{"method", "code"}),
+		streams:   with.NewGauge(prometheus.GaugeOpts{Name: "varve_grpc_streams", Help: "gRPC streams that are open."}),
+		forwarded: with.NewCounter(prometheus.CounterOpts{Name: "varve_grpc_forwarded_total", Help: "gRPC calls and streams passed on to another broker."}),
 	}}
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "varve_grpc_connections", Help: "gRPC connections that are open."}, func() float64 { return float64(s.connections.Load()) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "varve_grpc_request_bytes", Help: "gRPC requests that have come, wholly or in part, and are not finished with.",
+	}, func() float64 { return float64(s.intake.held.Load()) })
 	s.life, s.end = context.WithCancel(context.Background())
 	s.grpc = grpc.NewServer(
-		grpc.Creds(transport{open: s.metrics.connections}), grpc.ForceServerCodecV2(grpcwire.Codec{Wary: true}),
-		grpc.UnaryInterceptor(s.interceptCall), grpc.StreamInterceptor(s.interceptStream),
-		grpc.MaxRecvMsgSize(grpcwire.MaxFrameBytes), grpc.MaxHeaderListSize(64<<10), grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(10*time.Second),
+		grpc.Creds(transport{s}), grpc.InTapHandle(tagCall), grpc.ForceServerCodecV2(grpcwire.Codec{}),
+		grpc.MaxRecvMsgSize(grpcwire.MaxFrameBytes), grpc.MaxHeaderListSize(64<<10), grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(handshakeWithin),
 		grpc.StaticStreamWindowSize(grpcwire.WindowBytes), grpc.StaticConnWindowSize(4*grpcwire.WindowBytes),
 		grpc.ReadBufferSize(grpcwire.BufferBytes), grpc.WriteBufferSize(grpcwire.BufferBytes), experimental.BufferPool(grpcwire.Buffers),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingAfter}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	)
 	s.health.SetServingStatus("", grpc_health_v1.HealthCheckResponse_NOT_SERVING)
-	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
-	varvev1.RegisterPartitionServiceServer(s.grpc, partitionService{Server: s})
-	varvev1.RegisterMessagingServiceServer(s.grpc, messagingService{Server: s})
-	varvev1.RegisterAdminServiceServer(s.grpc, adminService{Server: s})
-	reflection.Register(s.grpc)
+	ours, public := door{s.grpc, s, false}, door{s.grpc, s, true}
+	grpc_health_v1.RegisterHealthServer(public, s.health)
+	varvev1.RegisterPartitionServiceServer(ours, partitionService{Server: s})
+	varvev1.RegisterMessagingServiceServer(ours, messagingService{Server: s})
+	varvev1.RegisterAdminServiceServer(ours, adminService{Server: s})
+	reflection.Register(public)
 	s.serving.Go(func() {
 		if err := s.grpc.Serve(listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
 			logger.Error("the gRPC server has stopped", "error", err)
@@ -116,7 +122,16 @@ func Serve(listener net.Listener, logger *slog.Logger, registry prometheus.Regis
 // Bind is called once.
 func (s *Server) Bind(config Config) {
 	s.Config = config
+	s.intake.limit.Store(max(config.Memory.Limit(), leastIntakeBytes))
 	s.bound.Store(true)
+}
+
+// MaxConnections is the policy that is in force, or its default until there is a broker. Zero is no limit.
+func (s *Server) MaxConnections() int64 {
+	if !s.bound.Load() {
+		return policy.Defaults().MaxConnections
+	}
+	return s.Service.Limits().MaxConnections
 }
 
 // MarkReady passes health checks.
@@ -135,68 +150,6 @@ func (s *Server) Close() {
 	s.pools.close()
 	s.peers.close()
 }
-
-func isOurs(method string) bool { return strings.HasPrefix(method, "/varve.") }
-
-// enter gives the context of a call, which has its caller and ends with that one's credentials or the server.
-func (s *Server) enter(ctx context.Context) (context.Context, func(), error) {
-	if !s.bound.Load() {
-		return nil, nil, errors.New("the broker is starting")
-	}
-	c, err := s.identify(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	ctx, cancel := context.WithCancelCause(c.in(ctx))
-	stops := []func() bool{context.AfterFunc(s.life, func() { cancel(errStopping) })}
-	if !c.expires.IsZero() {
-		stops = append(stops, time.AfterFunc(time.Until(c.expires), func() { cancel(errExpired) }).Stop)
-	}
-	return ctx, func() {
-		for _, stop := range stops {
-			stop()
-		}
-		cancel(nil)
-	}, nil
-}
-
-func (s *Server) serve(ctx context.Context, method string, answer func(context.Context) error) error {
-	entered, leave, err := s.enter(ctx)
-	if err == nil {
-		err = explained(entered, answer(entered))
-		leave()
-	}
-	err = statusOf(err)
-	s.metrics.calls.WithLabelValues(path.Base(method), status.Code(err).String()).Inc()
-	return err
-}
-
-func (s *Server) interceptCall(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (response any, err error) {
-	if !isOurs(info.FullMethod) {
-		return handler(ctx, request)
-	}
-	err = s.serve(ctx, info.FullMethod, func(ctx context.Context) (err error) {
-		response, err = handler(ctx, request)
-		return err
-	})
-	return response, err
-}
-
-func (s *Server) interceptStream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	if !isOurs(info.FullMethod) {
-		return handler(server, stream)
-	}
-	s.metrics.streams.Inc()
-	defer s.metrics.streams.Dec()
-	return s.serve(stream.Context(), info.FullMethod, func(ctx context.Context) error { return handler(server, streamIn{stream, ctx}) })
-}
-
-type streamIn struct {
-	grpc.ServerStream
-	ctx context.Context
-}
-
-func (s streamIn) Context() context.Context { return s.ctx }
 
 // signal never blocks on a channel with room for one.
 func signal(to chan<- struct{}) {

@@ -9,6 +9,11 @@ import (
 	"github.com/varve-io/varve/internal/names"
 )
 
+// ErrTooManyConnections refuses one past max-connections, which each port counts for itself.
+func ErrTooManyConnections(port string, limit int64) error {
+	return refusal.New(refusal.TooOften, "the broker has %d %s connections, which is its max-connections", limit, port)
+}
+
 // Admit counts a connection against the caps of its host and its role, until it leaves. Another broker is many clients' host.
 func (s *Service) Admit(who Principal, state *tls.ConnectionState) (leave func(), err error) {
 	limits := s.Limits()
