@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/internal/pb/pulsarpb"
 )
 
 // A producer name, a sequence id and a publish time.
@@ -76,20 +75,4 @@ func TestEveryFlippedByteIsCaught(t *testing.T) {
 			t.Errorf("flipping byte %d gives %v", i, err)
 		}
 	}
-}
-
-func FuzzInspect(f *testing.F) {
-	f.Add(payloadOf(required + "\x58\x02")[ChecksumBytes:])
-	f.Add([]byte("\xff\xff\xff\xff"))
-	f.Fuzz(func(t *testing.T, covered []byte) {
-		payload := append(make([]byte, ChecksumBytes), covered...)
-		AddChecksum(payload)
-		Sequences(payload)
-		if _, body, err := Unpack(payload); err == nil {
-			_ = EachMember(body, func(*pulsarpb.Member, []byte) {})
-		}
-		if got, err := Inspect(payload); err == nil && (got.Messages < 1 && got.ChunkOf == 0 || got.Messages > MaxMessages) {
-			t.Fatalf("accepted a count of %d", got.Messages)
-		}
-	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/internal/testkit/frugal"
 )
 
 func TestARebuiltBatchHasJustItsMembers(t *testing.T) {
@@ -82,9 +83,12 @@ func FuzzRebuild(f *testing.F) {
 		if _, err := Inspect(stored); err != nil {
 			return
 		}
-		opened := Open(stored)
-		opened.Head(0).Key()
-		opened.Plain(0)
+		var opened Opened
+		frugal.Check(t, len(stored), 2*mostPlainOf(stored), func() {
+			opened = Open(stored)
+			opened.Head(0).Key()
+			opened.Plain(0)
+		})
 		moved := Edit{Moved: true, ChunkedID: "c", SchemaVersion: []byte("v"), Removes: func([]byte) bool { return false }, Adds: func(int) []string { return []string{"a", "b"} }}
 		for _, edit := range []Edit{{}, moved} {
 			if _, err := Inspect(opened.Rebuild(entry.OneMember(0), edit)); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/internal/testkit/frugal"
 )
 
 func storedWith(edit func(*pulsarpb.Metadata)) []byte {
@@ -66,9 +67,11 @@ func FuzzInbound(f *testing.F) {
 		if payload = slices.Clone(payload); len(payload) >= ChecksumBytes {
 			AddChecksum(payload)
 		}
-		var m metadata
-		if _, shorter, err := Inbound(payload, "a"); err == nil && m.read(payload[shorter:]) != nil {
-			t.Fatalf("what is stored cannot be read: %q", payload[shorter:])
-		}
+		frugal.Check(t, len(payload), 0, func() {
+			var m metadata
+			if _, shorter, err := Inbound(payload, "a"); err == nil && m.read(payload[shorter:]) != nil {
+				t.Fatalf("what is stored cannot be read: %q", payload[shorter:])
+			}
+		})
 	})
 }

@@ -3,6 +3,8 @@ package names
 import (
 	"strings"
 	"testing"
+
+	"github.com/varve-io/varve/internal/testkit/frugal"
 )
 
 func TestParseTopic(t *testing.T) {
@@ -45,4 +47,28 @@ func TestPartition(t *testing.T) {
 			t.Errorf("%s is partition %d of %v (%v); want %d", local, index, parent, ok, want)
 		}
 	}
+}
+
+func FuzzParseTopic(f *testing.F) {
+	for _, name := range []string{"t", "a/b/c-partition-1", "non-persistent://a/b/ü"} {
+		f.Add(name)
+	}
+	f.Fuzz(func(t *testing.T, name string) {
+		var topic Topic
+		var err error
+		if frugal.Check(t, len(name), 0, func() { topic, err = ParseTopic(name) }); err != nil {
+			if len(err.Error()) > 1000 || strings.Contains(err.Error(), "\n") {
+				t.Fatalf("the error is no short line: %v", err)
+			}
+			return
+		}
+		if again, err := ParseTopic(topic.String()); again != topic || err != nil {
+			t.Fatalf("%#v came back as %#v, %v", topic, again, err)
+		}
+		if parent, index, isOne := topic.Partition(); isOne {
+			if again, err := parent.PartitionName(index); again != topic || err != nil {
+				t.Fatalf("%#v is partition %d of %#v, which is named %#v, %v", topic, index, parent, again, err)
+			}
+		}
+	})
 }

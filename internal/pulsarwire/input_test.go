@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
+	"github.com/varve-io/varve/internal/testkit/frugal"
 )
 
 func sendOf(send *pulsarpb.Send) *pulsarpb.Command {
@@ -129,7 +130,8 @@ func FuzzPlainSend(f *testing.F) {
 	var reused plainSend
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		var got, want pulsarpb.Command
-		if reused.decode(encoded, &got) {
+		var taken bool
+		if frugal.Check(t, 0, 0, func() { taken = reused.decode(encoded, &got) }); taken {
 			if err := want.UnmarshalVT(encoded); err != nil || !proto.Equal(&got, &want) {
 				t.Fatalf("got %v; want %v, %v", &got, &want, err)
 			}

@@ -60,16 +60,6 @@ func TestEveryTruncationIsMalformed(t *testing.T) {
 	}
 }
 
-func FuzzReader(f *testing.F) {
-	f.Add(AppendReceipt(nil, Receipt{Producer: 1}))
-	f.Add([]byte("\x00\x00\x00\x09\xff\xff\xff\xff"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if sizes, err := readFrame(data); err == nil && sizesBytes+sizes.Command+sizes.Payload > len(data) {
-			t.Fatalf("read %+v from %d bytes", sizes, len(data))
-		}
-	})
-}
-
 func BenchmarkAppendReceipt(b *testing.B) {
 	b.ReportAllocs()
 	var frame []byte

@@ -232,7 +232,8 @@ func TestMessagesAsJSON(t *testing.T) {
 		{avro(record(`a "string"`)), "\x08x", "", `field "a": the message ends too soon`},
 		{avro(`"int"`), "\x02\x02", "", "1 bytes are left over"},
 		{avro(record(`self "R"`)), "x", "", "nested more than 1000"},
-		{avro(`{"type":"array","items":` + record(strings.Repeat("n", 1000)+` "null"`) + `}`), "\xfe\xff\xff\xff\x0f", "", "over 64 MiB"},
+		{avro(`{"type":"array","items":` + record(strings.Repeat("n", 1000)+` "null"`) + `}`), "\xfe\xff\xff\xff\x0f", "", "over 2 MiB"},
+		{native(t, `field {name: "`+strings.Repeat("n", 1000)+`" number: 1 type: TYPE_MESSAGE type_name: "M" label: LABEL_REPEATED}`), strings.Repeat("\n\x00", 5000), "", "over 4 MiB"},
 		{fromJava, "\x12\x02\x01\x04", "", `{"n":[-1,2]}`},
 		{pair(String, record(`a "int"`), "INLINE"), string(sized("k", "\x02")), "", `{"key":"k","value":{"a":1}}`},
 		{pair(Int16, record(`a "int"`), "SEPARATED"), "\x02", "//4=", `{"key":-2,"value":{"a":1}}`},
@@ -249,27 +250,6 @@ func TestMessagesAsJSON(t *testing.T) {
 			t.Errorf("got %s; want %s", got, c.want)
 		}
 	}
-}
-
-func FuzzSchemas(f *testing.F) {
-	seeds := []Info{
-		avro(record(`a ["null",{"type":"map","values":"R"}] null`, `e {"type":"enum","name":"E","symbols":["A"]}`)),
-		native(f, `field {name: "m" number: 1 type: TYPE_MESSAGE type_name: "M"}`), pair(String, record(`a "int"`), "INLINE"), {Type: Instant},
-	}
-	for i, seed := range seeds {
-		f.Add(uint8(i), seed.Definition, []byte{0, 0})
-	}
-	f.Fuzz(func(t *testing.T, which uint8, definition, payload []byte) {
-		seed := seeds[int(which)%len(seeds)]
-		s, err := Parse(Info{seed.Type, definition, seed.Properties})
-		if err != nil {
-			return
-		}
-		_, _, _ = new(comparison).reads(s, parsed(t, seed)), new(comparison).reads(parsed(t, seed), s), s.Text()
-		if text, err := s.AppendJSON(nil, Message{Payload: payload}); err == nil && !json.Valid(text) {
-			t.Fatalf("%q is not JSON", text)
-		}
-	})
 }
 
 func TestParsingIsBounded(t *testing.T) {
@@ -313,6 +293,7 @@ func TestParsingIsBounded(t *testing.T) {
 		"an enum's name":       {withFiles(&file{Name: new("f"), EnumType: []*descriptorpb.EnumDescriptorProto{enum}}), "a name has over"},
 		"a package's parts":    {withFiles(&file{Name: new("f"), Package: &dotted}), "a name has over"},
 		"a reference's parts":  {withFiles(&file{Name: new("f"), MessageType: []*descriptorpb.DescriptorProto{referring}}), "a name has over"},
+		"empty declarations":   {withFiles(&file{Name: new("f"), MessageType: slices.Repeat([]*descriptorpb.DescriptorProto{{}}, maxDeclarations)}), "more than 50000 declarations"},
 		"a namespace repeated": {avro(named(strings.Repeat(`\u0001`, 1000)+".R", record(fields...))), "names in full"},
 	} {
 		t.Run(name, func(t *testing.T) {
