@@ -24,7 +24,7 @@ func (s limited) wantReply(method, path, body string, status int, words string) 
 
 func (s limited) httpRequests() {
 	s.wantReply("PUT", limitedTopics+"http", strings.Repeat(" ", 64<<10), http.StatusNoContent, "")
-	s.wantReply("PUT", limitedTopics+"other", strings.Repeat(" ", 64<<10+1), http.StatusRequestEntityTooLarge, "limit of 65536 bytes")
+	s.wantReply("PUT", limitedTopics+"other", strings.Repeat(" ", 64<<10+1), http.StatusRequestEntityTooLarge, "at most 65536 bytes")
 	s.wantReply("PUT", limitedTopics+strings.Repeat("n", 513), "", http.StatusPreconditionFailed, "the limit is 512")
 	s.wantReply("PUT", limitedTopics+"wide/partitions", "10000", http.StatusNoContent, "")
 	s.wantReply("POST", limitedTopics+"wide/partitions", "10001", http.StatusUnprocessableEntity, "at most 10000 partitions")
@@ -35,10 +35,10 @@ func (s limited) httpRequests() {
 	// None of these is waited for, and the last does not say how long it is.
 	const rest = " HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
 	for sent, reason := range map[string]string{
-		"POST " + limitedTopics + "http/messages" + rest + "Content-Length: 1000000000000\r\n\r\n":                                                "limit of 1048576 bytes",
-		"POST " + limitedSchemas + "http/schema" + rest + "Content-Length: 3145729\r\n\r\n":                                                       "limit of 3145728 bytes",
+		"POST " + limitedTopics + "http/messages" + rest + "Content-Length: 1000000000000\r\n\r\n":                                                "at most 1048576 bytes",
+		"POST " + limitedSchemas + "http/schema" + rest + "Content-Length: 3145729\r\n\r\n":                                                       "at most 3145728 bytes",
 		"GET /" + rest + "Padding: " + strings.Repeat("x", 70<<10):                                                                                "431 Request Header Fields Too Large",
-		"PUT " + limitedTopics + "other" + rest + "Transfer-Encoding: chunked\r\n\r\n10001\r\n" + strings.Repeat(" ", 64<<10+1) + "\r\n0\r\n\r\n": "limit of 65536 bytes",
+		"PUT " + limitedTopics + "other" + rest + "Transfer-Encoding: chunked\r\n\r\n10001\r\n" + strings.Repeat(" ", 64<<10+1) + "\r\n0\r\n\r\n": "at most 65536 bytes",
 	} {
 		wantParts(s.t, s.rest(s.dialAndSay(s.http, sent)), reason)
 	}

@@ -23,7 +23,7 @@ const (
 // readBody leaves the body in place too, for a relay. The caller releases what is held of large, even after a failure.
 func (c *call) readBody(w http.ResponseWriter, limit int64, large *budget.Pool) (held int64, err error) {
 	tooLarge := func() error {
-		return refusal.New(refusal.TooLarge, "the body is over this route's limit of %d bytes", limit)
+		return refusal.New(refusal.TooLarge, "a body of this route has at most %d bytes", limit)
 	}
 	size := c.ContentLength
 	if size > limit {
