@@ -1,7 +1,6 @@
 package cursor
 
 import (
-	"iter"
 	"math/bits"
 	"sort"
 
@@ -20,22 +19,6 @@ func (c *Cursor) AfterUnacked(count int64, end entry.Number) entry.Number {
 	return c.mark + entry.Number(sort.Search(int(end-c.mark), func(ahead int) bool {
 		return ahead > 0 && int64(ahead)-int64(c.acked.Rank(uint64(c.mark)+uint64(ahead)-1)) >= count || count <= 0
 	}))
-}
-
-// Span is the entries from Start, up to and not including End.
-type Span struct{ Start, End entry.Number }
-
-// Spans yields a set's runs, in order.
-func Spans(set *roaring64.Bitmap) iter.Seq[Span] {
-	return func(yield func(Span) bool) {
-		for members := set.Iterator(); members.HasNext(); {
-			start := entry.Number(members.PeekNext())
-			end := NextAbsent(set, start)
-			if members.AdvanceIfNeeded(uint64(end)); !yield(Span{start, end}) {
-				return
-			}
-		}
-	}
 }
 
 // AckedSpans lists the runs of acknowledged entries after the mark, and whether that is all of them.

@@ -4,7 +4,6 @@ package cursor
 import (
 	"maps"
 	"slices"
-	"sort"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -92,34 +91,6 @@ func (c *Cursor) IsAcked(n entry.Number) bool { return n < c.mark || c.acked.Con
 // NextUnacked is the first entry at or after n that is not acknowledged.
 func (c *Cursor) NextUnacked(n entry.Number) entry.Number {
 	return NextAbsent(&c.acked, max(n, c.mark))
-}
-
-// NextAbsent is the first number at or after n that is not in a set.
-func NextAbsent(set *roaring64.Bitmap, n entry.Number) entry.Number {
-	const nearby = 4
-	for end := n + nearby; n < end; n++ {
-		if !set.Contains(uint64(n)) {
-			return n
-		}
-	}
-	// One old hole can be followed by a run of millions, so the run's end is found by bisection.
-	n--
-	rank, longest := set.Rank(uint64(n)), int(set.Maximum()-uint64(n))+1
-	return n + entry.Number(sort.Search(longest, func(ahead int) bool {
-		return set.Rank(uint64(n)+uint64(ahead))-rank < uint64(ahead)
-	}))
-}
-
-// LastAbsent is the last number at or before n that is not in a set, or -1.
-func LastAbsent(set *roaring64.Bitmap, n entry.Number) entry.Number {
-	if n < 0 || !set.Contains(uint64(n)) {
-		return n
-	}
-	rank := set.Rank(uint64(n))
-	return n - entry.Number(sort.Search(int(n)+1, func(back int) bool {
-		at := uint64(n) - uint64(back)
-		return !set.Contains(at) || rank-set.Rank(at) < uint64(back)
-	}))
 }
 
 // Details returns a copy.

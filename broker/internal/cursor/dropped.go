@@ -97,9 +97,3 @@ func (c *Cursor) Ahead(other *Cursor, most uint64) (all, earned *roaring64.Bitma
 	}
 	return all, earned
 }
-
-func removeFrom(set *roaring64.Bitmap, n entry.Number) {
-	if !set.IsEmpty() {
-		set.RemoveRange(uint64(n), set.Maximum()+1)
-	}
-}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"github.com/varve-io/varve/broker/internal/cursor"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/statepb"
 )
@@ -111,8 +112,7 @@ func (m *mark) add(e *entry.Envelope) {
 func (m *mark) encode(producer uint64) *statepb.Mark {
 	stored := &statepb.Mark{Producer: producer, Highest: m.highest, ActiveUnixMillis: m.activeMillis, Idempotent: m.idempotent, Mover: m.mover, Transaction: uint64(m.txn)}
 	if m.skipped != nil {
-		m.skipped.RunOptimize()
-		stored.Skipped, _ = m.skipped.MarshalBinary() // It cannot fail.
+		stored.Skipped = cursor.EncodeSet(m.skipped)
 	}
 	for _, u := range m.unfinished {
 		stored.Unfinished = append(stored.Unfinished, &statepb.Unfinished{ChunkOf: u.of, Chunk: u.chunk})
@@ -127,7 +127,7 @@ func decodeMark(stored *statepb.Mark) (*mark, error) {
 	}
 	if len(stored.GetSkipped()) > 0 {
 		m.skipped = roaring64.New()
-		if err := m.skipped.UnmarshalBinary(stored.GetSkipped()); err != nil {
+		if err := cursor.DecodeInto(m.skipped, stored.GetSkipped()); err != nil {
 			return nil, fmt.Errorf("cannot decode a deduplication mark: %w", err)
 		}
 	}

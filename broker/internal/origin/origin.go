@@ -126,9 +126,12 @@ func (t *Table) Observe(entries []entry.Entry) {
 				t.runs = slices.Delete(t.runs, oldest, oldest+1)
 			}
 		}
-		r.entries.Add(uint64(n))
-		r.sequences.Add(uint64(at.Sequence))
-		r.next = at.Sequence + 1
+		// Only a state that is older than a Forget meets an earlier one, and to index that would put the pairs out of step.
+		if at.Sequence >= r.next {
+			r.entries.Add(uint64(n))
+			r.sequences.Add(uint64(at.Sequence))
+			r.next = at.Sequence + 1
+		}
 	}
 }
 

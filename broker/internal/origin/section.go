@@ -90,7 +90,7 @@ func (t *Table) applyIndex(section *statepb.Origins) error {
 	t.Enable(0)
 	t.through, t.base, t.foreignBefore = entry.Number(section.GetThrough()-1), entry.Number(section.GetBase()), section.GetForeignBefore()
 	t.savedThrough, t.due = t.through, false
-	if err := cursor.DecodeInto(&t.foreign, section.GetForeign()); err != nil {
+	if err := cmp.Or(cursor.CheckNumbers(int64(t.through), int64(t.base)), cursor.DecodeEntriesInto(&t.foreign, section.GetForeign())); err != nil {
 		return err
 	}
 	t.foreign.RemoveRange(0, uint64(t.base))
@@ -109,10 +109,24 @@ func (t *Table) applyIndex(section *statepb.Origins) error {
 		r.passed, r.next = stored.GetPassed(), stored.GetNext()
 		r.entries.RemoveRange(0, uint64(t.base))
 		r.sequences.RemoveRange(0, uint64(r.passed))
-		if entries, sequences := r.entries.GetCardinality(), r.sequences.GetCardinality(); entries != sequences {
-			return fmt.Errorf("era %d has %d entries and %d sequence numbers", r.era, entries, sequences)
+		if err := r.check(t.through); err != nil {
+			return err
 		}
 		t.runs, t.latest[r.cluster] = append(t.runs, r), r
+	}
+	if len(t.latest) >= maxRuns {
+		return fmt.Errorf("it names %d clusters", len(t.latest))
+	}
+	return nil
+}
+
+// check reports pairs that are out of step, or that the next entry would put so.
+func (r *run) check(through entry.Number) error {
+	switch entries, sequences := r.entries.GetCardinality(), r.sequences.GetCardinality(); {
+	case entries != sequences:
+		return fmt.Errorf("era %d has %d entries and %d sequence numbers", r.era, entries, sequences)
+	case r.passed < 0 || r.next < r.passed || entries > 0 && (r.entries.Maximum() >= uint64(through) || r.sequences.Maximum() >= uint64(r.next)):
+		return fmt.Errorf("era %d goes beyond its end", r.era)
 	}
 	return nil
 }

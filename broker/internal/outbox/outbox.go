@@ -5,14 +5,12 @@ package outbox
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/internal/pb/statepb"
 )
 
 // Purpose is why messages move. It is stored.
@@ -175,71 +173,4 @@ func (b *Box) prune(l *Lane) {
 func (l *Lane) from(sequence int64) []Move {
 	i, _ := slices.BinarySearchFunc(l.Moves, sequence, func(m Move, sequence int64) int { return cmp.Compare(m.Sequence, sequence) })
 	return l.Moves[i:]
-}
-
-// Tag implements state.Section.
-func (*Box) Tag() int { return 8 }
-
-// Snapshot implements state.Section.
-func (b *Box) Snapshot() []byte {
-	if b.next == 0 {
-		return nil
-	}
-	return b.encode(b.lanes, func(l *Lane) []Move { return l.Moves })
-}
-
-// Delta implements state.Section.
-func (b *Box) Delta() []byte {
-	if len(b.changed) == 0 {
-		return nil
-	}
-	delta := b.encode(b.changed, func(l *Lane) (unsaved []Move) {
-		unsaved, l.savedBefore = l.from(l.savedBefore), b.next
-		return unsaved
-	})
-	b.changed = nil
-	return delta
-}
-
-func (b *Box) encode(lanes map[Key]*Lane, moves func(*Lane) []Move) []byte {
-	section := statepb.Outbox{NextSequence: b.next}
-	for _, l := range inOrder(lanes) {
-		stored := &statepb.Lane{
-			Subscription: l.Subscription, Purpose: uint32(l.Purpose), Origin: l.Origin, OriginSubscription: l.OriginSubscription, Target: l.Target, Role: l.Role,
-			DoneBefore: l.doneBefore, PinnedBefore: l.Pin.Before, PinnedTarget: l.Pin.Target, PinnedPartitions: l.Pin.Partitions,
-		}
-		for _, m := range moves(l) {
-			stored.Moves = append(stored.Moves, &statepb.Move{Sequence: m.Sequence, Number: int64(m.Number), Members: m.Members, Reason: m.Reason, Deliveries: m.Deliveries})
-		}
-		section.Lanes = append(section.Lanes, stored)
-	}
-	encoded, _ := section.MarshalVT() // It cannot fail.
-	return encoded
-}
-
-// Apply implements state.Section.
-func (b *Box) Apply(data []byte) error {
-	var section statepb.Outbox
-	if err := section.UnmarshalVT(data); err != nil {
-		return fmt.Errorf("cannot decode the outbox: %w", err)
-	}
-	for _, stored := range section.GetLanes() {
-		purpose := Purpose(stored.GetPurpose())
-		if purpose < DeadLetter || purpose > Redrive {
-			return fmt.Errorf("the outbox has moves of purpose %d, which this binary does not know", purpose)
-		}
-		l := b.open(Key{stored.GetSubscription(), purpose, stored.GetOrigin(), stored.GetOriginSubscription()})
-		l.Target, l.Role, l.doneBefore = stored.GetTarget(), stored.GetRole(), stored.GetDoneBefore()
-		l.Pin = Pin{stored.GetPinnedBefore(), stored.GetPinnedTarget(), stored.GetPinnedPartitions()}
-		for _, m := range stored.GetMoves() {
-			// A delta may repeat what the snapshot before it has.
-			if m.GetSequence() >= l.savedBefore {
-				l.Moves = append(l.Moves, Move{m.GetSequence(), entry.Number(m.GetNumber()), m.GetMembers(), m.GetReason(), m.GetDeliveries()})
-			}
-		}
-		l.savedBefore = section.GetNextSequence()
-		b.prune(l)
-	}
-	b.next = section.GetNextSequence()
-	return nil
 }

@@ -1,6 +1,7 @@
 package uncommitted
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -80,7 +81,10 @@ func (t *Table) apply(data []byte) error {
 	if err := section.UnmarshalVT(data); err != nil {
 		return err
 	}
-	t.through = entry.Number(section.GetThrough())
+	if err := cursor.CheckNumbers(section.GetThrough()); err != nil {
+		return err
+	}
+	t.through = max(t.through, entry.Number(section.GetThrough()))
 	for _, id := range section.GetEnded() {
 		t.remove(entry.TxnID(id))
 	}
@@ -92,24 +96,29 @@ func (t *Table) apply(data []byte) error {
 			return err
 		}
 	}
-	return cursor.DecodeInto(&t.Aborted, section.GetAborted())
+	return cursor.DecodeEntriesInto(&t.Aborted, section.GetAborted())
 }
 
 func (t *Table) applyShare(stored *statepb.Share) error {
 	id := entry.TxnID(stored.GetTransaction())
 	entries := &t.open.of(id).Entries
-	had := !entries.IsEmpty()
-	if err := cursor.DecodeInto(entries, stored.GetEntries()); err != nil {
+	if !entries.IsEmpty() {
+		t.firsts.Remove(entries.Minimum())
+	}
+	if err := cursor.DecodeEntriesInto(entries, stored.GetEntries()); err != nil {
 		return err
-	} else if !had && !entries.IsEmpty() {
-		t.firsts.Add(entries.Minimum())
+	} else if !entries.IsEmpty() && (entries.Maximum() >= uint64(t.through) || !t.firsts.CheckedAdd(entries.Minimum())) {
+		return fmt.Errorf("transaction %v has an entry that is another's, or has not been observed", id)
 	}
 	for _, claimed := range stored.GetClaims() {
 		more := &Claim{Claim: cursor.Claim{Members: map[entry.Number]entry.Members{}}, Sizes: map[entry.Number]uint32{}}
-		if err := cursor.DecodeInto(&more.Entries, claimed.GetEntries()); err != nil {
+		if err := cursor.DecodeEntriesInto(&more.Entries, claimed.GetEntries()); err != nil {
 			return err
 		}
 		for _, batch := range claimed.GetBatches() {
+			if err := cmp.Or(cursor.CheckNumbers(batch.GetNumber()), cursor.CheckBatchSize(batch.GetMessages())); err != nil {
+				return err
+			}
 			n := entry.Number(batch.GetNumber())
 			more.Members[n], more.Sizes[n] = batch.GetMembers(), batch.GetMessages()
 		}
