@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/pb/compactedpb"
 	"github.com/varve-io/varve/internal/pb/metapb"
 )
@@ -40,11 +42,23 @@ func read(ctx context.Context, store Store, id int64, at int64, into message) er
 	data, err := store.Read(ctx, entry.LedgerID(id), at)
 	switch {
 	case err != nil:
-	case len(data) == 0 || data[0] != formatVersion:
-		err = fmt.Errorf("it has format version %v, and this binary knows only %d", data[:min(len(data), 1)], formatVersion)
+	case len(data) == 0:
+		err = damaged("an entry is empty")
+	case data[0] != formatVersion:
+		err = fmt.Errorf("it has format version %d, and this binary knows only %d", data[0], formatVersion)
 	default:
-		err = into.UnmarshalVTUnsafe(data[1:])
+		if err = into.UnmarshalVTUnsafe(data[1:]); err != nil {
+			err = damaged("%v", err)
+		}
 	}
+	return inLedger(id, err)
+}
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ledger.ErrCorrupt, fmt.Sprintf(format, args...))
+}
+
+func inLedger(id int64, err error) error {
 	if err != nil {
 		return fmt.Errorf("ledger %d of the compacted view: %w", id, err)
 	}
@@ -56,6 +70,21 @@ type piece struct {
 	index *compactedpb.Index
 }
 
+// readIndex checks what a reader needs to get from each block to the next.
+func (p piece) readIndex(ctx context.Context, store Store) error {
+	if err := read(ctx, store, p.GetLedger(), -1, p.index); err != nil {
+		return err
+	}
+	isSound, next := len(p.index.GetBlocks()) > 0, int64(0)
+	for _, place := range p.index.GetBlocks() {
+		isSound, next = isSound && next <= place.GetNumber() && place.GetNumber() < p.GetEnd(), place.GetNumber()+1
+	}
+	if !isSound {
+		return inLedger(p.GetLedger(), damaged("its index has no blocks, or has them out of order"))
+	}
+	return nil
+}
+
 // kept is an entry with the members that count. Neither set is ever all of them by being empty, as it is when stored.
 type kept struct {
 	entry.Entry
@@ -64,11 +93,17 @@ type kept struct {
 
 func decodeKept(stored *compactedpb.Kept) (k kept, err error) {
 	k.ID, k.Number = entry.ID{Ledger: entry.LedgerID(stored.GetLedger()), Entry: stored.GetEntry()}, entry.Number(stored.GetNumber())
-	k.Envelope, k.Payload, err = entry.Parse(stored.GetData())
+	if k.Envelope, k.Payload, err = entry.Parse(stored.GetData()); err != nil {
+		return k, damaged("entry %v: %v", k.ID, err)
+	} else if k.Messages > batch.MaxMessages {
+		return k, damaged("entry %v has %d messages", k.ID, k.Messages)
+	}
 	if k.values, k.tombstones, k.InBlock = stored.GetValues(), stored.GetTombstones(), true; len(k.values)+len(k.tombstones) == 0 {
 		k.values = entry.AllMembers(max(k.Messages, 1))
+	} else if end := max(k.values.End(), k.tombstones.End()); end == 0 || end > int(max(k.Messages, 1)) {
+		return k, damaged("entry %v keeps no member, or one that it does not have", k.ID)
 	}
-	return k, err
+	return k, nil
 }
 
 func (k *kept) encode(withPayload bool) *compactedpb.Kept {
@@ -87,100 +122,4 @@ func (k *kept) encode(withPayload bool) *compactedpb.Kept {
 		stored.Values, stored.Tombstones = k.values, k.tombstones
 	}
 	return stored
-}
-
-// builder writes pieces, one after another.
-type builder struct {
-	store      Store
-	pieceBytes int64
-	pieces     []piece
-
-	// The rest is of the open piece, if there is a writer.
-	writer          Writer
-	open            piece
-	added           int64
-	block           compactedpb.Block
-	blockBytes      int
-	keys            compactedpb.Keys
-	last, lastValue kept
-}
-
-func (b *builder) add(ctx context.Context, k *kept, fingerprints []uint64) (err error) {
-	if b.writer == nil {
-		if b.writer, err = b.store.Create(ctx); err != nil {
-			return err
-		}
-		b.open = piece{&metapb.Compacted_Piece{Ledger: int64(b.writer.ID())}, &compactedpb.Index{}}
-		b.added, b.last, b.lastValue = 0, kept{}, kept{}
-	}
-	p, index := b.open, b.open.index
-	if len(index.Sources) == 0 || index.Sources[len(index.Sources)-1].GetLedger() != int64(k.ID.Ledger) {
-		index.Sources = append(index.Sources, &compactedpb.Index_Source{Ledger: int64(k.ID.Ledger), Number: int64(k.Number) - k.ID.Entry})
-	}
-	if len(b.block.Entries) == 0 {
-		index.Blocks = append(index.Blocks, &compactedpb.Index_Place{Number: int64(k.Number), UnixMillis: k.UnixMillis})
-	}
-	stored := k.encode(true)
-	b.block.Entries, b.blockBytes, b.keys.Hashes = append(b.block.Entries, stored), b.blockBytes+len(stored.Data), append(b.keys.Hashes, fingerprints...)
-	// No reader ends on a chunk that is not a message's last.
-	if p.End = int64(k.Number) + 1; k.Messages > 0 {
-		p.Values, p.Tombstones = p.Values+int64(k.values.Count()), p.Tombstones+int64(k.tombstones.Count())
-		if b.last = *k; len(k.values) > 0 {
-			b.lastValue = *k
-		}
-	}
-	if p.Bytes+int64(b.blockBytes) >= b.pieceBytes || len(index.Sources) >= maxSources {
-		return b.finish(ctx)
-	}
-	return b.flush(ctx, blockBytes, keysPerEntry)
-}
-
-// flush writes what has reached these sizes.
-func (b *builder) flush(ctx context.Context, bytes, keys int) error {
-	index := b.open.index
-	if b.blockBytes >= bytes {
-		index.Blocks[len(index.Blocks)-1].At = b.added
-		if err := b.write(ctx, &b.block); err != nil {
-			return err
-		}
-		b.block.Entries, b.blockBytes = nil, 0
-	}
-	if len(b.keys.Hashes) >= keys {
-		index.Keys = append(index.Keys, b.added)
-		if err := b.write(ctx, &b.keys); err != nil {
-			return err
-		}
-		b.keys.Hashes = b.keys.Hashes[:0]
-	}
-	return nil
-}
-
-func (b *builder) write(ctx context.Context, m message) error {
-	data := encode(m)
-	b.added, b.open.Bytes = b.added+1, b.open.Bytes+int64(len(data))
-	return b.writer.Add(ctx, data)
-}
-
-// finish closes the open piece, if there is one.
-func (b *builder) finish(ctx context.Context) error {
-	if b.writer == nil {
-		return nil
-	}
-	if err := b.flush(ctx, 1, 1); err != nil {
-		return err
-	}
-	if b.last.Messages > 0 {
-		b.open.index.Last = b.last.encode(false)
-	}
-	if b.lastValue.Messages > 0 {
-		b.open.index.LastValue = b.lastValue.encode(false)
-	}
-	if err := b.write(ctx, b.open.index); err != nil {
-		return err
-	}
-	if err := b.writer.Close(ctx); err != nil {
-		return err
-	}
-	b.pieces, b.writer = append(b.pieces, b.open), nil
-	return nil
 }

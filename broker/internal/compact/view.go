@@ -55,7 +55,7 @@ func Open(ctx context.Context, store Store, stored *metapb.Compacted, logStart e
 	)
 	for _, described := range record.GetPieces() {
 		p := piece{described, &compactedpb.Index{}}
-		if err := read(ctx, store, p.GetLedger(), -1, p.index); err == nil {
+		if err := p.readIndex(ctx, store); err == nil {
 			pieces = append(pieces, p)
 		} else if !errors.Is(err, ErrLost) {
 			return nil, 0, err
@@ -183,10 +183,9 @@ func (v *View) eachIn(ctx context.Context, p piece, place *compactedpb.Index_Pla
 			continue
 		}
 		k, err := decodeKept(stored)
-		if err == nil {
-			err = visit(&k)
-		}
 		if err != nil {
+			return inLedger(p.GetLedger(), err)
+		} else if err := visit(&k); err != nil {
 			return err
 		}
 	}
