@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,11 +28,11 @@ const (
 	propertyMaxMessages   = "varve.max-messages"
 	propertyMaxBytes      = "varve.max-bytes"
 	propertyOverflow      = "varve.overflow"
-
-	// PropertyCountDisconnects is the property with which any subscription, queue or not, asks that a consumer's
-	// going without a word count as a failed delivery of all that it held.
-	PropertyCountDisconnects = "varve.count-disconnects"
 )
+
+// PropertyCountDisconnects is the property with which any subscription, queue or not, asks that a consumer's
+// going without a word count as a failed delivery of all that it held.
+const PropertyCountDisconnects = "varve.count-disconnects"
 
 // IsSetting reports whether a subscription's property is, or is meant to be, one of the [Settings].
 func IsSetting(name string) bool {
@@ -96,9 +95,9 @@ func Parse(properties map[string]string) (*Settings, error) {
 	}
 	// So .10 follows .9.
 	slices.SortFunc(settings, func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) })
-	s := &Settings{}
+	s, bound := &Settings{}, map[identity]bool{}
 	for _, name := range settings {
-		if err := s.set(name, properties[name]); err != nil {
+		if err := s.set(name, properties[name], bound); err != nil {
 			return nil, fmt.Errorf("subscription property %s: %w", names.Quote(name), err)
 		} else if len(s.Bindings) > maxBindings {
 			break
@@ -111,7 +110,7 @@ func Parse(properties map[string]string) (*Settings, error) {
 	return s, nil
 }
 
-func (s *Settings) set(name, value string) (err error) {
+func (s *Settings) set(name, value string, bound map[identity]bool) (err error) {
 	for _, d := range s.durations() {
 		if d.property == name {
 			*d.value, err = ParseDuration(value)
@@ -146,7 +145,9 @@ func (s *Settings) set(name, value string) (err error) {
 		}
 		kind, _, _ := strings.Cut(rest, ".")
 		b, err := ParseBinding(BindingKind(kind), value)
-		s.Bind(b)
+		if id := b.identity(); !bound[id] {
+			s.Bindings, bound[id] = append(s.Bindings, b), true
+		}
 		return err
 	}
 	return err
@@ -174,47 +175,10 @@ func parseCount(text string) (int64, error) {
 	return count, positive(count)
 }
 
-// ParseDuration reads one such as 90s or 7d, or a number of milliseconds.
+// ParseDuration reads a setting or a [PropertyTTL], such as 90s or 7d, or a number of milliseconds.
 func ParseDuration(text string) (time.Duration, error) {
 	if millis, err := strconv.ParseUint(text, 10, 43); err == nil {
 		return time.Duration(millis) * time.Millisecond, nil
 	}
 	return units.ParseDuration(text)
-}
-
-// ParseBinding reads and checks the value of a binding's property. Conditions are written
-// as in a URL's query: region=eu&tier=gold, or just a name for any value.
-func ParseBinding(kind BindingKind, text string) (Binding, error) {
-	b := Binding{Kind: kind}
-	if kind != ByAll && kind != ByAny {
-		b.Key = text
-		return b, b.Check()
-	}
-	for part := range strings.SplitSeq(text, "&") {
-		name, value, hasValue := strings.Cut(part, "=")
-		name, nameErr := url.PathUnescape(name)
-		value, valueErr := url.PathUnescape(value)
-		if nameErr != nil || valueErr != nil {
-			return b, fmt.Errorf("the condition %s has a %% that two hex digits do not follow; write %%25 for the sign itself", names.Quote(part))
-		} else if text != "" {
-			b.Conditions = append(b.Conditions, Condition{name, value, !hasValue})
-		}
-	}
-	return b, b.Check()
-}
-
-var escaper = strings.NewReplacer("%", "%25", "&", "%26", "=", "%3D")
-
-func (b Binding) text() string {
-	if len(b.Conditions) == 0 {
-		return b.Key
-	}
-	parts := make([]string, len(b.Conditions))
-	for i, c := range b.Conditions {
-		if parts[i] = escaper.Replace(c.Name); !c.AnyValue {
-			parts[i] += "=" + escaper.Replace(c.Value)
-		}
-	}
-	slices.Sort(parts)
-	return strings.Join(slices.Compact(parts), "&")
 }

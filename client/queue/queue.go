@@ -1,12 +1,13 @@
 // Package queue has the settings that make a subscription a queue: what it is bound to, when it gives up on a
 // message, and how long it may grow. They are stored as the subscription's properties, so any client can give
 // them. With Pulsar's, pass [Settings.Properties] as the subscription properties.
+//
+// Structs may gain fields, so name those in a literal. [BindingKind], [Overflow] and [Reason] may gain values.
 package queue
 
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/varve-io/varve/internal/names"
@@ -62,17 +63,19 @@ const (
 
 // Bind adds those bindings that it lacks.
 func (s *Settings) Bind(bindings ...Binding) {
+	has := identitiesOf(s.Bindings)
 	s.Bindings = slices.Clip(s.Bindings)
 	for _, b := range bindings {
-		if !slices.ContainsFunc(s.Bindings, b.Equal) {
-			s.Bindings = append(s.Bindings, b)
+		if id := b.identity(); !has[id] {
+			s.Bindings, has[id] = append(s.Bindings, b), true
 		}
 	}
 }
 
 // Unbind removes bindings.
 func (s *Settings) Unbind(bindings ...Binding) {
-	s.Bindings = slices.DeleteFunc(slices.Clone(s.Bindings), func(b Binding) bool { return slices.ContainsFunc(bindings, b.Equal) })
+	unwanted := identitiesOf(bindings)
+	s.Bindings = slices.DeleteFunc(slices.Clone(s.Bindings), func(b Binding) bool { return unwanted[b.identity()] })
 }
 
 // Check reports what a broker would refuse of any topic. It names settings by their properties.
@@ -110,86 +113,6 @@ func (s Settings) Check() error {
 		return fmt.Errorf("%s needs %s or %s", propertyOverflow, propertyMaxMessages, propertyMaxBytes)
 	case s.Overflow == DeadLetterOldest && s.DeadLetter == "":
 		return fmt.Errorf("%s=%s needs %s", propertyOverflow, DeadLetterOldest, propertyDeadLetter)
-	}
-	return nil
-}
-
-// BindingKind is what a binding looks at.
-type BindingKind string
-
-// The kinds of binding.
-const (
-	ByKey     BindingKind = "key"
-	ByPattern BindingKind = "pattern"
-	ByAll     BindingKind = "all"
-	ByAny     BindingKind = "any"
-)
-
-// Binding is one way for a message to get into a subscription.
-type Binding struct {
-	Kind BindingKind `json:"kind"`
-	// Key is the key or the pattern.
-	Key        string      `json:"key,omitempty"`
-	Conditions []Condition `json:"conditions,omitempty"`
-}
-
-// Condition is met by a message that has a property with a value, or with AnyValue has it at all.
-type Condition struct {
-	Name     string `json:"name"`
-	Value    string `json:"value,omitempty"`
-	AnyValue bool   `json:"anyValue,omitempty"`
-}
-
-// Key matches one key exactly. A message with no key has the empty one.
-func Key(key string) Binding { return Binding{Kind: ByKey, Key: key} }
-
-// Pattern matches keys by their words, which dots separate: * stands for one word, and # for any number.
-func Pattern(pattern string) Binding { return Binding{Kind: ByPattern, Key: pattern} }
-
-// All matches a message that meets every condition.
-func All(conditions ...Condition) Binding { return Binding{Kind: ByAll, Conditions: conditions} }
-
-// Any matches a message that meets at least one.
-func Any(conditions ...Condition) Binding { return Binding{Kind: ByAny, Conditions: conditions} }
-
-// Is wants a property to have a value.
-func Is(name, value string) Condition { return Condition{Name: name, Value: value} }
-
-// Has wants a property to be there.
-func Has(name string) Condition { return Condition{Name: name, AnyValue: true} }
-
-// Equal reports whether two are the same, whatever the order of their conditions.
-func (b Binding) Equal(other Binding) bool { return b.Kind == other.Kind && b.text() == other.text() }
-
-func (b Binding) String() string { return string(b.Kind) + " " + b.text() }
-
-// Check reports a binding that a broker would refuse.
-func (b Binding) Check() error {
-	bad := func(format string, args ...any) error {
-		return fmt.Errorf("the binding %s %s", names.Quote(b.String()), fmt.Sprintf(format, args...))
-	}
-	switch byKey := b.Kind == ByKey || b.Kind == ByPattern; {
-	case !byKey && b.Kind != ByAll && b.Kind != ByAny:
-		return fmt.Errorf("a binding is of kind %s, %s, %s or %s, not %s", ByKey, ByPattern, ByAll, ByAny, names.Quote(string(b.Kind)))
-	case byKey && len(b.Conditions) > 0 || !byKey && b.Key != "":
-		return bad("has both a key and conditions")
-	case len(b.Key) > maxKeyBytes:
-		return bad("has %d bytes; the limit is %d", len(b.Key), maxKeyBytes)
-	case !byKey && (len(b.Conditions) == 0 || len(b.Conditions) > maxConditions):
-		return bad("must have from 1 to %d conditions, such as region=eu&tier=gold", maxConditions)
-	}
-	for word := range strings.SplitSeq(b.Key, ".") {
-		if b.Kind == ByPattern && len(word) > 1 && strings.ContainsAny(word, "*#") {
-			return bad("has the word %s, but * and # stand only for whole words, between dots", names.Quote(word))
-		}
-	}
-	for _, c := range b.Conditions {
-		contradicts := func(other Condition) bool { return other.Name == c.Name && !other.AnyValue && other.Value != c.Value }
-		if c.Name == "" || c.AnyValue && c.Value != "" {
-			return bad("has a condition with no name, or with both a value and any value")
-		} else if b.Kind == ByAll && !c.AnyValue && slices.ContainsFunc(b.Conditions, contradicts) {
-			return bad("wants two values of %s at once, so nothing would match; use %s", names.Quote(c.Name), ByAny)
-		}
 	}
 	return nil
 }

@@ -94,6 +94,8 @@ type Search struct {
 	Since, Until time.Time
 }
 
+var nameEscaper = strings.NewReplacer("%", "%25", "=", "%3D")
+
 // Query has a condition as name=value, or as a name for any value. An = or % in the name is escaped as in a URL.
 func (s Search) Query() url.Values {
 	query := url.Values{}
@@ -101,7 +103,11 @@ func (s Search) Query() url.Values {
 		query.Set("key", *s.Key)
 	}
 	for _, c := range s.Conditions {
-		query.Add("property", strings.NewReplacer("%", "%25", "=", "%3D").Replace(c.Name)+map[bool]string{false: "=" + c.Value}[c.AnyValue])
+		text := nameEscaper.Replace(c.Name)
+		if !c.AnyValue {
+			text += "=" + c.Value
+		}
+		query.Add("property", text)
 	}
 	for name, at := range map[string]time.Time{"since": s.Since, "until": s.Until} {
 		if !at.IsZero() {

@@ -45,7 +45,12 @@ func JSONOf(s *queue.Settings) *Settings {
 	if s == nil {
 		return nil
 	}
-	text := func(d time.Duration) string { return map[bool]string{true: d.String()}[d != 0] }
+	text := func(d time.Duration) string {
+		if d == 0 {
+			return ""
+		}
+		return d.String()
+	}
 	return &Settings{
 		s.Bindings, s.Unmatched, s.Forward, s.DeadLetter, s.MaxDeliveries, text(s.Backoff), text(s.MaxBackoff), text(s.AckDeadline), text(s.TTL),
 		s.MaxMessages, s.MaxBytes, s.Overflow,
@@ -82,7 +87,10 @@ func ProtoOf(s *queue.Settings) *varvev1.Queue {
 		return nil
 	}
 	duration := func(d time.Duration) *durationpb.Duration {
-		return map[bool]*durationpb.Duration{true: durationpb.New(d)}[d != 0]
+		if d == 0 {
+			return nil
+		}
+		return durationpb.New(d)
 	}
 	q := &varvev1.Queue{
 		Bindings: ProtoOfBindings(s.Bindings), Unmatched: s.Unmatched, Forward: s.Forward, DeadLetter: s.DeadLetter, MaxDeliveries: uint32(s.MaxDeliveries),
@@ -154,7 +162,11 @@ func BindingsFromProto(bindings []*varvev1.Binding) (all []queue.Binding) {
 // ProtoOfConditions keeps their order.
 func ProtoOfConditions(conditions []queue.Condition) (all []*varvev1.Condition) {
 	for _, c := range conditions {
-		all = append(all, &varvev1.Condition{Name: c.Name, Value: map[bool]*string{false: &c.Value}[c.AnyValue]})
+		one := &varvev1.Condition{Name: c.Name}
+		if !c.AnyValue {
+			one.Value = &c.Value
+		}
+		all = append(all, one)
 	}
 	return all
 }

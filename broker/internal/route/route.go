@@ -4,11 +4,16 @@ package route
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/varve-io/varve/client/queue"
 )
+
+// edgeWords is the most words that a pattern has, and more than its bytes. Patterns see so many at each end of a key, and
+// whatever lies between as one word that none of them names. A key of a million words would otherwise hold up its topic for minutes.
+const edgeWords = 256
 
 // Message is what bindings look at.
 type Message interface {
@@ -65,16 +70,12 @@ func (t *Table) Add(subscription int, b queue.Binding) {
 }
 
 func (n *node) child(word string) *node {
-	switch {
-	case word == "*" && n.star == nil:
-		n.star = &node{}
-	case word == "#" && n.hash == nil:
-		n.hash = &node{isHash: true}
-	}
 	switch word {
 	case "*":
+		n.star = cmp.Or(n.star, &node{})
 		return n.star
 	case "#":
+		n.hash = cmp.Or(n.hash, &node{isHash: true})
 		return n.hash
 	}
 	if n.words == nil {
@@ -112,19 +113,43 @@ func Meets[M Message](m M, c queue.Condition) bool {
 func (t *Table) follow(key []byte) []*node {
 	t.step++
 	t.now = t.reach(t.now[:0], &t.patterns)
-	for more := len(key) > 0; more && len(t.now) > 0; {
+	for words, more := 1, len(key) > 0; more && len(t.now) > 0; words++ {
 		var word []byte
 		word, key, more = bytes.Cut(key, []byte{'.'})
-		t.step++
-		after := t.after[:0]
-		for _, n := range t.now {
-			if after = t.reach(t.reach(after, n.words[string(word)]), n.star); n.isHash {
-				after = t.reach(after, n)
+		if t.take(word, len(word) < edgeWords); words == edgeWords {
+			if last := lastWords(key); len(last) < len(key) {
+				t.take(nil, false)
+				key = last
 			}
 		}
-		t.now, t.after = after, t.now
 	}
 	return t.now
+}
+
+// take goes on by one word. Unless it is literal, only * and # match it.
+func (t *Table) take(word []byte, literal bool) {
+	t.step++
+	after := t.after[:0]
+	for _, n := range t.now {
+		if literal {
+			after = t.reach(after, n.words[string(word)])
+		}
+		if after = t.reach(after, n.star); n.isHash {
+			after = t.reach(after, n)
+		}
+	}
+	t.now, t.after = after, t.now
+}
+
+// lastWords is the last edgeWords of a key, or all of it.
+func lastWords(key []byte) []byte {
+	dot := len(key)
+	for range edgeWords {
+		if dot = bytes.LastIndexByte(key[:dot], '.'); dot < 0 {
+			return key
+		}
+	}
+	return key[dot+1:]
 }
 
 // reach also takes the nodes that follow by a # of no words.
