@@ -13,7 +13,11 @@
 // that is sent again is stored once. A consumer gets each message at least once. Everything is safe
 // for concurrent use. A context bounds the call that it is given to, and not what that call returns.
 //
-// Package [github.com/varve-io/varve/client/varvetest] starts a real server inside a test.
+// A later release keeps all that is exported here, and may add to it. So name the fields in a struct's literal, and
+// embed a generated interface in a type that is to implement it.
+//
+// Package [github.com/varve-io/varve/client/queue] has the settings of queues, and package
+// [github.com/varve-io/varve/client/varvetest] starts a real server inside a test.
 package client
 
 import (
@@ -117,9 +121,6 @@ func New(addresses string, options ...Option) (*Client, error) {
 	c.life, c.end = context.WithCancelCause(context.Background())
 	return c, nil
 }
-
-// Admin manages tenants, namespaces, topics, subscriptions and policies. Its errors are this package's. It does not retry.
-func (c *Client) Admin() varvev1.AdminServiceClient { return varvev1.NewAdminServiceClient(c.brokers) }
 
 // Close ends every producer and consumer at once, and waits for their goroutines. Close
 // those first, or what they have yet to send fails with [ErrClosed].

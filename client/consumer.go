@@ -9,7 +9,6 @@ import (
 	"math"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/varve-io/varve/internal/grpcwire"
 	"github.com/varve-io/varve/internal/names"
@@ -70,8 +69,10 @@ func (c *Client) consumer(ctx context.Context, topic string, config consumerConf
 	if _, err := checked(config.queue); err != nil {
 		return nil, err
 	}
-	if config.prefetch < 0 {
-		config.prefetch = map[bool]int{true: 1000, false: math.MaxInt32 / 2}[config.kind == Shared || config.kind == KeyShared]
+	if config.prefetch < 0 && (config.kind == Shared || config.kind == KeyShared) {
+		config.prefetch = 1000
+	} else if config.prefetch < 0 {
+		config.prefetch = math.MaxInt32 / 2
 	}
 	if config.prefetchBytes == 0 {
 		config.prefetchBytes = 16 << 20
@@ -259,69 +260,6 @@ func (s *Consumer) errAtEnd() error {
 		return io.EOF
 	}
 	return newError(grpcwire.Terminated, "%v is terminated, and the subscription has acknowledged all of it", s.topic)
-}
-
-// Ack acknowledges messages, and returns once that is durable. With no ids, it waits for each
-// [Delivery.Ack] since the last reconnection, and fails if those may have been lost.
-func (s *Consumer) Ack(ctx context.Context, ids ...ID) error {
-	return s.settle(ctx, ids, (*settlement).ack)
-}
-
-// AckThrough durably acknowledges a message and all before it in its partition. It is for [Exclusive] and [Failover] subscriptions.
-// It goes by what is stored, so do not use it where several producers send messages in chunks at once.
-func (s *Consumer) AckThrough(ctx context.Context, id ID) error {
-	return s.settle(ctx, []ID{id}, (*settlement).ackThrough)
-}
-
-// Nack is [Delivery.Nack] by id, and returns once the broker has it.
-func (s *Consumer) Nack(ctx context.Context, delay time.Duration, ids ...ID) error {
-	if len(ids) == 0 {
-		return nil
-	}
-	return s.settle(ctx, ids, func(to *settlement, id ID) { to.nack(id, delay) })
-}
-
-// receiverOf also checks the id.
-func (s *Consumer) receiverOf(id ID, receivers []*receiver) (*receiver, error) {
-	index := int(id.Partition)
-	if len(receivers) == 1 && (receivers[0].index < 0 || receivers[0].index == id.Partition) {
-		index = 0
-	} else if index < 0 || index >= len(receivers) || receivers[index].index != id.Partition {
-		return nil, invalid("%v has no partition %d", s.topic, id.Partition)
-	}
-	return receivers[index], id.check()
-}
-
-func (s *Consumer) settle(ctx context.Context, ids []ID, add func(*settlement, ID)) (err error) {
-	receivers, each := s.everyReceiver(), map[*receiver]*settlement{}
-	for i := 0; i < len(receivers) && len(ids) == 0; i++ {
-		each[receivers[i]] = &settlement{}
-	}
-	for _, id := range ids {
-		r, err := s.receiverOf(id, receivers)
-		if err != nil {
-			return err
-		} else if each[r] == nil {
-			each[r] = &settlement{}
-		}
-		add(each[r], id)
-	}
-	for r, settled := range each {
-		r.settleNow(settled)
-	}
-	for r, settled := range each {
-		select {
-		case failure := <-settled.done:
-			if err == nil {
-				err = failure
-			}
-		case <-s.life.Done():
-			return context.Cause(s.life)
-		case <-ctx.Done():
-			return r.gaveUp(ctx)
-		}
-	}
-	return err
 }
 
 // Seek moves the subscription, for all its consumers. It ignores [Delivery.Ack] of what it received before.

@@ -1,7 +1,9 @@
 package client
 
 import (
+	"cmp"
 	"math"
+	"strconv"
 
 	"github.com/varve-io/varve/client/queue"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
@@ -20,6 +22,15 @@ const (
 	// Failover gives each partition, in order, to one consumer while the others stand by.
 	Failover = SubscriptionType(varvev1.SubscriptionType_SUBSCRIPTION_TYPE_FAILOVER)
 )
+
+// String is the name of its constant.
+func (t SubscriptionType) String() string {
+	return nameOf(t, map[SubscriptionType]string{Shared: "Shared", KeyShared: "KeyShared", Exclusive: "Exclusive", Failover: "Failover"})
+}
+
+func nameOf[T ~int](value T, known map[T]string) string {
+	return cmp.Or(known[value], strconv.Itoa(int(value)))
+}
 
 type consumerConfig struct {
 	// subscription is empty for a reader.

@@ -60,6 +60,7 @@ var sentinels = map[string]error{
 
 // Error is a refusal, or a failure to reach a broker.
 type Error struct {
+	// Code is gRPC's.
 	Code codes.Code
 	// Reason is the cause for programs, and Message in words.
 	Reason, Message string

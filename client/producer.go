@@ -15,7 +15,6 @@ import (
 	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/grpcwire"
 	"github.com/varve-io/varve/internal/names"
-	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
@@ -27,50 +26,6 @@ const (
 	// stickFor is how long messages with no key keep to a partition, unless they fill a batch.
 	stickFor = 5 * time.Millisecond
 )
-
-// Compression is a codec that all of Pulsar's clients read.
-type Compression int
-
-// The codecs.
-const (
-	NoCompression = Compression(pulsarpb.Metadata_NONE)
-	LZ4           = Compression(pulsarpb.Metadata_LZ4)
-	Zstd          = Compression(pulsarpb.Metadata_ZSTD)
-	Snappy        = Compression(pulsarpb.Metadata_SNAPPY)
-)
-
-type producerConfig struct {
-	name            string
-	compression     Compression
-	batchBytes      int
-	linger, timeout time.Duration
-	mixesKeys       bool
-	schema          *varvev1.Schema
-}
-
-// ProducerOption configures a Producer.
-type ProducerOption func(*producerConfig)
-
-// ProducerName is shown to consumers and in statistics. Only one producer of a topic can have it at a time.
-func ProducerName(name string) ProducerOption { return func(c *producerConfig) { c.name = name } }
-
-// Compress chooses the codec; by default LZ4. A batch that would not shrink is sent as it is.
-func Compress(codec Compression) ProducerOption {
-	return func(c *producerConfig) { c.compression = codec }
-}
-
-// BatchBytes bounds a batch of several messages; by default 256 KiB. With 0, each has its own.
-func BatchBytes(bytes int) ProducerOption { return func(c *producerConfig) { c.batchBytes = bytes } }
-
-// Linger is how long a batch waits for more messages while earlier ones are unconfirmed; by default 1 ms. If none are, it never waits.
-func Linger(d time.Duration) ProducerOption { return func(c *producerConfig) { c.linger = d } }
-
-// SendTimeout is how long a message is sent again for before it fails; by default 2 minutes, and at most an hour.
-func SendTimeout(d time.Duration) ProducerOption { return func(c *producerConfig) { c.timeout = d } }
-
-// MixKeys lets messages of different keys share a batch, which is much faster where keys alternate.
-// Use it only if the topic has no key-shared subscription, since those deal out whole batches.
-func MixKeys() ProducerOption { return func(c *producerConfig) { c.mixesKeys = true } }
 
 // Producer publishes to one topic. A partition stores its messages once, in the order of the calls.
 type Producer struct {
@@ -91,7 +46,7 @@ type Producer struct {
 	unheard atomic.Pointer[error]
 }
 
-// Producer opens one. It attaches to a partition at that one's first message, which creates the topic if its policies allow.
+// Producer opens a producer. It attaches to a partition at that one's first message, which creates the topic if its policies allow.
 // One that has a schema does that at once, and fails here if the schema is refused.
 func (c *Client) Producer(ctx context.Context, topic string, options ...ProducerOption) (*Producer, error) {
 	p := &Producer{client: c, instance: rand.Text(), config: producerConfig{compression: LZ4, batchBytes: 256 << 10, linger: time.Millisecond, timeout: 2 * time.Minute}}
@@ -122,18 +77,6 @@ func (c *Client) Producer(ctx context.Context, topic string, options ...Producer
 	}
 	c.follow(p.life, topic, func() bool { return p.used.Swap(false) }, p.reshape)
 	return p, nil
-}
-
-func (c *producerConfig) check() error {
-	switch err := names.CheckText("producer", c.name); {
-	case err != nil:
-		return invalid("%v", err)
-	case !slices.Contains([]Compression{NoCompression, LZ4, Zstd, Snappy}, c.compression):
-		return invalid("compression %d is not known", c.compression)
-	case c.timeout <= 0 || c.timeout > maxSendTimeout:
-		return invalid("the send timeout must be above zero and at most %v, not %v", maxSendTimeout, c.timeout)
-	}
-	return nil
 }
 
 func (p *Producer) reshape(found *varvev1.LookupResponse) {

@@ -31,7 +31,7 @@ func ReadCompacted() ReaderOption { return func(c *readerConfig) { c.compacted =
 // ReadAhead bounds the bytes that are fetched ahead; by default at 16 MiB.
 func ReadAhead(bytes int) ReaderOption { return func(c *readerConfig) { c.prefetchBytes = bytes } }
 
-// Reader opens one at a position.
+// Reader opens a reader at a position.
 func (c *Client) Reader(ctx context.Context, topic string, from Position, options ...ReaderOption) (*Reader, error) {
 	var wanted readerConfig
 	for _, option := range options {
@@ -59,6 +59,11 @@ func (r *Reader) Fetch(ctx context.Context, most int) ([]*Delivery, error) {
 	return r.consumer.Fetch(ctx, most)
 }
 
+// Messages is [Consumer.Messages]. At the end it stops with no error.
+func (r *Reader) Messages(ctx context.Context) iter.Seq2[*Delivery, error] {
+	return r.consumer.Messages(ctx)
+}
+
 // Close waits for nothing but its own goroutines.
 func (r *Reader) Close() {
 	r.consumer.end(ErrClosed)
@@ -74,7 +79,7 @@ func (c *Client) Read(ctx context.Context, topic string, from Position, options 
 			return
 		}
 		defer r.Close()
-		r.consumer.Messages(ctx)(yield)
+		r.Messages(ctx)(yield)
 	}
 }
 

@@ -43,7 +43,7 @@ type Requester struct {
 	waiting map[string]chan *Delivery
 }
 
-// Requester opens one. Its role must be allowed to produce to the topic, and to consume from that of the replies.
+// Requester opens a requester. Its role must be allowed to produce to the topic, and to consume from that of the replies.
 func (c *Client) Requester(ctx context.Context, topic string, options ...ProducerOption) (r *Requester, err error) {
 	r = &Requester{name: rand.Text(), waiting: map[string]chan *Delivery{}}
 	if r.requests, err = c.Producer(ctx, topic, options...); err != nil {

@@ -70,7 +70,7 @@ func SchemaFromProto(s *varvev1.Schema) Schema {
 	return Schema{s.GetType(), s.GetDefinition(), maps.Clone(s.GetProperties())}
 }
 
-// ProducerSchema declares that of the producer's payloads. It is added to the topic's if its
+// ProducerSchema declares the schema of the producer's payloads. It is added to the topic's if its
 // policies allow, and each message names its version, by which Pulsar's consumers decode it.
 func ProducerSchema(s Schema) ProducerOption { return func(c *producerConfig) { c.schema = s.Proto() } }
 
@@ -103,7 +103,7 @@ func versionOf(wire []byte) int64 {
 	return max(int64(binary.BigEndian.Uint64(wire)), NoSchema)
 }
 
-// Schema gives a topic's latest, and its version. If there is none the error is [ErrNotFound].
+// Schema gives a topic's latest schema, and its version. If there is none the error is [ErrNotFound].
 func (c *Client) Schema(ctx context.Context, topic string) (Schema, int64, error) {
 	found, err := c.fetchSchema(ctx, &varvev1.GetSchemaRequest{Topic: topic})
 	if err != nil {
@@ -121,7 +121,7 @@ func (c *Client) fetchSchema(ctx context.Context, request *varvev1.GetSchemaRequ
 	return response.GetVersion(), err
 }
 
-// Schema gives the one that the message was written with. Its consumer keeps each version, whose properties
+// Schema gives the schema that the message was written with. Its consumer keeps each version, whose properties
 // must not be changed. If the message names none the error is [ErrNotFound].
 func (d *Delivery) Schema(ctx context.Context) (Schema, error) {
 	if d.SchemaVersion == NoSchema || d.from == nil {

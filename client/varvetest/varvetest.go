@@ -43,7 +43,7 @@ type Option func(*config) error
 
 type config struct{ role *server.Standalone }
 
-// WithPolicy sets one for every topic, by the name and in the form that `varve policy set` takes. By default every message is retained.
+// WithPolicy sets a policy for every topic, by the name and in the form that `varve policy set` takes. By default every message is retained.
 func WithPolicy(name, value string) Option {
 	return func(c *config) error {
 		p, err := policy.Named(name)
@@ -121,7 +121,7 @@ func (s *Server) run() error {
 	}
 }
 
-// Client returns a new one, which is closed with the server. It panics if an option is invalid.
+// Client returns a new client, which is closed with the server. It panics if an option is invalid.
 func (s *Server) Client(options ...client.Option) *client.Client {
 	c, err := client.New(s.Address, options...)
 	if err != nil {
