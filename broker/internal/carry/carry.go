@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -22,13 +21,10 @@ import (
 	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/broker/internal/service"
 	"github.com/varve-io/varve/broker/internal/topic"
-	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/budget"
-	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/statepb"
 	"github.com/varve-io/varve/internal/policy"
-	"github.com/varve-io/varve/metastore"
 )
 
 // Path is where brokers bring each other parcels. It is only for members.
@@ -74,7 +70,7 @@ func New(config Config) *Carrier {
 	return &Carrier{
 		config: config, peers: &http.Transport{DialContext: config.Dial, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: parallelParcels},
 		loops: promauto.With(config.Metrics).NewCounter(prometheus.CounterOpts{
-			Name: "varve_forward_loops_total", Help: "Messages that were not forwarded to a topic, since they had been through it.",
+			Name: "varve_looped_messages_total", Help: "Messages that were not forwarded to a topic, since they had been through it.",
 		}),
 	}
 }
@@ -154,102 +150,4 @@ func (c *Carrier) send(ctx context.Context, target names.Topic, parcel *statepb.
 		return fmt.Errorf("%s answered %s", owner.HTTP, reply.Status)
 	}
 	return &refused
-}
-
-// ServeHTTP answers another broker.
-func (c *Carrier) ServeHTTP(w http.ResponseWriter, call *http.Request) {
-	var (
-		parcel statepb.Parcel
-		target names.Topic
-	)
-	body, err := io.ReadAll(http.MaxBytesReader(w, call.Body, maxParcelBytes))
-	if err == nil {
-		err = parcel.UnmarshalVTUnsafe(body)
-	}
-	if err == nil {
-		target, err = service.ParseTopic(parcel.GetTopic())
-	}
-	if err == nil {
-		err = c.takeIn(call.Context(), target, &parcel)
-	}
-	if err == nil {
-		w.WriteHeader(http.StatusNoContent)
-		return
-	}
-	w.WriteHeader(http.StatusConflict)
-	_ = json.NewEncoder(w).Encode(refusal.Error{Kind: refusal.KindOf(err), Reason: err.Error()}) // It fails only if the peer has gone.
-}
-
-func (c *Carrier) takeIn(ctx context.Context, target names.Topic, parcel *statepb.Parcel) error {
-	who := service.Principal{Role: parcel.GetRole()}
-	request := producing(target)
-	if parcel.GetPutBack() {
-		request.Action, request.Subscription = service.Consume, parcel.GetOnlyFor()
-	}
-	return c.config.Service.WithTopic(ctx, who, request, false, func(t *service.Topic) error {
-		p := topic.Parcel{Role: who.Role, Needs: request.Action, For: parcel.GetOnlyFor(), Keeper: parcel.GetKeeper()}
-		stored, err := t.LastSequence(parcel.GetProducer())
-		if err != nil {
-			return err
-		}
-		// Only what is new counts against a rate, or a round that takes long would never end.
-		messages, fresh, size := 0, 0, 0
-		for _, e := range parcel.GetEntries() {
-			envelope, err := batch.Inspect(e.GetPayload())
-			if err == nil {
-				err = t.Vet(&envelope, len(e.GetPayload())-headroomBytes, func() bool { return batch.IsEncrypted(e.GetPayload()) })
-			}
-			if err != nil {
-				return err
-			}
-			envelope.Producer, envelope.Sequence, envelope.Highest = parcel.GetProducer(), e.GetFirstSequence(), e.GetLastSequence()
-			envelope.Idempotent, envelope.Moved = true, true
-			if p.Envelopes, size = append(p.Envelopes, envelope), size+len(e.GetPayload()); envelope.Highest > stored {
-				messages, fresh = messages+int(envelope.Messages), fresh+len(e.GetPayload())
-			}
-		}
-		if fresh == 0 {
-			return nil
-		}
-		for wait := t.Pace(messages, fresh); wait > 0; wait = t.Pace(messages, fresh) {
-			if metastore.Sleep(ctx, wait); ctx.Err() != nil {
-				return refusal.New(refusal.QuotaHolds, "%v is held to its publish rate", target)
-			}
-		}
-		memory, key := c.config.Memory, underWay{target, parcel.GetProducer()}
-		if _, already := c.writing.LoadOrStore(key, true); already {
-			return errSlow
-		}
-		if err = memory.Lag.Acquire(ctx, 0); err == nil {
-			err = memory.Writes.Acquire(ctx, int64(size))
-		}
-		if err != nil {
-			c.writing.Delete(key)
-			return err
-		}
-		for _, e := range parcel.GetEntries() {
-			draft := entry.NewDraft(len(e.GetPayload()))
-			copy(draft.Payload(), e.GetPayload())
-			p.Drafts = append(p.Drafts, draft)
-		}
-		return untilEnded(ctx, func() error {
-			defer c.writing.Delete(key)
-			defer memory.Writes.Release(int64(size))
-			return t.TakeIn(p)
-		})
-	})
-}
-
-var errSlow = errors.New("the topic has not confirmed the messages in time")
-
-// untilEnded leaves work to go on by itself once ctx ends.
-func untilEnded(ctx context.Context, work func() error) error {
-	outcome := make(chan error, 1)
-	go func() { outcome <- work() }()
-	select {
-	case err := <-outcome:
-		return err
-	case <-ctx.Done():
-		return errSlow
-	}
 }

@@ -47,6 +47,8 @@ type conn struct {
 	mu         sync.Mutex
 	queue      [][]byte
 	queueBytes int
+	// answerBytes is how much of the queue the broker has asked for.
+	answerBytes int
 	// frames counts all that have been queued. The broker is known to have read so many, and will be once it has answered a ping.
 	frames, read, pinged uint64
 	lastID               uint64
@@ -62,17 +64,22 @@ func connect(r *remote, to route) (*conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach cluster %s at %s: %w", r.name, to.dial, inWords(err))
 	}
+	c := newConn(r, to, socket)
+	if err := c.handshake(); err != nil {
+		c.cancel(err)
+		return nil, err
+	}
+	return c, nil
+}
+
+func newConn(r *remote, to route, socket net.Conn) *conn {
 	c := &conn{
 		remote: r, route: to, socket: socket, reader: pulsarwire.NewReader(socket), queued: make(chan struct{}, 1),
 		asked: map[uint64]func(*pulsarpb.Command, error){}, wires: map[uint64]*wire{},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(r.ctx)
 	context.AfterFunc(c.ctx, func() { _ = socket.Close() })
-	if err := c.handshake(); err != nil {
-		c.cancel(err)
-		return nil, err
-	}
-	return c, nil
+	return c
 }
 
 func (c *conn) handshake() error {
@@ -219,9 +226,11 @@ func (c *conn) handle(command *pulsarpb.Command) error {
 func (c *conn) send(command *pulsarpb.Command) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.enqueue(pulsarwire.AppendCommand(nil, command, 0)); len(c.queue) > maxQueuedBytes {
+	answer := pulsarwire.AppendCommand(nil, command, 0)
+	if c.answerBytes += len(answer); c.answerBytes > maxQueuedBytes {
 		c.lose(errors.New("it asks, and does not read the answers"))
 	}
+	c.enqueue(answer)
 }
 
 // enqueue needs the lock, and takes the parts of one frame.
@@ -284,7 +293,7 @@ func (c *conn) write() error {
 			return context.Cause(c.ctx)
 		}
 		c.mu.Lock()
-		parts, c.queue = c.queue, parts[:0]
+		parts, c.queue, c.answerBytes = c.queue, parts[:0], 0
 		c.mu.Unlock()
 		written := 0
 		for _, part := range parts {

@@ -53,9 +53,10 @@ func endpointOf(known *metapb.KnownCluster) (e endpoint, err error) {
 	} else {
 		e.pulsar, e.http = addressesOf(known.GetPulsarUrl(), "6650"), addressesOf(known.GetHttpUrl(), "80")
 	}
-	if len(e.pulsar) == 0 || len(e.http) == 0 {
-		suffix := map[bool]string{true: "Tls"}[e.secured]
-		return e, fmt.Errorf("a link needs both its brokerServiceUrl%s and its serviceUrl%s", suffix, suffix)
+	if lacking := len(e.pulsar) == 0 || len(e.http) == 0; lacking && e.secured {
+		return e, errors.New("a link needs both its brokerServiceUrlTls and its serviceUrlTls")
+	} else if lacking {
+		return e, errors.New("a link needs both its brokerServiceUrl and its serviceUrl")
 	}
 	e.credentials, err = credentialsOf(known.GetAuthenticationPlugin(), strings.TrimSpace(known.GetAuthenticationParameters()))
 	e.certificateFile, e.keyFile = cmp.Or(e.certificateFile, known.GetCertificateFile()), cmp.Or(e.keyFile, known.GetKeyFile())

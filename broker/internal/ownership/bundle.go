@@ -83,10 +83,12 @@ func (b bundle) guard() metastore.Condition {
 func parseBundle(name string, stored metastore.Stored[metapb.Bundle]) (bundle, error) {
 	slash := strings.LastIndexByte(name, '/')
 	start, err := strconv.ParseUint(name[slash+1:], 16, 32)
-	if end := stored.Record.GetEnd(); err != nil || slash < 0 || end <= start || end > hashes {
+	r := Range{name[:max(slash, 0)], start, stored.Record.GetEnd()}
+	// One under another spelling could never be guarded or replaced, and one that leaves its first bundle would overlap the next.
+	if err != nil || r.name() != name || r.end <= start || r.end > (place{hash: start}).firstBundle().end {
 		return bundle{}, fmt.Errorf("the record of bundle %s is damaged", names.Quote(name))
 	}
-	return bundle{Range{name[:slash], start, stored.Record.GetEnd()}, stored.Record.GetBroker(), stored.Revision}, nil
+	return bundle{r, stored.Record.GetBroker(), stored.Revision}, nil
 }
 
 // bundleMap is the latest that a broker has heard of each bundle. It may be stale: it only

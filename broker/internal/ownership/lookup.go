@@ -11,8 +11,8 @@ import (
 	"github.com/varve-io/varve/metastore"
 )
 
-// MaxHold is how long a request waits out a takeover. Clients give one up after 30 s.
-const MaxHold = 25 * time.Second
+// maxHold is how long a request waits out a takeover. Clients give one up after 30 s.
+const maxHold = 25 * time.Second
 
 // request is a lookup, or a wish to load a topic, that is being held. Connections bound how many there are.
 type request struct {
@@ -53,7 +53,7 @@ func (m *Member) answer(r *request) (answered bool) {
 		return true
 	}
 	waitingFor := m.tryAnswer(r)
-	if waitingFor != "" && m.loop.Now().Sub(r.since) >= MaxHold {
+	if waitingFor != "" && m.loop.Now().Sub(r.since) >= maxHold {
 		r.done(Owner{}, fmt.Errorf("no broker can serve %v now: %s", r.topic, waitingFor))
 		return true
 	}

@@ -24,8 +24,8 @@ func newMetrics(registry prometheus.Registerer) metrics {
 		splits:      counter("varve_bundle_splits_total", "Bundles that this broker split."),
 		bundles:     gauge("varve_bundles", "Bundles that this broker owns."),
 		peers:       gauge("varve_broker_peers", "Other brokers that answer this one's heartbeats."),
-		load:        gauge("varve_broker_load", "The load that bundles are balanced by, in bytes a second."),
-		held:        gauge("varve_held_requests", "Lookups and requests for topics that are waiting for an owner."),
+		load:        gauge("varve_broker_load_bytes_per_second", "The load that bundles are balanced by."),
+		held:        gauge("varve_broker_held_requests", "Lookups and requests for topics that are waiting for an owner."),
 		inDoubt:     gauge("varve_broker_lease_in_doubt", "1 while this broker cannot be sure of its lease."),
 	}
 }

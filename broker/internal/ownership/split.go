@@ -35,7 +35,7 @@ func (c Clustered) Bundles(ctx context.Context, namespace string) ([]Range, erro
 
 // Split implements Locator. It returns once this broker knows the halves.
 func (c Clustered) Split(ctx context.Context, whole Range) (Owner, error) {
-	ctx, cancel := context.WithTimeout(ctx, MaxHold)
+	ctx, cancel := context.WithTimeout(ctx, maxHold)
 	defer cancel()
 	m := c.Member
 	owner, err := loop.Await(ctx, m.loop, func(done func(Owner, error)) {

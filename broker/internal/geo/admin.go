@@ -19,7 +19,12 @@ import (
 
 const maxAnswerBytes = 1 << 20
 
-func (r *remote) scheme() string { return map[bool]string{false: "http", true: "https"}[r.secured] }
+func (r *remote) scheme() string {
+	if r.secured {
+		return "https"
+	}
+	return "http"
+}
 
 func (r *remote) newAdminClient() *http.Client {
 	dial := func(ctx context.Context, _, address string) (net.Conn, error) { return r.dial(ctx, address) }
