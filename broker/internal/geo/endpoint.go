@@ -69,7 +69,7 @@ func addressesOf(text, defaultPort string) (addresses []string) {
 		if _, rest, hasScheme := strings.Cut(host, "://"); hasScheme {
 			host = rest
 		}
-		if parsed, err := url.Parse("//" + strings.TrimSpace(host)); err == nil && parsed.Hostname() != "" {
+		if parsed, err := url.Parse("//" + strings.TrimSpace(host)); err == nil && parsed.Hostname() != "" && !strings.ContainsAny(parsed.Hostname(), "[]") {
 			addresses = append(addresses, net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), defaultPort)))
 		}
 	}

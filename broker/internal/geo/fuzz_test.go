@@ -88,6 +88,7 @@ func TestABrokerThatAsksWithoutReadingIsDropped(t *testing.T) {
 
 func FuzzEndpoint(f *testing.F) {
 	f.Add("pulsar://a:1,b,[::1]:2", "org.apache.pulsar.client.impl.auth.AuthenticationToken", "file:///token")
+	f.Add("1,b]", "", "")
 	f.Add("pulsar+ssl://a", "tls", "tlsCertFile:/c,tlsKeyFile:/k")
 	f.Add("http://a/\x1b", "basic", "{\"userId\":\"u\",\"password\":\"p\"}")
 	f.Fuzz(func(t *testing.T, text, plugin, parameters string) {
