@@ -1,6 +1,7 @@
 package offload
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
@@ -22,6 +23,7 @@ import (
 //
 //	mark      0  7 bytes  "VARVOBJ"
 //	          7  u8       format version
+//	          8  u32      CRC-32C of those 8 bytes
 //
 //	block     0  u32      CRC-32C of the rest of the block
 //	          4  u32      codec; 0: none, 1: zstd
@@ -35,20 +37,21 @@ import (
 //
 //	trailer   0  u32      size of the index
 //	          4  u32      CRC-32C of the index and its size
-//	          8  8 bytes  the mark again
+//	          8  12 bytes the mark again
+//
+// Every later version ends with such a mark too. It has a checksum of its own, so a reader tells a newer
+// version from a damaged one with nothing else to go by. The first mark only says what the file is, and is not read.
 const (
 	magic            = "VARVOBJ"
-	mark             = magic + string(rune(FormatVersion))
+	markBytes        = len(magic) + 1 + 4
 	blockHeaderBytes = 32
-	trailerBytes     = 8 + len(mark)
+	trailerBytes     = 8 + markBytes
 
 	codecNone, codecZstd = 0, 1
 )
 
 // FormatVersion is that of the objects which this binary writes.
 const FormatVersion = 1
-
-var errNewer = errors.New("it cannot be read")
 
 // A block ends with the entry that brings it to either of the first two.
 const (
@@ -73,6 +76,11 @@ var (
 	})
 )
 
+func appendMark(to []byte, version byte) []byte {
+	to = append(append(to, magic...), version)
+	return binary.BigEndian.AppendUint32(to, crc32.Checksum(to[len(to)-len(magic)-1:], castagnoli))
+}
+
 func damaged(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ledger.ErrCorrupt, fmt.Sprintf(format, args...))
 }
@@ -90,7 +98,7 @@ type encoder struct {
 }
 
 func newEncoder(to io.Writer, about *objectpb.Index, compress bool) (*encoder, error) {
-	_, err := io.WriteString(to, mark)
+	_, err := to.Write(appendMark(nil, FormatVersion))
 	return &encoder{to: to, index: about, compress: compress, block: make([]byte, blockHeaderBytes)}, err
 }
 
@@ -143,7 +151,7 @@ func (e *encoder) finish() ([]byte, error) {
 		return nil, cmp.Or(err, errors.New("the ledger is too large to index"))
 	}
 	tail = binary.BigEndian.AppendUint32(tail, uint32(len(tail)))
-	tail = append(binary.BigEndian.AppendUint32(tail, crc32.Checksum(tail, castagnoli)), mark...)
+	tail = appendMark(binary.BigEndian.AppendUint32(tail, crc32.Checksum(tail, castagnoli)), FormatVersion)
 	_, err = e.to.Write(tail)
 	return tail, err
 }
@@ -173,11 +181,14 @@ type Block struct {
 
 // tailSize takes any of an object's last bytes that include the trailer.
 func tailSize(end []byte) (int64, error) {
-	if len(end) < trailerBytes || string(end[len(end)-len(mark):len(end)-1]) != magic {
-		return 0, damaged("it does not end as an offloaded ledger does")
+	if len(end) < trailerBytes {
+		return 0, damaged("it has only %d bytes", len(end))
 	}
-	if version := end[len(end)-1]; version != FormatVersion {
-		return 0, fmt.Errorf("%w: it has format version %d, and this binary knows only %d", errNewer, version, FormatVersion)
+	mark := end[len(end)-markBytes:]
+	if version := mark[len(magic)]; !bytes.Equal(mark, appendMark(nil, version)) {
+		return 0, damaged("it does not end as an offloaded ledger does")
+	} else if version != FormatVersion {
+		return 0, fmt.Errorf("it has format version %d, and this binary knows only %d", version, FormatVersion)
 	}
 	size := int64(binary.BigEndian.Uint32(end[len(end)-trailerBytes:]))
 	if size > maxIndexBytes {
@@ -204,7 +215,7 @@ func decodeIndex(tail []byte, size int64) (*Index, error) {
 	if x.First, _, err = entry.Parse(stored.GetFirstEnvelope()); err != nil {
 		return nil, err
 	}
-	offset := int64(len(mark))
+	offset := int64(markBytes)
 	for i, b := range stored.GetBlocks() {
 		block := Block{Offset: offset, StoredBytes: int64(b.GetStoredBytes()), PlainBytes: int64(b.GetPlainBytes()), Start: x.End, End: x.End + entry.Number(b.GetEntries())}
 		if b.GetEntries() == 0 || b.GetEntries() > blockEntries || block.PlainBytes > maxPlainBytes ||

@@ -2,6 +2,7 @@ package offload
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"slices"
@@ -39,7 +40,7 @@ func encoded(t testing.TB, compress bool, payloads ...string) []byte {
 func decoded(object []byte) (payloads []string, err error) {
 	size, err := tailSize(object)
 	if err != nil || size > int64(len(object)) {
-		return nil, errors.Join(err, ledger.ErrCorrupt)
+		return nil, cmp.Or(err, ledger.ErrCorrupt)
 	}
 	x, err := decodeIndex(object[int64(len(object))-size:], int64(len(object)))
 	if err != nil {
@@ -59,9 +60,10 @@ func decoded(object []byte) (payloads []string, err error) {
 
 func TestFormatIsFixed(t *testing.T) {
 	const envelope = "0101000000000000000100000000000003e800000000000000000000000000000000"
-	const want = "564152564f424a01" + "512032b9" + "00000000" + "00000028" + "00000001" + "0000000000000007" + "0000000000000000" +
+	const mark = "564152564f424a01" + "f5da6250"
+	const want = mark + "512032b9" + "00000000" + "00000028" + "00000001" + "0000000000000007" + "0000000000000000" +
 		"00000024" + envelope + "6869" +
-		"0a0163120231641a0174280730033a22" + envelope + "422a0848102818012222" + envelope + "0000005e" + "2da7f51f" + "564152564f424a01"
+		"0a0163120231641a0174280730033a22" + envelope + "422a0848102818012222" + envelope + "0000005e" + "2da7f51f" + mark
 	if got := hex.EncodeToString(encoded(t, false, "hi")); got != want {
 		t.Fatalf("the object is\n%s", got)
 	}
@@ -83,11 +85,11 @@ func TestEntriesOfAnySizeComeBack(t *testing.T) {
 func TestEveryFlippedBitAndEveryCutIsNoticed(t *testing.T) {
 	for _, compress := range []bool{false, true} {
 		whole := encoded(t, compress, "a", strings.Repeat("b", 100))
-		for bit := 8 * len(mark); bit < 8*len(whole); bit++ {
+		for bit := 8 * markBytes; bit < 8*len(whole); bit++ {
 			object := slices.Clone(whole)
 			object[bit/8] ^= 1 << (bit % 8)
-			if _, err := decoded(object); err == nil {
-				t.Fatalf("bit %d of byte %d went unnoticed", bit%8, bit/8)
+			if _, err := decoded(object); !errors.Is(err, ledger.ErrCorrupt) {
+				t.Fatalf("bit %d of byte %d gives %v", bit%8, bit/8, err)
 			}
 		}
 		for size := range whole {
@@ -100,8 +102,7 @@ func TestEveryFlippedBitAndEveryCutIsNoticed(t *testing.T) {
 
 func TestNewerFormatIsRefusedByNameAndIsNoDamage(t *testing.T) {
 	object := encoded(t, false, "a")
-	object[len(object)-1]++
-	_, err := tailSize(object)
+	_, err := decoded(appendMark(object[:len(object)-markBytes], FormatVersion+1))
 	if testkit.WantError(t, err, "format version 2"); IsLost(err) {
 		t.Fatal("it would be overwritten")
 	}

@@ -153,9 +153,6 @@ func (t *Tier) with(object *metapb.Object, verb string, use func(Store) error) e
 	if err == nil {
 		err = use(store)
 	}
-	if errors.Is(err, errNewer) && object.GetFormatVersion() == FormatVersion {
-		err = damaged("it was written in format version %d, and claims another", FormatVersion)
-	}
 	if err != nil {
 		return fmt.Errorf("cannot %s ledger %d at %s/%s: %w", verb, object.GetLedger(), object.GetDestination(), object.GetKey(), err)
 	}

@@ -19,7 +19,7 @@ const (
 
 // ReadIndex needs no record of the object.
 func ReadIndex(ctx context.Context, store Store, object Listed) (*Index, error) {
-	if object.Size < int64(len(mark)+trailerBytes) {
+	if object.Size < int64(markBytes+trailerBytes) {
 		return nil, damaged("it has only %d bytes", object.Size)
 	}
 	guess := min(object.Size, guessedTailBytes)
