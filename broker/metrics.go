@@ -8,8 +8,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/varve-io/varve/broker/internal/export"
+	"github.com/varve-io/varve/broker/internal/log"
 	"github.com/varve-io/varve/broker/internal/topic"
+	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/policy"
+	"github.com/varve-io/varve/offload"
 )
 
 // TopicMetrics are those that name namespaces, topics and subscriptions, and so are not in Config.Metrics.
@@ -41,4 +44,17 @@ func commit() string {
 		}
 	}
 	return ""
+}
+
+func exportMemory(config Config, memory *budget.Budget, cache *log.Cache, tier *offload.Tier) {
+	with := promauto.With(config.Metrics)
+	with.NewGauge(prometheus.GaugeOpts{Name: "varve_memory_budget_bytes", Help: "The budget for messages."}).Set(float64(config.MemoryBytes))
+	for use, bytes := range map[string]func() int64{
+		"writes": memory.Writes.Used, "lag": memory.Lag.Used, "deliveries": memory.Deliveries.Used, "held": memory.Held.Used, "cache": cache.Bytes,
+		"offload": tier.MemoryUsed, "opened": memory.Opened.Used, "moves": memory.Moves.Used,
+	} {
+		with.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "varve_memory_used_bytes", Help: "The budget in use, by what for.", ConstLabels: prometheus.Labels{"use": use},
+		}, func() float64 { return float64(bytes()) })
+	}
 }

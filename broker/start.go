@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/varve-io/varve/broker/internal/access"
 	"github.com/varve-io/varve/broker/internal/carry"
@@ -238,18 +237,5 @@ func topicConfig(config Config, memory *budget.Budget, tier *offload.Tier, polic
 		},
 		Compactor: topic.NewCompactor(), Memory: memory, IdleAfter: config.TopicIdleAfter, Rests: budget.NewPool(topic.RestsAtOnce), LedgerMaxAge: config.LedgerMaxAge,
 		ReaderGrace: 5 * time.Second, InDoubt: func() bool { return false }, Random: rand.Uint64, Logger: config.Logger,
-	}
-}
-
-func exportMemory(config Config, memory *budget.Budget, cache *log.Cache, tier *offload.Tier) {
-	with := promauto.With(config.Metrics)
-	with.NewGauge(prometheus.GaugeOpts{Name: "varve_memory_budget_bytes", Help: "The budget for messages."}).Set(float64(config.MemoryBytes))
-	for use, bytes := range map[string]func() int64{
-		"writes": memory.Writes.Used, "lag": memory.Lag.Used, "deliveries": memory.Deliveries.Used, "held": memory.Held.Used, "cache": cache.Bytes,
-		"offload": tier.MemoryUsed, "opened": memory.Opened.Used, "moves": memory.Moves.Used,
-	} {
-		with.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "varve_memory_used_bytes", Help: "The budget in use, by what for.", ConstLabels: prometheus.Labels{"use": use},
-		}, func() float64 { return float64(bytes()) })
 	}
 }

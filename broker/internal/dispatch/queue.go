@@ -44,9 +44,6 @@ func (s *Subscription) deadLettersExpired() bool {
 	return s.settings != nil && s.settings.DeadLetter != ""
 }
 
-// end is the first entry that may not be delivered yet.
-func (s *Subscription) end() entry.Number { return min(s.config.Log.End(), s.cursor.Sieved()) }
-
 // isForAnother is true of a dead letter that has been returned to some other subscription.
 func (s *Subscription) isForAnother(e *entry.Entry) bool {
 	return e.For != 0 && (s.steward == nil || e.For != entry.Addressee(s.name))
@@ -58,26 +55,4 @@ func (s *Subscription) passes(e *entry.Entry, to *Consumer) bool {
 		return false
 	}
 	return s.steward.Vet(e, s.cursor.Unacked(e.Number, e.Messages)) || s.cursor.IsAcked(e.Number)
-}
-
-// Unsent is where the entries begin that have yet to be offered to the present consumers.
-func (s *Subscription) Unsent() entry.Number { return s.next }
-
-// Holder is the consumer that has been sent an entry, or nil.
-func (s *Subscription) Holder(n entry.Number) *Consumer {
-	for _, c := range s.consumers {
-		if s.IsWith(c, n) {
-			return c
-		}
-	}
-	return nil
-}
-
-// IsWith reports whether a consumer has been sent an entry, and has neither acknowledged it nor given it back.
-func (s *Subscription) IsWith(c *Consumer, n entry.Number) bool {
-	if s.kind.IsShared() {
-		_, held := c.held[n]
-		return held
-	}
-	return c == s.levels[0][0] && n < s.next && !s.cursor.IsAcked(n)
 }

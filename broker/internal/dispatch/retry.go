@@ -72,3 +72,38 @@ func (s *Subscription) Resend(c *Consumer, e *entry.Entry, members entry.Members
 		c.permits -= int64(cost.permits)
 	}
 }
+
+// Redeliver takes back the given entries, if the consumer holds them. A subscription that is not
+// shared keeps its order instead, by starting over from its first unacknowledged entry.
+func (s *Subscription) Redeliver(c *Consumer, numbers []entry.Number, epoch *uint64) {
+	if epoch != nil && (c.Epoch == nil || *epoch > *c.Epoch) {
+		c.Epoch = epoch
+	}
+	if !s.kind.IsShared() {
+		if c == s.levels[0][0] {
+			c.resting = nil
+			s.rewind()
+		}
+		return
+	}
+	s.pardon(c)
+	for _, n := range numbers {
+		if h, held := c.held[n]; held {
+			open, _ := s.open(n, h.of)
+			if s.settings == nil {
+				open.Unacked = nil // Only the entry's count is kept.
+			}
+			s.takeBack(c, n, h, open.MembersOf(h.of).Without(c.resting[n]))
+		}
+	}
+}
+
+// takeBack counts a failure of some members, if any.
+func (s *Subscription) takeBack(c *Consumer, n entry.Number, h hold, failed entry.Members) {
+	s.release(c, n, h)
+	if len(failed) > 0 {
+		s.fail(n, failed)
+	}
+	s.replay.Add(uint64(n))
+	s.counts.Redelivered += int64(h.messages)
+}

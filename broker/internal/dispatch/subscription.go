@@ -170,121 +170,6 @@ func (s *Subscription) Type() Type { return s.kind }
 // ReadError is why its next entry could not be read, or nil.
 func (s *Subscription) ReadError() error { return s.readError }
 
-// FitsABatch reports whether an ack set could belong to one of the subscription's
-// entries. Ack sets are stored, so their size must follow from what was published.
-func (s *Subscription) FitsABatch(unacked []uint64) bool {
-	// Acks may come for what an earlier load sent. This allows the clients' default batches.
-	const usualBatch = 1024
-	return len(unacked) <= int(max(s.largestBatch, usualBatch)+63)/64
-}
-
-// Ack acknowledges an entry, whoever holds it. With unacked, it acknowledges only
-// the batch's other members.
-func (s *Subscription) Ack(by *Consumer, n entry.Number, unacked []uint64) {
-	if len(unacked) == 0 {
-		s.cursor.Ack(n)
-	} else {
-		s.cursor.AckMembers(n, unacked)
-	}
-	if s.pardon(by); !s.kind.IsShared() || s.settle(by, n) {
-		return
-	}
-	for _, c := range s.consumers {
-		s.settle(c, n)
-	}
-	s.settle(s.absent, n)
-}
-
-// settle brings what a consumer holds of an entry into line with the cursor, if it holds any.
-func (s *Subscription) settle(c *Consumer, n entry.Number) (held bool) {
-	h, held := c.holds()[n]
-	switch {
-	case !held:
-	case s.cursor.IsAcked(n):
-		s.release(c, n, h)
-	default:
-		var left uint32
-		if open, withheld := s.open(n, h.of); !withheld {
-			left = open.UnackedOf(h.messages)
-		}
-		c.unacked, s.unacked = c.unacked-int64(h.messages-left), s.unacked-int64(h.messages-left)
-		h.messages = left
-		c.held[n] = h
-	}
-	return held
-}
-
-// Reconcile follows a change to the cursor that no consumer made.
-func (s *Subscription) Reconcile() {
-	for n := range s.absent.holds() {
-		s.settle(s.absent, n)
-	}
-	for _, c := range s.consumers {
-		for n := range c.held {
-			s.settle(c, n)
-		}
-	}
-	forget := func(parked *roaring64.Bitmap) {
-		before := parked.GetCardinality()
-		parked.RemoveRange(0, uint64(s.cursor.Mark()))
-		s.parked -= int64(before - parked.GetCardinality())
-	}
-	for _, c := range s.consumers {
-		forget(&c.queue)
-	}
-	for slot, blocked := range s.keys.blocked {
-		if forget(blocked); blocked.IsEmpty() {
-			delete(s.keys.blocked, slot)
-		}
-	}
-	s.replay.RemoveRange(0, uint64(s.cursor.Mark()))
-}
-
-// AckBefore acknowledges all entries below n. A shared subscription ignores it, since
-// it would cover entries that others hold.
-func (s *Subscription) AckBefore(n entry.Number) (applied bool) {
-	if s.kind.IsShared() {
-		return false
-	}
-	s.cursor.AckBefore(n)
-	return true
-}
-
-// Redeliver takes back the given entries, if the consumer holds them. A subscription that is not
-// shared keeps its order instead, by starting over from its first unacknowledged entry.
-func (s *Subscription) Redeliver(c *Consumer, numbers []entry.Number, epoch *uint64) {
-	if epoch != nil && (c.Epoch == nil || *epoch > *c.Epoch) {
-		c.Epoch = epoch
-	}
-	if !s.kind.IsShared() {
-		if c == s.levels[0][0] {
-			c.resting = nil
-			s.rewind()
-		}
-		return
-	}
-	s.pardon(c)
-	for _, n := range numbers {
-		if h, held := c.held[n]; held {
-			open, _ := s.open(n, h.of)
-			if s.settings == nil {
-				open.Unacked = nil // Only the entry's count is kept.
-			}
-			s.takeBack(c, n, h, open.MembersOf(h.of).Without(c.resting[n]))
-		}
-	}
-}
-
-// takeBack counts a failure of some members, if any.
-func (s *Subscription) takeBack(c *Consumer, n entry.Number, h hold, failed entry.Members) {
-	s.release(c, n, h)
-	if len(failed) > 0 {
-		s.fail(n, failed)
-	}
-	s.replay.Add(uint64(n))
-	s.counts.Redelivered += int64(h.messages)
-}
-
 func (s *Subscription) rewind() {
 	s.next = 0
 	s.replay.Clear()
@@ -327,4 +212,29 @@ func (s *Subscription) advance() entry.Number {
 		// One that is passed over is sent when it is due, so it must be committed.
 		s.next = min(cursor.NextAbsent(s.config.Pending, s.next), s.end())
 	}
+}
+
+// end is the first entry that may not be delivered yet.
+func (s *Subscription) end() entry.Number { return min(s.config.Log.End(), s.cursor.Sieved()) }
+
+// Unsent is where the entries begin that have yet to be offered to the present consumers.
+func (s *Subscription) Unsent() entry.Number { return s.next }
+
+// Holder is the consumer that has been sent an entry, or nil.
+func (s *Subscription) Holder(n entry.Number) *Consumer {
+	for _, c := range s.consumers {
+		if s.IsWith(c, n) {
+			return c
+		}
+	}
+	return nil
+}
+
+// IsWith reports whether a consumer has been sent an entry, and has neither acknowledged it nor given it back.
+func (s *Subscription) IsWith(c *Consumer, n entry.Number) bool {
+	if s.kind.IsShared() {
+		_, held := c.held[n]
+		return held
+	}
+	return c == s.levels[0][0] && n < s.next && !s.cursor.IsAcked(n)
 }

@@ -12,53 +12,6 @@ import (
 // deletionsPerTxn keeps under etcd's limit of 128 operations.
 const deletionsPerTxn = 100
 
-// Segment describes one of the log's ledgers.
-type Segment struct {
-	Ledger     entry.LedgerID
-	Start, End entry.Number
-	Bytes      int64
-	// BytesAfter is the size of all later ledgers.
-	BytesAfter int64
-	// EndMillis is no earlier than the time of its last entry.
-	EndMillis int64
-	Open      bool
-	Place     Place
-}
-
-func (l *Log) segment(i int) Segment {
-	link, end := l.chain.links[i], l.chain.endOf(i)
-	return Segment{
-		Ledger: link.ledger, Start: link.start.entries, End: end.entries, Bytes: end.bytes - link.start.bytes,
-		BytesAfter: l.chain.end.bytes - end.bytes, EndMillis: end.unixMillis, Open: l.writer != nil && i == len(l.chain.links)-1,
-		Place: l.placeOf(link.ledger),
-	}
-}
-
-// Segments yields the ledgers, oldest first.
-func (l *Log) Segments(yield func(Segment) bool) {
-	for i := range l.chain.links {
-		if l.volatile || !yield(l.segment(i)) {
-			return
-		}
-	}
-}
-
-// FirstSegment is the oldest, if there is any.
-func (l *Log) FirstSegment() (Segment, bool) {
-	for first := range l.Segments {
-		return first, true
-	}
-	return Segment{}, false
-}
-
-// OpenSegment is the one being written, if there is one.
-func (l *Log) OpenSegment() (Segment, bool) {
-	if l.writer == nil {
-		return Segment{}, false
-	}
-	return l.segment(len(l.chain.links) - 1), true
-}
-
 // Trim deletes the first closed ledgers for as long as they are unwanted, though perhaps not all
 // of those at once, and only while the conditions hold. It reports how many; if none, it does not call done.
 func (l *Log) Trim(unwanted func(Segment) bool, while []metastore.Condition, done func(error)) (count int) {

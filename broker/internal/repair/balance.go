@@ -2,9 +2,13 @@ package repair
 
 import (
 	"cmp"
+	"context"
 	"slices"
+	"time"
 
 	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/metastore"
 )
 
 // tolerance is how far a bookie's use of its disk may be from the mean, as a part of that.
@@ -60,4 +64,23 @@ func (b *balance) move(s *survey, h *health) (transfer, bool) {
 		}
 	}
 	return transfer{}, false
+}
+
+// Rebalance has the leader even out the bookies' disks.
+func (r *Repair) Rebalance(ctx context.Context) error {
+	order := metastore.Put(metastore.Orders.Of(metastore.RebalanceOrder), &metapb.Order{UnixMillis: time.Now().UnixMilli()})
+	_, err := r.config.KV.Txn(ctx, metastore.Txn{Writes: []metastore.Write{order}})
+	return err
+}
+
+// StopRebalance leaves the ledgers that have moved where they are.
+func (r *Repair) StopRebalance(ctx context.Context) error {
+	_, err := r.config.KV.Txn(ctx, metastore.Txn{Writes: []metastore.Write{metastore.Delete(metastore.Orders.Of(metastore.RebalanceOrder))}})
+	return err
+}
+
+func (l *leader) endRebalance(ctx context.Context, revision int64) error {
+	end := metastore.Delete(metastore.Orders.Of(metastore.RebalanceOrder))
+	_, err := l.config.KV.Txn(ctx, metastore.Txn{If: []metastore.Condition{{Key: end.Key, Revision: revision}}, Writes: []metastore.Write{end}})
+	return err
 }

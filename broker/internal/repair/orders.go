@@ -114,22 +114,3 @@ func (r *Repair) recoverAll(ctx context.Context, ids []entry.LedgerID) (open []e
 	}
 	return open, cause
 }
-
-// Rebalance has the leader even out the bookies' disks.
-func (r *Repair) Rebalance(ctx context.Context) error {
-	order := metastore.Put(metastore.Orders.Of(metastore.RebalanceOrder), &metapb.Order{UnixMillis: time.Now().UnixMilli()})
-	_, err := r.config.KV.Txn(ctx, metastore.Txn{Writes: []metastore.Write{order}})
-	return err
-}
-
-// StopRebalance leaves the ledgers that have moved where they are.
-func (r *Repair) StopRebalance(ctx context.Context) error {
-	_, err := r.config.KV.Txn(ctx, metastore.Txn{Writes: []metastore.Write{metastore.Delete(metastore.Orders.Of(metastore.RebalanceOrder))}})
-	return err
-}
-
-func (l *leader) endRebalance(ctx context.Context, revision int64) error {
-	end := metastore.Delete(metastore.Orders.Of(metastore.RebalanceOrder))
-	_, err := l.config.KV.Txn(ctx, metastore.Txn{If: []metastore.Condition{{Key: end.Key, Revision: revision}}, Writes: []metastore.Write{end}})
-	return err
-}

@@ -3,17 +3,13 @@ package topic
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/compact"
 	"github.com/varve-io/varve/broker/internal/log"
-	"github.com/varve-io/varve/broker/internal/refusal"
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/pb/metapb"
-	"github.com/varve-io/varve/metastore"
 )
 
 const (
@@ -201,125 +197,4 @@ func (t *Topic) adopt(next *compact.View, done func(error)) {
 		}
 		done(err)
 	})
-}
-
-// replaceView makes spare whatever ledgers the new one, which may be nil, does not have.
-func replaceView(record *metapb.Topic, next *metapb.Compacted) {
-	for _, p := range record.GetCompacted().GetPieces() {
-		record.SpareLedgers = append(record.SpareLedgers, p.GetLedger())
-	}
-	record.Compacted, record.SpareLedgers = next, slices.DeleteFunc(record.SpareLedgers, func(id int64) bool {
-		return slices.ContainsFunc(next.GetPieces(), func(p *metapb.Compacted_Piece) bool { return p.GetLedger() == id })
-	})
-}
-
-// editCompacted is a step that changes the record, and deletes some spare ledgers with that. No round may be writing to any.
-func (t *Topic) editCompacted(change func(*metapb.Topic)) step {
-	return func(next func(error)) {
-		t.claim.Update(func(record *metapb.Topic) []metastore.Write {
-			change(record)
-			return deleteSpares(record)
-		}, func(_ int64, err error) {
-			if err != nil {
-				t.fail(err)
-			}
-			next(err)
-		})
-	}
-}
-
-func deleteSpares(record *metapb.Topic) (writes []metastore.Write) {
-	for len(record.SpareLedgers) > 0 && len(writes) < sparesPerTxn {
-		writes, record.SpareLedgers = append(writes, ledger.Delete(entry.LedgerID(record.SpareLedgers[0]))), record.SpareLedgers[1:]
-	}
-	return writes
-}
-
-// eraseView is a step of the topic's deletion.
-func (t *Topic) eraseView(done func(error)) {
-	if record := t.claim.Record(); record.GetCompacted() == nil && len(record.GetSpareLedgers()) == 0 {
-		done(nil)
-		return
-	}
-	t.claim.Update(func(record *metapb.Topic) []metastore.Write {
-		replaceView(record, nil)
-		return deleteSpares(record)
-	}, func(_ int64, err error) {
-		if err != nil {
-			done(err)
-			return
-		}
-		t.eraseView(done)
-	})
-}
-
-// Compact has all that is visible now compacted, and returns once that is recorded.
-func (t *Topic) Compact() error {
-	return t.do(func(done func(error)) {
-		if t.name.Volatile {
-			done(refusal.New(refusal.Unsupported, "a non-persistent topic cannot be compacted"))
-			return
-		}
-		t.noteActivity()
-		end := int64(t.visibleEnd())
-		t.edit(func(record *metapb.Topic) { record.CompactionAsked = new(max(record.GetCompactionAsked(), end)) })(func(err error) {
-			t.compaction.retry.stop()
-			t.compaction.err = nil
-			t.advanceCompaction()
-			done(err)
-		})
-	})
-}
-
-// DropCompacted deletes the compacted view, so that retention no longer waits for compaction.
-func (t *Topic) DropCompacted() error {
-	return t.do(func(done func(error)) {
-		if t.policies.CompactionThreshold > 0 {
-			done(refusal.New(refusal.InUse, "%v has a compaction-threshold; remove that first", t.name))
-			return
-		}
-		c := &t.compaction
-		c.stop()
-		c.dropping++
-		c.view, c.drops, c.target, c.err = compact.Empty(t.pieceStore()), c.drops+1, 0, nil
-		t.edit(func(record *metapb.Topic) {
-			replaceView(record, nil)
-			record.CompactionAsked = nil
-		})(func(err error) {
-			c.dropping--
-			t.upkeepAt(t.loop.Now())
-			done(err)
-		})
-	})
-}
-
-// CompactionStatus is how far a topic has been compacted.
-type CompactionStatus struct {
-	// Ever means that compaction has been asked for or has run, and Running that it has more to do now.
-	Ever, Running             bool
-	Values, Tombstones, Bytes int64
-	// UncompactedBytes is an estimate.
-	UncompactedBytes int64
-	// Problem says in words why the last round failed, or is empty.
-	Problem string
-}
-
-// CompactionStatus reads nothing.
-func (t *Topic) CompactionStatus() (CompactionStatus, error) {
-	return await(t, func(done func(CompactionStatus, error)) { done(t.compactionStatus(), nil) })
-}
-
-func (t *Topic) compactionStatus() CompactionStatus {
-	record, c := t.claim.Record(), &t.compaction
-	status := CompactionStatus{
-		Running: t.isCompactionAsked() || t.horizon() < c.target, UncompactedBytes: t.uncompactedBytes(), Bytes: compact.Bytes(record.GetCompacted()),
-	}
-	status.Ever = status.Running || record.GetCompacted() != nil || record.CompactionAsked != nil
-	for _, p := range record.GetCompacted().GetPieces() {
-		status.Values, status.Tombstones = status.Values+p.GetValues(), status.Tombstones+p.GetTombstones()
-	}
-	if c.err != nil {
-		status.Problem = c.err.Error()
-	}
-	return status
 }

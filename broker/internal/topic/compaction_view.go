@@ -2,10 +2,9 @@ package topic
 
 import (
 	"context"
+	"slices"
 
 	"github.com/varve-io/varve/broker/internal/compact"
-	"github.com/varve-io/varve/broker/internal/cursor"
-	"github.com/varve-io/varve/broker/internal/dispatch"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/loop"
@@ -67,55 +66,6 @@ func (t *Topic) openView(done func(error)) {
 	})
 }
 
-// compacted implements dispatch.Compacted. The view is open before any consumer that reads it attaches.
-type compacted struct{ topic *Topic }
-
-func (c compacted) InUse() bool { return c.topic.isCompacted() }
-
-func (c compacted) Horizon() entry.Number { return c.topic.compaction.view.Horizon() }
-
-func (c compacted) Read(from, tombstonesFrom entry.Number, done func(entry.Sparse, error)) {
-	t := c.topic
-	v := t.compaction.view
-	loop.Call(t.loop, func(ctx context.Context) (entry.Sparse, error) { return v.Read(ctx, from, tombstonesFrom) }, func(read entry.Sparse, err error) {
-		// Its ledgers may have gone with it. Given nothing, the subscription asks again.
-		if t.compaction.view != v {
-			read, err = entry.Sparse{}, nil
-		}
-		done(read, err)
-	})
-}
-
-// readThinned gives one entry of the view, or none. It acknowledges whatever of it compaction has removed.
-func (t *Topic) readThinned(n, tombstonesFrom entry.Number, c *cursor.Cursor, done func([]entry.Entry, error)) {
-	compacted{t}.Read(n, tombstonesFrom, func(read entry.Sparse, err error) {
-		switch {
-		case err != nil || n >= t.compaction.view.Horizon():
-			done(nil, err)
-		case read.End <= n:
-			t.readThinned(n, tombstonesFrom, c, done)
-		case len(read.Entries) == 0 || read.Entries[0].Number != n:
-			c.Drop(n)
-			done(nil, nil)
-		default:
-			if left := read.Entries[0].Left; left != nil {
-				c.AckMembers(n, left)
-			}
-			done([]entry.Entry{read.Entries[0].Entry}, nil)
-		}
-	})
-}
-
-func (t *Topic) lastCompacted(c dispatch.Attach) Position {
-	kept, found := t.compaction.view.Last(c.TombstonesFrom)
-	if !found {
-		return Position{Last: entry.Earliest}
-	} else if kept.Left != nil {
-		kept.Messages = uint32(kept.Left.End())
-	}
-	return Position{Last: kept.ID, LastEnvelope: kept.Envelope}
-}
-
 // find is log.Find. For a reader of the compacted view it also knows ledgers that have been trimmed.
 func (t *Topic) find(id entry.ID, compacted bool) (n entry.Number, exact bool) {
 	if !compacted || id.Ledger > 0 && !t.log.WasTrimmed(id) {
@@ -140,40 +90,6 @@ func (t *Topic) findCompactedTime(unixMillis int64, done func(entry.Number, erro
 	})
 }
 
-// followsView reports whether a subscription needs nothing of the log that has been compacted. Neither
-// the time to live nor a quota moves it then, since one that missed a key's last value would keep an earlier one.
-func (t *Topic) followsView(c *cursor.Cursor) bool { return c.Details().Compacted && t.isCompacted() }
-
-// isUntouched reports whether a cursor has acknowledged nothing from an entry on.
-func (t *Topic) isUntouched(c *cursor.Cursor, from entry.Number) bool {
-	untouched := cursor.New(from)
-	untouched.AckAll(&t.uncommitted.Aborted)
-	return c.Mark() == untouched.Mark() && c.Backlog(t.log.End()) == untouched.Backlog(t.log.End())
-}
-
-// noteEarliest follows a cursor's being put at a place. Nobody knows yet whether that is to be the log's start, or the view's.
-func noteEarliest(c *cursor.Cursor, at Start, n entry.Number) {
-	if at.isEarliest() && n > 0 {
-		c.Edit(func(d *cursor.Details) { d.EarliestAt = n })
-	}
-}
-
-// prepareToRead comes before a consumer that reads compacted attaches, and returns its TombstonesFrom. It is spared the
-// view's tombstones only if its subscription has seen nothing. Any other may have seen a value that one removes, and would keep it for ever.
-func (t *Topic) prepareToRead(s *subscription, request Subscribe) entry.Number {
-	c := s.cursor
-	if at := c.Details().EarliestAt; at > 0 && len(s.consumers) == 0 && t.isUntouched(c, at) {
-		t.resetCursor(s.name, c, 0)
-	}
-	switch d := c.Details(); {
-	case d.Seen:
-		return d.TombstonesFrom
-	case t.isUntouched(c, d.Start) && (s.durable || request.Start.isEarliest()):
-		return t.compaction.view.Horizon()
-	}
-	return 0
-}
-
 // withKnownLedgers lets consumers go on acknowledging what they were sent, though the next view may have nothing of those ledgers.
 func (t *Topic) withKnownLedgers(next *compact.View) *compact.View {
 	from := next.Horizon()
@@ -188,5 +104,55 @@ func (t *Topic) withKnownLedgers(next *compact.View) *compact.View {
 				return
 			}
 		}
+	})
+}
+
+// replaceView makes spare whatever ledgers the new one, which may be nil, does not have.
+func replaceView(record *metapb.Topic, next *metapb.Compacted) {
+	for _, p := range record.GetCompacted().GetPieces() {
+		record.SpareLedgers = append(record.SpareLedgers, p.GetLedger())
+	}
+	record.Compacted, record.SpareLedgers = next, slices.DeleteFunc(record.SpareLedgers, func(id int64) bool {
+		return slices.ContainsFunc(next.GetPieces(), func(p *metapb.Compacted_Piece) bool { return p.GetLedger() == id })
+	})
+}
+
+// editCompacted is a step that changes the record, and deletes some spare ledgers with that. No round may be writing to any.
+func (t *Topic) editCompacted(change func(*metapb.Topic)) step {
+	return func(next func(error)) {
+		t.claim.Update(func(record *metapb.Topic) []metastore.Write {
+			change(record)
+			return deleteSpares(record)
+		}, func(_ int64, err error) {
+			if err != nil {
+				t.fail(err)
+			}
+			next(err)
+		})
+	}
+}
+
+func deleteSpares(record *metapb.Topic) (writes []metastore.Write) {
+	for len(record.SpareLedgers) > 0 && len(writes) < sparesPerTxn {
+		writes, record.SpareLedgers = append(writes, ledger.Delete(entry.LedgerID(record.SpareLedgers[0]))), record.SpareLedgers[1:]
+	}
+	return writes
+}
+
+// eraseView is a step of the topic's deletion.
+func (t *Topic) eraseView(done func(error)) {
+	if record := t.claim.Record(); record.GetCompacted() == nil && len(record.GetSpareLedgers()) == 0 {
+		done(nil)
+		return
+	}
+	t.claim.Update(func(record *metapb.Topic) []metastore.Write {
+		replaceView(record, nil)
+		return deleteSpares(record)
+	}, func(_ int64, err error) {
+		if err != nil {
+			done(err)
+			return
+		}
+		t.eraseView(done)
 	})
 }

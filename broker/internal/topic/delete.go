@@ -77,3 +77,16 @@ func (t *Topic) erase(done func(error)) {
 		}, done)
 	})
 }
+
+func (t *Topic) deleteIfInactive(next func(error)) {
+	if at, ever := inactiveAt(t.rest(), &t.policies); !ever || t.guest != nil || t.hasClients() || t.isReplicating() || len(t.transactions.open) > 0 || !t.isDue(at) {
+		next(nil)
+		return
+	}
+	if first, found := t.log.FirstSegment(); found && t.isKept(first.Ledger) {
+		next(nil)
+		return
+	}
+	t.logger.Info("deleting the topic, which is inactive", "for", t.policies.Inactive.After)
+	t.destroy(t.policies.While, next)
+}

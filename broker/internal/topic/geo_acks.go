@@ -64,33 +64,6 @@ func (t *Topic) stopReplicating(subscription string) {
 	}
 }
 
-// resetCursor sees to it that what is acknowledged again is told again.
-func (t *Topic) resetCursor(name string, c *cursor.Cursor, n entry.Number) {
-	c.Reset(n)
-	if t.hideAborted(c); t.queueOf(name) != nil {
-		t.queueOf(name).startOver()
-	}
-	for cluster := range t.links {
-		// A new cursor, so that a telling that is under way does not move it.
-		if told := t.progress.Get(toldName(cluster, name)); told != nil && t.replicated[name] == c {
-			t.progress.Delete(toldName(cluster, name))
-			again := t.progress.Create(toldName(cluster, name), max(min(n, told.Mark()), t.origins.Base()))
-			again.Edit(func(d *cursor.Details) { d.Replicated = told.Details().Replicated })
-		}
-	}
-}
-
-func (t *Topic) deleteCursor(name string) {
-	if t.queueOf(name) != nil && !t.name.Volatile {
-		t.holdUntilSaved() // Others may take what it did.
-	}
-	t.dropQueue(name)
-	t.cursors.Delete(name)
-	t.origins.Unsubscribe(name)
-	t.uncommitted.Unsubscribe(name)
-	t.stopReplicating(name)
-}
-
 // SetReplicated has a durable subscription's acknowledgements go to the topic's other clusters, or no longer.
 func (t *Topic) SetReplicated(name string, replicated bool) error {
 	return t.change(name, Start{}, func(c *cursor.Cursor, _ entry.Number) error {

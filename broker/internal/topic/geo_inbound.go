@@ -1,10 +1,6 @@
 package topic
 
 import (
-	"iter"
-	"maps"
-	"slices"
-
 	"github.com/varve-io/varve/broker/internal/access"
 	"github.com/varve-io/varve/broker/internal/origin"
 	"github.com/varve-io/varve/broker/internal/refusal"
@@ -53,24 +49,6 @@ func (t *Topic) attachInbound(request OpenProducer, done func(*Producer, error))
 		p.admission.OverQuota = t.overQuota
 		done(p, err)
 	})
-}
-
-// everyProducer has other clusters' links too.
-func (t *Topic) everyProducer() iter.Seq[*Producer] {
-	return slices.Values(slices.AppendSeq(slices.Collect(maps.Values(t.producers)), maps.Values(t.inbound)))
-}
-
-// isNew goes by an entry's source position if it has one, and otherwise by its producer's ids.
-func (p *Producer) isNew(draft entry.Draft) bool {
-	t := p.topic
-	if p.request.From == "" && !t.dedup.Enabled() && p.request.Numbering == ByPolicy || t.name.Volatile {
-		return true
-	}
-	envelope := draft.Envelope()
-	if envelope.Origin.Cluster != 0 && envelope.Origin.Era != entry.NoEra {
-		return t.origins.Admit(envelope.Origin)
-	}
-	return t.dedup.Admit(&envelope)
 }
 
 // ForgetOrigin takes whatever a cluster sends next for new.

@@ -95,3 +95,16 @@ func (t *Topic) comeToRest() {
 	t.checkpoint()
 	t.state.Park(parked)
 }
+
+func (t *Topic) noteActivity() {
+	if t.lastActive = t.loop.Now(); !t.started || t.closing {
+		return
+	}
+	// Naming a method allocates, so the usual case does not.
+	if at := t.idleAt(); !t.idle.ringsBy(at) {
+		t.idle.setBy(t.loop, at, t.checkIdle)
+	}
+	if at := t.lastActive.Add(upkeepEvery); !t.upkeep.alarm.ringsBy(at) {
+		t.upkeep.alarm.setBy(t.loop, at, t.startUpkeep)
+	}
+}

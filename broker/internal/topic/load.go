@@ -64,24 +64,6 @@ func Load(config *Config, l loop.Loop, name names.Topic, while []metastore.Condi
 	})
 }
 
-// A step calls next once, when it is over.
-type step func(next func(error))
-
-// inTurn stops at the first step that fails.
-func inTurn(steps []step, done func(error)) {
-	if len(steps) == 0 {
-		done(nil)
-		return
-	}
-	steps[0](func(err error) {
-		if err != nil {
-			done(err)
-			return
-		}
-		inTurn(steps[1:], done)
-	})
-}
-
 func (t *Topic) loadLog(next func(error)) {
 	events := log.Events{Confirmed: t.onConfirmed, Closed: func() { t.upkeepAt(t.loop.Now()) }, Failed: t.fail}
 	log.Load(&t.config.Log, t.loop, t.claim, events, func(loaded *log.Log, err error) {
@@ -128,21 +110,6 @@ func (t *Topic) createFirstSubscriptions(next func(error)) {
 	inTurn([]step{t.state.Sync, t.edit(func(record *metapb.Topic) {
 		record.FirstSubscriptions, record.FirstReplicated, record.FirstQueues = nil, nil, nil
 	})}, next)
-}
-
-// edit is a step that changes the topic's record. If it fails, the topic is given up.
-func (t *Topic) edit(change func(*metapb.Topic)) step {
-	return func(next func(error)) {
-		t.claim.Update(func(record *metapb.Topic) []metastore.Write {
-			change(record)
-			return nil
-		}, func(_ int64, err error) {
-			if err != nil {
-				t.fail(err)
-			}
-			next(err)
-		})
-	}
 }
 
 func (t *Topic) start() {

@@ -5,7 +5,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	dto "github.com/prometheus/client_model/go"
 
+	"github.com/varve-io/varve/broker/internal/history"
 	"github.com/varve-io/varve/broker/internal/outbox"
 	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/latency"
@@ -128,4 +130,28 @@ func (m *Metrics) observeConfirmed(messages, bytes int) {
 	m.publishedMessages.Add(float64(messages))
 	m.publishedBytes.Add(float64(bytes))
 	m.Published.Add(int64(bytes))
+}
+
+// Totals is the broker's traffic since it started.
+func (m *Metrics) Totals() history.Counts {
+	read := func(metric prometheus.Metric) (now *dto.Metric) {
+		now = &dto.Metric{}
+		_ = metric.Write(now) // Counters and histograms never fail.
+		return now
+	}
+	value := func(counter prometheus.Counter) float64 { return read(counter).GetCounter().GetValue() }
+	totals := history.Counts{
+		MessagesIn: value(m.publishedMessages), BytesIn: value(m.publishedBytes), MessagesOut: value(m.deliveredMessages), BytesOut: value(m.deliveredBytes),
+	}
+	confirms := read(m.confirmSeconds).GetHistogram()
+	var (
+		above  float64
+		before uint64
+	)
+	for _, b := range confirms.GetBucket() {
+		totals.Confirms = append(totals.Confirms, history.Bucket{Above: above, UpTo: b.GetUpperBound(), Count: b.GetCumulativeCount() - before})
+		above, before = b.GetUpperBound(), b.GetCumulativeCount()
+	}
+	totals.Confirms = append(totals.Confirms, history.Bucket{Above: above, UpTo: 2 * above, Count: confirms.GetSampleCount() - before})
+	return totals
 }

@@ -2,6 +2,7 @@ package topic
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
@@ -11,12 +12,6 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/metapb"
 )
-
-// pendingOverheadBytes is what a front charges an entry beyond its size.
-const pendingOverheadBytes = 512
-
-// Access is whether a producer shares its topic.
-type Access int
 
 // The kinds of access.
 const (
@@ -28,11 +23,6 @@ const (
 	// SeizedAccess is exclusive, and evicts the others.
 	SeizedAccess
 )
-
-// String is Pulsar's name for it.
-func (a Access) String() string {
-	return [...]string{"Shared", "Exclusive", "WaitForExclusive", "ExclusiveWithFencing"}[a]
-}
 
 // Numbering is what a producer's sequence ids promise.
 type Numbering int
@@ -149,42 +139,6 @@ func (t *Topic) attachProducer(request OpenProducer, done func(*Producer, error)
 	})
 }
 
-func (t *Topic) checkProducer(request OpenProducer) error {
-	busy := func(holder *Producer, kind refusal.Kind, format string, args ...any) error {
-		return &BusyError{refusal.New(kind, format, args...), holder.request.Client}
-	}
-	switch named := t.producers[request.Name]; {
-	case t.closing:
-		return ErrClosed
-	case t.terminated:
-		return t.errTerminated()
-	case request.Access != SharedAccess && t.hasOutlived(request.Epoch):
-		return t.errFenced()
-	case request.Access == SeizedAccess:
-	case named != nil:
-		return busy(named, refusal.ProducerBusy, "a producer named %q is already connected to %v", request.Name, t.name)
-	case request.Access == SharedAccess && t.exclusive != nil:
-		return busy(t.exclusive, refusal.ProducerBusy, "producer %q has %v to itself", t.exclusive.request.Name, t.name)
-	case request.Access == SharedAccess && len(t.waiting) > 0:
-		return busy(t.waiting[0], refusal.ProducerBusy, "producer %q is waiting to have %v to itself", t.waiting[0].request.Name, t.name)
-	case request.Access == ExclusiveAccess && len(t.producers) > 0:
-		other := t.producers[slices.Min(slices.Collect(maps.Keys(t.producers)))]
-		return busy(other, refusal.ProducerFenced, "%v already has producer %q", t.name, other.request.Name)
-	}
-	return nil
-}
-
-// hasOutlived reports whether exclusive access has been granted again since an epoch.
-func (t *Topic) hasOutlived(epoch *uint64) bool { return epoch != nil && *epoch+1 < t.producerEpochs }
-
-func (t *Topic) errFenced() error {
-	return refusal.New(refusal.ProducerFenced, "another producer has had %v to itself since this one did", t.name)
-}
-
-func (t *Topic) errTerminated() error {
-	return refusal.New(refusal.Terminated, "%v is terminated, and takes no more messages", t.name)
-}
-
 // admit stores a new epoch before anybody hears of it.
 func (p *Producer) admit(done func(Admission, error)) {
 	t, admission := p.topic, Admission{}
@@ -241,63 +195,6 @@ func (p *Producer) Admission() *Admission { return p.admission }
 // Deduplicates reports whether its entries need their exact Highest.
 func (p *Producer) Deduplicates() bool { return p.topic.deduplicating.Load() }
 
-// Publish calls done on the loop, once the entry is durable. Successes come in order, and one
-// that was stored before has the id entry.Earliest. After a failure nothing later is stored,
-// and the producer is evicted if it has not closed.
-func (p *Producer) Publish(draft entry.Draft, done func(entry.ID, error)) {
-	t := p.topic
-	answer := t.chargeIfPlaced(len(draft), done)
-	t.loop.Post(func() { p.append(draft, answer) })
-}
-
-func (t *Topic) chargeIfPlaced(draftBytes int, done func(entry.ID, error)) func(entry.ID, error) {
-	if !isPlaced(t.gate.policies.Load()) {
-		return done
-	}
-	placed, bytes := t.config.Memory.Placed, int64(draftBytes+pendingOverheadBytes)
-	placed.Charge(t.name.Tenant, bytes)
-	return func(id entry.ID, err error) {
-		placed.Release(t.name.Tenant, bytes)
-		done(id, err)
-	}
-}
-
-func (p *Producer) append(draft entry.Draft, done func(entry.ID, error)) {
-	t := p.topic
-	if !p.admitted || p.detached || t.closing || t.terminated {
-		done(entry.ID{}, ErrClosed)
-		return
-	}
-	if id := draft.Txn(); id != 0 && !p.HasJoined(id) {
-		// It has ended since. The client sends this again, and is then told so.
-		p.evict(ErrClosed)
-		t.log.After(func(error) { done(entry.ID{}, ErrClosed) })
-	} else if id != 0 {
-		p.appendIfNew(draft, t.whileWriting(id, done))
-	} else {
-		p.appendIfNew(draft, done)
-	}
-}
-
-func (p *Producer) appendIfNew(draft entry.Draft, done func(entry.ID, error)) {
-	t := p.topic
-	p.in.add(draft.Messages(), len(draft.Payload()))
-	if !p.isNew(draft) {
-		t.config.Metrics.duplicates.Add(float64(draft.Messages()))
-		// The first copy may still be being written.
-		t.log.After(func(err error) { done(entry.Earliest, err) })
-		return
-	}
-	if p.request.From != "" {
-		t.config.Metrics.observeReplicated("in", p.request.From, draft.Messages(), len(draft.Payload()))
-	}
-	t.timeAppend()
-	t.log.Append(draft, done)
-}
-
-// Then calls done on the loop, once all that the producer has published is answered and before anything later is.
-func (p *Producer) Then(done func(error)) { p.topic.loop.Post(func() { p.topic.log.After(done) }) }
-
 // Close frees the producer's name. What it has published is still stored and answered,
 // and with flush, done waits for that. done runs on the loop.
 func (p *Producer) Close(flush bool, done func()) {
@@ -310,18 +207,6 @@ func (p *Producer) Close(flush bool, done func()) {
 			done()
 		}
 	})
-}
-
-func (t *Topic) admitWaiting() {
-	for len(t.waiting) > 0 && len(t.waiting) == len(t.producers) && !t.closing {
-		next := t.waiting[0]
-		if t.waiting = t.waiting[1:]; !t.hasOutlived(next.request.Epoch) {
-			next.admit(next.request.Client.Admitted)
-			return
-		}
-		next.detach()
-		next.request.Client.Admitted(Admission{}, t.errFenced())
-	}
 }
 
 func (p *Producer) detach() {
@@ -365,21 +250,7 @@ func (p *Producer) tellEvicted(cause error) {
 	}
 }
 
-// Terminate refuses all further entries, for good, and returns the last one's id.
-func (t *Topic) Terminate() (entry.ID, error) {
-	return await(t, func(done func(entry.ID, error)) {
-		if t.name.Volatile {
-			done(entry.ID{}, refusal.New(refusal.Unsupported, "a non-persistent topic cannot be terminated"))
-			return
-		}
-		t.terminated = true
-		// Their receipts go first: a client that is evicted, and then refused, fails all that it has pending.
-		inTurn([]step{t.log.Park, t.edit(func(record *metapb.Topic) { record.Terminated = true })}, func(err error) {
-			t.evictProducers(t.errTerminated())
-			for s := range t.subscriptions.all {
-				s.tellIfEnded()
-			}
-			t.lastVisible(func(last entry.Entry, unread error) { done(last.ID, cmp.Or(err, unread)) })
-		})
-	})
+// everyProducer has other clusters' links too.
+func (t *Topic) everyProducer() iter.Seq[*Producer] {
+	return slices.Values(slices.AppendSeq(slices.Collect(maps.Values(t.producers)), maps.Values(t.inbound)))
 }

@@ -50,17 +50,6 @@ func (s *subscription) Evict(attachment *dispatch.Consumer) {
 	})
 }
 
-func (s *subscription) wakeSoon() {
-	if !s.waking {
-		s.waking = true
-		s.topic.loop.Post(func() {
-			s.waking = false
-			s.wake()
-			s.tellIfEnded()
-		})
-	}
-}
-
 // noteProgress follows deliveries and acknowledgements, which may have made room in a queue.
 func (s *subscription) noteProgress() {
 	if q := s.topic.queueOf(s.name); q != nil && (q.canSieve() || q.tally != nil && q.isFull() && q.settings.Overflow == queue.RefusePublishers) {

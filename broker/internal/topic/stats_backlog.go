@@ -1,6 +1,8 @@
 package topic
 
 import (
+	"time"
+
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/varve-io/varve/broker/internal/cursor"
@@ -72,5 +74,25 @@ func (t *Topic) countUnacked(c *cursor.Cursor, end entry.Number, spared *roaring
 			counted(parts + int64(float64(total)*share+0.5))
 			next(err)
 		})
+	}
+}
+
+// ageOf waits for no object, and understates the age of an entry that only one holds.
+func (t *Topic) ageOf(n entry.Number, since func(*entry.Envelope) int64, found func(time.Duration)) step {
+	return func(next func(error)) {
+		done := func(e entry.Envelope, err error) {
+			if err == nil {
+				found(max(t.loop.Now().Sub(time.UnixMilli(since(&e))), 0))
+			}
+			next(nil)
+		}
+		switch {
+		case n < t.log.Start() || n >= t.log.End():
+			next(nil)
+		case n < t.log.BookiesStart():
+			done(*t.estimateOf(n), nil)
+		default:
+			t.log.Envelope(n, done)
+		}
 	}
 }

@@ -4,11 +4,7 @@ import (
 	"context"
 
 	"github.com/varve-io/varve/internal/loop"
-	"github.com/varve-io/varve/internal/names"
 )
-
-// Name never changes.
-func (t *Topic) Name() names.Topic { return t.name }
 
 // Glance is Stats without a read or a word with etcd, so it lacks the ledgers, and the backlogs' ages and counts of
 // messages. It is nil for a topic that is closing.

@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/varve-io/varve/internal/pb/metapb"
@@ -53,4 +54,37 @@ func NeedsAttention(record *metapb.Topic, p *policy.Resolved, now time.Time) boo
 		p.BacklogSize.Then == policy.Evict && 0 < p.BacklogSize.Limit && p.BacklogSize.Limit < rest.GetBacklogBytes() ||
 		due(time.UnixMilli(rest.GetQueuesDueUnixMillis()), rest.GetQueuesDueUnixMillis() != 0) ||
 		after(rest.GetBacklogSinceUnixMillis(), p.BacklogLifetime()) || after(rest.GetUnusedSinceUnixMillis(), p.SubscriptionExpiry) || due(inactiveAt(rest, p))
+}
+
+func (t *Topic) rest() *metapb.Rest {
+	floor := t.floor()
+	rest := &metapb.Rest{LastUsedUnixMillis: t.lastUsed.UnixMilli(), Subscriptions: uint32(t.cursors.Len()), Stored: t.totalBytes() > 0}
+	rest.UncompactedBytes, rest.CompactionAsked = t.uncompactedBytes(), t.isCompactionAsked()
+	rest.BacklogBytes, rest.LikelyBacklogBytes = t.backlogBytesAtMost(), t.log.BytesFrom(t.backlogStart())
+	t.restOffloading(rest)
+	rest.ReplicatedTo, rest.HasReplicatedSubscription = t.replicatedTo(), len(t.replicated) > 0
+	rest.QueuesDueUnixMillis = t.queuesDue()
+	for name, c := range t.cursors.All() {
+		if t.needsNoConsumer(name, c) {
+			continue
+		}
+		if since := cmp.Or(c.Details().UnusedSinceMillis, t.lastUsed.UnixMilli()); rest.UnusedSinceUnixMillis == 0 || since < rest.UnusedSinceUnixMillis {
+			rest.UnusedSinceUnixMillis = since
+		}
+	}
+	if u := &t.upkeep; floor < t.log.End() {
+		// Where it is not known, it is taken to be long ago: that costs one load.
+		rest.BacklogSinceUnixMillis = 1
+		from := max(floor, u.expiredBefore)
+		if u.oldestLive <= from {
+			rest.BacklogSinceUnixMillis = max(u.oldestMillis, 1)
+		}
+		if due, found := t.delays.OldestYoung(); found && (from == t.log.End() || due.UnixMilli() < rest.BacklogSinceUnixMillis) {
+			rest.BacklogSinceUnixMillis = due.UnixMilli()
+		}
+	}
+	if first, found := t.log.FirstSegment(); found && first.End <= t.unconsumed() {
+		rest.Oldest = &metapb.Oldest{EndUnixMillis: first.EndMillis, BytesAfter: first.BytesAfter}
+	}
+	return rest
 }
