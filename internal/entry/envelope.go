@@ -11,9 +11,9 @@ import (
 // A stored entry, big-endian. The ledger's checksum covers all of it.
 //
 //	0   u8   envelope version
-//	1   u8   the payload's format
+//	1   u8   the payload's format; zero with no payload
 //	2   u8   flags; bit 0: Batch, 1: Unordered, 2: Tracked, 3: Idempotent, 4: Lost, 5: Aborted, 6: HasTTL, 7: Moved
-//	3   u8   zero
+//	3   u8   further flags, of which there are none yet
 //	4   u16  size of the tagged fields
 //	6   u32  message count
 //	10  i64  broker time, Unix milliseconds
@@ -136,6 +136,9 @@ func Parse(data []byte) (Envelope, []byte, error) {
 	}
 	if len(data) < envelopeBytes || len(data) < payloadStart(data) {
 		return Envelope{}, nil, errMalformed
+	}
+	if Format(data[1]) > FormatPulsar || data[3] != 0 {
+		return Envelope{}, nil, fmt.Errorf("entry has payload format %d and further flags %#x, and this binary knows only format %d and none", data[1], data[3], FormatPulsar)
 	}
 	envelope := Envelope{
 		Format:       Format(data[1]),

@@ -24,9 +24,12 @@ func TestEnvelopeFormat(t *testing.T) {
 	if got, payload, err := Parse(withUnknownField); got != want || string(payload) != "hi" || err != nil {
 		t.Fatalf("parsed %+v, %q, %v", got, payload, err)
 	}
-	draft[0] = 2
-	if _, _, err := Parse(draft); err == nil || !strings.Contains(err.Error(), "version 2") {
-		t.Fatalf("a newer envelope gives %v", err)
+	for at, want := range map[int]string{0: "version 2", 1: "payload format 2", 3: "further flags 0x2"} {
+		newer := bytes.Clone(draft)
+		newer[at] = 2
+		if _, _, err := Parse(newer); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("an envelope with %s gives %v", want, err)
+		}
 	}
 }
 
