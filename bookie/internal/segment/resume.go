@@ -81,6 +81,13 @@ func (f Files) Resume(r Replay) (Resumed, error) {
 		err = f.create(end.Segment, resumed.Sizes[end.Segment-1])
 	} else if end.before(until) {
 		err = r.Torn(fmt.Errorf("the last %d bytes of %s are an unfinished write", until.Offset-end.Offset, f.path(end.Segment)))
+		// The tail proves that the damaged groups before it were synced. Cut off, it would leave the last of them
+		// to pass for a torn one at the next start. The next segment's header says where this one ends instead.
+		if err == nil && slices.Contains(s.flawed, end.Segment) {
+			resumed.Sizes[end.Segment] = end.Offset
+			end = Position{Segment: end.Segment + 1, Offset: fileHeaderBytes}
+			err = f.create(end.Segment, resumed.Sizes[end.Segment-1])
+		}
 	}
 	if err != nil {
 		return Resumed{}, err

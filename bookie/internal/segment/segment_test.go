@@ -130,3 +130,18 @@ func checkResumes(t *testing.T, dir vfs.Dir) {
 		t.Fatalf("a scrub finds %v, and a start that all is sound: %v", err, sound)
 	}
 }
+
+// A torn write proves that the group before it was synced. That must still be known after the next crash.
+func TestDamageBeforeATornTailNeverPassesForOne(t *testing.T) {
+	data, _ := hex.DecodeString(golden)
+	data[fileHeaderBytes+2*RecordHeaderBytes] ^= 1
+	dir := crashfs.New()
+	if err := vfs.WriteFile(dir, FileName(1), append(data, "torn"...)); err != nil {
+		t.Fatal(err)
+	}
+	for start := range 3 {
+		if _, records, lost, err := resume(dir); len(records) != 2 || lost || err != nil {
+			t.Fatalf("start %d finds %+v, %v; lost: %v", start, records, err, lost)
+		}
+	}
+}
