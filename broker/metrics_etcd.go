@@ -15,8 +15,8 @@ import (
 // watchEvery is how old etcd's metrics can be. A scrape never waits for a member.
 const watchEvery = 15 * time.Second
 
-// watchMetastore exports etcd's health, and logs it when it gets worse, until work ends.
-func watchMetastore(work context.Context, config Config) {
+// watchEtcd exports etcd's health, and logs it when it gets worse, until work ends.
+func watchEtcd(work context.Context, config Config) {
 	if config.Etcd == nil {
 		return
 	}

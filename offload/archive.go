@@ -44,14 +44,9 @@ type Summary struct {
 func Topics(ctx context.Context, store Store) (summaries []Summary, err error) {
 	folders := []string{""}
 	for range []string{"cluster", "tenant", "namespace", "topic"} {
-		var below []string
-		for _, folder := range folders {
-			found, err := foldersIn(ctx, store, folder)
-			if below = append(below, found...); err != nil {
-				return nil, err
-			}
+		if folders, err = foldersBelow(ctx, store, folders); err != nil {
+			return nil, err
 		}
-		folders = below
 	}
 	for _, folder := range folders {
 		objects, err := objectsIn(ctx, store, folder)
@@ -66,7 +61,7 @@ func Topics(ctx context.Context, store Store) (summaries []Summary, err error) {
 			s.Bytes += object.Size
 		}
 		last := objects[len(objects)-1]
-		if x, err := ReadIndex(ctx, store, last); err != nil {
+		if x, err := discoverIndex(ctx, store, last); err != nil {
 			s.Problem = fmt.Errorf("%s: %w", last.Key, err)
 		} else {
 			s.Topic = x.Topic
@@ -74,22 +69,6 @@ func Topics(ctx context.Context, store Store) (summaries []Summary, err error) {
 		summaries = append(summaries, s)
 	}
 	return summaries, nil
-}
-
-func objectsIn(ctx context.Context, store Store, folder string) ([]Listed, error) {
-	listed, err := store.List(ctx, folder)
-	return slices.DeleteFunc(listed, func(found Listed) bool { return !strings.HasSuffix(found.Key, keySuffix) }), err
-}
-
-func foldersIn(ctx context.Context, store Store, folder string) (folders []string, err error) {
-	listed, err := store.List(ctx, folder)
-	for _, found := range listed {
-		if strings.HasSuffix(found.Key, "/") && found.Key != folder {
-			folders = append(folders, found.Key)
-		}
-	}
-	slices.Sort(folders)
-	return folders, err
 }
 
 // FindArchives returns a topic, or its partitions in order. cluster, which is a name or a whole
@@ -101,7 +80,7 @@ func FindArchives(ctx context.Context, store Store, cluster string, topic names.
 	}
 	var holders []string
 	for _, folder := range clusters {
-		if name := folder[:max(strings.LastIndex(folder, "-"), 0)]; cluster != "" && cluster+"/" != folder && segment(cluster) != name {
+		if !isFolderOf(cluster, folder) {
 			continue
 		}
 		found, err := findInCluster(ctx, store, folder, topic)
@@ -151,7 +130,7 @@ func readArchive(ctx context.Context, store Store, folder string, topic names.To
 	reads.SetLimit(parallelIndexReads)
 	for i, object := range listed {
 		reads.Go(func() error {
-			indexes[i], failures[i] = ReadIndex(ctx, store, object)
+			indexes[i], failures[i] = discoverIndex(ctx, store, object)
 			return ctx.Err()
 		})
 	}

@@ -31,7 +31,7 @@ func FindBackups(ctx context.Context, store Store, cluster string) (map[string][
 	folders, err := foldersIn(ctx, store, "")
 	found := map[string][]Listed{}
 	for _, folder := range folders {
-		if name := folder[:max(strings.LastIndex(folder, "-"), 0)]; cluster != "" && cluster+"/" != folder && segment(cluster) != name {
+		if !isFolderOf(cluster, folder) {
 			continue
 		}
 		if listed, err := BackupsIn(ctx, store, folder+backupsFolder); err != nil {

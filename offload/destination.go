@@ -82,6 +82,11 @@ func clusterFolder(name, id string) string {
 	return fmt.Sprintf("%s-%.8s/", segment(name), cmp.Or(id, "0"))
 }
 
+// isFolderOf takes a cluster's name, its whole folder, or nothing for any.
+func isFolderOf(cluster, folder string) bool {
+	return cluster == "" || cluster+"/" == folder || segment(cluster) == folder[:max(strings.LastIndex(folder, "-"), 0)]
+}
+
 func namespaceFolder(topic names.Topic) string {
 	return segment(topic.Tenant) + "/" + segment(topic.Namespace) + "/"
 }

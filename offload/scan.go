@@ -17,8 +17,8 @@ const (
 	scanBlocks = 64
 )
 
-// ReadIndex needs no record of the object.
-func ReadIndex(ctx context.Context, store Store, object Listed) (*Index, error) {
+// discoverIndex needs no record of the object.
+func discoverIndex(ctx context.Context, store Store, object Listed) (*Index, error) {
 	if object.Size < int64(markBytes+trailerBytes) {
 		return nil, damaged("it has only %d bytes", object.Size)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
+	"strings"
 )
 
 // A store's definite answers. Any other error is worth a retry.
@@ -66,4 +68,30 @@ func readAll(ctx context.Context, store Store, key string, offset, length int64)
 
 func errTooShort(offset, length int64) error {
 	return damaged("it lacks some of bytes %d to %d", offset, offset+length)
+}
+
+func objectsIn(ctx context.Context, store Store, folder string) ([]Listed, error) {
+	listed, err := store.List(ctx, folder)
+	return slices.DeleteFunc(listed, func(found Listed) bool { return !strings.HasSuffix(found.Key, keySuffix) }), err
+}
+
+func foldersIn(ctx context.Context, store Store, folder string) (folders []string, err error) {
+	listed, err := store.List(ctx, folder)
+	for _, found := range listed {
+		if strings.HasSuffix(found.Key, "/") && found.Key != folder {
+			folders = append(folders, found.Key)
+		}
+	}
+	slices.Sort(folders)
+	return folders, err
+}
+
+func foldersBelow(ctx context.Context, store Store, folders []string) (below []string, err error) {
+	for _, folder := range folders {
+		found, err := foldersIn(ctx, store, folder)
+		if below = append(below, found...); err != nil {
+			return nil, err
+		}
+	}
+	return below, nil
 }

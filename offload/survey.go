@@ -49,14 +49,10 @@ func (t *Tier) Survey(ctx context.Context, at Destination) (_ *Survey, err error
 		}
 	}
 	for depth := range []string{"tenant", "namespace", "topic"} {
-		var below []string
-		for _, folder := range folders {
-			found, err := foldersIn(ctx, s.store, folder)
-			if below = append(below, found...); err != nil {
-				return nil, err
-			}
+		if folders, err = foldersBelow(ctx, s.store, folders); err != nil {
+			return nil, err
 		}
-		folders, s.Empty = below, s.Empty || depth == 0 && len(below) == 0
+		s.Empty = s.Empty || depth == 0 && len(folders) == 0
 	}
 	for _, folder := range folders {
 		s.folders[folder] = true
@@ -86,7 +82,7 @@ func (s *Survey) Objects(ctx context.Context, topic names.Topic) (found []Found,
 // Describe reads the object's index, and gives the record that its upload would have.
 func (f Found) Describe(ctx context.Context) (*metapb.Object, *Index, error) {
 	object := &metapb.Object{Destination: f.In.At.String(), Key: f.Key, Ledger: int64(f.Ledger), FormatVersion: FormatVersion, Size: f.Size}
-	x, err := ReadIndex(ctx, f.In.store, f.Listed)
+	x, err := discoverIndex(ctx, f.In.store, f.Listed)
 	if err == nil {
 		object.EntriesBefore, object.Entries, object.Bytes = int64(x.Start), int64(x.End-x.Start), x.Bytes
 		object.TailBytes, object.LastEnvelope = x.tailBytes, x.lastEnvelope

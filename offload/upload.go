@@ -113,7 +113,7 @@ func (t *Tier) find(ctx context.Context, store Store, planned *metapb.Object) (*
 	if err != nil {
 		return nil, err
 	}
-	x, err := ReadIndex(ctx, store, Listed{planned.GetKey(), size})
+	x, err := discoverIndex(ctx, store, Listed{planned.GetKey(), size})
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func (s *Subscription) fail(n entry.Number, members entry.Members) {
 // Blame counts a failure for a queue that is not shared, whose consumer is about to start over. With
 // entry.Whole, it is the first member that is not acknowledged: the others came after it.
 func (s *Subscription) Blame(c *Consumer, n entry.Number, member int) {
-	if s.settings == nil || s.kind.IsShared() || !s.IsWith(c, n) {
+	if s.settings == nil || s.kind.IsShared() || !s.isWith(c, n) {
 		return
 	}
 	open := s.cursor.Open(n)

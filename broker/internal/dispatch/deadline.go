@@ -73,7 +73,7 @@ func (s *Subscription) checkDeadlines() {
 
 // Expect notes a nack that waits for a delay of the consumer's own. The entry's deadline starts again after that.
 func (s *Subscription) Expect(c *Consumer, n entry.Number, delay time.Duration) {
-	if s.ackDeadline() == 0 || !s.IsWith(c, n) {
+	if s.ackDeadline() == 0 || !s.isWith(c, n) {
 		return
 	} else if c.expected == nil {
 		c.expected = map[entry.Number]time.Time{}
@@ -157,7 +157,7 @@ func (s *Subscription) checkOldest(c *Consumer) (outstanding bool) {
 	d, n := &s.deadlines, s.cursor.Mark()
 	open, withheld := s.open(n, max(s.cursor.Open(n).BatchSize, s.largestBatch))
 	member := entry.Members(open.Unacked).First()
-	switch outstanding = s.IsWith(c, n); {
+	switch outstanding = s.isWith(c, n); {
 	case !outstanding:
 		d.oldest = -1
 	case n != d.oldest || member != int(d.oldestMember) || withheld || c.hasAnswered(n):

@@ -10,7 +10,7 @@ import (
 // back if that is all that is left of it. Otherwise, and to a subscription that is not shared, it sends just those to the same
 // consumer, whether or not its sink is ready. If they must back off first, it returns them, for Resend after the wait.
 func (s *Subscription) Retry(c *Consumer, e *entry.Entry, members entry.Members) (later entry.Members, wait time.Duration) {
-	left := s.Outstanding(c, e)
+	left := s.outstanding(c, e)
 	if len(members) == 0 {
 		members = left
 	}
@@ -32,10 +32,10 @@ func (s *Subscription) Retry(c *Consumer, e *entry.Entry, members entry.Members)
 	return members, wait
 }
 
-// Outstanding is the members that a consumer has been sent and has not settled.
-func (s *Subscription) Outstanding(c *Consumer, e *entry.Entry) entry.Members {
+// outstanding is the members that a consumer has been sent and has not settled.
+func (s *Subscription) outstanding(c *Consumer, e *entry.Entry) entry.Members {
 	open, withheld := s.open(e.Number, e.Messages)
-	if withheld || !s.IsWith(c, e.Number) {
+	if withheld || !s.isWith(c, e.Number) {
 		return nil
 	}
 	return open.MembersOf(e.Messages)
@@ -57,9 +57,9 @@ func (c *Consumer) IsResting(n entry.Number, member int) bool { return c.resting
 
 // Resend uses no permits of a consumer that names members. Pulsar's clients count all that they get.
 func (s *Subscription) Resend(c *Consumer, e *entry.Entry, members entry.Members) {
-	if members = members.Within(s.Outstanding(c, e)); len(members) == 0 || s.settings != nil && s.steward.Vet(e, members) {
+	if members = members.Within(s.outstanding(c, e)); len(members) == 0 || s.settings != nil && s.steward.Vet(e, members) {
 		return
-	} else if members = members.Within(s.Outstanding(c, e)); len(members) == 0 {
+	} else if members = members.Within(s.outstanding(c, e)); len(members) == 0 {
 		return
 	}
 	d := Delivery{Entry: e, OpenEntry: s.cursor.Open(e.Number), Retried: true, Epoch: c.Epoch}

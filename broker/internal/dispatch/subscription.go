@@ -223,15 +223,15 @@ func (s *Subscription) Unsent() entry.Number { return s.next }
 // Holder is the consumer that has been sent an entry, or nil.
 func (s *Subscription) Holder(n entry.Number) *Consumer {
 	for _, c := range s.consumers {
-		if s.IsWith(c, n) {
+		if s.isWith(c, n) {
 			return c
 		}
 	}
 	return nil
 }
 
-// IsWith reports whether a consumer has been sent an entry, and has neither acknowledged it nor given it back.
-func (s *Subscription) IsWith(c *Consumer, n entry.Number) bool {
+// isWith reports whether a consumer has been sent an entry, and has neither acknowledged it nor given it back.
+func (s *Subscription) isWith(c *Consumer, n entry.Number) bool {
 	if s.kind.IsShared() {
 		_, held := c.held[n]
 		return held

@@ -31,3 +31,8 @@ func (a *alarm) stop() {
 		a.timer = nil
 	}
 }
+
+// retryPause is the wait before another topic or cluster is tried again. It grows by a second with each 60 failures in a row, to five.
+func retryPause(failures int) time.Duration {
+	return loop.Backoff(failures) * time.Duration(min(1+failures/60, 5))
+}

@@ -39,7 +39,7 @@ type Subscribe struct {
 func (t *Topic) Subscribe(request Subscribe) (*Consumer, error) {
 	return await(t, func(done func(*Consumer, error)) {
 		if isNew := t.cursors.Get(request.Subscription) == nil; isNew && request.MustExist && request.Durable && !t.name.Volatile {
-			done(nil, refusal.New(refusal.NoSubscription, "%v has no subscription %q", t.name, request.Subscription))
+			done(nil, t.errNoSubscription(request.Subscription))
 			return
 		} else if id := request.Start.ID; isNew && request.CheckStart && id != nil && t.isForeign(*id) {
 			done(nil, refusal.New(refusal.NotFound, "%v has no ledger %d", t.name, id.Ledger))

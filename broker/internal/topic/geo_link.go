@@ -19,8 +19,6 @@ const (
 	mostWindowBytes  = 64 << 20
 	// sentOverheadBytes bounds the count of small entries too.
 	sentOverheadBytes = 512
-	// Each slowAfter failures in a row add a second to the wait for the next attempt, up to slowest.
-	slowAfter, slowest = 60, 5
 
 	allMayBeSent entry.Number = math.MaxInt64
 )
@@ -255,7 +253,7 @@ func (l *link) fail(err error) {
 		l.cursor.Edit(func(d *cursor.Details) { d.Unsent, d.Start = true, l.unsent })
 	}
 	t.config.Metrics.linkFailures.WithLabelValues(l.cluster).Inc()
-	l.retry.setBy(t.loop, t.loop.Now().Add(loop.Backoff(l.retries)*time.Duration(1+min(l.retries/slowAfter, slowest-1))), func() {
+	l.retry.setBy(t.loop, t.loop.Now().Add(retryPause(l.retries)), func() {
 		if l.hasWork() {
 			l.open()
 		}

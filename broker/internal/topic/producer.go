@@ -250,7 +250,15 @@ func (p *Producer) tellEvicted(cause error) {
 	}
 }
 
-// everyProducer has other clusters' links too.
+// everyProducer gives them in order of name, and then other clusters' links.
 func (t *Topic) everyProducer() iter.Seq[*Producer] {
-	return slices.Values(slices.AppendSeq(slices.Collect(maps.Values(t.producers)), maps.Values(t.inbound)))
+	return slices.Values(append(inOrder(t.producers), inOrder(t.inbound)...))
+}
+
+// inOrder gives a map's values by their keys, so that a simulated run replays.
+func inOrder[V any](byName map[string]V) (values []V) {
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		values = append(values, byName[name])
+	}
+	return values
 }

@@ -1,10 +1,6 @@
 package topic
 
 import (
-	"cmp"
-	"maps"
-	"slices"
-
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/varve-io/varve/broker/internal/cursor"
@@ -79,7 +75,7 @@ func (t *Topic) asQueue(name string, c *cursor.Cursor) *activeQueue {
 
 func (qs *queues) all() []*activeQueue {
 	if qs.inOrder == nil {
-		qs.inOrder = slices.SortedFunc(maps.Values(qs.byName), func(a, b *activeQueue) int { return cmp.Compare(a.name, b.name) })
+		qs.inOrder = inOrder(qs.byName)
 	}
 	return qs.inOrder
 }
@@ -177,7 +173,7 @@ func (t *Topic) stopQueues() {
 	qs.tending.alarm.stop()
 	qs.tending.answerCounted()
 	t.forgetOpened(cursor.NoSieve)
-	for _, q := range qs.byName {
+	for _, q := range qs.all() {
 		q.stopGathering(ErrClosed)
 	}
 	for _, m := range qs.movers {

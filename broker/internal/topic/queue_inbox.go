@@ -62,7 +62,7 @@ func (t *Topic) checkParcel(p Parcel) error {
 	case t.exclusive != nil:
 		return refusal.New(refusal.QuotaHolds, "producer %q has %v to itself", t.exclusive.request.Name, t.name)
 	case p.For != "" && t.cursors.Get(p.For) == nil:
-		return refusal.New(refusal.NoSubscription, "%v has no subscription %q", t.name, p.For)
+		return t.errNoSubscription(p.For)
 	}
 	return t.overQuota
 }

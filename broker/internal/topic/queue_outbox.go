@@ -289,7 +289,7 @@ func (t *Topic) failRound(lane *outbox.Lane, m *mover, err error) {
 	case lane.Pin.Target != lane.Target || errors.Is(err, ErrReshaped):
 		t.outbox.Unpin(lane)
 	}
-	m.retry.setBy(t.loop, t.loop.Now().Add(loop.Backoff(m.retries)*time.Duration(1+min(m.retries/slowAfter, slowest-1))), t.tendSoon)
+	m.retry.setBy(t.loop, t.loop.Now().Add(retryPause(m.retries)), t.tendSoon)
 	m.retries++
 }
 

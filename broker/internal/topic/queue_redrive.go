@@ -33,7 +33,7 @@ func (t *Topic) KeptBy(name string) (found string, backlog Span, err error) {
 		}
 		switch {
 		case name != "" && t.cursors.Get(name) == nil:
-			done(refusal.New(refusal.NoSubscription, "%v has no subscription %q", t.name, name))
+			done(t.errNoSubscription(name))
 			return
 		case name != "" || len(all) == 0:
 			found = name
@@ -59,7 +59,7 @@ func (t *Topic) Redrive(from, to, role string, returns []Return, most int) (take
 	return await(t, func(done func(int, error)) {
 		c := t.cursors.Get(from)
 		if c == nil {
-			done(0, refusal.New(refusal.NoSubscription, "%v has no subscription %q", t.name, from))
+			done(0, t.errNoSubscription(from))
 			return
 		}
 		done(t.redrive(t.asQueue(from, c), to, role, returns, most), nil)

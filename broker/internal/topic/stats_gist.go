@@ -6,18 +6,6 @@ import (
 	"github.com/varve-io/varve/internal/loop"
 )
 
-// Glance is Stats without a read or a word with etcd, so it lacks the ledgers, and the backlogs' ages and counts of
-// messages. It is nil for a topic that is closing.
-func (t *Topic) Glance(ctx context.Context) (*Stats, error) {
-	return loop.Await(ctx, t.loop, func(done func(*Stats, error)) {
-		var stats *Stats
-		if !t.closing {
-			stats, _ = t.snapshot()
-		}
-		done(stats, nil)
-	})
-}
-
 // Gist is the little of a topic that is cheap enough to take from every one.
 type Gist struct {
 	In, Out                             Traffic

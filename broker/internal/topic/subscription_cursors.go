@@ -14,7 +14,7 @@ func (t *Topic) cursorOf(name string) (*cursor.Cursor, error) {
 	if c := t.cursors.Get(name); c != nil {
 		return c, nil
 	}
-	return nil, refusal.New(refusal.NoSubscription, "%v has no subscription %q", t.name, name)
+	return nil, t.errNoSubscription(name)
 }
 
 func (t *Topic) durableCursor(name string, start entry.Number, given Declaration) (*cursor.Cursor, error) {
@@ -92,4 +92,8 @@ func (t *Topic) floor() entry.Number {
 		}
 	}
 	return floor
+}
+
+func (t *Topic) errNoSubscription(name string) error {
+	return refusal.New(refusal.NoSubscription, "%v has no subscription %q", t.name, name)
 }

@@ -1,5 +1,23 @@
 // Package topic is one loaded topic. It puts the events of its log, its state and
 // its clients in order, on one loop. Exported methods may be called from any goroutine.
+//
+// A publish goes from producer_publish.go into the log, and comes back confirmed in traffic.go, which wakes the
+// subscriptions. An ack goes from consumer_ack.go to a cursor, which the state saves. A failover is load.go on the
+// new owner, and doubt.go and close.go on the old. Files that share a prefix share a subject:
+//
+//	load, idle, close, delete   the life of one load
+//	steps, alarm                how work waits, on the loop
+//	producer, consumer          the clients, and what each may ask
+//	subscription                cursors, and the consumers that share one
+//	locate, visible             places in the log, and how far it may be read
+//	checkpoint, delay           the state that follows from the entries
+//	policy                      limits and quotas, and what a change of them would do
+//	upkeep                      what time does: expiry and trimming
+//	offload, compaction         ledgers to objects, and the view of last values
+//	geo                         links to and from other clusters
+//	txn, guest                  taking part in transactions, and hosting their coordinators
+//	queue                       bindings, lengths, times to live and dead letters
+//	browse, stats, metrics      looking, which changes nothing
 package topic
 
 import (

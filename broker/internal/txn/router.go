@@ -31,18 +31,18 @@ const (
 	parallelTells = 32
 )
 
-// Assignments is the topic whose partitions stand for the coordinators. Clients look those up.
-var Assignments = names.Topic{Tenant: "pulsar", Namespace: "system", Local: "transaction_coordinator_assign"}
+// assignments is the topic whose partitions stand for the coordinators. Clients look those up.
+var assignments = names.Topic{Tenant: "pulsar", Namespace: "system", Local: "transaction_coordinator_assign"}
 
-// IsReserved reports whether a name is Assignments, or like one of its partitions.
+// IsReserved reports whether a name is assignments, or like one of its partitions.
 func IsReserved(name names.Topic) bool {
 	parent, _, _ := name.Partition()
-	return name == Assignments || parent == Assignments
+	return name == assignments || parent == assignments
 }
 
 // NameOf is a coordinator's topic.
 func NameOf(coordinator uint64) names.Topic {
-	name, _ := Assignments.PartitionName(int32(coordinator)) // It is short.
+	name, _ := assignments.PartitionName(int32(coordinator)) // It is short.
 	return name
 }
 
@@ -92,7 +92,7 @@ func NewRouter(config Config) *Router {
 // Guest is topic.Config.Guest.
 func (r *Router) Guest(name names.Topic) topic.Guest {
 	parent, index, _ := name.Partition()
-	if parent != Assignments {
+	if parent != assignments {
 		return nil
 	}
 	return &coordinator{
