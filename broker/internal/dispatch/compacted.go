@@ -17,6 +17,8 @@ type Compacted interface {
 	Horizon() entry.Number
 	// Read gives a stretch that starts at from. It has no tombstone from before tombstonesFrom.
 	Read(from, tombstonesFrom entry.Number, done func(entry.Sparse, error))
+	// Save calls done once a subscription's cursor is as durable as it ever gets.
+	Save(subscription string, done func(error))
 }
 
 func (s *Subscription) readCompacted(w work) {
@@ -34,21 +36,40 @@ func (s *Subscription) readCompacted(w work) {
 	})
 }
 
+// mustSaveSeen holds a consumer back until its cursor is known to have been sent something. After a
+// failover it would otherwise pass for new, and be spared the tombstones of values that it has.
+func (s *Subscription) mustSaveSeen(c *Consumer, n entry.Number) bool {
+	if !s.noteSeen(c, n) {
+		return false
+	}
+	s.waiting = true
+	s.config.Compacted.Save(s.name, func(err error) {
+		s.config.Loop.Post(func() {
+			if s.waiting = err != nil; err == nil { // Otherwise the topic is ending.
+				s.Wake(nil)
+			}
+		})
+	})
+	return true
+}
+
 // noteSeen keeps TombstonesFrom at or before whatever is sent from the log. The horizon moves back if the view is
 // dropped or loses a piece, and the log has values that the view had removed.
-func (s *Subscription) noteSeen(c *Consumer, n entry.Number) {
+func (s *Subscription) noteSeen(c *Consumer, n entry.Number) (edited bool) {
 	from := c.TombstonesFrom
 	if n < from && n >= s.config.Compacted.Horizon() {
 		from = n
 	}
-	if d := s.cursor.Details(); !d.Seen || from < d.TombstonesFrom {
+	d := s.cursor.Details()
+	if edited = !d.Seen || from < d.TombstonesFrom; edited {
 		s.cursor.Edit(func(d *cursor.Details) { d.Seen, d.TombstonesFrom = true, from })
 	} else if from == c.TombstonesFrom {
-		return
+		return false
 	}
 	for _, each := range s.consumers {
 		each.TombstonesFrom = min(each.TombstonesFrom, from)
 	}
+	return edited
 }
 
 // thinned is what compaction has left of an entry, or nil. What it has removed is acknowledged, so the batch's ack set hides it from the client.

@@ -83,7 +83,7 @@ func (s *Subscription) pump(h atHand, reserved int64) {
 			s.take(w)
 			continue
 		}
-		if s.pause() != "" || !s.kind.IsShared() && s.backsOff(w.n, now) || s.mustWait(now) {
+		if s.pause() != "" || !s.kind.IsShared() && s.backsOff(w.n, now) || s.mustWait(now) || w.to.Compacted && s.mustSaveSeen(w.to, w.n) {
 			break
 		}
 		e, reading := s.find(w, &h)
@@ -182,9 +182,6 @@ func (s *Subscription) sendOrQueue(c *Consumer, e *entry.Entry, canTake bool) {
 }
 
 func (s *Subscription) send(c *Consumer, e *entry.Entry) {
-	if c.Compacted {
-		s.noteSeen(c, e.Number)
-	}
 	open, _ := s.open(e.Number, e.Messages)
 	messages := open.UnackedOf(e.Messages)
 	if s.kind == KeyShared && e.ChunkOf != 0 {

@@ -28,6 +28,14 @@ func (c compacted) Read(from, tombstonesFrom entry.Number, done func(entry.Spars
 	})
 }
 
+func (c compacted) Save(subscription string, done func(error)) {
+	if c.topic.cursors.Get(subscription) == nil {
+		done(nil)
+		return
+	}
+	c.topic.saveCursors(done)
+}
+
 // readThinned gives one entry of the view, or none. It acknowledges whatever of it compaction has removed.
 func (t *Topic) readThinned(n, tombstonesFrom entry.Number, c *cursor.Cursor, done func([]entry.Entry, error)) {
 	compacted{t}.Read(n, tombstonesFrom, func(read entry.Sparse, err error) {
@@ -90,4 +98,20 @@ func (t *Topic) prepareToRead(s *subscription, request Subscribe) entry.Number {
 		return t.compaction.view.Horizon()
 	}
 	return 0
+}
+
+// noteHowItReads follows a consumer's attaching. One that reads the log may see any value, so a later one that reads the view needs every tombstone.
+func (s *subscription) noteHowItReads(compacted bool) {
+	was := s.cursor.Details()
+	if was.Compacted == compacted || compacted && len(s.consumers) > 0 {
+		return
+	}
+	s.cursor.Edit(func(d *cursor.Details) {
+		if d.Compacted = compacted; !compacted {
+			d.TombstonesFrom = 0
+		}
+	})
+	if s.durable && !compacted && was.TombstonesFrom > 0 {
+		s.topic.saveCursors(func(error) {})
+	}
 }

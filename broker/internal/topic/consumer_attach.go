@@ -130,14 +130,8 @@ func (t *Topic) attachConsumer(request Subscribe, start entry.Number) (*Consumer
 	if err != nil {
 		return nil, refusal.New(refusal.KeysTaken, "consumer %q cannot attach: %v", request.Name, err)
 	}
-	if s.stopExpiry(); s.cursor.Details().Compacted != request.Compacted && (len(s.consumers) == 0 || !request.Compacted) {
-		s.cursor.Edit(func(d *cursor.Details) {
-			// One that reads the log may see any value, so a later one that reads the view needs every tombstone.
-			if d.Compacted = request.Compacted; !d.Compacted {
-				d.TombstonesFrom = 0
-			}
-		})
-	}
+	s.stopExpiry()
+	s.noteHowItReads(request.Compacted)
 	if s.cursor.Details().UnusedSinceMillis != 0 {
 		s.cursor.Edit(func(d *cursor.Details) { d.UnusedSinceMillis = 0 })
 	}

@@ -2,60 +2,23 @@ package topic
 
 import (
 	"errors"
-	"math/rand/v2"
-	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/varve-io/varve/broker/internal/access"
-	"github.com/varve-io/varve/broker/internal/log"
-	"github.com/varve-io/varve/broker/internal/state"
-	"github.com/varve-io/varve/internal/budget"
-	"github.com/varve-io/varve/internal/ledger"
-	"github.com/varve-io/varve/internal/loop"
-	"github.com/varve-io/varve/internal/names"
-	"github.com/varve-io/varve/internal/pb/metapb"
-	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/metastore"
 )
 
 func TestOwnerInDoubtAsksItsBookiesBeforeItAdmitsAClient(t *testing.T) {
-	kv, logger, memory := testkit.StartEtcd(t).NewKV(), testkit.NewLog(t).Logger(), budget.New(16<<20)
-	_, bookies := testkit.Gates(testkit.StartBookies(t, kv, 1))
-	ledgers := ledger.NewClient(ledger.Config{KV: kv, Cluster: bookies, Lag: memory.Lag, Random: rand.Uint64, Logger: logger})
-	name, quorum := names.Topic{Tenant: "t", Namespace: "ns", Local: "x"}, ledger.Quorum{Ensemble: 1, Write: 1, Ack: 1}
-	_, _, err := metastore.Ensure(t.Context(), kv, metastore.TopicKey(name), &metapb.Topic{})
-	testkit.Must(t, err)
-	layout := func(names.Topic) ledger.Layout { return ledger.Layout{Quorum: quorum} }
-	var inDoubt atomic.Bool
-	config := &Config{
-		KV: kv, Memory: memory, IdleAfter: time.Hour, Rests: budget.NewPool(RestsAtOnce), LedgerMaxAge: time.Hour,
-		Policies: func(policy.Target) policy.Resolved {
-			return policy.Resolved{Effective: &policy.Effective{AutoSubscriptions: true}}
-		},
-		Guest:   func(names.Topic) Guest { return nil },
-		Allows:  func(string, access.Request) bool { return true },
-		InDoubt: inDoubt.Load, Random: rand.Uint64, Logger: logger, Metrics: NewMetrics(nil),
-		Log:   log.Config{Ledgers: ledgers, Layout: layout, MaxEntries: 100, MaxBytes: 1 << 20, Cache: log.NewCache(memory)},
-		State: state.Config{Ledgers: ledgers, Layout: layout, MaxEntries: 100, MaxDeltaBytes: 1 << 20},
-	}
-	load := func() *Topic {
-		l := loop.NewSerial(t.Context())
-		loaded, err := loop.Await(t.Context(), l, func(done func(*Topic, error)) { Load(config, l, name, nil, func() {}, done) })
-		testkit.Must(t, err)
-		return loaded
-	}
-
-	old := load()
+	s := newSite(t)
+	old := s.load()
 	testkit.Must(t, old.EnsureSubscription("s"))
 	testkit.Eventually(t, "the state's ledger is recorded", func() bool {
-		stored, _ := metastore.Get(t.Context(), kv, metastore.TopicKey(name))
+		stored, _ := metastore.Get(t.Context(), s.config.KV, metastore.TopicKey(s.name))
 		return stored.Record.GetStateLedger() != 0
 	})
-	inDoubt.Store(true)
+	s.inDoubt.Store(true)
 	testkit.Must(t, old.EnsureSubscription("s"))
-	load()
+	s.load()
 	if err := old.EnsureSubscription("s"); !errors.Is(err, ErrClosed) {
 		t.Fatalf("a request to the deposed owner gives %v", err)
 	}

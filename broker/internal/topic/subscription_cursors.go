@@ -30,13 +30,21 @@ func (t *Topic) durableCursor(name string, start entry.Number, given Declaration
 		c = t.cursors.Create(name, start)
 		t.hideAborted(c)
 		t.noteUnused(c)
-		t.unsavedCursors++
-		defer t.state.Sync(func(error) { t.unsavedCursors-- })
+		defer t.saveCursors(func(error) {})
 	}
 	if isNew {
 		t.declare(name, c, given, true)
 	}
 	return c, nil
+}
+
+// saveCursors starts a save, which a durable consumer that attaches meanwhile waits for.
+func (t *Topic) saveCursors(done func(error)) {
+	t.unsavedCursors++
+	t.state.Sync(func(err error) {
+		t.unsavedCursors--
+		done(err)
+	})
 }
 
 func (t *Topic) noteUnused(c *cursor.Cursor) {

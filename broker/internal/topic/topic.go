@@ -60,7 +60,7 @@ type Topic struct {
 	log     *log.Log
 	state   *state.Store
 	cursors *cursor.Set
-	// unsavedCursors counts those that are new or have been moved by a consumer, and are not yet stored.
+	// unsavedCursors counts the changes to them that a consumer must not attach ahead of, and that are not yet stored.
 	unsavedCursors int
 	dedup          *dedup.Table
 	// unsavedMarks means that a failover might not know that idempotent producers have marks.
