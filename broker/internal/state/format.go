@@ -2,7 +2,6 @@ package state
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -19,7 +18,9 @@ import (
 //	...      the next part of the record
 //
 // The ledger's checksum covers each entry. A record that lacks its last entry was
-// never confirmed, and is ignored. Parked state is one such entry.
+// never confirmed, and is ignored. Parked state is a record of one entry.
+//
+// Another version, or an unknown section, fails the load, so nothing is written over it.
 const (
 	formatVersion = 1
 	partBytes     = ledger.MaxCallBytes - 1 - binary.MaxVarintLen32
@@ -27,7 +28,7 @@ const (
 	maxReserved = 256 << 20 / partBytes
 )
 
-var errMalformed = errors.New("a state record is malformed")
+var errMalformed = fmt.Errorf("%w: a state record is malformed", ledger.ErrCorrupt)
 
 func encodeRecord(sections []Section, part func(Section) []byte) (record []byte) {
 	for _, section := range sections {
@@ -50,8 +51,10 @@ func cutRecord(record []byte) (entries [][]byte) {
 
 // replayer applies entries to sections, a whole record at a time.
 type replayer struct {
-	sections       []Section
+	sections []Section
+	// partial is the record so far, of which following entries are yet to come.
 	partial        []byte
+	following      uint64
 	records, bytes int
 }
 
@@ -63,11 +66,11 @@ func (r *replayer) take(data []byte) error {
 		return fmt.Errorf("the topic's state has format version %d, and this binary knows only %d", data[0], formatVersion)
 	}
 	following, size := binary.Uvarint(data[1:])
-	if size <= 0 {
+	if size <= 0 || r.following > 0 && following != r.following-1 {
 		return errMalformed
 	}
 	part := data[1+size:]
-	if r.partial == nil {
+	if r.following = following; r.partial == nil {
 		r.partial = make([]byte, 0, len(part)*int(1+min(following, maxReserved)))
 	}
 	if r.partial = append(r.partial, part...); following > 0 {
@@ -77,6 +80,14 @@ func (r *replayer) take(data []byte) error {
 	r.partial = nil
 	r.records, r.bytes = r.records+1, r.bytes+len(record)
 	return r.apply(record)
+}
+
+// takeParked refuses the start of a longer record, which would otherwise pass for no state at all.
+func (r *replayer) takeParked(data []byte) error {
+	if err := r.take(data); err != nil || r.records == 1 {
+		return err
+	}
+	return errMalformed
 }
 
 func (r *replayer) apply(record []byte) error {

@@ -104,7 +104,7 @@ func (s *Store) loadCurrent(done func(error)) {
 			done(err)
 		})
 	case len(parked) > 0:
-		done((&replayer{sections: s.sections}).take(parked))
+		done((&replayer{sections: s.sections}).takeParked(parked))
 	default:
 		done(nil)
 	}

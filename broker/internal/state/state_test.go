@@ -265,3 +265,27 @@ func TestUnknownSectionOrVersionIsRefused(t *testing.T) {
 	testkit.WantError(t, err, "section 1")
 	testkit.WantError(t, new(replayer).take([]byte{2, 0}), "format version 2")
 }
+
+func TestNewerLedgerIsRefusedByNameAndLeftAsItIs(t *testing.T) {
+	w := newWorld(t)
+	for i, c := range []struct {
+		entry   []byte
+		refusal string
+	}{{[]byte{formatVersion + 1, 0}, "format version 2"}, {[]byte("\x01\x00\x4a\x01z"), "section 9"}} {
+		w.newTopic(strings.Repeat("y", i+1))
+		o := w.load("")
+		testkit.Must(t, o.change("a", o.store.Sync))
+		testkit.Eventually(t, "the state has a ledger", func() bool { return w.record().GetStateLedger() != 0 })
+		testkit.Must(t, loop.Do(o.ctx, o.loop, func(done func(error)) {
+			o.store.onWritten = func() { done(nil) }
+			o.store.writer.Add(c.entry)
+		}))
+		// The second load finds all that the first did.
+		for range 2 {
+			_, err := w.tryLoad(o.ctx, w.kv, 1)
+			if testkit.WantError(t, err, c.refusal); errors.Is(err, ledger.ErrCorrupt) {
+				t.Fatalf("it is taken for damage: %v", err)
+			}
+		}
+	}
+}
