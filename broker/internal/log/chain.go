@@ -1,6 +1,7 @@
 package log
 
 import (
+	"fmt"
 	"slices"
 	"sort"
 
@@ -46,12 +47,27 @@ func (l link) encode() *metapb.Link {
 	}
 }
 
-func (c *chain) restore(stored []*metapb.Link) {
-	for _, l := range stored {
-		if next := decodeLink(l); next.ledger > c.trimmed.ledger {
-			c.extend(next)
+// decodeChain takes a topic's record, and the pages that it counts. It refuses links that are out of order, since
+// every search depends on that.
+func decodeChain(record *metapb.Topic, pages []*metapb.ChainPage) (c chain, err error) {
+	c.trimmed = decodeLink(record.GetStart())
+	c.end = c.trimmed.start
+	if c.trimmed.ledger < 0 || c.end.entries < 0 {
+		return chain{}, fmt.Errorf("%w: the topic's record in etcd starts at entry %d, after ledger %d", ledger.ErrCorrupt, c.end.entries, c.trimmed.ledger)
+	}
+	for _, page := range append(slices.Clip(pages), &metapb.ChainPage{Links: record.GetLinks()}) {
+		for _, stored := range page.GetLinks() {
+			switch next, isFirst := decodeLink(stored), len(c.links) == 0; {
+			case isFirst && next.ledger <= c.trimmed.ledger: // A page stays until all of it is trimmed.
+			case next.ledger <= c.lastLedger() || next.start.entries < c.end.entries || isFirst && next.start.entries != c.end.entries:
+				return chain{}, fmt.Errorf("%w: in the topic's record in etcd, ledger %d from entry %d cannot follow ledger %d and entry %d",
+					ledger.ErrCorrupt, next.ledger, next.start.entries, c.lastLedger(), c.end.entries)
+			default:
+				c.extend(next)
+			}
 		}
 	}
+	return c, nil
 }
 
 func (c *chain) trim(count int) {

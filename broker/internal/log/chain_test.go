@@ -1,10 +1,15 @@
 package log
 
 import (
+	"errors"
+	"slices"
 	"testing"
 
 	"github.com/varve-io/varve/internal/budget"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/pb/metapb"
+	"github.com/varve-io/varve/internal/testkit/frugal"
 )
 
 func TestFindClampsToTheChain(t *testing.T) {
@@ -53,4 +58,57 @@ func TestCacheYieldsToWritesOldestFirst(t *testing.T) {
 	cache.dropBefore(&shelves[0], 12)
 	cache.dropBefore(&shelves[1], 12)
 	wantFrom(12)
+}
+
+func storedLinks(ledgersAndEntries ...int64) (links []*metapb.Link) {
+	for pair := range slices.Chunk(ledgersAndEntries, 2) {
+		links = append(links, link{entry.LedgerID(pair[0]), point{entries: entry.Number(pair[1])}}.encode())
+	}
+	return links
+}
+
+func TestLinksOutOfOrderAreDamage(t *testing.T) {
+	for _, links := range [][]*metapb.Link{storedLinks(3, 1), storedLinks(3, 0, 3, 2), storedLinks(3, 0, 2, 2), storedLinks(3, 0, 4, 5, 5, 4)} {
+		if _, err := decodeChain(&metapb.Topic{Links: links}, nil); !errors.Is(err, ledger.ErrCorrupt) {
+			t.Errorf("%v gives %v", links, err)
+		}
+	}
+}
+
+func FuzzChain(f *testing.F) {
+	for _, start := range []*metapb.Link{nil, storedLinks(3, 2)[0]} {
+		record, _ := (&metapb.Topic{Start: start, Links: storedLinks(7, 5, 8, 5, 9, 6)}).MarshalVT()
+		page, _ := (&metapb.ChainPage{Links: storedLinks(3, 0, 4, 2)}).MarshalVT()
+		f.Add(record, page)
+	}
+	f.Fuzz(func(t *testing.T, storedRecord, storedPage []byte) {
+		var (
+			record metapb.Topic
+			page   metapb.ChainPage
+			c      chain
+			err    error
+		)
+		frugal.Check(t, len(storedRecord)+len(storedPage), 0, func() {
+			if err = errors.Join(record.UnmarshalVT(storedRecord), page.UnmarshalVT(storedPage)); err == nil {
+				c, err = decodeChain(&record, []*metapb.ChainPage{&page})
+			}
+		})
+		if err != nil {
+			return
+		}
+		again := &metapb.Topic{Start: c.trimmed.encode()}
+		for i, l := range c.links {
+			if again.Links = append(again.Links, l.encode()); i == len(c.links)-1 {
+				break // Its end is the bookies' to say.
+			}
+			for _, n := range []entry.Number{l.start.entries, c.endOf(i).entries - 1} {
+				if found, exact := c.find(c.idOf(n)); found != n || !exact || c.idOf(n).Ledger != l.ledger {
+					t.Fatalf("entry %d of ledger %d has id %v, which finds %d", n, l.ledger, c.idOf(n), found)
+				}
+			}
+		}
+		if same, err := decodeChain(again, nil); err != nil || !slices.Equal(same.links, c.links) || same.end != c.end {
+			t.Fatalf("%v comes back as %v: %v", c, same, err)
+		}
+	})
 }

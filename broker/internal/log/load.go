@@ -17,17 +17,14 @@ func Load(config *Config, l loop.Loop, claim *metastore.Claim, events Events, do
 		done(log, nil)
 		return
 	}
-	log.chain.trimmed = decodeLink(claim.Record().GetStart())
-	log.chain.end = log.chain.trimmed.start
 	claim.ChainPages(claim.Record().GetFirstPage(), func(pages []*metapb.ChainPage, err error) {
+		if err == nil {
+			log.chain, err = decodeChain(claim.Record(), pages)
+		}
 		if err != nil {
 			done(nil, err)
 			return
 		}
-		for _, page := range pages {
-			log.chain.restore(page.GetLinks())
-		}
-		log.chain.restore(claim.Record().GetLinks())
 		finish := func(err error) {
 			log.stamped, log.tracked = log.chain.end, log.last.Tracked
 			if err != nil {
