@@ -2,6 +2,7 @@ package txn
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/varve-io/varve/broker/internal/cursor"
 	"github.com/varve-io/varve/broker/internal/topic"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/statepb"
 )
 
@@ -57,7 +59,7 @@ type journal struct {
 	finished outcomes
 }
 
-var storedOutcomes = map[topic.Outcome]statepb.Transaction_Outcome{
+var storedOutcomes = [...]statepb.Transaction_Outcome{
 	topic.Committed: statepb.Transaction_OUTCOME_COMMITTED, topic.Aborted: statepb.Transaction_OUTCOME_ABORTED,
 }
 
@@ -106,9 +108,14 @@ func (c *coordinator) Apply(data []byte) error {
 	if err = cmp.Or(err, cursor.DecodeInto(&more.committed, section.GetCommitted()), cursor.DecodeInto(&more.aborted, section.GetAborted())); err != nil {
 		return fmt.Errorf("cannot decode the coordinator's transactions: %w", err)
 	}
+	if _, possible := entry.NewTxnID(c.index, max(section.GetNext(), 1)); !possible {
+		return fmt.Errorf("coordinator %d cannot have come to transaction %d", c.index, section.GetNext())
+	}
 	c.next = section.GetNext()
 	for _, stored := range section.GetTransactions() {
-		c.applyOne(stored)
+		if err := c.applyOne(stored); err != nil {
+			return fmt.Errorf("cannot decode transaction %d:%d: %w", c.index, stored.GetSequence(), err)
+		}
 	}
 	c.finished.committed.Or(&more.committed)
 	c.finished.aborted.Or(&more.aborted)
@@ -122,21 +129,28 @@ func (c *coordinator) Apply(data []byte) error {
 	return nil
 }
 
-func (c *coordinator) applyOne(stored *statepb.Transaction) {
-	id, _ := entry.NewTxnID(c.index, stored.GetSequence()) // It was made so.
+func (c *coordinator) applyOne(stored *statepb.Transaction) error {
+	id, possible := entry.NewTxnID(c.index, stored.GetSequence())
+	outcome := slices.Index(storedOutcomes[:], stored.GetOutcome())
+	switch {
+	case !possible || stored.GetTimeoutMillis() < 0 || stored.GetTimeoutMillis() > MaxTimeout.Milliseconds():
+		return errors.New("its number or its timeout is impossible")
+	case outcome < 0:
+		// Taken for open, it would be aborted.
+		return fmt.Errorf("it has outcome %d, which this binary does not know", stored.GetOutcome())
+	}
 	t := c.unfinished[id]
 	if began := time.UnixMilli(stored.GetBeganUnixMillis()); t == nil {
 		t = c.track(Info{Standing: topic.Standing{Txn: id, Deadline: began.Add(time.Duration(stored.GetTimeoutMillis()) * time.Millisecond)}, Role: stored.GetRole(), Began: began})
 	}
-	for outcome, as := range storedOutcomes {
-		if as == stored.GetOutcome() {
-			t.Outcome = outcome
-		}
-	}
+	t.Outcome = cmp.Or(topic.Outcome(outcome), t.Outcome)
 	for _, p := range stored.GetParticipants() {
-		if t.add(Participant{p.GetTopic(), p.GetSubscription()}) {
+		if _, err := names.ParseTopic(p.GetTopic()); err != nil {
+			return err
+		} else if t.add(Participant{p.GetTopic(), p.GetSubscription()}) {
 			c.participants++
 		}
 	}
 	t.journaled = len(t.Participants)
+	return nil
 }
