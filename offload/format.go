@@ -59,6 +59,8 @@ const (
 	blockEntries  = 4096
 	maxPlainBytes = blockBytes + 4 + ledger.MaxEntryBytes
 	maxIndexBytes = 128 << 20
+	// maxStart is beyond any topic, and leaves room to count on from.
+	maxStart = 1 << 62
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -207,6 +209,9 @@ func decodeIndex(tail []byte, size int64) (*Index, error) {
 		return nil, damaged("its index fails its checksum")
 	}
 	start := entry.Number(stored.GetEntriesBefore())
+	if start < 0 || start > maxStart {
+		return nil, damaged("its index starts at entry %d", start)
+	}
 	x := &Index{
 		Cluster: stored.GetCluster(), ClusterID: stored.GetClusterId(), Topic: stored.GetTopic(), TopicCreatedMillis: stored.GetTopicCreatedUnixMillis(),
 		Ledger: entry.LedgerID(stored.GetLedger()), Start: start, End: start, Size: size, tailBytes: int64(len(tail)),
@@ -258,6 +263,9 @@ func (x *Index) decodeBlock(i int, stored []byte) ([]entry.Entry, error) {
 		}
 	default:
 		return nil, fmt.Errorf("block %d has codec %d, which this binary does not know", i, codec)
+	}
+	if int64(len(body)) != block.PlainBytes || int64(binary.BigEndian.Uint32(stored[12:])) != int64(block.End-block.Start) {
+		return nil, damaged("block %d is not of the size that the index gives", i)
 	}
 	entries := make([]entry.Entry, block.End-block.Start)
 	for n := range entries {

@@ -3,8 +3,10 @@ package offload
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"hash/crc32"
 	"slices"
 	"strings"
 	"testing"
@@ -12,8 +14,10 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/names"
+	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/pb/objectpb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/frugal"
 )
 
 // Stamped is entry n of a topic that gets one each millisecond.
@@ -108,13 +112,88 @@ func TestNewerFormatIsRefusedByNameAndIsNoDamage(t *testing.T) {
 	}
 }
 
+// wantSound decodes an object, and holds what is accepted to its index.
+func wantSound(t *testing.T, object []byte) {
+	size, err := tailSize(object)
+	if err != nil || size > int64(len(object)) {
+		return
+	}
+	var x *Index
+	if frugal.Check(t, len(object), 0, func() { x, err = decodeIndex(object[int64(len(object))-size:], int64(len(object))) }); err != nil {
+		return
+	} else if x.Start < 0 || x.End <= x.Start {
+		t.Fatalf("entries %d to %d are accepted", x.Start, x.End)
+	}
+	for i, block := range x.Blocks {
+		var entries []entry.Entry
+		// A few bytes may unpack to a whole block.
+		frugal.Check(t, int(block.StoredBytes), 3*maxPlainBytes, func() { entries, err = x.decodeBlock(i, object[block.Offset:][:block.StoredBytes]) })
+		if err == nil && (entries[0].Number != block.Start || entries[len(entries)-1].Number != block.End-1 || x.blockOf(block.Start) != i) {
+			t.Fatalf("block %d has other entries than %d to %d", i, block.Start, block.End)
+		}
+	}
+}
+
 func FuzzObject(f *testing.F) {
 	f.Add(encoded(f, false, "a", "b"))
 	f.Add(encoded(f, true, strings.Repeat("b", 100)))
-	f.Fuzz(func(t *testing.T, object []byte) {
-		if payloads, err := decoded(object); err == nil && len(payloads) == 0 {
-			t.Fatal("an object with no entries is accepted")
+	f.Fuzz(wantSound)
+}
+
+// FuzzSealedObject gives a block and an index the right checksums, whatever they hold.
+func FuzzSealedObject(f *testing.F) {
+	for _, object := range [][]byte{encoded(f, false, "a", "b"), encoded(f, true, strings.Repeat("b", 100))} {
+		size, _ := tailSize(object)
+		tail := len(object) - int(size)
+		f.Add(object[markBytes+4:tail], object[tail:len(object)-trailerBytes])
+	}
+	f.Fuzz(func(t *testing.T, block, index []byte) {
+		checksum := func(data []byte) []byte { return binary.BigEndian.AppendUint32(nil, crc32.Checksum(data, castagnoli)) }
+		mark, sized := appendMark(nil, FormatVersion), binary.BigEndian.AppendUint32(slices.Clone(index), uint32(len(index)))
+		wantSound(t, slices.Concat(mark, checksum(block), block, sized, checksum(sized), mark))
+	})
+}
+
+func TestImpossibleRecordIsDamage(t *testing.T) {
+	for _, tailBytes := range []int64{-1, 101} {
+		if _, err := new(Tier).readIndex(t.Context(), nil, &metapb.Object{Size: 100, TailBytes: tailBytes}); !IsLost(err) {
+			t.Errorf("an index of %d bytes gives %v", tailBytes, err)
 		}
+	}
+}
+
+func FuzzDestination(f *testing.F) {
+	for _, d := range []Destination{{"bucket", "/"}, {"bucket", "/a/b"}, {"", "/mnt/cold"}} {
+		f.Add(d.String())
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		var (
+			d   Destination
+			err error
+		)
+		if frugal.Check(t, len(text), 0, func() { d, err = ParseDestination(text) }); err != nil {
+			return
+		}
+		if again, err := ParseDestination(d.String()); again != d || err != nil || !d.contains(d) || strings.Contains(d.Path+"/", "/../") {
+			t.Fatalf("%q gives %#v, and that %#v: %v", text, d, again, err)
+		}
+	})
+}
+
+func FuzzEndpoint(f *testing.F) {
+	for _, text := range []string{"https://s3.example", "http://127.0.0.1:9000/", "http://[::1]:9000"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		frugal.Check(t, len(text), 0, func() {
+			endpoint, err := ParseEndpoint(text)
+			if err != nil {
+				return
+			}
+			if again, err := ParseEndpoint(endpoint.String()); err != nil || *again != *endpoint || endpoint.User != nil || endpoint.Path+endpoint.RawQuery != "" {
+				t.Fatalf("%q gives %#v, and that %#v: %v", text, endpoint, again, err)
+			}
+		})
 	})
 }
 

@@ -41,6 +41,9 @@ func discoverIndex(ctx context.Context, store Store, object Listed) (*Index, err
 
 // readIndex takes one request.
 func (t *Tier) readIndex(ctx context.Context, store Store, object *metapb.Object) (*Index, error) {
+	if size := object.GetTailBytes(); size < 0 || size > min(object.GetSize(), int64(maxIndexBytes+trailerBytes)) {
+		return nil, damaged("its record in etcd gives it an index of %d bytes", size)
+	}
 	tail, err := readAll(ctx, store, object.GetKey(), object.GetSize()-object.GetTailBytes(), object.GetTailBytes())
 	if err != nil {
 		return nil, err
