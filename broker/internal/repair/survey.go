@@ -89,6 +89,9 @@ func (r *Repair) survey(ctx context.Context, visit func(*survey, *health)) (*sur
 	return s, context.Cause(ctx)
 }
 
+// listLedgers has every record in memory at once, as of one moment. A ledger on three bookies holds about 500 bytes
+// for as long as the survey lasts, and takes 1.2 KB while the list is read, besides what etcd's client does.
+// A broker runs one survey at a time, and ledgers that are only in objects have no such record.
 func (r *Repair) listLedgers(ctx context.Context) ([]ledger.Ledger, error) {
 	listing, err := metastore.List(ctx, r.config.KV, metastore.Ledgers)
 	ledgers := make([]ledger.Ledger, 0, len(listing.Records))
