@@ -32,4 +32,6 @@ const (
 	DeliveryLimit Reason = "delivery-limit"
 	Expired       Reason = "expired"
 	Overflowed    Reason = "overflow"
+	// TooLarge is for a message that the topic which it was to be forwarded to cannot take.
+	TooLarge Reason = "too-large"
 )

@@ -61,11 +61,11 @@ groups:
           description: They wait where they are. The broker's log names the topic, and `varve topic stats TOPIC` says why.
 
       - alert: VarveReplicationBehind
-        expr: max by (job, cluster) (varve_replication_delay_seconds) > 5 * 60
+        expr: max by (job, remote_cluster) (varve_replication_delay_seconds) > 5 * 60
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Cluster {{ $labels.cluster }} is {{ $value | humanizeDuration }} behind {{ $labels.job }}
+          summary: Cluster {{ $labels.remote_cluster }} is {{ $value | humanizeDuration }} behind {{ $labels.job }}
           description: Run `varve geo status`.
 
   - name: varve-storage

@@ -19,7 +19,7 @@ tests:
       - {series: 'varve_confirm_seconds_bucket{job="varve", instance="busy", le="2"}', values: 0+1000x60}
       - {series: 'varve_confirm_seconds_bucket{job="varve", instance="busy", le="+Inf"}', values: 0+1000x60}
       - {series: 'varve_move_failures_total{job="varve"}', values: 0x56 3x3}
-      - {series: 'varve_replication_delay_seconds{job="varve", cluster="west"}', values: 290x60}
+      - {series: 'varve_replication_delay_seconds{job="varve", remote_cluster="west"}', values: 290x60}
       - {series: 'varve_repair_lost_ledgers{job="varve"}', values: 0x60}
       - {series: 'varve_repair_underreplicated_ledgers{job="varve"}', values: 0x40 9x19}
       - {series: 'varve_bookie_read_only{job="varve"}', values: 0x60}
@@ -63,7 +63,7 @@ tests:
       - {series: 'varve_confirm_seconds_bucket{job="varve", instance="busy", le="2"}', values: 0+1000x60}
       - {series: 'varve_confirm_seconds_bucket{job="varve", instance="busy", le="+Inf"}', values: 0+1000x60}
       - {series: 'varve_move_failures_total{job="varve"}', values: 0+3x60}
-      - {series: 'varve_replication_delay_seconds{job="varve", cluster="west"}', values: 310x60}
+      - {series: 'varve_replication_delay_seconds{job="varve", remote_cluster="west"}', values: 310x60}
       - {series: 'varve_repair_lost_ledgers{job="varve"}', values: 1x60}
       - {series: 'varve_repair_underreplicated_ledgers{job="varve"}', values: 9x60}
       - {series: 'varve_bookie_read_only{job="varve"}', values: 1x60}

@@ -215,7 +215,7 @@ func TestForwardingKeepsKeysSchemasAndOrderAndStopsAtALoop(t *testing.T) {
 		wantSame(t, m.Properties()[queue.PropertyVia], "public/default/t")
 	}
 	testkit.Eventually(t, "none goes back", func() bool {
-		return c.brokers[0].metric("varve_forward_loops_total")+c.brokers[1].metric("varve_forward_loops_total") == count/2
+		return c.brokers[0].metric("varve_looped_messages_total")+c.brokers[1].metric("varve_looped_messages_total") == count/2
 	})
 	s.awaitBacklog("t", "all", count)
 	wantParts(t, s.cli("", "schema", "get", "u"), "STRING")

@@ -110,9 +110,9 @@ func TestGeoMeshKeepsEachOriginsOrderAndTargets(t *testing.T) {
 	wantInterleaving(t, a.client().ReadAll("t"), append(each, []string{"local"}, []string{"to c"})...)
 	wantInterleaving(t, b.client().ReadAll("t"), each...)
 	wantInterleaving(t, c.client().ReadAll("t"), append(each, []string{"to c"})...)
-	wantSame(t, a.metric(`varve_replicated_messages_total{cluster="c",direction="out"}`), 201)
-	wantSame(t, c.metric(`varve_replicated_messages_total{cluster="a",direction="in"}`), 201)
-	wantSame(t, b.metric(`varve_replication_backlog_entries{cluster="a"}`), 0)
+	wantSame(t, a.metric(`varve_replicated_messages_total{direction="out",remote_cluster="c"}`), 201)
+	wantSame(t, c.metric(`varve_replicated_messages_total{direction="in",remote_cluster="a"}`), 201)
+	wantSame(t, b.metric(`varve_replication_backlog_entries{remote_cluster="a"}`), 0)
 }
 
 func TestGeoMessagesArriveAsTheyWere(t *testing.T) {
@@ -227,8 +227,8 @@ func TestGeoBacklogOutlivesEveryCleanup(t *testing.T) {
 	testkit.Eventually(t, "the idle topic is deleted", func() bool { return !strings.Contains(a.cli("", "topic", "list"), "idle") })
 	a.awaitLinks("20 messages", "stalled: cluster b does not answer", "public/default/t")
 	a.tryCLI("", "topic", "delete", "t").wantRefusal(t, "yet to reach cluster b")
-	wantSame(t, a.metric(`varve_replication_stalled_topics{cluster="b"}`), 1)
-	if age := a.metric(`varve_replication_delay_seconds{cluster="b"}`); age < 1 {
+	wantSame(t, a.metric(`varve_replication_stalled_topics{remote_cluster="b"}`), 1)
+	if age := a.metric(`varve_replication_delay_seconds{remote_cluster="b"}`); age < 1 {
 		t.Errorf("the delay is %v s", age)
 	}
 

@@ -42,9 +42,11 @@ type packer struct {
 	topic.Shipment
 	ctx context.Context
 	// limit is the most that the target takes in one entry, apart from what a move adds.
-	limit    int
-	producer uint64
-	versions map[int64]int64
+	limit int
+	// mostForwarded is with that, as the target and then its consumers count it.
+	mostForwarded int
+	producer      uint64
+	versions      map[int64]int64
 
 	parcels  map[names.Topic]*statepb.Parcel
 	circling bool
@@ -53,12 +55,12 @@ type packer struct {
 }
 
 func (c *Carrier) newPacker(ctx context.Context, s topic.Shipment) *packer {
-	limit := c.config.MaxMessageBytes
+	limit, mostForwarded := c.config.MaxMessageBytes, c.config.MaxMessageBytes+headroomBytes+viaBytes
 	if own, _ := c.config.Service.CheckUse(s.Target, service.Shape{Exists: true}); own > 0 { // It refuses only what does not exist.
-		limit = min(limit, own)
+		limit, mostForwarded = min(limit, own), min(mostForwarded, own+headroomBytes)
 	}
 	return &packer{
-		config: &c.config, Shipment: s, ctx: ctx, limit: int(limit), versions: map[int64]int64{}, parcels: map[names.Topic]*statepb.Parcel{},
+		config: &c.config, Shipment: s, ctx: ctx, limit: int(limit), mostForwarded: int(mostForwarded), versions: map[int64]int64{}, parcels: map[names.Topic]*statepb.Parcel{},
 		// A partition that has had some of the moves would take the others for repeats, were they divided in another way.
 		producer: dedup.ProducerID(fmt.Sprintf("\x00%q %d %q %q %d", s.From, s.CreatedMillis, s.Key, s.Target, s.Partitions)),
 	}
@@ -130,8 +132,9 @@ func (p *packer) seal(l *topic.Letter, partition int, g group, edit batch.Edit) 
 		edit.Adds = func(int) []string { return nil }
 		payload = l.Opened.Rebuild(g.members, edit)
 	}
-	if int64(len(payload)) > p.config.MaxMessageBytes+headroomBytes+viaBytes && p.Purpose == outbox.Forward {
-		p.tooLarge = refusal.New(refusal.TooLarge, "with the topics that it has been through, a message of entry %v is more than a consumer could take", l.Entry.ID)
+	if p.Purpose == outbox.Forward && len(payload) > p.mostForwarded {
+		p.tooLarge = &topic.TooLargeError{Sequence: l.Sequence, IsChunk: l.Entry.ChunkOf != 0, Cause: refusal.New(refusal.TooLarge,
+			"with the topics that it has been through, a message of entry %v has %d bytes, which is too many for the max-message-size of %v, %d", l.Entry.ID, len(payload), p.Target, p.limit)}
 	}
 	target := p.Target
 	if p.Partitions > 0 {
@@ -196,7 +199,7 @@ func (p *packer) properties(l *topic.Letter, member int) []string {
 	if p.Purpose == outbox.Redrive {
 		return []string{queue.PropertyDeadCount, strconv.FormatUint(count, 10)}
 	}
-	p.circling = p.circling || count >= circlingAfter && (l.Reason == string(queue.Expired) || l.Reason == string(queue.Overflowed))
+	p.circling = p.circling || count >= circlingAfter && slices.Contains([]queue.Reason{queue.Expired, queue.Overflowed, queue.TooLarge}, queue.Reason(l.Reason))
 	properties := []string{
 		queue.PropertyDeadTopic, p.From.String(), queue.PropertyDeadSubscription, p.Subscription, queue.PropertyDeadID, l.Entry.ID.String() + ":" + strconv.Itoa(member),
 		queue.PropertyDeadReason, l.Reason, queue.PropertyDeadDeliveries, strconv.FormatUint(uint64(l.Deliveries), 10), queue.PropertyDeadCount, strconv.FormatUint(count+1, 10),

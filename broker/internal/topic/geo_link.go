@@ -252,7 +252,7 @@ func (l *link) fail(err error) {
 	if l.problem = err; l.unsent != allMayBeSent && !l.cursor.Details().Unsent {
 		l.cursor.Edit(func(d *cursor.Details) { d.Unsent, d.Start = true, l.unsent })
 	}
-	t.config.Metrics.linkFailures.WithLabelValues(l.cluster).Inc()
+	t.config.Metrics.linkFailures.WithLabelValues(t.config.Metrics.remoteClusters.admit(l.cluster)).Inc()
 	l.retry.setBy(t.loop, t.loop.Now().Add(retryPause(l.retries)), func() {
 		if l.hasWork() {
 			l.open()

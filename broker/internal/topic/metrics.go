@@ -35,6 +35,7 @@ type Metrics struct {
 	evictedEntries                                               prometheus.Counter
 	throttled, replicatedMessages, replicatedBytes, linkFailures *prometheus.CounterVec
 	confirmSeconds                                               *latency.Histogram
+	remoteClusters                                               labelCap
 }
 
 // What can hold a client back.
@@ -96,16 +97,16 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		}, []string{"by"}),
 		replicatedMessages: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "varve_replicated_messages_total", Help: "Messages that another cluster has confirmed (out), or that came from it and were new (in).",
-		}, []string{"direction", "cluster"}),
+		}, []string{"direction", "remote_cluster"}),
 		replicatedBytes: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "varve_replicated_bytes_total", Help: "Their bytes.",
-		}, []string{"direction", "cluster"}),
+		}, []string{"direction", "remote_cluster"}),
 		linkFailures: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "varve_replication_failures_total", Help: "Times that a topic could not attach in another cluster, or was cut off from it.",
-		}, []string{"cluster"}),
+		}, []string{"remote_cluster"}),
 		confirmSeconds: latency.NewHistogram(registry, "varve_confirm_seconds", "Time from a topic's taking an entry from a producer until it is durable."),
 	}
-	for _, reason := range []queue.Reason{queue.Rejected, queue.DeliveryLimit, queue.Expired, queue.Overflowed} {
+	for _, reason := range []queue.Reason{queue.Rejected, queue.DeliveryLimit, queue.Expired, queue.Overflowed, queue.TooLarge} {
 		m.shed.WithLabelValues(string(reason), fateDropped)
 		m.shed.WithLabelValues(string(reason), fateDeadLettered)
 	}
@@ -122,6 +123,7 @@ func (m *Metrics) ExportPublishLatency(registry prometheus.Registerer, cluster s
 }
 
 func (m *Metrics) observeReplicated(direction, cluster string, messages, bytes int) {
+	cluster = m.remoteClusters.admit(cluster)
 	m.replicatedMessages.WithLabelValues(direction, cluster).Add(float64(messages))
 	m.replicatedBytes.WithLabelValues(direction, cluster).Add(float64(bytes))
 }

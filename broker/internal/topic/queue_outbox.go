@@ -66,6 +66,8 @@ type mover struct {
 	retry   alarm
 	retries int
 	problem error
+	// stopBefore ends the next round ahead of a move that is too large.
+	stopBefore int64
 	// waiters are told when the lane is empty, or has failed.
 	waiters []func(error)
 
@@ -173,13 +175,16 @@ func (t *Topic) ship(lane *outbox.Lane, m *mover, done func(error)) {
 	}
 	memory.AcquireThen(roundBytes, func() {
 		t.loop.Post(func() {
-			t.pack(lane, packing{}, nil, func(p packing, err error) {
+			t.pack(lane, packing{before: m.endOfRound(lane)}, nil, func(p packing, err error) {
 				if s.Letters = p.letters; err != nil {
 					finish(err)
 					return
 				}
 				loop.Call(t.loop, func(ctx context.Context) (bool, error) { return t.config.Carrier.Carry(ctx, s) }, func(circling bool, err error) {
-					if err == nil && !t.closing {
+					if large, is := errors.AsType[*TooLargeError](err); is && !t.closing {
+						t.setAside(lane, m, large, finish)
+						return
+					} else if err == nil && !t.closing {
 						t.outbox.Done(lane, p.moves)
 						t.config.Metrics.moved.WithLabelValues(lane.Purpose.String()).Add(float64(p.messages))
 						if t.noteWork(p.messages, p.bytes); circling {
@@ -195,6 +200,8 @@ func (t *Topic) ship(lane *outbox.Lane, m *mover, done func(error)) {
 
 // packing is the first moves of a lane. Those whose entries are lost have no letter.
 type packing struct {
+	// before is a sequence number that it stops at.
+	before                 int64
 	letters                []Letter
 	moves, messages, bytes int
 }
@@ -204,7 +211,7 @@ func (t *Topic) pack(lane *outbox.Lane, p packing, read []entry.Entry, done func
 		done(p, ErrClosed)
 		return
 	}
-	for ; p.moves < min(len(lane.Moves), roundMoves) && p.bytes < roundBytes && lane.Moves[p.moves].Sequence < lane.Pin.Before; p.moves++ {
+	for ; p.moves < min(len(lane.Moves), roundMoves) && p.bytes < roundBytes && lane.Moves[p.moves].Sequence < p.before; p.moves++ {
 		move := lane.Moves[p.moves]
 		if move.Number < t.log.Start() || move.Number >= t.log.End() {
 			continue

@@ -1,0 +1,32 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/varve-io/varve/internal/testkit"
+)
+
+func TestAMessageThatIsTooLargeToForwardWaitsOrIsADeadLetter(t *testing.T) {
+	s := startServer(t)
+	c, large := s.client(), strings.Repeat("x", 20_000)
+	s.cli("", "topic", "create", "u")
+	s.setPolicy("persistent/public/default/u", "max-message-size", "1000")
+	forwarded := c.Consumer(pulsar.ConsumerOptions{Topic: "u", SubscriptionName: "s"})
+	s.cli("", "subscription", "create", "t", "s")
+	testkit.Publish(t, c.Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true}), "before", large, "after")
+	s.cli("", "subscription", "set", "t", "s", "--forward", "u")
+	wantAndAck(t, forwarded, "before")
+	s.awaitStats("t", "give the subscription a dead-letter topic")
+
+	s.cli("", "subscription", "set", "t", "s", "--dead-letter", "dead")
+	wantAndAck(t, forwarded, "after")
+	s.wantDead(c, large+" too-large 0")
+	s.awaitBacklog("t", "s", 0)
+
+	s.setPolicy("persistent/public/default/u", "max-message-size", "30000")
+	s.cli("", "subscription", "redrive", "t", "s")
+	wantAndAck(t, forwarded, large)
+}
