@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -37,8 +36,8 @@ type Client struct {
 	health                                    *health
 	recoveries, ensembleChanges, missedCopies prometheus.Counter
 
-	// idMu is held across the visit to etcd, so that one reservation serves all who wait.
-	idMu           sync.Mutex
+	// idTurn is held across the visit to etcd, so that one reservation serves all who wait.
+	idTurn         chan struct{}
 	nextID, endIDs entry.LedgerID
 	// idsInLimbo means that a bookie has refused a ledger for its low id, and so would the rest of the block.
 	idsInLimbo atomic.Bool
@@ -48,7 +47,7 @@ type Client struct {
 func NewClient(config Config) *Client {
 	metrics := promauto.With(config.Metrics)
 	return &Client{
-		config: config, health: newHealth(config.Cluster, config.Lag),
+		config: config, idTurn: make(chan struct{}, 1), health: newHealth(config.Cluster, config.Lag),
 		recoveries: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "varve_ledger_recoveries_total", Help: "Ledgers that were left open and had to be fenced and closed.",
 		}),

@@ -82,8 +82,12 @@ func (c *Client) plan(ctx context.Context, topic string, layout Layout, creation
 }
 
 func (c *Client) takeID(ctx context.Context, after entry.LedgerID) (entry.LedgerID, error) {
-	c.idMu.Lock()
-	defer c.idMu.Unlock()
+	select {
+	case c.idTurn <- struct{}{}:
+		defer func() { <-c.idTurn }()
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
+	}
 	// A topic that comes from another broker may be past our block. Clients drop
 	// messages whose ids go backwards.
 	if c.idsInLimbo.Swap(false) {

@@ -65,7 +65,7 @@ func (h traceHandler) Handle(_ context.Context, r slog.Record) error {
 func (b *broker) kill(why string) {
 	b.cluster.tracef("broker %s %s", b.address, why)
 	b.dead = true
-	b.drop(topic, why)
+	b.drop(judged, why)
 }
 
 func (b *broker) pause(d time.Duration) {
@@ -78,14 +78,14 @@ func (b *broker) load(name names.Topic, while []metastore.Condition) {
 	if b.served = true; b.Has(name) {
 		return
 	}
-	if b.loaded = append(b.loaded, name); name != topic {
+	if b.loaded = append(b.loaded, name); name != judged {
 		return
 	}
 	o := b.cluster.newOwner(b.etcd)
 	b.owner, b.verifying = o, false
 	o.onEnded = func() {
 		if b.owner == o {
-			b.drop(topic, "")
+			b.drop(judged, "")
 		}
 	}
 	o.load(while, func(loaded bool) {
@@ -97,7 +97,7 @@ func (b *broker) load(name names.Topic, while []metastore.Condition) {
 
 func (b *broker) drop(name names.Topic, why string) {
 	b.loaded = slices.DeleteFunc(b.loaded, func(other names.Topic) bool { return other == name })
-	if o := b.owner; name == topic && o != nil {
+	if o := b.owner; name == judged && o != nil {
 		b.owner = nil
 		o.die(why)
 	}
@@ -138,7 +138,7 @@ func (b *broker) Close(in ownership.Range, _ string, done func()) {
 		}
 	}
 	o := b.owner
-	if !in.Contains(topic) || o == nil || o.cursor == nil {
+	if !in.Contains(judged) || o == nil || o.cursor == nil {
 		finish()
 		return
 	}
@@ -149,7 +149,7 @@ func (b *broker) Close(in ownership.Range, _ string, done func()) {
 
 // Verify gives up the other topics at once, as if they had no open ledger.
 func (b *broker) Verify() {
-	b.loaded = slices.DeleteFunc(b.loaded, func(name names.Topic) bool { return name != topic })
+	b.loaded = slices.DeleteFunc(b.loaded, func(name names.Topic) bool { return name != judged })
 	o := b.owner
 	if o == nil || o.cursor == nil || b.verifying {
 		return

@@ -1,15 +1,12 @@
-// Package sim runs the real bookie, ledger client, topic log, state store and ownership on a
-// simulated clock, network, disk and etcd. One seed decides everything, so a seed that
+// Package sim runs the real bookies, ledgers, topics, ownership, transactions, offloading and repair on a
+// simulated clock, network, disk, etcd and object store. One seed decides everything, so a seed that
 // fails replays its failure. It is for tests.
 package sim
 
 import (
 	"container/heap"
-	"context"
 	"math/rand/v2"
 	"time"
-
-	"github.com/varve-io/varve/internal/loop"
 )
 
 // clock runs events in order of time, and of scheduling within one time.
@@ -18,6 +15,8 @@ type clock struct {
 	now       time.Duration
 	scheduled int
 	events    events
+	// bubble is nil unless the schedule has goroutines.
+	bubble *bubble
 }
 
 type event struct {
@@ -49,14 +48,19 @@ func (c *clock) after(d time.Duration, run func()) {
 
 // runUntil stops when done says so, or at the deadline, and reports which.
 func (c *clock) runUntil(deadline time.Duration, done func() bool) bool {
-	for !done() {
-		if len(c.events) == 0 || c.events[0].at > deadline {
-			c.now = deadline
-			return false
+	for c.bubble.settle(); !done(); c.bubble.settle() {
+		next := deadline
+		if len(c.events) > 0 {
+			next = min(next, c.events[0].at)
 		}
-		next := heap.Pop(&c.events).(event)
-		c.now = next.at
-		next.run()
+		switch {
+		case c.now < next:
+			c.now = c.bubble.sleep(c.now, next)
+		case len(c.events) == 0 || c.events[0].at > deadline:
+			return false
+		default:
+			heap.Pop(&c.events).(event).run()
+		}
 	}
 	return true
 }
@@ -64,61 +68,3 @@ func (c *clock) runUntil(deadline time.Duration, done func() bool) bool {
 func (c *clock) chance(p float64) bool { return c.random.Float64() < p }
 
 func (c *clock) upTo(d time.Duration) time.Duration { return time.Duration(c.random.Int64N(int64(d))) }
-
-// process is a loop.Loop that can be paused and killed.
-type process struct {
-	clock *clock
-	// skew is how wrong its wall clock is.
-	skew     time.Duration
-	dead     bool
-	resumeAt time.Duration
-	queue    []func()
-}
-
-func (p *process) Post(f func()) {
-	if p.queue = append(p.queue, f); len(p.queue) == 1 {
-		p.clock.after(0, p.step)
-	}
-}
-
-func (p *process) step() {
-	if p.dead {
-		return
-	}
-	if wait := p.resumeAt - p.clock.now; wait > 0 {
-		p.clock.after(wait, p.step)
-		return
-	}
-	p.queue[0]()
-	if p.queue = p.queue[1:]; len(p.queue) > 0 {
-		p.clock.after(0, p.step)
-	}
-}
-
-type timer struct{ stopped bool }
-
-func (t *timer) Stop() { t.stopped = true }
-
-func (p *process) After(d time.Duration, f func()) loop.Timer {
-	t := &timer{}
-	p.clock.after(d, func() {
-		p.Post(func() {
-			if !t.stopped {
-				f()
-			}
-		})
-	})
-	return t
-}
-
-// Go does the work at one instant, some time after it is asked for and before it is answered.
-func (p *process) Go(work func(context.Context), then func()) {
-	p.clock.after(p.clock.upTo(3*time.Millisecond), func() {
-		if !p.dead {
-			work(context.Background())
-			p.clock.after(p.clock.upTo(3*time.Millisecond), func() { p.Post(then) })
-		}
-	})
-}
-
-func (p *process) Now() time.Time { return time.UnixMilli(1e12).Add(p.clock.now + p.skew) }

@@ -30,8 +30,8 @@ type cluster struct {
 // crowd is topics of which most share the judged one's bundle, so that it is hot and can be split.
 var crowd = func() (crowd []names.Topic) {
 	for i := 0; len(crowd) < 6; i++ {
-		name := names.Topic{Tenant: topic.Tenant, Namespace: topic.Namespace, Local: fmt.Sprint(i)}
-		if len(crowd) < 2 || ownership.FirstBundle(topic).Contains(name) {
+		name := names.Topic{Tenant: judged.Tenant, Namespace: judged.Namespace, Local: fmt.Sprint(i)}
+		if len(crowd) < 2 || ownership.FirstBundle(judged).Contains(name) {
 			crowd = append(crowd, name)
 		}
 	}
@@ -39,7 +39,7 @@ var crowd = func() (crowd []names.Topic) {
 }()
 
 func (w *world) runCluster() {
-	c := &cluster{world: w, brokers: make([]*broker, 2+w.random.IntN(2)), topics: append(slices.Clone(crowd), topic), rates: map[names.Topic]int64{}}
+	c := &cluster{world: w, brokers: make([]*broker, 2+w.random.IntN(2)), topics: append(slices.Clone(crowd), judged), rates: map[names.Topic]int64{}}
 	for _, name := range c.topics {
 		c.rates[name] = 1 << (16 + w.random.IntN(8))
 	}
@@ -75,7 +75,7 @@ func (c *cluster) heartbeat(address string, done func(ownership.Report, error)) 
 // arrive brings one client after another, each to any broker for any topic.
 func (c *cluster) arrive() {
 	c.after(c.upTo(30*time.Millisecond), func() {
-		name := topic
+		name := judged
 		if c.chance(0.7) {
 			name = crowd[c.random.IntN(len(crowd))]
 		}

@@ -1,13 +1,9 @@
 package sim
 
 import (
-	"context"
 	"fmt"
-	"time"
 
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/internal/ledger"
-	"github.com/varve-io/varve/metastore"
 )
 
 // history is what clients have been told. It is the judge of a run.
@@ -60,32 +56,11 @@ func (h *history) judge(last *owner, entries []entry.Entry) {
 		if acked := last.cursor.IsAcked(e.Number); acked && !h.askedAcks[e.Number] || !acked && h.confirmedAcks[e.Number] {
 			w.failf("entry %d is acknowledged: %v", i, acked)
 		}
-		h.checkCopies(e.ID)
-	}
-}
-
-// checkCopies asks the bookies themselves: an entry short of its quorum is a loss waiting to happen.
-func (h *history) checkCopies(id entry.ID) {
-	w := h.world
-	stored, err := metastore.Get(context.Background(), w.etcd, metastore.LedgerKey(id.Ledger))
-	if err != nil {
-		w.failf("ledger %d: %v", id.Ledger, err)
-		return
-	}
-	var ensemble []ledger.BookieID
-	for _, fragment := range stored.Record.GetFragments() {
-		if fragment.GetFirstEntry() <= id.Entry {
-			ensemble = fragment.GetBookies()
+		// An entry that is short of its quorum is a loss waiting to happen.
+		if i+1 == len(entries) || entries[i+1].ID.Ledger != e.ID.Ledger {
+			if short := w.shortOfCopies(e.ID.Ledger, e.ID.Entry+1, w.quorum.Ack); short != "" {
+				w.failf("%s", short)
+			}
 		}
-	}
-	answers, copies := 0, 0
-	for nth := range w.quorum.Write {
-		holder := w.host(ensemble[(int(id.Entry)+nth)%len(ensemble)])
-		holder.bookie.Read(ledger.ReadRequest{Ledger: id.Ledger, First: id.Entry, Last: id.Entry}, func(found []ledger.Entry, _ error) {
-			answers, copies = answers+1, copies+len(found)
-		})
-	}
-	if w.runUntil(w.now+time.Minute, func() bool { return answers == w.quorum.Write }); copies < w.quorum.Ack {
-		w.failf("entry %v has %d copies in its write set, under quorum %v", id, copies, w.quorum)
 	}
 }

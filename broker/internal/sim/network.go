@@ -1,6 +1,9 @@
 package sim
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 const callTimeout = 300 * time.Millisecond
 
@@ -33,4 +36,14 @@ func call[T any](path wire, done func(T, error), serve func(answer func(T, error
 	var none T
 	path.world.after(callTimeout/10+path.world.upTo(callTimeout), func() { answer(none, errTimeout) })
 	path.carry(func() { serve(func(result T, err error) { path.carry(func() { answer(result, err) }) }) })
+}
+
+// askOver is call for a goroutine of a process, which sends and hears nothing while it is paused.
+func askOver[T any](ctx context.Context, p *process, path wire, from origin, serve func(answer func(T, error))) (T, error) {
+	from.who = p.name + from.who
+	return ask(ctx, p.clock.bubble, from, func(answer func(T, error)) {
+		p.enqueue(func() {
+			call(path, func(result T, err error) { p.enqueue(func() { answer(result, err) }) }, serve)
+		})
+	})
 }

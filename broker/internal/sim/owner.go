@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"time"
@@ -41,7 +42,7 @@ func (w *world) newOwner(kv metastore.KV) *owner {
 func (o *owner) load(while []metastore.Condition, done func(loaded bool)) {
 	w, kv, cluster := o.world, o.kv, ledger.FixedCluster{}
 	for _, h := range w.hosts {
-		cluster[h.id] = link{wire{w, []float64{0, 0.05, 0.3, 0.6}[w.random.IntN(4)] * w.networkLoss}, h}
+		cluster[h.id] = link{wire{w, []float64{0, 0.05, 0.3, 0.6}[w.random.IntN(4)] * w.networkLoss}, h, o.process, context.Background()}
 	}
 	ledgers := ledger.NewClient(ledger.Config{KV: kv, Cluster: cluster, Lag: budget.NewPool(2000), Random: w.random.Uint64, Logger: quiet})
 	layout := func(names.Topic) ledger.Layout { return ledger.Layout{Quorum: w.quorum} }
@@ -57,7 +58,7 @@ func (o *owner) load(while []metastore.Condition, done func(loaded bool)) {
 		return err != nil
 	}
 
-	metastore.TakeClaim(o, kv, quiet, topic, w.random.Uint64(), while, func(claim *metastore.Claim, err error) {
+	metastore.TakeClaim(o, kv, quiet, judged, w.random.Uint64(), while, func(claim *metastore.Claim, err error) {
 		if failed(err) {
 			return
 		}

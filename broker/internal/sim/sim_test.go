@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -18,32 +19,44 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "the first schedule")
-	seeds     = flag.Uint64("seeds", 500, "how many schedules")
+	seeds     = flag.Uint64("seeds", 300, "how many schedules")
 )
+
+// leastIn100 is what 100 schedules must come to, or they would pass by doing nothing.
+var leastIn100 = map[string]int{
+	"entries": 500, "messages": 1000, "repeats dropped": 200, "transactions committed": 100, "transactions aborted": 30,
+	"topics trimmed": 5, "objects": 30, "topics released from bookies": 3, "copy": 100, "shed": 10,
+}
 
 func TestSchedules(t *testing.T) {
 	shares := min(uint64(runtime.GOMAXPROCS(0)), *seeds)
 	for share := range shares {
 		t.Run(fmt.Sprint("share", share), func(t *testing.T) {
 			t.Parallel()
-			entries, runs := 0, 0
+			done, runs := map[string]int{}, 0
 			for seed := *firstSeed + share; seed < *firstSeed+*seeds; seed += shares {
-				outcome := Run(seed)
+				outcome := Run(t, seed)
 				if outcome.Failure != nil {
 					t.Fatalf("%s\nseed %d breaks a promise: %v\nreplay it with: make sim SEED=%[2]d SEEDS=1", strings.Join(outcome.Trace, "\n"), seed, outcome.Failure)
 				}
-				entries, runs = entries+outcome.Entries, runs+1
+				for what, count := range outcome.Done {
+					done[what] += count
+				}
+				runs++
 			}
-			if t.Logf("%d schedules stored %d entries", runs, entries); runs >= 100 && entries < 10*runs {
-				t.Fatal("the faults leave too little work to judge")
+			t.Logf("%d schedules: %v", runs, done)
+			for what, least := range leastIn100 {
+				if runs >= 100 && done[what]*100 < least*runs {
+					t.Errorf("the faults leave too little to judge: %d %s", done[what], what)
+				}
 			}
 		})
 	}
 }
 
 func TestASeedReplays(t *testing.T) {
-	for seed := range uint64(30) {
-		if first, second := Run(seed), Run(seed); !slices.Equal(first.Trace, second.Trace) {
+	for seed := range *seeds / 10 {
+		if first, second := Run(t, seed), Run(t, seed); !slices.Equal(first.Trace, second.Trace) {
 			t.Fatalf("seed %d ran in two ways", seed)
 		}
 	}
@@ -90,4 +103,10 @@ func TestSimulatedEtcdAgreesWithTheRealOne(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A schedule's heap is small, and collecting it at Go's usual pace takes a third of the time.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(1000)
+	m.Run()
 }

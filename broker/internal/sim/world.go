@@ -6,6 +6,9 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/varve-io/varve/internal/entry"
@@ -20,11 +23,13 @@ const (
 	faultsLast = 2 * time.Second
 	// settling outlasts every pause, reboot and late message.
 	settling = 2 * time.Second
+
+	clusterName, clusterID = "simulated", "00000000000000000000000000000001"
 )
 
 var (
 	quiet   = slog.New(slog.DiscardHandler)
-	topic   = names.Topic{Tenant: "t", Namespace: "ns", Local: "x"}
+	judged  = names.Topic{Tenant: "t", Namespace: "ns", Local: "x"}
 	quorums = []ledger.Quorum{
 		{Ensemble: 3, Write: 3, Ack: 2}, {Ensemble: 3, Write: 3, Ack: 2}, {Ensemble: 4, Write: 3, Ack: 2},
 		{Ensemble: 3, Write: 2, Ack: 2}, {Ensemble: 2, Write: 2, Ack: 1}, {Ensemble: 1, Write: 1, Ack: 1},
@@ -35,9 +40,9 @@ var (
 type Outcome struct {
 	// Failure is the first promise broken, or nil.
 	Failure error
-	// Entries is how many the topic ended with.
-	Entries int
-	Trace   []string
+	// Done counts what there was to judge, by kind.
+	Done  map[string]int
+	Trace []string
 }
 
 type world struct {
@@ -53,15 +58,22 @@ type world struct {
 	etcd   *etcd
 	hosts  []*host
 	owners []*owner
+
+	bookieRuns []*process
+	members    atomic.Pointer[[]ledger.Member]
 }
 
 // Run plays one schedule: faults and takeovers, then healing, then the judgement.
-func Run(seed uint64) Outcome {
-	w := newWorld(seed)
-	if seed%3 == 2 {
-		w.runCluster()
-	} else {
+func Run(t *testing.T, seed uint64) (outcome Outcome) {
+	if seed%3 == 0 {
+		synctest.Test(t, func(*testing.T) { outcome = runSite(newWorld(seed, newBubble())) })
+		return outcome
+	}
+	w := newWorld(seed, nil)
+	if seed%3 == 1 {
 		w.runUsurpers()
+	} else {
+		w.runCluster()
 	}
 	if !w.hasFailed() {
 		w.finish()
@@ -85,18 +97,19 @@ func (w *world) runUsurpers() {
 	w.runUntil(faultsLast+settling, w.hasFailed)
 }
 
-func newWorld(seed uint64) *world {
-	w := &world{clock: clock{random: rand.New(rand.NewPCG(seed, 0))}, faulty: true}
+func newWorld(seed uint64, b *bubble) *world {
+	w := &world{clock: clock{random: rand.New(rand.NewPCG(seed, 0)), bubble: b}, Outcome: Outcome{Done: map[string]int{}}, faulty: true}
 	w.etcd = newEtcd(&w.clock)
 	w.history = history{world: w, seen: map[entry.Number]sighting{}, askedAcks: map[entry.Number]bool{}, confirmedAcks: map[entry.Number]bool{}}
 	w.quorum, w.ledgerEntries = quorums[w.random.IntN(len(quorums))], []int64{3, 20, 1000}[w.random.IntN(3)]
 	w.networkLoss, w.etcdLoss = w.random.Float64(), []float64{0, 0.05, 0.2}[w.random.IntN(3)]
 	for i := range w.quorum.Ensemble + w.random.IntN(3) {
-		h := &host{world: w, id: fmt.Sprint("b", i), disk: crashfs.New()}
-		w.hosts = append(w.hosts, h)
+		w.hosts = append(w.hosts, &host{world: w, id: fmt.Sprint("b", i), disk: crashfs.New()})
+	}
+	for _, h := range w.hosts {
 		h.boot()
 	}
-	if _, _, err := metastore.Ensure(context.Background(), w.etcd, metastore.TopicKey(topic), &metapb.Topic{}); err != nil {
+	if _, _, err := metastore.Ensure(context.Background(), w.etcd, metastore.TopicKey(judged), &metapb.Topic{}); err != nil {
 		w.failf("%v", err)
 	}
 	w.tracef("quorum %v on %d bookies", w.quorum, len(w.hosts))
@@ -183,7 +196,7 @@ func (w *world) finish() {
 	if !w.runUntil(w.now+time.Minute, func() bool { return done || w.hasFailed() }) {
 		w.failf("after healing, the topic makes no progress")
 	}
-	if w.Entries = len(entries); done {
+	if w.Done["entries"] = len(entries); done {
 		w.history.judge(last, entries)
 	}
 }
