@@ -1,4 +1,4 @@
-.PHONY: chaos chaos-geo chaos-sdk chaos-txn chaos-queues chaos-cases chaos-ci
+.PHONY: chaos chaos-geo chaos-sdk chaos-txn chaos-queues chaos-everything chaos-cases chaos-ci
 
 # 0 draws a seed. A failure prints the values that apply its schedule again.
 CHAOS_SEED ?= 0
@@ -25,6 +25,10 @@ chaos-txn: ## Run seeded faults on a pipeline of transactions with a compacted o
 chaos-queues: ## Run seeded faults on queues that make dead letters and forward; it takes the same variables
 	$(NEED_LINUX)
 	cd test/chaos && go test -count=1 -timeout 0 -v -tags chaos -run TestQueuesLong -seed $(CHAOS_SEED) -time $(CHAOS_TIME)
+
+chaos-everything: ## Run seeded faults, of disks too, with every kind of client and feature on one cluster; it takes the same variables
+	$(NEED_LINUX)
+	cd test/chaos && go test -count=1 -timeout 0 -v -tags chaos -run TestEverythingLong -seed $(CHAOS_SEED) -time $(CHAOS_TIME)
 
 # Most of a case is spent waiting out a fault, so more of them run at once than there are cores.
 CHAOS_CASES ?= .

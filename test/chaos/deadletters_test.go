@@ -70,7 +70,7 @@ func runQueuesSeed(t *testing.T, seed uint64, length time.Duration) {
 // The owners of the jobs die after the dead letters are stored, and before they have saved that.
 func TestQueuesCheckerCatchesAServerThatRepeatsDeadLetters(t *testing.T) {
 	t.Parallel()
-	repeatsLookNew := testkit.Bug{File: "broker/internal/topic/moves.go", Right: "t.claim.Record().GetCreatedUnixMillis()", Wrong: "t.loop.Now().UnixMilli()"}
+	repeatsLookNew := testkit.Bug{File: "broker/internal/topic/queue_outbox.go", Right: "t.claim.Record().GetCreatedUnixMillis()", Wrong: "t.loop.Now().UnixMilli()"}
 	r := prepare(t, cluster.Config{Binary: buildWith(t, repeatsLookNew), Shape: shape(3, 1), BrokerFlags: []string{"--retention", "10GiB"}})
 	r.heal()
 	j := r.startJobs()
@@ -160,8 +160,12 @@ func (j *jobRun) send(ctx context.Context) {
 		for range 7 {
 			n := next
 			next++
+			job := client.Message{Key: fmt.Sprint(n % 10), Payload: fmt.Append(nil, n)}
+			if n%31 == 0 {
+				job.DeliverAt = time.Now().Add(time.Second)
+			}
 			// One that is not taken is not confirmed.
-			_ = j.producer.PublishAsync(ctx, client.Message{Key: fmt.Sprint(n % 10), Payload: fmt.Append(nil, n)}, func(_ client.ID, err error) {
+			_ = j.producer.PublishAsync(ctx, job, func(_ client.ID, err error) {
 				j.mu.Lock()
 				defer j.mu.Unlock()
 				if err == nil {

@@ -31,7 +31,7 @@
 // on each history in turn, and finds the other in its Remote.
 //
 // The tests here need the build tag chaos, Linux with user namespaces or root, and the
-// programs ip, tc and nft. `make chaos-cases` runs a fixed set, and `make chaos`,
-// `make chaos-sdk`, `make chaos-txn` and `make chaos-geo` run long.
+// programs ip, tc and nft. `make chaos-cases` runs a fixed set, and
+// the other targets of chaos.mk run long. `make chaos-everything` has all these clients at once.
 // CHAOS_BINARY names a server to use, and saves building one.
 package chaos

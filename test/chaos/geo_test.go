@@ -3,7 +3,6 @@
 package chaos
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -23,7 +22,12 @@ func runGeoSeed(t *testing.T, seed uint64, length time.Duration) {
 	plan := schedule.GenerateLinked(seed, length)
 	explainFailure(t, "chaos-geo", seed, length, plan)
 	p := startPair(t, [2]cluster.Config{configOf(seed, plan[0]), configOf(seed, plan[1])})
-	parts := p.startEverything(deduplicates(seed))
+	parts := p.startOn(deduplicates(seed), workload.Topic{Name: "red"}, workload.Topic{Name: "blue", Partitions: 2})
+	for _, r := range p {
+		if deduplicates(seed) {
+			r.startActors(workload.Impatient, workload.ChunkedMix(workload.Topic{Name: "amber", Deduplicated: true, Origin: r.Name})...)
+		}
+	}
 	p.link()
 	var least [2]int
 	for side, r := range p {
@@ -36,10 +40,11 @@ func runGeoSeed(t *testing.T, seed uint64, length time.Duration) {
 	p.verify(least)
 }
 
-// startEverything returns the name of each plain topic and partition that a consumer roams on.
-func (p pair) startEverything(deduplicated bool) (parts []string) {
-	topics := []workload.Topic{{Name: "red"}, {Name: "blue", Partitions: 2}}
-	parts = slices.Concat(topics[0].Parts(), topics[1].Parts())
+// startOn returns the name of each plain topic and partition, on all of which a consumer roams.
+func (p pair) startOn(deduplicated bool, topics ...workload.Topic) (parts []string) {
+	for _, topic := range topics {
+		parts = append(parts, topic.Parts()...)
+	}
 	var actors [2][]workload.Actor
 	for _, part := range parts {
 		for side, half := range workload.Roamer(part) {
@@ -51,9 +56,6 @@ func (p pair) startEverything(deduplicated bool) (parts []string) {
 			topic.Deduplicated, topic.Origin = deduplicated, r.Name
 			r.create(topic)
 			actors[side] = append(actors[side], workload.LinkedMix(topic)...)
-		}
-		if deduplicated {
-			actors[side] = append(actors[side], workload.ChunkedMix(workload.Topic{Name: "amber", Deduplicated: true, Origin: r.Name})...)
 		}
 		r.startActors(workload.Impatient, actors[side]...)
 	}

@@ -16,11 +16,15 @@ import (
 type pair [2]*run
 
 // startPair returns once every server is ready. The clusters are not linked yet.
-func startPair(t *testing.T, configs [2]cluster.Config) (p pair) {
-	for side, config := range configs {
-		config.Name = schedule.Clusters[side]
-		p[side] = prepare(t, config)
-		testkit.Must(t, p[side].Heal())
+func startPair(t *testing.T, configs [2]cluster.Config) pair {
+	configs[0].Name, configs[1].Name = schedule.Clusters[0], schedule.Clusters[1]
+	return joinPair(prepare(t, configs[0]), prepare(t, configs[1]))
+}
+
+func joinPair(first, second *run) pair {
+	p := pair{first, second}
+	for _, r := range p {
+		testkit.Must(r.t, r.Heal())
 	}
 	p[1].workload.Recorder = p[0].workload.Recorder.Sibling()
 	p[0].remote, p[1].remote = p[1], p[0]
@@ -69,7 +73,7 @@ func (p pair) verify(leastConfirmed [2]int) {
 		r.noteHealed()
 	}
 	// The second wait is for the last acks.
-	p.inTurn((*run).finishSending, (*run).awaitLink, (*run).finishReceiving, (*run).awaitLink, (*run).readBack, (*run).auditStore)
+	p.inTurn((*run).finishSending, (*run).awaitLink, (*run).finishReceiving, (*run).awaitLink, (*run).readBack, (*run).auditStore, (*run).auditBookies)
 	for side, r := range p {
 		for _, violation := range r.brokenPromises(append(check.Replication(), check.Enough(leastConfirmed[side]))...) {
 			r.t.Error(r.label(), violation)

@@ -62,7 +62,7 @@ func runTxnSeed(t *testing.T, seed uint64, length time.Duration) {
 
 func TestTxnCheckerCatchesAServerThatForgetsAborts(t *testing.T) {
 	t.Parallel()
-	forgetsAborts := testkit.Bug{File: "broker/internal/topic/transactions.go", Right: "End(s.Txn, s.Outcome == Aborted)", Wrong: "End(s.Txn, false)"}
+	forgetsAborts := testkit.Bug{File: "broker/internal/topic/txn_outcomes.go", Right: "End(s.Txn, s.Outcome == Aborted)", Wrong: "End(s.Txn, false)"}
 	r := prepare(t, cluster.Config{Binary: buildWith(t, forgetsAborts), Shape: shape(3, 1), BrokerFlags: []string{"--dedup", "on"}})
 	r.heal()
 	r.startPipeline(1)

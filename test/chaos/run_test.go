@@ -41,6 +41,9 @@ type run struct {
 	remote *run
 	// mustHeal has the verdict want every ledger at full strength.
 	mustHeal bool
+	// Where several runs share a cluster, clients names this one's, and othersTopics has those of all.
+	clients      string
+	othersTopics []string
 }
 
 func shape(bookies, brokers int) schedule.Shape {
@@ -85,10 +88,14 @@ func prepare(t *testing.T, config cluster.Config) *run {
 			return
 		}
 		t.Logf("%sthe logs, the servers' data and the history are in %s", r.label(), dir)
-		file := create("history.json")
-		testkit.Must(t, errors.Join(json.NewEncoder(file).Encode(r.history()), file.Close()))
+		r.keepHistory(filepath.Join(dir, "history.json"))
 	})
 	return r
+}
+
+func (r *run) keepHistory(path string) {
+	encoded, err := json.Marshal(r.history())
+	testkit.Must(r.t, errors.Join(err, os.WriteFile(path, encoded, 0o600)))
 }
 
 // note writes to the test's own log, with both the servers' time and the history's.
@@ -102,12 +109,12 @@ func (r *run) logf(format string, args ...any) {
 	_, _ = fmt.Fprintln(r.t.Output(), r.label()+r.note(format, args...))
 }
 
-// label tells the clusters of a pair apart in the test's output.
+// label tells runs apart in the test's output.
 func (r *run) label() string {
-	if r.Name == "" {
-		return ""
+	if name := cmp.Or(r.clients, r.Name); name != "" {
+		return name + ": "
 	}
-	return r.Name + ": "
+	return ""
 }
 
 func (r *run) history() *history.History {

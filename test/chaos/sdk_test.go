@@ -25,7 +25,7 @@ func runSDKSeed(t *testing.T, seed uint64, length time.Duration) {
 	explainFailure(t, "chaos-sdk", seed, length, plan)
 	r := prepare(t, configWith(plan, "--dedup", "off"))
 	r.heal()
-	parts := r.startSDKActors(int(seed % 2))
+	parts := r.startSDKActors(int(seed%2), "")
 	r.awaitProgress()
 	if r.metric("varve_grpc_forwarded_total", r.Brokers...) == 0 {
 		t.Fatal("no broker has forwarded a call")
@@ -34,9 +34,9 @@ func runSDKSeed(t *testing.T, seed uint64, length time.Duration) {
 }
 
 // startSDKActors gives direct and forwarded routes by turns, and returns the name of each plain topic and partition.
-func (r *run) startSDKActors(firstTurn int) (parts []string) {
+func (r *run) startSDKActors(firstTurn int, prefix string) (parts []string) {
 	r.t.Helper()
-	red, blue, green := workload.Topic{Name: "red"}, workload.Topic{Name: "blue", Partitions: 3}, workload.Topic{Name: "green"}
+	red, blue, green := workload.Topic{Name: prefix + "red"}, workload.Topic{Name: prefix + "blue", Partitions: 3}, workload.Topic{Name: prefix + "green"}
 	r.create(blue)
 	for i, actor := range slices.Concat(workload.SDKMix(red), workload.SDKMix(blue), workload.SDKKeyedMix(green)) {
 		// They begin at different brokers, so that each forwards for some.

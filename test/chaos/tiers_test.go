@@ -32,6 +32,9 @@ func (r *run) awaitTiers(promises ...check.Check) (tiers history.Tiers, err erro
 	for _, send := range r.history().Sends {
 		topics[send.ID.Topic] = true
 	}
+	for _, name := range r.othersTopics {
+		topics[name] = true
+	}
 	r.eventually(func() bool {
 		tiers, err = r.Tiers(r.context(), slices.Sorted(maps.Keys(topics)))
 		return err == nil && check.Run(&history.History{TiersAtEnd: tiers}, promises...) == nil
