@@ -192,11 +192,16 @@ func startServer(t *testing.T, flags ...string) *server {
 }
 
 func startAnother(t *testing.T, flags ...string) *server {
+	s := newServer(t, flags...)
+	s.start()
+	return s
+}
+
+func newServer(t *testing.T, flags ...string) *server {
 	s := &server{dir: t.TempDir(), pulsar: freeAddress(t)}
 	s.process = newProcess(t, func() []string {
 		return append([]string{"standalone", "--data-dir", s.dir, "--pulsar-addr", s.pulsar, "--http-addr", anyPort, "--grpc-addr", anyPort}, flags...)
 	})
-	s.start()
 	return s
 }
 

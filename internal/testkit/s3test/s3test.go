@@ -72,9 +72,15 @@ var lastPlace atomic.Int64
 // New needs Stop to be called at the end of TestMain.
 func New(t testing.TB) *Place {
 	t.Helper()
+	return At(t, fmt.Sprint("test-", lastPlace.Add(1)))
+}
+
+// At is New for objects whose records name their folder.
+func At(t testing.TB, folder string) *Place {
+	t.Helper()
 	s, err := shared()
 	testkit.Must(t, err)
-	p := &Place{t: t, prefix: fmt.Sprintf("test-%d/", lastPlace.Add(1)), direct: s.client}
+	p := &Place{t: t, prefix: folder + "/", direct: s.client}
 	server := &httputil.ReverseProxy{ErrorLog: log.New(io.Discard, "", 0), Rewrite: func(r *httputil.ProxyRequest) {
 		r.SetURL(&url.URL{Scheme: "http", Host: s.address})
 		r.Out.Host = r.In.Host // It is signed.
