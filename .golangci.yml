@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 15m
-  build-tags: [teeth, stack, chaos, pulsar, rabbitmq, examples, smalldisk, clients, console, monitoring]
+  build-tags: [teeth, stack, chaos, pulsar, rabbitmq, examples, smalldisk, clients, console, monitoring, install]
 
 linters:
   default: standard
@@ -45,7 +45,10 @@ linters:
           files:
             - "!$test"
             - "${config-path}/internal/budget/**"
+            - "${config-path}/internal/build/**"
+            - "${config-path}/internal/clash/**"
             - "${config-path}/internal/latency/**"
+            - "${config-path}/internal/protoparts/**"
             - "${config-path}/internal/loop/**"
             - "${config-path}/internal/names/**"
             - "${config-path}/internal/perf/**"

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"runtime/debug"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -11,6 +10,7 @@ import (
 	"github.com/varve-io/varve/broker/internal/log"
 	"github.com/varve-io/varve/broker/internal/topic"
 	"github.com/varve-io/varve/internal/budget"
+	"github.com/varve-io/varve/internal/build"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/offload"
 )
@@ -22,7 +22,7 @@ func (b *Broker) startExport(work context.Context, config Config, metrics *topic
 	metrics.ExportPublishLatency(config.Metrics, config.Cluster)
 	promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "pulsar_version_info", Help: "1, with Varve's own version.",
-		ConstLabels: prometheus.Labels{"cluster": config.Cluster, "version": config.Version, "commit": commit()},
+		ConstLabels: prometheus.Labels{"cluster": config.Cluster, "version": config.Version, "commit": build.Current().Commit},
 	}).Set(1)
 	b.exporter = export.New(work, export.Config{
 		Cluster: config.Cluster, MaxSeries: int(config.MetricsSeries), Copies: config.Quorum.Write,
@@ -32,18 +32,6 @@ func (b *Broker) startExport(work context.Context, config Config, metrics *topic
 			Leads: func() bool { return b.cluster == nil || b.cluster.Leads(work) },
 		},
 	})
-}
-
-// commit is empty if the binary was not built in a checkout.
-func commit() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range info.Settings {
-			if setting.Key == "vcs.revision" {
-				return setting.Value
-			}
-		}
-	}
-	return ""
 }
 
 func exportMemory(config Config, memory *budget.Budget, cache *log.Cache, tier *offload.Tier) {

@@ -24,7 +24,7 @@ func watchEtcd(work context.Context, config Config) {
 	gauge := func(name, help string) prometheus.Gauge {
 		return with.NewGauge(prometheus.GaugeOpts{Name: "varve_metastore_" + name, Help: help})
 	}
-	bytes, quota := gauge("bytes", "The size of the member of etcd that is nearest to its quota."), gauge("quota_bytes", "That member's quota.")
+	bytes, quota := gauge("size_bytes", "The size of the member of etcd that is nearest to its quota."), gauge("quota_bytes", "That member's quota.")
 	used := gauge("used_bytes", "What would be left of that member after defragmenting.")
 	members, working := gauge("members", "The members of etcd that have a vote."), gauge("members_working", "Those of them that answer and have a leader.")
 	alarms := with.NewGaugeVec(prometheus.GaugeOpts{Name: "varve_metastore_alarm", Help: "1 while etcd has raised the alarm."}, []string{"alarm"})

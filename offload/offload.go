@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/varve-io/varve/internal/budget"
+	"github.com/varve-io/varve/internal/clash"
 	"github.com/varve-io/varve/internal/pb/metapb"
 )
 
@@ -75,7 +76,7 @@ func Open(work context.Context, config Config) (t *Tier, err error) {
 	}
 	t.metrics = newMetrics(config.Metrics, t)
 	if !t.IsSetUp() && len(config.Allowed) > 0 {
-		return nil, errors.New("--offload-allow needs --offload-url")
+		return nil, clash.Errorf("--offload-allow needs --offload-url")
 	}
 	if slices.ContainsFunc(t.allowed(), func(d Destination) bool { return d.Bucket != "" }) {
 		t.s3, err = config.S3.connect()

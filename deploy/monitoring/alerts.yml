@@ -172,7 +172,7 @@ groups:
           runbook: docs/operations.md#symptom-cause-command
 
       - alert: VarveEtcdNearQuota
-        expr: max by (job) (varve_metastore_bytes / (varve_metastore_quota_bytes > 0)) > 0.8
+        expr: max by (job) (varve_metastore_size_bytes / (varve_metastore_quota_bytes > 0)) > 0.8
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -37,9 +37,9 @@ tests:
       - {series: 'varve_metastore_members{job="varve", instance="busy"}', values: 3x60}
       - {series: 'varve_metastore_members_working{job="varve", instance="busy"}', values: 3x60}
       - {series: 'varve_metastore_members_working{job="varve", instance="idle"}', values: 2x60}
-      - {series: 'varve_metastore_bytes{job="varve", instance="busy"}', values: 79x60}
+      - {series: 'varve_metastore_size_bytes{job="varve", instance="busy"}', values: 79x60}
       - {series: 'varve_metastore_quota_bytes{job="varve", instance="busy"}', values: 100x60}
-      - {series: 'varve_metastore_bytes{job="varve", instance="idle"}', values: 79x60}
+      - {series: 'varve_metastore_size_bytes{job="varve", instance="idle"}', values: 79x60}
       - {series: 'varve_metastore_quota_bytes{job="varve", instance="idle"}', values: 0x60}
       - {series: 'varve_metastore_alarm{job="varve", alarm="NOSPACE"}', values: 0x60}
       - {series: 'varve_tls_expiry_timestamp_seconds{job="varve", file="tls-cert"}', values: 1296000x60}
@@ -78,7 +78,7 @@ tests:
       - {series: 'varve_broker_lease_in_doubt{job="varve"}', values: 1x60}
       - {series: 'varve_metastore_members{job="varve"}', values: 3x60}
       - {series: 'varve_metastore_members_working{job="varve"}', values: 2x60}
-      - {series: 'varve_metastore_bytes{job="varve"}', values: 81x60}
+      - {series: 'varve_metastore_size_bytes{job="varve"}', values: 81x60}
       - {series: 'varve_metastore_quota_bytes{job="varve"}', values: 100x60}
       - {series: 'varve_metastore_alarm{job="varve", alarm="NOSPACE"}', values: 1x60}
       - {series: 'varve_tls_expiry_timestamp_seconds{job="varve", file="tls-cert"}', values: 1123200x60}

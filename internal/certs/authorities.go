@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/varve-io/varve/internal/clash"
 )
 
 // maxChain bounds the work that a stranger's certificates can cause.
@@ -40,7 +42,7 @@ func (f Files) parseAuthorities(contents [][]byte) (a authorities, err error) {
 	for _, client := range a.clients.list {
 		for _, member := range a.members.list {
 			if bytes.Equal(client.RawSubjectPublicKeyInfo, member.RawSubjectPublicKeyInfo) {
-				return a, fmt.Errorf("--tls-ca and --auth-client-ca share the authority %q; %s", client.Subject, danger)
+				return a, clash.Errorf("--tls-ca and --auth-client-ca share the authority %q; %s", client.Subject, danger)
 			}
 			if client.CheckSignatureFrom(member) == nil {
 				return a, fmt.Errorf("%q in --auth-client-ca was issued by %q in --tls-ca; %s", client.Subject, member.Subject, danger)

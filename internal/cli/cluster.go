@@ -14,7 +14,7 @@ import (
 )
 
 func newCluster() *cobra.Command {
-	return newGroup("cluster", "Look at a cluster as a whole", newClusterStatus())
+	return newGroup("cluster", "Look at a cluster as a whole, and end its upgrade", newClusterStatus(), newClusterFinalize())
 }
 
 const clusterStatusPath = "/varve/cluster"

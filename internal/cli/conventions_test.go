@@ -18,7 +18,7 @@ var (
 	servers = []string{"standalone", "metastore", "bookie", "broker"}
 	// A command with one of these verbs, or one of these in full, takes --dry-run. No other does.
 	destructiveVerbs    = []string{"delete", "remove", "replace", "revoke", "terminate", "skip", "expire", "reset", "redrive", "unlink", "forget", "abort", "unset"}
-	destructiveCommands = []string{"policy set", "subscription set", "topic compact", "repair accept-loss", "repair release", "bookie decommission"}
+	destructiveCommands = []string{"policy set", "subscription set", "topic compact", "repair accept-loss", "repair release", "cluster finalize", "bookie decommission"}
 	// A letter means one thing everywhere, and a flag has its letter everywhere.
 	letters = map[string]string{
 		"output": "o", "count": "n", "subscription": "s", "file": "f", "key": "k", "property": "p", "input": "i", "exit-at-end": "e", "duration": "d", "rate": "r",

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
-	"slices"
 	"strings"
 	"testing"
 
@@ -11,10 +9,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/varve-io/varve/internal/policy"
-	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/frozen"
 )
-
-const frozenPath = "testdata/frozen.txt"
 
 // frozenNames has a line for each thing that a script or a config file may rely on.
 func frozenNames() (lines []string) {
@@ -39,32 +35,9 @@ func frozenNames() (lines []string) {
 			lines = append(lines, fmt.Sprintf("policy %s of a %v", p.Name, level))
 		}
 	}
-	slices.Sort(lines)
 	return lines
 }
 
-func missingFrom(sorted, lines []string) (missing []string) {
-	for _, line := range lines {
-		if _, found := slices.BinarySearch(sorted, line); !found {
-			missing = append(missing, line)
-		}
-	}
-	return missing
-}
-
 func TestNoNameIsTakenAway(t *testing.T) {
-	text, err := os.ReadFile(frozenPath)
-	testkit.Must(t, err)
-	frozen, now := slices.Sorted(strings.Lines(string(text))), frozenNames()
-	for i := range frozen {
-		frozen[i] = strings.TrimSpace(frozen[i])
-	}
-	if gone := missingFrom(now, frozen); len(gone) > 0 {
-		t.Fatalf("these have been released, and must keep their names and types:\n%s", strings.Join(gone, "\n"))
-	}
-	if *update {
-		testkit.Must(t, os.WriteFile(frozenPath, []byte(strings.Join(now, "\n")+"\n"), 0o644))
-	} else if added := missingFrom(frozen, now); len(added) > 0 {
-		t.Fatalf("these are new, and can never be taken back; add them to %s with `%s`:\n%s", frozenPath, regenerate, strings.Join(added, "\n"))
-	}
+	frozen.Check(t, "testdata/frozen.txt", frozenNames(), *update)
 }

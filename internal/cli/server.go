@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"regexp"
 
 	"github.com/spf13/cobra"
 
+	"github.com/varve-io/varve/internal/clash"
 	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/server"
 )
@@ -47,16 +47,13 @@ func serve(command *cobra.Command, process *server.Process, run func(context.Con
 		if err != nil && format == jsonLog {
 			process.Logger.Error("the server has failed", "error", err)
 		}
-		if err != nil && settingsClash.MatchString(err.Error()) {
+		if clash.Is(err) {
 			return coded(exitUsage, err)
 		}
 		return err
 	})
 	return command
 }
-
-// settingsClash has a role's words for settings that rule each other out.
-var settingsClash = regexp.MustCompile(`(^|: )(--[a-z-]+|authentication) (needs|must include) | is beyond loopback, | share the authority `)
 
 const textLog, jsonLog = "text", "json"
 

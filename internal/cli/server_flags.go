@@ -2,13 +2,13 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/varve-io/varve/broker"
+	"github.com/varve-io/varve/internal/clash"
 	"github.com/varve-io/varve/internal/cli/flagvalue"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/names"
@@ -87,7 +87,7 @@ func addScheduleFlags(command *cobra.Command, settings *broker.Settings) {
 	command.Flags().Var(flagvalue.Count(&settings.Backups.Keep, 1), "backup-keep", "how many of those backups to keep")
 	command.PreRunE = func(*cobra.Command, []string) error {
 		if settings.Backups.Every > 0 && settings.Offload.Default == (offload.Destination{}) {
-			return errors.New("--backup-every needs --offload-url")
+			return clash.Errorf("--backup-every needs --offload-url")
 		}
 		return nil
 	}

@@ -39,7 +39,7 @@ type Watcher struct {
 func NewWatcher(interval time.Duration, logger *slog.Logger, metrics prometheus.Registerer) *Watcher {
 	w := &Watcher{logger: logger, interval: interval, failures: prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "varve_reload_failures_total", Help: "Times that new certificates, keys or passwords were unusable, and the last good ones were kept.",
-	}, []string{"what"})}
+	}, []string{"kind"})}
 	metrics.MustRegister(w.failures)
 	w.ctx, w.stop = context.WithCancel(context.Background())
 	return w

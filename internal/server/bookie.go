@@ -59,6 +59,9 @@ func (b *Bookie) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if ctx, err = r.followFormat(ctx, kv); err != nil {
+			return err
+		}
 		peers, err := directory.Open(ctx, kv, r.memberCredentials(), b.Logger)
 		if err != nil {
 			return err

@@ -38,6 +38,9 @@ func (b *Broker) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if ctx, err = r.followFormat(ctx, kv); err != nil {
+			return err
+		}
 		bookies, err := directory.Open(ctx, kv, r.memberCredentials(), b.Logger)
 		if err != nil {
 			return err

@@ -1,9 +1,10 @@
 package server
 
 import (
-	"fmt"
 	"net"
 	"slices"
+
+	"github.com/varve-io/varve/internal/clash"
 )
 
 // checkExposure runs before any port is bound, so that a refused server was never open.
@@ -26,7 +27,7 @@ func (p Process) checkExposure(role traits) error {
 		remedy = "take the --auth-anonymous-role out of --superusers"
 	}
 	if remedy != "" && !s.Insecure {
-		return fmt.Errorf("%s is beyond loopback, and anybody who reaches it could read and delete everything; %s, or accept that with --insecure", exposed, remedy)
+		return clash.Errorf("%s is beyond loopback, and anybody who reaches it could read and delete everything; %s, or accept that with --insecure", exposed, remedy)
 	}
 	if s.authenticates() && (!s.HasTLS() || s.AllowPlaintext) {
 		p.Logger.Warn("tokens and passwords can be read on the network: this server takes connections without TLS beyond loopback", "address", exposed)

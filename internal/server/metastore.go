@@ -3,10 +3,10 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 
+	"github.com/varve-io/varve/internal/clash"
 	"github.com/varve-io/varve/internal/reload"
 	"github.com/varve-io/varve/metastore/embedded"
 )
@@ -27,7 +27,7 @@ type Metastore struct {
 func (m *Metastore) Run(ctx context.Context) error {
 	peer := advertise(m.AdvertisedPeer, m.PeerAddr)
 	if len(m.Members) > 0 && !slices.Contains(m.Members, peer) {
-		return fmt.Errorf("--members must include this member, which is %s; see --advertised-peer-addr", peer)
+		return clash.Errorf("--members must include this member, which is %s; see --advertised-peer-addr", peer)
 	}
 	role := traits{
 		name: "metastore", hasPeers: true, advertised: []string{peer, m.ListenAddr}, etcd: []flagged{{"--listen-addr", m.ListenAddr}, {"--peer-addr", m.PeerAddr}},

@@ -1,15 +1,13 @@
 package server
 
 import (
-	"errors"
-	"fmt"
-
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/varve-io/varve/broker"
 	"github.com/varve-io/varve/internal/auth"
 	"github.com/varve-io/varve/internal/certs"
+	"github.com/varve-io/varve/internal/clash"
 	"github.com/varve-io/varve/internal/reload"
 )
 
@@ -77,11 +75,11 @@ func (s Security) check(role traits) error {
 		{"--metrics-roles", len(s.MetricsRoles) > 0, authentication, s.authenticates()},
 	} {
 		if rule.given && !rule.met {
-			return fmt.Errorf("%s needs %s", rule.flag, rule.needs)
+			return clash.Errorf("%s needs %s", rule.flag, rule.needs)
 		}
 	}
 	if s.authenticates() && len(s.Superusers) == 0 {
-		return errors.New("authentication needs --superusers, or nobody could grant anything")
+		return clash.Errorf("authentication needs --superusers, or nobody could grant anything")
 	}
 	return nil
 }

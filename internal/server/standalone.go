@@ -51,6 +51,9 @@ func (s *Standalone) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if ctx, err = r.followFormat(ctx, kv); err != nil {
+			return err
+		}
 		config := r.bookieConfig(s.Storage, disk, kv, clusterID, filepath.Join(s.DataDir, "bookie"))
 		config.ID, config.AcceptLostLog = standaloneBookie, s.AcceptLostLog
 		store, err := bookie.Open(ctx, config)

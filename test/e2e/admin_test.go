@@ -267,7 +267,7 @@ func TestAdminRefusesBadInput(t *testing.T) {
 		{"DELETE", plain, "", 404, "does not exist"},
 		{"PUT", plain, "{", 406, "JSON"},
 		{"PUT", plain, `{"a":1}`, 406, "object of strings"},
-		{"PUT", plain, strings.Repeat(" ", 64<<10+1), 406, "at most 65536 bytes"},
+		{"PUT", plain, strings.Repeat(" ", 64<<10+1), 413, "at most 65536 bytes"},
 		{"PUT", sub, `{"properties":{"a":"b"}}`, 204, ""},
 		{"GET", sub + "/properties", "", 200, `{"a":"b"}`},
 		{"PUT", sub + "/properties", `{"a":1}`, 406, "object of strings"},

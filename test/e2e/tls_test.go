@@ -98,7 +98,7 @@ func TestARunningServerTakesANewCertificate(t *testing.T) {
 	wantSame(t, after < before && servedExpiry(t, s.http, config) == after && servedExpiry(t, s.grpc, config) == after, true)
 	status, metrics := s.requestWith(s.adminToken, "GET", "/metrics", "")
 	wantSame(t, status, http.StatusOK)
-	wantParts(t, metrics, fmt.Sprint(`varve_tls_expiry_timestamp_seconds{file="tls-cert"} `, float64(after)), `varve_reload_failures_total{what="certificate"} 1`)
+	wantParts(t, metrics, fmt.Sprint(`varve_tls_expiry_timestamp_seconds{file="tls-cert"} `, float64(after)), `varve_reload_failures_total{kind="certificate"} 1`)
 }
 
 func TestMembersUseMutualTLS(t *testing.T) {

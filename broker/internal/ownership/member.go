@@ -144,7 +144,7 @@ func (m *Member) refresh() {
 func (m *Member) record(lease metastore.Lease) metastore.Write {
 	return metastore.Put(metastore.Brokers.Of(m.id), &metapb.Broker{
 		PulsarAddress: m.config.Pulsar, HttpAddress: m.config.HTTP, GrpcAddress: m.config.GRPC,
-		Lease: int64(lease), WronglyRevoked: m.loop.Now().Before(m.exemptUntil),
+		Lease: int64(lease), WronglyRevoked: m.loop.Now().Before(m.exemptUntil), NewestFormatVersion: metastore.Formats{}.OrBuiltIn().Newest,
 	})
 }
 

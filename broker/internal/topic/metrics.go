@@ -94,7 +94,7 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		}, []string{"purpose"}),
 		throttled: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "varve_throttled_total", Help: "Times that a quota made a client wait, or turned it away.",
-		}, []string{"by"}),
+		}, []string{"quota"}),
 		replicatedMessages: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "varve_replicated_messages_total", Help: "Messages that another cluster has confirmed (out), or that came from it and were new (in).",
 		}, []string{"direction", "remote_cluster"}),

@@ -84,7 +84,7 @@ func NewRouter(config Config) *Router {
 	r.metrics.begun = with.NewCounter(prometheus.CounterOpts{Name: "varve_transactions_begun_total", Help: "Transactions that this broker's coordinators have begun."})
 	r.metrics.ended = with.NewCounterVec(prometheus.CounterOpts{
 		Name: "varve_transactions_ended_total", Help: "Those that were committed, aborted or timed-out.",
-	}, []string{"as"})
+	}, []string{"outcome"})
 	r.metrics.unfinished = with.NewGauge(prometheus.GaugeOpts{Name: "varve_transactions_unfinished", Help: "Those that are open, or whose outcome a topic has yet to store."})
 	return r
 }

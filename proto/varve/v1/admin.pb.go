@@ -2128,8 +2128,8 @@ func (*SetPolicyResponse) Descriptor() ([]byte, []int) {
 	return file_varve_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
-// RemovePolicyRequest is what RemovePolicy takes.
-type RemovePolicyRequest struct {
+// UnsetPolicyRequest is what UnsetPolicy takes.
+type UnsetPolicyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Whose.
 	Scope *Scope `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
@@ -2139,20 +2139,20 @@ type RemovePolicyRequest struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *RemovePolicyRequest) Reset() {
-	*x = RemovePolicyRequest{}
+func (x *UnsetPolicyRequest) Reset() {
+	*x = UnsetPolicyRequest{}
 	mi := &file_varve_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *RemovePolicyRequest) String() string {
+func (x *UnsetPolicyRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*RemovePolicyRequest) ProtoMessage() {}
+func (*UnsetPolicyRequest) ProtoMessage() {}
 
-func (x *RemovePolicyRequest) ProtoReflect() protoreflect.Message {
+func (x *UnsetPolicyRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_varve_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -2164,46 +2164,46 @@ func (x *RemovePolicyRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use RemovePolicyRequest.ProtoReflect.Descriptor instead.
-func (*RemovePolicyRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use UnsetPolicyRequest.ProtoReflect.Descriptor instead.
+func (*UnsetPolicyRequest) Descriptor() ([]byte, []int) {
 	return file_varve_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
-func (x *RemovePolicyRequest) GetScope() *Scope {
+func (x *UnsetPolicyRequest) GetScope() *Scope {
 	if x != nil {
 		return x.Scope
 	}
 	return nil
 }
 
-func (x *RemovePolicyRequest) GetName() string {
+func (x *UnsetPolicyRequest) GetName() string {
 	if x != nil {
 		return x.Name
 	}
 	return ""
 }
 
-// RemovePolicyResponse says that it is done.
-type RemovePolicyResponse struct {
+// UnsetPolicyResponse says that it is done.
+type UnsetPolicyResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *RemovePolicyResponse) Reset() {
-	*x = RemovePolicyResponse{}
+func (x *UnsetPolicyResponse) Reset() {
+	*x = UnsetPolicyResponse{}
 	mi := &file_varve_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *RemovePolicyResponse) String() string {
+func (x *UnsetPolicyResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*RemovePolicyResponse) ProtoMessage() {}
+func (*UnsetPolicyResponse) ProtoMessage() {}
 
-func (x *RemovePolicyResponse) ProtoReflect() protoreflect.Message {
+func (x *UnsetPolicyResponse) ProtoReflect() protoreflect.Message {
 	mi := &file_varve_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -2215,8 +2215,8 @@ func (x *RemovePolicyResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use RemovePolicyResponse.ProtoReflect.Descriptor instead.
-func (*RemovePolicyResponse) Descriptor() ([]byte, []int) {
+// Deprecated: Use UnsetPolicyResponse.ProtoReflect.Descriptor instead.
+func (*UnsetPolicyResponse) Descriptor() ([]byte, []int) {
 	return file_varve_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
@@ -3610,11 +3610,11 @@ const file_varve_v1_admin_proto_rawDesc = "" +
 	"\x05scope\x18\x01 \x01(\v2\x0f.varve.v1.ScopeR\x05scope\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\tR\x05value\"\x13\n" +
-	"\x11SetPolicyResponse\"P\n" +
-	"\x13RemovePolicyRequest\x12%\n" +
+	"\x11SetPolicyResponse\"O\n" +
+	"\x12UnsetPolicyRequest\x12%\n" +
 	"\x05scope\x18\x01 \x01(\v2\x0f.varve.v1.ScopeR\x05scope\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\x16\n" +
-	"\x14RemovePolicyResponse\"?\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\x15\n" +
+	"\x13UnsetPolicyResponse\"?\n" +
 	"\x13CompactTopicRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
 	"\x04wait\x18\x02 \x01(\bR\x04wait\"L\n" +
@@ -3702,7 +3702,7 @@ const file_varve_v1_admin_proto_rawDesc = "" +
 	"\x1dTRANSACTION_STATE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16TRANSACTION_STATE_OPEN\x10\x01\x12\x1f\n" +
 	"\x1bTRANSACTION_STATE_COMMITTED\x10\x02\x12\x1d\n" +
-	"\x19TRANSACTION_STATE_ABORTED\x10\x032\xe6\x14\n" +
+	"\x19TRANSACTION_STATE_ABORTED\x10\x032\xe3\x14\n" +
 	"\fAdminService\x12J\n" +
 	"\vListTenants\x12\x1c.varve.v1.ListTenantsRequest\x1a\x1d.varve.v1.ListTenantsResponse\x12D\n" +
 	"\tGetTenant\x12\x1a.varve.v1.GetTenantRequest\x1a\x1b.varve.v1.GetTenantResponse\x12M\n" +
@@ -3726,8 +3726,8 @@ const file_varve_v1_admin_proto_rawDesc = "" +
 	"\aRedrive\x12\x18.varve.v1.RedriveRequest\x1a\x19.varve.v1.RedriveResponse0\x01\x127\n" +
 	"\x04Find\x12\x15.varve.v1.FindRequest\x1a\x16.varve.v1.FindResponse0\x01\x12M\n" +
 	"\fListPolicies\x12\x1d.varve.v1.ListPoliciesRequest\x1a\x1e.varve.v1.ListPoliciesResponse\x12D\n" +
-	"\tSetPolicy\x12\x1a.varve.v1.SetPolicyRequest\x1a\x1b.varve.v1.SetPolicyResponse\x12M\n" +
-	"\fRemovePolicy\x12\x1d.varve.v1.RemovePolicyRequest\x1a\x1e.varve.v1.RemovePolicyResponse\x12M\n" +
+	"\tSetPolicy\x12\x1a.varve.v1.SetPolicyRequest\x1a\x1b.varve.v1.SetPolicyResponse\x12J\n" +
+	"\vUnsetPolicy\x12\x1c.varve.v1.UnsetPolicyRequest\x1a\x1d.varve.v1.UnsetPolicyResponse\x12M\n" +
 	"\fCompactTopic\x12\x1d.varve.v1.CompactTopicRequest\x1a\x1e.varve.v1.CompactTopicResponse\x12P\n" +
 	"\rGetCompaction\x12\x1e.varve.v1.GetCompactionRequest\x1a\x1f.varve.v1.GetCompactionResponse\x12S\n" +
 	"\x0eDropCompaction\x12\x1f.varve.v1.DropCompactionRequest\x1a .varve.v1.DropCompactionResponse\x12Y\n" +
@@ -3796,8 +3796,8 @@ var file_varve_v1_admin_proto_goTypes = []any{
 	(*ListPoliciesResponse)(nil),          // 38: varve.v1.ListPoliciesResponse
 	(*SetPolicyRequest)(nil),              // 39: varve.v1.SetPolicyRequest
 	(*SetPolicyResponse)(nil),             // 40: varve.v1.SetPolicyResponse
-	(*RemovePolicyRequest)(nil),           // 41: varve.v1.RemovePolicyRequest
-	(*RemovePolicyResponse)(nil),          // 42: varve.v1.RemovePolicyResponse
+	(*UnsetPolicyRequest)(nil),            // 41: varve.v1.UnsetPolicyRequest
+	(*UnsetPolicyResponse)(nil),           // 42: varve.v1.UnsetPolicyResponse
 	(*CompactTopicRequest)(nil),           // 43: varve.v1.CompactTopicRequest
 	(*CompactTopicResponse)(nil),          // 44: varve.v1.CompactTopicResponse
 	(*GetCompactionRequest)(nil),          // 45: varve.v1.GetCompactionRequest
@@ -3852,7 +3852,7 @@ var file_varve_v1_admin_proto_depIdxs = []int32{
 	5,  // 8: varve.v1.ListPoliciesRequest.scope:type_name -> varve.v1.Scope
 	6,  // 9: varve.v1.ListPoliciesResponse.policies:type_name -> varve.v1.Policy
 	5,  // 10: varve.v1.SetPolicyRequest.scope:type_name -> varve.v1.Scope
-	5,  // 11: varve.v1.RemovePolicyRequest.scope:type_name -> varve.v1.Scope
+	5,  // 11: varve.v1.UnsetPolicyRequest.scope:type_name -> varve.v1.Scope
 	49, // 12: varve.v1.CompactTopicResponse.compaction:type_name -> varve.v1.Compaction
 	49, // 13: varve.v1.GetCompactionResponse.compaction:type_name -> varve.v1.Compaction
 	0,  // 14: varve.v1.Compaction.state:type_name -> varve.v1.CompactionState
@@ -3889,7 +3889,7 @@ var file_varve_v1_admin_proto_depIdxs = []int32{
 	78, // 45: varve.v1.AdminService.Find:input_type -> varve.v1.FindRequest
 	37, // 46: varve.v1.AdminService.ListPolicies:input_type -> varve.v1.ListPoliciesRequest
 	39, // 47: varve.v1.AdminService.SetPolicy:input_type -> varve.v1.SetPolicyRequest
-	41, // 48: varve.v1.AdminService.RemovePolicy:input_type -> varve.v1.RemovePolicyRequest
+	41, // 48: varve.v1.AdminService.UnsetPolicy:input_type -> varve.v1.UnsetPolicyRequest
 	43, // 49: varve.v1.AdminService.CompactTopic:input_type -> varve.v1.CompactTopicRequest
 	45, // 50: varve.v1.AdminService.GetCompaction:input_type -> varve.v1.GetCompactionRequest
 	47, // 51: varve.v1.AdminService.DropCompaction:input_type -> varve.v1.DropCompactionRequest
@@ -3923,7 +3923,7 @@ var file_varve_v1_admin_proto_depIdxs = []int32{
 	83, // 79: varve.v1.AdminService.Find:output_type -> varve.v1.FindResponse
 	38, // 80: varve.v1.AdminService.ListPolicies:output_type -> varve.v1.ListPoliciesResponse
 	40, // 81: varve.v1.AdminService.SetPolicy:output_type -> varve.v1.SetPolicyResponse
-	42, // 82: varve.v1.AdminService.RemovePolicy:output_type -> varve.v1.RemovePolicyResponse
+	42, // 82: varve.v1.AdminService.UnsetPolicy:output_type -> varve.v1.UnsetPolicyResponse
 	44, // 83: varve.v1.AdminService.CompactTopic:output_type -> varve.v1.CompactTopicResponse
 	46, // 84: varve.v1.AdminService.GetCompaction:output_type -> varve.v1.GetCompactionResponse
 	48, // 85: varve.v1.AdminService.DropCompaction:output_type -> varve.v1.DropCompactionResponse

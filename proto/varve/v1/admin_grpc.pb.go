@@ -41,7 +41,7 @@ const (
 	AdminService_Find_FullMethodName                  = "/varve.v1.AdminService/Find"
 	AdminService_ListPolicies_FullMethodName          = "/varve.v1.AdminService/ListPolicies"
 	AdminService_SetPolicy_FullMethodName             = "/varve.v1.AdminService/SetPolicy"
-	AdminService_RemovePolicy_FullMethodName          = "/varve.v1.AdminService/RemovePolicy"
+	AdminService_UnsetPolicy_FullMethodName           = "/varve.v1.AdminService/UnsetPolicy"
 	AdminService_CompactTopic_FullMethodName          = "/varve.v1.AdminService/CompactTopic"
 	AdminService_GetCompaction_FullMethodName         = "/varve.v1.AdminService/GetCompaction"
 	AdminService_DropCompaction_FullMethodName        = "/varve.v1.AdminService/DropCompaction"
@@ -105,8 +105,8 @@ type AdminServiceClient interface {
 	ListPolicies(ctx context.Context, in *ListPoliciesRequest, opts ...grpc.CallOption) (*ListPoliciesResponse, error)
 	// SetPolicy sets one.
 	SetPolicy(ctx context.Context, in *SetPolicyRequest, opts ...grpc.CallOption) (*SetPolicyResponse, error)
-	// RemovePolicy lets one be inherited again.
-	RemovePolicy(ctx context.Context, in *RemovePolicyRequest, opts ...grpc.CallOption) (*RemovePolicyResponse, error)
+	// UnsetPolicy lets one be inherited again.
+	UnsetPolicy(ctx context.Context, in *UnsetPolicyRequest, opts ...grpc.CallOption) (*UnsetPolicyResponse, error)
 	// CompactTopic starts to compact all that a topic has now.
 	CompactTopic(ctx context.Context, in *CompactTopicRequest, opts ...grpc.CallOption) (*CompactTopicResponse, error)
 	// GetCompaction says how far that has got, summed over the partitions.
@@ -377,10 +377,10 @@ func (c *adminServiceClient) SetPolicy(ctx context.Context, in *SetPolicyRequest
 	return out, nil
 }
 
-func (c *adminServiceClient) RemovePolicy(ctx context.Context, in *RemovePolicyRequest, opts ...grpc.CallOption) (*RemovePolicyResponse, error) {
+func (c *adminServiceClient) UnsetPolicy(ctx context.Context, in *UnsetPolicyRequest, opts ...grpc.CallOption) (*UnsetPolicyResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(RemovePolicyResponse)
-	err := c.cc.Invoke(ctx, AdminService_RemovePolicy_FullMethodName, in, out, cOpts...)
+	out := new(UnsetPolicyResponse)
+	err := c.cc.Invoke(ctx, AdminService_UnsetPolicy_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -547,8 +547,8 @@ type AdminServiceServer interface {
 	ListPolicies(context.Context, *ListPoliciesRequest) (*ListPoliciesResponse, error)
 	// SetPolicy sets one.
 	SetPolicy(context.Context, *SetPolicyRequest) (*SetPolicyResponse, error)
-	// RemovePolicy lets one be inherited again.
-	RemovePolicy(context.Context, *RemovePolicyRequest) (*RemovePolicyResponse, error)
+	// UnsetPolicy lets one be inherited again.
+	UnsetPolicy(context.Context, *UnsetPolicyRequest) (*UnsetPolicyResponse, error)
 	// CompactTopic starts to compact all that a topic has now.
 	CompactTopic(context.Context, *CompactTopicRequest) (*CompactTopicResponse, error)
 	// GetCompaction says how far that has got, summed over the partitions.
@@ -647,8 +647,8 @@ func (UnimplementedAdminServiceServer) ListPolicies(context.Context, *ListPolici
 func (UnimplementedAdminServiceServer) SetPolicy(context.Context, *SetPolicyRequest) (*SetPolicyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetPolicy not implemented")
 }
-func (UnimplementedAdminServiceServer) RemovePolicy(context.Context, *RemovePolicyRequest) (*RemovePolicyResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method RemovePolicy not implemented")
+func (UnimplementedAdminServiceServer) UnsetPolicy(context.Context, *UnsetPolicyRequest) (*UnsetPolicyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UnsetPolicy not implemented")
 }
 func (UnimplementedAdminServiceServer) CompactTopic(context.Context, *CompactTopicRequest) (*CompactTopicResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CompactTopic not implemented")
@@ -1086,20 +1086,20 @@ func _AdminService_SetPolicy_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
-func _AdminService_RemovePolicy_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(RemovePolicyRequest)
+func _AdminService_UnsetPolicy_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UnsetPolicyRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AdminServiceServer).RemovePolicy(ctx, in)
+		return srv.(AdminServiceServer).UnsetPolicy(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: AdminService_RemovePolicy_FullMethodName,
+		FullMethod: AdminService_UnsetPolicy_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AdminServiceServer).RemovePolicy(ctx, req.(*RemovePolicyRequest))
+		return srv.(AdminServiceServer).UnsetPolicy(ctx, req.(*UnsetPolicyRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1390,8 +1390,8 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AdminService_SetPolicy_Handler,
 		},
 		{
-			MethodName: "RemovePolicy",
-			Handler:    _AdminService_RemovePolicy_Handler,
+			MethodName: "UnsetPolicy",
+			Handler:    _AdminService_UnsetPolicy_Handler,
 		},
 		{
 			MethodName: "CompactTopic",

@@ -1781,7 +1781,7 @@ func (m *SetPolicyResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *RemovePolicyRequest) MarshalVT() (dAtA []byte, err error) {
+func (m *UnsetPolicyRequest) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -1794,12 +1794,12 @@ func (m *RemovePolicyRequest) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *RemovePolicyRequest) MarshalToVT(dAtA []byte) (int, error) {
+func (m *UnsetPolicyRequest) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *RemovePolicyRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *UnsetPolicyRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -1831,7 +1831,7 @@ func (m *RemovePolicyRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
-func (m *RemovePolicyResponse) MarshalVT() (dAtA []byte, err error) {
+func (m *UnsetPolicyResponse) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
 	}
@@ -1844,12 +1844,12 @@ func (m *RemovePolicyResponse) MarshalVT() (dAtA []byte, err error) {
 	return dAtA[:n], nil
 }
 
-func (m *RemovePolicyResponse) MarshalToVT(dAtA []byte) (int, error) {
+func (m *UnsetPolicyResponse) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *RemovePolicyResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *UnsetPolicyResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m == nil {
 		return 0, nil
 	}
@@ -3627,7 +3627,7 @@ func (m *SetPolicyResponse) SizeVT() (n int) {
 	return n
 }
 
-func (m *RemovePolicyRequest) SizeVT() (n int) {
+func (m *UnsetPolicyRequest) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
@@ -3645,7 +3645,7 @@ func (m *RemovePolicyRequest) SizeVT() (n int) {
 	return n
 }
 
-func (m *RemovePolicyResponse) SizeVT() (n int) {
+func (m *UnsetPolicyResponse) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
@@ -7699,7 +7699,7 @@ func (m *SetPolicyResponse) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *RemovePolicyRequest) UnmarshalVT(dAtA []byte) error {
+func (m *UnsetPolicyRequest) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -7722,10 +7722,10 @@ func (m *RemovePolicyRequest) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: RemovePolicyRequest: wiretype end group for non-group")
+			return fmt.Errorf("proto: UnsetPolicyRequest: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: RemovePolicyRequest: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: UnsetPolicyRequest: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -7818,7 +7818,7 @@ func (m *RemovePolicyRequest) UnmarshalVT(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *RemovePolicyResponse) UnmarshalVT(dAtA []byte) error {
+func (m *UnsetPolicyResponse) UnmarshalVT(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -7841,10 +7841,10 @@ func (m *RemovePolicyResponse) UnmarshalVT(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: RemovePolicyResponse: wiretype end group for non-group")
+			return fmt.Errorf("proto: UnsetPolicyResponse: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: RemovePolicyResponse: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: UnsetPolicyResponse: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		default:
@@ -14062,7 +14062,7 @@ func (m *SetPolicyResponse) UnmarshalVTUnsafe(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *RemovePolicyRequest) UnmarshalVTUnsafe(dAtA []byte) error {
+func (m *UnsetPolicyRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -14085,10 +14085,10 @@ func (m *RemovePolicyRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: RemovePolicyRequest: wiretype end group for non-group")
+			return fmt.Errorf("proto: UnsetPolicyRequest: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: RemovePolicyRequest: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: UnsetPolicyRequest: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		case 1:
@@ -14185,7 +14185,7 @@ func (m *RemovePolicyRequest) UnmarshalVTUnsafe(dAtA []byte) error {
 	}
 	return nil
 }
-func (m *RemovePolicyResponse) UnmarshalVTUnsafe(dAtA []byte) error {
+func (m *UnsetPolicyResponse) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -14208,10 +14208,10 @@ func (m *RemovePolicyResponse) UnmarshalVTUnsafe(dAtA []byte) error {
 		fieldNum := int32(wire >> 3)
 		wireType := int(wire & 0x7)
 		if wireType == 4 {
-			return fmt.Errorf("proto: RemovePolicyResponse: wiretype end group for non-group")
+			return fmt.Errorf("proto: UnsetPolicyResponse: wiretype end group for non-group")
 		}
 		if fieldNum <= 0 {
-			return fmt.Errorf("proto: RemovePolicyResponse: illegal tag %d (wire type %d)", fieldNum, wire)
+			return fmt.Errorf("proto: UnsetPolicyResponse: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
 		default:

@@ -16,6 +16,14 @@ func (rs routes) brokerRoutes() []route {
 			pattern: "GET /varve/cluster", needs: service.Operate, summary: "Get the brokers, bundles and bookies, and what is wrong", gives: service.ClusterStatus{},
 			answer: func(c call) (any, error) { return rs.service.ClusterStatus(c.Context(), c.who) },
 		},
+		{
+			pattern: "GET /varve/cluster/formats", needs: service.Operate, summary: "Get the cluster's format version, and the newest that each node knows", gives: service.FormatSurvey{},
+			answer: func(c call) (any, error) { return rs.service.Formats(c.Context(), c.who) },
+		},
+		{
+			pattern: "POST /varve/cluster/finalize", needs: service.Operate, summary: "Raise the format version to the newest, for good", gives: service.Finalized{},
+			answer: func(c call) (any, error) { return rs.service.Finalize(c.Context(), c.who) },
+		},
 		{pattern: "GET " + path, needs: service.Operate, summary: "List the brokers", answer: rs.listBrokers, gives: []string{}},
 		{pattern: "GET " + path + "/leaderBroker", needs: service.Operate, summary: "Name the first broker, as there is no leader", answer: rs.leader, gives: brokerInfo{}},
 		{

@@ -232,10 +232,10 @@ func (s adminService) SetPolicy(ctx context.Context, request *varvev1.SetPolicyR
 	return &varvev1.SetPolicyResponse{}, s.call(ctx, http.MethodPut, scopeRoute(request.GetScope()).and("/%s", url.PathEscape(p.Name)), request.GetValue(), nil)
 }
 
-func (s adminService) RemovePolicy(ctx context.Context, request *varvev1.RemovePolicyRequest) (*varvev1.RemovePolicyResponse, error) {
+func (s adminService) UnsetPolicy(ctx context.Context, request *varvev1.UnsetPolicyRequest) (*varvev1.UnsetPolicyResponse, error) {
 	p, err := policy.Named(request.GetName())
 	if err != nil {
 		return nil, invalid("%v", err)
 	}
-	return &varvev1.RemovePolicyResponse{}, s.call(ctx, http.MethodDelete, scopeRoute(request.GetScope()).and("/%s", url.PathEscape(p.Name)), nil, nil)
+	return &varvev1.UnsetPolicyResponse{}, s.call(ctx, http.MethodDelete, scopeRoute(request.GetScope()).and("/%s", url.PathEscape(p.Name)), nil, nil)
 }

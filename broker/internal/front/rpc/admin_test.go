@@ -54,7 +54,7 @@ func TestEverydayAdministration(t *testing.T) {
 	}
 	must(r.SetPolicy(r.ctx, &pb.SetPolicyRequest{Scope: namespace, Name: "ttl", Value: "7d"}))
 	wantSame(t, ttl(), "7d namespace")
-	must(r.RemovePolicy(r.ctx, &pb.RemovePolicyRequest{Scope: namespace, Name: "ttl"}))
+	must(r.UnsetPolicy(r.ctx, &pb.UnsetPolicyRequest{Scope: namespace, Name: "ttl"}))
 	wantSame(t, ttl(), "none broker")
 	wantStatus(t, errOf(r.SetPolicy(r.ctx, &pb.SetPolicyRequest{Scope: namespace, Name: "ttl", Value: "soon"})), codes.InvalidArgument, "INVALID", "soon")
 
