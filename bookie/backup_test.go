@@ -12,10 +12,11 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 )
 
 func TestACutOfABusyLogHasExactlyWhatWasConfirmed(t *testing.T) {
-	config := newConfig(t, testkit.StartEtcd(t))
+	config := newConfig(t, storetest.StartEtcd(t))
 	config.SegmentBytes = 8 << 10
 	b := open(t, config)
 	// Each add is made as the last is answered, so the bookie is never idle.

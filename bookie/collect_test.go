@@ -16,6 +16,7 @@ import (
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -61,7 +62,7 @@ func (s *spy) CheckLedgers(ctx context.Context, bookie string, ids []entry.Ledge
 	return s.LedgerRecords.CheckLedgers(ctx, bookie, ids)
 }
 
-func startCollecting(t *testing.T, etcd *testkit.Etcd) *collecting {
+func startCollecting(t *testing.T, etcd *storetest.Etcd) *collecting {
 	c := &collecting{caller: caller{T: t}, config: newConfig(t, etcd), log: testkit.NewLog(t)}
 	c.config.Logger, c.config.ReclaimEvery = c.log.Logger(), 10*time.Millisecond
 	c.write(clusterIs(testkit.ClusterID), counterAt(101))
@@ -131,7 +132,7 @@ func (c *collecting) wantKept(reason string, id entry.LedgerID) {
 }
 
 func TestCollection(t *testing.T) {
-	etcd := testkit.StartEtcd(t)
+	etcd := storetest.StartEtcd(t)
 	for name, check := range collection {
 		t.Run(name, func(t *testing.T) { check(startCollecting(t, etcd)) })
 	}

@@ -9,14 +9,15 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 )
 
 // TestContract holds a bookie to the same promises called directly and over gRPC.
 func TestContract(t *testing.T) {
-	etcd := testkit.StartEtcd(t)
+	etcd := storetest.StartEtcd(t)
 	for transport, reach := range map[string]func(testing.TB, ledger.Bookie) ledger.Bookie{
 		"direct": func(_ testing.TB, b ledger.Bookie) ledger.Bookie { return b },
-		"stream": testkit.OverStream,
+		"stream": storetest.OverStream,
 	} {
 		for name, check := range contract {
 			t.Run(transport+"/"+name, func(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -38,7 +39,7 @@ func wantHeld(t *testing.T, of ledger.Custodian, id entry.LedgerID, want ...ledg
 }
 
 func TestInventoryListsExactlyWhatIsHeld(t *testing.T) {
-	config := newConfig(t, testkit.StartEtcd(t))
+	config := newConfig(t, storetest.StartEtcd(t))
 	b := open(t, config)
 	c := caller{t, b}
 	// As many repeats as holes, so that a count alone would take it for whole.
@@ -56,7 +57,7 @@ func TestInventoryListsExactlyWhatIsHeld(t *testing.T) {
 	testkit.Must(t, errors.Join(err, b.Close()))
 
 	b = open(t, config)
-	remote := ledger.CustodianOf(testkit.OverStream(t, b))
+	remote := ledger.CustodianOf(storetest.OverStream(t, b))
 	wantHeld(t, remote, 1, ledger.Span{First: 0, End: 5}, ledger.Span{First: 7, End: 10})
 	wantHeld(t, remote, 2, stripes...)
 	wantHeld(t, remote, 3, append(stripes, ledger.Span{First: 10, End: 15})...)
@@ -116,7 +117,7 @@ func TestDamageIsFoundAndMendedFromAPeer(t *testing.T) {
 
 func TestCopiesStayOutOfAnActiveSegmentThatWasRemoved(t *testing.T) {
 	original := filled(t)
-	source, config := open(t, original), newConfig(t, testkit.StartEtcd(t))
+	source, config := open(t, original), newConfig(t, storetest.StartEtcd(t))
 	config.Peers, config.Metrics = ledger.FixedCluster{"peer": source}, prometheus.NewRegistry()
 	b := open(t, config)
 	c := caller{t, b}
@@ -132,8 +133,8 @@ func TestCopiesStayOutOfAnActiveSegmentThatWasRemoved(t *testing.T) {
 func TestCopyPassesOnNothingDamaged(t *testing.T) {
 	rotten := filled(t)
 	flipIn(t, rotten, 2, 101, 2)
-	source, config := open(t, rotten), newConfig(t, testkit.StartEtcd(t))
-	config.Peers = ledger.FixedCluster{"peer": testkit.OverStream(t, source)}
+	source, config := open(t, rotten), newConfig(t, storetest.StartEtcd(t))
+	config.Peers = ledger.FixedCluster{"peer": storetest.OverStream(t, source)}
 	b := open(t, config)
 	_, err := b.Copy(t.Context(), 2, between(50, 300), "peer")
 	testkit.WantError(t, err, "damaged")

@@ -15,6 +15,7 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -26,7 +27,7 @@ const (
 // filled is a stopped bookie with three ledgers over several segments and index
 // tables. The first ledger is fenced.
 func filled(t *testing.T) bookie.Config {
-	config := newConfig(t, testkit.StartEtcd(t))
+	config := newConfig(t, storetest.StartEtcd(t))
 	config.SegmentBytes = 256 << 10
 	for half := range int64(2) {
 		b := open(t, config)
@@ -91,7 +92,7 @@ func TestIndexIsRebuiltFromTheLog(t *testing.T) {
 		openAndWantFilled(t, config)
 	})
 	t.Run("from another bookie", func(t *testing.T) {
-		config, other := copyOf(t, original), newConfig(t, testkit.StartEtcd(t))
+		config, other := copyOf(t, original), newConfig(t, storetest.StartEtcd(t))
 		b := open(t, other)
 		testkit.Must(t, caller{t, b}.add(entriesOf(1, 0, 1), false))
 		testkit.Must(t, b.Close())
@@ -283,7 +284,7 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 }
 
 func TestBookieMustBeTheOneTheClusterKnows(t *testing.T) {
-	etcd := testkit.StartEtcd(t)
+	etcd := storetest.StartEtcd(t)
 	config, other := newConfig(t, etcd), newConfig(t, etcd)
 	testkit.Must(t, open(t, config).Close())
 	testkit.Must(t, open(t, other).Close())

@@ -12,6 +12,7 @@ import (
 	"github.com/varve-io/varve/bookie"
 	"github.com/varve-io/varve/bookie/directory"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -30,7 +31,7 @@ func contentsOf(t *testing.T, dir string) map[string]string {
 }
 
 func TestBookieCanBeRolledBackUntilTheClusterIsFinalized(t *testing.T) {
-	ctx, older := testkit.Context(t), newConfig(t, testkit.StartEtcd(t))
+	ctx, older := testkit.Context(t), newConfig(t, storetest.StartEtcd(t))
 	older.Formats = metastore.Formats{Oldest: 1, Newest: 1}
 	newer := older
 	newer.Formats.Newest = 2

@@ -11,9 +11,10 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 )
 
-func newConfig(t *testing.T, etcd *testkit.Etcd) bookie.Config {
+func newConfig(t *testing.T, etcd *storetest.Etcd) bookie.Config {
 	return bookie.Config{ID: "b", ClusterID: testkit.ClusterID, KV: etcd.NewKV(), Dir: t.TempDir(), Logger: testkit.NewLog(t).Logger()}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/internal/vfs"
 	"github.com/varve-io/varve/internal/vfs/crashfs"
 )
@@ -146,7 +147,7 @@ func segmentBytesIn(t *testing.T, dir vfs.Dir) (total int64) {
 }
 
 func TestAgainstModel(t *testing.T) {
-	etcd := testkit.StartEtcd(t)
+	etcd := storetest.StartEtcd(t)
 	rapid.Check(t, func(r *rapid.T) {
 		config, disk := newConfig(t, etcd), crashfs.New()
 		config.LogDir, config.SegmentBytes = disk, rapid.Int64Range(2000, 100_000).Draw(r, "segment bytes")
@@ -197,7 +198,7 @@ func TestAgainstModel(t *testing.T) {
 // TestPowerCutAtEachIOOfReclaiming cuts deletion, compaction, sealing and removal at each step. The
 // next start has the index as it was left, one from before it all, or none.
 func TestPowerCutAtEachIOOfReclaiming(t *testing.T) {
-	original, filledDisk := newConfig(t, testkit.StartEtcd(t)), crashfs.New()
+	original, filledDisk := newConfig(t, storetest.StartEtcd(t)), crashfs.New()
 	original.LogDir, original.SegmentBytes = filledDisk, 8000
 	s := openSubject(t, original, model{})
 	// The first segment has nothing live but two fences.

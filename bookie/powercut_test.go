@@ -11,6 +11,7 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/internal/vfs"
 	"github.com/varve-io/varve/internal/vfs/crashfs"
 )
@@ -61,7 +62,7 @@ func (p *promises) check(c caller) {
 // TestPowerCutAtEachIO cuts the first run at each step in turn, then the second run,
 // which includes the recovery from the first, and then cuts once more at rest.
 func TestPowerCutAtEachIO(t *testing.T) {
-	etcd := testkit.StartEtcd(t)
+	etcd := storetest.StartEtcd(t)
 	for _, loss := range []crashfs.Loss{crashfs.DropAll, crashfs.Tear, crashfs.KeepAll} {
 		t.Run(loss.String(), func(t *testing.T) {
 			t.Parallel()
@@ -136,7 +137,7 @@ func (f failOnceFile) Sync() error {
 }
 
 func TestFailedSyncIsFinal(t *testing.T) {
-	config, disk := newConfig(t, testkit.StartEtcd(t)), failOnce{crashfs.New(), new(atomic.Bool)}
+	config, disk := newConfig(t, storetest.StartEtcd(t)), failOnce{crashfs.New(), new(atomic.Bool)}
 	config.LogDir = disk
 	b := open(t, config)
 	c := caller{t, b}

@@ -16,6 +16,7 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/internal/vfs"
 	"github.com/varve-io/varve/internal/vfs/crashfs"
 )
@@ -37,7 +38,7 @@ func metric(t *testing.T, config bookie.Config, name string, label ...string) fl
 }
 
 func TestInterleavedSpaceComesBack(t *testing.T) {
-	config, disk := newConfig(t, testkit.StartEtcd(t)), crashfs.New()
+	config, disk := newConfig(t, storetest.StartEtcd(t)), crashfs.New()
 	config.LogDir, config.SegmentBytes, config.Metrics = disk, 256<<10, prometheus.NewRegistry()
 	s := openSubject(t, config, model{})
 	s.interleave(10, 200, 5)
@@ -66,7 +67,7 @@ func TestInterleavedSpaceComesBack(t *testing.T) {
 
 // fourLedgers is a stopped bookie with that many, interleaved over several segments.
 func fourLedgers(t *testing.T) (bookie.Config, model) {
-	config := newConfig(t, testkit.StartEtcd(t))
+	config := newConfig(t, storetest.StartEtcd(t))
 	config.SegmentBytes = 128 << 10
 	s := openSubject(t, config, model{})
 	s.interleave(4, 15, 10)
@@ -132,7 +133,7 @@ func TestCopiesAreNeverTakenForATornTail(t *testing.T) {
 }
 
 func TestLostSegmentIsToldFromRemovedOnes(t *testing.T) {
-	config := newConfig(t, testkit.StartEtcd(t))
+	config := newConfig(t, storetest.StartEtcd(t))
 	config.SegmentBytes = 1000
 	s := openSubject(t, config, model{})
 	s.interleave(2, 3, 10) // A segment each.
@@ -214,7 +215,7 @@ func (d slowOpen) Open(name string) (vfs.File, error) {
 }
 
 func TestReadFollowsAnEntryThatMoves(t *testing.T) {
-	config, disk := newConfig(t, testkit.StartEtcd(t)), slowOpen{crashfs.New(), new(atomic.Bool), make(chan struct{}), make(chan struct{})}
+	config, disk := newConfig(t, storetest.StartEtcd(t)), slowOpen{crashfs.New(), new(atomic.Bool), make(chan struct{}), make(chan struct{})}
 	config.LogDir, config.SegmentBytes = disk, 8000
 	s := openSubject(t, config, model{})
 	defer s.close()
@@ -233,7 +234,7 @@ func TestReadFollowsAnEntryThatMoves(t *testing.T) {
 }
 
 func TestReadsAndWritesDuringCompaction(t *testing.T) {
-	config := newConfig(t, testkit.StartEtcd(t))
+	config := newConfig(t, storetest.StartEtcd(t))
 	config.LogDir, config.SegmentBytes, config.Metrics = crashfs.New(), 64<<10, prometheus.NewRegistry()
 	s := openSubject(t, config, model{})
 	defer s.close()

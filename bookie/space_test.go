@@ -12,6 +12,7 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/internal/vfs"
 	"github.com/varve-io/varve/internal/vfs/crashfs"
 )
@@ -25,7 +26,7 @@ func (c caller) addFor(purpose ledger.Purpose, entries []ledger.Entry) error {
 func TestAFillingDiskGivesThingsUpInOrder(t *testing.T) {
 	var free atomic.Int64
 	free.Store(1 << 40)
-	config := newConfig(t, testkit.StartEtcd(t))
+	config := newConfig(t, storetest.StartEtcd(t))
 	config.FreeBytes, config.MinFreeBytes = free.Load, 400<<20
 	b := open(t, config)
 	defer func() { testkit.Must(t, b.Close()) }()
@@ -58,7 +59,7 @@ func TestAFillingDiskGivesThingsUpInOrder(t *testing.T) {
 }
 
 func TestARecoveryThatIsRepeatedTakesNoMoreRoom(t *testing.T) {
-	config, disk := newConfig(t, testkit.StartEtcd(t)), crashfs.New()
+	config, disk := newConfig(t, storetest.StartEtcd(t)), crashfs.New()
 	config.LogDir = disk
 	b := open(t, config)
 	defer func() { testkit.Must(t, b.Close()) }()
@@ -97,7 +98,7 @@ func (f crampedFile) WriteAt(data []byte, offset int64) (int, error) {
 }
 
 func TestAWriteThatFindsNoRoomIsTriedOnceMore(t *testing.T) {
-	config, disk := newConfig(t, testkit.StartEtcd(t)), cramped{crashfs.New(), new(atomic.Int64)}
+	config, disk := newConfig(t, storetest.StartEtcd(t)), cramped{crashfs.New(), new(atomic.Int64)}
 	config.LogDir, config.Dir = disk, ""
 	b := open(t, config)
 	c := caller{t, b}
@@ -121,7 +122,7 @@ func TestAWriteThatFindsNoRoomIsTriedOnceMore(t *testing.T) {
 }
 
 func TestABookieThatStopsForLackOfRoomWritesNoTable(t *testing.T) {
-	config, disk := newConfig(t, testkit.StartEtcd(t)), cramped{crashfs.New(), new(atomic.Int64)}
+	config, disk := newConfig(t, storetest.StartEtcd(t)), cramped{crashfs.New(), new(atomic.Int64)}
 	config.LogDir, config.FreeBytes = disk, func() int64 { return 0 }
 	b := open(t, config)
 	c := caller{t, b}
@@ -137,7 +138,7 @@ func TestABookieThatStopsForLackOfRoomWritesNoTable(t *testing.T) {
 
 // Measuring is what drops the ballast, and Badger ends the process if it finds no room.
 func TestTheDiskIsMeasuredBeforeTheIndexIsOpenedOrClosed(t *testing.T) {
-	config := newConfig(t, testkit.StartEtcd(t))
+	config := newConfig(t, storetest.StartEtcd(t))
 	var beforeIndex, measured atomic.Bool
 	config.FreeBytes = func() int64 {
 		if _, err := os.Stat(filepath.Join(config.Dir, "index")); err != nil {

@@ -13,6 +13,8 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -20,7 +22,7 @@ func TestTwoBrokersTakingTurnsLoseNothing(t *testing.T) {
 	c := newCluster(t)
 	c.settings.LedgerMaxEntries = 7
 	nodes := []*node{c.start(), c.start()}
-	nodes[0].gates[1].Fail(testkit.AllCalls)
+	nodes[0].gates[1].Fail(storetest.AllCalls)
 	var (
 		producers [2]pulsar.Producer
 		ids       []pulsar.MessageID
@@ -30,12 +32,12 @@ func TestTwoBrokersTakingTurnsLoseNothing(t *testing.T) {
 		if producers[turn%2] == nil {
 			producers[turn%2] = nodes[turn%2].Producer(unbatched)
 		}
-		ids = append(ids, testkit.Publish(t, producers[turn%2], testkit.Numbered(turn*10, turn*10+10)...)...)
+		ids = append(ids, pulsartest.Publish(t, producers[turn%2], testkit.Numbered(turn*10, turn*10+10)...)...)
 	}
 	nodes[0].log.Await(t, "loaded elsewhere")
 
 	messages := c.start().ReadAll(topic)
-	testkit.WantPayloads(t, messages, testkit.Numbered(0, 60)...)
+	pulsartest.WantPayloads(t, messages, testkit.Numbered(0, 60)...)
 	for i, message := range messages {
 		if got := message.ID(); got.LedgerID() != ids[i].LedgerID() || got.EntryID() != ids[i].EntryID() {
 			t.Fatalf("message %d was confirmed as %v and reads as %v", i, ids[i], got)
@@ -47,11 +49,11 @@ func TestDeposedBrokerConfirmsNoAck(t *testing.T) {
 	c := newCluster(t)
 	old := c.start()
 	consumer := old.Consumer(receipted)
-	testkit.Publish(t, old.Producer(unbatched), "a", "b")
-	held := testkit.Take(t, consumer, 2)
+	pulsartest.Publish(t, old.Producer(unbatched), "a", "b")
+	held := pulsartest.Take(t, consumer, 2)
 	testkit.Must(t, consumer.Ack(held[0]))
 
-	testkit.WantPayloads(t, testkit.Take(t, c.start().Consumer(receipted), 1), "b")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, c.start().Consumer(receipted), 1), "b")
 	testkit.WantError(t, consumer.Ack(held[1]), "fenced")
 }
 
@@ -59,32 +61,32 @@ func TestLongChainIsPagedAndReloads(t *testing.T) {
 	c := newCluster(t)
 	c.settings.LedgerMaxEntries = 1
 	first := c.start()
-	testkit.Publish(t, first.Producer(unbatched), testkit.Numbered(0, 300)...)
+	pulsartest.Publish(t, first.Producer(unbatched), testkit.Numbered(0, 300)...)
 	testkit.Eventually(t, "300 full ledgers and an empty one are in 2 pages and 45 links", func() bool {
 		record := c.record()
 		return record.GetPages() == 2 && len(record.GetLinks()) == 45
 	})
 	first.crash()
-	testkit.WantPayloads(t, c.start().ReadAll(topic), testkit.Numbered(0, 300)...)
+	pulsartest.WantPayloads(t, c.start().ReadAll(topic), testkit.Numbered(0, 300)...)
 }
 
 func TestMessageIndexIsGaplessAcrossLoadsAndEmptyLedgers(t *testing.T) {
 	c := newCluster(t)
 	first := c.start()
-	testkit.Publish(t, first.Producer(pulsar.ProducerOptions{Topic: topic, BatchingMaxMessages: 5, BatchingMaxPublishDelay: time.Hour}), testkit.Numbered(0, 10)...)
+	pulsartest.Publish(t, first.Producer(pulsar.ProducerOptions{Topic: topic, BatchingMaxMessages: 5, BatchingMaxPublishDelay: time.Hour}), testkit.Numbered(0, 10)...)
 
 	second := c.start()
 	producer := second.Producer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true})
 	for _, gate := range second.gates {
-		gate.Hold(testkit.Adds)
+		gate.Hold(storetest.Adds)
 	}
 	producer.SendAsync(t.Context(), &pulsar.ProducerMessage{Payload: []byte("lost")}, func(pulsar.MessageID, *pulsar.ProducerMessage, error) {})
 	testkit.Eventually(t, "an empty ledger is linked", func() bool { return second.gates[0].Held() > 0 })
 	second.crash()
 
 	third := c.start()
-	testkit.Publish(t, third.Producer(unbatched), "10")
-	testkit.WantPayloads(t, third.ReadAll(topic), testkit.Numbered(0, 11)...)
+	pulsartest.Publish(t, third.Producer(unbatched), "10")
+	pulsartest.WantPayloads(t, third.ReadAll(topic), testkit.Numbered(0, 11)...)
 	if links := c.record().GetLinks(); len(links) != 2 || links[1].GetEntriesBefore() != 2 || links[1].GetMessagesBefore() != 10 {
 		t.Fatalf("the chain is %v", links)
 	}
@@ -99,8 +101,8 @@ func TestIdleTopicClosesItsLedgersAndThenUnloads(t *testing.T) {
 	n := c.start()
 	consumer, producer := n.Consumer(receipted), n.Producer(unbatched)
 	for _, payload := range []string{"a", "b"} {
-		id := testkit.Publish(t, producer, payload)[0]
-		testkit.Must(t, consumer.Ack(testkit.Take(t, consumer, 1)[0]))
+		id := pulsartest.Publish(t, producer, payload)[0]
+		testkit.Must(t, consumer.Ack(pulsartest.Take(t, consumer, 1)[0]))
 		testkit.Eventually(t, "no ledger is open", func() bool {
 			stored, err := metastore.Get(t.Context(), c.kv, metastore.LedgerKey(entry.LedgerID(id.LedgerID())))
 			testkit.Must(t, err)
@@ -111,8 +113,8 @@ func TestIdleTopicClosesItsLedgersAndThenUnloads(t *testing.T) {
 	producer.Close()
 	testkit.Eventually(t, "the topic is unloaded", func() bool { return n.metric("varve_topics") == 0 })
 
-	testkit.Publish(t, n.Producer(unbatched), "c")
-	testkit.WantPayloads(t, testkit.Take(t, n.Consumer(receipted), 1), "c")
+	pulsartest.Publish(t, n.Producer(unbatched), "c")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, n.Consumer(receipted), 1), "c")
 }
 
 func TestMoreIdleTopicsThanRestAtOnceAllUnload(t *testing.T) {
@@ -135,19 +137,19 @@ func TestMoreIdleTopicsThanRestAtOnceAllUnload(t *testing.T) {
 	}
 	all.Wait()
 	testkit.Eventually(t, "all are unloaded", func() bool { return n.metric("varve_topics") == 0 })
-	testkit.WantPayloads(t, n.ReadAll(fmt.Sprint(topic, topics-1)), "a")
+	pulsartest.WantPayloads(t, n.ReadAll(fmt.Sprint(topic, topics-1)), "a")
 }
 
 func TestAckHolesHaveNoCap(t *testing.T) {
 	c := newCluster(t)
 	first := c.start()
 	consumer := first.Consumer(receipted)
-	testkit.Publish(t, first.Producer(unbatched), testkit.Numbered(0, 30_000)...)
+	pulsartest.Publish(t, first.Producer(unbatched), testkit.Numbered(0, 30_000)...)
 	var (
 		even []pulsar.MessageID
 		odd  []string
 	)
-	for i, message := range testkit.Take(t, consumer, 30_000) {
+	for i, message := range pulsartest.Take(t, consumer, 30_000) {
 		if i%2 == 0 {
 			even = append(even, message.ID())
 		} else {
@@ -156,7 +158,7 @@ func TestAckHolesHaveNoCap(t *testing.T) {
 	}
 	testkit.Must(t, consumer.AckIDList(even))
 	first.crash()
-	testkit.WantPayloads(t, testkit.Take(t, c.start().Consumer(receipted), len(odd)), odd...)
+	pulsartest.WantPayloads(t, pulsartest.Take(t, c.start().Consumer(receipted), len(odd)), odd...)
 }
 
 func TestProducersFasterThanStorageAreHeldWithinTheBudget(t *testing.T) {
@@ -165,7 +167,7 @@ func TestProducersFasterThanStorageAreHeldWithinTheBudget(t *testing.T) {
 	c.settings.MemoryBytes = 16 << 20
 	n := c.start()
 	for _, gate := range n.gates {
-		gate.Hold(testkit.Adds)
+		gate.Hold(storetest.Adds)
 	}
 	var (
 		sends     sync.WaitGroup
@@ -173,7 +175,7 @@ func TestProducersFasterThanStorageAreHeldWithinTheBudget(t *testing.T) {
 	)
 	payload := []byte(strings.Repeat("x", messageBytes))
 	for range producers {
-		producer := testkit.Connect(t, pulsar.ClientOptions{URL: n.url}).Producer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true, SendTimeout: -1})
+		producer := pulsartest.Connect(t, pulsar.ClientOptions{URL: n.url}).Producer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true, SendTimeout: -1})
 		sends.Add(perProducer)
 		go func() {
 			for range perProducer {
@@ -203,14 +205,14 @@ func TestProducersFasterThanStorageAreHeldWithinTheBudget(t *testing.T) {
 
 func TestUnreadableEntryIsWaitedForAndNotSkipped(t *testing.T) {
 	n := newCluster(t).start()
-	testkit.Publish(t, n.Producer(unbatched), "a", "b")
+	pulsartest.Publish(t, n.Producer(unbatched), "a", "b")
 	for _, gate := range n.gates {
-		gate.Fail(testkit.Reads)
+		gate.Fail(storetest.Reads)
 	}
 	consumer := n.Consumer(receipted)
 	n.log.Await(t, "cannot be read")
 	for _, gate := range n.gates {
 		gate.Open()
 	}
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 2), "a", "b")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 2), "a", "b")
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -27,7 +29,7 @@ type cluster struct {
 	settings broker.Settings
 }
 
-func joined(t *testing.T, etcd *testkit.Etcd) metastore.KV {
+func joined(t *testing.T, etcd *storetest.Etcd) metastore.KV {
 	kv := etcd.NewKV()
 	_, err := metastore.JoinCluster(t.Context(), kv, "test", testkit.ClusterID)
 	testkit.Must(t, err)
@@ -36,14 +38,14 @@ func joined(t *testing.T, etcd *testkit.Etcd) metastore.KV {
 
 func newCluster(t *testing.T) *cluster {
 	t.Parallel()
-	kv := joined(t, testkit.StartEtcd(t))
-	c := &cluster{T: t, kv: kv, bookies: testkit.StartBookies(t, kv, 3), settings: broker.DefaultSettings()}
+	kv := joined(t, storetest.StartEtcd(t))
+	c := &cluster{T: t, kv: kv, bookies: storetest.StartBookies(t, kv, 3), settings: broker.DefaultSettings()}
 	c.settings.Policies["retention"] = "forever"
 	return c
 }
 
 func (c *cluster) start() *node {
-	gates, bookies := testkit.Gates(c.bookies)
+	gates, bookies := storetest.Gates(c.bookies)
 	n := startNode(c.T, broker.Config{Settings: c.settings, KV: c.kv, Bookies: bookies, Quorum: ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2}})
 	n.gates = gates
 	return n
@@ -58,12 +60,12 @@ func (c *cluster) record() *metapb.Topic {
 
 // node is a broker and a stock client of it.
 type node struct {
-	testkit.Client
+	pulsartest.Client
 	t       *testing.T
 	url     string
 	log     *testkit.Log
 	metrics *prometheus.Registry
-	gates   []*testkit.Gate
+	gates   []*storetest.Gate
 	// crash stops the broker with nothing saved or closed.
 	crash func()
 }
@@ -75,7 +77,7 @@ func startNode(t *testing.T, config broker.Config) *node {
 
 	alive, die := context.WithCancel(context.Background())
 	kv := config.KV
-	config.KV = testkit.Intercept(kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+	config.KV = storetest.Intercept(kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
 		if alive.Err() != nil {
 			return metastore.TxnResult{}, testkit.ErrInjected
 		}
@@ -99,7 +101,7 @@ func startNode(t *testing.T, config broker.Config) *node {
 			}
 		}()
 	})
-	n.Client = testkit.Dial(t, pulsar.ClientOptions{URL: n.url})
+	n.Client = pulsartest.Dial(t, pulsar.ClientOptions{URL: n.url})
 	t.Cleanup(n.crash)
 	return n
 }

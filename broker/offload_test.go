@@ -14,7 +14,9 @@ import (
 	"github.com/varve-io/varve/broker"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	"github.com/varve-io/varve/internal/testkit/s3test"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -29,15 +31,15 @@ func withLedgers(t *testing.T, payloads []string) (*cluster, *s3test.Place) {
 	c, place := newCluster(t), s3test.New(t)
 	c.settings.LedgerMaxEntries, c.settings.SweepEvery = int64(len(payloads)/3), 10*time.Millisecond
 	n := c.start()
-	testkit.Publish(t, n.Producer(unbatched), payloads...)
+	pulsartest.Publish(t, n.Producer(unbatched), payloads...)
 	n.crash()
 	c.settings.Offload, c.settings.Policies["offload-size"], c.settings.Policies["offload-lag"] = place.Settings(), "0", "0"
 	return c, place
 }
 
-func (c *cluster) startWith(txn testkit.TxnFunc) *node {
-	_, bookies := testkit.Gates(c.bookies)
-	return startNode(c.T, broker.Config{Settings: c.settings, KV: testkit.Intercept(c.kv, txn), Bookies: bookies, Quorum: ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2}})
+func (c *cluster) startWith(txn storetest.TxnFunc) *node {
+	_, bookies := storetest.Gates(c.bookies)
+	return startNode(c.T, broker.Config{Settings: c.settings, KV: storetest.Intercept(c.kv, txn), Bookies: bookies, Quorum: ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2}})
 }
 
 func (c *cluster) isReleased() bool {
@@ -49,7 +51,7 @@ func (c *cluster) isReleased() bool {
 func (c *cluster) wantOnlyObjects(place *s3test.Place, payloads []string) {
 	n := c.start()
 	testkit.Eventually(c, "three objects are all there is", func() bool { return c.isReleased() && len(place.Keys()) == 3 && place.Unfinished() == 0 })
-	if testkit.WantPayloads(c, n.ReadAll(topic), payloads...); c.count("ledgers/") > 1 {
+	if pulsartest.WantPayloads(c, n.ReadAll(topic), payloads...); c.count("ledgers/") > 1 {
 		c.Fatalf("%d ledgers are left on bookies", c.count("ledgers/"))
 	}
 }
@@ -88,7 +90,7 @@ func TestOffloadSurvivesEachWriteOfUnknownOutcome(t *testing.T) {
 
 func TestOffloadGoesOnThroughLostReplies(t *testing.T) {
 	c, place := withLedgers(t, testkit.Numbered(0, 300))
-	n := c.startWith(testkit.LoseFirstReplies(c.kv).Txn)
+	n := c.startWith(storetest.LoseFirstReplies(c.kv).Txn)
 	testkit.Eventually(t, "all is offloaded", c.isReleased)
 	n.crash()
 	c.wantOnlyObjects(place, testkit.Numbered(0, 300))
@@ -174,14 +176,14 @@ func TestOffloadedLedgersGoWithTheirPagesWhenTheTopicDoes(t *testing.T) {
 	c.settings.Offload, c.settings.Policies["offload-size"], c.settings.Policies["offload-lag"] = place.Settings(), "0", "0"
 	n := c.start()
 	producer := n.Producer(unbatched)
-	testkit.Publish(t, producer, testkit.Numbered(0, 140)...)
+	pulsartest.Publish(t, producer, testkit.Numbered(0, 140)...)
 	producer.Close()
 	testkit.Eventually(t, "all is offloaded", func() bool { return n.metric("varve_offload_verified_ledgers_total") == 140 })
-	testkit.WantPayloads(t, n.ReadAll(topic), testkit.Numbered(0, 140)...)
+	pulsartest.WantPayloads(t, n.ReadAll(topic), testkit.Numbered(0, 140)...)
 
 	c.set(topic, "retention", "1KiB")
 	testkit.Eventually(t, "most are trimmed", func() bool { return len(place.Keys()) < 30 && c.count("objects/") == len(place.Keys()) })
-	testkit.WantPayloads(t, n.ReadAll(topic), testkit.Numbered(140-len(place.Keys()), 140)...)
+	pulsartest.WantPayloads(t, n.ReadAll(topic), testkit.Numbered(140-len(place.Keys()), 140)...)
 	c.set(topic, "delete-inactive", "1s")
 	c.set(topic, "retention", "none")
 	testkit.Eventually(t, "nothing is left", func() bool {

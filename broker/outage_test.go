@@ -13,6 +13,8 @@ import (
 	"github.com/varve-io/varve/broker"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -45,7 +47,7 @@ func (o *outage) Renew(ctx context.Context, lease metastore.Lease) error {
 
 // startMember starts a broker that takes a lease. It has no peers that it could reach.
 func (c *cluster) startMember() (*node, *outage) {
-	gates, bookies := testkit.Gates(c.bookies)
+	gates, bookies := storetest.Gates(c.bookies)
 	path := &outage{KV: c.kv}
 	path.left.Store(math.MaxInt64)
 	n := startNode(c.T, broker.Config{
@@ -69,15 +71,15 @@ func TestFullLedgerTakesMoreWhileEtcdIsAway(t *testing.T) {
 			c.settings.LedgerMaxEntries = 5
 			n, etcd := c.startMember()
 			producer := n.Producer(unbatched)
-			testkit.Publish(t, producer, "0")
+			pulsartest.Publish(t, producer, "0")
 			etcd.left.Store(calls)
-			testkit.Publish(t, producer, testkit.Numbered(1, 30)...)
-			testkit.WantPayloads(t, n.ReadAll(topic), testkit.Numbered(0, 30)...)
+			pulsartest.Publish(t, producer, testkit.Numbered(1, 30)...)
+			pulsartest.WantPayloads(t, n.ReadAll(topic), testkit.Numbered(0, 30)...)
 
 			n.crash()
 			next := c.start()
-			testkit.Publish(t, next.Producer(unbatched), "30")
-			testkit.WantPayloads(t, next.ReadAll(topic), testkit.Numbered(0, 31)...)
+			pulsartest.Publish(t, next.Producer(unbatched), "30")
+			pulsartest.WantPayloads(t, next.ReadAll(topic), testkit.Numbered(0, 31)...)
 		})
 	}
 }
@@ -86,8 +88,8 @@ func TestOwnerInDoubtServesOnlyWhatItsBookiesSayIsUnfenced(t *testing.T) {
 	c := newCluster(t)
 	old, etcd := c.startMember()
 	kept := old.Producer(pulsar.ProducerOptions{Topic: "kept", DisableBatching: true})
-	testkit.Publish(t, kept, "a")
-	testkit.Publish(t, old.Producer(unbatched), "a")
+	pulsartest.Publish(t, kept, "a")
+	pulsartest.Publish(t, old.Producer(unbatched), "a")
 	consumer := old.Consumer(receipted)
 	old.Reader("no-open-ledger", pulsar.EarliestMessageID())
 	old.awaitMetric("varve_topics", 3)
@@ -96,15 +98,15 @@ func TestOwnerInDoubtServesOnlyWhatItsBookiesSayIsUnfenced(t *testing.T) {
 	old.log.Await(t, "no open ledger")
 	old.awaitMetric("varve_topics", 2)
 	// The old owner writes nothing more to this topic, so it never meets the fence by itself.
-	testkit.Publish(t, c.start().Producer(unbatched), "b")
+	pulsartest.Publish(t, c.start().Producer(unbatched), "b")
 	old.log.Await(t, "the ledger is fenced")
 	old.awaitMetric("varve_topics", 1)
-	testkit.Publish(t, kept, "b")
+	pulsartest.Publish(t, kept, "b")
 
 	etcd.left.Store(math.MaxInt64)
 	seen := ""
 	for !strings.HasSuffix(seen, "b") {
-		seen += string(testkit.Take(t, consumer, 1)[0].Payload())
+		seen += string(pulsartest.Take(t, consumer, 1)[0].Payload())
 	}
 	old.awaitMetric("varve_broker_lease_in_doubt", 0)
 }
@@ -115,9 +117,9 @@ func TestStuckBookieIsDroppedWithinTheBudget(t *testing.T) {
 	c.settings.MemoryBytes = budget
 	n := c.start()
 	producer, payload := n.Producer(unbatched), strings.Repeat("x", messageBytes)
-	n.gates[2].Hold(testkit.Adds)
+	n.gates[2].Hold(storetest.Adds)
 	for range messages {
-		testkit.Publish(t, producer, payload)
+		pulsartest.Publish(t, producer, payload)
 		if held, used := n.gates[2].Held()*messageBytes, n.metric("varve_memory_used_bytes"); held > budget/8+2*messageBytes || used > budget {
 			t.Fatalf("%d bytes wait for the stuck bookie, and %.0f are counted in all", held, used)
 		}

@@ -15,6 +15,8 @@ import (
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -62,19 +64,19 @@ func TestStalePolicyPermitsNoDeletion(t *testing.T) {
 	c.settings.LedgerMaxEntries = 1
 	c.set("", "retention", "none")
 	kv := &stalePolicies{KV: c.kv}
-	_, bookies := testkit.Gates(c.bookies)
+	_, bookies := storetest.Gates(c.bookies)
 	n := startNode(t, broker.Config{Settings: c.settings, KV: kv, Bookies: bookies, Quorum: ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2}})
 	consumer := n.Consumer(receipted)
-	testkit.Publish(t, n.Producer(unbatched), "a", "b")
+	pulsartest.Publish(t, n.Producer(unbatched), "a", "b")
 
 	kv.stale.Store(true)
 	c.set(topic, "retention", "forever")
-	for _, message := range testkit.Take(t, consumer, 2) {
+	for _, message := range pulsartest.Take(t, consumer, 2) {
 		testkit.Must(t, consumer.Ack(message))
 	}
 	n.log.Await(t, "giving up the topic")
 	n.crash()
-	testkit.WantPayloads(t, c.start().ReadAll(topic), "a", "b")
+	pulsartest.WantPayloads(t, c.start().ReadAll(topic), "a", "b")
 }
 
 func TestTopicsKeepTheirOwnRetentionThroughRestarts(t *testing.T) {
@@ -89,7 +91,7 @@ func TestTopicsKeepTheirOwnRetentionThroughRestarts(t *testing.T) {
 	for round := range 4 {
 		n = c.start()
 		for _, name := range append(topics, "unprotected") {
-			testkit.Publish(t, n.Producer(pulsar.ProducerOptions{Topic: name, DisableBatching: true}), testkit.Numbered(round*5, round*5+5)...)
+			pulsartest.Publish(t, n.Producer(pulsar.ProducerOptions{Topic: name, DisableBatching: true}), testkit.Numbered(round*5, round*5+5)...)
 			c.set(name, "max-unacked-per-consumer", fmt.Sprint(round+1))
 		}
 		testkit.Eventually(t, "the unprotected topic is trimmed", func() bool { return n.metric("varve_trimmed_ledgers_total") > 0 })
@@ -97,7 +99,7 @@ func TestTopicsKeepTheirOwnRetentionThroughRestarts(t *testing.T) {
 	}
 	n = c.start()
 	for _, name := range topics {
-		testkit.WantPayloads(t, n.ReadAll(name), testkit.Numbered(0, 20)...)
+		pulsartest.WantPayloads(t, n.ReadAll(name), testkit.Numbered(0, 20)...)
 	}
 }
 
@@ -119,9 +121,9 @@ func TestRepeatIsNotConfirmedBeforeItsFirstCopyIsDurable(t *testing.T) {
 	n := c.start()
 	options := pulsar.ProducerOptions{Topic: topic, Name: "p", DisableBatching: true}
 	producer := n.Producer(options)
-	testkit.Publish(t, producer, "0")
+	pulsartest.Publish(t, producer, "0")
 	for _, gate := range n.gates {
-		gate.Hold(testkit.Adds)
+		gate.Hold(storetest.Adds)
 	}
 	var confirmed atomic.Int64
 	for range 2 {
@@ -136,10 +138,10 @@ func TestRepeatIsNotConfirmedBeforeItsFirstCopyIsDurable(t *testing.T) {
 
 	// The write never happened, so its id is not remembered.
 	next := c.start()
-	if testkit.Publish(t, next.Producer(options), "1"); confirmed.Load() != 0 {
+	if pulsartest.Publish(t, next.Producer(options), "1"); confirmed.Load() != 0 {
 		t.Fatal("a send was confirmed with no bookie answering")
 	}
-	testkit.WantPayloads(t, next.ReadAll(topic), "0", "1")
+	pulsartest.WantPayloads(t, next.ReadAll(topic), "0", "1")
 }
 
 func TestDeletionThatIsCutShortAtAnyStepIsFinished(t *testing.T) {
@@ -148,7 +150,7 @@ func TestDeletionThatIsCutShortAtAnyStepIsFinished(t *testing.T) {
 	n := c.start()
 	n.Consumer(receipted).Close()
 	producer := n.Producer(unbatched)
-	testkit.Publish(t, producer, testkit.Numbered(0, 140)...)
+	pulsartest.Publish(t, producer, testkit.Numbered(0, 140)...)
 	producer.Close()
 	n.crash()
 	scopes := c.count("scopes/")
@@ -159,10 +161,10 @@ func TestDeletionThatIsCutShortAtAnyStepIsFinished(t *testing.T) {
 	steps := 0
 	for ; c.count("topics/") > 0; steps++ {
 		var deletions atomic.Int64
-		_, bookies := testkit.Gates(c.bookies)
+		_, bookies := storetest.Gates(c.bookies)
 		n := startNode(t, broker.Config{
 			Settings: c.settings, Bookies: bookies, Quorum: ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2},
-			KV: testkit.Intercept(c.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+			KV: storetest.Intercept(c.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
 				if deletions.Load() > 0 {
 					return metastore.TxnResult{}, testkit.ErrInjected
 				}

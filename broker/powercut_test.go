@@ -15,6 +15,8 @@ import (
 	"github.com/varve-io/varve/broker"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/internal/vfs/crashfs"
 	"github.com/varve-io/varve/metastore"
 )
@@ -22,7 +24,7 @@ import (
 // TestPowerCutAtEachIO runs a stock client against a whole standalone server, and cuts
 // the power at each of the log's writes and syncs in turn. etcd stops at the same instant.
 func TestPowerCutAtEachIO(t *testing.T) {
-	etcd := testkit.StartEtcd(t)
+	etcd := storetest.StartEtcd(t)
 	for _, loss := range []crashfs.Loss{crashfs.DropAll, crashfs.Tear} {
 		t.Run(loss.String(), func(t *testing.T) {
 			t.Parallel()
@@ -54,7 +56,7 @@ func cutAndCheck(t *testing.T, kv metastore.KV, loss crashfs.Loss, step int) (wa
 		return startNode(t, broker.Config{
 			Settings: settings, Quorum: ledger.Quorum{Ensemble: 1, Write: 1, Ack: 1},
 			Bookies: ledger.FixedCluster{"b": store},
-			KV: testkit.Intercept(kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+			KV: storetest.Intercept(kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
 				if disk.WasCut() {
 					return metastore.TxnResult{}, crashfs.ErrPowerCut
 				}
@@ -102,7 +104,7 @@ func (h *history) note(change func()) {
 }
 
 // work publishes batches, and acknowledges one whole, then part of one, then none.
-func (h *history) work(ctx context.Context, client testkit.Client) {
+func (h *history) work(ctx context.Context, client pulsartest.Client) {
 	options := batchIndexed
 	options.SubscriptionInitialPosition = pulsar.SubscriptionPositionEarliest
 	consumer, err := client.Subscribe(options)
@@ -141,14 +143,14 @@ func (h *history) work(ctx context.Context, client testkit.Client) {
 	}
 }
 
-func (h *history) check(t *testing.T, client testkit.Client, wasCut bool) {
+func (h *history) check(t *testing.T, client pulsartest.Client, wasCut bool) {
 	stored := client.ReadAll(topic)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(stored) < h.confirmed || !wasCut && len(stored) != batches*batchSize {
 		t.Fatalf("%d messages were confirmed, and %d are there", h.confirmed, len(stored))
 	}
-	testkit.WantPayloads(t, stored, testkit.Numbered(0, len(stored))...)
+	pulsartest.WantPayloads(t, stored, testkit.Numbered(0, len(stored))...)
 	if !h.subscribed {
 		return
 	}
@@ -156,10 +158,10 @@ func (h *history) check(t *testing.T, client testkit.Client, wasCut bool) {
 	// It asks for the latest, so a subscription that was lost would come back empty.
 	consumer, err := client.Subscribe(batchIndexed)
 	testkit.Must(t, err)
-	testkit.Publish(t, client.Producer(unbatched), "end")
+	pulsartest.Publish(t, client.Producer(unbatched), "end")
 	var got []string
 	for !slices.Contains(got, "end") {
-		got = append(got, string(testkit.Take(t, consumer, 1)[0].Payload()))
+		got = append(got, string(pulsartest.Take(t, consumer, 1)[0].Payload()))
 	}
 	for _, payload := range testkit.Numbered(0, len(stored)) {
 		acked, again := slices.Contains(h.acked, payload), slices.Contains(got, payload)

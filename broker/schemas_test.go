@@ -13,6 +13,8 @@ import (
 	"github.com/varve-io/varve/broker"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -20,20 +22,20 @@ func TestKnownSchemaServesWhileEtcdIsAway(t *testing.T) {
 	c := newCluster(t)
 	n, etcd := c.startMember()
 	options := pulsar.ProducerOptions{Topic: topic, Schema: pulsar.NewStringSchema(nil)}
-	testkit.Publish(t, n.Producer(options), "before")
+	pulsartest.Publish(t, n.Producer(options), "before")
 	n.Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s", SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest}).Close()
 
 	etcd.left.Store(0)
-	testkit.Publish(t, n.Producer(options), "during")
+	pulsartest.Publish(t, n.Producer(options), "during")
 	consumer := n.Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s", Schema: options.Schema})
 	var got *string
-	if testkit.Must(t, testkit.Take(t, consumer, 2)[1].GetSchemaValue(&got)); *got != "during" {
+	if testkit.Must(t, pulsartest.Take(t, consumer, 2)[1].GetSchemaValue(&got)); *got != "during" {
 		t.Fatalf("got %q", *got)
 	}
 }
 
 func (c *cluster) startOn(kv metastore.KV) *node {
-	_, bookies := testkit.Gates(c.bookies)
+	_, bookies := storetest.Gates(c.bookies)
 	return startNode(c.T, broker.Config{Settings: c.settings, KV: kv, Bookies: bookies, Quorum: ledger.Quorum{Ensemble: 3, Write: 3, Ack: 2}})
 }
 
@@ -91,7 +93,7 @@ func TestConsumerThatLosesTheRaceForAnUnusedTopicAddsNoVersion(t *testing.T) {
 	var held atomic.Bool
 	release := sync.OnceFunc(func() { close(proceed) })
 	defer release()
-	n := c.startOn(testkit.Intercept(c.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+	n := c.startOn(storetest.Intercept(c.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
 		if len(txn.Writes) > 0 && strings.HasPrefix(txn.Writes[0].Key, string(metastore.AllSchemas)) && !held.Swap(true) {
 			close(reached)
 			<-proceed

@@ -13,6 +13,7 @@ import (
 
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
@@ -68,7 +69,7 @@ func TestACompactedConsumerGetsAndAcknowledgesWhatIsLeft(t *testing.T) {
 	const want = "b=1 d=1 f=1 e=2 g=2 a=3 -b"
 	wantSame(t, pairsOf(r.rest(must(r.Reader(r.ctx, "t", client.Earliest(), client.ReadCompacted())))...), want)
 	wantSame(t, len(r.read(client.Earliest())), 14)
-	stock := testkit.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL})
+	stock := pulsartest.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL})
 	view := must(stock.CreateTableView(pulsar.TableViewOptions{Topic: "t", Schema: pulsar.NewBytesSchema(nil), SchemaValueType: reflect.TypeFor[[]byte]()}))
 	defer view.Close()
 	wantSame(t, slices.Sorted(slices.Values(view.Keys())), []string{"a", "d", "e", "f", "g"})
@@ -121,7 +122,7 @@ func TestATableFollowsItsTopicThroughARestart(t *testing.T) {
 	r.partition(3)
 	r.put("a=1", "b=1", "c=1", "=keyless")
 	r.compact()
-	stock := testkit.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL}).Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true})
+	stock := pulsartest.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL}).Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true})
 	must(stock.Send(r.ctx, &pulsar.ProducerMessage{Key: "c"}))
 	stock.Close()
 	far, relay := r.behindRelay()

@@ -16,6 +16,7 @@ import (
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/client/varvetest"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
@@ -31,7 +32,7 @@ func TestTheSDKLinksNoServer(t *testing.T) {
 
 func TestMessagesCrossBetweenTheProtocols(t *testing.T) {
 	r := start(t)
-	stock := testkit.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL})
+	stock := pulsartest.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL})
 	m := client.Message{
 		Payload: bytes.Repeat([]byte("0123456789"), 20_000), Key: "clé", OrderingKey: []byte("o"),
 		Properties: map[string]string{"colour": "red", "": ""}, EventTime: time.UnixMilli(1_700_000_000_000),
@@ -74,7 +75,7 @@ func TestMessagesCrossBetweenTheProtocols(t *testing.T) {
 func TestKeysGoWherePulsarsClientsPutThem(t *testing.T) {
 	r := start(t)
 	r.partition(7)
-	p, stock := r.producer(), testkit.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL}).Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true})
+	p, stock := r.producer(), pulsartest.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL}).Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true})
 	for _, key := range testkit.Numbered(995, 1005) {
 		wantSame(t, must(p.Publish(r.ctx, client.Message{Key: key})).Partition, must(stock.Send(r.ctx, &pulsar.ProducerMessage{Key: key})).PartitionIdx())
 	}
@@ -139,7 +140,7 @@ func TestARefusalFailsOneMessageAndLeavesNoGap(t *testing.T) {
 	wantFailure(t, p.Flush(r.ctx), client.ErrInvalid, "delayed by more than")
 	wantSame(t, payloadsOf(r.read(client.Earliest())), []string{"0", "1", "2"})
 	must(p.Publish(r.ctx, client.Message{Payload: make([]byte, 5<<20)}))
-	wantSame(t, len(testkit.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL}).ReadAll("t")), 4)
+	wantSame(t, len(pulsartest.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL}).ReadAll("t")), 4)
 
 	r.onTopic("POST", "terminate")
 	testkit.Eventually(t, "it is refused", func() bool { return errors.Is(errOf(p.Publish(r.ctx, client.Message{})), client.ErrTerminated) })

@@ -11,6 +11,7 @@ import (
 
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
@@ -27,7 +28,7 @@ var (
 func TestSchemasCrossBetweenTheProtocols(t *testing.T) {
 	r := start(t)
 	r.partition(2)
-	stock := testkit.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL})
+	stock := pulsartest.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL})
 	type person struct {
 		Name string `avro:"name"`
 		Age  int    `avro:"age"`
@@ -39,7 +40,7 @@ func TestSchemasCrossBetweenTheProtocols(t *testing.T) {
 	// Its own schema has no age, so only the version in the message leads to that.
 	theirs := stock.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "stock", Schema: pulsar.NewAvroSchema(named, nil), SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest})
 	var bob person
-	testkit.Must(t, testkit.Take(t, theirs, 2)[1].GetSchemaValue(&bob))
+	testkit.Must(t, pulsartest.Take(t, theirs, 2)[1].GetSchemaValue(&bob))
 	wantSame(t, bob, person{"Bob", 42})
 
 	far, relay := r.behindRelay()

@@ -16,6 +16,7 @@ import (
 
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
@@ -78,7 +79,7 @@ func TestTransactionsShareAProducerAndNoBatch(t *testing.T) {
 	testkit.Must(t, dropped.Abort(r.ctx))
 	testkit.Must(t, kept.Commit(r.ctx))
 	wantSame(t, payloadsOf(r.read(client.Earliest())), want)
-	testkit.WantPayloads(t, testkit.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL}).ReadAll("t"), want...)
+	pulsartest.WantPayloads(t, pulsartest.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL}).ReadAll("t"), want...)
 
 	testkit.Must(t, errors.Join(kept.Commit(r.ctx), dropped.Abort(r.ctx), r.Transaction(kept.ID()).Commit(r.ctx)))
 	wantFailure(t, kept.Abort(r.ctx), client.ErrTransactionEnded, "committed")
@@ -207,7 +208,7 @@ func TestAcksInATransactionGoTogether(t *testing.T) {
 	r.publishBatch(testkit.Numbered(0, 70)...)
 	r.publishBatch(testkit.Numbered(70, 100)...)
 	chunking := pulsar.ProducerOptions{Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 4}
-	testkit.Publish(t, testkit.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL}).Producer(chunking), "in several chunks")
+	pulsartest.Publish(t, pulsartest.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL}).Producer(chunking), "in several chunks")
 	all := r.take(consumer, 101)
 
 	// They come again whether the broker has had them or not, and when the time is up.

@@ -12,6 +12,7 @@ import (
 	"github.com/varve-io/varve/internal/loop"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -23,7 +24,7 @@ type fleet struct {
 	kv metastore.KV
 }
 
-func newFleet(t *testing.T, etcd *testkit.Etcd) fleet {
+func newFleet(t *testing.T, etcd *storetest.Etcd) fleet {
 	f := fleet{t, etcd.NewKV()}
 	_, err := older.JoinCluster(t.Context(), f.kv, "", "id")
 	testkit.Must(t, err)
@@ -75,7 +76,7 @@ func (f fleet) wantBehind(kv metastore.KV, by metastore.Formats, nodes string) {
 // before runs something just ahead of the first transaction that writes.
 func (f fleet) before(run func()) metastore.KV {
 	once := sync.OnceFunc(run)
-	return testkit.Intercept(f.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+	return storetest.Intercept(f.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
 		if len(txn.Writes) > 0 {
 			once()
 		}
@@ -84,7 +85,7 @@ func (f fleet) before(run func()) metastore.KV {
 }
 
 func TestFormatVersions(t *testing.T) {
-	etcd := testkit.StartEtcd(t)
+	etcd := storetest.StartEtcd(t)
 	for name, test := range map[string]func(fleet){
 		"finalizing waits for every node":            finalizingWaitsForEveryNode,
 		"a bookie that is gone is not waited for":    goneBookiesAreNotWaitedFor,
@@ -193,7 +194,7 @@ func lapsedNodeStaysOut(f fleet) {
 	joined := make(chan int64, 2)
 	presence := &metastore.Presence{
 		Loop: l, TTL: 2 * time.Second, Logger: log.Logger(), Formats: older,
-		KV: testkit.Intercept(f.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+		KV: storetest.Intercept(f.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
 			if cut.Load() {
 				return metastore.TxnResult{}, testkit.ErrInjected
 			}
@@ -223,7 +224,7 @@ func lapsedNodeStaysOut(f fleet) {
 }
 
 func TestRestoreRefusesANewerCluster(t *testing.T) {
-	etcd, dump := testkit.StartEtcd(t).NewKV().(*metastore.Etcd), metastore.Dump{}
+	etcd, dump := storetest.StartEtcd(t).NewKV().(*metastore.Etcd), metastore.Dump{}
 	dump.Apply(metastore.Put(metastore.Key[metapb.Cluster]("cluster"), &metapb.Cluster{Id: "id", FormatVersion: 99}))
 	testkit.WantError(t, etcd.Restore(t.Context(), dump, time.Now(), time.Now(), false), "uses format version 99")
 	if values, _, err := etcd.List(t.Context(), ""); len(values) > 0 || err != nil {
@@ -233,7 +234,7 @@ func TestRestoreRefusesANewerCluster(t *testing.T) {
 
 func TestRewritesKeepFieldsThatTheyDoNotKnow(t *testing.T) {
 	const unknown = "\xfa\x07\x05later"
-	etcd := testkit.StartEtcd(t)
+	etcd := storetest.StartEtcd(t)
 	f, restored := newFleet(t, etcd), fleet{t, etcd.NewKV()}
 	keys := []string{"cluster", "ledger-ids", "cookies/x"}
 	for _, w := range []metastore.Write{metastore.Put(metastore.Key[metapb.Cluster](keys[0]), &metapb.Cluster{Id: "id"}), {Key: keys[1], Value: []byte{1}}, {Key: keys[2], Value: []byte{1}}} {

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -30,7 +30,7 @@ func valueOf(t *testing.T, kv metastore.KV, key string) metastore.Value {
 
 func TestTransactionsThatShareARequestKeepTheirOwnOutcomes(t *testing.T) {
 	const count = 600
-	kv := testkit.StartEtcd(t).NewKV()
+	kv := storetest.StartEtcd(t).NewKV()
 	revisions := make([]int64, count)
 	together(count, func(i int) {
 		key, holds := fmt.Sprint("k", i), i%3 != 0
@@ -61,7 +61,7 @@ func TestTransactionsThatShareARequestKeepTheirOwnOutcomes(t *testing.T) {
 
 func TestCompareAndSwapLosesNoUpdateUnderLoad(t *testing.T) {
 	const writers, counters = 120, 30
-	kv := testkit.StartEtcd(t).NewKV()
+	kv := storetest.StartEtcd(t).NewKV()
 	together(writers, func(i int) {
 		key := fmt.Sprint("counter", i%counters)
 		for applied := false; !applied && !t.Failed(); {
@@ -85,7 +85,7 @@ func TestCompareAndSwapLosesNoUpdateUnderLoad(t *testing.T) {
 // Each of a pair writes its own key only while the other's is absent, so at most one may.
 func TestConditionsSeeTheWritesOfOthersUnderLoad(t *testing.T) {
 	const pairs = 200
-	kv := testkit.StartEtcd(t).NewKV()
+	kv := storetest.StartEtcd(t).NewKV()
 	applied := make([]bool, 2*pairs)
 	together(2*pairs, func(i int) {
 		result, err := kv.Txn(t.Context(), metastore.Txn{
@@ -103,7 +103,7 @@ func TestConditionsSeeTheWritesOfOthersUnderLoad(t *testing.T) {
 }
 
 func TestOneFailureUnderLoadIsNobodyElses(t *testing.T) {
-	kv := testkit.StartEtcd(t).NewKV()
+	kv := storetest.StartEtcd(t).NewKV()
 	together(300, func(i int) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()

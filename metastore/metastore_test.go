@@ -15,13 +15,14 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
 var topic = names.Topic{Tenant: "t", Namespace: "ns", Local: "x"}
 
 func TestSwapRepeatedIsStillOneWrite(t *testing.T) {
-	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	kv, ctx := storetest.StartEtcd(t).NewKV(), testkit.Context(t)
 	mine := metastore.Swap{Write: metastore.Put(metastore.TopicKey(topic), &metapb.Topic{Claim: 1})}
 	first, err := mine.Commit(ctx, kv)
 	testkit.Must(t, err)
@@ -42,8 +43,8 @@ func TestSwapRepeatedIsStillOneWrite(t *testing.T) {
 }
 
 func TestEnsureOutlastsALostReply(t *testing.T) {
-	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
-	electing := testkit.Intercept(kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+	kv, ctx := storetest.StartEtcd(t).NewKV(), testkit.Context(t)
+	electing := storetest.Intercept(kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
 		if result, err := kv.Txn(ctx, txn); !result.Applied {
 			return result, err
 		}
@@ -57,7 +58,7 @@ func TestEnsureOutlastsALostReply(t *testing.T) {
 }
 
 func TestNewerRecordIsRefusedByName(t *testing.T) {
-	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	kv, ctx := storetest.StartEtcd(t).NewKV(), testkit.Context(t)
 	_, err := kv.Txn(ctx, metastore.Txn{Writes: []metastore.Write{{Key: "cluster", Value: []byte{9}}}})
 	testkit.Must(t, err)
 	_, err = metastore.JoinCluster(ctx, kv, "c", "id")
@@ -65,7 +66,7 @@ func TestNewerRecordIsRefusedByName(t *testing.T) {
 }
 
 func TestListCrossesPagesAndKeepsToItsPrefix(t *testing.T) {
-	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	kv, ctx := storetest.StartEtcd(t).NewKV(), testkit.Context(t)
 	var writes []metastore.Write
 	for i := range 4200 {
 		name := names.Topic{Tenant: "t", Namespace: []string{"ns", "ns2"}[i%2], Local: fmt.Sprint(i)}
@@ -81,7 +82,7 @@ func TestListCrossesPagesAndKeepsToItsPrefix(t *testing.T) {
 }
 
 func TestBookieMayStartTheClusterAndABrokerNameIt(t *testing.T) {
-	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	kv, ctx := storetest.StartEtcd(t).NewKV(), testkit.Context(t)
 	for i, name := range []string{"", "east", "", "east"} {
 		if id, err := metastore.JoinCluster(ctx, kv, name, fmt.Sprint(i)); id != "0" || err != nil {
 			t.Fatalf("joining as %q gives %q, %v", name, id, err)
@@ -101,7 +102,7 @@ func (c *countingKV) List(ctx context.Context, prefix string) ([]metastore.Value
 
 func TestFollowerKeepsUpWithoutListingAgain(t *testing.T) {
 	const writes = 300
-	kv := &countingKV{KV: testkit.StartEtcd(t).NewKV()}
+	kv := &countingKV{KV: storetest.StartEtcd(t).NewKV()}
 	var latest atomic.Pointer[metastore.Listing[metapb.Broker]]
 	for i := range writes {
 		if i == writes/10 {
@@ -129,7 +130,7 @@ func TestFollowerKeepsUpWithoutListingAgain(t *testing.T) {
 }
 
 func TestPresenceComesBackAfterARevocationAndGoesWhenItStops(t *testing.T) {
-	kv, logger := testkit.StartEtcd(t).NewKV(), testkit.NewLog(t).Logger()
+	kv, logger := storetest.StartEtcd(t).NewKV(), testkit.NewLog(t).Logger()
 	var listed atomic.Value
 	l := loop.NewSerial(t.Context())
 	metastore.Follow(t.Context(), l, kv, metastore.Brokers, logger, func(l metastore.Listing[metapb.Broker]) {
@@ -167,7 +168,7 @@ func awaitLeaseBut(t *testing.T, listed *atomic.Value, not ...metastore.Lease) (
 }
 
 func TestClaimEndsWithItsCondition(t *testing.T) {
-	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	kv, ctx := storetest.StartEtcd(t).NewKV(), testkit.Context(t)
 	_, _, err := metastore.Ensure(ctx, kv, metastore.TopicKey(topic), &metapb.Topic{})
 	testkit.Must(t, err)
 	key, l := metastore.Bundles.Of("b"), loop.NewSerial(ctx)
@@ -189,7 +190,7 @@ func TestClaimEndsWithItsCondition(t *testing.T) {
 }
 
 func TestClusterKeepsItsIdentity(t *testing.T) {
-	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	kv, ctx := storetest.StartEtcd(t).NewKV(), testkit.Context(t)
 	for _, fresh := range []string{"first", "second"} {
 		if id, err := metastore.JoinCluster(ctx, kv, "east", fresh); id != "first" || err != nil {
 			t.Fatalf("joined %q, %v", id, err)
@@ -200,7 +201,7 @@ func TestClusterKeepsItsIdentity(t *testing.T) {
 }
 
 func TestLedgerIDsAreNeverShared(t *testing.T) {
-	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	kv, ctx := storetest.StartEtcd(t).NewKV(), testkit.Context(t)
 	var (
 		seen    sync.Map
 		workers sync.WaitGroup
@@ -217,13 +218,13 @@ func TestLedgerIDsAreNeverShared(t *testing.T) {
 }
 
 func TestLaterClaimEndsTheEarlierOne(t *testing.T) {
-	kv, ctx := testkit.StartEtcd(t).NewKV(), testkit.Context(t)
+	kv, ctx := storetest.StartEtcd(t).NewKV(), testkit.Context(t)
 	_, _, err := metastore.Ensure(ctx, kv, metastore.TopicKey(topic), &metapb.Topic{})
 	testkit.Must(t, err)
 	l, logger := loop.NewSerial(ctx), testkit.NewLog(t).Logger()
 	take := func(token uint64) *metastore.Claim {
 		claim, err := loop.Await(ctx, l, func(done func(*metastore.Claim, error)) {
-			metastore.TakeClaim(l, testkit.LoseFirstReplies(kv), logger, topic, token, nil, done)
+			metastore.TakeClaim(l, storetest.LoseFirstReplies(kv), logger, topic, token, nil, done)
 		})
 		testkit.Must(t, err)
 		return claim
@@ -265,7 +266,7 @@ func (l oneRenewal) Renew(ctx context.Context, lease metastore.Lease) error {
 }
 
 func TestLeaseCountsFromWhenItsRenewalWasSent(t *testing.T) {
-	kv, l := oneRenewal{testkit.StartEtcd(t).NewKV(), make(chan time.Time, 1)}, loop.NewSerial(t.Context())
+	kv, l := oneRenewal{storetest.StartEtcd(t).NewKV(), make(chan time.Time, 1)}, loop.NewSerial(t.Context())
 	counted := make(chan time.Time, 2)
 	presence := &metastore.Presence{
 		Loop: l, KV: kv, TTL: 20 * time.Second, Logger: testkit.NewLog(t).Logger(),

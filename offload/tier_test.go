@@ -20,6 +20,7 @@ import (
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/s3test"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/offload"
 )
 
@@ -69,7 +70,7 @@ func TestStoresKeepOneContract(t *testing.T) {
 	for name, settings := range map[string]offload.Settings{"bucket": s3test.New(t).Settings(), "directory": {Default: offload.Destination{Path: t.TempDir()}}} {
 		t.Run(name, func(t *testing.T) {
 			tier := open(t, settings)
-			testkit.Must(t, tier.Check(t.Context(), testkit.StartEtcd(t).NewKV()))
+			testkit.Must(t, tier.Check(t.Context(), storetest.StartEtcd(t).NewKV()))
 			store, err := tier.StoreAt(settings.Default)
 			testkit.Must(t, err)
 			ctx := testkit.Context(t)
@@ -175,7 +176,7 @@ func TestStoreThatHangsLeavesRoomForOthersReaders(t *testing.T) {
 	settings := place.Settings()
 	settings.Allowed = []offload.Destination{dir}
 	tier := open(t, settings)
-	testkit.Must(t, tier.Check(t.Context(), testkit.StartEtcd(t).NewKV()))
+	testkit.Must(t, tier.Check(t.Context(), storetest.StartEtcd(t).NewKV()))
 	hung, local := upload(t, tier, 1, 0, 500), planned(tier, 2, 0, 20)
 	local.Object.Destination = dir.String()
 	healthy, err := tier.Upload(t.Context(), local)
@@ -238,7 +239,7 @@ func TestStoredObjectOfAnotherLedgerIsDamage(t *testing.T) {
 }
 
 func TestStoreStopsAStartOnlyWithSettingsThatHaveNeverWorked(t *testing.T) {
-	place, kv := s3test.New(t), testkit.StartEtcd(t).NewKV()
+	place, kv := s3test.New(t), storetest.StartEtcd(t).NewKV()
 	check := func(change func(*offload.Settings)) error {
 		settings := place.Settings()
 		change(&settings)

@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/client/varvetest"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func useOnce(t *testing.T) (address string) {
@@ -61,9 +62,9 @@ func TestParallelServersAreSeparateAndServePulsarsClient(t *testing.T) {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			t.Parallel()
 			s := varvetest.Start(t)
-			stock := testkit.Connect(t, pulsar.ClientOptions{URL: s.PulsarURL})
-			testkit.Publish(t, stock.Producer(pulsar.ProducerOptions{Topic: "t"}), t.Name())
-			testkit.WantPayloads(t, stock.ReadAll("t"), t.Name())
+			stock := pulsartest.Connect(t, pulsar.ClientOptions{URL: s.PulsarURL})
+			pulsartest.Publish(t, stock.Producer(pulsar.ProducerOptions{Topic: "t"}), t.Name())
+			pulsartest.WantPayloads(t, stock.ReadAll("t"), t.Name())
 		})
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -28,8 +29,8 @@ type world struct {
 
 func newWorld(t *testing.T, bookies int) *world {
 	t.Parallel()
-	kv := testkit.StartEtcd(t).NewKV()
-	return &world{T: t, kv: kv, bookies: testkit.StartBookies(t, kv, bookies)}
+	kv := storetest.StartEtcd(t).NewKV()
+	return &world{T: t, kv: kv, bookies: storetest.StartBookies(t, kv, bookies)}
 }
 
 // node is one broker's view of the world. Its first ledger is on b0, b1 and so on.
@@ -37,14 +38,14 @@ type node struct {
 	*world
 	client *ledger.Client
 	loop   loop.Loop
-	gates  []*testkit.Gate
+	gates  []*storetest.Gate
 	log    *testkit.Log
 }
 
 func (w *world) node() *node { return w.nodeOn(w.kv) }
 
 func (w *world) nodeOn(kv metastore.KV) *node {
-	gates, cluster := testkit.Gates(w.bookies)
+	gates, cluster := storetest.Gates(w.bookies)
 	log := testkit.NewLog(w)
 	return &node{
 		world: w, loop: loop.NewSerial(w.Context()), gates: gates, log: log,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 )
 
 func (w *writer) wantFenced() {
@@ -23,8 +24,8 @@ func TestRecoveryStopsTheWriterWithAnyOneBookieAway(t *testing.T) {
 		for _, entries := range []int{0, 1, 300} {
 			w := world.node().write(threeCopies)
 			w.addAndConfirm(entries)
-			other := world.nodeOn(testkit.LoseFirstReplies(world.kv))
-			other.gates[away].Hold(testkit.AllCalls)
+			other := world.nodeOn(storetest.LoseFirstReplies(world.kv))
+			other.gates[away].Hold(storetest.AllCalls)
 			other.wantWhole(other.mustRecover(w.id), w.added, w.added)
 
 			w.add(1)
@@ -39,21 +40,21 @@ func TestRecoveryStopsTheWriterWithAnyOneBookieAway(t *testing.T) {
 func TestRecoveryDoesNotGuess(t *testing.T) {
 	world := newWorld(t, 3)
 	w := world.node().write(threeCopies)
-	w.gates[2].Fail(testkit.Adds)
+	w.gates[2].Fail(storetest.Adds)
 	w.addAndConfirm(3)
 
 	other := world.node()
-	for calls, cause := range map[testkit.Calls]string{
-		testkit.Fences: "too few bookies answer to fence it",
-		testkit.Reads:  "to tell whether entry",
+	for calls, cause := range map[storetest.Calls]string{
+		storetest.Fences: "too few bookies answer to fence it",
+		storetest.Reads:  "to tell whether entry",
 	} {
 		other.gates[0].Fail(calls)
 		other.gates[1].Fail(calls)
 		_, err := other.recover(w.id)
 		testkit.WantError(t, err, cause)
 	}
-	other.gates[0].Fail(testkit.Adds)
-	other.gates[1].Fail(testkit.Adds)
+	other.gates[0].Fail(storetest.Adds)
+	other.gates[1].Fail(storetest.Adds)
 	_, err := other.recover(w.id)
 	testkit.WantError(t, err, "too few bookies answer")
 
@@ -65,16 +66,16 @@ func TestRecoveryGivesALoneCopyItsQuorum(t *testing.T) {
 	world := newWorld(t, 3)
 	w := world.node().write(threeCopies)
 	w.addAndConfirm(2)
-	w.gates[1].Hold(testkit.Adds)
-	w.gates[2].Hold(testkit.Adds)
+	w.gates[1].Hold(storetest.Adds)
+	w.gates[2].Hold(storetest.Adds)
 	w.add(1)
 	world.awaitCopy(0, w.id, 2)
 
 	other := world.node()
-	other.gates[2].Fail(testkit.AllCalls)
+	other.gates[2].Fail(storetest.AllCalls)
 	closed := other.mustRecover(w.id)
 	reader := world.node()
-	reader.gates[0].Fail(testkit.AllCalls)
+	reader.gates[0].Fail(storetest.AllCalls)
 	reader.wantWhole(closed, 3, 3)
 }
 
@@ -83,14 +84,14 @@ func TestRecoveryGivesALoneCopyItsQuorum(t *testing.T) {
 func TestRecoveryReadsFence(t *testing.T) {
 	world := newWorld(t, 3)
 	w := world.node().write(threeCopies)
-	w.gates[0].Hold(testkit.Adds)
-	w.gates[1].Fail(testkit.Adds)
+	w.gates[0].Hold(storetest.Adds)
+	w.gates[1].Fail(storetest.Adds)
 	w.add(1)
 	world.awaitCopy(2, w.id, 0)
 
 	other := world.node()
-	other.gates[0].Fail(testkit.Fences)
-	other.gates[2].Fail(testkit.Reads)
+	other.gates[0].Fail(storetest.Fences)
+	other.gates[2].Fail(storetest.Reads)
 	other.wantWhole(other.mustRecover(w.id), 0, 0)
 
 	w.gates[0].Open()
@@ -104,10 +105,10 @@ func TestRecoveryStartsAtTheLastFragment(t *testing.T) {
 	world := newWorld(t, 4)
 	w := world.node().write(ledger.Quorum{Ensemble: 2, Write: 2, Ack: 2})
 	w.addAndConfirm(10)
-	w.gates[2].Hold(testkit.Adds)
-	w.gates[3].Hold(testkit.Adds)
-	w.gates[0].Fail(testkit.Adds)
-	w.gates[1].Fail(testkit.Adds)
+	w.gates[2].Hold(storetest.Adds)
+	w.gates[3].Hold(storetest.Adds)
+	w.gates[0].Fail(storetest.Adds)
+	w.gates[1].Fail(storetest.Adds)
 	w.add(1)
 	testkit.Eventually(t, "both are replaced", func() bool { return w.gates[2].Held() > 0 && w.gates[3].Held() > 0 })
 
@@ -121,8 +122,8 @@ func TestRecoveryStoresItsEnsembleOnlyWhenItCloses(t *testing.T) {
 	w.addAndConfirm(1)
 
 	first := world.node()
-	first.gates[1].Fail(testkit.AllCalls)
-	first.gates[2].Hold(testkit.Adds)
+	first.gates[1].Fail(storetest.AllCalls)
+	first.gates[2].Hold(storetest.Adds)
 	result := make(chan ledger.Ledger, 1)
 	first.loop.Post(func() { first.client.Recover(first.loop, w.id, func(l ledger.Ledger, _ error) { result <- l }) })
 	testkit.Eventually(t, "recovery has moved to the spare", func() bool { return first.gates[2].Held() > 0 })
@@ -141,7 +142,7 @@ func TestFencedWriterCannotEscapeToASpare(t *testing.T) {
 	w := world.node().write(ledger.Quorum{Ensemble: 1, Write: 1, Ack: 1})
 	w.addAndConfirm(1)
 	world.node().mustRecover(w.id)
-	w.gates[0].Fail(testkit.Adds)
+	w.gates[0].Fail(storetest.Adds)
 	w.add(1)
 	w.wantFenced()
 }
@@ -160,8 +161,8 @@ func TestRacingRecoveriesAgreeAndLoseNothing(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		w := world.node().write([]ledger.Quorum{threeCopies, {Ensemble: 4, Write: 3, Ack: 2}}[seed%2])
 		w.addAndConfirm(random.IntN(20))
-		w.gates[random.IntN(4)].Fail(testkit.Adds)
-		w.gates[random.IntN(4)].Hold(testkit.Adds)
+		w.gates[random.IntN(4)].Fail(storetest.Adds)
+		w.gates[random.IntN(4)].Hold(storetest.Adds)
 		w.add(100)
 
 		var (
@@ -170,7 +171,7 @@ func TestRacingRecoveriesAgreeAndLoseNothing(t *testing.T) {
 		)
 		for i := range ends {
 			n := world.node()
-			n.gates[random.IntN(4)].Fail(testkit.Calls(1 << random.IntN(3)))
+			n.gates[random.IntN(4)].Fail(storetest.Calls(1 << random.IntN(3)))
 			racer.Go(func() {
 				var err error
 				if ends[i], err = n.recover(w.id); err != nil {

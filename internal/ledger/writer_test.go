@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -19,8 +20,8 @@ func TestAnyOneOfThreeCopiesServesReads(t *testing.T) {
 	for only := range 3 {
 		world.awaitCopy(only, w.id, 1999)
 		reader := world.node()
-		reader.gates[(only+1)%3].Fail(testkit.Reads)
-		reader.gates[(only+2)%3].Hold(testkit.Reads)
+		reader.gates[(only+1)%3].Fail(storetest.Reads)
+		reader.gates[(only+2)%3].Hold(storetest.Reads)
 		reader.wantWhole(closed, 2000, 2000)
 	}
 }
@@ -43,7 +44,7 @@ func TestWritesGoOnWithOneOfThreeDown(t *testing.T) {
 	world := newWorld(t, 3)
 	w := world.node().write(threeCopies)
 	w.addAndConfirm(10)
-	w.gates[1].Fail(testkit.AllCalls)
+	w.gates[1].Fail(storetest.AllCalls)
 	w.addAndConfirm(100)
 
 	w.gates[1].Open()
@@ -58,8 +59,8 @@ func TestWritesWaitBelowTheAckQuorum(t *testing.T) {
 	world := newWorld(t, 3)
 	w := world.node().write(threeCopies)
 	w.addAndConfirm(5)
-	w.gates[0].Fail(testkit.Adds)
-	w.gates[1].Fail(testkit.Adds)
+	w.gates[0].Fail(storetest.Adds)
+	w.gates[1].Fail(storetest.Adds)
 	w.add(5)
 	world.awaitCopy(2, w.id, 9)
 	w.log.Await(t, "too few bookies answer for the ack quorum")
@@ -73,15 +74,15 @@ func TestWritesWaitBelowTheAckQuorum(t *testing.T) {
 
 func TestSpareReplacesAFailedBookie(t *testing.T) {
 	world := newWorld(t, 4)
-	w := world.nodeOn(testkit.LoseFirstReplies(world.kv)).write(ledger.Quorum{Ensemble: 3, Write: 3, Ack: 3})
+	w := world.nodeOn(storetest.LoseFirstReplies(world.kv)).write(ledger.Quorum{Ensemble: 3, Write: 3, Ack: 3})
 	w.addAndConfirm(10)
-	w.gates[1].Fail(testkit.AllCalls)
+	w.gates[1].Fail(storetest.AllCalls)
 	w.addAndConfirm(10)
 	if got := world.fragments(w.id); got != "0 [b0 b1 b2]10 [b0 b3 b2]" {
 		t.Fatalf("the fragments are %s", got)
 	}
-	w.gates[0].Fail(testkit.AllCalls)
-	w.gates[2].Fail(testkit.AllCalls)
+	w.gates[0].Fail(storetest.AllCalls)
+	w.gates[2].Fail(storetest.AllCalls)
 	w.gates[1].Open()
 	w.wantWhole(w.mustClose(), 20, 20)
 }
@@ -89,14 +90,14 @@ func TestSpareReplacesAFailedBookie(t *testing.T) {
 func TestSpareIsNotWaitedForWhileEtcdIsAway(t *testing.T) {
 	world := newWorld(t, 4)
 	var away atomic.Bool
-	w := world.nodeOn(testkit.Intercept(world.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+	w := world.nodeOn(storetest.Intercept(world.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
 		if away.Load() {
 			return metastore.TxnResult{}, testkit.ErrInjected
 		}
 		return world.kv.Txn(ctx, txn)
 	})).write(threeCopies)
 	away.Store(true)
-	w.gates[1].Fail(testkit.AllCalls)
+	w.gates[1].Fail(storetest.AllCalls)
 	for range 10 {
 		w.addAndConfirm(10)
 	}
@@ -130,7 +131,7 @@ func TestReadsVerifyChecksums(t *testing.T) {
 	world.awaitCopy(2, w.id, 9)
 	w.wantWhole(closed, 10, 10)
 
-	w.gates[2].Fail(testkit.Reads)
+	w.gates[2].Fail(storetest.Reads)
 	_, err := await(w.node, func(done func([]ledger.Entry, error)) { w.client.Read(w.loop, closed, 0, 9, 1<<20, done) })
 	testkit.WantError(t, err, "b0", "b1", "checksum")
 }
@@ -162,7 +163,7 @@ func TestWriterGoesOnAfterAConflictOnAnOpenLedger(t *testing.T) {
 func TestFailureAfterConfirmationReplacesTheBookie(t *testing.T) {
 	world := newWorld(t, 4)
 	w := world.node().write(threeCopies)
-	w.gates[1].Hold(testkit.Adds)
+	w.gates[1].Hold(storetest.Adds)
 	w.addAndConfirm(3)
 	w.gates[1].Drop(testkit.ErrInjected)
 	testkit.Eventually(t, "the spare takes over", func() bool { return world.fragments(w.id) == "0 [b0 b1 b2]3 [b0 b3 b2]" })

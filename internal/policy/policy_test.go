@@ -8,6 +8,7 @@ import (
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -98,7 +99,7 @@ func setTTL(value string) func(*metapb.Scope) error {
 }
 
 func joined(t *testing.T) metastore.KV {
-	kv := testkit.StartEtcd(t).NewKV()
+	kv := storetest.StartEtcd(t).NewKV()
 	_, err := metastore.JoinCluster(t.Context(), kv, "test", testkit.ClusterID)
 	testkit.Must(t, err)
 	return kv

@@ -1,4 +1,4 @@
-// Package testkit is what tests of several packages share.
+// Package testkit is what tests of several packages share. What takes long to link is in the packages below it.
 package testkit
 
 import (
@@ -9,12 +9,8 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/varve-io/varve/metastore"
-	"github.com/varve-io/varve/metastore/embedded"
 )
 
 // Patience is how long a test waits for something that should happen at once.
@@ -48,10 +44,13 @@ func WantError(t testing.TB, err error, parts ...string) {
 // Eventually waits for a condition.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	began := time.Now()
+	for looked := began; !holds(); looked = time.Now() {
+		if time.Since(began) > Patience {
 			t.Fatalf("timed out waiting until %s", what)
 		}
+		// A look may start a process, and a long wait must not take a core from the other tests.
+		time.Sleep(min(max(3*time.Since(looked), time.Since(began)/20, 2*time.Millisecond), 150*time.Millisecond))
 	}
 }
 
@@ -111,53 +110,13 @@ func (l *Log) Await(t testing.TB, text string) {
 	Eventually(t, fmt.Sprintf("the log says %q", text), func() bool { return strings.Contains(l.String(), text) })
 }
 
-// Etcd is a real etcd that lasts as long as a test.
-type Etcd struct {
-	member *embedded.Etcd
-	spaces atomic.Int64
-}
-
-// StartEtcd starts one.
-func StartEtcd(t testing.TB) *Etcd {
-	t.Helper()
-	member, err := embedded.Start(Context(t), embedded.Config{Dir: t.TempDir(), Logger: NewLog(t).Logger()})
-	Must(t, err)
-	t.Cleanup(member.Close)
-	return &Etcd{member: member}
-}
-
-// NewKV returns an empty key space.
-func (e *Etcd) NewKV() metastore.KV {
-	return metastore.NewEtcd(e.member.Client(), fmt.Sprintf("/%d/", e.spaces.Add(1)))
-}
-
 // ErrInjected is the failure that a test brings about.
 var ErrInjected = errors.New("injected failure")
 
-// TxnFunc stands in for a KV's Txn.
-type TxnFunc func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error)
-
-// Intercept returns a KV through which a test can fail, delay or watch transactions.
-func Intercept(kv metastore.KV, txn TxnFunc) metastore.KV { return intercepted{kv, txn} }
-
-type intercepted struct {
-	metastore.KV
-	txn TxnFunc
-}
-
-func (i intercepted) Txn(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
-	return i.txn(ctx, txn)
-}
-
-// LoseFirstReplies applies every transaction, but reports each one that changes a
-// record as failed, so that its caller is left not knowing.
-func LoseFirstReplies(kv metastore.KV) metastore.KV {
-	return Intercept(kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
-		result, err := kv.Txn(ctx, txn)
-		// A block of ids whose reservation is in doubt is abandoned, not asked for again.
-		if result.Applied && len(txn.Writes) > 0 && txn.Writes[0].Key != "ledger-ids" {
-			return metastore.TxnResult{}, ErrInjected
-		}
-		return result, err
-	})
+// Numbered returns the decimal numbers from first up to, and not including, end.
+func Numbered(first, end int) (payloads []string) {
+	for n := first; n < end; n++ {
+		payloads = append(payloads, fmt.Sprint(n))
+	}
+	return payloads
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 const (
@@ -229,7 +230,7 @@ func TestRefusalSaysNothingOfWhatExists(t *testing.T) {
 		s.as(rival, exchange{"GET", "/admin/v2/persistent/" + guess + "/stats", "", 403, strings.ReplaceAll(refusal, acmeTopic, guess)})
 	}
 	// The client retries a listing until its time is up, whatever the refusal.
-	client := testkit.Connect(t, pulsar.ClientOptions{URL: s.server.url(), Authentication: pulsar.NewAuthenticationToken(rival), OperationTimeout: 3 * time.Second})
+	client := pulsartest.Connect(t, pulsar.ClientOptions{URL: s.server.url(), Authentication: pulsar.NewAuthenticationToken(rival), OperationTimeout: 3 * time.Second})
 	_, err := client.Subscribe(pulsar.ConsumerOptions{TopicsPattern: "persistent://acme/ns/.*", SubscriptionName: "s"})
 	if testkit.WantError(t, err, "AuthorizationError"); strings.Contains(err.Error(), "takeover") {
 		t.Fatal(err)
@@ -255,7 +256,7 @@ func TestGrantsNarrowToATopicAndASubscription(t *testing.T) {
 	s.as(boss, done("PUT", parted+"/partitions", "2"), done("POST", parted+"/permissions/app", `["produce","consume"]`),
 		done("POST", acmeNamespace+"/permissions/subscription/audit", `["reader"]`))
 	app := s.clientWith(s.keys.token("app"))
-	testkit.Publish(t, app.Producer(unbatched("acme/ns/p")), "a")
+	pulsartest.Publish(t, app.Producer(unbatched("acme/ns/p")), "a")
 	subscribe := func(topic, name string) error {
 		_, err := app.Subscribe(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: name, Type: pulsar.Shared})
 		return err
@@ -302,14 +303,14 @@ func TestRevokingAGrantDetachesItsHolders(t *testing.T) {
 	boss.expect(pulsarpb.Kind_KIND_SEND_RECEIPT)
 	s.as(s.adminToken, done("POST", "/admin/v2/tenants/acme", `{"adminRoles":[]}`))
 	boss.expect(pulsarpb.Kind_KIND_CLOSE_PRODUCER)
-	testkit.WantPayloads(t, s.clientWith(s.adminToken).ReadAll(acmeTopic), "kept")
+	pulsartest.WantPayloads(t, s.clientWith(s.adminToken).ReadAll(acmeTopic), "kept")
 }
 
 func TestTokensExpireAndAreRefreshedOnLiveConnections(t *testing.T) {
 	s := startTenants(t, "--keep-alive", "6s")
 	brief := func(role string) string { return s.keys.token(role, "--expires", "3s") }
 	var given atomic.Int64
-	client := testkit.Connect(t, pulsar.ClientOptions{
+	client := pulsartest.Connect(t, pulsar.ClientOptions{
 		URL: s.url(), TLSTrustCertsFilePath: s.keys.memberCA,
 		Authentication: pulsar.NewAuthenticationTokenFromSupplier(func() (string, error) {
 			if given.Add(1) > 2 { // It asks once before it connects.
@@ -337,7 +338,7 @@ func TestTokensExpireAndAreRefreshedOnLiveConnections(t *testing.T) {
 	silent.expectClosed()
 	old.expectClosed()
 
-	testkit.Publish(t, producer, "a")
+	pulsartest.Publish(t, producer, "a")
 	if expired := strings.Count(s.log.String(), "credentials have expired"); expired != 2 || given.Load() != 3 {
 		t.Fatalf("%d connections expired, and the client gave %d tokens", expired, given.Load())
 	}
@@ -401,11 +402,11 @@ func TestSecuredBrokersPassCallsAndConnectionsOn(t *testing.T) {
 
 	// The owner cannot see this certificate, and takes the relay's word for it.
 	app := k.issue("client", "app")
-	client := testkit.Connect(t, pulsar.ClientOptions{
+	client := pulsartest.Connect(t, pulsar.ClientOptions{
 		URL: first.url(), TLSTrustCertsFilePath: k.memberCA, TLSValidateHostname: true, Authentication: pulsar.NewAuthenticationTLS(app.cert, app.key),
 	})
-	testkit.Publish(t, client.Producer(unbatched("acme/ns/p")), testkit.Numbered(0, 32)...)
-	testkit.Take(t, second.clientWith(boss).Consumer(pulsar.ConsumerOptions{Topic: "acme/ns/p", SubscriptionName: "s"}), 32)
+	pulsartest.Publish(t, client.Producer(unbatched("acme/ns/p")), testkit.Numbered(0, 32)...)
+	pulsartest.Take(t, second.clientWith(boss).Consumer(pulsar.ConsumerOptions{Topic: "acme/ns/p", SubscriptionName: "s"}), 32)
 	_, metrics := first.requestWith("", "GET", "/metrics", "")
 	wantParts(t, metrics, "\nvarve_pulsar_relays 1\n")
 

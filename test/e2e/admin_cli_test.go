@@ -15,6 +15,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 var columnGap = regexp.MustCompile(` {3,}`)
@@ -38,7 +39,7 @@ func TestTopicAndSubscriptionCommands(t *testing.T) {
 	varve("subscription create t s")
 	wantText(t, varve("topic peek t"), "There are no messages.\n")
 	producer := s.client().Producer(inBatchesOf(2, "t"))
-	ids := testkit.Publish(t, producer, "a", "b", "c", "d", "e", "\x1b[2J")
+	ids := pulsartest.Publish(t, producer, "a", "b", "c", "d", "e", "\x1b[2J")
 	second := fmt.Sprint(ids[2].LedgerID(), ":", ids[2].EntryID())
 	for _, step := range [][]string{
 		{"topic list", "non-persistent://public/default/v|-\n", fullNamePrefix + "p|3\n" + fullNamePrefix + "t|-\n"},

@@ -14,13 +14,14 @@ import (
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func TestOddNamesAreRefusedOrWorkEverywhere(t *testing.T) {
 	s := startServer(t)
 	topics := []string{"a:b", "a b", "a+b", "a%2Fb", "a%20b", "é", "100%", "a?b#c", "partitioned"}
 	subscriptions := append([]string{"a/b"}, topics...)
-	client := testkit.Dial(t, pulsar.ClientOptions{URL: s.url()})
+	client := pulsartest.Dial(t, pulsar.ClientOptions{URL: s.url()})
 	for _, refused := range []pulsar.ConsumerOptions{
 		{Topic: fullNamePrefix + "a/b/c", SubscriptionName: "s"}, {Topic: "a\bb", SubscriptionName: "s"}, {Topic: topics[0], SubscriptionName: "a\bb"},
 	} {
@@ -29,7 +30,7 @@ func TestOddNamesAreRefusedOrWorkEverywhere(t *testing.T) {
 		}
 	}
 	for _, topic := range topics {
-		testkit.Publish(t, client.Producer(unbatched(topic)), topic)
+		pulsartest.Publish(t, client.Producer(unbatched(topic)), topic)
 	}
 	for _, name := range subscriptions {
 		client.Consumer(pulsar.ConsumerOptions{Topic: topics[0], SubscriptionName: name}).Close()
@@ -51,7 +52,7 @@ func TestOddNamesAreRefusedOrWorkEverywhere(t *testing.T) {
 			t.Fatalf("%q is not among %q", topic, listed)
 		}
 		wantSame(t, answerOf(admin.Topics().GetInternalStats(adminName(topic))).must(t).NumberOfEntries, 1)
-		testkit.WantPayloads(t, client.ReadAll(topic), topic)
+		pulsartest.WantPayloads(t, client.ReadAll(topic), topic)
 		s.cli("", "topic", "delete", topic)
 	}
 	wantSame(t, answerOf(admin.Namespaces().GetTopics("public/default")).must(t), []string{})
@@ -66,13 +67,13 @@ func TestGrowingPartitionsLosesNothing(t *testing.T) {
 	options := unbatched("t")
 	options.PartitionsAutoDiscoveryInterval = 50 * time.Millisecond
 	producer := client.Producer(options)
-	testkit.Publish(t, producer, testkit.Numbered(0, 100)...)
+	pulsartest.Publish(t, producer, testkit.Numbered(0, 100)...)
 
 	// The kill lands before, in or after the call.
 	var growing sync.WaitGroup
 	topics := s.stockAdmin().Topics()
 	growing.Go(func() { _ = topics.Update(topic, partitions) })
-	testkit.Publish(t, producer, "100")
+	pulsartest.Publish(t, producer, "100")
 	s.killAndRestart()
 	growing.Wait()
 	admin := s.stockAdmin()
@@ -80,15 +81,15 @@ func TestGrowingPartitionsLosesNothing(t *testing.T) {
 	sent := 101
 	testkit.Eventually(t, "the producer uses the last partition", func() bool {
 		sent++
-		return testkit.Publish(t, producer, fmt.Sprint(sent-1))[0].PartitionIdx() == partitions-1
+		return pulsartest.Publish(t, producer, fmt.Sprint(sent-1))[0].PartitionIdx() == partitions-1
 	})
-	testkit.Publish(t, producer, testkit.Numbered(sent, total)...)
+	pulsartest.Publish(t, producer, testkit.Numbered(sent, total)...)
 	reader.Close()
 
 	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s"})
 	payloads, used := map[string]bool{}, map[string]bool{}
 	for len(payloads) < max(sent, total) {
-		message := testkit.Take(t, consumer, 1)[0]
+		message := pulsartest.Take(t, consumer, 1)[0]
 		payloads[string(message.Payload())], used[message.Topic()] = true, true
 	}
 	wantSame(t, len(used), partitions)
@@ -116,8 +117,8 @@ func TestMistakesLoseNoBacklog(t *testing.T) {
 		{"PUT", topicsRoute + "t/partitions", "2", 204, ""},
 		{"PUT", topicsRoute + "t/subscription/s", `{"properties":{"p":"\u009b"}}`, 204, ""},
 	})
-	testkit.Publish(t, s.client().Producer(unbatched("t-partition-0")), "a")
-	other := testkit.Publish(t, s.client().Producer(unbatched("t-partition-1")), "b")[0]
+	pulsartest.Publish(t, s.client().Producer(unbatched("t-partition-0")), "a")
+	other := pulsartest.Publish(t, s.client().Producer(unbatched("t-partition-1")), "b")[0]
 	foreign := fmt.Sprintf(`{"ledgerId":%d,"entryId":0}`, other.LedgerID())
 	s.wantExchanges([]exchange{
 		{"POST", first + "/expireMessages", foreign, 404, "has no ledger"},
@@ -134,11 +135,11 @@ func TestBacklogIsAlsoCountedInMessages(t *testing.T) {
 	client := s.client()
 	testkit.Must(t, s.stockAdmin().Subscriptions().Create(adminName("t"), "s", utils.Earliest))
 	producer := client.Producer(inBatchesOf(100, "t"))
-	testkit.Publish(t, producer, testkit.Numbered(0, 1000)...)
+	pulsartest.Publish(t, producer, testkit.Numbered(0, 1000)...)
 	producer.Close()
 	wantSame(t, s.backlogAt("t/stats", "s"), backlogStats{10, 1000, "it has no consumer"})
 	consumer := client.Consumer(receipted(pulsar.Shared))
-	for _, message := range testkit.Take(t, consumer, 250) {
+	for _, message := range pulsartest.Take(t, consumer, 250) {
 		testkit.Must(t, consumer.Ack(message))
 	}
 	consumer.Close()
@@ -165,7 +166,7 @@ func TestClusterAdminReachesEveryPartition(t *testing.T) {
 	wantStatus(t, subscriptions.Create(topic, "a/b c", utils.Latest), http.StatusConflict, "already")
 	wantSame(t, answerOf(subscriptions.List(topic)).must(t), []string{"a/b c"})
 	producer := client.Producer(unbatched(name))
-	testkit.Publish(t, producer, testkit.Numbered(0, 2*partitions)...)
+	pulsartest.Publish(t, producer, testkit.Numbered(0, 2*partitions)...)
 	producer.Close()
 	if s.metric("varve_topics") == 0 || owner.metric("varve_topics") == 0 {
 		t.Fatal("one broker has every partition")

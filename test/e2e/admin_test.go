@@ -18,6 +18,7 @@ import (
 
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 const (
@@ -123,7 +124,7 @@ func TestAdminManagesTopics(t *testing.T) {
 		s.wantExchanges([]exchange{{"GET", namespaceRoute + "/topics?mode=ALL", "", http.StatusOK, `"` + prefix + `t"`}})
 
 		producers := []pulsar.Producer{client.Producer(unbatched(prefix + "t")), client.Producer(unbatched(prefix + "p-partition-1"))}
-		testkit.Publish(t, producers[0], "a", "b")
+		pulsartest.Publish(t, producers[0], "a", "b")
 		stats := answerOf(topics.GetStats(plain)).must(t)
 		if stats.MsgCounterIn != 2 || len(stats.Publishers) != 1 || stats.Publishers[0].ProducerName != producers[0].Name() {
 			t.Fatalf("the stats are %+v", stats)
@@ -138,9 +139,9 @@ func TestAdminManagesTopics(t *testing.T) {
 	}
 
 	producer := client.Producer(unbatched("t"))
-	last := adminID(testkit.Publish(t, producer, "new")[0])
+	last := adminID(pulsartest.Publish(t, producer, "new")[0])
 	producer.Close()
-	testkit.WantPayloads(t, client.ReadAll("t"), "new")
+	pulsartest.WantPayloads(t, client.ReadAll("t"), "new")
 	wantSame(t, answerOf(topics.GetLastMessageID(adminName("t"))).must(t), last)
 	wantSame(t, answerOf(topics.Terminate(adminName("t"))).must(t), last)
 	internal := answerOf(topics.GetInternalStats(adminName("t"))).must(t)
@@ -153,9 +154,9 @@ func TestAdminMovesSubscriptions(t *testing.T) {
 	testkit.Must(t, subscriptions.Create(topic, "s", utils.Latest))
 	wantStatus(t, subscriptions.Create(topic, "s", utils.Latest), http.StatusConflict, "already")
 	producer := client.Producer(unbatched("t"))
-	ids := testkit.Publish(t, producer, testkit.Numbered(0, 6)...)
+	ids := pulsartest.Publish(t, producer, testkit.Numbered(0, 6)...)
 	middle := nextMillisecond(t).UnixMilli()
-	ids = append(ids, testkit.Publish(t, producer, testkit.Numbered(6, 10)...)...)
+	ids = append(ids, pulsartest.Publish(t, producer, testkit.Numbered(6, 10)...)...)
 	wantNext := func(moveErr error, next int) {
 		t.Helper()
 		testkit.Must(t, moveErr)
@@ -190,7 +191,7 @@ func TestAdminMovesSubscriptions(t *testing.T) {
 	wantSame(t, s.backlogAt("t/stats", "s").StalledReason, "it has no consumer")
 
 	consumer := client.Consumer(receipted(pulsar.Shared))
-	testkit.Must(t, consumer.Ack(testkit.Take(t, consumer, 3)[2]))
+	testkit.Must(t, consumer.Ack(pulsartest.Take(t, consumer, 3)[2]))
 	wantSame(t, s.backlogAt("t/stats", "s"), backlogStats{2, 2, "all of its backlog has been sent, and is waiting to be acknowledged"})
 	if stats := answerOf(s.stockAdmin().Topics().GetStats(topic)).must(t).Subscriptions["s"]; stats.SubType != "Shared" || stats.Consumers[0].LastConsumedFlowTimestamp < middle {
 		t.Fatalf("the stats are %+v", stats)
@@ -209,7 +210,7 @@ func TestAdminGivesMessagesAsTheyWereSent(t *testing.T) {
 	subscriptions, client := s.stockAdmin().Subscriptions(), s.client()
 	options := inBatchesOf(3, "t")
 	options.CompressionType = pulsar.ZSTD
-	id := testkit.Publish(t, client.Producer(options), "a", "b", "c")[0]
+	id := pulsartest.Publish(t, client.Producer(options), "a", "b", "c")[0]
 	batch := answerOf(subscriptions.GetMessagesByID(adminName("t"), id.LedgerID(), id.EntryID())).must(t)
 	if len(batch) != 3 || string(batch[2].Payload) != "c" {
 		t.Fatalf("the batch is %v", batch)

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func TestStandaloneIsBackedUpUnderLoadAndRestored(t *testing.T) {
@@ -22,7 +23,7 @@ func TestStandaloneIsBackedUpUnderLoadAndRestored(t *testing.T) {
 	wantParts(t, s.cli("", "backup", file), "Saved the messages and metadata of cluster standalone")
 	l.awaitProgress()
 	l.finish(s.client())
-	last := testkit.Publish(t, s.client().Producer(unbatched("t")), "lost")[0]
+	last := pulsartest.Publish(t, s.client().Producer(unbatched("t")), "lost")[0]
 	wantSame(t, answerOf(os.Stat(file)).must(t).Mode().Perm(), 0o600)
 	s.tryCLI("", "backup", file).wantRefusal(t, "never overwritten")
 	s.tryCLI("", "restore", file, "--data-dir", s.dir).wantRefusal(t, "locked by another server")
@@ -54,7 +55,7 @@ func TestStandaloneIsBackedUpUnderLoadAndRestored(t *testing.T) {
 	for n, message := range restored {
 		wantSame(t, numberOf(message), n)
 	}
-	next := testkit.Publish(t, s.client().Producer(unbatched("t")), "new")[0]
+	next := pulsartest.Publish(t, s.client().Producer(unbatched("t")), "new")[0]
 	if len(restored) < int(confirmed) || len(restored) >= int(l.confirmedCount.Load()) || next.LedgerID() <= last.LedgerID() {
 		t.Fatalf("%d messages are restored of %d confirmed by then; ledger %d follows %d", len(restored), confirmed, next.LedgerID(), last.LedgerID())
 	}
@@ -79,7 +80,7 @@ func TestARestoredClusterReplicatesInANewEra(t *testing.T) {
 	settle("t", a)
 	// What had been sent, and not yet saved as sent, comes twice.
 	got := slices.DeleteFunc(b.client().ReadAll("t")[1:], func(m pulsar.Message) bool { return string(m.Payload()) == "before" })
-	testkit.WantPayloads(t, got, "lost here", "this too", "after")
+	pulsartest.WantPayloads(t, got, "lost here", "this too", "after")
 	testkit.Eventually(t, "the subscription has arrived", func() bool { return strings.Contains(b.cli("", "subscription", "list", "t"), "billing") })
 	wantText(t, b.cli("", "consume", "t", "-s", "billing", "-n", "1"), "before\n")
 }

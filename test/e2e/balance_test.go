@@ -12,6 +12,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // sameBundle returns topics that start out in one bundle.
@@ -110,7 +111,7 @@ func TestClusterTakesBundlesBackFromABrokerThatClientsCannotReach(t *testing.T) 
 	misled.restart()
 	step := func() {
 		for _, producer := range producers {
-			testkit.Publish(t, producer, strings.Repeat("x", 32000))
+			pulsartest.Publish(t, producer, strings.Repeat("x", 32000))
 		}
 	}
 	testkit.Eventually(t, "a bundle has gone there and come back", func() bool {

@@ -12,6 +12,7 @@ import (
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func TestBindingsPickMessagesOutOfBatchesOfEveryCodec(t *testing.T) {
@@ -56,10 +57,10 @@ func TestAcksOfARebuiltBatchReachTheRightMessagesAcrossAKill(t *testing.T) {
 			options.EnableBatchIndexAcknowledgment, options.AckWithResponse = true, true
 			consumer := c.Consumer(options)
 			sendBatch(t, batching(c, pulsar.ZSTD), "b.0", "a.1", "b.2", "a.3", "a.4", "b.5", "a.6")
-			first := testkit.Take(t, consumer, 4)
+			first := pulsartest.Take(t, consumer, 4)
 			testkit.Must(t, consumer.Ack(first[1]))
 			s.killAndRestart()
-			testkit.WantPayloads(t, testkit.Take(t, consumer, 3), "a.1", "a.4", "a.6")
+			pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 3), "a.1", "a.4", "a.6")
 			// This one is of the delivery from before.
 			testkit.Must(t, consumer.Ack(first[3]))
 			consumer.Close()
@@ -90,8 +91,8 @@ func TestWhatDoesNotMatchCostsNoPermits(t *testing.T) {
 
 func wantOne(t *testing.T, consumer pulsar.Consumer, payload string) pulsar.Message {
 	t.Helper()
-	messages := testkit.Take(t, consumer, 1)
-	testkit.WantPayloads(t, messages, payload)
+	messages := pulsartest.Take(t, consumer, 1)
+	pulsartest.WantPayloads(t, messages, payload)
 	return messages[0]
 }
 
@@ -183,8 +184,8 @@ func TestAnEncryptedBatchIsDeliveredWholeAndIsADeadLetterWhole(t *testing.T) {
 	sendBatch(t, c.Producer(pulsar.ProducerOptions{
 		Topic: "t", BatchingMaxPublishDelay: time.Hour, Encryption: &pulsar.ProducerEncryptionInfo{KeyReader: sealer{}, MessageCrypto: sealer{}, Keys: []string{"k"}},
 	}), "a", "b", "c")
-	messages := testkit.Take(t, consumer, 3)
-	testkit.WantPayloads(t, messages, "a", "b", "c")
+	messages := pulsartest.Take(t, consumer, 3)
+	pulsartest.WantPayloads(t, messages, "a", "b", "c")
 	consumer.Nack(messages[0])
 	s.awaitBacklog("dead", "dead-letters", 3)
 	wantParts(t, s.cli("", "subscription", "redrive", "t", "s"), "Returned 3")
@@ -207,7 +208,7 @@ func TestForwardingKeepsKeysSchemasAndOrderAndStopsAtALoop(t *testing.T) {
 		producer.SendAsync(t.Context(), &pulsar.ProducerMessage{Key: fmt.Sprint([]string{"eu.", "us."}[i%2], i%14), Value: fmt.Sprintf("%03d", i)}, func(pulsar.MessageID, *pulsar.ProducerMessage, error) {})
 	}
 	last, partitions := map[string]string{}, map[string]string{}
-	for _, m := range testkit.Take(t, consumer, count/2) {
+	for _, m := range pulsartest.Take(t, consumer, count/2) {
 		if key := m.Key(); !strings.HasPrefix(key, "eu.") || string(m.Payload()) <= last[key] || last[key] != "" && partitions[key] != m.Topic() || len(m.SchemaVersion()) == 0 {
 			t.Fatalf("%s of key %s came from %s after %s from %s, with schema %v", m.Payload(), key, m.Topic(), last[key], partitions[key], m.SchemaVersion())
 		}
@@ -233,12 +234,12 @@ func TestANewPartitionHasItsSiblingsSettings(t *testing.T) {
 
 func TestBoundMessagesAreAcknowledgedInATransaction(t *testing.T) {
 	s := startServer(t)
-	c := testkit.Connect(t, pulsar.ClientOptions{URL: s.url(), EnableTransaction: true})
+	c := pulsartest.Connect(t, pulsar.ClientOptions{URL: s.url(), EnableTransaction: true})
 	options := queued("s", pulsar.Shared, bound(queue.Key("a")))
 	options.EnableBatchIndexAcknowledgment = true
 	consumer := c.Consumer(options)
 	sendBatch(t, batching(c, pulsar.NoCompression), "b", "a n=1", "b", "a n=2")
-	for i, m := range testkit.Take(t, consumer, 2) {
+	for i, m := range pulsartest.Take(t, consumer, 2) {
 		txn := surely(c.NewTransaction(time.Minute))(t)
 		testkit.Must(t, consumer.AckWithTxn(m, txn))
 		testkit.Must(t, txn.Commit(testkit.Context(t)))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/varve-io/varve/internal/queuewire"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func (s *server) tail(topic, query string) (payloads []string, tail queuewire.Tail) {
@@ -46,7 +47,7 @@ func TestATailHasTheLastMessagesAndSaysWhenItSkips(t *testing.T) {
 	next = want(next, true, testkit.Numbered(25, 30)...)
 
 	large := strings.Repeat("x", 3<<20)
-	testkit.Publish(t, client.Producer(unbatched("t")), "l1"+large, "l2"+large, "l3"+large, "l4"+large, "l5")
+	pulsartest.Publish(t, client.Producer(unbatched("t")), "l1"+large, "l2"+large, "l3"+large, "l4"+large, "l5")
 	want(next, true, "l3", "l4", "l5")
 	alone := client.Producer(unbatched("t"))
 	for range 40 {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/varve-io/varve/internal/preview"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // proxiedBy puts a handler in front of the server's HTTP port. It passes on what that has not answered.
@@ -48,7 +49,7 @@ func TestDryRunsOnlyReadAndSayWhatWouldGo(t *testing.T) {
 	s.cliLine("subscription create t s")
 	s.cliLine("schema upload typed --type string")
 	s.cliLine("namespace grant public/default shop --actions produce")
-	testkit.Publish(t, s.client().Producer(unbatched("t")), testkit.Numbered(0, 7)...)
+	pulsartest.Publish(t, s.client().Producer(unbatched("t")), testkit.Numbered(0, 7)...)
 	s.cliLine("subscription skip t s --entries 2")
 	readOnly := s.proxiedBy(func(_ http.ResponseWriter, r *http.Request) bool {
 		if r.Method != http.MethodGet {
@@ -111,7 +112,7 @@ func TestAMovePrintsItsUndo(t *testing.T) {
 	s.cliLine("topic create p --partitions 3")
 	s.cliLine("subscription create p it's")
 	for partition := range 2 {
-		testkit.Publish(t, client.Producer(unbatched(fmt.Sprint("p-partition-", partition))), testkit.Numbered(0, 3)...)
+		pulsartest.Publish(t, client.Producer(unbatched(fmt.Sprint("p-partition-", partition))), testkit.Numbered(0, 3)...)
 	}
 	backlog := func() int64 {
 		return printedJSON[[]struct{ BacklogMessages int64 }](t, s.cliLine("subscription list p -o json"))[0].BacklogMessages
@@ -133,8 +134,8 @@ func TestAMovePrintsItsUndo(t *testing.T) {
 	s.cliLine("topic create t")
 	s.cliLine("policy set t retention none")
 	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", Type: pulsar.Shared, AckWithResponse: true})
-	testkit.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 5)...)
-	testkit.Must(t, consumer.Ack(testkit.Take(t, consumer, 5)[4]))
+	pulsartest.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 5)...)
+	testkit.Must(t, consumer.Ack(pulsartest.Take(t, consumer, 5)[4]))
 	wantParts(t, s.cliLine("subscription skip t s --entries 2"), "Retention now removes 2 messages", "delivers again 1 message that had been acknowledged out of order")
 
 	withoutPreviews := s.proxiedBy(func(w http.ResponseWriter, r *http.Request) bool { return lacksRoutes(w, r, "/varve/") })

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // contentsOf leaves out of JSON Lines what a server assigns.
@@ -77,7 +78,7 @@ func TestConsumeDoesNotAcknowledgeWhatItCannotDecrypt(t *testing.T) {
 	s := startServer(t)
 	s.cliLine("subscription create t s")
 	s.cli("a\n", "produce", "t")
-	testkit.Publish(t, s.client().Producer(pulsar.ProducerOptions{
+	pulsartest.Publish(t, s.client().Producer(pulsar.ProducerOptions{
 		Topic: "t", Encryption: &pulsar.ProducerEncryptionInfo{KeyReader: sealer{}, MessageCrypto: sealer{}, Keys: []string{"k"}},
 	}), "sealed")
 	s.cli("b\nc\n", "produce", "t")

@@ -39,7 +39,7 @@ func (s *server) onTerminal(line string) string {
 }
 
 func TestLongWorkShowsOnATerminal(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	address, _ := listenSilently(t)
 	cmd, shown := command(t, "tenant", "delete", "acme", "--timeout", "1h", "--admin-url", address), &testkit.Log{}
 	screen := startOnTerminal(t, cmd, &cmd.Stderr)

@@ -15,6 +15,7 @@ import (
 	"github.com/varve-io/varve/internal/cli/bundle"
 	"github.com/varve-io/varve/internal/cli/contexts"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // withContexts runs commands that have a file of contexts of their own, and no other address.
@@ -132,7 +133,7 @@ func TestDebugBundleGoesOnAndHasNoSecret(t *testing.T) {
 	const planted = "hunter2"
 	s, dir, dead := startSecured(t, "--pprof"), t.TempDir(), freeAddress(t)
 	producer := s.clientWith(s.adminToken).Producer(pulsar.ProducerOptions{Topic: "t", Name: s.adminToken[:20] + ".a.b", Properties: map[string]string{"db": planted}})
-	testkit.Publish(t, producer, planted)
+	pulsartest.Publish(t, producer, planted)
 	folderOf := func(address string) string { return "nodes/" + strings.ReplaceAll(address, ":", "_") + "/" }
 	save := func(token, name string, flags ...string) outcome {
 		return s.tryCLIWith(token, "", slices.Concat([]string{"debug", "bundle", filepath.Join(dir, name), "--cpu-profile", "0"}, flags)...)

@@ -6,6 +6,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func TestValuesOfAPrimitiveSchemaArrive(t *testing.T) {
@@ -16,7 +17,7 @@ func TestValuesOfAPrimitiveSchemaArrive(t *testing.T) {
 		_, err := producer.Send(testkit.Context(t), &pulsar.ProducerMessage{Value: want})
 		testkit.Must(t, err)
 		var got int64
-		if testkit.Must(t, testkit.Take(t, consumer, 1)[0].GetSchemaValue(&got)); got != want {
+		if testkit.Must(t, pulsartest.Take(t, consumer, 1)[0].GetSchemaValue(&got)); got != want {
 			t.Errorf("got %d, want %d", got, want)
 		}
 	}

@@ -37,7 +37,7 @@ func TestClientsPython(t *testing.T) {
 //	result NAME SECONDS PROBLEM   becomes a subtest, which fails unless PROBLEM is empty; it has \n for a line break
 //	ask WHAT [TOPIC]              is answered with one line on its input; see stage.answer
 func runScenarios(t *testing.T, program string, args ...string) {
-	t.Parallel()
+	inParallel(t)
 	ctx, cancel := context.WithTimeout(t.Context(), processLifetime)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, append(args, *scenarios)...)
@@ -89,7 +89,7 @@ func newStage(t *testing.T) *stage {
 	s := &stage{t: t}
 	s.standalone = once(func() *server { return startAnother(t, shortLedgers...) })
 	s.secured = once(func() *securedServer { return startAnotherSecured(t) })
-	s.cluster = once(func() *cluster { return startCluster(t, 1, shortLedgers...) })
+	s.cluster = once(func() *cluster { return startAnotherCluster(t, 1, shortLedgers...) })
 	return s
 }
 

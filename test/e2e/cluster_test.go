@@ -18,6 +18,7 @@ import (
 
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // cluster is every role as a process of its own: etcd, three bookies and two brokers.
@@ -42,8 +43,13 @@ func (p *process) restart() {
 	p.awaitBanner(readyPattern)
 }
 
-// startCluster returns once every broker sees all the others. Each test has the machine to itself.
+// startCluster returns once every broker sees all the others.
 func startCluster(t *testing.T, members int, brokerFlags ...string) *cluster {
+	inParallel(t)
+	return startAnotherCluster(t, members, brokerFlags...)
+}
+
+func startAnotherCluster(t *testing.T, members int, brokerFlags ...string) *cluster {
 	c := launchCluster(t, members, brokerFlags...)
 	for _, b := range c.brokers {
 		b.awaitStatus("Brokers up: 2. Bookies up: 3 of 3. Healthy.")
@@ -113,8 +119,8 @@ func (c *cluster) newBroker(flags ...string) *server {
 	return b
 }
 
-func (c *cluster) client() testkit.Client {
-	return testkit.Connect(c.t, pulsar.ClientOptions{URL: c.brokers[0].url() + "," + c.brokers[1].pulsar})
+func (c *cluster) client() pulsartest.Client {
+	return pulsartest.Connect(c.t, pulsar.ClientOptions{URL: c.brokers[0].url() + "," + c.brokers[1].pulsar})
 }
 
 func (s *server) lookup(topic string) (url string) {
@@ -142,10 +148,10 @@ func (s *server) awaitStatus(text string) {
 
 func TestClusterSpreadsTopicsAndAnyBrokerFindsThem(t *testing.T) {
 	c := startCluster(t, 1)
-	overHTTP := testkit.Connect(t, pulsar.ClientOptions{URL: "http://" + c.brokers[1].http})
+	overHTTP := pulsartest.Connect(t, pulsar.ClientOptions{URL: "http://" + c.brokers[1].http})
 	owned := map[string]int{}
 	for _, topic := range testkit.Numbered(0, 24) {
-		testkit.Publish(t, overHTTP.Producer(unbatched(topic)), topic)
+		pulsartest.Publish(t, overHTTP.Producer(unbatched(topic)), topic)
 		first, second := c.brokers[0].lookup(topic), c.brokers[1].lookup(topic)
 		if owned[first]++; first != second {
 			t.Fatalf("topic %s is on %s and on %s", topic, first, second)
@@ -153,7 +159,7 @@ func TestClusterSpreadsTopicsAndAnyBrokerFindsThem(t *testing.T) {
 	}
 	client := c.brokers[0].client()
 	for _, topic := range testkit.Numbered(0, 24) {
-		testkit.WantPayloads(t, client.ReadAll(topic), topic)
+		pulsartest.WantPayloads(t, client.ReadAll(topic), topic)
 	}
 	for _, b := range c.brokers {
 		if loaded := b.metric("varve_topics"); loaded == 0 || int(loaded) != owned[b.url()] {
@@ -299,7 +305,7 @@ func TestClusterScrubsWhileAWipedBookiesLeaseLasts(t *testing.T) {
 
 func TestClusterGoesOnWithoutEtcd(t *testing.T) {
 	// Several ledgers' worth is written during the outage.
-	c := startCluster(t, 3, "--ledger-max-entries", "3000")
+	c := startCluster(t, 3, "--ledger-max-entries", fmt.Sprint(scaled(500, 3000)))
 	l := startLoad(t, c.client())
 	owner, _ := c.owner("t")
 	l.awaitProgress()
@@ -340,7 +346,7 @@ func TestClusterKeepsItsLeasesWhileAMemberOfEtcdIsFrozen(t *testing.T) {
 }
 
 func TestClusterRolesStopWhileWaitingAndRefuseBadFlags(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	c := &cluster{t: t, etcd: []string{freeAddress(t)}}
 	broker, peer := c.newBroker(), freeAddress(t)
 	broker.launch()

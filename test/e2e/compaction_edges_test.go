@@ -14,6 +14,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // untilQuiet takes messages until none has come for a while.
@@ -72,7 +73,7 @@ func TestConsumerThatReturnsBeforeItsFirstAckSeesRemovals(t *testing.T) {
 	s := startServer(t)
 	s.putEach("t", "doomed=1", "kept=1")
 	consumer := s.client().Consumer(compacting("t"))
-	seen := testkit.Take(t, consumer, 2)
+	seen := pulsartest.Take(t, consumer, 2)
 	consumer.Close()
 	s.putEach("t", "doomed=")
 	s.succeed("topic", "compact", "t")
@@ -83,7 +84,7 @@ func TestTimeToLiveSparesACompactedSubscriptionThatIsAway(t *testing.T) {
 	s := startServer(t)
 	s.putEach("t", "doomed=1", "changed=1")
 	consumer := s.client().Consumer(compacting("t"))
-	seen := testkit.Take(t, consumer, 2)
+	seen := pulsartest.Take(t, consumer, 2)
 	ackAll(t, consumer, seen)
 	consumer.Close()
 	s.putEach("t", "doomed=", "changed=2")
@@ -110,7 +111,7 @@ func TestAckCountsForAValueThatHasLeftTheView(t *testing.T) {
 	s.trimAll("t")
 	consumer := s.client().Consumer(compacting("t"))
 	s.putEach("t", "a=2")
-	got := testkit.Take(t, consumer, 3)
+	got := pulsartest.Take(t, consumer, 3)
 	s.succeed("topic", "compact", "t")
 	ackAll(t, consumer, got)
 	wantSame(t, s.backlogAt("t/stats", "s").MsgBacklog, 0)
@@ -202,7 +203,7 @@ func TestPeekAndBacklogOfASubscriptionThatIsInTheView(t *testing.T) {
 	s.succeed("topic", "compact", "t")
 	s.trimAll("t")
 	consumer := s.client().Consumer(compacting("t"))
-	testkit.Take(t, consumer, 1)
+	pulsartest.Take(t, consumer, 1)
 	consumer.Close()
 	s.cli("", "topic", "stats", "t")
 	s.request("GET", "/admin/v2/persistent/public/default/t/internalStats", "")

@@ -12,6 +12,7 @@ import (
 	pulsarlog "github.com/apache/pulsar-client-go/pulsar/log"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // put sends pairs written key=value together. With nothing after the sign, it removes the key.
@@ -28,7 +29,7 @@ func put(t *testing.T, producer pulsar.Producer, pairs ...string) {
 	}
 }
 
-func compactedReader(t *testing.T, client testkit.Client, topic string, after pulsar.MessageID) pulsar.Reader {
+func compactedReader(t *testing.T, client pulsartest.Client, topic string, after pulsar.MessageID) pulsar.Reader {
 	t.Helper()
 	return answerOf(client.CreateReader(pulsar.ReaderOptions{Topic: topic, StartMessageID: after, ReadCompacted: true, ReceiverQueueSize: 2})).must(t)
 }
@@ -37,7 +38,7 @@ func (s *server) readCompacted(topic string) []pulsar.Message {
 	s.t.Helper()
 	reader := compactedReader(s.t, s.client(), topic, pulsar.EarliestMessageID())
 	defer reader.Close()
-	return testkit.ReadRest(s.t, reader)
+	return pulsartest.ReadRest(s.t, reader)
 }
 
 func wantPairs(t *testing.T, messages []pulsar.Message, want ...string) {
@@ -119,7 +120,7 @@ func TestCompactedValuesOutliveTheirLedgers(t *testing.T) {
 
 	// One that resumes may have seen the value of a key that is now removed.
 	resumed := compactedReader(t, s.client(), "t", kept[3].ID())
-	wantPairs(t, testkit.ReadRest(t, resumed), "only4=x", "a=4", "late=1", "b=")
+	wantPairs(t, pulsartest.ReadRest(t, resumed), "only4=x", "a=4", "late=1", "b=")
 	resumed.Close()
 	resumed = compactedReader(t, s.client(), "t", pulsar.EarliestMessageID())
 	testkit.Must(t, resumed.SeekByTime(kept[2].PublishTime()))
@@ -128,11 +129,11 @@ func TestCompactedValuesOutliveTheirLedgers(t *testing.T) {
 
 	options := pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", ReadCompacted: true, AckWithResponse: true}
 	consumer := s.client().Consumer(options)
-	ackAll(t, consumer, testkit.Take(t, consumer, 3))
+	ackAll(t, consumer, pulsartest.Take(t, consumer, 3))
 	consumer.Close()
 	s.killAndRestart()
 	consumer = s.client().Consumer(options)
-	wantPairs(t, testkit.Take(t, consumer, 4), want[3:]...)
+	wantPairs(t, pulsartest.Take(t, consumer, 4), want[3:]...)
 	consumer.Close()
 
 	options.Type, options.SubscriptionName = pulsar.Shared, "shared"
@@ -156,7 +157,7 @@ func TestSlowReaderOfACompactedTopicSeesRemovals(t *testing.T) {
 	wantPairs(t, []pulsar.Message{answerOf(reader.Next(testkit.Context(t))).must(t)}, "doomed=1")
 	put(t, producer, "doomed=")
 	s.succeed("topic", "compact", "t")
-	wantPairs(t, testkit.ReadRest(t, reader), append(pairs[1:], "doomed=")...)
+	wantPairs(t, pulsartest.ReadRest(t, reader), append(pairs[1:], "doomed=")...)
 }
 
 func TestCompactionIsReadCommittedAndKeepsChunksTogether(t *testing.T) {
@@ -183,7 +184,7 @@ func TestCompactionByThresholdSurvivesKills(t *testing.T) {
 	s.cli("", "policy", "set", "t", "retention", "none")
 	want := map[string]any{}
 	for round := range scaled(5, 40) {
-		client := testkit.Dial(t, pulsar.ClientOptions{URL: s.url()})
+		client := pulsartest.Dial(t, pulsar.ClientOptions{URL: s.url()})
 		var pairs []string
 		for i := range 2000 {
 			key, value := fmt.Sprint((i*7+round*331)%3000), fmt.Sprint(round, strings.Repeat(" ", 100))

@@ -10,6 +10,7 @@ import (
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func TestBadFramesCloseOneConnectionAndSayWhy(t *testing.T) {
@@ -47,7 +48,7 @@ func TestBadFramesCloseOneConnectionAndSayWhy(t *testing.T) {
 	}
 	bystander.send(ping)
 	bystander.expect(pulsarpb.Kind_KIND_PONG)
-	testkit.WantPayloads(t, s.client().ReadAll("t"))
+	pulsartest.WantPayloads(t, s.client().ReadAll("t"))
 	if held := s.metric(`varve_memory_used_bytes{use="writes"}`); held != 0 {
 		t.Fatalf("%v bytes are still charged", held)
 	}
@@ -75,7 +76,7 @@ func TestBadMessageGetsAnErrorAndNothingAfterItIsStored(t *testing.T) {
 		}
 		r.expectClosed()
 		s.log.Await(t, why)
-		testkit.WantPayloads(t, s.client().ReadAll(why), "before")
+		pulsartest.WantPayloads(t, s.client().ReadAll(why), "before")
 	}
 }
 
@@ -93,8 +94,8 @@ func TestSilentClientIsPingedAndThenDropped(t *testing.T) {
 	if dropped := s.metric("varve_pulsar_dropped_connections_total"); dropped != 2 {
 		t.Fatalf("%v connections were dropped", dropped)
 	}
-	testkit.Publish(t, client.Producer(unbatched("t")), "x")
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 1), "x")
+	pulsartest.Publish(t, client.Producer(unbatched("t")), "x")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 1), "x")
 }
 
 func TestDeadConnectionDoesNotKeepItsPlace(t *testing.T) {
@@ -133,7 +134,7 @@ func TestConsumersThatNeverReadAreHeldWithinTheBudget(t *testing.T) {
 	s := startServer(t, "--memory-budget", "16MiB", "--keep-alive", "10s")
 	client := s.client()
 	payloads := slices.Repeat([]string{strings.Repeat("x", messageBytes)}, 4*budget/messageBytes)
-	testkit.Publish(t, client.Producer(unbatched("t")), payloads...)
+	pulsartest.Publish(t, client.Producer(unbatched("t")), payloads...)
 
 	for _, name := range testkit.Numbered(0, 8) {
 		r, subscribe := s.connected(), subscribeCommand("t", pulsarpb.Subscribe_EXCLUSIVE)
@@ -149,8 +150,8 @@ func TestConsumersThatNeverReadAreHeldWithinTheBudget(t *testing.T) {
 		}
 		return strings.Contains(s.log.String(), "not reading while others wait")
 	})
-	testkit.Publish(t, client.Producer(unbatched("t")), "end")
-	testkit.WantPayloads(t, testkit.Take(t, client.Consumer(receipted(pulsar.Exclusive)), len(payloads)+1), append(payloads, "end")...)
+	pulsartest.Publish(t, client.Producer(unbatched("t")), "end")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, client.Consumer(receipted(pulsar.Exclusive)), len(payloads)+1), append(payloads, "end")...)
 }
 
 func TestClientThatAsksAndNeverReadsIsHeldBack(t *testing.T) {
@@ -174,6 +175,6 @@ func TestHalfSentFramesDoNotStarveOtherProducers(t *testing.T) {
 		s.connected().openProducer("t", name).write(frame[:1000])
 	}
 	testkit.Eventually(t, "the budget is spent", func() bool { return s.metric(`varve_memory_used_bytes{use="writes"}`) > 8<<20 })
-	testkit.Publish(t, s.client().Producer(unbatched("t")), "x")
+	pulsartest.Publish(t, s.client().Producer(unbatched("t")), "x")
 	s.log.Await(t, "stalled inside a frame")
 }

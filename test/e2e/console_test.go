@@ -19,6 +19,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	"github.com/varve-io/varve/internal/testkit/s3test"
 )
 
@@ -27,7 +28,7 @@ type showroom struct {
 	*cluster
 	keys   *keys
 	admin  string
-	client testkit.Client
+	client pulsartest.Client
 	// west is a standalone server that asks for no token.
 	west *server
 }
@@ -58,7 +59,7 @@ func startShowroom(t *testing.T) *showroom {
 	k := newKeys(t)
 	flags := []string{"--auth-token-secret", k.secret, "--superusers", "admin", "--cluster", "east", "--ledger-max-entries", "100", "--offload-lag", "0", "--sweep-every", "1s"}
 	s := &showroom{cluster: launchCluster(t, 1, append(flags, storeFlags(s3test.New(t))...)...), keys: k, admin: k.token("admin")}
-	s.client = testkit.Connect(t, pulsar.ClientOptions{URL: s.brokers[0].url(), Authentication: pulsar.NewAuthenticationToken(s.admin)})
+	s.client = pulsartest.Connect(t, pulsar.ClientOptions{URL: s.brokers[0].url(), Authentication: pulsar.NewAuthenticationToken(s.admin)})
 	s.await("/varve/cluster", `"problems":[]`)
 
 	west := startAnother(t, "--cluster", "west")
@@ -99,7 +100,7 @@ func (s *showroom) stockTheShelves() {
 		s.stock("acme/shop/"+topic, "audit", 20)
 	}
 	s.put(shop+"emails/subscription/send", `{"properties":{"varve.ttl":"1ms","varve.dead-letter":"acme/shop/emails-dead"}}`)
-	testkit.Publish(s.t, s.client.Producer(unbatched("acme/shop/emails")), "a", "b", "c")
+	pulsartest.Publish(s.t, s.client.Producer(unbatched("acme/shop/emails")), "a", "b", "c")
 	s.await(shop+"emails/stats", `"msgMoving":0,"msgBacklogInMessages":0`)
 	s.put(shop+"emails/subscription/send/queue", `{"deadLetter":"acme/shop/emails-dead"}`)
 

@@ -12,6 +12,7 @@ import (
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func receipted(kind pulsar.SubscriptionType) pulsar.ConsumerOptions {
@@ -28,10 +29,10 @@ func TestExclusiveAdmitsOneConsumer(t *testing.T) {
 		_, err := s.client().Subscribe(receipted(kind))
 		testkit.WantError(t, err, "ConsumerBusy")
 	}
-	testkit.Publish(t, s.client().Producer(unbatched("t")), "a", "b")
-	testkit.Must(t, first.Ack(testkit.Take(t, first, 2)[0]))
+	pulsartest.Publish(t, s.client().Producer(unbatched("t")), "a", "b")
+	testkit.Must(t, first.Ack(pulsartest.Take(t, first, 2)[0]))
 	first.Close()
-	testkit.WantPayloads(t, testkit.Take(t, s.client().Consumer(receipted(pulsar.Shared)), 1), "b")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, s.client().Consumer(receipted(pulsar.Shared)), 1), "b")
 }
 
 func TestSharedSpreadsMessagesAndHandsOnALeavers(t *testing.T) {
@@ -43,7 +44,7 @@ func TestSharedSpreadsMessagesAndHandsOnALeavers(t *testing.T) {
 		consumers[i].ack(&pulsarpb.Ack{})
 	}
 	client := s.client()
-	testkit.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 9)...)
+	pulsartest.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 9)...)
 	for i, consumer := range consumers {
 		for turn := range 3 {
 			if id := consumer.expect(pulsarpb.Kind_KIND_DELIVERY).Delivery.GetId(); id.GetEntry() != uint64(turn*3+i) {
@@ -56,7 +57,7 @@ func TestSharedSpreadsMessagesAndHandsOnALeavers(t *testing.T) {
 	testkit.Must(t, consumers[1].socket.Close())
 	testkit.Must(t, consumers[2].socket.Close())
 	var got []string
-	for _, message := range testkit.Take(t, heir, 9) {
+	for _, message := range pulsartest.Take(t, heir, 9) {
 		got = append(got, string(message.Payload()))
 	}
 	if slices.Sort(got); !slices.Equal(got, testkit.Numbered(0, 9)) {
@@ -66,7 +67,7 @@ func TestSharedSpreadsMessagesAndHandsOnALeavers(t *testing.T) {
 
 func TestPermitsCountMessages(t *testing.T) {
 	s := startServer(t)
-	testkit.Publish(t, s.client().Producer(inBatchesOf(10, "t")), testkit.Numbered(0, 50)...)
+	pulsartest.Publish(t, s.client().Producer(inBatchesOf(10, "t")), testkit.Numbered(0, 50)...)
 	r := s.connected().subscribe("t", pulsarpb.Subscribe_EXCLUSIVE)
 	for _, step := range []struct{ permits, batches int }{{0, 0}, {11, 2}, {9, 0}, {1, 1}} {
 		r.flow(uint32(step.permits))
@@ -79,7 +80,7 @@ func TestPermitsCountMessages(t *testing.T) {
 
 func TestRepeatedSubscribeSendsAgainWhatTheClientDropped(t *testing.T) {
 	s := startServer(t)
-	testkit.Publish(t, s.client().Producer(unbatched("t")), "a")
+	pulsartest.Publish(t, s.client().Producer(unbatched("t")), "a")
 	r := s.connected()
 	for range 2 {
 		r.subscribe("t", pulsarpb.Subscribe_SHARED).flow(10)
@@ -110,8 +111,8 @@ func TestConfirmedAcksSurviveAKill(t *testing.T) {
 			options := receipted(test.kind)
 			options.MaxReconnectToBroker = new(uint(0))
 			consumer := client.Consumer(options)
-			testkit.Publish(t, client.Producer(inBatchesOf(3, "t")), testkit.Numbered(0, 9)...)
-			testkit.Must(t, test.ack(consumer, testkit.Take(t, consumer, 9)))
+			pulsartest.Publish(t, client.Producer(inBatchesOf(3, "t")), testkit.Numbered(0, 9)...)
+			testkit.Must(t, test.ack(consumer, pulsartest.Take(t, consumer, 9)))
 
 			// The second start replays what the first loaded and left alone.
 			for range 2 {
@@ -119,7 +120,7 @@ func TestConfirmedAcksSurviveAKill(t *testing.T) {
 				s.pulsar = freeAddress(t)
 				s.start()
 				again := s.client().Consumer(options)
-				testkit.WantPayloads(t, testkit.Take(t, again, len(test.left)), test.left...)
+				pulsartest.WantPayloads(t, pulsartest.Take(t, again, len(test.left)), test.left...)
 				again.Close()
 			}
 		})
@@ -130,18 +131,18 @@ func TestNackedMessageComesAgainWithItsCount(t *testing.T) {
 	s := startServer(t)
 	client := s.client()
 	consumer := client.Consumer(receipted(pulsar.Shared))
-	testkit.Publish(t, client.Producer(unbatched("t")), "poison", "fine")
-	messages := testkit.Take(t, consumer, 2)
+	pulsartest.Publish(t, client.Producer(unbatched("t")), "poison", "fine")
+	messages := pulsartest.Take(t, consumer, 2)
 	message := messages[0]
 	for want := uint32(1); want <= 3; want++ {
 		consumer.Nack(message)
-		if message = testkit.Take(t, consumer, 1)[0]; string(message.Payload()) != "poison" || message.RedeliveryCount() != want {
+		if message = pulsartest.Take(t, consumer, 1)[0]; string(message.Payload()) != "poison" || message.RedeliveryCount() != want {
 			t.Fatalf("got %q with count %d; want count %d", message.Payload(), message.RedeliveryCount(), want)
 		}
 	}
 	testkit.Must(t, consumer.Ack(messages[1]))
 	s.killAndRestart()
-	if message = testkit.Take(t, consumer, 1)[0]; message.RedeliveryCount() != 3 {
+	if message = pulsartest.Take(t, consumer, 1)[0]; message.RedeliveryCount() != 3 {
 		t.Fatalf("after a restart the count is %d", message.RedeliveryCount())
 	}
 }
@@ -151,19 +152,19 @@ func TestDeadLettersAreKeptForTheirInitialSubscription(t *testing.T) {
 	options := receipted(pulsar.Shared)
 	options.DLQ = &pulsar.DLQPolicy{MaxDeliveries: 2, DeadLetterTopic: "dead", InitialSubscriptionName: "triage"}
 	consumer := client.Consumer(options)
-	testkit.Publish(t, client.Producer(unbatched("t")), "poison")
+	pulsartest.Publish(t, client.Producer(unbatched("t")), "poison")
 	for range 2 {
-		consumer.Nack(testkit.Take(t, consumer, 1)[0])
+		consumer.Nack(pulsartest.Take(t, consumer, 1)[0])
 	}
 	testkit.Eventually(t, "the message is dead-lettered", func() bool { return len(client.ReadAll("dead")) == 1 })
 	fromLatest, err := client.Subscribe(pulsar.ConsumerOptions{Topic: "dead", SubscriptionName: "triage"})
 	testkit.Must(t, err)
-	testkit.WantPayloads(t, testkit.Take(t, fromLatest, 1), "poison")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, fromLatest, 1), "poison")
 }
 
 func TestExclusiveRedeliveryRewindsUnderTheNewEpoch(t *testing.T) {
 	s := startServer(t)
-	ids := testkit.Publish(t, s.client().Producer(unbatched("t")), "a", "b", "c")
+	ids := pulsartest.Publish(t, s.client().Producer(unbatched("t")), "a", "b", "c")
 	r := s.connected().subscribe("t", pulsarpb.Subscribe_EXCLUSIVE)
 	r.flow(100)
 	for range ids {
@@ -188,7 +189,7 @@ func TestExclusiveRedeliveryRewindsUnderTheNewEpoch(t *testing.T) {
 func TestImpossibleAcksAreRefusedAndChangeNothing(t *testing.T) {
 	s := startServer(t)
 	client := s.client()
-	ledger := entry.LedgerID(testkit.Publish(t, client.Producer(unbatched("t")), "a", "b")[0].LedgerID())
+	ledger := entry.LedgerID(pulsartest.Publish(t, client.Producer(unbatched("t")), "a", "b")[0].LedgerID())
 	r := s.connected().subscribe("t", pulsarpb.Subscribe_SHARED)
 	for _, test := range []struct {
 		scope   pulsarpb.Ack_Scope
@@ -205,8 +206,8 @@ func TestImpossibleAcksAreRefusedAndChangeNothing(t *testing.T) {
 		pulsarwire.AddID(ack, entry.ID{Ledger: ledger, Entry: test.entry}, test.unacked...)
 		testkit.WantError(t, fmt.Errorf("%s", r.ack(ack)), test.cause)
 	}
-	testkit.Publish(t, client.Producer(unbatched("t")), "c")
-	testkit.WantPayloads(t, testkit.Take(t, client.Consumer(receipted(pulsar.Shared)), 3), "a", "b", "c")
+	pulsartest.Publish(t, client.Producer(unbatched("t")), "c")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, client.Consumer(receipted(pulsar.Shared)), 3), "a", "b", "c")
 }
 
 func TestUndecodableBatchDoesNotStallItsConsumer(t *testing.T) {
@@ -216,8 +217,8 @@ func TestUndecodableBatchDoesNotStallItsConsumer(t *testing.T) {
 	r.write(sendFrame(0, payloadOf(leastMetadata+"\x58\x88\x27\x40\x02\x48\x09", "junk")))
 	r.expect(pulsarpb.Kind_KIND_SEND_RECEIPT)
 	client := s.client()
-	testkit.Publish(t, client.Producer(unbatched("t")), "after")
-	testkit.WantPayloads(t, testkit.Take(t, client.Consumer(receipted(pulsar.Exclusive)), 1), "after")
+	pulsartest.Publish(t, client.Producer(unbatched("t")), "after")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, client.Consumer(receipted(pulsar.Exclusive)), 1), "after")
 	s.log.Await(t, "cannot decode")
 }
 
@@ -227,30 +228,30 @@ func TestUnsubscribeForgetsTheSubscription(t *testing.T) {
 	consumer, other := client.Consumer(receipted(pulsar.Shared)), client.Consumer(receipted(pulsar.Shared))
 	testkit.WantError(t, consumer.Unsubscribe(), "other consumers")
 	other.Close()
-	testkit.Publish(t, client.Producer(unbatched("t")), "a")
-	testkit.Must(t, consumer.Ack(testkit.Take(t, consumer, 1)[0]))
+	pulsartest.Publish(t, client.Producer(unbatched("t")), "a")
+	testkit.Must(t, consumer.Ack(pulsartest.Take(t, consumer, 1)[0]))
 	testkit.Must(t, consumer.Unsubscribe())
 	s.killAndRestart()
-	testkit.WantPayloads(t, testkit.Take(t, s.client().Consumer(receipted(pulsar.Shared)), 1), "a")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, s.client().Consumer(receipted(pulsar.Shared)), 1), "a")
 }
 
 func TestReaders(t *testing.T) {
 	client := startServer(t, "--ledger-max-entries", "2").client()
-	testkit.WantPayloads(t, client.ReadAll("t"))
+	pulsartest.WantPayloads(t, client.ReadAll("t"))
 	producer := client.Producer(inBatchesOf(3, "t"))
-	ids := testkit.Publish(t, producer, testkit.Numbered(0, 12)...)
+	ids := pulsartest.Publish(t, producer, testkit.Numbered(0, 12)...)
 	for i, id := range ids {
-		testkit.WantPayloads(t, testkit.ReadRest(t, client.Reader("t", id)), testkit.Numbered(i+1, 12)...)
+		pulsartest.WantPayloads(t, pulsartest.ReadRest(t, client.Reader("t", id)), testkit.Numbered(i+1, 12)...)
 	}
 	inclusive, err := client.CreateReader(pulsar.ReaderOptions{Topic: "t", StartMessageID: ids[4], StartMessageIDInclusive: true})
 	testkit.Must(t, err)
-	testkit.WantPayloads(t, testkit.ReadRest(t, inclusive), testkit.Numbered(4, 12)...)
+	pulsartest.WantPayloads(t, pulsartest.ReadRest(t, inclusive), testkit.Numbered(4, 12)...)
 
 	latest := client.Reader("t", pulsar.LatestMessageID())
-	testkit.Publish(t, producer, "new")
+	pulsartest.Publish(t, producer, "new")
 	message, err := latest.Next(testkit.Context(t))
 	testkit.Must(t, err)
-	testkit.WantPayloads(t, []pulsar.Message{message}, "new")
+	pulsartest.WantPayloads(t, []pulsar.Message{message}, "new")
 
 	client.Consumer(receipted(pulsar.Shared))
 	_, err = client.CreateReader(pulsar.ReaderOptions{Topic: "t", SubscriptionName: "s", StartMessageID: ids[0]})
@@ -272,18 +273,18 @@ func TestSeek(t *testing.T) {
 		ids   []pulsar.MessageID
 	)
 	for _, payload := range testkit.Numbered(0, 10) {
-		times, ids = append(times, nextMillisecond(t)), append(ids, testkit.Publish(t, producer, payload)...)
+		times, ids = append(times, nextMillisecond(t)), append(ids, pulsartest.Publish(t, producer, payload)...)
 	}
 	for i, at := range append(times, nextMillisecond(t)) {
 		reader := client.Reader("t", pulsar.LatestMessageID())
 		testkit.Must(t, reader.SeekByTime(at))
-		testkit.WantPayloads(t, testkit.ReadRest(t, reader), testkit.Numbered(i, 10)...)
+		pulsartest.WantPayloads(t, pulsartest.ReadRest(t, reader), testkit.Numbered(i, 10)...)
 	}
 
 	options := receipted(pulsar.Exclusive)
 	options.StartMessageIDInclusive = true
 	consumer := client.Consumer(options)
-	testkit.Must(t, consumer.AckCumulative(testkit.Take(t, consumer, 10)[9]))
+	testkit.Must(t, consumer.AckCumulative(pulsartest.Take(t, consumer, 10)[9]))
 	testkit.Must(t, consumer.Seek(ids[6]))
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 4), "6", "7", "8", "9")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 4), "6", "7", "8", "9")
 }

@@ -25,7 +25,7 @@ func wantPrivate(t *testing.T, path string) {
 }
 
 func TestTokenAndCertCommands(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	k := newKeys(t)
 	token := k.token("ann", "--expires", "7d", "--issuer", "us", "--audience", "varve", "--role-claim", "role")
 	wantParts(t, varve(t, token+"\n", "token", "show"), `"role":"ann"`, `"iss":"us"`, "Expires|2", "Not verified")
@@ -49,7 +49,7 @@ func TestTokenAndCertCommands(t *testing.T) {
 }
 
 func TestATokenFollowsARedirectButNeverOutOfTLS(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	var reached atomic.Int32
 	owner := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if reached.Add(1); r.Header.Get("Authorization") != "Bearer good" {
@@ -106,7 +106,7 @@ func refuseConnects(t *testing.T, accepted int) (address string, connects *testk
 }
 
 func TestARefusedConnectIsReported(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	for accepted := range 2 {
 		for _, verb := range []string{"produce", "consume"} {
 			address, connects := refuseConnects(t, accepted)

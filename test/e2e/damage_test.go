@@ -10,6 +10,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func segmentsIn(t *testing.T, bookieDir string) []string {
@@ -53,7 +54,7 @@ func TestRotInStandaloneCostsOnlyItsEntry(t *testing.T) {
 	client := s.client()
 	for _, topic := range []string{"whole", "holed"} {
 		producer := client.Producer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true})
-		testkit.Publish(t, producer, "first", "middle of "+topic, "third", "end of "+topic)
+		pulsartest.Publish(t, producer, "first", "middle of "+topic, "third", "end of "+topic)
 		producer.Close()
 	}
 	s.cli("", "subscription", "create", "holed", "s", "--from", "earliest")
@@ -62,7 +63,7 @@ func TestRotInStandaloneCostsOnlyItsEntry(t *testing.T) {
 
 	// A read finds it.
 	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "holed", SubscriptionName: "s"})
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 1), "first")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 1), "first")
 	s.log.Await(t, "a ledger cannot be repaired")
 	status := s.tryCLI("", "repair", "status")
 	status.wantRefusal(t, "1 ledger cannot be repaired")
@@ -75,10 +76,10 @@ func TestRotInStandaloneCostsOnlyItsEntry(t *testing.T) {
 
 	wantMention(t, s.cli("", "repair", "accept-loss", "holed", "--dry-run"), "Gives up 2 entries of 1 ledger", "1, 3")
 	wantMention(t, s.cli("", "repair", "accept-loss", "holed"), "1, 3")
-	for string(testkit.Take(t, consumer, 1)[0].Payload()) != "third" {
+	for string(pulsartest.Take(t, consumer, 1)[0].Payload()) != "third" {
 		t.Log("the unacknowledged one came again")
 	}
-	testkit.WantPayloads(t, client.ReadAll("holed"), "first", "third")
+	pulsartest.WantPayloads(t, client.ReadAll("holed"), "first", "third")
 	s.cli("later\n", "produce", "holed")
 	s.succeed("topic", "offload", "holed")
 	s.awaitRepair("the bookie's copies are gone", func(r repairReport) bool { return r.Ledgers <= 2 })
@@ -94,8 +95,8 @@ func TestTopicGoesOnWithoutItsEndOrItsState(t *testing.T) {
 		consumer := client.Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "of-" + topic, AckWithResponse: true})
 		publishEach(t, client, topic, 0, 12)
 		producer := client.Producer(pulsar.ProducerOptions{Topic: topic})
-		testkit.Publish(t, producer, "last of "+topic)
-		testkit.Must(t, consumer.AckCumulative(testkit.Take(t, consumer, 13)[12]))
+		pulsartest.Publish(t, producer, "last of "+topic)
+		testkit.Must(t, consumer.AckCumulative(pulsartest.Take(t, consumer, 13)[12]))
 		consumer.Close()
 		producer.Close()
 	}

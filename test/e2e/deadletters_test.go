@@ -11,6 +11,7 @@ import (
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
@@ -24,7 +25,7 @@ func TestAPoisonMessageLeavesItsBatchBehind(t *testing.T) {
 			consumer := surely(c.Subscribe(options))(t)
 			sendBatch(t, batching(c, pulsar.LZ4), "k n=1", "k poison", "k n=3")
 			for failures := uint32(0); failures < 3; {
-				m := testkit.Take(t, consumer, 1)[0]
+				m := pulsartest.Take(t, consumer, 1)[0]
 				if string(m.Payload()) != "k poison" {
 					testkit.Must(t, consumer.Ack(m))
 					continue
@@ -38,7 +39,7 @@ func TestAPoisonMessageLeavesItsBatchBehind(t *testing.T) {
 			s.awaitBacklog("t", options.SubscriptionName, 0)
 			testkit.Must(t, consumer.Unsubscribe())
 			letters := c.ReadAll(dead)
-			testkit.WantPayloads(t, letters, "k poison")
+			pulsartest.WantPayloads(t, letters, "k poison")
 			got := letters[0].Properties()
 			wantSame(t, got, map[string]string{
 				"poison": "", queue.PropertyDeadTopic: "persistent://public/default/t", queue.PropertyDeadSubscription: options.SubscriptionName,
@@ -56,12 +57,12 @@ func TestCumulativeAcksOfMessagesSentAloneLoseNothing(t *testing.T) {
 	sendBatch(t, producer, "a", "b", "c")
 	sendBatch(t, producer, "d")
 	sendBatch(t, producer, "e", "f")
-	testkit.Must(t, consumer.AckCumulative(testkit.Take(t, consumer, 6)[1]))
+	testkit.Must(t, consumer.AckCumulative(pulsartest.Take(t, consumer, 6)[1]))
 	s.awaitBacklog("t", "s", 4)
 	s.cli("", "subscription", "set", "t", "s", "--clear")
 	s.cli("", "topic", "unload", "t")
-	again := testkit.Take(t, consumer, 4)
-	testkit.WantPayloads(t, again, "c", "d", "e", "f")
+	again := pulsartest.Take(t, consumer, 4)
+	pulsartest.WantPayloads(t, again, "c", "d", "e", "f")
 	testkit.Must(t, consumer.AckCumulative(again[2]))
 	s.awaitBacklog("t", "s", 1)
 	testkit.Must(t, consumer.Seek(again[1].ID()))
@@ -173,7 +174,7 @@ func TestRejectionAndRedriveConcernOneSubscription(t *testing.T) {
 	wantSame(t, got, map[string]bool{"k.1": true, "k.2": true, "k.3": true})
 	s.awaitBacklog("t", "away", 4)
 	s.awaitBacklog("t", "b", 0)
-	testkit.WantPayloads(t, stock.ReadAll("t"), "k.0", "k.1", "k.2", "k.3")
+	pulsartest.WantPayloads(t, stock.ReadAll("t"), "k.0", "k.1", "k.2", "k.3")
 	sendBatch(t, producer, "end")
 	wantAndAck(t, bystander, "end")
 }
@@ -199,7 +200,7 @@ func TestAChunkedMessageIsADeadLetterWhole(t *testing.T) {
 	s := startServer(t)
 	c, large := s.client(), strings.Repeat("0123456789", 300)
 	consumer := c.Consumer(queued("s", pulsar.Shared, queue.Settings{MaxDeliveries: 2, DeadLetter: "dead"}))
-	testkit.Publish(t, c.Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 1000}), large)
+	pulsartest.Publish(t, c.Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 1000}), large)
 	for range 2 {
 		consumer.Nack(wantOne(t, consumer, large))
 	}
@@ -274,7 +275,7 @@ func TestWhoeverSetsATargetMustBeAllowedToPublishThere(t *testing.T) {
 	s.as(reader, done("PUT", settings, dead))
 	s.as(s.keys.token("boss"), exchange{"POST", acmeTopicRoute + "/subscription/s/bindings", `{"add":[{"kind":"key","key":"k"}]}`, 403, "may not produce to"})
 	s.as(s.adminToken, done("DELETE", grant, ""))
-	testkit.Publish(t, s.clientWith(s.adminToken).Producer(unbatched(acmeTopic)), "m")
+	pulsartest.Publish(t, s.clientWith(s.adminToken).Producer(unbatched(acmeTopic)), "m")
 	says := func(route, part string) func() bool {
 		return func() bool {
 			_, stats := s.requestWith(s.adminToken, "GET", route+"/stats", "")

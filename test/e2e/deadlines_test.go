@@ -11,6 +11,7 @@ import (
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func TestChangingSettingsBringsNoDeadlineNearer(t *testing.T) {
@@ -30,8 +31,8 @@ func TestAChunkedMessageMissesItsDeadlineAndBacksOffWhole(t *testing.T) {
 	s := startServer(t)
 	c, large := s.client(), strings.Repeat("0123456789", 500)
 	consumer := c.Consumer(queued("s", pulsar.Shared, queue.Settings{AckDeadline: time.Second, Backoff: 200 * time.Millisecond}))
-	testkit.Publish(t, chunking(c, 1000), large)
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 2), large, large)
+	pulsartest.Publish(t, chunking(c, 1000), large)
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 2), large, large)
 }
 
 func TestAConsumerThatHangsAfterANackMissesItsDeadline(t *testing.T) {
@@ -41,7 +42,7 @@ func TestAConsumerThatHangsAfterANackMissesItsDeadline(t *testing.T) {
 		return surely(sdk(t, s.grpc).Subscribe(ctx, "t", "s", settings, client.ConsumerType(client.Failover), client.ConsumerName(name), client.PrefetchBytes(64<<10)))(t)
 	}
 	hung := subscribe("a")
-	testkit.Publish(t, s.client().Producer(unbatched("t")), strings.Fields(strings.Repeat(strings.Repeat("x", 40<<10)+" ", 10))...)
+	pulsartest.Publish(t, s.client().Producer(unbatched("t")), strings.Fields(strings.Repeat(strings.Repeat("x", 40<<10)+" ", 10))...)
 	standby := subscribe("b")
 	surely(hung.Receive(ctx))(t).Nack(300 * time.Millisecond)
 	surely(standby.Receive(ctx))(t)

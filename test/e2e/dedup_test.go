@@ -11,10 +11,11 @@ import (
 
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // sendIDs has each message carry its sequence id, and returns how many were repeats.
-func sendIDs(t *testing.T, client testkit.Client, options pulsar.ProducerOptions, first, end int64) (repeats int) {
+func sendIDs(t *testing.T, client pulsartest.Client, options pulsar.ProducerOptions, first, end int64) (repeats int) {
 	t.Helper()
 	options.Name = "p"
 	producer := client.Producer(options)
@@ -44,7 +45,7 @@ func (s *server) lastSequence() int64 {
 	return r.expect(pulsarpb.Kind_KIND_PRODUCER_OPENED).ProducerOpened.GetLastSequence()
 }
 
-func storedIDs(client testkit.Client) (ids []int) {
+func storedIDs(client pulsartest.Client) (ids []int) {
 	for _, message := range client.ReadAll("t") {
 		ids = append(ids, numberOf(message))
 	}

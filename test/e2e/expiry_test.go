@@ -11,6 +11,7 @@ import (
 
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func (s *server) awaitMetric(series string, want float64) {
@@ -35,7 +36,7 @@ func TestTimeToLiveFollowsTheBrokersClock(t *testing.T) {
 		return expired == 3
 	})
 	// They are still stored, and a reader must not wait for them.
-	testkit.WantPayloads(t, client.ReadAll("t"))
+	pulsartest.WantPayloads(t, client.ReadAll("t"))
 }
 
 func TestDelayedMessageLivesFromWhenItIsDue(t *testing.T) {
@@ -44,10 +45,10 @@ func TestDelayedMessageLivesFromWhenItIsDue(t *testing.T) {
 	producer, due := client.Producer(unbatched("t")), time.Now().Add(5*time.Second)
 	client.Consumer(receipted(pulsar.Shared)).Close()
 	send(t, producer, &pulsar.ProducerMessage{Payload: []byte("delayed"), DeliverAt: due})
-	testkit.Publish(t, producer, "expired")
+	pulsartest.Publish(t, producer, "expired")
 	s.awaitMetric("varve_expired_entries_total", 1)
 	s.killAndRestart()
-	testkit.WantPayloads(t, testkit.Take(t, client.Consumer(receipted(pulsar.Shared)), 1), "delayed")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, client.Consumer(receipted(pulsar.Shared)), 1), "delayed")
 	if early := time.Until(due); early > time.Millisecond {
 		t.Fatalf("it came %v early", early)
 	}
@@ -69,10 +70,10 @@ func TestDelaysSurviveAKillWithOneIndexForAllSubscriptions(t *testing.T) {
 	due := time.Now().Add(3 * time.Second)
 	send(t, producer, &pulsar.ProducerMessage{Payload: []byte("soon"), DeliverAt: due})
 	// An ack with a receipt follows whatever of the index was waiting to be saved.
-	testkit.Publish(t, producer, "now")
+	pulsartest.Publish(t, producer, "now")
 	for _, consumer := range consumers {
 		for acked := false; !acked; {
-			if message := testkit.Take(t, consumer, 1)[0]; string(message.Payload()) == "now" {
+			if message := pulsartest.Take(t, consumer, 1)[0]; string(message.Payload()) == "now" {
 				testkit.Must(t, consumer.Ack(message))
 				acked = true
 			}
@@ -80,14 +81,14 @@ func TestDelaysSurviveAKillWithOneIndexForAllSubscriptions(t *testing.T) {
 	}
 	s.killAndRestart()
 	for _, consumer := range consumers {
-		if testkit.WantPayloads(t, testkit.Take(t, consumer, 1), "soon"); time.Until(due) > time.Millisecond {
+		if pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 1), "soon"); time.Until(due) > time.Millisecond {
 			t.Fatal("it came early")
 		}
 	}
 	if replayed, read := s.metric("varve_replayed_entries_total"), s.metric("varve_delivered_messages_total"); replayed > 11_000 || read != 20 {
 		t.Fatalf("the load read %v entries again, and %v were delivered", replayed, read)
 	}
-	testkit.WantPayloads(t, testkit.Take(t, client.Consumer(receipted(pulsar.Exclusive)), 1), "later")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, client.Consumer(receipted(pulsar.Exclusive)), 1), "later")
 }
 
 func TestSizeRetentionKeepsTheNewest(t *testing.T) {
@@ -99,12 +100,12 @@ func TestSizeRetentionKeepsTheNewest(t *testing.T) {
 	for i := range 10 {
 		payloads = append(payloads, fmt.Sprint(strings.Repeat(" ", entryBytes), i))
 	}
-	testkit.Publish(t, producer, payloads...)
-	testkit.Must(t, consumer.AckCumulative(testkit.Take(t, consumer, 10)[9]))
+	pulsartest.Publish(t, producer, payloads...)
+	testkit.Must(t, consumer.AckCumulative(pulsartest.Take(t, consumer, 10)[9]))
 	s.awaitMetric("varve_trimmed_ledgers_total", 5)
-	testkit.WantPayloads(t, client.ReadAll("t"), payloads[5:]...)
+	pulsartest.WantPayloads(t, client.ReadAll("t"), payloads[5:]...)
 	s.killAndRestart()
-	testkit.WantPayloads(t, client.ReadAll("t"), payloads[5:]...)
+	pulsartest.WantPayloads(t, client.ReadAll("t"), payloads[5:]...)
 }
 
 func TestTopicWithEverythingTrimmedGoesOn(t *testing.T) {
@@ -112,19 +113,19 @@ func TestTopicWithEverythingTrimmedGoesOn(t *testing.T) {
 	client := s.client()
 	producer, consumer := client.Producer(unbatched("t")), client.Consumer(receipted(pulsar.Exclusive))
 	// They fill two pages of the chain.
-	before := testkit.Publish(t, producer, testkit.Numbered(0, 300)...)
-	messages := testkit.Take(t, consumer, 300)
+	before := pulsartest.Publish(t, producer, testkit.Numbered(0, 300)...)
+	messages := pulsartest.Take(t, consumer, 300)
 	testkit.Must(t, consumer.AckCumulative(messages[149]))
 	s.awaitMetric("varve_trimmed_ledgers_total", 150)
 	s.unload()
-	testkit.WantPayloads(t, client.ReadAll("t"), testkit.Numbered(150, 300)...)
+	pulsartest.WantPayloads(t, client.ReadAll("t"), testkit.Numbered(150, 300)...)
 
-	testkit.Must(t, consumer.AckCumulative(testkit.Take(t, consumer, 150)[149]))
+	testkit.Must(t, consumer.AckCumulative(pulsartest.Take(t, consumer, 150)[149]))
 	s.awaitMetric("varve_trimmed_ledgers_total", 301)
 	s.killAndRestart()
-	testkit.WantPayloads(t, client.ReadAll("t"))
-	after := testkit.Publish(t, producer, "next")[0]
-	if next := testkit.Take(t, consumer, 1)[0]; string(next.Payload()) != "next" || *next.Index() != 300 || after.LedgerID() <= before[299].LedgerID() {
+	pulsartest.WantPayloads(t, client.ReadAll("t"))
+	after := pulsartest.Publish(t, producer, "next")[0]
+	if next := pulsartest.Take(t, consumer, 1)[0]; string(next.Payload()) != "next" || *next.Index() != 300 || after.LedgerID() <= before[299].LedgerID() {
 		t.Fatalf("%q has index %d and id %v, after %v", next.Payload(), *next.Index(), after, before[299])
 	}
 }
@@ -160,7 +161,7 @@ func TestDelayedMessageThatNoSubscriptionWantedYetLivesFromWhenItIsDue(t *testin
 	client := s.client()
 	producer, due := client.Producer(unbatched("t")), time.Now().Add(6*time.Second)
 	send(t, producer, &pulsar.ProducerMessage{Payload: []byte("delayed"), DeliverAt: due})
-	testkit.Publish(t, producer, "expired")
+	pulsartest.Publish(t, producer, "expired")
 	// The topic has had a round of upkeep since the message became due.
 	time.Sleep(time.Until(due.Add(1500 * time.Millisecond)))
 	client.Consumer(receipted(pulsar.Shared)).Close()
@@ -174,7 +175,7 @@ func TestReaderHoldsWhatItHasYetToReadAndNoMore(t *testing.T) {
 	s := startServer(t, "--retention", "1s", "--ledger-max-entries", "1")
 	client := s.client()
 	reader := client.Reader("t", pulsar.EarliestMessageID())
-	testkit.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 5)...)
+	pulsartest.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 5)...)
 	for read := range 5 {
 		if trimmed := s.metric("varve_trimmed_ledgers_total"); int(trimmed) != read {
 			t.Fatalf("%v ledgers are gone, with %d read", trimmed, read)

@@ -27,7 +27,7 @@ func tryToStart(t *testing.T, role string, flags ...string) outcome {
 }
 
 func TestListeningBeyondLoopbackNeedsAuthenticationOrInsecure(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	k := newKeys(t)
 	const passed = "cannot listen on " + unassigned
 	for role, addresses := range map[string][]string{
@@ -52,7 +52,7 @@ func TestListeningBeyondLoopbackNeedsAuthenticationOrInsecure(t *testing.T) {
 }
 
 func TestSecurityFlagsThatCannotWorkAreRefused(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	k := newKeys(t)
 	for want, flags := range map[string][]string{
 		"--tls-cert needs --tls-key":                        {"--tls-cert", k.member.cert},
@@ -115,7 +115,7 @@ func TestAWebPageCannotDriveALocalServer(t *testing.T) {
 }
 
 func TestTheOtherRolesRefuseWebPagesToo(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	c, bookieHTTP := &cluster{t: t, etcd: []string{freeAddress(t)}}, freeAddress(t)
 	args := []string{"metastore", "--data-dir", t.TempDir(), "--listen-addr", c.etcd[0], "--peer-addr", freeAddress(t)}
 	newProcess(t, func() []string { return args }).restart()
@@ -131,7 +131,7 @@ func TestTheOtherRolesRefuseWebPagesToo(t *testing.T) {
 }
 
 func TestSettingsThatRuleEachOtherOutAreMisuse(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	k := newKeys(t)
 	for _, line := range [][]string{
 		{"standalone", "--tls-cert", k.member.cert},

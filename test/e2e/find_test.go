@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/queuewire"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func (s *server) find(args ...string) (payloads []string) {
@@ -70,7 +71,7 @@ func TestFindShowsEachSubscriptionsState(t *testing.T) {
 	producer := stock.Producer(unbatched("t"))
 	send(t, producer, &pulsar.ProducerMessage{Key: "now", Payload: []byte("a\x1b[31m")})
 	send(t, producer, &pulsar.ProducerMessage{Key: "later", Payload: []byte("b"), DeliverAfter: time.Hour})
-	testkit.Take(t, holder, 1)
+	pulsartest.Take(t, holder, 1)
 	for _, broker := range c.brokers {
 		wantParts(t, broker.tryCLI("", "topic", "find", "t", "--key", "now").stdout, "key now", `a\x1b[31m`, "away|waiting", `busy|held by "worker-7"`, "other|done")
 		wantParts(t, broker.tryCLI("", "topic", "find", "t", "--key", "later").stdout, "busy|delayed until")

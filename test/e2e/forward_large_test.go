@@ -6,7 +6,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func TestAMessageThatIsTooLargeToForwardWaitsOrIsADeadLetter(t *testing.T) {
@@ -16,7 +16,7 @@ func TestAMessageThatIsTooLargeToForwardWaitsOrIsADeadLetter(t *testing.T) {
 	s.setPolicy("persistent/public/default/u", "max-message-size", "1000")
 	forwarded := c.Consumer(pulsar.ConsumerOptions{Topic: "u", SubscriptionName: "s"})
 	s.cli("", "subscription", "create", "t", "s")
-	testkit.Publish(t, c.Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true}), "before", large, "after")
+	pulsartest.Publish(t, c.Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true}), "before", large, "after")
 	s.cli("", "subscription", "set", "t", "s", "--forward", "u")
 	wantAndAck(t, forwarded, "before")
 	s.awaitStats("t", "give the subscription a dead-letter topic")

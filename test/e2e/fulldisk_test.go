@@ -19,6 +19,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // smallDisk is a real filesystem, mounted in a namespace that ends with the test.
@@ -37,7 +38,7 @@ func smallDisk(t *testing.T, size string) string {
 }
 
 func startOnSmallDisk(t *testing.T) (s *server, disk string) {
-	t.Parallel()
+	inParallel(t)
 	disk = smallDisk(t, "200m")
 	return startAnother(t, "--data-dir", filepath.Join(disk, "data"), "--retention", "none"), disk
 }
@@ -92,7 +93,7 @@ func TestFullDiskHoldsProducersUntilATopicIsDeleted(t *testing.T) {
 	}
 	wantKept()
 	consumer := s.client().Consumer(pulsar.ConsumerOptions{Topic: "scratch", SubscriptionName: "s", AckWithResponse: true, ReceiverQueueSize: 1})
-	testkit.Must(t, consumer.Ack(testkit.Take(t, consumer, 1)[0]))
+	testkit.Must(t, consumer.Ack(pulsartest.Take(t, consumer, 1)[0]))
 	consumer.Close()
 
 	s.cli("", "topic", "delete", "scratch", "--force")

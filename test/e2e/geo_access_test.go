@@ -13,6 +13,7 @@ import (
 
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func (k *keys) tokenFile(role string, flags ...string) string {
@@ -43,20 +44,20 @@ func TestGeoOverTLSWithARoleThatMayOnlyReplicate(t *testing.T) {
 	const topic, grant = "acme/orders/t", "/admin/v2/namespaces/acme/orders/permissions/from-a"
 	a.as(a.adminToken, done("PUT", "/admin/v2/persistent/"+topic+"/partitions", "2"))
 	producer := a.clientWith(a.adminToken).Producer(unbatched(topic + "-partition-1"))
-	testkit.Publish(t, producer, "0")
+	pulsartest.Publish(t, producer, "0")
 	a.awaitLinks("up to date")
 	consumer := b.clientWith(b.adminToken).Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s"})
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 1), "0")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 1), "0")
 
 	b.as(b.adminToken, done("POST", grant, `["produce","consume"]`))
 	testkit.Eventually(t, "the link is detached", func() bool {
 		_, stats := a.requestWith(a.adminToken, "GET", "/admin/v2/persistent/"+topic+"-partition-1/stats", "")
 		return strings.Contains(stats, `"connected":false`)
 	})
-	testkit.Publish(t, producer, "1")
+	pulsartest.Publish(t, producer, "1")
 	a.awaitLinks("1 message", `role "from-a" may not replicate to`)
 	b.as(b.adminToken, done("POST", grant, `["replicate"]`))
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 1), "1")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 1), "1")
 
 	asLink := b.keys.token("from-a")
 	b.as(asLink, exchange{"DELETE", "/admin/v2/persistent/" + topic + "/partitions", "", 403, "may not administer"})
@@ -77,14 +78,14 @@ func TestGeoOverTLSWithARoleThatMayOnlyReplicate(t *testing.T) {
 		{"AuthenticationTls", "tlsCertFile:" + pair.cert + ",tlsKeyFile:" + pair.key},
 	} {
 		describe(trust + fmt.Sprintf(`,"authenticationPlugin":"org.apache.pulsar.client.impl.auth.%s","authenticationParameters":%q`, credentials[0], credentials[1]))
-		testkit.Publish(t, producer, fmt.Sprint(i+2))
-		testkit.WantPayloads(t, testkit.Take(t, consumer, 1), fmt.Sprint(i+2))
+		pulsartest.Publish(t, producer, fmt.Sprint(i+2))
+		pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 1), fmt.Sprint(i+2))
 		a.awaitLinks("up to date")
 	}
 }
 
 func TestGeoSetUpAsInPulsarAndItsMistakes(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	a, b := startSite(t, "a"), startSite(t, "b")
 	described := func(pulsar, http string) string {
 		return fmt.Sprintf(`{"brokerServiceUrl":"pulsar://%s","serviceUrl":"http://%s"}`, pulsar, http)
@@ -113,7 +114,7 @@ func TestGeoSetUpAsInPulsarAndItsMistakes(t *testing.T) {
 		a.wantExchanges([]exchange{done("POST", "/admin/v2/clusters/b", mistake[0])})
 		a.awaitLinks(mistake[1])
 	}
-	testkit.WantPayloads(t, b.client().ReadAll("t"), "0")
+	pulsartest.WantPayloads(t, b.client().ReadAll("t"), "0")
 	b.wantExchanges([]exchange{{"GET", topicsRoute + "other/partitions", "", 404, "does not exist"}})
 
 	a.tryCLI("", "geo", "link", "public/default", "--to-admin-url", a.http).wantRefusal(t, "both clusters are named a")
@@ -183,7 +184,7 @@ func TestGeoTakesOnlyALinksWordForAnOrigin(t *testing.T) {
 		}
 		s.killAndRestart()
 	}
-	testkit.WantPayloads(t, s.client().ReadAll("t"), "5:0", "5:1", "6:0", "6:3")
+	pulsartest.WantPayloads(t, s.client().ReadAll("t"), "5:0", "5:1", "6:0", "6:3")
 }
 
 func TestGeoHoldsOffAPulsarThatIsEarly(t *testing.T) {

@@ -10,10 +10,11 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func TestGeoWaitingCoversAllThatAMoveNeeds(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	a, b := startSite(t, "a", "--topic-idle-after", "1s"), startSite(t, "b")
 	wantAfterWaiting := func(messages float64) {
 		t.Helper()
@@ -37,14 +38,14 @@ func TestGeoWaitingCoversAllThatAMoveNeeds(t *testing.T) {
 	consumer := a.replicatedConsumer(pulsar.Exclusive)
 	for _, scope := range [][]string{nil, {"t"}} {
 		b.awaitStats("t", `"isReplicated":true`)
-		ackAll(t, consumer, testkit.Take(t, consumer, 5))
+		ackAll(t, consumer, pulsartest.Take(t, consumer, 5))
 		a.cli("", append([]string{"geo", "status", "--wait", testkit.Patience.String()}, scope...)...)
 		wantParts(t, b.statsOf("t"), fmt.Sprintf(`"msgBacklog":%d,`, 5-5*len(scope)))
 	}
 }
 
 func TestGeoANewClusterTakesALostOnesName(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	a, b := startSite(t, "a", "--topic-idle-after", "1s"), startSite(t, "b")
 	hasEmpty := func() bool { return strings.Contains(b.cli("", "topic", "list"), "empty") }
 	a.link(b, "--one-way")
@@ -52,7 +53,7 @@ func TestGeoANewClusterTakesALostOnesName(t *testing.T) {
 	const topics = 50
 	for i, client := 0, a.client(); i < topics; i++ {
 		producer := client.Producer(unbatched(fmt.Sprint("t", i)))
-		testkit.Publish(t, producer, "0")
+		pulsartest.Publish(t, producer, "0")
 		producer.Close()
 	}
 	testkit.Eventually(t, "the empty topic appears", hasEmpty)
@@ -67,7 +68,7 @@ func TestGeoANewClusterTakesALostOnesName(t *testing.T) {
 }
 
 func TestGeoARestoredSenderStalls(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	a, b, backup := startSite(t, "a"), startSite(t, "b"), t.TempDir()
 	a.link(b, "--one-way")
 	a.publish("t", "0")
@@ -95,11 +96,11 @@ func TestGeoARestoredSenderStalls(t *testing.T) {
 	wantParts(t, b.cli("", "geo", "forget", "t", "a", "--dry-run"), "Forgets the last position")
 	b.cli("", "geo", "forget", "t", "a")
 	settle("t", a)
-	testkit.WantPayloads(t, b.client().ReadAll("t"), testkit.Numbered(0, 6)...)
+	pulsartest.WantPayloads(t, b.client().ReadAll("t"), testkit.Numbered(0, 6)...)
 }
 
 func TestGeoTellsARebuiltClusterFromAnImpostor(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	older, newer, b := startSite(t, "a"), startSite(t, "a"), startSite(t, "b")
 	older.link(b, "--one-way")
 	older.publish("t", "0", "1")
@@ -114,7 +115,7 @@ func TestGeoTellsARebuiltClusterFromAnImpostor(t *testing.T) {
 	testkit.Must(t, os.RemoveAll(newer.dir))
 	testkit.Eventually(t, "it is forgotten", func() bool { return b.tryCLI("", "geo", "forget", "t", "a").exitCode == 0 })
 	settle("t", older)
-	testkit.WantPayloads(t, b.client().ReadAll("t"), testkit.Numbered(0, 4)...)
+	pulsartest.WantPayloads(t, b.client().ReadAll("t"), testkit.Numbered(0, 4)...)
 	b.tryCLI("", "geo", "forget", "t", "c").wantRefusal(t, "nothing from cluster c")
 }
 
@@ -122,7 +123,7 @@ func TestGeoASuccessorHearsOfTheLostClustersAcks(t *testing.T) {
 	a, b := startLinked(t)
 	consumer := b.replicatedConsumer(pulsar.Shared)
 	a.publish("t", testkit.Numbered(0, 10)...)
-	ackAll(t, consumer, testkit.Take(t, consumer, 10), "4")
+	ackAll(t, consumer, pulsartest.Take(t, consumer, 10), "4")
 	a.awaitBacklog(1)
 	consumer.Close()
 	b.kill()
@@ -139,7 +140,7 @@ func TestGeoOfAClusterWithStalledBookies(t *testing.T) {
 	east.cli("", "geo", "link", "public/default", "--to-admin-url", west.http, "--one-way")
 	consumer := c.client().Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", Type: pulsar.Shared, ReplicateSubscriptionState: true})
 	east.publish("t", testkit.Numbered(0, 5)...)
-	messages := testkit.Take(t, consumer, 5)
+	messages := pulsartest.Take(t, consumer, 5)
 	west.awaitBacklog(5)
 	for _, b := range c.bookies {
 		b.freeze()

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func (s *site) replicatedConsumer(kind pulsar.SubscriptionType) pulsar.Consumer {
@@ -39,7 +40,7 @@ func (s *site) wantBacklog(payloads ...string) {
 	consumer := s.replicatedConsumer(pulsar.Shared)
 	defer consumer.Close()
 	var got []string
-	for _, message := range testkit.Take(s.t, consumer, len(payloads)) {
+	for _, message := range pulsartest.Take(s.t, consumer, len(payloads)) {
 		got = append(got, string(message.Payload()))
 		testkit.Must(s.t, consumer.Ack(message))
 	}
@@ -52,7 +53,7 @@ func TestGeoASlowConsumerMovesWithNoGapOrRepeat(t *testing.T) {
 	consumer := a.replicatedConsumer(pulsar.Exclusive)
 	a.publish("t", testkit.Numbered(0, 300)...)
 	b.awaitBacklog(300)
-	testkit.Must(t, consumer.AckCumulative(testkit.Take(t, consumer, 200)[199]))
+	testkit.Must(t, consumer.AckCumulative(pulsartest.Take(t, consumer, 200)[199]))
 	b.awaitBacklog(100)
 	consumer.Close()
 	a.kill()
@@ -73,11 +74,11 @@ func TestGeoOnlyWhatWasAcknowledgedIsSkipped(t *testing.T) {
 	b.inlet.Cut()
 	a.publish("t", labelled("a", 0, 20)...)
 	fromB := b.client().Producer(unbatched("t"))
-	testkit.Publish(t, fromB, labelled("b", 0, 10)...)
+	pulsartest.Publish(t, fromB, labelled("b", 0, 10)...)
 	send(t, fromB, &pulsar.ProducerMessage{Payload: []byte("only in b"), DisableReplication: true})
-	testkit.Publish(t, fromB, labelled("b", 10, 20)...)
+	pulsartest.Publish(t, fromB, labelled("b", 10, 20)...)
 	a.inlet.Heal()
-	ackAll(t, consumer, testkit.Take(t, consumer, 40), "a0", "a7", "b3", "b19")
+	ackAll(t, consumer, pulsartest.Take(t, consumer, 40), "a0", "a7", "b3", "b19")
 	consumer.Close()
 	// They are told of after a restart, with no client to load the topic.
 	a.killAndRestart()
@@ -94,7 +95,7 @@ func TestGeoAnAckMayComeBeforeItsMessage(t *testing.T) {
 	c.publish("t", labelled("c", 0, 5)...)
 	a.publish("t", "a0")
 	b.awaitBacklog(1)
-	messages := testkit.Take(t, consumer, 6)
+	messages := pulsartest.Take(t, consumer, 6)
 	ackAll(t, consumer, messages, "c2", "a0")
 	ackAll(t, consumer, messages, "c2")
 	b.awaitBacklog(0)
@@ -160,7 +161,7 @@ func TestGeoAcksGetPastTheQuotaThatTheyLift(t *testing.T) {
 			b.awaitStats("t", "overQuotaReason")
 			a.publish("t", "next")
 			a.awaitLinks("cluster b refuses", "backlog-size")
-			ackAll(t, consumer, testkit.Take(t, consumer, 2), "next")
+			ackAll(t, consumer, pulsartest.Take(t, consumer, 2), "next")
 			settle("t", a)
 			b.wantBacklog("next")
 		})

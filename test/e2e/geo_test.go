@@ -12,6 +12,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	"github.com/varve-io/varve/internal/testkit/s3test"
 )
 
@@ -29,7 +30,7 @@ func startSite(t *testing.T, name string, flags ...string) *site {
 
 // startLinked gives the flags to the first.
 func startLinked(t *testing.T, flags ...string) (a, b *site) {
-	t.Parallel()
+	inParallel(t)
 	a, b = startSite(t, "a", flags...), startSite(t, "b")
 	a.link(b)
 	return a, b
@@ -75,7 +76,7 @@ func (s *server) publish(topic string, payloads ...string) {
 	s.t.Helper()
 	producer := s.client().Producer(unbatched(topic))
 	defer producer.Close()
-	testkit.Publish(s.t, producer, payloads...)
+	pulsartest.Publish(s.t, producer, payloads...)
 }
 
 // wantInterleaving wants each list whole and in its order, and nothing else. A list is known by its payloads' first letter.
@@ -83,7 +84,7 @@ func wantInterleaving(t *testing.T, messages []pulsar.Message, lists ...[]string
 	t.Helper()
 	for _, list := range lists {
 		isOther := func(m pulsar.Message) bool { return m.Payload()[0] != list[0][0] }
-		testkit.WantPayloads(t, slices.DeleteFunc(slices.Clone(messages), isOther), list...)
+		pulsartest.WantPayloads(t, slices.DeleteFunc(slices.Clone(messages), isOther), list...)
 	}
 	wantSame(t, len(messages), len(slices.Concat(lists...)))
 }
@@ -99,7 +100,7 @@ func TestGeoMeshKeepsEachOriginsOrderAndTargets(t *testing.T) {
 	}
 	for round := range 10 {
 		for i, s := range sites {
-			testkit.Publish(t, producers[i], labelled(s.name, round*20, round*20+20)...)
+			pulsartest.Publish(t, producers[i], labelled(s.name, round*20, round*20+20)...)
 		}
 	}
 	send(t, producers[0], &pulsar.ProducerMessage{Payload: []byte("local"), DisableReplication: true})
@@ -116,7 +117,7 @@ func TestGeoMeshKeepsEachOriginsOrderAndTargets(t *testing.T) {
 }
 
 func TestGeoMessagesArriveAsTheyWere(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	a, b := startSite(t, "a"), startSite(t, "b")
 	a.publish("t", "before the link")
 	a.link(b, "--one-way")
@@ -164,8 +165,8 @@ func TestGeoStoresOnceThroughLostReceiptsAndFailovers(t *testing.T) {
 			p, q := client.Producer(unbatched("t")), client.Producer(unbatched("t"))
 			publish := func(first, end int) {
 				for n := first; n < end; n += 10 {
-					testkit.Publish(t, p, labelled("p", n, n+10)...)
-					testkit.Publish(t, q, labelled("q", n, n+10)...)
+					pulsartest.Publish(t, p, labelled("p", n, n+10)...)
+					pulsartest.Publish(t, q, labelled("q", n, n+10)...)
 				}
 			}
 			publish(0, 100)
@@ -241,14 +242,15 @@ func TestGeoBacklogOutlivesEveryCleanup(t *testing.T) {
 	// Its successor's positions come after its own.
 	a.setPolicy(ofNamespace, "delete-inactive", "off")
 	a.setPolicy(ofNamespace, "retention", "forever")
+	a.setPolicy(ofNamespace, "ttl", "none")
 	a.publish("t", "20")
 	settle("t", a)
 	a.cli("", "geo", "unlink", "public/default", "b")
 	b.cli("", "geo", "unlink", "public/default", "a")
 	a.publish("t", "21")
 	wantParts(t, a.cli("", "geo", "status", "t"), "Nothing is replicated")
-	testkit.WantPayloads(t, a.client().ReadAll("t")[1:], "21")
-	testkit.WantPayloads(t, b.client().ReadAll("t"), testkit.Numbered(0, 21)...)
+	pulsartest.WantPayloads(t, a.client().ReadAll("t")[1:], "21")
+	pulsartest.WantPayloads(t, b.client().ReadAll("t"), testkit.Numbered(0, 21)...)
 }
 
 func TestOffloadedBacklogIsReplicated(t *testing.T) {
@@ -260,7 +262,7 @@ func TestOffloadedBacklogIsReplicated(t *testing.T) {
 	b.inlet.Heal()
 	a.start()
 	b.awaitMetric("varve_published_messages_total", 100)
-	testkit.WantPayloads(t, b.client().ReadAll("t"), testkit.Numbered(0, 100)...)
+	pulsartest.WantPayloads(t, b.client().ReadAll("t"), testkit.Numbered(0, 100)...)
 }
 
 func TestGeoShapesFollow(t *testing.T) {
@@ -287,7 +289,7 @@ func TestGeoShapesFollow(t *testing.T) {
 	awaitShape("parts", "4")
 	awaitShape("plain", "0")
 	for topic, count := range map[string]int{"plain": 10, "parts": 40} {
-		testkit.Take(t, b.client().Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s"}), count)
+		pulsartest.Take(t, b.client().Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s"}), count)
 	}
 
 	// Each side makes the same name its own way while they are apart.
@@ -300,7 +302,7 @@ func TestGeoShapesFollow(t *testing.T) {
 	a.awaitLinks("1 message", "has 2 partitions in cluster b, and none here")
 	b.cli("", "topic", "delete", "both")
 	settle("both", a)
-	testkit.WantPayloads(t, b.client().ReadAll("both"), "kept")
+	pulsartest.WantPayloads(t, b.client().ReadAll("both"), "kept")
 	if listed := b.cli("", "topic", "list"); strings.Contains(listed, "empty") {
 		t.Errorf("a topic that was deleted has come back:\n%s", listed)
 	}

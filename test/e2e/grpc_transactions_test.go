@@ -9,6 +9,7 @@ import (
 
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
@@ -19,7 +20,7 @@ func TestGRPCCommitOutlastsItsCoordinator(t *testing.T) {
 	app := sdk(t, doomed.grpc+","+survivor.grpc)
 	surely(app.Admin().CreateTopic(ctx, &varvev1.CreateTopicRequest{Topic: "out", Partitions: 4}))(t)
 	in, out := surely(app.Subscribe(ctx, "in", "s"))(t), surely(app.Producer(ctx, "out"))(t)
-	testkit.Publish(t, survivor.client().Producer(unbatched("in")), testkit.Numbered(0, 8)...)
+	pulsartest.Publish(t, survivor.client().Producer(unbatched("in")), testkit.Numbered(0, 8)...)
 
 	var txn *client.Transaction
 	testkit.Eventually(t, "a transaction has its coordinator on that broker", func() bool {
@@ -43,7 +44,7 @@ func TestGRPCCommitOutlastsItsCoordinator(t *testing.T) {
 	stock := survivor.client().Consumer(pulsar.ConsumerOptions{Topic: "out", SubscriptionName: "s", SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest})
 	wantSame(t, surely(app.Admin().GetTopic(ctx, &varvev1.GetTopicRequest{Topic: "out"}))(t).GetSubscriptions()[0].GetBacklog(), 8)
 	seen := map[string]bool{}
-	for _, m := range testkit.Take(t, stock, 8) {
+	for _, m := range pulsartest.Take(t, stock, 8) {
 		seen[string(m.Payload())] = true
 	}
 	wantSame(t, len(seen), 8)

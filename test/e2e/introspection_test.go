@@ -41,7 +41,7 @@ func TestConfigAndProfilesTakeASuperuser(t *testing.T) {
 }
 
 func TestABookieWithTLSShowsItsConfigOnlyToMembers(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	k := newKeys(t)
 	address := regexp.MustCompile(`HTTP on (\S+)\.`).FindStringSubmatch(startSecuredStorage(k, 1).bookies[0].stdout.String())[1]
 	for _, c := range []struct {

@@ -16,6 +16,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // load publishes numbered messages steadily, and acknowledges what it receives.
@@ -39,7 +40,7 @@ func numberOf(message pulsar.Message) int {
 	return n
 }
 
-func startLoad(t *testing.T, client testkit.Client) *load {
+func startLoad(t *testing.T, client pulsartest.Client) *load {
 	ctx, stop := context.WithCancel(t.Context())
 	l := &load{t: t, stop: stop, confirmed: map[string]int{}, acked: map[string]bool{}}
 	consumer := client.Consumer(receipted(pulsar.Exclusive))
@@ -48,7 +49,7 @@ func startLoad(t *testing.T, client testkit.Client) *load {
 	})
 	l.workers.Go(func() {
 		// A steady rate keeps the final check short, however long a fault lasts.
-		pace := time.NewTicker(time.Millisecond)
+		pace := time.NewTicker(time.Duration(scaled(5, 1)) * time.Millisecond)
 		defer pace.Stop()
 		for n := 0; ctx.Err() == nil; n++ {
 			if n%20 == 0 {
@@ -92,12 +93,12 @@ func startLoad(t *testing.T, client testkit.Client) *load {
 func (l *load) awaitProgress() {
 	l.t.Helper()
 	confirmed, acked := l.confirmedCount.Load(), l.ackedCount.Load()
-	testkit.Eventually(l.t, "the same clients get on", func() bool { return l.confirmedCount.Load() > confirmed+2000 && l.ackedCount.Load() > acked+50 })
+	testkit.Eventually(l.t, "the same clients get on", func() bool { return l.confirmedCount.Load() > confirmed+int64(scaled(1000, 2000)) && l.ackedCount.Load() > acked+50 })
 }
 
 // finish checks the log and the subscription against all that the clients were told,
 // and returns how many messages are stored twice.
-func (l *load) finish(client testkit.Client) (repeats int) {
+func (l *load) finish(client pulsartest.Client) (repeats int) {
 	l.stop()
 	l.workers.Wait()
 	l.sends.Wait()
@@ -124,7 +125,7 @@ func (l *load) finish(client testkit.Client) (repeats int) {
 		l.t.Fatalf("%d messages were confirmed, and %d are under their ids", l.confirmedCount.Load(), found)
 	}
 
-	testkit.Publish(l.t, client.Producer(unbatched("t")), "-1")
+	pulsartest.Publish(l.t, client.Producer(unbatched("t")), "-1")
 	consumer, again, ctx := client.Consumer(receipted(pulsar.Exclusive)), map[string]bool{}, testkit.Context(l.t)
 	for n := 0; n != -1; {
 		message, err := consumer.Receive(ctx)
@@ -180,12 +181,12 @@ func TestCleanStopSavesAcksThatHadNoReceipt(t *testing.T) {
 	s := startServer(t)
 	client := s.client()
 	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", AckGroupingOptions: &pulsar.AckGroupingOptions{MaxSize: 1}})
-	testkit.Publish(t, client.Producer(unbatched("t")), "a", "b")
-	testkit.Must(t, consumer.Ack(testkit.Take(t, consumer, 2)[0]))
+	pulsartest.Publish(t, client.Producer(unbatched("t")), "a", "b")
+	testkit.Must(t, consumer.Ack(pulsartest.Take(t, consumer, 2)[0]))
 	testkit.Eventually(t, "the ack has arrived", func() bool { return s.metric("varve_acks_total") == 1 })
 	s.stop()
 	s.start()
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 1), "b")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 1), "b")
 }
 
 // The freeze outlasts the server's keep-alive and the client's, so the client comes
@@ -193,7 +194,7 @@ func TestCleanStopSavesAcksThatHadNoReceipt(t *testing.T) {
 // it also outlasts the timeouts on etcd.
 func TestLongFreeze(t *testing.T) {
 	s := startServer(t, "--keep-alive", "2s", "--ledger-max-entries", "20")
-	l := startLoad(t, testkit.Connect(t, pulsar.ClientOptions{URL: s.url(), KeepAliveInterval: time.Second, OperationTimeout: 3 * time.Second}))
+	l := startLoad(t, pulsartest.Connect(t, pulsar.ClientOptions{URL: s.url(), KeepAliveInterval: time.Second, OperationTimeout: 3 * time.Second}))
 	l.awaitProgress()
 	s.freeze()
 	time.Sleep(time.Duration(scaled(5, 75)) * time.Second)

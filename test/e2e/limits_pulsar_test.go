@@ -16,6 +16,7 @@ import (
 	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/internal/schema"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func (r *raw) reply() *pulsarpb.Command {
@@ -46,7 +47,7 @@ func (s limited) pulsarFrames() {
 		Kind: pulsarpb.Kind_KIND_ADD_PARTITION_TO_TXN.Enum(), AddPartitionToTxn: &pulsarpb.AddPartitionToTxn{Request: new(uint64(1)), Topics: make([]string, 2_500_000)},
 	}, 0), "more than 250000 properties, names and ranges")
 
-	id := testkit.Publish(s.t, s.client().Producer(unbatched("acked")), "x")[0]
+	id := pulsartest.Publish(s.t, s.client().Producer(unbatched("acked")), "x")[0]
 	ackOf := func(ids int) *pulsarpb.Ack {
 		ack := &pulsarpb.Ack{Consumer: new(uint64(1)), Scope: pulsarpb.Ack_INDIVIDUAL.Enum()}
 		pulsarwire.AddID(ack, entry.ID{Ledger: entry.LedgerID(id.LedgerID()), Entry: id.EntryID()})

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 const readyRecord = `"msg":"the server is ready"`
@@ -38,10 +39,10 @@ func (p *process) wantQuiet(others ...string) {
 
 // workThenRest fills several ledgers and reads them back, and waits until the topic is unloaded and they have left the bookies.
 func workThenRest(t *testing.T, url string, isAtRest func() bool) {
-	client := testkit.Dial(t, pulsar.ClientOptions{URL: url})
+	client := pulsartest.Dial(t, pulsar.ClientOptions{URL: url})
 	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", AckWithResponse: true})
-	testkit.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 300)...)
-	testkit.Must(t, consumer.AckCumulative(testkit.Take(t, consumer, 300)[299]))
+	pulsartest.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 300)...)
+	testkit.Must(t, consumer.AckCumulative(pulsartest.Take(t, consumer, 300)[299]))
 	client.ReadAll("t")
 	client.Close()
 	testkit.Eventually(t, "all is at rest", isAtRest)
@@ -50,7 +51,7 @@ func workThenRest(t *testing.T, url string, isAtRest func() bool) {
 var restless = []string{"--ledger-max-entries", "100", "--topic-idle-after", "200ms", "--sweep-every", "200ms"}
 
 func TestAHealthyStandaloneServerLogsTwoLines(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	s := &server{dir: t.TempDir(), pulsar: freeAddress(t), http: freeAddress(t)}
 	for range 2 {
 		s.process = newProcess(t, func() []string {
@@ -66,7 +67,7 @@ func TestAHealthyStandaloneServerLogsTwoLines(t *testing.T) {
 }
 
 func TestAHealthyClusterLogsNoWarning(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	c, peers := &cluster{t: t}, []string{freeAddress(t), freeAddress(t), freeAddress(t)}
 	for _, peer := range peers {
 		listen := freeAddress(t)
@@ -100,7 +101,7 @@ func TestAHealthyClusterLogsNoWarning(t *testing.T) {
 }
 
 func TestAFailureIsLoggedAsJSONToo(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	result := tryVarve(t, "", "broker", "--log-format", "json", "--metrics-roles", "prometheus")
 	wantParts(t, result.stderr, `"level":"ERROR","msg":"the server has failed","error":"--metrics-roles needs authentication`)
 	tryVarve(t, "", "broker", "--log-format", "xml").wantRefusal(t, "not one of json, text")

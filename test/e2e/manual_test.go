@@ -45,7 +45,7 @@ func TestExamplesOfTheManual(t *testing.T) {
 	for _, page := range manual.Pages(t) {
 		if blocks := page.Runs(); len(blocks) > 0 {
 			t.Run(filepath.Base(page.Path), func(t *testing.T) {
-				t.Parallel()
+				inParallel(t)
 				printed := runScript(t, scriptOf(t, page.Path, blocks))
 				wantParts(t, printed, promised[page.Path]...)
 				for _, b := range blocks {

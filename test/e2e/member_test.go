@@ -50,7 +50,7 @@ func (m *memberProcess) startAsTold(told outcome) {
 }
 
 func TestAMemberOfEtcdThatLostItsDataIsReplaced(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	a, b, c := newMemberProcess(t), newMemberProcess(t), newMemberProcess(t)
 	for _, m := range []*memberProcess{a, b, c} {
 		m.members = strings.Join([]string{a.peer, b.peer, c.peer}, ",")

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // scraped is a page of metrics, by each series as it is written.
@@ -73,11 +74,11 @@ func TestMetricsHavePulsarsNamesAndTrueValues(t *testing.T) {
 	s.cli("", "subscription", "create", "t", odd)
 	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", Type: pulsar.Shared, AckWithResponse: true})
 	producer, began := client.Producer(unbatched("t")), time.Now()
-	testkit.Publish(t, producer, strings.Repeat("x", 3000))
+	pulsartest.Publish(t, producer, strings.Repeat("x", 3000))
 	firstStored := time.Now()
 	testkit.Eventually(t, "the first entry is the older by far", func() bool { return time.Since(firstStored) > 300*time.Millisecond })
-	testkit.Publish(t, producer, testkit.Numbered(0, 99)...)
-	for _, message := range testkit.Take(t, consumer, 100)[:60] {
+	pulsartest.Publish(t, producer, testkit.Numbered(0, 99)...)
+	for _, message := range pulsartest.Take(t, consumer, 100)[:60] {
 		testkit.Must(t, consumer.Ack(message))
 	}
 
@@ -128,7 +129,7 @@ func (s *server) versionShown() string {
 
 func TestMetricsSayWhatABacklogWaitsFor(t *testing.T) {
 	s := startServer(t)
-	client := testkit.Connect(t, pulsar.ClientOptions{URL: s.url(), EnableTransaction: true})
+	client := pulsartest.Connect(t, pulsar.ClientOptions{URL: s.url(), EnableTransaction: true})
 	subscribe := func(topic string, kind pulsar.SubscriptionType, queue int) pulsar.Consumer {
 		return client.Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s", Type: kind, ReceiverQueueSize: queue})
 	}
@@ -142,7 +143,7 @@ func TestMetricsSayWhatABacklogWaitsFor(t *testing.T) {
 			s.cli("", append([]string{"policy", "set", topic}, policy...)...)
 		}
 		subscribe(topic, pulsar.Shared, queue)
-		testkit.Publish(t, client.Producer(unbatched(topic)), testkit.Numbered(0, 200)...)
+		pulsartest.Publish(t, client.Producer(unbatched(topic)), testkit.Numbered(0, 200)...)
 	}
 
 	subscribe("later", pulsar.Shared, 10)
@@ -162,7 +163,7 @@ func TestMetricsSayWhatABacklogWaitsFor(t *testing.T) {
 		testkit.Must(t, keyed.FlushWithCtx(testkit.Context(t)))
 	}
 	sendKeys()
-	testkit.Take(t, first, 40)
+	pulsartest.Take(t, first, 40)
 	subscribe("keyed", pulsar.KeyShared, 1000)
 	sendKeys()
 
@@ -190,7 +191,7 @@ func TestMetricsPastTheLimitAreByNamespace(t *testing.T) {
 	s := startServer(t, "--metrics-series", "60")
 	for topic, lines := range map[string]int{"most": 500, "some": 2, "few": 1} {
 		s.cli("", "subscription", "create", topic, "s")
-		testkit.Publish(t, s.client().Producer(unbatched(topic)), testkit.Numbered(0, lines)...)
+		pulsartest.Publish(t, s.client().Producer(unbatched(topic)), testkit.Numbered(0, lines)...)
 	}
 	s.awaitSeries(scraped{
 		seriesOf("pulsar_msg_backlog", "most"): 500, "pulsar_msg_backlog{" + inDefaultNamespace + "}": 3, "pulsar_topics_count{" + inDefaultNamespace + "}": 3,
@@ -200,7 +201,7 @@ func TestMetricsPastTheLimitAreByNamespace(t *testing.T) {
 
 func TestMetricsNameNothingToStrangers(t *testing.T) {
 	s := startSecured(t, "--metrics-roles", "prometheus")
-	testkit.Publish(t, s.clientWith(s.adminToken).Producer(unbatched("payroll")), "1")
+	pulsartest.Publish(t, s.clientWith(s.adminToken).Producer(unbatched("payroll")), "1")
 	watcher := s.keys.token("prometheus")
 	for _, c := range []struct {
 		token    string

@@ -16,6 +16,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // shownQuery is one of the dashboard's, with the labels that its panel shows.
@@ -101,7 +102,7 @@ func startMonitored(t *testing.T) (*cluster, *prometheusServer) {
 		b.awaitStatus("Brokers up: 2. Bookies up: 3 of 3. Healthy.")
 	}
 	c.brokers[0].cli("", "geo", "link", "public/default", "--to-admin-url", west.http)
-	testkit.Publish(t, secured.clientWith(secured.adminToken).Producer(unbatched("payroll")), "1")
+	pulsartest.Publish(t, secured.clientWith(secured.adminToken).Producer(unbatched("payroll")), "1")
 	return c, p
 }
 
@@ -114,11 +115,11 @@ func keepBusy(c *cluster) (round func()) {
 	admin.cli("", "policy", "set", "orders", "subscription-dispatch-rate", "50")
 	client.Consumer(pulsar.ConsumerOptions{Topic: "orders", SubscriptionName: "slow", ReceiverQueueSize: 1})
 	consumer, producer := client.Consumer(pulsar.ConsumerOptions{Topic: "orders", SubscriptionName: "well"}), client.Producer(unbatched("orders"))
-	testkit.Publish(t, producer, testkit.Numbered(0, 100)...)
-	testkit.Take(t, consumer, 100)
+	pulsartest.Publish(t, producer, testkit.Numbered(0, 100)...)
+	pulsartest.Take(t, consumer, 100)
 	return func() {
-		testkit.Publish(t, producer, "another")
-		testkit.Must(t, consumer.AckCumulative(testkit.Take(t, consumer, 1)[0]))
+		pulsartest.Publish(t, producer, "another")
+		testkit.Must(t, consumer.AckCumulative(pulsartest.Take(t, consumer, 1)[0]))
 		// It is unloaded, so this loads it and reads from the bookies.
 		admin.request("PUT", "/admin/v2/persistent/public/default/replayed/unload", "")
 		admin.cli("one more\n", "produce", "replayed")

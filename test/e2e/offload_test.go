@@ -16,6 +16,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	"github.com/varve-io/varve/internal/testkit/s3test"
 )
 
@@ -48,11 +49,11 @@ func TestOffloadedTopicReadsAndSeeksAsIfItNeverLeft(t *testing.T) {
 	s, place := startOffloading(t, "--ledger-max-bytes", "8MiB")
 	client, payloads := s.client(), padded(240, 100<<10)
 	producer := client.Producer(unbatched("t"))
-	ids := testkit.Publish(t, producer, payloads[:50]...)
+	ids := pulsartest.Publish(t, producer, payloads[:50]...)
 	time.Sleep(2 * time.Millisecond) // The broker's times are in milliseconds.
 	between := time.Now().Add(time.Millisecond)
 	time.Sleep(3 * time.Millisecond)
-	ids = append(ids, testkit.Publish(t, producer, payloads[50:]...)...)
+	ids = append(ids, pulsartest.Publish(t, producer, payloads[50:]...)...)
 	before := idsOf(client.ReadAll("t"))
 
 	result := s.tryCLI("", "topic", "offload", "t", "--keep", "1MiB")
@@ -70,19 +71,19 @@ func TestOffloadedTopicReadsAndSeeksAsIfItNeverLeft(t *testing.T) {
 		return []pulsar.Message{answerOf(reader.Next(testkit.Context(t))).must(t)}
 	}
 	testkit.Must(t, reader.SeekByTime(between))
-	if testkit.WantPayloads(t, next(), payloads[50]); place.Reads()-reads > 3 {
+	if pulsartest.WantPayloads(t, next(), payloads[50]); place.Reads()-reads > 3 {
 		t.Fatalf("a cold seek takes %d requests", place.Reads()-reads)
 	}
 	for _, n := range []int{200, 100, 0} {
 		testkit.Must(t, reader.Seek(ids[n]))
 		// The client drops the message that it sought, unless it was told to keep it.
-		testkit.WantPayloads(t, next(), payloads[n+1])
+		pulsartest.WantPayloads(t, next(), payloads[n+1])
 	}
 	reader.Close()
 
 	fromBookies := s.metric("varve_bookie_read_bytes_total")
 	after := client.ReadAll("t")
-	testkit.WantPayloads(t, after, payloads...)
+	pulsartest.WantPayloads(t, after, payloads...)
 	if wantSame(t, idsOf(after), before); s.metric("varve_bookie_read_bytes_total")-fromBookies > 8<<20 {
 		t.Fatal("the replay read offloaded ledgers from the bookie")
 	}
@@ -93,7 +94,7 @@ func TestOffloadThresholdsReachTopicsThatAreNotLoaded(t *testing.T) {
 	client, admin, namespace := s.client(), s.stockAdmin(), *answerOf(utils.GetNamespaceName("public/default")).must(t)
 	for _, topic := range []string{"t", "u"} {
 		producer := client.Producer(unbatched(topic))
-		testkit.Publish(t, producer, padded(35, 1000)...)
+		pulsartest.Publish(t, producer, padded(35, 1000)...)
 		producer.Close()
 	}
 	awaitObjects := func(count int) {
@@ -112,18 +113,18 @@ func TestOffloadThresholdsReachTopicsThatAreNotLoaded(t *testing.T) {
 	wantSame(t, s.metric("varve_offload_verified_ledgers_total"), 0)
 	testkit.Must(t, admin.Namespaces().SetOffloadDeleteLag(namespace, 1500))
 	s.awaitMetric("varve_offload_verified_ledgers_total", 7)
-	testkit.WantPayloads(t, client.ReadAll("u"), padded(35, 1000)...)
+	pulsartest.WantPayloads(t, client.ReadAll("u"), padded(35, 1000)...)
 }
 
 func TestOffloadTakesTheLedgerThatAnIdleTopicCloses(t *testing.T) {
 	s, place := startOffloading(t, "--offload-size", "0", "--topic-idle-after", "1500ms")
-	testkit.Publish(t, s.client().Producer(unbatched("t")), "a")
+	pulsartest.Publish(t, s.client().Producer(unbatched("t")), "a")
 	testkit.Eventually(t, "it is offloaded", func() bool { return s.metric("varve_offload_verified_ledgers_total") == 1 && len(place.Keys()) == 1 })
 }
 
 func TestOffloadByPulsarsRoutes(t *testing.T) {
 	s, place := startOffloading(t, "--ledger-max-entries", "10", "--offload-lag", "1h")
-	ids, topics := testkit.Publish(t, s.client().Producer(unbatched("t")), testkit.Numbered(0, 35)...), s.stockAdmin().Topics()
+	ids, topics := pulsartest.Publish(t, s.client().Producer(unbatched("t")), testkit.Numbered(0, 35)...), s.stockAdmin().Topics()
 	status := func() utils.OffloadProcessStatus { return answerOf(topics.OffloadStatus(adminName("t"))).must(t) }
 	wantSame(t, status().Status, utils.NOTRUN)
 
@@ -146,7 +147,7 @@ func TestOffloadByPulsarsRoutes(t *testing.T) {
 
 	// While both tiers have a ledger, either will do.
 	place.Fail(s3test.Hung)
-	testkit.WantPayloads(t, s.client().ReadAll("t"), testkit.Numbered(0, 35)...)
+	pulsartest.WantPayloads(t, s.client().ReadAll("t"), testkit.Numbered(0, 35)...)
 }
 
 func TestOffloadStoreThatFailsBlocksNeitherPublishingNorTheTail(t *testing.T) {
@@ -156,7 +157,7 @@ func TestOffloadStoreThatFailsBlocksNeitherPublishingNorTheTail(t *testing.T) {
 			client, history := s.client(), padded(40, 100<<10)
 			producer := client.Producer(unbatched("t"))
 			answerOf(producer.Send(t.Context(), &pulsar.ProducerMessage{Payload: []byte(history[0]), DeliverAfter: 10 * time.Millisecond})).must(t)
-			testkit.Publish(t, producer, history[1:]...)
+			pulsartest.Publish(t, producer, history[1:]...)
 			producer.Close()
 			s.offloadAll("t")
 			s.kill()
@@ -170,8 +171,8 @@ func TestOffloadStoreThatFailsBlocksNeitherPublishingNorTheTail(t *testing.T) {
 				stuck = append(stuck, client.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: fmt.Sprint(i)}))
 			}
 			tail := answerOf(client.Subscribe(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "tail"})).must(t)
-			testkit.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 50)...)
-			testkit.WantPayloads(t, testkit.Take(t, tail, 50), testkit.Numbered(0, 50)...)
+			pulsartest.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 50)...)
+			pulsartest.WantPayloads(t, pulsartest.Take(t, tail, 50), testkit.Numbered(0, 50)...)
 			wantParts(t, s.cli("", "topic", "stats", "t"), "90 messages")
 			if wantSame(t, s.metric("varve_offload_failing_stores"), 1); name != "hung" {
 				s.awaitStats("t", `"offloadProblem":"cannot store ledger`)
@@ -179,7 +180,7 @@ func TestOffloadStoreThatFailsBlocksNeitherPublishingNorTheTail(t *testing.T) {
 			}
 
 			place.Fail(nil)
-			testkit.WantPayloads(t, testkit.Take(t, stuck[7], 90), append(history, testkit.Numbered(0, 50)...)...)
+			pulsartest.WantPayloads(t, pulsartest.Take(t, stuck[7], 90), append(history, testkit.Numbered(0, 50)...)...)
 			testkit.Eventually(t, "it has caught up", func() bool {
 				return len(place.Keys()) == 4 && !strings.Contains(s.statsOf("t"), "offloadProblem") && s.metric("varve_offload_failing_stores") == 0
 			})
@@ -190,7 +191,7 @@ func TestOffloadStoreThatFailsBlocksNeitherPublishingNorTheTail(t *testing.T) {
 func TestOffloadedObjectThatIsMissingOrDamagedIsNeverSkipped(t *testing.T) {
 	s, place := startOffloading(t, "--ledger-max-entries", "10")
 	client := s.client()
-	ids := testkit.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 40)...)
+	ids := pulsartest.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 40)...)
 	s.offloadAll("t")
 	keys := place.Keys()
 	second, third := place.Get(keys[1]), place.Get(keys[2])
@@ -204,19 +205,19 @@ func TestOffloadedObjectThatIsMissingOrDamagedIsNeverSkipped(t *testing.T) {
 	}
 
 	consumer := client.Consumer(receipted(pulsar.Exclusive))
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 10), testkit.Numbered(0, 10)...)
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 10), testkit.Numbered(0, 10)...)
 	s.awaitStats("t", fmt.Sprintf("cannot read ledger %d at %s/%s: the object is missing", ids[10].LedgerID(), place.URL(), keys[1]))
 	place.Put(keys[1], second)
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 10), testkit.Numbered(10, 20)...)
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 10), testkit.Numbered(10, 20)...)
 	s.awaitStats("t", keys[2]+": stored data is damaged")
 	place.Put(keys[2], third)
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 20), testkit.Numbered(20, 40)...)
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 20), testkit.Numbered(20, 40)...)
 }
 
 func TestOffloadedObjectThatFailsItsCheckIsUploadedAgain(t *testing.T) {
 	s, place := startOffloading(t, "--ledger-max-entries", "10", "--offload-lag", "never", "--topic-idle-after", "100ms")
 	producer := s.client().Producer(unbatched("t"))
-	testkit.Publish(t, producer, testkit.Numbered(0, 30)...)
+	pulsartest.Publish(t, producer, testkit.Numbered(0, 30)...)
 	producer.Close()
 	s.tryCLI("", "topic", "offload", "t")
 	s.awaitMetric("varve_topics", 0)
@@ -231,7 +232,7 @@ func TestOffloadedObjectThatFailsItsCheckIsUploadedAgain(t *testing.T) {
 	s.awaitMetric("varve_topics", 0)
 	s.log.Await(t, "will be uploaded again")
 	testkit.Eventually(t, "the bad one is gone", func() bool { return len(place.Keys()) == 3 && !slices.Contains(place.Keys(), keys[1]) })
-	testkit.WantPayloads(t, s.client().ReadAll("t"), testkit.Numbered(0, 30)...)
+	pulsartest.WantPayloads(t, s.client().ReadAll("t"), testkit.Numbered(0, 30)...)
 }
 
 func TestOffloadedTopicThatIsDeletedLeavesNothingAndTakesNothingElse(t *testing.T) {
@@ -239,7 +240,7 @@ func TestOffloadedTopicThatIsDeletedLeavesNothingAndTakesNothingElse(t *testing.
 	client := s.client()
 	publish := func(topic string, count int) {
 		producer := client.Producer(unbatched(topic))
-		testkit.Publish(t, producer, padded(count, 1_000_000)...)
+		pulsartest.Publish(t, producer, padded(count, 1_000_000)...)
 		producer.Close()
 	}
 	publish("t", 21)
@@ -269,7 +270,7 @@ func TestOffloadedTopicThatIsDeletedLeavesNothingAndTakesNothingElse(t *testing.
 
 	place.Fail(nil)
 	testkit.Eventually(t, "only the others are left", func() bool { return slices.Equal(place.Keys(), others) && place.Unfinished() == 0 })
-	testkit.WantPayloads(t, client.ReadAll("tt"), padded(1, 1_000_000)...)
+	pulsartest.WantPayloads(t, client.ReadAll("tt"), padded(1, 1_000_000)...)
 }
 
 func TestOffloadToADirectoryWaitsWhileThatIsNotMounted(t *testing.T) {
@@ -303,7 +304,7 @@ func TestOffloadDestinationThatFailsHoldsUpNoOther(t *testing.T) {
 			client := s.client()
 			for n := range 12 {
 				producer := client.Producer(unbatched(fmt.Sprint(n)))
-				testkit.Publish(t, producer, "a")
+				pulsartest.Publish(t, producer, "a")
 				producer.Close()
 			}
 			s.awaitMetric("varve_topics", 0)
@@ -329,7 +330,7 @@ func TestOffloadedBacklogIsHeldToItsQuotaWithoutTheStore(t *testing.T) {
 	client := s.client()
 	client.Consumer(receipted(pulsar.Exclusive)).Close()
 	producer := client.Producer(unbatched("t"))
-	testkit.Publish(t, producer, padded(50, 1000)...)
+	pulsartest.Publish(t, producer, padded(50, 1000)...)
 	producer.Close()
 	s.offloadAll("t")
 	place.Fail(s3test.Hung)
@@ -356,7 +357,7 @@ func TestOffloadedMessageThatIsNotDueIsNoOldBacklog(t *testing.T) {
 	place.Fail(s3test.Down)
 	s.setPolicy(ofNamespace, "backlog-age", "1s,then=reject")
 	testkit.Eventually(t, "they were stored over a second ago", func() bool { return time.Now().After(aged) })
-	testkit.Publish(t, client.Producer(unbatched("t")), "b")
+	pulsartest.Publish(t, client.Producer(unbatched("t")), "b")
 }
 
 func TestOffloadedObjectsExpireEvenIfOneIsLost(t *testing.T) {
@@ -364,7 +365,7 @@ func TestOffloadedObjectsExpireEvenIfOneIsLost(t *testing.T) {
 	s.cli("", "topic", "create", "t")
 	s.cli("", "subscription", "create", "t", "s")
 	s.setPolicy(ofNamespace, "retention", "none")
-	testkit.Publish(t, s.client().Producer(unbatched("t")), testkit.Numbered(0, 30)...)
+	pulsartest.Publish(t, s.client().Producer(unbatched("t")), testkit.Numbered(0, 30)...)
 	s.offloadAll("t")
 	place.Put(place.Keys()[0], nil)
 	s.setPolicy(ofNamespace, "ttl", "1s")
@@ -403,8 +404,8 @@ func TestOffloadExportNeedsOnlyTheStore(t *testing.T) {
 	s.cli("", "topic", "create", odd, "--partitions", "2")
 	client, large := s.client(), fmt.Sprint(testkit.Numbered(0, 100_000))
 	first, second := odd+"-partition-0", odd+"-partition-1"
-	testkit.Publish(t, client.Producer(pulsar.ProducerOptions{Topic: first, CompressionType: pulsar.ZSTD, BatchingMaxPublishDelay: time.Hour}), "a", "", "b")
-	testkit.Publish(t, client.Producer(pulsar.ProducerOptions{Topic: first, DisableBatching: true, EnableChunking: true, CompressionType: pulsar.LZ4}), large)
+	pulsartest.Publish(t, client.Producer(pulsar.ProducerOptions{Topic: first, CompressionType: pulsar.ZSTD, BatchingMaxPublishDelay: time.Hour}), "a", "", "b")
+	pulsartest.Publish(t, client.Producer(pulsar.ProducerOptions{Topic: first, DisableBatching: true, EnableChunking: true, CompressionType: pulsar.LZ4}), large)
 	id := answerOf(client.Producer(unbatched(second)).Send(t.Context(), &pulsar.ProducerMessage{
 		Payload: []byte{0xff}, Key: "k", Properties: map[string]string{"p": "v"}, EventTime: time.UnixMilli(1500),
 	})).must(t)

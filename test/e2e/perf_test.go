@@ -11,6 +11,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 type perfSummary struct {
@@ -94,7 +95,7 @@ func TestPerfConsumeFailsOnALoss(t *testing.T) {
 	consumer := s.client().Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", AckWithResponse: true})
 	s.cli("not perf's\n", "produce", "t")
 	wantParts(t, s.cli("", "perf", "produce", "t", "--sync", "-n", "10"), "p99.9", "10 sent, 10 confirmed, 0 failed")
-	testkit.Must(t, consumer.Ack(testkit.Take(t, consumer, 11)[5]))
+	testkit.Must(t, consumer.Ack(pulsartest.Take(t, consumer, 11)[5]))
 	s.tryCLI("", "perf", "consume", "t", "-s", "s").wantRefusal(t, "ConsumerBusy", "leave out -s")
 	consumer.Close()
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/varve-io/varve/internal/preview"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 const (
@@ -41,7 +42,7 @@ func TestAPreviewOfAMoveCountsWhatTheMoveThenDoes(t *testing.T) {
 	for batch := range 5 {
 		sendBatch(t, producer, testkit.Numbered(4*batch, 4*batch+4)...)
 	}
-	for i, message := range testkit.Take(t, consumer, 20) {
+	for i, message := range pulsartest.Take(t, consumer, 20) {
 		if batch := i / 4; batch == 0 || batch == 3 {
 			testkit.Must(t, consumer.Ack(message))
 		}
@@ -81,7 +82,7 @@ func TestAPreviewOfAPolicyCountsWhatThePolicyThenTakes(t *testing.T) {
 	for _, topic := range topics {
 		s.cli("", "subscription", "create", topic, "s")
 		producer := client.Producer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true})
-		testkit.Publish(t, producer, testkit.Numbered(0, 12)...)
+		pulsartest.Publish(t, producer, testkit.Numbered(0, 12)...)
 		producer.Close()
 	}
 	s.cli("", "policy", "set", "own", "ttl", "1h")
@@ -154,5 +155,5 @@ func TestADeletionThatOnePartitionWouldRefuseTakesNoOther(t *testing.T) {
 	s.cli("stranded\n", "produce", "t-partition-1")
 	s.awaitStats("t-partition-1", "is terminated")
 	s.wantExchanges([]exchange{{"DELETE", previewedRoute + "/partitions", "", 412, "have yet to reach"}})
-	testkit.WantPayloads(t, s.client().ReadAll("t-partition-0"), "kept")
+	pulsartest.WantPayloads(t, s.client().ReadAll("t-partition-0"), "kept")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func (r *raw) askForAccess(name string, access pulsarpb.OpenProducer_Access, epoch *uint64) *raw {
@@ -66,17 +67,17 @@ func TestNonPersistentTopicDeliversOnlyWhatIsWaitedFor(t *testing.T) {
 	s := startServer(t)
 	client := s.client()
 	producer := client.Producer(unbatched(topic))
-	testkit.Publish(t, producer, "dropped")
+	pulsartest.Publish(t, producer, "dropped")
 	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s", Type: pulsar.Shared})
 	// The client's permits follow its subscription by a moment.
 	testkit.Eventually(t, "a message is delivered", func() bool {
-		testkit.Publish(t, producer, "early")
+		pulsartest.Publish(t, producer, "early")
 		return s.metric("varve_delivered_messages_total") > 0
 	})
-	testkit.Publish(t, producer, "a", "b")
+	pulsartest.Publish(t, producer, "a", "b")
 	seen := ""
 	for !strings.HasSuffix(seen, "b") {
-		seen += string(testkit.Take(t, consumer, 1)[0].Payload())
+		seen += string(pulsartest.Take(t, consumer, 1)[0].Payload())
 	}
 	if stored := s.metric("varve_bookie_records_total"); strings.ReplaceAll(seen, "early", "") != "ab" || stored != 0 || len(client.ReadAll("t")) != 0 {
 		t.Fatalf("%q arrived, and %v records were stored", seen, stored)
@@ -88,6 +89,6 @@ func TestMessageLargerThanTheLimitGoesInChunks(t *testing.T) {
 	_, err := client.Producer(options).Send(t.Context(), &pulsar.ProducerMessage{Payload: []byte(large)})
 	testkit.WantError(t, err, "MaxMessageSize")
 	options.EnableChunking = true
-	testkit.Publish(t, client.Producer(options), large)
-	testkit.WantPayloads(t, testkit.Take(t, client.Consumer(receipted(pulsar.Shared)), 1), large)
+	pulsartest.Publish(t, client.Producer(options), large)
+	pulsartest.WantPayloads(t, pulsartest.Take(t, client.Consumer(receipted(pulsar.Shared)), 1), large)
 }

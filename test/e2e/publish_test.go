@@ -17,6 +17,7 @@ import (
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func unbatched(topic string) pulsar.ProducerOptions {
@@ -44,7 +45,7 @@ func TestMessagesArriveAsSentWithEveryCompression(t *testing.T) {
 				producer.SendAsync(t.Context(), sent[i], func(pulsar.MessageID, *pulsar.ProducerMessage, error) {})
 			}
 			testkit.Must(t, producer.FlushWithCtx(testkit.Context(t)))
-			got := append(testkit.Take(t, live, 50), client.ReadAll(topic)...)
+			got := append(pulsartest.Take(t, live, 50), client.ReadAll(topic)...)
 			for i := range 100 {
 				message, want := got[i], sent[i%50]
 				if string(message.Payload()) != string(want.Payload) || message.Key() != want.Key ||
@@ -60,8 +61,8 @@ func TestLargestMessage(t *testing.T) {
 	client := startServer(t).client()
 	payload := make([]byte, pulsarwire.MaxMessageBytes-100)
 	_, _ = rand.Read(payload)
-	testkit.Publish(t, client.Producer(unbatched("t")), string(payload), "after")
-	testkit.WantPayloads(t, client.ReadAll("t"), string(payload), "after")
+	pulsartest.Publish(t, client.Producer(unbatched("t")), string(payload), "after")
+	pulsartest.WantPayloads(t, client.ReadAll("t"), string(payload), "after")
 }
 
 func TestChunksOfAMessageReachOneSharedConsumer(t *testing.T) {
@@ -71,7 +72,7 @@ func TestChunksOfAMessageReachOneSharedConsumer(t *testing.T) {
 		client.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", Type: pulsar.Shared, MessageChannel: messages})
 	}
 	want := []string{strings.Repeat("a", 5000), strings.Repeat("b", 5000), strings.Repeat("c", 5000)}
-	testkit.Publish(t, client.Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 1000}), want...)
+	pulsartest.Publish(t, client.Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 1000}), want...)
 	var got []string
 	for range want {
 		got = append(got, string(testkit.Receive(t, "a whole message", messages).Payload()))
@@ -87,14 +88,14 @@ func TestLedgersRollOver(t *testing.T) {
 			s := startServer(t, flag, limit)
 			client := s.client()
 			payloads := slices.Repeat([]string{strings.Repeat("x", 1000)}, 40)
-			ids := testkit.Publish(t, client.Producer(unbatched("t")), payloads...)
+			ids := pulsartest.Publish(t, client.Producer(unbatched("t")), payloads...)
 			for i := 1; i < len(ids); i++ {
 				if ids[i].EntryID() != int64(i%4) || (ids[i].LedgerID() > ids[i-1].LedgerID()) != (i%4 == 0) {
 					t.Fatalf("message %d is %v, after %v", i, ids[i], ids[i-1])
 				}
 			}
 			s.killAndRestart()
-			testkit.WantPayloads(t, s.client().ReadAll("t"), payloads...)
+			pulsartest.WantPayloads(t, s.client().ReadAll("t"), payloads...)
 		})
 	}
 }
@@ -115,7 +116,7 @@ func TestPartitionedTopic(t *testing.T) {
 		producer.SendAsync(t.Context(), &pulsar.ProducerMessage{Key: fmt.Sprint(i % 20), Payload: []byte{byte(i)}}, func(pulsar.MessageID, *pulsar.ProducerMessage, error) {})
 	}
 	counts, partitions := map[string]int{}, map[string]bool{}
-	for _, message := range testkit.Take(t, consumer, 200) {
+	for _, message := range pulsartest.Take(t, consumer, 200) {
 		if int(message.Payload()[0])/20 != counts[message.Key()] {
 			t.Fatalf("key %s is out of order", message.Key())
 		}
@@ -129,10 +130,10 @@ func TestPartitionedTopic(t *testing.T) {
 	_, err = client.CreateProducer(unbatched("orders-partition-4"))
 	testkit.WantError(t, err, "TopicNotFound")
 
-	testkit.Publish(t, client.Producer(unbatched("ordinary")), "x")
-	testkit.Publish(t, client.Producer(unbatched("other")), "y")
+	pulsartest.Publish(t, client.Producer(unbatched("ordinary")), "x")
+	pulsartest.Publish(t, client.Producer(unbatched("other")), "y")
 	matching := client.Consumer(pulsar.ConsumerOptions{TopicsPattern: "persistent://public/default/ord.*", SubscriptionName: "pattern"})
-	if !slices.ContainsFunc(testkit.Take(t, matching, 201), func(m pulsar.Message) bool { return string(m.Payload()) == "x" && m.Key() == "" }) {
+	if !slices.ContainsFunc(pulsartest.Take(t, matching, 201), func(m pulsar.Message) bool { return string(m.Payload()) == "x" && m.Key() == "" }) {
 		t.Fatal("the pattern missed a topic")
 	}
 }
@@ -179,7 +180,7 @@ func TestProducerNameHasOneHolder(t *testing.T) {
 	_, err := s.client().CreateProducer(named)
 	testkit.WantError(t, err, "ProducerBusy")
 	first.Close()
-	testkit.Publish(t, s.client().Producer(named), "x")
+	pulsartest.Publish(t, s.client().Producer(named), "x")
 }
 
 func TestSendWithoutAChecksumGainsOne(t *testing.T) {
@@ -191,7 +192,7 @@ func TestSendWithoutAChecksumGainsOne(t *testing.T) {
 		t.Fatalf("the receipt is %v", receipt)
 	}
 	r.expect(pulsarpb.Kind_KIND_SUCCESS)
-	testkit.WantPayloads(t, s.client().ReadAll("t"), "bare")
+	pulsartest.WantPayloads(t, s.client().ReadAll("t"), "bare")
 }
 
 func TestWhatIsNotBuiltSaysSo(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func startBesidePulsar(t *testing.T) (varve *site, old *apachePulsar) {
@@ -36,7 +37,7 @@ func TestPulsarMigrationAndBack(t *testing.T) {
 	old.tryCLI("", "geo", "link", "public/default", "--to-admin-url", varve.http).wantRefusal(t, "cluster old would send only what is published from now on")
 	wantParts(t, old.link(varve, "--pulsar-starts-at", "earliest"), "new: has the 3 topics of old", "old: starts each new link at the earliest", "old: may store a message twice")
 	varve.awaitMetric("varve_published_messages_total", 130)
-	testkit.Take(t, varve.client().Consumer(pulsar.ConsumerOptions{Topic: "parts", SubscriptionName: "s"}), 30)
+	pulsartest.Take(t, varve.client().Consumer(pulsar.ConsumerOptions{Topic: "parts", SubscriptionName: "s"}), 30)
 	old.change("POST", "/admin/v2/namespaces/public/default/deduplication", "true")
 	if again := old.link(varve); strings.Contains(again, "twice") {
 		t.Errorf("Pulsar deduplicates, yet:\n%s", again)
@@ -56,7 +57,7 @@ func TestPulsarMigrationAndBack(t *testing.T) {
 
 	// Pulsar puts markers in the topic for this.
 	consumer := old.client().Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", ReplicateSubscriptionState: true})
-	testkit.Take(t, consumer, 100)
+	pulsartest.Take(t, consumer, 100)
 	varve.cli("", "subscription", "create", "t", "ours", "--replicated")
 	old.publish("t", labelled("o", 100, 200)...)
 	varve.publish("t", labelled("n", 0, 200)...)
@@ -70,7 +71,7 @@ func TestPulsarMigrationAndBack(t *testing.T) {
 	old.publish("t", "o200")
 	settle("t", old.site, varve)
 	wantInterleaving(t, varve.client().ReadAll("t"), labelled("o", 0, 201), labelled("n", 0, 200))
-	wantInterleaving(t, testkit.Take(t, consumer, 301), labelled("o", 100, 201), labelled("n", 0, 200))
+	wantInterleaving(t, pulsartest.Take(t, consumer, 301), labelled("o", 100, 201), labelled("n", 0, 200))
 
 	old.tryCLI("", "geo", "status").wantRefusal(t, "only for a topic")
 	old.tryCLI("", "geo", "unlink", "public/default", "old").wantRefusal(t, "is old itself")
@@ -90,7 +91,7 @@ func TestPulsarMessagesArriveAsTheyWere(t *testing.T) {
 		from, to := way[0], way[1]
 		client := from.client()
 		send(t, client.Producer(unbatched(topic)), &pulsar.ProducerMessage{Payload: []byte("local"), DisableReplication: true})
-		testkit.Publish(t, client.Producer(inBatchesOf(7, topic)), testkit.Numbered(0, 21)...)
+		pulsartest.Publish(t, client.Producer(inBatchesOf(7, topic)), testkit.Numbered(0, 21)...)
 		for _, options := range []pulsar.ProducerOptions{
 			{Topic: topic, CompressionType: pulsar.ZSTD},
 			{Topic: topic, DisableBatching: true},
@@ -109,7 +110,7 @@ func TestPulsarMessagesArriveAsTheyWere(t *testing.T) {
 			wantSame(t, [2]any{bytes.Equal(m.Payload(), originals[i].Payload()), m.GetReplicatedFrom()}, [2]any{true, from.name})
 		}
 		shared := to.client().Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s", Type: pulsar.Shared})
-		if slices.ContainsFunc(testkit.Take(t, shared, 25), func(m pulsar.Message) bool { return string(m.Payload()) == "later" }) {
+		if slices.ContainsFunc(pulsartest.Take(t, shared, 25), func(m pulsar.Message) bool { return string(m.Payload()) == "later" }) {
 			t.Errorf("a delayed message came early in %s", to.name)
 		}
 	}
@@ -198,14 +199,14 @@ func TestPulsarWithTLSAndTokens(t *testing.T) {
 
 	const topic = "persistent://acme/orders/t"
 	old.change("PUT", "/admin/v2/persistent/acme/orders/t/partitions", "2")
-	clients := []testkit.Client{
+	clients := []pulsartest.Client{
 		varve.clientWith(varve.adminToken),
-		testkit.Connect(t, pulsar.ClientOptions{URL: old.url(), Authentication: pulsar.NewAuthenticationToken(admin)}),
+		pulsartest.Connect(t, pulsar.ClientOptions{URL: old.url(), Authentication: pulsar.NewAuthenticationToken(admin)}),
 	}
 	for i, client := range clients {
-		testkit.Publish(t, client.Producer(unbatched(topic+"-partition-1")), labelled("no"[i:i+1], 0, 10)...)
+		pulsartest.Publish(t, client.Producer(unbatched(topic+"-partition-1")), labelled("no"[i:i+1], 0, 10)...)
 	}
 	for _, client := range clients {
-		wantInterleaving(t, testkit.Take(t, client.Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s"}), 20), labelled("n", 0, 10), labelled("o", 0, 10))
+		wantInterleaving(t, pulsartest.Take(t, client.Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s"}), 20), labelled("n", 0, 10), labelled("o", 0, 10))
 	}
 }

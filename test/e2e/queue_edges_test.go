@@ -11,11 +11,12 @@ import (
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func TestAMessageIsRoutedByTheBindingsOfWhenItWasStored(t *testing.T) {
 	s := startServer(t)
-	c := testkit.Connect(t, pulsar.ClientOptions{URL: s.url(), EnableTransaction: true})
+	c := pulsartest.Connect(t, pulsar.ClientOptions{URL: s.url(), EnableTransaction: true})
 	s.cli("", "subscription", "create", "t", "s", "--key", "a", "--key", "z")
 	s.cli("", "subscription", "create", "t", "rest", "--unmatched")
 	txn := surely(c.NewTransaction(time.Minute))(t)
@@ -35,7 +36,7 @@ func TestAMessageIsRoutedByTheBindingsOfWhenItWasStored(t *testing.T) {
 
 func TestBindingsThatAreRemovedStillRouteWhatWasStoredUnderThem(t *testing.T) {
 	s := startServer(t)
-	c := testkit.Connect(t, pulsar.ClientOptions{URL: s.url(), EnableTransaction: true})
+	c := pulsartest.Connect(t, pulsar.ClientOptions{URL: s.url(), EnableTransaction: true})
 	s.cli("", "subscription", "create", "t", "s", "--key", "a")
 	s.cli("", "subscription", "create", "t", "rest", "--unmatched")
 	txn := surely(c.NewTransaction(time.Minute))(t)
@@ -59,8 +60,8 @@ func TestASeekIntoABoundBatchLosesNothing(t *testing.T) {
 	options.StartMessageIDInclusive = true
 	consumer, plain := c.Consumer(options), c.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "plain"})
 	sendBatch(t, batching(c, pulsar.NoCompression), "b", "b", "b", "a n=3", "a n=4")
-	testkit.Take(t, consumer, 2)
-	testkit.Must(t, consumer.Seek(testkit.Take(t, plain, 5)[3].ID()))
+	pulsartest.Take(t, consumer, 2)
+	testkit.Must(t, consumer.Seek(pulsartest.Take(t, plain, 5)[3].ID()))
 	wantAndAck(t, consumer, "a n=3", "a n=4")
 }
 
@@ -71,17 +72,17 @@ func TestAReaderStartsFromTheIDOfAMessageThatWasSentAlone(t *testing.T) {
 	sendBatch(t, producer, "a", "b", "c")
 	sendBatch(t, producer, "d")
 	sendBatch(t, producer, "e", "f")
-	messages := testkit.Take(t, consumer, 6)
-	testkit.WantPayloads(t, testkit.ReadRest(t, c.Reader("t", messages[1].ID())), "c", "d", "e", "f")
+	messages := pulsartest.Take(t, consumer, 6)
+	pulsartest.WantPayloads(t, pulsartest.ReadRest(t, c.Reader("t", messages[1].ID())), "c", "d", "e", "f")
 	wantSame(t, surely(consumer.GetLastMessageIDs())(t)[0].EntryID(), messages[5].ID().EntryID())
 }
 
 func TestABoundBatchIsAcknowledgedWholeInATransaction(t *testing.T) {
 	s := startServer(t)
-	c := testkit.Connect(t, pulsar.ClientOptions{URL: s.url(), EnableTransaction: true})
+	c := pulsartest.Connect(t, pulsar.ClientOptions{URL: s.url(), EnableTransaction: true})
 	consumer, txn := c.Consumer(queued("s", pulsar.Shared, bound(queue.Key("a")))), surely(c.NewTransaction(time.Minute))(t)
 	sendBatch(t, batching(c, pulsar.NoCompression), "b", "a", "a")
-	for _, m := range testkit.Take(t, consumer, 2) {
+	for _, m := range pulsartest.Take(t, consumer, 2) {
 		testkit.Must(t, consumer.AckWithTxn(m, txn))
 	}
 	testkit.Must(t, txn.Commit(testkit.Context(t)))
@@ -93,7 +94,7 @@ func TestAKeyBacksOffInOrder(t *testing.T) {
 	consumer := s.client().Consumer(queued("s", pulsar.KeyShared, queue.Settings{Backoff: 50 * time.Millisecond}))
 	s.cli("a1\n", "produce", "t", "--key", "a")
 	s.cli("a2\n", "produce", "t", "--key", "a")
-	consumer.Nack(testkit.Take(t, consumer, 2)[0])
+	consumer.Nack(pulsartest.Take(t, consumer, 2)[0])
 	again := wantOne(t, consumer, "a1") // Although a2 is still held.
 
 	s.cli("", "subscription", "set", "t", "s", "--backoff", "1h")
@@ -139,14 +140,14 @@ func TestAConsumerThatIsRefusedChangesNothing(t *testing.T) {
 	testkit.WantError(t, err, "cannot both read compacted")
 }
 
-func chunking(c testkit.Client, bytes uint) pulsar.Producer {
+func chunking(c pulsartest.Client, bytes uint) pulsar.Producer {
 	return c.Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: bytes})
 }
 
 func TestAChunkedMessageIsDroppedWhole(t *testing.T) {
 	s := startServer(t)
 	s.cli("", "subscription", "create", "t", "s", "--max-bytes", "4000")
-	testkit.Publish(t, chunking(s.client(), 1000), strings.Repeat("1", 3000), strings.Repeat("2", 3000))
+	pulsartest.Publish(t, chunking(s.client(), 1000), strings.Repeat("1", 3000), strings.Repeat("2", 3000))
 	s.awaitBacklog("t", "s", 1)
 	wantAndAck(t, s.client().Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s"}), strings.Repeat("2", 3000))
 	s.awaitStats("t", `"msgBacklog":0,`)
@@ -158,8 +159,8 @@ func TestTwoCopiesOfAChunkedDeadLetterStayApart(t *testing.T) {
 	for _, name := range []string{"a", "b"} {
 		s.cli("", "subscription", "create", "t", name, "--ttl", "1ms", "--dead-letter", "dead")
 	}
-	testkit.Publish(t, chunking(c, 0), large)
-	for _, m := range testkit.Take(t, c.Consumer(pulsar.ConsumerOptions{Topic: "dead", SubscriptionName: "own"}), 2) {
+	pulsartest.Publish(t, chunking(c, 0), large)
+	for _, m := range pulsartest.Take(t, c.Consumer(pulsar.ConsumerOptions{Topic: "dead", SubscriptionName: "own"}), 2) {
 		wantSame(t, string(m.Payload()) == large, true)
 	}
 }
@@ -170,7 +171,7 @@ func TestWhatAMoveAddsDoesNotCountAgainstASizeLimit(t *testing.T) {
 	c, large := s.client(), strings.Repeat("x", 2200)
 	s.cli("", "subscription", "create", "t", "forwards", "--forward", "u")
 	consumer := c.Consumer(queued("s", pulsar.Shared, queue.Settings{MaxDeliveries: 1, DeadLetter: "dead"}))
-	testkit.Publish(t, c.Producer(pulsar.ProducerOptions{Topic: "t", Name: "p", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 1040}), large)
+	pulsartest.Publish(t, c.Producer(pulsar.ProducerOptions{Topic: "t", Name: "p", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 1040}), large)
 	consumer.Nack(wantOne(t, consumer, large))
 	s.awaitBacklog("dead", "dead-letters", 1)
 	s.cli("", "subscription", "redrive", "t", "s")
@@ -231,7 +232,7 @@ func TestPuttingDeadLettersBackTakesNoMoreThanARedriveDoes(t *testing.T) {
 	}
 	s.as(s.adminToken, done("POST", acmeTopicRoute+"/permissions/reader", `["produce"]`),
 		done("PUT", acmeTopicRoute+"/subscription/s/queue", `{"ttl":"1ms","deadLetter":"acme/ns/dead"}`))
-	testkit.Publish(t, s.clientWith(s.adminToken).Producer(unbatched(acmeTopic)), "m")
+	pulsartest.Publish(t, s.clientWith(s.adminToken).Producer(unbatched(acmeTopic)), "m")
 	await(dead, `"msgBacklogInMessages":1`)
 	s.as(s.adminToken, exchange{"POST", acmeTopicRoute + "/terminate", "", 200, ""})
 	s.as(s.keys.token("reader"), exchange{"POST", acmeTopicRoute + "/subscription/s/redrive", "", 500, "will keep trying"})
@@ -244,7 +245,7 @@ func TestForwardingStopsWithTheGrantToConsume(t *testing.T) {
 	s.as(s.adminToken, done("POST", "/admin/v2/namespaces/other/ns/permissions/reader", `["produce"]`))
 	s.as(s.keys.token("reader"), done("PUT", acmeTopicRoute+"/subscription/s/queue", `{"forward":"other/ns/out"}`))
 	s.as(s.adminToken, done("DELETE", acmeNamespace+"/permissions/reader", ""))
-	testkit.Publish(t, s.clientWith(s.adminToken).Producer(unbatched(acmeTopic)), "secret")
+	pulsartest.Publish(t, s.clientWith(s.adminToken).Producer(unbatched(acmeTopic)), "secret")
 	testkit.Eventually(t, "it waits", func() bool {
 		_, stats := s.requestWith(s.adminToken, "GET", acmeTopicRoute+"/stats", "")
 		return strings.Contains(stats, "may no longer consume")

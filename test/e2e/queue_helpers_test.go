@@ -12,6 +12,7 @@ import (
 
 	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 var everyType = map[string]pulsar.SubscriptionType{"Exclusive": pulsar.Exclusive, "Failover": pulsar.Failover, "Shared": pulsar.Shared, "Key_Shared": pulsar.KeyShared}
@@ -23,7 +24,7 @@ func queued(name string, kind pulsar.SubscriptionType, settings queue.Settings) 
 
 func bound(bindings ...queue.Binding) queue.Settings { return queue.Settings{Bindings: bindings} }
 
-func batching(client testkit.Client, codec pulsar.CompressionType) pulsar.Producer {
+func batching(client pulsartest.Client, codec pulsar.CompressionType) pulsar.Producer {
 	return client.Producer(pulsar.ProducerOptions{Topic: "t", CompressionType: codec, BatchingMaxPublishDelay: time.Hour})
 }
 
@@ -49,8 +50,8 @@ func sendBatch(t *testing.T, producer pulsar.Producer, messages ...string) {
 // wantAndAck takes exactly these next, in order.
 func wantAndAck(t *testing.T, consumer pulsar.Consumer, want ...string) []pulsar.Message {
 	t.Helper()
-	messages := testkit.Take(t, consumer, len(want))
-	testkit.WantPayloads(t, messages, want...)
+	messages := pulsartest.Take(t, consumer, len(want))
+	pulsartest.WantPayloads(t, messages, want...)
 	for _, m := range messages {
 		testkit.Must(t, consumer.Ack(m))
 	}
@@ -81,7 +82,7 @@ func (s *server) queueStats(topic, subscription string) queueStats {
 }
 
 // wantDead waits until the topic dead has just these, each written as its payload, reason and count of deliveries.
-func (s *server) wantDead(client testkit.Client, want ...string) []pulsar.Message {
+func (s *server) wantDead(client pulsartest.Client, want ...string) []pulsar.Message {
 	s.t.Helper()
 	s.awaitBacklog("dead", "dead-letters", int64(len(want)))
 	var got []string

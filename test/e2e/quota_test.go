@@ -15,6 +15,7 @@ import (
 
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 const ofNamespace, ofTenant = "namespaces/public/default", "tenants/public"
@@ -74,7 +75,7 @@ func TestQuotaOnRatePacesProducersAndConsumers(t *testing.T) {
 			client, began := startServer(t, "--"+name, "50").client(), time.Now()
 			consumer := client.Consumer(receipted(pulsar.Shared))
 			_, wait := sendAll(t, client.Producer(unbatched("t")), testkit.Numbered(0, 150))
-			testkit.WantPayloads(t, testkit.Take(t, consumer, 150), testkit.Numbered(0, 150)...)
+			pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 150), testkit.Numbered(0, 150)...)
 			testkit.Must(t, wait())
 			wantNoFasterThan(t, began, 1900*time.Millisecond)
 		})
@@ -91,15 +92,15 @@ func TestQuotaOnOneProducerStallsNothingElseOnItsConnection(t *testing.T) {
 	testkit.Eventually(t, "some of it is dropped", func() bool { return s.metric("varve_pulsar_held_overflows_total") > 0 })
 
 	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "quiet", SubscriptionName: "s", AckWithResponse: true})
-	testkit.Publish(t, client.Producer(unbatched("quiet")), "a")
-	testkit.Must(t, consumer.Ack(testkit.Take(t, consumer, 1)[0]))
+	pulsartest.Publish(t, client.Producer(unbatched("quiet")), "a")
+	testkit.Must(t, consumer.Ack(pulsartest.Take(t, consumer, 1)[0]))
 	if held := s.metric(`varve_memory_used_bytes{use="held"}`); confirmed.Load() > 10 || held > 2<<20 || s.metric("varve_pulsar_connections") != 1 {
 		t.Fatalf("%d are confirmed, and %v bytes are held", confirmed.Load(), held)
 	}
 
 	s.setPolicy("persistent/public/default/t", "publish-rate", "bytes=8MiB")
 	testkit.Must(t, wait())
-	testkit.WantPayloads(t, client.ReadAll("t"), flood...)
+	pulsartest.WantPayloads(t, client.ReadAll("t"), flood...)
 	testkit.Eventually(t, "nothing is held", func() bool { return s.metric(`varve_memory_used_bytes{use="held"}`) == 0 })
 }
 
@@ -109,7 +110,7 @@ func TestQuotaOnBacklogHoldsUntilItIsAcknowledged(t *testing.T) {
 			s := startServer(t, "--"+name, value)
 			client := s.client()
 			consumer, producer := client.Consumer(receipted(pulsar.Exclusive)), client.Producer(unbatched("t"))
-			testkit.Publish(t, producer, padded(1, 2000)...)
+			pulsartest.Publish(t, producer, padded(1, 2000)...)
 			s.awaitStats("t", "than its "+name)
 			confirmed, wait := sendAll(t, producer, []string{"held"})
 			testkit.Eventually(t, "it is held", func() bool { return s.metric(`varve_memory_used_bytes{use="held"}`) > 0 })
@@ -131,7 +132,7 @@ func TestQuotaOnBacklogRejects(t *testing.T) {
 	client := s.client()
 	client.Consumer(receipted(pulsar.Exclusive))
 	producer := client.Producer(unbatched("t"))
-	testkit.Publish(t, producer, padded(1, 2000)...)
+	pulsartest.Publish(t, producer, padded(1, 2000)...)
 	s.awaitStats("t", "than its backlog-size")
 	_, err := producer.Send(testkit.Context(t), &pulsar.ProducerMessage{Payload: []byte("a")})
 	testkit.WantError(t, err, "ProducerBlockedQuotaExceededException", "backlog-size")
@@ -143,18 +144,18 @@ func TestQuotaOnBacklogEvictsTheOldestAndKeepsWhatIsRetained(t *testing.T) {
 	client := s.client()
 	client.Consumer(receipted(pulsar.Exclusive)).Close()
 	producer := client.Producer(unbatched("t"))
-	testkit.Publish(t, producer, padded(20, 10_000)...)
+	pulsartest.Publish(t, producer, padded(20, 10_000)...)
 	producer.Close()
 	s.unload()
 	s.setPolicy(ofNamespace, "backlog-size", "105KB,then=evict")
 	s.awaitMetric("varve_evicted_entries_total", 11)
 	consumer := client.Consumer(receipted(pulsar.Exclusive))
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 9), padded(20, 10_000)[11:]...)
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 9), padded(20, 10_000)[11:]...)
 
 	reader := client.Reader("t", pulsar.EarliestMessageID())
 	s.setPolicy(ofNamespace, "backlog-age", "1s,then=evict")
 	s.awaitMetric("varve_expired_entries_total", 9)
-	wantSame(t, []int{s.backlogAt("t/stats", consumer.Subscription()).MsgBacklog, len(testkit.ReadRest(t, reader))}, []int{0, 20})
+	wantSame(t, []int{s.backlogAt("t/stats", consumer.Subscription()).MsgBacklog, len(pulsartest.ReadRest(t, reader))}, []int{0, 20})
 }
 
 func TestQuotaOnStorageCountsEveryTopicOfTheTenantOnEveryBroker(t *testing.T) {
@@ -163,7 +164,7 @@ func TestQuotaOnStorageCountsEveryTopicOfTheTenantOnEveryBroker(t *testing.T) {
 	s.wantExchanges([]exchange{done("PUT", "/admin/v2/tenants/free", ""), done("PUT", "/admin/v2/namespaces/free/ns", "")})
 	for i := range 8 {
 		producer := client.Producer(unbatched(fmt.Sprint("part", i)))
-		testkit.Publish(t, producer, padded(1, 100_000)...)
+		pulsartest.Publish(t, producer, padded(1, 100_000)...)
 		if producer.Close(); i%2 == 0 {
 			s.cli("", "topic", "unload", fmt.Sprint("part", i))
 		}
@@ -172,7 +173,7 @@ func TestQuotaOnStorageCountsEveryTopicOfTheTenantOnEveryBroker(t *testing.T) {
 	s.setPolicy(ofTenant, "tenant-storage", "750KB")
 	s.awaitStats("t", "more than its tenant-storage")
 	_, wait := sendAll(t, producer, []string{"held"})
-	testkit.Publish(t, client.Producer(unbatched("free/ns/t")), "a")
+	pulsartest.Publish(t, client.Producer(unbatched("free/ns/t")), "a")
 	wantSame(t, len(client.ReadAll("t")), 0)
 	s.cli("", "topic", "delete", "part0")
 	testkit.Must(t, wait())
@@ -312,7 +313,7 @@ func TestMessageThatAPolicyRefusesIsAnsweredInItsPlace(t *testing.T) {
 	s.awaitStats("t", "java")
 	java.write(sendFrame(4, payloadOf(leastMetadata, "e")))
 	wantParts(t, java.outcome(), "not encrypted")
-	testkit.WantPayloads(t, s.client().ReadAll("t"), "a", "d", "a")
+	pulsartest.WantPayloads(t, s.client().ReadAll("t"), "a", "d", "a")
 }
 
 func TestSendsThatAReturningProducerOvertookAreNotStoredOutOfOrder(t *testing.T) {
@@ -376,7 +377,7 @@ func TestSendsThatAReturningProducerOvertookAreNotStoredOutOfOrder(t *testing.T)
 	comeBack()
 	send(7)
 	wantReceipts(5)
-	testkit.WantPayloads(t, s.client().ReadAll("t"), "0", "1", "2", "3", "7")
+	pulsartest.WantPayloads(t, s.client().ReadAll("t"), "0", "1", "2", "3", "7")
 }
 
 func TestChunkedMessageAfterASendThatTimedOutArrivesWhole(t *testing.T) {
@@ -385,7 +386,7 @@ func TestChunkedMessageAfterASendThatTimedOutArrivesWhole(t *testing.T) {
 	client.Consumer(receipted(pulsar.Exclusive)).Close()
 	producer := client.Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 1000, SendTimeout: 6 * time.Second})
 	payloads := append(padded(2, 900), strings.Repeat("b", 2500), "c")
-	testkit.Publish(t, producer, payloads[:2]...)
+	pulsartest.Publish(t, producer, payloads[:2]...)
 	s.awaitStats("t", "than its backlog-size")
 	_, err := producer.Send(testkit.Context(t), &pulsar.ProducerMessage{Payload: []byte("held")})
 	testkit.WantError(t, err, "TimeoutError")
@@ -394,7 +395,7 @@ func TestChunkedMessageAfterASendThatTimedOutArrivesWhole(t *testing.T) {
 	s.awaitStats("t", "producerName")
 	_, wait := sendAll(t, producer, payloads[2:])
 	testkit.Must(t, wait())
-	testkit.WantPayloads(t, testkit.Take(t, client.Consumer(receipted(pulsar.Exclusive)), 4), payloads...)
+	pulsartest.WantPayloads(t, pulsartest.Take(t, client.Consumer(receipted(pulsar.Exclusive)), 4), payloads...)
 }
 
 func TestGoProducerHearsWhyAMessageIsRefusedAndGoesOn(t *testing.T) {
@@ -405,9 +406,9 @@ func TestGoProducerHearsWhyAMessageIsRefusedAndGoesOn(t *testing.T) {
 	for _, payload := range []string{"a", "b"} {
 		_, err := producer.Send(testkit.Context(t), &pulsar.ProducerMessage{Payload: make([]byte, 2000)})
 		testkit.WantError(t, err, "max-message-size")
-		testkit.Publish(t, producer, payload)
+		pulsartest.Publish(t, producer, payload)
 	}
-	testkit.WantPayloads(t, client.ReadAll("t"), "a", "b")
+	pulsartest.WantPayloads(t, client.ReadAll("t"), "a", "b")
 }
 
 func TestQuotaLeavesAnExclusiveProducerItsPlace(t *testing.T) {
@@ -421,7 +422,7 @@ func TestQuotaLeavesAnExclusiveProducerItsPlace(t *testing.T) {
 	if testkit.Must(t, wait()); s.metric("varve_pulsar_held_overflows_total") == 0 {
 		t.Fatal("it was never recalled")
 	}
-	testkit.WantPayloads(t, client.ReadAll("t"), flood...)
+	pulsartest.WantPayloads(t, client.ReadAll("t"), flood...)
 }
 
 func TestQuotaLetsACloseFollowItsReceipts(t *testing.T) {
@@ -442,15 +443,15 @@ func TestQuotaOnBacklogGoesByItsExactSize(t *testing.T) {
 			s := startServer(t)
 			client := s.client()
 			consumer, producer := client.Consumer(receipted(pulsar.Exclusive)), client.Producer(unbatched("t"))
-			testkit.Publish(t, producer, padded(10, 900_000)...)
-			testkit.Must(t, consumer.AckCumulative(testkit.Take(t, consumer, 10)[9]))
-			testkit.Publish(t, producer, testkit.Numbered(0, 100)...)
+			pulsartest.Publish(t, producer, padded(10, 900_000)...)
+			testkit.Must(t, consumer.AckCumulative(pulsartest.Take(t, consumer, 10)[9]))
+			pulsartest.Publish(t, producer, testkit.Numbered(0, 100)...)
 			s.setPolicy(ofNamespace, "backlog-size", "2MiB,then="+then)
 			// This shows when a round has applied the quota.
 			s.setPolicy(ofNamespace, "subscription-expiry", "1s")
 			s.cli("", "subscription", "create", "t", "unused")
 			s.log.Await(t, "deleting a subscription")
-			testkit.Publish(t, client.Producer(unbatched("t")), "more")
+			pulsartest.Publish(t, client.Producer(unbatched("t")), "more")
 			wantSame(t, s.backlogAt("t/stats", consumer.Subscription()).MsgBacklog, 101)
 		})
 	}
@@ -465,7 +466,7 @@ func TestQuorumThatCannotBeMetStopsOnlyItsOwnTenant(t *testing.T) {
 	c.bookies[0].kill()
 	_, wait := sendAll(t, s.client().Producer(pulsar.ProducerOptions{Topic: "acme/ns/t", DisableBatching: true, SendTimeout: -1}), padded(120, 100<<10))
 	testkit.Eventually(t, "it has sent more than there is room for", func() bool { return s.metric("varve_pulsar_held_overflows_total") > 0 })
-	testkit.Publish(t, s.client().Producer(unbatched("t")), "a")
+	pulsartest.Publish(t, s.client().Producer(unbatched("t")), "a")
 	c.bookies[0].restart()
 	testkit.Must(t, wait())
 }
@@ -474,5 +475,5 @@ func TestDelaysAreIgnoredWhereTheyAreOff(t *testing.T) {
 	client := startServer(t, "--delayed-delivery", "off").client()
 	consumer := client.Consumer(receipted(pulsar.Shared))
 	send(t, client.Producer(unbatched("t")), &pulsar.ProducerMessage{Payload: []byte("a"), DeliverAfter: time.Hour})
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 1), "a")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 1), "a")
 }

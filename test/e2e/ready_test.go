@@ -51,7 +51,7 @@ func TestReadyFollowsEachRole(t *testing.T) {
 }
 
 func TestReadyIsNotFooledByARedirect(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	mux := http.NewServeMux()
 	mux.Handle("/readyz", http.RedirectHandler("/login", http.StatusFound))
 	mux.HandleFunc("/login", func(http.ResponseWriter, *http.Request) {})

@@ -18,6 +18,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	"github.com/varve-io/varve/internal/testkit/s3test"
 )
 
@@ -48,7 +49,7 @@ func idText(id pulsar.MessageID) string {
 }
 
 func TestWhatTheFirstReleaseWroteOpensWhole(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	archive := answerOf(os.ReadFile(firstDataSet)).must(t)
 	wantSame(t, fmt.Sprintf("%x", sha256.Sum256(archive)), firstDataSetSHA256)
 	for _, from := range []string{"the directory of a server that was killed", "a backup"} {
@@ -104,7 +105,7 @@ const sizeRecord = "VARVE.size"
 
 type opened struct {
 	*server
-	stock testkit.Client
+	stock pulsartest.Client
 	dataSet
 }
 
@@ -153,7 +154,7 @@ func (o opened) takeBacklog(topic, subscription string) (messages []pulsar.Messa
 	defer consumer.Close()
 	last := send(o.t, o.stock.Producer(unbatched(topic)), &pulsar.ProducerMessage{Key: "eu.last", Payload: []byte(subscription)})
 	for {
-		m := testkit.Take(o.t, consumer, 1)[0]
+		m := pulsartest.Take(o.t, consumer, 1)[0]
 		if idText(m.ID()) == idText(last) {
 			return messages
 		} else if m.Key() != "eu.last" {
@@ -176,7 +177,7 @@ func (o opened) wantDerivedState() {
 	producer := o.stock.Producer(pulsar.ProducerOptions{Topic: "deduplicated", Name: "meter", DisableBatching: true})
 	send(o.t, producer, &pulsar.ProducerMessage{Payload: []byte("a repeat"), SequenceID: new(int64(9))})
 	send(o.t, producer, &pulsar.ProducerMessage{Payload: []byte("the next"), SequenceID: new(int64(10))})
-	testkit.WantPayloads(o.t, o.stock.ReadAll("deduplicated")[10:], "the next")
+	pulsartest.WantPayloads(o.t, o.stock.ReadAll("deduplicated")[10:], "the next")
 
 	due := o.takeBacklog("delayed", "s")
 	slices.SortFunc(due, func(a, b pulsar.Message) int { return strings.Compare(idText(a.ID()), idText(b.ID())) })

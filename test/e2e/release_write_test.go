@@ -19,6 +19,7 @@ import (
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/client/queue"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	"github.com/varve-io/varve/internal/testkit/s3test"
 )
 
@@ -148,7 +149,7 @@ func (w *writing) writeSubscriptions() {
 		consumer := w.stock.Consumer(sharing(topic))
 		w.publish(unbatched(topic), samples(30)...)
 		w.publish(pulsar.ProducerOptions{Topic: topic}, samples(10)...)
-		for n, m := range testkit.Take(w.t, consumer, 40) {
+		for n, m := range pulsartest.Take(w.t, consumer, 40) {
 			if n%3 != 0 {
 				testkit.Must(w.t, consumer.Ack(m))
 			}
@@ -159,7 +160,7 @@ func (w *writing) writeSubscriptions() {
 
 	consumer := w.stock.Consumer(sharing("trimmed"))
 	w.publish(unbatched("trimmed"), samples(50)...)
-	for _, m := range testkit.Take(w.t, consumer, 45) {
+	for _, m := range pulsartest.Take(w.t, consumer, 45) {
 		testkit.Must(w.t, consumer.Ack(m))
 	}
 	consumer.Close()
@@ -193,7 +194,7 @@ func (w *writing) writeDerivedState() {
 func (w *writing) writeTransactions() {
 	consumer := w.stock.Consumer(sharing("work"))
 	w.publish(unbatched("work"), keyed("taken by committed", "taken by aborted", "taken by open", "not taken")...)
-	work := testkit.Take(w.t, consumer, 4)
+	work := pulsartest.Take(w.t, consumer, 4)
 	for n, left := range []string{"committed", "aborted", "open"} {
 		x, messages := w.stock.beginFor(time.Minute), keyed(left)
 		messages[0].Transaction, w.Transactions[left] = x.Transaction, x.id()

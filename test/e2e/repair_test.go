@@ -12,6 +12,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 type repairReport struct {
@@ -84,15 +85,15 @@ func (c *cluster) addBookie() *bookieProcess {
 	return b
 }
 
-func publishEach(t *testing.T, client testkit.Client, topic string, first, end int) {
+func publishEach(t *testing.T, client pulsartest.Client, topic string, first, end int) {
 	t.Helper()
 	producer := client.Producer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true})
-	testkit.Publish(t, producer, testkit.Numbered(first, end)...)
+	pulsartest.Publish(t, producer, testkit.Numbered(first, end)...)
 	producer.Close()
 }
 
 func TestDecommissioningADeadBookieRepairsWhatCanBe(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	c := startCluster(t, 1)
 	broker, client := c.brokers[0], c.client()
 	for _, topic := range []string{"closed", "open"} {
@@ -100,7 +101,7 @@ func TestDecommissioningADeadBookieRepairsWhatCanBe(t *testing.T) {
 	}
 	broker.cli("", "topic", "unload", "closed")
 	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "open", SubscriptionName: "s", SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest, AckWithResponse: true})
-	testkit.Must(t, consumer.AckCumulative(testkit.Take(t, consumer, 20)[19]))
+	testkit.Must(t, consumer.AckCumulative(pulsartest.Take(t, consumer, 20)[19]))
 	consumer.Close()
 	before := broker.repairReport()
 	broker.cli("", "namespace", "create", "public/frail")
@@ -144,7 +145,7 @@ func TestDecommissioningADeadBookieRepairsWhatCanBe(t *testing.T) {
 }
 
 func TestClusterHealsWithNoCommand(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	c := startCluster(t, 1, "--repair-after", "2s", "--ledger-max-entries", "40")
 	broker, client := c.brokers[0], c.client()
 	publishEach(t, client, "t", 0, 100)
@@ -201,7 +202,7 @@ func TestClusterHealsWithNoCommand(t *testing.T) {
 }
 
 func TestGrowingAndShrinking(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	c := startCluster(t, 1, "--ledger-max-entries", "10", "--lease", "2s", "--repair-after", "2s")
 	broker, client := c.brokers[0], c.client()
 	publishEach(t, client, "t", 0, 400)

@@ -14,6 +14,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	"github.com/varve-io/varve/internal/testkit/s3test"
 )
 
@@ -61,7 +62,7 @@ func TestClusterIsRestoredFromAnOldBackup(t *testing.T) {
 	// Only a subscription that the backup lacks wants these.
 	s.cli("", "subscription", "create", "late", "s")
 	s.publish("late", testkit.Numbered(0, 15)...)
-	last := testkit.Publish(t, s.client().Producer(unbatched("last")), "x")[0]
+	last := pulsartest.Publish(t, s.client().Producer(unbatched("last")), "x")[0]
 	for _, topic := range []string{"offloaded", "trimmed", "new", "late"} {
 		s.offloadAll(topic)
 	}
@@ -89,10 +90,10 @@ func TestClusterIsRestoredFromAnOldBackup(t *testing.T) {
 	for topic, want := range map[string][]string{
 		"offloaded": testkit.Numbered(0, 45), "trimmed": testkit.Numbered(30, 45), "grown": testkit.Numbered(0, 30), "deleted": nil, "dropped": nil, "copied": nil,
 	} {
-		if id := testkit.Publish(t, s.client().Producer(unbatched(topic)), "next")[0]; id.LedgerID() < last.LedgerID()+1<<32 {
+		if id := pulsartest.Publish(t, s.client().Producer(unbatched(topic)), "next")[0]; id.LedgerID() < last.LedgerID()+1<<32 {
 			t.Fatalf("ledger %d follows %d", id.LedgerID(), last.LedgerID())
 		}
-		testkit.WantPayloads(t, s.client().ReadAll(topic), append(want, "next")...)
+		pulsartest.WantPayloads(t, s.client().ReadAll(topic), append(want, "next")...)
 	}
 	wantText(t, s.cli("", "consume", "grown", "-s", "s", "-n", "30"), lines(0, 30))
 	s.cli("", "topic", "create", "fresh")
@@ -143,7 +144,7 @@ func TestScheduledBackupsAreKeptAndRestored(t *testing.T) {
 	wantParts(t, s.cli("", append(restore, "latest")...), "Restored the metadata")
 	s.start()
 	wantParts(t, s.cli("", "tenant", "list"), "kept")
-	testkit.WantPayloads(t, s.client().ReadAll("t"), "a")
+	pulsartest.WantPayloads(t, s.client().ReadAll("t"), "a")
 }
 
 func TestRestoreFollowsWhatWasOffloadedAndTrimmedSince(t *testing.T) {
@@ -167,7 +168,7 @@ func TestRestoreFollowsWhatWasOffloadedAndTrimmedSince(t *testing.T) {
 	saved := s.cli("", "backup", "-", "--metadata-only")
 	producer := s.client().Producer(unbatched("delayed"))
 	send(t, producer, &pulsar.ProducerMessage{Payload: []byte("later"), DeliverAfter: time.Hour})
-	testkit.Publish(t, producer, "now")
+	pulsartest.Publish(t, producer, "now")
 	producer.Close()
 	s.offloadAll("delayed")
 	s.publish("t", testkit.Numbered(known, all)...)
@@ -188,11 +189,11 @@ func TestRestoreFollowsWhatWasOffloadedAndTrimmedSince(t *testing.T) {
 	s.start()
 	wantSame(t, s.backlogAt("t/stats", "s").MsgBacklog, all-trimmed)
 	shared := s.client().Consumer(pulsar.ConsumerOptions{Topic: "delayed", SubscriptionName: "s", Type: pulsar.Shared})
-	testkit.WantPayloads(t, testkit.Take(t, shared, 1), "now")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, shared, 1), "now")
 	if *whole {
 		consume(trimmed, all-5)
 		s.killAndRestart()
 		trimmed = all - 5
 	}
-	testkit.WantPayloads(t, s.client().ReadAll("t"), testkit.Numbered(trimmed, all)...)
+	pulsartest.WantPayloads(t, s.client().ReadAll("t"), testkit.Numbered(trimmed, all)...)
 }

@@ -28,7 +28,7 @@ func TestSchemasOutlastAPartitionedTopicWhileAPartitionDoes(t *testing.T) {
 }
 
 func TestSchemaThatAMessageNamedTooEarlyCrossesALinkOnceItExists(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	a, b := startSite(t, "a"), startSite(t, "b")
 	// The client remembers a message's own schema's version, even past the topic's deletion.
 	producer := a.client().Producer(pulsar.ProducerOptions{Topic: "t"})

@@ -18,6 +18,7 @@ import (
 
 	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 const (
@@ -64,7 +65,7 @@ func (s *server) versionsOfMessages(topic string) (versions []int64) {
 	return versions
 }
 
-func tryProducing(client testkit.Client, topic string, schema pulsar.Schema) error {
+func tryProducing(client pulsartest.Client, topic string, schema pulsar.Schema) error {
 	producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: topic, Schema: schema})
 	if err == nil {
 		producer.Close()
@@ -72,7 +73,7 @@ func tryProducing(client testkit.Client, topic string, schema pulsar.Schema) err
 	return err
 }
 
-func tryConsuming(client testkit.Client, topic string, schema pulsar.Schema) error {
+func tryConsuming(client pulsartest.Client, topic string, schema pulsar.Schema) error {
 	consumer, err := client.Subscribe(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s", Schema: schema})
 	if err == nil {
 		consumer.Close()
@@ -311,7 +312,7 @@ func TestSchemasFollowTheirMessagesAcrossALink(t *testing.T) {
 }
 
 func TestSchemasCrossALinkInTheOrderOfTheirVersions(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	a, b := startSite(t, "a"), startSite(t, "b")
 	// The last may follow the middle one, and not the first.
 	a.sendValue("t", avroRecord(fieldA), values{"a": 0})
@@ -333,7 +334,7 @@ func TestSchemasCrossALinkInTheOrderOfTheirVersions(t *testing.T) {
 }
 
 func TestLinkOffersNoVersionThatTheOtherClusterIsPast(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	a, b := startSite(t, "a"), startSite(t, "b")
 	// The last may follow the middle one, and not the first.
 	middle := avroRecord(`{"name":"a","type":"int","default":0}`)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/varve-io/varve/internal/certs"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // varve runs a command that must succeed, and returns what it printed.
@@ -84,7 +85,7 @@ type securedServer struct {
 var securedBanner = regexp.MustCompile(`Pulsar +pulsar\+ssl://(\S+).*\s+HTTP +https://(\S+).*\s+gRPC +(\S+)\n[^$]*Try it:\s+(.*)\n`)
 
 func startSecured(t *testing.T, flags ...string) *securedServer {
-	t.Parallel()
+	inParallel(t)
 	return startAnotherSecured(t, flags...)
 }
 
@@ -103,8 +104,8 @@ func startAnotherSecured(t *testing.T, flags ...string) *securedServer {
 
 func (s *securedServer) url() string { return "pulsar+ssl://" + s.pulsar }
 
-func (s *securedServer) clientWith(token string) testkit.Client {
-	return testkit.Connect(s.t, pulsar.ClientOptions{
+func (s *securedServer) clientWith(token string) pulsartest.Client {
+	return pulsartest.Connect(s.t, pulsar.ClientOptions{
 		URL: s.url(), TLSTrustCertsFilePath: s.keys.memberCA, TLSValidateHostname: true, Authentication: pulsar.NewAuthenticationToken(token),
 	})
 }

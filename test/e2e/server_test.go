@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -26,6 +27,7 @@ import (
 
 	"github.com/varve-io/varve/internal/cli/contexts"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	"github.com/varve-io/varve/internal/testkit/s3test"
 )
 
@@ -187,8 +189,17 @@ type server struct {
 var bannerPattern = regexp.MustCompile(`Pulsar +pulsar://(\S+)\s+HTTP +http://(\S+)\s+gRPC +(\S+)\n[^$]*Try it:\s+(.*)\n`)
 
 func startServer(t *testing.T, flags ...string) *server {
-	t.Parallel()
+	inParallel(t)
 	return startAnother(t, flags...)
+}
+
+var parallel sync.Map
+
+// inParallel is t.Parallel, for a test that may have called it this way before.
+func inParallel(t *testing.T) {
+	if _, called := parallel.LoadOrStore(t, nil); !called {
+		t.Parallel()
+	}
 }
 
 func startAnother(t *testing.T, flags ...string) *server {
@@ -219,8 +230,8 @@ func (s *server) killAndRestart() {
 
 func (s *server) url() string { return "pulsar://" + s.pulsar }
 
-func (s *server) client() testkit.Client {
-	return testkit.Connect(s.t, pulsar.ClientOptions{URL: s.url()})
+func (s *server) client() pulsartest.Client {
+	return pulsartest.Connect(s.t, pulsar.ClientOptions{URL: s.url()})
 }
 
 // cli runs a client command that must succeed, and returns what it printed.

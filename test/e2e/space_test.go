@@ -10,6 +10,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func (s *server) logBytes() (total int64) {
@@ -33,8 +34,8 @@ func TestSpaceComesBack(t *testing.T) {
 	payload, want := make([]byte, 256<<10), testkit.Numbered(0, 40)
 	_, _ = rand.Read(payload)
 	for _, text := range want {
-		testkit.Publish(t, kept, text)
-		testkit.Publish(t, dropped, string(payload))
+		pulsartest.Publish(t, kept, text)
+		pulsartest.Publish(t, dropped, string(payload))
 	}
 	dropped.Close()
 	kept.Close()
@@ -53,5 +54,5 @@ func TestSpaceComesBack(t *testing.T) {
 	s.kill()
 	testkit.Must(t, os.RemoveAll(filepath.Join(s.dir, "bookie", "index")))
 	s.start()
-	testkit.WantPayloads(t, s.client().ReadAll("kept"), want...)
+	pulsartest.WantPayloads(t, s.client().ReadAll("kept"), want...)
 }

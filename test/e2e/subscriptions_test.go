@@ -15,6 +15,7 @@ import (
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 func (s *server) unload() { s.cli("", "topic", "unload", "t") }
@@ -29,10 +30,10 @@ func send(t *testing.T, producer pulsar.Producer, message *pulsar.ProducerMessag
 func TestFailoverGoesOnWithWhatTheFirstConsumerLeft(t *testing.T) {
 	client := startServer(t).client()
 	first, second := client.Consumer(receipted(pulsar.Failover)), client.Consumer(receipted(pulsar.Failover))
-	testkit.Publish(t, client.Producer(unbatched("t")), "a", "b", "c")
-	testkit.Must(t, first.Ack(testkit.Take(t, first, 3)[0]))
+	pulsartest.Publish(t, client.Producer(unbatched("t")), "a", "b", "c")
+	testkit.Must(t, first.Ack(pulsartest.Take(t, first, 3)[0]))
 	first.Close()
-	testkit.WantPayloads(t, testkit.Take(t, second, 2), "b", "c")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, second, 2), "b", "c")
 }
 
 func TestFailoverConsumersAreToldWhoIsActive(t *testing.T) {
@@ -51,7 +52,7 @@ func TestOneUnackedMessageDoesNotStarveANewKeySharedConsumer(t *testing.T) {
 	producer, holder := client.Producer(unbatched("t")), client.Consumer(receipted(pulsar.KeyShared))
 	// This key is in the lower half, which each newcomer takes.
 	send(t, producer, &pulsar.ProducerMessage{Key: "a", Payload: []byte("held")})
-	held := testkit.Take(t, holder, 1)[0]
+	held := pulsartest.Take(t, holder, 1)[0]
 
 	for round := range 5 {
 		newcomer := client.Consumer(receipted(pulsar.KeyShared))
@@ -64,7 +65,7 @@ func TestOneUnackedMessageDoesNotStarveANewKeySharedConsumer(t *testing.T) {
 		}
 		for _, consumer := range []pulsar.Consumer{newcomer, holder} {
 			for shares[consumer] > 0 {
-				message := testkit.Take(t, consumer, 1)[0]
+				message := pulsartest.Take(t, consumer, 1)[0]
 				if message.Key() != "a" {
 					shares[consumer]--
 				} else if consumer == newcomer {
@@ -75,7 +76,7 @@ func TestOneUnackedMessageDoesNotStarveANewKeySharedConsumer(t *testing.T) {
 		}
 		if round == 4 {
 			testkit.Must(t, holder.Ack(held))
-			testkit.WantPayloads(t, testkit.Take(t, newcomer, 1), "4")
+			pulsartest.WantPayloads(t, pulsartest.Take(t, newcomer, 1), "4")
 		}
 		newcomer.Close()
 	}
@@ -94,11 +95,11 @@ func TestConsumerAtItsLimitGetsMoreOnceItAcks(t *testing.T) {
 	s := startServer(t, "--max-unacked-per-consumer", "3")
 	client := s.client()
 	limited := client.Consumer(receipted(pulsar.Shared))
-	testkit.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 7)...)
-	held := testkit.Take(t, limited, 3)
-	testkit.WantPayloads(t, testkit.Take(t, client.Consumer(receipted(pulsar.Shared)), 3), "3", "4", "5")
+	pulsartest.Publish(t, client.Producer(unbatched("t")), testkit.Numbered(0, 7)...)
+	held := pulsartest.Take(t, limited, 3)
+	pulsartest.WantPayloads(t, pulsartest.Take(t, client.Consumer(receipted(pulsar.Shared)), 3), "3", "4", "5")
 	testkit.Must(t, limited.Ack(held[0]))
-	testkit.WantPayloads(t, testkit.Take(t, limited, 1), "6")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, limited, 1), "6")
 }
 
 func TestLeftoverChunkBlocksNothing(t *testing.T) {
@@ -107,7 +108,7 @@ func TestLeftoverChunkBlocksNothing(t *testing.T) {
 	options.EnableChunking, options.ChunkMaxMessageSize = true, 100
 	r, producer := s.connected().subscribe("t", pulsarpb.Subscribe_SHARED), client.Producer(options)
 	last := send(t, producer, &pulsar.ProducerMessage{Payload: make([]byte, 250)})
-	testkit.Publish(t, producer, testkit.Numbered(0, 10)...)
+	pulsartest.Publish(t, producer, testkit.Numbered(0, 10)...)
 	ack := &pulsarpb.Ack{}
 	for chunk := range int64(2) {
 		pulsarwire.AddID(ack, entry.ID{Ledger: entry.LedgerID(last.LedgerID()), Entry: chunk})
@@ -116,35 +117,35 @@ func TestLeftoverChunkBlocksNothing(t *testing.T) {
 		t.Fatal(refused)
 	}
 	s.unload()
-	testkit.WantPayloads(t, testkit.Take(t, client.Consumer(receipted(pulsar.Shared)), 10), testkit.Numbered(0, 10)...)
+	pulsartest.WantPayloads(t, pulsartest.Take(t, client.Consumer(receipted(pulsar.Shared)), 10), testkit.Numbered(0, 10)...)
 }
 
 func TestPoisonMessageReachesTheDeadLetterTopicAcrossAnUnload(t *testing.T) {
 	s := startServer(t)
 	client, options := s.client(), receipted(pulsar.Shared)
 	options.DLQ = &pulsar.DLQPolicy{MaxDeliveries: 4, DeadLetterTopic: "dead"}
-	testkit.Publish(t, client.Producer(unbatched("t")), "poison")
+	pulsartest.Publish(t, client.Producer(unbatched("t")), "poison")
 	consumer := client.Consumer(options)
 	for range 2 {
-		consumer.Nack(testkit.Take(t, consumer, 1)[0])
+		consumer.Nack(pulsartest.Take(t, consumer, 1)[0])
 	}
-	testkit.Take(t, consumer, 1)
+	pulsartest.Take(t, consumer, 1)
 	consumer.Close()
 	s.unload()
 
 	consumer = client.Consumer(options)
 	for count := uint32(2); count < 4; count++ {
-		message := testkit.Take(t, consumer, 1)[0]
+		message := pulsartest.Take(t, consumer, 1)[0]
 		if consumer.Nack(message); message.RedeliveryCount() != count {
 			t.Fatalf("the count is %d; want %d", message.RedeliveryCount(), count)
 		}
 	}
-	testkit.WantPayloads(t, testkit.Take(t, client.Consumer(pulsar.ConsumerOptions{Topic: "dead", SubscriptionName: "s"}), 1), "poison")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, client.Consumer(pulsar.ConsumerOptions{Topic: "dead", SubscriptionName: "s"}), 1), "poison")
 }
 
 func TestSeekDoesNotRaceWithTheReconnect(t *testing.T) {
 	client := startServer(t).client()
-	ids := testkit.Publish(t, client.Producer(inBatchesOf(10, "t")), testkit.Numbered(0, 1000)...)
+	ids := pulsartest.Publish(t, client.Producer(inBatchesOf(10, "t")), testkit.Numbered(0, 1000)...)
 	reader, err := client.CreateReader(pulsar.ReaderOptions{Topic: "t", StartMessageID: ids[0], StartMessageIDInclusive: true, ReceiverQueueSize: 100})
 	testkit.Must(t, err)
 	random, ctx := rand.New(rand.NewPCG(1, 2)), testkit.Context(t)
@@ -162,7 +163,7 @@ func TestSeekDoesNotRaceWithTheReconnect(t *testing.T) {
 
 func TestMessagesCarryTheBrokersTimeAndTheirIndex(t *testing.T) {
 	client, before := startServer(t).client(), time.Now().Truncate(time.Millisecond)
-	testkit.Publish(t, client.Producer(inBatchesOf(3, "t")), testkit.Numbered(0, 6)...)
+	pulsartest.Publish(t, client.Producer(inBatchesOf(3, "t")), testkit.Numbered(0, 6)...)
 	for i, message := range client.ReadAll("t") {
 		if index, at := message.Index(), message.BrokerPublishTime(); index == nil || *index != uint64(i) || at.Before(before) || at.After(time.Now()) {
 			t.Fatalf("message %d has index %v and time %v", i, index, at)
@@ -199,7 +200,7 @@ func TestWatcherHearsOfTopicsThatMatch(t *testing.T) {
 
 func TestCrashCountsAsARedeliveryOnlyWhereThatIsAskedFor(t *testing.T) {
 	s := startServer(t)
-	testkit.Publish(t, s.client().Producer(unbatched("t")), "poison")
+	pulsartest.Publish(t, s.client().Producer(unbatched("t")), "poison")
 	for name, want := range map[string]uint32{"false": 0, "true": 2} {
 		subscribe := subscribeCommand("t", pulsarpb.Subscribe_SHARED)
 		subscribe.Subscribe.Subscription, subscribe.Subscribe.Properties = &name, []*pulsarpb.Property{{Key: new("varve.count-disconnects"), Value: &name}}

@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -27,7 +28,7 @@ func TestAdminManagesClustersTenantsAndNamespaces(t *testing.T) {
 	testkit.Must(t, errors.Join(admin.Clusters().Create(far), admin.Tenants().Create(acme), admin.Namespaces().CreateNsWithPolices("acme/ns", *initial),
 		admin.Namespaces().GrantNamespacePermission(namespace, "a b+é@x", []utils.AuthAction{"consume"})))
 	client := s.client()
-	testkit.Publish(t, client.Producer(unbatched("acme/ns/t")), "old")
+	pulsartest.Publish(t, client.Producer(unbatched("acme/ns/t")), "old")
 
 	s.killAndRestart()
 	admin = s.stockAdmin()
@@ -55,7 +56,7 @@ func TestAdminManagesClustersTenantsAndNamespaces(t *testing.T) {
 		{"GET", acmeNamespace + "/permissions", "", 200, "{}"}, {"GET", acmeNamespace + "/messageTTL", "", 204, ""},
 		done("PUT", parted+"/partitions", "2"), {"GET", parted + "-partition-1/properties", "", 200, "{}"},
 	})
-	testkit.WantPayloads(t, s.client().ReadAll("acme/ns/t"))
+	pulsartest.WantPayloads(t, s.client().ReadAll("acme/ns/t"))
 }
 
 func TestBadInputAboutTenantsNamesItsFieldAndChangesNothing(t *testing.T) {
@@ -128,12 +129,12 @@ func TestOddNamesOfNamespacesAreRefusedOrShareNothing(t *testing.T) {
 		s.request("PUT", "/admin/v2/tenants/"+strings.Split(namespace, "/")[0], "")
 		s.wantExchanges([]exchange{done("PUT", "/admin/v2/namespaces/"+namespace, "")})
 		producer := client.Producer(unbatched(namespace + "/t"))
-		testkit.Publish(t, producer, namespace)
+		pulsartest.Publish(t, producer, namespace)
 		producer.Close()
 	}
 	for _, namespace := range namespaces {
 		wantSame(t, answerOf(s.stockAdmin().Namespaces().GetTopics(namespace)).must(t), []string{"persistent://" + namespace + "/t"})
-		testkit.WantPayloads(t, client.ReadAll(namespace+"/t"), namespace)
+		pulsartest.WantPayloads(t, client.ReadAll(namespace+"/t"), namespace)
 		s.wantExchanges([]exchange{done("DELETE", "/admin/v2/namespaces/"+namespace+"?force=true", "")})
 	}
 }
@@ -174,7 +175,7 @@ func TestClusterAdminActsOnBundlesBookiesAndEveryBroker(t *testing.T) {
 	wantSame(t, answerOf(admin.Brokers().GetRuntimeConfigurations()).must(t)["max-producers"], "7")
 
 	producer := client.Producer(unbatched("t"))
-	testkit.Publish(t, producer, "a")
+	pulsartest.Publish(t, producer, "a")
 	for _, through := range c.brokers {
 		bundle := answerOf(through.stockAdmin().Topics().GetBundleRange(adminName("t"))).must(t)
 		testkit.Must(t, first.stockAdmin().Namespaces().SplitNamespaceBundle("public/default", bundle, true))
@@ -198,7 +199,7 @@ func TestClusterAdminActsOnBundlesBookiesAndEveryBroker(t *testing.T) {
 	kv := c.kv()
 	var ledger *metapb.Ledger
 	testkit.Eventually(t, "the live topic moves to such a ledger", func() bool {
-		id := testkit.Publish(t, producer, "b")[0]
+		id := pulsartest.Publish(t, producer, "b")[0]
 		ledger = answerOf(metastore.Get(t.Context(), kv, metastore.LedgerKey(entry.LedgerID(id.LedgerID())))).must(t).Record
 		return ledger.GetPrimaryGroups() == "fast"
 	})
@@ -211,7 +212,7 @@ func TestClusterAdminActsOnBundlesBookiesAndEveryBroker(t *testing.T) {
 
 	for i := range 8 {
 		first.wantExchanges([]exchange{done("PUT", fmt.Sprint(topicsRoute, i, "/subscription/s"), "")})
-		testkit.Publish(t, client.Producer(unbatched(fmt.Sprint(i))), "a")
+		pulsartest.Publish(t, client.Producer(unbatched(fmt.Sprint(i))), "a")
 	}
 	namespace := *answerOf(utils.GetNamespaceName("public/default")).must(t)
 	testkit.Must(t, errors.Join(admin.Namespaces().Unload("public/default"), admin.Namespaces().ClearNamespaceBacklog(namespace)))

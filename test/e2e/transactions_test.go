@@ -11,16 +11,17 @@ import (
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // transactor is a client with transactions on.
 type transactor struct {
-	testkit.Client
+	pulsartest.Client
 	t *testing.T
 }
 
 func transactorAt(t *testing.T, url string) transactor {
-	return transactor{testkit.Connect(t, pulsar.ClientOptions{URL: url, EnableTransaction: true}), t}
+	return transactor{pulsartest.Connect(t, pulsar.ClientOptions{URL: url, EnableTransaction: true}), t}
 }
 
 func (s *server) transactor() transactor { return transactorAt(s.t, s.url()) }
@@ -78,25 +79,25 @@ func TestTransactionIsReadCommittedOnEveryPath(t *testing.T) {
 	s.cli("", "subscription", "create", "t", "offline", "--from", "earliest")
 	wantSame(t, s.metric("varve_topics"), 1)
 
-	testkit.Publish(t, producer, "before")
+	pulsartest.Publish(t, producer, "before")
 	kept, dropped := client.begin().send(producer, "kept 1"), client.begin().send(producer, "dropped 1")
-	testkit.Publish(t, producer, "between")
+	pulsartest.Publish(t, producer, "between")
 	send(t, producer, &pulsar.ProducerMessage{Payload: []byte("dropped, and due"), DeliverAfter: time.Millisecond, Transaction: dropped.Transaction})
 	kept.send(producer, "kept 2")
 	dropped.send(producer, "dropped 2")
-	testkit.WantPayloads(t, client.ReadAll("t"), "before")
-	testkit.WantPayloads(t, testkit.Take(t, live, 1), "before")
+	pulsartest.WantPayloads(t, client.ReadAll("t"), "before")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, live, 1), "before")
 	wantParts(t, s.cli("", "topic", "stats", "t"), "2 open", "waits for transaction "+kept.id())
 	wantSame(t, strings.Contains(s.cli("", "subscription", "peek", "t", "offline", "-n", "9"), "kept"), false)
 
 	kept.commit()
-	testkit.WantPayloads(t, client.ReadAll("t"), "before", "kept 1")
+	pulsartest.WantPayloads(t, client.ReadAll("t"), "before", "kept 1")
 	dropped.abort()
 	all := []string{"before", "kept 1", "between", "kept 2"}
-	testkit.WantPayloads(t, testkit.Take(t, live, 3), all[1:]...)
+	pulsartest.WantPayloads(t, pulsartest.Take(t, live, 3), all[1:]...)
 	check := func() {
 		t.Helper()
-		testkit.WantPayloads(t, s.client().ReadAll("t"), all...)
+		pulsartest.WantPayloads(t, s.client().ReadAll("t"), all...)
 		wantParts(t, s.cli("", "topic", "stats", "t", "-o", "json"), `"msgBacklog": 4`)
 	}
 	check()
@@ -122,14 +123,14 @@ func TestAbortedMessagesCrossNoLink(t *testing.T) {
 	a, b := startLinked(t)
 	client := a.transactor()
 	producer := client.Producer(unbatched("t"))
-	testkit.Publish(t, producer, "plain")
+	pulsartest.Publish(t, producer, "plain")
 	kept, dropped := client.begin().send(producer, "kept"), client.begin().send(producer, "dropped")
-	testkit.WantPayloads(t, testkit.Take(t, b.client().Consumer(sharing("t")), 1), "plain")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, b.client().Consumer(sharing("t")), 1), "plain")
 	dropped.abort()
-	testkit.WantPayloads(t, b.client().ReadAll("t"), "plain")
+	pulsartest.WantPayloads(t, b.client().ReadAll("t"), "plain")
 	kept.commit()
 	settle("t", a)
-	testkit.WantPayloads(t, b.client().ReadAll("t"), "plain", "kept")
+	pulsartest.WantPayloads(t, b.client().ReadAll("t"), "plain", "kept")
 }
 
 func TestAcksInATransaction(t *testing.T) {
@@ -139,9 +140,9 @@ func TestAcksInATransaction(t *testing.T) {
 		options := sharing(fmt.Sprint("t", kind))
 		options.Type = kind
 		consumer := client.Consumer(options)
-		testkit.Publish(t, client.Producer(inBatchesOf(4, options.Topic)), testkit.Numbered(0, 4)...)
-		testkit.Publish(t, client.Producer(unbatched(options.Topic)), "4", "5")
-		got := testkit.Take(t, consumer, 6)
+		pulsartest.Publish(t, client.Producer(inBatchesOf(4, options.Topic)), testkit.Numbered(0, 4)...)
+		pulsartest.Publish(t, client.Producer(unbatched(options.Topic)), "4", "5")
+		got := pulsartest.Take(t, consumer, 6)
 		committed, aborted := client.begin().ack(consumer, got[0], got[4]), client.begin().ack(consumer, got[1], got[5])
 		testkit.WantError(t, consumer.AckWithTxn(got[4], client.begin().Transaction), "another transaction")
 
@@ -149,13 +150,13 @@ func TestAcksInATransaction(t *testing.T) {
 		consumer.Close()
 		s.killAndRestart()
 		consumer = client.Consumer(options)
-		got = testkit.Take(t, consumer, 2)
-		testkit.WantPayloads(t, got, "2", "3")
+		got = pulsartest.Take(t, consumer, 2)
+		pulsartest.WantPayloads(t, got, "2", "3")
 		client.begin().ack(consumer, got...).commit()
 		committed.commit()
 		aborted.abort()
-		got = testkit.Take(t, consumer, 2)
-		testkit.WantPayloads(t, got, "1", "5")
+		got = pulsartest.Take(t, consumer, 2)
+		pulsartest.WantPayloads(t, got, "1", "5")
 		client.begin().ack(consumer, got...).commit()
 		testkit.WantError(t, consumer.AckWithTxn(got[1], client.begin().Transaction), "acknowledged already")
 		wantParts(t, s.cli("", "topic", "stats", options.Topic, "-o", "json"), `"msgBacklog": 0`)
@@ -166,12 +167,12 @@ func TestAcksInATransaction(t *testing.T) {
 func TestTimedOutTransactionEndsThoughItsCoordinatorIsKilled(t *testing.T) {
 	c := startCluster(t, 1)
 	client := transactorAt(t, c.brokers[0].url()+","+c.brokers[1].pulsar)
-	testkit.Publish(t, client.Producer(unbatched("in")), "input")
+	pulsartest.Publish(t, client.Producer(unbatched("in")), "input")
 	consumer, producer := client.Consumer(sharing("in")), client.Producer(unbatched("out"))
 	lasting := client.begin().send(client.Producer(unbatched("other")), "lasting")
-	abandoned := client.beginFor(3*time.Second).send(producer, "a", "b", "c").ack(consumer, testkit.Take(t, consumer, 1)...)
+	abandoned := client.beginFor(3*time.Second).send(producer, "a", "b", "c").ack(consumer, pulsartest.Take(t, consumer, 1)...)
 	consumer.Close()
-	testkit.Publish(t, producer, testkit.Numbered(0, 5)...)
+	pulsartest.Publish(t, producer, testkit.Numbered(0, 5)...)
 
 	_, listed := c.brokers[0].request("GET", "/admin/v3/transactions/coordinators", "")
 	dead, survivor := c.brokers[0], c.brokers[1]
@@ -180,12 +181,12 @@ func TestTimedOutTransactionEndsThoughItsCoordinatorIsKilled(t *testing.T) {
 	}
 	dead.kill()
 	after := survivor.client()
-	testkit.WantPayloads(t, testkit.Take(t, after.Consumer(sharing("out")), 5), testkit.Numbered(0, 5)...)
+	pulsartest.WantPayloads(t, pulsartest.Take(t, after.Consumer(sharing("out")), 5), testkit.Numbered(0, 5)...)
 	again := after.Consumer(sharing("in"))
-	testkit.Must(t, again.Ack(testkit.Take(t, again, 1)[0]))
+	testkit.Must(t, again.Ack(pulsartest.Take(t, again, 1)[0]))
 	wantParts(t, survivor.cli("", "transaction", "show", abandoned.id()), "is aborted")
 	lasting.commit()
-	testkit.WantPayloads(t, after.ReadAll("other"), "lasting")
+	pulsartest.WantPayloads(t, after.ReadAll("other"), "lasting")
 }
 
 func (r *raw) endTxn(x transaction, action pulsarpb.EndTxn_Action) pulsarpb.Code {
@@ -216,7 +217,7 @@ func TestRetriedCommitGetsTheSameAnswerAndALateSendIsRefused(t *testing.T) {
 			}}, len(payload)), payload...))
 			late.expect(pulsarpb.Kind_KIND_CLOSE_PRODUCER)
 		}
-		testkit.WantPayloads(t, s.client().ReadAll("t"), testkit.Numbered(0, 5)...)
+		pulsartest.WantPayloads(t, s.client().ReadAll("t"), testkit.Numbered(0, 5)...)
 		if round == 1 {
 			s.awaitMetric("varve_transactions_unfinished", 0)
 		}
@@ -229,13 +230,13 @@ func TestGoProducerSendsPlainBatchesAfterATransaction(t *testing.T) {
 	client := s.transactor()
 	producer := client.Producer(inBatchesOf(1, "t"))
 	client.begin().send(producer, "committed").commit()
-	testkit.Publish(t, producer, "plain 1", "plain 2")
+	pulsartest.Publish(t, producer, "plain 1", "plain 2")
 	// Here they cannot be told from the transaction's own, so they fail.
 	client.begin().send(producer, "aborted").abort()
 	_, err := producer.Send(testkit.Context(t), &pulsar.ProducerMessage{Payload: []byte("refused")})
 	testkit.WantError(t, err, "has been aborted")
 	client.begin().send(producer, "last").commit()
-	testkit.WantPayloads(t, client.ReadAll("t"), "committed", "plain 1", "plain 2", "last")
+	pulsartest.WantPayloads(t, client.ReadAll("t"), "committed", "plain 1", "plain 2", "last")
 }
 
 func TestOperatorListsAndAbortsATransaction(t *testing.T) {
@@ -246,7 +247,7 @@ func TestOperatorListsAndAbortsATransaction(t *testing.T) {
 
 	producer := client.Producer(unbatched("t"))
 	stuck := client.begin().send(producer, "never")
-	testkit.Publish(t, producer, "behind")
+	pulsartest.Publish(t, producer, "behind")
 	producer.Close()
 	wantParts(t, s.cli("", "transaction", "list"), stuck.id(), "open", "persistent://public/default/t")
 	wantText(t, s.cli("", "transaction", "list", "--older-than", "30m"), "No transaction is open.\n")
@@ -254,7 +255,7 @@ func TestOperatorListsAndAbortsATransaction(t *testing.T) {
 	wantParts(t, s.cli("", "transaction", "abort", stuck.id(), "--dry-run"), "Discards what it has sent to 1 topic,", "is open")
 	wantParts(t, s.cli("", "transaction", "abort", stuck.id()), "is aborted")
 	testkit.WantError(t, stuck.Commit(testkit.Context(t)), "InvalidTxnStatus")
-	testkit.WantPayloads(t, client.ReadAll("t"), "behind")
+	pulsartest.WantPayloads(t, client.ReadAll("t"), "behind")
 	s.awaitMetric("varve_topics", 0)
 
 	s.tryCLI("", "transaction", "abort", "1:1").wantRefusal(t, "there is no transaction 1:1")
@@ -268,7 +269,7 @@ func TestTransactionBelongsToItsRole(t *testing.T) {
 	clients := map[string]transactor{}
 	for _, role := range []string{"alice", "bob"} {
 		wantSame(t, s.tryCLIWith(s.adminToken, "", "namespace", "grant", "public/default", role, "--actions", "produce,consume").exitCode, 0)
-		clients[role] = transactor{testkit.Connect(t, pulsar.ClientOptions{
+		clients[role] = transactor{pulsartest.Connect(t, pulsar.ClientOptions{
 			URL: s.url(), TLSTrustCertsFilePath: s.keys.memberCA, Authentication: pulsar.NewAuthenticationToken(s.keys.token(role)), EnableTransaction: true,
 		}), t}
 	}

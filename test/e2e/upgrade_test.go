@@ -36,7 +36,7 @@ func (p *process) wantFailure(parts ...string) {
 }
 
 func TestAnyNodeRollsBackUntilTheClusterIsFinalized(t *testing.T) {
-	later, c := buildLaterRelease(t), startCluster(t, 1, "--lease", "2s")
+	c, later := startCluster(t, 1, "--lease", "2s"), buildLaterRelease(t)
 	first, second, lastBookie := c.brokers[0], c.brokers[1], c.bookies[2]
 	wantParts(t, first.cli("", "cluster", "finalize"), "uses format version 1, and no node knows a newer one")
 	first.cli("before\n", "produce", "t")

@@ -16,6 +16,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // client publishes "NAME 0", "NAME 1" and so on to the topic, and consumes all that is on it.
@@ -53,7 +54,7 @@ func (c *client) publishSteadily(t *testing.T, send func(payload string) error) 
 // startHostClient uses the stock Go client, through the published port.
 func (p *project) startHostClient(topic string) *client {
 	t, c := p.t, &client{name: "host", received: &testkit.Log{}}
-	stock := testkit.Dial(t, pulsar.ClientOptions{URL: p.url()})
+	stock := pulsartest.Dial(t, pulsar.ClientOptions{URL: p.url()})
 	consumer := stock.Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: c.name})
 	producer := stock.Producer(pulsar.ProducerOptions{Topic: topic, SendTimeout: -1, MaxPendingMessages: 50_000})
 

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 var linked = []string{"east", "west"}
@@ -36,11 +37,11 @@ func (p *project) wantReplicationBothWays() {
 	t := p.t
 	for i, from := range linked {
 		to, topic, payloads := linked[1-i], "from-"+from, testkit.Numbered(0, progress)
-		here, there := testkit.Dial(t, pulsar.ClientOptions{URL: p.urlOf(from)}), testkit.Dial(t, pulsar.ClientOptions{URL: p.urlOf(to)})
+		here, there := pulsartest.Dial(t, pulsar.ClientOptions{URL: p.urlOf(from)}), pulsartest.Dial(t, pulsar.ClientOptions{URL: p.urlOf(to)})
 		consumer := there.Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "host"})
-		testkit.Publish(t, here.Producer(pulsar.ProducerOptions{Topic: topic}), payloads...)
-		copies := testkit.Take(t, consumer, len(payloads))
-		testkit.WantPayloads(t, copies, payloads...)
+		pulsartest.Publish(t, here.Producer(pulsar.ProducerOptions{Topic: topic}), payloads...)
+		copies := pulsartest.Take(t, consumer, len(payloads))
+		pulsartest.WantPayloads(t, copies, payloads...)
 		if origin := copies[0].GetReplicatedFrom(); origin != from {
 			t.Errorf("in %s, a message of %s says that it was replicated from %q", to, from, origin)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 const (
@@ -28,11 +29,11 @@ func (p *project) offloadTopic() (payloads []string) {
 		_, _ = rand.Read(payload) // It never fails.
 		payloads = append(payloads, string(payload))
 	}
-	stock := testkit.Dial(t, pulsar.ClientOptions{URL: p.url()})
+	stock := pulsartest.Dial(t, pulsar.ClientOptions{URL: p.url()})
 	defer stock.Close()
 	producer := stock.Producer(pulsar.ProducerOptions{Topic: coldTopic, DisableBatching: true})
 	p.varve("policy", "set", coldTopic, "offload-lag", "0")
-	testkit.Publish(t, producer, payloads...)
+	pulsartest.Publish(t, producer, payloads...)
 
 	liveBytes, stopWatching := p.watchBookies()
 	defer stopWatching()
@@ -66,7 +67,7 @@ func (p *project) watchBookies() (liveBytes func() float64, stop func()) {
 
 func (p *project) wantOffloadedTopic(when string, payloads []string) {
 	p.t.Helper()
-	stock := testkit.Dial(p.t, pulsar.ClientOptions{URL: p.url()})
+	stock := pulsartest.Dial(p.t, pulsar.ClientOptions{URL: p.url()})
 	defer stock.Close()
 	read := stock.ReadAll(coldTopic)
 	if !slices.EqualFunc(read, payloads, func(m pulsar.Message, payload string) bool { return string(m.Payload()) == payload }) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 const (
@@ -149,7 +149,7 @@ func (p *project) checkSuggestion(banner string) {
 
 // readFromHost returns the topic with a payload to a line.
 func (p *project) readFromHost() string {
-	stock := testkit.Dial(p.t, pulsar.ClientOptions{URL: p.url()})
+	stock := pulsartest.Dial(p.t, pulsar.ClientOptions{URL: p.url()})
 	defer stock.Close()
 	var lines strings.Builder
 	for _, message := range stock.ReadAll(topic) {

@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -22,12 +23,12 @@ const backlogEntries, backlogEntryBytes = 100, 100_000
 type backlog struct {
 	*testing.T
 	log  *Log
-	gate *testkit.Gate
+	gate *storetest.Gate
 }
 
 func newBacklog(t *testing.T) backlog {
-	kv, logger, memory, l := testkit.StartEtcd(t).NewKV(), testkit.NewLog(t).Logger(), budget.New(64<<20), loop.NewSerial(t.Context())
-	gates, bookies := testkit.Gates(testkit.StartBookies(t, kv, 1))
+	kv, logger, memory, l := storetest.StartEtcd(t).NewKV(), testkit.NewLog(t).Logger(), budget.New(64<<20), loop.NewSerial(t.Context())
+	gates, bookies := storetest.Gates(storetest.StartBookies(t, kv, 1))
 	name := names.Topic{Tenant: "t", Namespace: "ns", Local: "x"}
 	_, _, err := metastore.Ensure(t.Context(), kv, metastore.TopicKey(name), &metapb.Topic{})
 	testkit.Must(t, err)
@@ -50,7 +51,7 @@ func newBacklog(t *testing.T) backlog {
 		}
 		loaded.Sync(done)
 	}))
-	gates[0].Hold(testkit.Reads)
+	gates[0].Hold(storetest.Reads)
 	return backlog{t, loaded, gates[0]}
 }
 

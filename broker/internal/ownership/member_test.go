@@ -13,6 +13,7 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -94,7 +95,7 @@ func (*node) Verify()                                {}
 
 func startNodes(t *testing.T, ttl time.Duration) (a, b *node) {
 	t.Parallel()
-	kv := testkit.StartEtcd(t).NewKV()
+	kv := storetest.StartEtcd(t).NewKV()
 	nodes := map[string]*node{"a": {closing: make(chan func(), firstBundles)}, "b": {closing: make(chan func(), firstBundles)}}
 	joined := make(chan struct{})
 	heartbeat := func(address string, done func(Report, error)) {

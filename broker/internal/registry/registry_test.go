@@ -9,6 +9,7 @@ import (
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/schema"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -81,7 +82,7 @@ func (b *broker) firstWithoutEtcd() schema.Type {
 }
 
 func TestWhatTheWatchMayHaveMissedIsReadAgain(t *testing.T) {
-	kv := testkit.StartEtcd(t).NewKV()
+	kv := storetest.StartEtcd(t).NewKV()
 	here, there := startBroker(t, kv), startBroker(t, kv)
 	here.add(schema.String)
 	there.recreate(schema.Int64)
@@ -94,7 +95,7 @@ func TestWhatTheWatchMayHaveMissedIsReadAgain(t *testing.T) {
 }
 
 func TestAChangeDuringTheFirstReadIsRemembered(t *testing.T) {
-	kv := testkit.StartEtcd(t).NewKV()
+	kv := storetest.StartEtcd(t).NewKV()
 	here, there := startBroker(t, kv), startBroker(t, kv)
 	there.add(schema.String)
 	here.answered.Store(new(func() { here.tell(there.recreate(schema.Int64)) }))
@@ -105,7 +106,7 @@ func TestAChangeDuringTheFirstReadIsRemembered(t *testing.T) {
 }
 
 func TestNumbersStartAgainOnlyOnceNoPartitionIsLeft(t *testing.T) {
-	b := startBroker(t, testkit.StartEtcd(t).NewKV())
+	b := startBroker(t, storetest.StartEtcd(t).NewKV())
 	partition, _ := orders.PartitionName(3)
 	purgeAndAdd := func(want int64) {
 		t.Helper()

@@ -20,6 +20,7 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/internal/vfs"
 	"github.com/varve-io/varve/metastore"
 )
@@ -43,7 +44,7 @@ type site struct {
 }
 
 func newSite(t *testing.T, ids ...string) *site {
-	s := &site{T: t, kv: testkit.StartEtcd(t).NewKV(), ids: ids, bookies: map[string]ledger.Bookie{}, dirs: map[string]string{}, away: map[string]bool{}}
+	s := &site{T: t, kv: storetest.StartEtcd(t).NewKV(), ids: ids, bookies: map[string]ledger.Bookie{}, dirs: map[string]string{}, away: map[string]bool{}}
 	s.write(metastore.Put(metastore.LedgerIDsKey, &metapb.LedgerIds{Next: 101}))
 	for _, id := range ids {
 		s.start(id, t.TempDir())

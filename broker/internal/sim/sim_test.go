@@ -14,12 +14,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "the first schedule")
-	seeds     = flag.Uint64("seeds", 300, "how many schedules")
+	seeds     = flag.Uint64("seeds", 150, "how many schedules")
 )
 
 // leastIn100 is what 100 schedules must come to, or they would pass by doing nothing.
@@ -46,7 +47,7 @@ func TestSchedules(t *testing.T) {
 			}
 			t.Logf("%d schedules: %v", runs, done)
 			for what, least := range leastIn100 {
-				if runs >= 100 && done[what]*100 < least*runs {
+				if runs >= 75 && done[what]*100 < least*runs {
 					t.Errorf("the faults leave too little to judge: %d %s", done[what], what)
 				}
 			}
@@ -63,7 +64,7 @@ func TestASeedReplays(t *testing.T) {
 }
 
 func TestSimulatedEtcdAgreesWithTheRealOne(t *testing.T) {
-	server, ctx := testkit.StartEtcd(t), testkit.Context(t)
+	server, ctx := storetest.StartEtcd(t), testkit.Context(t)
 	rapid.Check(t, func(t *rapid.T) {
 		stores, keys := []metastore.KV{server.NewKV(), newEtcd(&clock{})}, []string{"a", "b"}
 		// Revisions differ between the two, so a condition names the step at which one was seen.

@@ -17,6 +17,7 @@ import (
 	"github.com/varve-io/varve/internal/names"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -45,8 +46,8 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	t.Parallel()
-	kv := testkit.StartEtcd(t).NewKV()
-	w := &world{T: t, kv: kv, bookies: testkit.StartBookies(t, kv, 3)}
+	kv := storetest.StartEtcd(t).NewKV()
+	w := &world{T: t, kv: kv, bookies: storetest.StartBookies(t, kv, 3)}
 	w.newTopic("x")
 	return w
 }
@@ -70,11 +71,11 @@ type owner struct {
 	loop    loop.Loop
 	section *text
 	store   *Store
-	gates   []*testkit.Gate
+	gates   []*storetest.Gate
 }
 
 func (w *world) tryLoad(ctx context.Context, kv metastore.KV, tag int) (o *owner, err error) {
-	gates, cluster := testkit.Gates(w.bookies)
+	gates, cluster := storetest.Gates(w.bookies)
 	logger := testkit.NewLog(w).Logger()
 	config := &Config{
 		Ledgers: ledger.NewClient(ledger.Config{KV: kv, Cluster: cluster, Lag: budget.NewPool(32 << 20), Random: rand.Uint64, Logger: logger}),
@@ -195,7 +196,7 @@ func TestChangesAreSavedWhileEtcdIsAway(t *testing.T) {
 		w.newTopic(strings.Repeat("y", int(calls)+1))
 		var left atomic.Int64
 		left.Store(math.MaxInt64)
-		o, err := w.tryLoad(testkit.Context(t), testkit.Intercept(w.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+		o, err := w.tryLoad(testkit.Context(t), storetest.Intercept(w.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
 			if left.Add(-1) < 0 {
 				return metastore.TxnResult{}, testkit.ErrInjected
 			}
@@ -219,7 +220,7 @@ func TestOwnerDiesAfterEachEtcdCall(t *testing.T) {
 		ctx, die := context.WithCancel(testkit.Context(t))
 		var made atomic.Int64
 		var underWay sync.RWMutex
-		o, err := w.tryLoad(ctx, testkit.Intercept(w.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
+		o, err := w.tryLoad(ctx, storetest.Intercept(w.kv, func(ctx context.Context, txn metastore.Txn) (metastore.TxnResult, error) {
 			underWay.RLock()
 			defer underWay.RUnlock()
 			if ctx.Err() != nil {

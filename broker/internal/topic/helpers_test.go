@@ -16,6 +16,7 @@ import (
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/policy"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/storetest"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -28,8 +29,8 @@ type site struct {
 }
 
 func newSite(t *testing.T) site {
-	kv, logger, memory := testkit.StartEtcd(t).NewKV(), testkit.NewLog(t).Logger(), budget.New(16<<20)
-	_, bookies := testkit.Gates(testkit.StartBookies(t, kv, 1))
+	kv, logger, memory := storetest.StartEtcd(t).NewKV(), testkit.NewLog(t).Logger(), budget.New(16<<20)
+	_, bookies := storetest.Gates(storetest.StartBookies(t, kv, 1))
 	ledgers := ledger.NewClient(ledger.Config{KV: kv, Cluster: bookies, Lag: memory.Lag, Random: rand.Uint64, Logger: logger})
 	name, quorum := names.Topic{Tenant: "t", Namespace: "ns", Local: "x"}, ledger.Quorum{Ensemble: 1, Write: 1, Ack: 1}
 	_, _, err := metastore.Ensure(t.Context(), kv, metastore.TopicKey(name), &metapb.Topic{})

@@ -24,6 +24,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	"github.com/varve-io/varve/internal/testkit/s3test"
 	"github.com/varve-io/varve/test/deploy/internal/testkit/sandbox"
 )
@@ -68,7 +69,7 @@ func (c *cluster) tryNotes(token string) {
 }
 
 // publishDuring sends numbers one at a time until work is done, and returns how many. No send may fail.
-func publishDuring(t *testing.T, client testkit.Client, work func()) (count int) {
+func publishDuring(t *testing.T, client pulsartest.Client, work func()) (count int) {
 	producer := client.Producer(pulsar.ProducerOptions{Topic: orders.Topic, DisableBatching: true, SendTimeout: -1})
 	defer producer.Close()
 	working, done := context.WithCancel(t.Context())
@@ -86,10 +87,10 @@ func publishDuring(t *testing.T, client testkit.Client, work func()) (count int)
 }
 
 // wantNumbers allows a message that was in doubt to be there twice.
-func wantNumbers(t *testing.T, client testkit.Client, count int) {
+func wantNumbers(t *testing.T, client pulsartest.Client, count int) {
 	t.Helper()
 	messages := slices.CompactFunc(client.ReadAll(orders.Topic), func(a, b pulsar.Message) bool { return bytes.Equal(a.Payload(), b.Payload()) })
-	testkit.WantPayloads(t, messages, testkit.Numbered(0, count)...)
+	pulsartest.WantPayloads(t, messages, testkit.Numbered(0, count)...)
 }
 
 // runDefault goes on to replace every pod under a producer, and to install again on the same volumes.

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	"github.com/varve-io/varve/test/deploy/internal/testkit/sandbox"
 )
 
@@ -69,8 +70,8 @@ func runCluster(t *testing.T, network *sandbox.Network) {
 	subscription := pulsar.ConsumerOptions{Topic: "orders", SubscriptionName: "billing"}
 	client.Consumer(subscription).Close()
 	producer := client.Producer(pulsar.ProducerOptions{Topic: "orders"})
-	testkit.Publish(t, producer, testkit.Numbered(0, 100)...)
+	pulsartest.Publish(t, producer, testkit.Numbered(0, 100)...)
 	producer.Close()
 	shutdowns[2]()
-	testkit.WantPayloads(t, testkit.Take(t, client.Consumer(subscription), 100), testkit.Numbered(0, 100)...)
+	pulsartest.WantPayloads(t, pulsartest.Take(t, client.Consumer(subscription), 100), testkit.Numbered(0, 100)...)
 }

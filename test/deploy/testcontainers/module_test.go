@@ -15,6 +15,7 @@ import (
 	"github.com/testcontainers/testcontainers-go/wait"
 
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	"github.com/varve-io/varve/test/deploy/internal/testkit/sandbox"
 )
 
@@ -78,8 +79,8 @@ func roundTrip(t *testing.T, access sandbox.Access, url string) {
 	client := access.Connect(t, url)
 	defer client.Close()
 	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "greetings", SubscriptionName: "first"})
-	testkit.Publish(t, client.Producer(pulsar.ProducerOptions{Topic: "greetings"}), "hello")
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 1), "hello")
+	pulsartest.Publish(t, client.Producer(pulsar.ProducerOptions{Topic: "greetings"}), "hello")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 1), "hello")
 }
 
 func TestTheImageNameIsTheWholeSwitch(t *testing.T) {
@@ -99,12 +100,12 @@ func TestTheImageNameIsTheWholeSwitch(t *testing.T) {
 	s.findPorts()
 	client := sandbox.Access{}.Connect(t, s.url)
 	defer client.Close()
-	testkit.WantPayloads(t, client.ReadAll("greetings"), "hello")
+	pulsartest.WantPayloads(t, client.ReadAll("greetings"), "hello")
 }
 
 func TestWithTransactions(t *testing.T) {
 	t.Parallel()
-	client := testkit.Connect(t, pulsar.ClientOptions{URL: start(t, module.WithTransactions()).url, EnableTransaction: true})
+	client := pulsartest.Connect(t, pulsar.ClientOptions{URL: start(t, module.WithTransactions()).url, EnableTransaction: true})
 	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "orders", SubscriptionName: "billing"})
 	producer := client.Producer(pulsar.ProducerOptions{Topic: "orders"})
 	send := func(payload string) pulsar.Transaction {
@@ -116,7 +117,7 @@ func TestWithTransactions(t *testing.T) {
 	}
 	testkit.Must(t, send("aborted").Abort(testkit.Context(t)))
 	testkit.Must(t, send("committed").Commit(testkit.Context(t)))
-	testkit.WantPayloads(t, testkit.Take(t, consumer, 1), "committed")
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 1), "committed")
 }
 
 // Java's module runs the same command as Go's, and waits for the name that the cluster is given.

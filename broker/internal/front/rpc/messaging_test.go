@@ -18,6 +18,7 @@ import (
 
 	"github.com/varve-io/varve/client/varvetest"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 	pb "github.com/varve-io/varve/proto/varve/v1"
 )
 
@@ -38,7 +39,7 @@ func (plainCrypto) Encrypt(_ []string, _ crypto.KeyReader, metadata crypto.Messa
 
 func TestAMessageIsTheSameThroughEitherProtocol(t *testing.T) {
 	r := start(t)
-	stock := testkit.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL})
+	stock := pulsartest.Connect(t, pulsar.ClientOptions{URL: r.server.PulsarURL})
 	m := &pb.Message{Payload: []byte(strings.Repeat("x", 5000)), Key: "k", Properties: map[string]string{"a": "b"}, EventTime: timestamppb.New(time.UnixMilli(1234))}
 	id := must(r.Publish(r.ctx, &pb.PublishRequest{Topic: "t", Messages: []*pb.Message{m, m}})).GetIds()[1]
 	seen := stock.ReadAll("t")[1]

@@ -17,6 +17,7 @@ import (
 
 	"github.com/varve-io/varve/internal/certs"
 	"github.com/varve-io/varve/internal/testkit"
+	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
 // Keys are what an operator makes before the first start.
@@ -55,12 +56,12 @@ type Access struct {
 }
 
 // Connect returns the stock client, which the caller closes while its servers are up.
-func (a Access) Connect(t testing.TB, url string) testkit.Client {
+func (a Access) Connect(t testing.TB, url string) pulsartest.Client {
 	options := pulsar.ClientOptions{URL: url, TLSConfig: a.TLS, ConnectionTimeout: 2 * time.Second, OperationTimeout: testkit.Patience}
 	if a.Token != "" {
 		options.Authentication = pulsar.NewAuthenticationToken(a.Token)
 	}
-	return testkit.Dial(t, options)
+	return pulsartest.Dial(t, options)
 }
 
 // Call returns the body of a reply that says it succeeded.

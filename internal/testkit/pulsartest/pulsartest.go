@@ -1,14 +1,16 @@
-package testkit
+// Package pulsartest drives the stock Go client of Apache Pulsar in tests.
+package pulsartest
 
 import (
 	"errors"
-	"fmt"
 	"sync"
 	"testing"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	pulsarlog "github.com/apache/pulsar-client-go/pulsar/log"
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/varve-io/varve/internal/testkit"
 )
 
 // Client is the stock Pulsar client, with its errors turned into test failures.
@@ -30,7 +32,7 @@ func Dial(t testing.TB, options pulsar.ClientOptions) Client {
 	t.Helper()
 	options.Logger, options.MetricsRegisterer = pulsarlog.DefaultNopLogger(), prometheus.NewRegistry()
 	client, err := pulsar.NewClient(options)
-	Must(t, err)
+	testkit.Must(t, err)
 	return Client{client, t}
 }
 
@@ -38,7 +40,7 @@ func Dial(t testing.TB, options pulsar.ClientOptions) Client {
 func (c Client) Producer(options pulsar.ProducerOptions) pulsar.Producer {
 	c.t.Helper()
 	producer, err := c.CreateProducer(options)
-	Must(c.t, err)
+	testkit.Must(c.t, err)
 	return producer
 }
 
@@ -47,7 +49,7 @@ func (c Client) Consumer(options pulsar.ConsumerOptions) pulsar.Consumer {
 	c.t.Helper()
 	options.SubscriptionInitialPosition = pulsar.SubscriptionPositionEarliest
 	consumer, err := c.Subscribe(options)
-	Must(c.t, err)
+	testkit.Must(c.t, err)
 	return consumer
 }
 
@@ -55,7 +57,7 @@ func (c Client) Consumer(options pulsar.ConsumerOptions) pulsar.Consumer {
 func (c Client) Reader(topic string, after pulsar.MessageID) pulsar.Reader {
 	c.t.Helper()
 	reader, err := c.CreateReader(pulsar.ReaderOptions{Topic: topic, StartMessageID: after})
-	Must(c.t, err)
+	testkit.Must(c.t, err)
 	return reader
 }
 
@@ -70,9 +72,9 @@ func (c Client) ReadAll(topic string) []pulsar.Message {
 // ReadRest reads for as long as HasNext.
 func ReadRest(t testing.TB, reader pulsar.Reader) (messages []pulsar.Message) {
 	t.Helper()
-	for ctx := Context(t); reader.HasNext(); {
+	for ctx := testkit.Context(t); reader.HasNext(); {
 		message, err := reader.Next(ctx)
-		Must(t, err)
+		testkit.Must(t, err)
 		messages = append(messages, message)
 	}
 	return messages
@@ -90,16 +92,16 @@ func Publish(t testing.TB, producer pulsar.Producer, payloads ...string) []pulsa
 			pending.Done()
 		})
 	}
-	Must(t, producer.FlushWithCtx(Context(t)))
+	testkit.Must(t, producer.FlushWithCtx(testkit.Context(t)))
 	pending.Wait()
-	Must(t, errors.Join(errs...))
+	testkit.Must(t, errors.Join(errs...))
 	return ids
 }
 
 // Take receives the next count messages.
 func Take(t testing.TB, consumer pulsar.Consumer, count int) []pulsar.Message {
 	t.Helper()
-	messages, ctx := make([]pulsar.Message, count), Context(t)
+	messages, ctx := make([]pulsar.Message, count), testkit.Context(t)
 	for i := range messages {
 		var err error
 		if messages[i], err = consumer.Receive(ctx); err != nil {
@@ -107,14 +109,6 @@ func Take(t testing.TB, consumer pulsar.Consumer, count int) []pulsar.Message {
 		}
 	}
 	return messages
-}
-
-// Numbered returns the decimal numbers from first up to, and not including, end.
-func Numbered(first, end int) (payloads []string) {
-	for n := first; n < end; n++ {
-		payloads = append(payloads, fmt.Sprint(n))
-	}
-	return payloads
 }
 
 // WantPayloads ends the test unless the messages carry exactly these, in order.

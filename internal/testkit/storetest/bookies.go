@@ -1,4 +1,4 @@
-package testkit
+package storetest
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 	"github.com/varve-io/varve/bookie/stream"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/metastore"
 )
 
@@ -17,13 +18,13 @@ import (
 func OverStream(t testing.TB, b ledger.Bookie) ledger.Bookie {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Must(t, err)
+	testkit.Must(t, err)
 	server := stream.NewServer("b", b)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
-	client, err := stream.Dial(stream.ClientConfig{ID: "b", Addr: listener.Addr().String(), Silence: Patience})
-	Must(t, err)
-	t.Cleanup(func() { Must(t, client.Close()) })
+	client, err := stream.Dial(stream.ClientConfig{ID: "b", Addr: listener.Addr().String(), Silence: testkit.Patience})
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, client.Close()) })
 	return client
 }
 
@@ -33,10 +34,10 @@ func StartBookies(t testing.TB, kv metastore.KV, count int) []ledger.Bookie {
 	bookies := make([]ledger.Bookie, count)
 	for i := range bookies {
 		b, err := bookie.Open(t.Context(), bookie.Config{
-			ID: BookieID(i), ClusterID: ClusterID, KV: kv, Dir: t.TempDir(), Logger: NewLog(t).Logger(),
+			ID: BookieID(i), ClusterID: testkit.ClusterID, KV: kv, Dir: t.TempDir(), Logger: testkit.NewLog(t).Logger(),
 		})
-		Must(t, err)
-		t.Cleanup(func() { Must(t, b.Close()) })
+		testkit.Must(t, err)
+		t.Cleanup(func() { testkit.Must(t, b.Close()) })
 		bookies[i] = OverStream(t, b)
 	}
 	return bookies
@@ -122,7 +123,7 @@ func (g *Gate) pass(kind Calls, call func(ledger.Bookie)) {
 	g.mu.Lock()
 	target := g.bookie
 	if g.failing&kind != 0 {
-		target = ledger.Unreachable{Err: ErrInjected}
+		target = ledger.Unreachable{Err: testkit.ErrInjected}
 	} else if g.holding&kind != 0 {
 		g.held = append(g.held, call)
 		g.mu.Unlock()
