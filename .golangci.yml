@@ -52,7 +52,6 @@ linters:
             - "${config-path}/internal/loop/**"
             - "${config-path}/internal/names/**"
             - "${config-path}/internal/perf/**"
-            - "${config-path}/internal/schema/**"
             - "${config-path}/internal/uncleared/**"
             - "${config-path}/internal/units/**"
             - "${config-path}/broker/internal/history/**"
@@ -61,6 +60,14 @@ linters:
           deny: &ours
             - pkg: github.com/varve-io/varve/
               desc: see the layers in docs/architecture.md
+        schema:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${config-path}/internal/schema/**"
+          deny: *ours
+          allow:
+            - github.com/varve-io/varve/internal/protoparts
         entry:
           list-mode: lax
           files:
@@ -99,6 +106,7 @@ linters:
             - "${config-path}/internal/reload/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/clash
             - github.com/varve-io/varve/internal/certs
             - github.com/varve-io/varve/internal/names
             - github.com/varve-io/varve/internal/reload
@@ -119,6 +127,7 @@ linters:
             - "${config-path}/internal/pulsarwire/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/protoparts
             - github.com/varve-io/varve/internal/schema
             - github.com/varve-io/varve/internal/entry
             - github.com/varve-io/varve/internal/pb/pulsarpb
@@ -172,6 +181,7 @@ linters:
             - "${config-path}/offload/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/clash
             - github.com/varve-io/varve/internal/budget
             - github.com/varve-io/varve/internal/entry
             - github.com/varve-io/varve/internal/ledger
@@ -472,6 +482,7 @@ linters:
             - "${config-path}/broker/internal/front/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/protoparts
             - github.com/varve-io/varve/client/queue
             - github.com/varve-io/varve/internal/preview
             - github.com/varve-io/varve/internal/queuewire

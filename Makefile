@@ -28,7 +28,7 @@ run: build ## Start a standalone server on ./data (RUN_FLAGS adds flags)
 # -count=1 because Go's test cache cannot see that test/e2e depends on the binary. That takes longest, so it starts
 # first, and it mostly waits on servers, so more of it runs at once than a small machine has cores. `make vet` does the vetting.
 test: ## Run the tests; needs only Go
-	go test -count=1 -vet=off -parallel 6 $(TEST_FLAGS) ./test/e2e ./...
+	go test -count=1 -vet=off -p 3 -parallel 6 $(TEST_FLAGS) ./test/e2e ./...
 
 clean: ## Remove what was built
 	rm -rf bin dist .cache

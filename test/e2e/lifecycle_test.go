@@ -93,7 +93,9 @@ func startLoad(t *testing.T, client pulsartest.Client) *load {
 func (l *load) awaitProgress() {
 	l.t.Helper()
 	confirmed, acked := l.confirmedCount.Load(), l.ackedCount.Load()
-	testkit.Eventually(l.t, "the same clients get on", func() bool { return l.confirmedCount.Load() > confirmed+int64(scaled(1000, 2000)) && l.ackedCount.Load() > acked+50 })
+	testkit.Eventually(l.t, "the same clients get on", func() bool {
+		return l.confirmedCount.Load() > confirmed+int64(scaled(1000, 2000)) && l.ackedCount.Load() > acked+50
+	})
 }
 
 // finish checks the log and the subscription against all that the clients were told,

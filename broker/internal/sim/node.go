@@ -201,7 +201,7 @@ func (n *node) RoundTrip(request *http.Request) (*http.Response, error) {
 			peer.router.ServeHTTP(reply, (&http.Request{Body: io.NopCloser(strings.NewReader(string(body)))}).WithContext(ctx))
 		}, func() {
 			if !peer.isKilled() {
-				answer(reply.Result(), nil) //nolint:bodyclose // The router closes it.
+				answer(reply.Result(), nil)
 			}
 		})
 	})

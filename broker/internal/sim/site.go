@@ -158,7 +158,9 @@ func (s *site) strikeNodes() {
 		n.etcd.cutAtNextWrite = s.now + lasting
 	case 4:
 		s.tracef("%s closes its topics", n.name)
-		n.eachLoaded(func(t *topic.Topic) { s.spawn(n.ctx, func(ctx context.Context) { _ = t.Close(context.WithoutCancel(ctx), "") }, func() {}) })
+		n.eachLoaded(func(t *topic.Topic) {
+			s.spawn(n.ctx, func(ctx context.Context) { _ = t.Close(context.WithoutCancel(ctx), "") }, func() {})
+		})
 	}
 	s.reassign(slot, 0.5)
 }
