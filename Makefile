@@ -127,7 +127,7 @@ fuzz: ## Run each fuzz target for FUZZTIME; FUZZ picks, by a pattern for "./PACK
 		sed -E 's|/[^/]*:func (Fuzz[^(]*).*| \1|' | grep -E -e '$(value FUZZ)') || { echo 'no fuzz target matches FUZZ'; exit 1; }; \
 	echo "$$targets" | { failed=; while read -r package name; do \
 		echo "==> $$package $$name"; \
-		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$$package" </dev/null || failed="$$failed $$package:$$name"; \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x "$$package" </dev/null || failed="$$failed $$package:$$name"; \
 	done; test -z "$$failed" || { echo "failed:$$failed"; exit 1; }; }
 
 include test/e2e/clients.mk

@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -31,9 +32,10 @@ func (r *run) judge(more ...check.Check) []check.Violation {
 	return r.brokenPromises(more...)
 }
 
+// noteHealed counts the first time.
 func (r *run) noteHealed() {
 	recorder := r.workload.Recorder
-	recorder.Record(func(h *history.History) { h.Healed = recorder.Now() })
+	recorder.Record(func(h *history.History) { h.Healed = cmp.Or(h.Healed, recorder.Now()) })
 }
 
 func (r *run) brokenPromises(more ...check.Check) []check.Violation {

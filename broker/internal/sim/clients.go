@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/varve-io/varve/broker/internal/dispatch"
@@ -126,8 +127,11 @@ func (a *attachment) expect(ctx context.Context, answers int, request func(done 
 	return err == nil
 }
 
-// send reports whether all were confirmed.
+// send reports whether all were confirmed. Now and then it sends them twice, without waiting.
 func (a *attachment) send(ctx context.Context, messages []*message) bool {
+	if a.site.faulty && a.site.chance(0.2) {
+		messages = slices.Repeat(messages, 2)
+	}
 	return a.expect(ctx, len(messages), func(done func(error)) {
 		for _, m := range messages {
 			draft, envelope := entry.NewDraft(len(m.payload)), m.envelope
@@ -136,6 +140,7 @@ func (a *attachment) send(ctx context.Context, messages []*message) bool {
 			a.producer.Publish(draft.Describe(&envelope), func(id entry.ID, err error) {
 				if err == nil && !a.load.node.isKilled() {
 					a.site.receipts.confirmed(m, id)
+					m.isHeard = m.isHeard || !a.site.faulty || a.site.chance(0.9)
 				}
 				done(err)
 			})
@@ -165,9 +170,9 @@ func (s *site) produce(name string, numbering topic.Numbering) func(context.Cont
 				a = s.openProducer(ctx, input, name, numbering)
 			}
 			if a != nil && a.send(ctx, pending) {
-				pending = nil
 				s.pause(ctx, s.upTo(2*thinkTime))
 			}
+			pending = slices.DeleteFunc(pending, func(m *message) bool { return m.isHeard })
 		}
 		a.close()
 	}

@@ -31,7 +31,8 @@ type message struct {
 	// copyOf is what the transformer made it from, and copy the one made from it that has been delivered.
 	copyOf, copy *message
 
-	isConfirmed bool
+	// isConfirmed means that a receipt was given, and isHeard that its producer got one.
+	isConfirmed, isHeard bool
 	// id is zero until a receipt or a delivery has named it.
 	id entry.ID
 	// acks has, by subscription, when each that was asked for was confirmed, or zero.

@@ -38,7 +38,7 @@ func FuzzFile(f *testing.F) {
 			return // The file is then left as it was.
 		}
 		after, err := decode(file.Path, edited)
-		want := append(file.Contexts, Context{Name: "new", Settings: map[string]string{"url": "x"}})
+		want := slices.Concat(file.Contexts, []Context{{Name: "new", Settings: map[string]string{"url": "x"}}})
 		if err != nil || after.Current != file.Current || !slices.EqualFunc(after.Contexts, want, func(a, b Context) bool { return a.Name == b.Name && maps.Equal(a.Settings, b.Settings) }) {
 			t.Errorf("%q becomes %q: %v", text, edited, err)
 		}
