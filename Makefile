@@ -106,7 +106,7 @@ $(PYTHON_ENV):
 	python3 -m pip install --quiet --disable-pip-version-check --root-user-action ignore --target '$@.part' grpcio-tools==1.86.0
 	mv '$@.part' '$@'
 
-test-examples: $(PYTHON_ENV) ## Run the examples of the README, docs/grpc.md and docs/queues.md; needs git, Python and grpcurl (GRPCURL is its path)
+test-examples: $(PYTHON_ENV) ## Run the commands and programs in the README and docs/; needs git, curl, jq, Python and grpcurl (GRPCURL is its path)
 	PYTHONPATH='$<' go test -count=1 -tags examples ./test/e2e -run '^TestExample' -grpcurl "$$(command -v $(GRPCURL))"
 
 SEED ?= 0

@@ -30,3 +30,16 @@ func TestAMessageThatIsTooLargeToForwardWaitsOrIsADeadLetter(t *testing.T) {
 	s.cli("", "subscription", "redrive", "t", "s")
 	wantAndAck(t, forwarded, large)
 }
+
+func TestADeletedSubscriptionStillForwardsWhatFits(t *testing.T) {
+	s := startServer(t)
+	s.cli("", "topic", "create", "u")
+	s.setPolicy("persistent/public/default/u", "max-message-size", "1000")
+	forwarded := s.client().Consumer(pulsar.ConsumerOptions{Topic: "u", SubscriptionName: "s"})
+	s.cli("", "subscription", "create", "t", "s")
+	s.publish("t", strings.Repeat("x", 20_000), "after")
+	s.cli("", "subscription", "set", "t", "s", "--forward", "u")
+	s.awaitStats("t", "give the subscription a dead-letter topic")
+	s.succeed("subscription", "delete", "t", "s")
+	wantAndAck(t, forwarded, "after")
+}

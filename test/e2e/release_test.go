@@ -26,7 +26,7 @@ import (
 // A later format gets a data set and a test of its own.
 const (
 	firstDataSet       = "testdata/format-1.tar.gz"
-	firstDataSetSHA256 = "8fa43e2338651ff01742b7aa127dfa1d960a8d67aca25f31d4bbff78d59bae4c"
+	firstDataSetSHA256 = "51e76fe4379a0d78c21483d44e9ff95ea8cd61ddd69368e0f3054516b0b58e42"
 )
 
 // sentMessage is as its producer made it, with the id of its receipt.
@@ -76,6 +76,7 @@ func TestWhatTheFirstReleaseWroteOpensWhole(t *testing.T) {
 			o.wantEveryMessage()
 			o.wantSubscriptionsWhereTheyWere()
 			o.wantDerivedState()
+			o.wantWhatWasOwed()
 			o.wantSettings()
 		})
 	}
@@ -189,11 +190,24 @@ func (o opened) wantDerivedState() {
 	wantSame(o.t, o.versionsOfMessages("typed"), []int64{0, 1})
 }
 
+func (o opened) wantWhatWasOwed() {
+	target := o.stock.Consumer(pulsar.ConsumerOptions{Topic: "narrow", SubscriptionName: "s", SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest})
+	o.succeed("policy", "unset", "narrow", "max-message-size")
+	for n, m := range pulsartest.Take(o.t, target, 3) {
+		wantSame(o.t, m.Payload(), o.Topics["forwarding"][n].Payload)
+	}
+
+	linked := o.stock.ReadAll("acme/billing/linked")
+	pulsartest.WantPayloads(o.t, linked, "from the west", "sent", "unsent 1", "unsent 2")
+	wantSame(o.t, linked[0].GetReplicatedFrom(), "west")
+	o.awaitLinks("west", "2 messages")
+}
+
 func (o opened) wantSettings() {
 	wantParts(o.t, o.cli("", "tenant", "list"), "acme")
 	wantParts(o.t, o.cli("", "namespace", "permissions", "acme/billing"), "auditor", "consume")
-	wantParts(o.t, o.cli("", "policy", "list", "acme/billing"), "36h")
-	wantParts(o.t, o.cli("", "subscription", "show", "routed", "europe"), "eu.*", "dead")
+	wantParts(o.t, o.cli("", "policy", "list", "acme/billing"), "3617")
+	wantParts(o.t, o.cli("", "subscription", "show", "routed", "europe"), "eu.*", "undeliverable")
 	_, partitions := o.request("GET", topicsRoute+"parts/partitions", "")
 	wantParts(o.t, partitions, `"partitions":2`)
 }

@@ -38,6 +38,7 @@ func TestWriteDataSet(t *testing.T) {
 	w.writeMessages()
 	w.writeSubscriptions()
 	w.writeDerivedState()
+	w.writeWhatIsOwed()
 	w.writeTransactions()
 
 	files := map[string][]byte{"sent.json": answerOf(json.MarshalIndent(w.dataSet, "", " ")).must(t), "backup": []byte(s.cli("", "backup", "-"))}
@@ -116,7 +117,8 @@ func (w *writing) writeSettings() {
 	w.succeed("tenant", "create", "acme")
 	w.succeed("namespace", "create", "acme/billing")
 	w.succeed("namespace", "grant", "acme/billing", "auditor", "--actions", "consume")
-	w.succeed("policy", "set", "acme/billing", "ttl", "36h")
+	w.succeed("policy", "set", "acme/billing", "retention", "forever")
+	w.succeed("policy", "set", "acme/billing", "max-producers", "3617")
 	w.succeed("topic", "create", "parts", "--partitions", "2")
 	for topic, policy := range map[string][]string{"cold-zstd": {"offload-zstd", "on"}, "deduplicated": {"dedup", "on"}, "trimmed": {"retention", "none"}} {
 		w.succeed("topic", "create", topic)
@@ -166,7 +168,7 @@ func (w *writing) writeSubscriptions() {
 	consumer.Close()
 	w.awaitMetric("varve_trimmed_ledgers_total", 2)
 
-	settings := queue.Settings{Bindings: []queue.Binding{queue.Pattern("eu.*")}, DeadLetter: "dead"}
+	settings := queue.Settings{Bindings: []queue.Binding{queue.Pattern("eu.*")}, DeadLetter: "undeliverable"}
 	w.stock.Consumer(pulsar.ConsumerOptions{Topic: "routed", SubscriptionName: "europe", Type: pulsar.Shared, SubscriptionProperties: settings.Properties()}).Close()
 	w.publish(unbatched("routed"), keyed("eu.fr", "us.ny", "eu.de")...)
 	w.awaitBacklog("routed", "europe", 2)
@@ -189,6 +191,28 @@ func (w *writing) writeDerivedState() {
 
 	w.sendValue("typed", avroRecord(fieldA), values{"a": 1})
 	w.sendValue("typed", avroRecord(fieldA, optionalB), values{"a": 2, "b": "two"})
+}
+
+func (w *writing) writeWhatIsOwed() {
+	w.succeed("topic", "create", "narrow")
+	w.succeed("policy", "set", "narrow", "max-message-size", "1000")
+	w.succeed("subscription", "create", "forwarding", "s")
+	w.publish(unbatched("forwarding"), keyed("first", "large="+strings.Repeat("x", 20_000), "last")...)
+	w.succeed("subscription", "set", "forwarding", "s", "--forward", "narrow")
+	w.awaitStats("forwarding", "give the subscription a dead-letter topic")
+
+	const linked = "acme/billing/linked"
+	west := startAnother(w.t, "--cluster", "west")
+	w.succeed("geo", "link", "acme/billing", "--to-admin-url", west.http)
+	west.publish(linked, "from the west")
+	west.succeed("geo", "status", linked, "--wait", "1m")
+	w.server.publish(linked, "sent")
+	w.succeed("geo", "status", linked, "--wait", "1m")
+	west.kill()
+	// Whoever opens this must not dial a port that is somebody else's by then.
+	status, _ := w.request("POST", "/admin/v2/clusters/west", `{"serviceUrl": "http://127.0.0.1:1", "brokerServiceUrl": "pulsar://127.0.0.1:1"}`)
+	wantSame(w.t, status, 204)
+	w.server.publish(linked, "unsent 1", "unsent 2")
 }
 
 func (w *writing) writeTransactions() {

@@ -30,7 +30,6 @@ import (
 const (
 	sweepEvery  = time.Second
 	repairAfter = time.Second
-	maxNodeSkew = time.Second
 )
 
 // node is one run of a broker's process with real topics, coordinators, offloading and repair. It is
@@ -62,7 +61,7 @@ type load struct {
 func (s *site) boot(slot int) {
 	s.boots++
 	n := &node{
-		process: &process{clock: &s.clock, name: fmt.Sprintf("%c%d", 'A'+slot, s.boots), skew: s.upTo(maxNodeSkew)},
+		process: &process{clock: &s.clock, name: fmt.Sprintf("%c%d", 'A'+slot, s.boots), skew: s.upTo(s.maxSkew)},
 		site:    s, etcd: &flakyEtcd{world: s.world}, loads: map[names.Topic]*load{},
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())

@@ -83,7 +83,8 @@ func (r *receipts) delivered(to *attachment, e *entry.Entry) {
 	if acked := m.acks[to.subscription]; acked != 0 && acked < to.load.began {
 		w.failf("%q is delivered to %s again, though it was acknowledged at %v", m.payload, to.subscription, acked)
 	}
-	if to.subscription != reader && epoch.Add(w.now+maxNodeSkew).UnixMilli() < m.envelope.DueMillis {
+	// It may have fallen due under an earlier owner, whose clock was ahead.
+	if to.subscription != reader && epoch.Add(w.now+to.site.maxSkew).UnixMilli() < m.envelope.DueMillis {
 		w.failf("%q is delivered before it is due", m.payload)
 	}
 	if t := m.transaction; t != nil {

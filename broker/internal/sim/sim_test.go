@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -30,28 +31,31 @@ var leastIn100 = map[string]int{
 }
 
 func TestSchedules(t *testing.T) {
-	shares := min(uint64(runtime.GOMAXPROCS(0)), *seeds)
-	for share := range shares {
-		t.Run(fmt.Sprint("share", share), func(t *testing.T) {
-			t.Parallel()
-			done, runs := map[string]int{}, 0
-			for seed := *firstSeed + share; seed < *firstSeed+*seeds; seed += shares {
-				outcome := Run(t, seed)
-				if outcome.Failure != nil {
-					t.Fatalf("%s\nseed %d breaks a promise: %v\nreplay it with: make sim SEED=%[2]d SEEDS=1", strings.Join(outcome.Trace, "\n"), seed, outcome.Failure)
+	var mu sync.Mutex
+	shares, done := min(uint64(runtime.GOMAXPROCS(0)), *seeds), map[string]int{}
+	t.Run("all", func(t *testing.T) {
+		for share := range shares {
+			t.Run(fmt.Sprint("share", share), func(t *testing.T) {
+				t.Parallel()
+				for seed := *firstSeed + share; seed < *firstSeed+*seeds; seed += shares {
+					outcome := Run(t, seed)
+					if outcome.Failure != nil {
+						t.Fatalf("%s\nseed %d breaks a promise: %v\nreplay it with: make sim SEED=%[2]d SEEDS=1", strings.Join(outcome.Trace, "\n"), seed, outcome.Failure)
+					}
+					mu.Lock()
+					for what, count := range outcome.Done {
+						done[what] += count
+					}
+					mu.Unlock()
 				}
-				for what, count := range outcome.Done {
-					done[what] += count
-				}
-				runs++
-			}
-			t.Logf("%d schedules: %v", runs, done)
-			for what, least := range leastIn100 {
-				if runs >= 75 && done[what]*100 < least*runs {
-					t.Errorf("the faults leave too little to judge: %d %s", done[what], what)
-				}
-			}
-		})
+			})
+		}
+	})
+	t.Logf("%d schedules: %v", *seeds, done)
+	for what, least := range leastIn100 {
+		if *seeds >= 150 && !t.Failed() && done[what]*100 < least*int(*seeds) {
+			t.Errorf("the faults leave too little to judge: %d %s", done[what], what)
+		}
 	}
 }
 

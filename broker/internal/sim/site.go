@@ -28,6 +28,7 @@ type site struct {
 	policies  policy.Resolved
 	retains   bool
 	idleAfter time.Duration
+	maxSkew   time.Duration
 	// mayLoseDisk rules out power cuts: with both, a ledger's end may be in doubt, which only an operator can settle.
 	mayLoseDisk, hasRemovedBookie bool
 
@@ -74,7 +75,7 @@ func newSite(w *world) *site {
 		world: w, nodes: make([]*node, 2), slots: map[names.Topic]int{}, loads: map[*topic.Topic]*load{}, latest: map[names.Topic]*load{}, receipts: newReceipts(w),
 		store:   store{objects: map[string][]byte{}, written: map[string]bool{}, loss: []float64{0, 0.1, 0.3}[w.random.IntN(3)]},
 		retains: w.chance(0.5), idleAfter: []time.Duration{300 * time.Millisecond, time.Minute}[w.random.IntN(2)],
-		mayLoseDisk: w.quorum.Ack > 1 && w.chance(0.3),
+		maxSkew: []time.Duration{time.Millisecond, time.Second}[w.random.IntN(2)], mayLoseDisk: w.quorum.Ack > 1 && w.chance(0.3),
 	}
 	s.ledgerEntries = []int64{3, 8, 30}[s.random.IntN(3)]
 	s.choosePolicies()

@@ -32,6 +32,11 @@ func (t *Topic) setAside(lane *outbox.Lane, m *mover, large *TooLargeError, done
 	case move.Sequence != large.Sequence:
 		m.stopBefore = large.Sequence
 		done(nil)
+	case t.cursors.Get(lane.Subscription) == nil && !large.IsChunk:
+		t.logger.Warn("dropping a message that is too large for its target, since its subscription is deleted", "subscription", lane.Subscription, "error", large)
+		t.outbox.Done(lane, 1)
+		t.state.Changed()
+		t.state.Sync(done)
 	case large.IsChunk:
 		// The message's other chunks may fit, and it would be whole in neither topic.
 		done(fmt.Errorf("%w; raise that, or forward to another topic", large))
