@@ -16,7 +16,7 @@ const (
 	leastIntakeBytes = 64 << 20
 	// A connection that holds no more than lightBytes is never paused.
 	lightBytes = 64 << 10
-	// pauseFor is how long a connection waits for room before calls are refused to make some.
+	// pauseFor is how long a connection waits for room, at once or bit by bit, before calls are refused to make some.
 	pauseFor = time.Second
 	// leaveWithin is how long a refused call may go on holding memory before its connection is closed.
 	leaveWithin = 5 * time.Second
@@ -57,8 +57,12 @@ func (in *intake) setHeavy(m *meter, heavy bool) {
 	}
 }
 
+// excess is what is held beyond three quarters of the limit.
+func (in *intake) excess() int64 { return in.held.Load() - in.limit.Load()*3/4 }
+
+// hasRoomFor leaves out what refused calls held. They let go once their last words are sent, which may need the connection to be read.
 func (in *intake) hasRoomFor(m *meter) bool {
-	all, limit, own := in.held.Load(), in.limit.Load(), m.held.Load()
+	all, limit, own := in.held.Load(), in.limit.Load(), m.held.Load()-m.refused.Load()
 	if all <= limit || own <= lightBytes {
 		return true
 	}
@@ -70,12 +74,24 @@ func (in *intake) hasRoomFor(m *meter) bool {
 // awaitRoom runs on a connection's reading goroutine.
 func (in *intake) awaitRoom(m *meter) {
 	const step = 5 * time.Millisecond
+	// Pauses add up over reads. Otherwise calls that drain slowly would set the pace of all on their connection.
+	if m.paused > 0 && in.excess() <= 0 {
+		m.paused = 0
+	}
 	// Steps are counted, so that a frozen process blames no client.
-	for waited := step; !in.hasRoomFor(m) && !m.closed.Load(); waited += step {
-		if time.Sleep(step); waited%pauseFor == 0 {
+	for !in.hasRoomFor(m) && !m.closed.Load() {
+		time.Sleep(step)
+		if m.paused += step; m.paused%pauseFor == 0 {
 			in.relieve()
 		}
 	}
+}
+
+// relief is one round of refusals.
+type relief struct {
+	wanted int64
+	// sparesLight is set once a call of over lightBytes has been refused. Ending the rest would free little.
+	sparesLight bool
 }
 
 // relieve refuses calls until a quarter of the limit is due to be free.
@@ -94,11 +110,9 @@ func (in *intake) relieve() {
 	}
 	in.mu.Unlock()
 	slices.SortFunc(holders, func(a, b holder) int { return cmp.Compare(b.bytes, a.bytes) })
-	excess := in.held.Load() - in.limit.Load()*3/4
-	for i := 0; i < len(holders) && excess > 0; i++ {
-		m := holders[i]
-		freed, stuck := m.refuseLargest(excess)
-		if excess -= freed; stuck {
+	round := relief{wanted: in.excess()}
+	for i := 0; i < len(holders) && round.wanted > 0; i++ {
+		if m := holders[i]; m.refuseLargest(&round) {
 			in.logger.Warn("closing a connection", "client", m.socket.RemoteAddr().String(), "reason", "it sits on gRPC requests while others wait for the memory")
 			m.close()
 			_ = m.socket.Close()

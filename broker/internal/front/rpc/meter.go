@@ -37,12 +37,14 @@ var (
 type meter struct {
 	intake *intake
 	socket net.Conn
-	// held is written under mu.
-	held   atomic.Int64
-	closed atomic.Bool
+	// held is written under mu, and so is refused, which is a part of it.
+	held, refused atomic.Int64
+	closed        atomic.Bool
 
-	// The reading goroutine owns these three, and the writing one out.
+	// The reading goroutine owns these four, and the writing one out.
 	in frames
+	// paused is how long it has waited for room since the broker last had plenty.
+	paused time.Duration
 	// latest is the call whose headers came last, and latestID its stream.
 	latest   *account
 	latestID uint32
@@ -68,18 +70,29 @@ type account struct {
 	// end is nil until there is a handler.
 	end       context.CancelCauseFunc
 	refusedAt time.Time
+	// refused is what it still holds of what it did when it was last refused.
+	refused int64
 }
 
 // add needs the lock.
-func (m *meter) add(to *int64, bytes int64) {
+func (a *account) add(to *int64, bytes int64) {
 	if bytes == 0 {
 		return
 	}
-	*to += bytes
+	m := a.meter
+	if *to += bytes; a.refused > a.bytes() {
+		a.markRefused()
+	}
 	m.intake.held.Add(bytes)
 	if now := m.held.Add(bytes); now > lightBytes != (now-bytes > lightBytes) {
 		m.intake.setHeavy(m, now > lightBytes)
 	}
+}
+
+// markRefused needs the lock.
+func (a *account) markRefused() {
+	a.meter.refused.Add(a.bytes() - a.refused)
+	a.refused = a.bytes()
 }
 
 // arrived stops after a new call's headers, so that the call is still the latest when gRPC announces it.
@@ -92,7 +105,7 @@ func (m *meter) arrived(p []byte) (taken int) {
 		case !ended:
 		case f.kind == frameData:
 			if a := m.open[f.stream]; a != nil {
-				m.add(&a.unread, int64(f.bytes))
+				a.add(&a.unread, int64(f.bytes))
 				a.checkPublic()
 			}
 		case f.kind == frameReset:
@@ -123,7 +136,7 @@ func (m *meter) drop(stream uint32) {
 	if a := m.open[stream]; a != nil {
 		delete(m.open, stream)
 		a.off = true
-		m.add(&a.unread, -a.unread)
+		a.add(&a.unread, -a.unread)
 	}
 }
 
@@ -137,21 +150,23 @@ func (m *meter) close() {
 }
 
 // refuseLargest reports whether a call that was refused earlier still holds its memory, as when its client reads nothing.
-func (m *meter) refuseLargest(wanted int64) (freed int64, stuck bool) {
+func (m *meter) refuseLargest(round *relief) (stuck bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, a := range slices.SortedFunc(maps.Values(m.open), func(a, b *account) int { return cmp.Compare(b.bytes(), a.bytes()) }) {
-		if freed >= wanted || a.bytes() == 0 {
+		light := a.bytes() <= lightBytes
+		if round.wanted <= 0 || a.bytes() == 0 || light && round.sparesLight {
 			break
 		}
-		if freed += a.bytes(); a.refusedAt.IsZero() {
+		round.wanted, round.sparesLight = round.wanted-a.bytes(), !light
+		if a.markRefused(); a.refusedAt.IsZero() {
 			a.refusedAt = time.Now()
 		}
 		if stuck = stuck || time.Since(a.refusedAt) > leaveWithin; a.end != nil {
 			a.end(m.intake.errFull())
 		}
 	}
-	return freed, stuck
+	return stuck
 }
 
 func (a *account) bytes() int64 { return a.unread + a.working }
@@ -168,6 +183,9 @@ func (a *account) begin(public bool, end context.CancelCauseFunc) error {
 	m := a.meter
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if !a.refusedAt.IsZero() {
+		end(m.intake.errFull())
+	}
 	if a.public, a.end = public, end; !public {
 		return nil
 	} else if m.public++; m.public > maxPublicCalls {
@@ -184,14 +202,14 @@ func (a *account) finish() {
 	if a.served = true; a.public {
 		m.public--
 	}
-	m.add(&a.working, -a.working)
+	a.add(&a.working, -a.working)
 }
 
 // rest is for when the last request has been dealt with.
 func (a *account) rest() {
 	a.meter.mu.Lock()
 	defer a.meter.mu.Unlock()
-	a.meter.add(&a.working, -a.working)
+	a.add(&a.working, -a.working)
 }
 
 // vet counts a request as it is about to be decoded.
@@ -209,10 +227,10 @@ func (a *account) vet(of protoreflect.MessageDescriptor, encoded []byte) error {
 		return m.intake.errFull()
 	}
 	if !a.served {
-		m.add(&a.working, int64(len(encoded))+decoded)
+		a.add(&a.working, int64(len(encoded))+decoded)
 	}
 	if !a.off {
-		m.add(&a.unread, -min(a.unread, int64(prefixBytes+len(encoded))))
+		a.add(&a.unread, -min(a.unread, int64(prefixBytes+len(encoded))))
 	}
 	return nil
 }

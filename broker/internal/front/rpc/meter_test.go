@@ -8,6 +8,7 @@ import (
 	"net"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/varve-io/varve/internal/testkit"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
@@ -54,9 +55,63 @@ func TestOnlyTheLargestCallsAreRefusedAndOneThatStaysCostsItsConnection(t *testi
 			t.Fatal("only the connection that is over its share should wait")
 		}
 		in.awaitRoom(large)
+		if large.closed.Load() {
+			t.Fatal("the connection was not read, so the refusal could not have been sent")
+		}
+		// What a refused call takes afterwards counts again.
+		for more := 0; !large.closed.Load(); more++ {
+			if more > int(leaveWithin/pauseFor) {
+				t.Fatalf("it is still read, with %d bytes", large.held.Load())
+			}
+			large.arrived(frameOf(frameData, 0, 1, string(make([]byte, 2<<20))))
+			in.awaitRoom(large)
+		}
 		testkit.WantError(t, context.Cause(calls[0]), "4194304 bytes of gRPC requests")
-		if calls[1].Err() != nil || others[0].Err() != nil || !large.closed.Load() || modest.closed.Load() || in.held.Load() != 1<<20 {
+		if calls[1].Err() != nil || others[0].Err() != nil || !large.closed.Load() || modest.closed.Load() || in.held.Load() != 1<<20 || large.refused.Load() != 0 {
 			t.Fatalf("the others have %v and %v, and %d bytes are held", calls[1].Err(), others[0].Err(), in.held.Load())
+		}
+	})
+}
+
+func TestShortPausesAddUpUntilThereIsPlentyOfRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := newIntake(nil)
+		in.limit.Store(4 << 20)
+		m, calls := metered(t, in, 4<<20)
+		take := func(bytes int) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.latest.add(&m.latest.unread, int64(bytes))
+		}
+		pause := func() {
+			take(1)
+			time.AfterFunc(pauseFor*3/5, func() { take(-1) })
+			in.awaitRoom(m)
+		}
+		pause()
+		take(-2 << 20)
+		in.awaitRoom(m)
+		take(2 << 20)
+		pause()
+		testkit.Must(t, context.Cause(calls[0]))
+		pause()
+		testkit.WantError(t, context.Cause(calls[0]), "4194304 bytes of gRPC requests")
+	})
+}
+
+func TestSmallCallsAreRefusedOnlyWhenNoLargeOneIs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := newIntake(nil)
+		in.limit.Store(lightBytes)
+		large, calls := metered(t, in, 1<<20, 10)
+		_, small := metered(t, in, lightBytes, lightBytes)
+		if in.relieve(); calls[0].Err() == nil || calls[1].Err() != nil || small[0].Err() != nil || small[1].Err() != nil {
+			t.Fatalf("they have %v, %v, %v and %v", calls[0].Err(), calls[1].Err(), small[0].Err(), small[1].Err())
+		}
+		large.close()
+		time.Sleep(pauseFor)
+		if in.relieve(); small[0].Err() == nil || small[1].Err() == nil {
+			t.Fatal("small calls keep all the memory")
 		}
 	})
 }
