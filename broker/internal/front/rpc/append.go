@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -39,6 +40,9 @@ type appender struct {
 	producer   *service.Producer
 	unanswered *budget.Pool
 	wake       chan struct{}
+	numbered   bool
+	// inDoubt counts the entries that the topic has been given, and that have neither failed nor had their receipts sent.
+	inDoubt atomic.Int64
 
 	mu       sync.Mutex
 	receipts []*varvev1.EntryId
@@ -65,7 +69,7 @@ func (s partitionService) Append(stream appendStream) error {
 		return invalid("the first request must have a known numbering, and no entries")
 	}
 	instance := map[service.Numbering]string{service.Contiguous: open.GetAttach().GetInstance()}[numbering]
-	p := &appender{server: s.Server, unanswered: budget.NewPool(maxUnansweredBytes), wake: make(chan struct{}, 1)}
+	p := &appender{server: s.Server, unanswered: budget.NewPool(maxUnansweredBytes), wake: make(chan struct{}, 1), numbered: numbering != service.ByPolicy}
 	var attached *attachment
 	var schemaVersion int64
 	err = s.byOwner(ctx, topic, func() (err error) {
@@ -155,8 +159,10 @@ func (p *appender) publish(e *varvev1.AppendEntry, from *wholeRequest) error {
 	} else if err := memory.Writes.Acquire(p.ctx, cost); err != nil {
 		return err
 	}
+	p.inDoubt.Add(1)
 	p.producer.Publish(from.draftOf(payload).Describe(&envelope), func(id entry.ID, err error) {
 		if memory.Writes.Release(cost); err != nil {
+			p.inDoubt.Add(-1)
 			p.end(err)
 			return
 		}
@@ -184,10 +190,14 @@ func (p *appender) answer(stream appendStream) error {
 				return err
 			}
 		}
+		p.inDoubt.Add(-int64(len(receipts)))
 		p.unanswered.Release(cost)
 	}
 	// The name is free by the time that the client hears.
 	<-p.detached
+	if p.inDoubt.Load() > 0 {
+		return unknownOutcome(context.Cause(p.ctx), p.numbered)
+	}
 	return endOfRequests(context.Cause(p.ctx))
 }
 

@@ -3,9 +3,9 @@ package rpc
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc/status"
 
@@ -83,9 +83,12 @@ func explained(ctx context.Context, err error) error {
 
 // unknownOutcome is for a failure that has left some messages stored, or in doubt.
 func unknownOutcome(err error, numbered bool) error {
+	const doubt, repeatable = "some of the messages may be stored: ", "some of the messages may be stored, and sending them again with the same numbers is safe: "
 	cause, message := causeOf(err)
+	// A partition's stream may have said so already.
+	message = strings.TrimPrefix(strings.TrimPrefix(message, doubt), repeatable)
 	if numbered && cause.Retryable {
-		return cause.Error(fmt.Sprintf("some of the messages may be stored, and sending them again with the same numbers is safe: %s", message))
+		return cause.Error(repeatable + message)
 	}
-	return grpcwire.OutcomeUnknown.Error("some of the messages may be stored: " + message)
+	return grpcwire.OutcomeUnknown.Error(doubt + message)
 }

@@ -2,10 +2,12 @@ package rpc_test
 
 import (
 	"math"
+	"runtime"
 	"testing"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/testkit"
@@ -74,6 +76,35 @@ func TestOnlyALaterStreamOfAnInstanceTakesItsPlace(t *testing.T) {
 	wantStatus(t, open(nil), codes.InvalidArgument, "INVALID", "must open")
 	testkit.Must(t, open(&pb.Attach{Topic: "t", Instance: "i", Attempt: 3, ClusterTag: must(r.Lookup(r.ctx, &pb.LookupRequest{Topic: "t"})).GetClusterTag()}))
 	wantStatus(t, errOf(first.Recv()), codes.Unavailable, "UNAVAILABLE retry", "later stream")
+}
+
+func TestAStreamThatIsCutOffSaysIfItsEntriesMayBeStored(t *testing.T) {
+	r, attempt, receipts := start(t), uint64(0), 0
+	open := func() appending {
+		attempt++
+		stream := must(r.Append(r.ctx))
+		testkit.Must(t, stream.Send(&pb.AppendRequest{Open: &pb.OpenAppend{Attach: &pb.Attach{Topic: "t", Instance: "i", Attempt: attempt}}}))
+		must(stream.Recv())
+		return stream
+	}
+	testkit.Eventually(t, "one is cut off with entries under way", func() bool {
+		stream := open()
+		go func() {
+			for request := (&pb.AppendRequest{Entries: []*pb.AppendEntry{entryOf(0, 0)}}); stream.Send(request) == nil; {
+				runtime.Gosched()
+			}
+		}()
+		response, err := stream.Recv()
+		for open(); err == nil; response, err = stream.Recv() {
+			receipts += len(response.GetStored())
+		}
+		if status.Code(err) == codes.Unavailable {
+			wantSame(t, len(r.readAll()), receipts)
+			return false
+		}
+		wantStatus(t, err, codes.Unknown, "OUTCOME_UNKNOWN", "may be stored: a later stream")
+		return true
+	})
 }
 
 func TestByteCreditBoundsAReceiver(t *testing.T) {
