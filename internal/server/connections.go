@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
@@ -14,12 +15,17 @@ const excessFor = 2 * time.Second
 
 type excessKey struct{}
 
-// limitConnections marks those past a limit, of which zero is none, and closes them soon.
-func limitConnections(server *http.Server, limit func() int64) {
+// limitConnections marks those past a limit, of which zero is none, and closes them soon. It spares
+// the cluster's members. isMember is nil if those cannot be told from clients.
+func limitConnections(server *http.Server, limit func() int64, isMember func(*tls.ConnectionState) bool) {
 	var open atomic.Int64
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		count, most := open.Add(1), limit()
 		if most == 0 || count <= most {
+			return ctx
+		}
+		// The listener has done any handshake.
+		if secured, ok := conn.(*tls.Conn); ok && isMember != nil && isMember(new(secured.ConnectionState())) {
 			return ctx
 		}
 		time.AfterFunc(excessFor, func() { _ = conn.Close() })

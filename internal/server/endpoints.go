@@ -68,7 +68,7 @@ func (r *running) serveEndpoints(t traits) *endpoints {
 		e.grpc = broker.ServeGRPC(on.grpc, logger, r.registry)
 		limit = e.grpc.MaxConnections
 	}
-	limitConnections(e.http, limit)
+	limitConnections(e.http, limit, r.access.IsMember)
 	e.serving.Go(func() {
 		if err := e.http.Serve(on.http); !errors.Is(err, http.ErrServerClosed) {
 			logger.Error("the HTTP server has stopped", "error", err)

@@ -5,6 +5,7 @@ package e2e
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -20,6 +21,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"golang.org/x/sys/unix"
 
+	"github.com/varve-io/varve/internal/certs"
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/testkit"
 )
@@ -33,6 +35,7 @@ const (
 // limited takes TLS and tokens, and anybody else as its superuser, so that one server shows every limit.
 type limited struct {
 	*server
+	keys *keys
 }
 
 // TestLimits goes past the limits of docs/limits.md on a server whose memory is capped, while a client loses nothing.
@@ -43,7 +46,7 @@ func TestLimits(t *testing.T) {
 	if !*raceDetector {
 		testkit.Must(t, unix.Prlimit(pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: mostDataBytes, Max: mostDataBytes}, nil))
 	}
-	s := limited{secured.server}
+	s := limited{secured.server, secured.keys}
 	finishHandshakes, bystander := s.stallHandshakes(), s.startBystander()
 	for _, limit := range []struct {
 		name  string
@@ -56,7 +59,7 @@ func TestLimits(t *testing.T) {
 		t.Run(limit.name, func(t *testing.T) {
 			process, server := *s.process, *s.server
 			process.t, server.process = t, &process
-			limit.check(limited{&server})
+			limit.check(limited{&server, s.keys})
 			bystander.awaitProgress(t)
 		})
 	}
@@ -126,9 +129,21 @@ func (b *bystander) finish(t *testing.T) {
 func (s limited) dialAndSay(address, first string) net.Conn {
 	socket, err := net.Dial("tcp", address)
 	testkit.Must(s.t, err)
+	return s.say(socket, first)
+}
+
+func (s limited) dialAsMemberAndSay(address, first string) net.Conn {
+	config, err := certs.LoadClient(s.keys.memberCA, s.keys.member.cert, s.keys.member.key)
+	testkit.Must(s.t, err)
+	socket, err := (&tls.Dialer{Config: config}).DialContext(testkit.Context(s.t), "tcp", address)
+	testkit.Must(s.t, err)
+	return s.say(socket, first)
+}
+
+func (s limited) say(socket net.Conn, first string) net.Conn {
 	s.t.Cleanup(func() { _ = socket.Close() })
 	testkit.Must(s.t, socket.SetDeadline(time.Now().Add(testkit.Patience)))
-	_, err = io.WriteString(socket, first)
+	_, err := io.WriteString(socket, first)
 	testkit.Must(s.t, err)
 	return socket
 }
@@ -161,32 +176,37 @@ func (s limited) stallHandshakes() (awaitClosed func()) {
 func (s limited) connections() {
 	const reason = "connections, which is its max-connections"
 	// Each port is filled until it refuses, since other connections come and go.
-	fill := func(port string, try func() (socket net.Conn, refusal string)) {
+	type dialer func(address, first string) net.Conn
+	fill := func(port string, sparesMembers bool, try func(dialer) (socket net.Conn, refusal string)) {
 		for range limitedConnections + 1 {
-			socket, refusal := try()
+			socket, refusal := try(s.dialAndSay)
 			defer socket.Close() //nolint:errcheck // It is only read.
 			if refusal != "" {
 				wantParts(s.t, refusal, fmt.Sprint(limitedConnections, " ", port, " ", reason))
+				if sparesMembers {
+					_, refusal = try(s.dialAsMemberAndSay)
+					wantSame(s.t, refusal, "")
+				}
 				return
 			}
 		}
 		s.t.Errorf("the %s port refused nobody", port)
 	}
-	fill("Pulsar", func() (net.Conn, string) {
+	fill("Pulsar", false, func(dialer) (net.Conn, string) {
 		r := s.dial()
 		r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECT.Enum(), Connect: &pulsarpb.Connect{ClientVersion: new("raw"), ProtocolVersion: new(int32(20))}})
 		return r.socket, r.reply().GetFailure().GetReason()
 	})
-	fill("gRPC", func() (net.Conn, string) {
-		socket, head := s.dialAndSay(s.grpc, http2Preface), make([]byte, 9)
+	fill("gRPC", true, func(dial dialer) (net.Conn, string) {
+		socket, head := dial(s.grpc, http2Preface), make([]byte, 9)
 		_, err := io.ReadFull(socket, head)
 		if testkit.Must(s.t, err); head[2] > 0 { // A server that will serve has settings.
 			return socket, ""
 		}
 		return socket, s.rest(socket)
 	})
-	fill("HTTP", func() (net.Conn, string) {
-		socket := s.dialAndSay(s.http, "GET /admin/v2/clusters HTTP/1.1\r\nHost: localhost\r\n\r\n")
+	fill("HTTP", true, func(dial dialer) (net.Conn, string) {
+		socket := dial(s.http, "GET /admin/v2/clusters HTTP/1.1\r\nHost: localhost\r\n\r\n")
 		response, err := http.ReadResponse(bufio.NewReader(socket), nil)
 		testkit.Must(s.t, err)
 		body, err := io.ReadAll(response.Body)

@@ -93,17 +93,19 @@ type transport struct{ server *Server }
 
 func (t transport) ServerHandshake(socket net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	s := t.server
-	if count, limit := s.connections.Add(1), s.MaxConnections(); limit > 0 && count > limit {
+	var state *tls.ConnectionState
+	if secured, ok := socket.(*tls.Conn); ok {
+		state = new(secured.ConnectionState())
+	}
+	// Clients that fill the port must not keep other brokers out.
+	if count, limit := s.connections.Add(1), s.MaxConnections(); limit > 0 && count > limit && (!s.bound.Load() || !s.Service.IsMember(state)) {
 		s.connections.Add(-1)
 		full := service.ErrTooManyConnections("gRPC", limit)
 		s.logger.Warn("closing a connection", "client", socket.RemoteAddr().String(), "reason", full.Error())
 		turnAway(socket, full)
 		return nil, nil, full
 	}
-	c := &connection{Conn: socket, meter: newMeter(s.intake, socket), roles: map[string]bool{}, leaves: []func(){func() { s.connections.Add(-1) }}}
-	if secured, ok := socket.(*tls.Conn); ok {
-		c.tls = new(secured.ConnectionState())
-	}
+	c := &connection{Conn: socket, tls: state, meter: newMeter(s.intake, socket), roles: map[string]bool{}, leaves: []func(){func() { s.connections.Add(-1) }}}
 	return c, c, nil
 }
 
