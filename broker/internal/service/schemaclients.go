@@ -42,7 +42,7 @@ func (s *Service) versionFor(ctx context.Context, name names.Topic, info *schema
 		}
 		return schema.NoVersion, err
 	}
-	parse := sync.OnceValues(func() (*schema.Schema, error) { return s.parseSchema(*info) })
+	parse := sync.OnceValues(func() (*schema.Schema, error) { return s.parseSchema(ctx, *info) })
 	find := func(h *registry.History) *schema.Version {
 		if same := h.Live().Verbatim(*info); same != nil {
 			return same
@@ -78,7 +78,7 @@ func (s *Service) admitConsumer(ctx context.Context, t *Topic, name names.Topic,
 	if info == nil {
 		return nil
 	}
-	parsed, err := s.parseSchema(*info)
+	parsed, err := s.parseSchema(ctx, *info)
 	if err != nil {
 		return err
 	}
@@ -104,19 +104,19 @@ func (s *Service) admitConsumer(ctx context.Context, t *Topic, name names.Topic,
 		return err
 	}
 	strategy := s.schemaRulesOf(name).strategy
-	if err = s.checkConsumer(name, strategy, parsed, h); err != nil {
+	if err = s.checkConsumer(ctx, name, strategy, parsed, h); err != nil {
 		// Clients take this refusal as final.
 		if current := s.currentSchemaRules(ctx, name).strategy; current != strategy {
-			return s.checkConsumer(name, current, parsed, h)
+			return s.checkConsumer(ctx, name, current, parsed, h)
 		}
 	}
 	return err
 }
 
-func (s *Service) checkConsumer(name names.Topic, strategy schema.Strategy, parsed *schema.Schema, h *registry.History) error {
+func (s *Service) checkConsumer(ctx context.Context, name names.Topic, strategy schema.Strategy, parsed *schema.Schema, h *registry.History) error {
 	switch {
 	case len(h.Live()) > 0:
-		return incompatible(name, strategy, s.compare(strategy.ForConsumers(), parsed, h.Live()))
+		return s.compare(ctx, name, strategy, func() error { return strategy.ForConsumers().Check(parsed, h.Live()) })
 	// Any bytes will do for a string. And a consumer from before the schema was deleted must be able to reconnect.
 	case strategy == schema.AlwaysCompatible || parsed.Type == schema.String || h.All.Equal(parsed) != nil:
 		return nil

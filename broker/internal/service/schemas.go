@@ -79,7 +79,7 @@ func (s *Service) CheckSchema(ctx context.Context, who Principal, name names.Top
 	if live.Equal(parsed) != nil {
 		return strategy, nil
 	}
-	return strategy, incompatible(name, strategy, s.compare(strategy, parsed, live))
+	return strategy, s.compare(ctx, name, strategy, func() error { return strategy.Check(parsed, live) })
 }
 
 func (s *Service) schemasAnd(ctx context.Context, who Principal, name names.Topic, info schema.Info) (schema.Versions, *schema.Schema, error) {
@@ -87,7 +87,7 @@ func (s *Service) schemasAnd(ctx context.Context, who Principal, name names.Topi
 	if err != nil {
 		return nil, nil, err
 	}
-	parsed, err := s.parseSchema(info)
+	parsed, err := s.parseSchema(ctx, info)
 	return live, parsed, err
 }
 
@@ -96,7 +96,7 @@ func (s *Service) UploadSchema(ctx context.Context, who Principal, name names.To
 	if err := s.allow(ctx, who, Administer, policy.Target(name)); err != nil {
 		return schema.NoVersion, err
 	}
-	parsed, err := s.parseSchema(info)
+	parsed, err := s.parseSchema(ctx, info)
 	if err == nil {
 		version, err = s.addSchema(ctx, name, parsed, func(schemaRules, schema.Versions) error { return nil })
 	}
@@ -129,7 +129,7 @@ func (s *Service) addSchema(ctx context.Context, name names.Topic, parsed *schem
 		if err := admit(rules, live); err != nil {
 			return err
 		}
-		return incompatible(name, rules.strategy, s.compare(rules.strategy, parsed, live))
+		return s.compare(ctx, name, rules.strategy, func() error { return rules.strategy.Check(parsed, live) })
 	})
 }
 
@@ -168,46 +168,6 @@ func (s *Service) schemaRulesOf(name names.Topic) schemaRules {
 func (s *Service) currentSchemaRules(ctx context.Context, name names.Topic) schemaRules {
 	_ = s.catchUpBriefly(ctx, policy.Target(name)) // What was last heard will do.
 	return s.schemaRulesOf(name)
-}
-
-// maxSchemaWork bounds how many schemas are parsed, compared or decoded with at once. Each may take a hundred times its size.
-const maxSchemaWork = 2
-
-// awaitSchemaTurn is for work that waits for nothing.
-func (s *Service) awaitSchemaTurn() (release func()) {
-	s.schemaWork <- struct{}{}
-	return func() { <-s.schemaWork }
-}
-
-// CheckMessage says why a message could not be decoded with a schema.
-func (s *Service) CheckMessage(info schema.Info, m schema.Message) error {
-	defer s.awaitSchemaTurn()()
-	parsed, err := schema.Parse(info)
-	if err == nil {
-		_, err = parsed.AppendJSON(nil, m)
-	}
-	return err
-}
-
-func (s *Service) compare(strategy schema.Strategy, candidate *schema.Schema, earlier schema.Versions) error {
-	defer s.awaitSchemaTurn()()
-	return strategy.Check(candidate, earlier)
-}
-
-func (s *Service) parseSchema(info schema.Info) (*schema.Schema, error) {
-	defer s.awaitSchemaTurn()()
-	parsed, err := schema.Parse(info)
-	if err != nil {
-		return nil, refusal.New(refusal.InvalidSchema, "%v", err)
-	}
-	return parsed, nil
-}
-
-func incompatible(name names.Topic, strategy schema.Strategy, cause error) error {
-	if cause == nil {
-		return nil
-	}
-	return refusal.New(refusal.IncompatibleSchema, "%v, whose schema-compatibility is %s, refuses the schema: %v", name, strategy, cause)
 }
 
 func (s *Service) counted(client string, err error) error {

@@ -81,9 +81,10 @@ type Service struct {
 	// scans has room for maxScans.
 	scans chan struct{}
 	// schemaWork has room for maxSchemaWork.
-	schemaWork chan struct{}
-	catalog    costly[Catalogued]
-	backlogs   costly[Backlogged]
+	schemaWork  chan struct{}
+	lastChecked lastSchema
+	catalog     costly[Catalogued]
+	backlogs    costly[Backlogged]
 }
 
 // New returns a service.

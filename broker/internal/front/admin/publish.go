@@ -72,8 +72,11 @@ func (rs routes) nameSchema(c call, request *varvev1.PublishRequest) error {
 		return err
 	}
 	latest, message := live[len(live)-1], request.GetMessages()[0]
-	if err := rs.service.CheckMessage(latest.Info, schema.Message{Payload: message.GetPayload(), Key: message.GetKey()}); err != nil {
+	err = rs.service.CheckMessage(c.Context(), latest.Info, schema.Message{Payload: message.GetPayload(), Key: message.GetKey()})
+	if refusal.KindOf(err) == refusal.InvalidSchema {
 		return refuse(http.StatusUnprocessableEntity, "the payload does not fit version %d of the topic's %v schema: %v", latest.Number, latest.Type, err)
+	} else if err != nil {
+		return err
 	}
 	request.Encoding = &varvev1.PublishRequest_SchemaVersion{SchemaVersion: latest.Number}
 	return nil
