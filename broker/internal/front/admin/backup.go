@@ -25,16 +25,9 @@ func (rs routes) backup(c call) (any, error) {
 		w.Header().Set("Cache-Control", "no-store")
 		// The deadline would otherwise stay with the connection.
 		w.Header().Set("Connection", "close")
+		// While a client leaves a backup unread, no other can be taken.
 		if err := snapshot.Write(impatient{w}); err != nil {
 			rs.Logger.Warn("a backup was not finished", "error", err)
 		}
 	}), nil
-}
-
-// impatient gives each write its time anew. While a client leaves a backup unread, no other can be taken.
-type impatient struct{ http.ResponseWriter }
-
-func (w impatient) Write(data []byte) (int, error) {
-	limitReplyTime(w.ResponseWriter)
-	return w.ResponseWriter.Write(data)
 }

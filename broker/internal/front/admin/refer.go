@@ -104,6 +104,6 @@ func (rs routes) relayTo(c call, address string) http.Handler {
 			respond(w, nil, errors.New("the topic keeps changing hands"))
 			return
 		}
-		relay.ServeHTTP(w, r)
+		relay.ServeHTTP(impatient{w}, r)
 	})
 }

@@ -86,6 +86,17 @@ func limitReplyTime(w http.ResponseWriter) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(replyWithin)) // Only a call in process has none.
 }
 
+// impatient gives each write its time anew, for a reply that is written as it comes.
+type impatient struct{ http.ResponseWriter }
+
+func (w impatient) Write(data []byte) (int, error) {
+	limitReplyTime(w.ResponseWriter)
+	return w.ResponseWriter.Write(data)
+}
+
+// Unwrap is for http.ResponseController.
+func (w impatient) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
 // respond adds no newline: Testcontainers compares a whole body, and the Go client some.
 func respond(w http.ResponseWriter, body any, err error) {
 	status := http.StatusOK
