@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -62,16 +63,11 @@ func (s *Consumer) settle(ctx context.Context, ids []ID, add func(*settlement, I
 		r.settleNow(settled)
 	}
 	for r, settled := range each {
-		select {
-		case failure := <-settled.done:
-			if err == nil {
-				err = failure
-			}
-		case <-s.life.Done():
-			return context.Cause(s.life)
-		case <-ctx.Done():
-			return r.gaveUp(ctx)
+		over, failure := r.await(ctx, settled)
+		if over {
+			return failure
 		}
+		err = cmp.Or(err, failure)
 	}
 	return err
 }

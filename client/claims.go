@@ -8,9 +8,6 @@ import (
 	"github.com/varve-io/varve/internal/grpcwire"
 )
 
-// maxClaimsAtOnce keeps a request within a broker's limits.
-const maxClaimsAtOnce = 10_000
-
 // claims is a transaction's acknowledgements for one partition. Each request costs the broker a
 // write, so they are held until the transaction is flushed. The transaction's lock guards it.
 type claims struct {
@@ -96,7 +93,7 @@ func (t *Transaction) sendClaims() {
 			t.end(t.errSought(r))
 			return
 		}
-		for some := range slices.Chunk(of.held, maxClaimsAtOnce) {
+		for some := range slices.Chunk(of.held, maxSettledAtOnce) {
 			t.underWay++
 			t.client.start(func() {
 				err := r.claim(t.id, some)
@@ -117,12 +114,8 @@ func (r *receiver) claim(transaction string, some []ID) error {
 		s.ack(id)
 	}
 	r.settleNow(s)
-	select {
-	case err := <-s.done:
-		return err
-	case <-r.life.Done():
-		return context.Cause(r.life)
-	}
+	_, err := r.await(context.Background(), s)
+	return err
 }
 
 // giveBack is for those that were never sent. An abort itself brings again what a broker has.

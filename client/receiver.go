@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -96,9 +97,28 @@ func (r *receiver) settleSoon(seeks int, add func(*settlement)) {
 func (r *receiver) settleNow(s *settlement) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s.done, r.urgent = make(chan error, 1), append(r.urgent, s)
+	pieces := s.pieces()
+	s.done, r.urgent = make(chan error, len(pieces)), append(r.urgent, pieces...)
+	for _, piece := range pieces {
+		piece.done = s.done
+	}
 	r.failBarriers()
 	signal(r.wake)
+}
+
+// await follows settleNow, and gives the first failure of a piece. With over, it has given up on the rest.
+func (r *receiver) await(ctx context.Context, s *settlement) (over bool, err error) {
+	for range cap(s.done) {
+		select {
+		case failure := <-s.done:
+			err = cmp.Or(err, failure)
+		case <-r.life.Done():
+			return true, context.Cause(r.life)
+		case <-ctx.Done():
+			return true, r.gaveUp(ctx)
+		}
+	}
+	return false, err
 }
 
 // close needs the lock. With no stream, it goes on trying only if it has something to say.
@@ -135,6 +155,17 @@ func (r *receiver) detach(cause error) {
 	r.queued, r.assemblies, r.forgotChunks, r.soon.nacks, r.ended = credit{}, nil, false, nil, false
 }
 
+// failAwaited needs the lock. It is for a stream that a request has ended, since sending that again would end the next one too.
+func (r *receiver) failAwaited(cause error) {
+	for receipt, s := range r.awaited {
+		if !s.isEmpty() {
+			delete(r.awaited, receipt)
+			r.unconfirmed = r.unconfirmed || s.coversEarlier
+			s.done <- cause
+		}
+	}
+}
+
 // failBarriers needs the lock. A settlement that names nothing waits for the acks before it.
 func (r *receiver) failBarriers() {
 	r.urgent = slices.DeleteFunc(r.urgent, func(s *settlement) bool {
@@ -162,6 +193,9 @@ func (r *receiver) run() {
 			err = context.Cause(ctx)
 		}
 		r.mu.Lock()
+		if errors.Is(err, ErrTooLarge) || errors.Is(err, ErrInvalid) {
+			r.failAwaited(err)
+		}
 		r.detach(nil)
 		r.obstacle = err
 		r.mu.Unlock()
@@ -334,7 +368,10 @@ func (r *receiver) takeRequests() (requests []*varvev1.ReceiveRequest, last bool
 	}
 	if !r.soon.isEmpty() {
 		r.unconfirmed = r.unconfirmed || len(r.soon.acks)+len(r.soon.rejects) > 0
-		requests, r.soon = append(requests, r.soon.request()), settlement{}
+		for _, piece := range r.soon.pieces() {
+			requests = append(requests, piece.request())
+		}
+		r.soon = settlement{}
 	}
 	for _, s := range r.urgent {
 		r.lastReceipt++

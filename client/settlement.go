@@ -8,12 +8,15 @@ import (
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
+// A request has at most maxSettledAtOnce entries, to keep within a broker's limits. Each wordsPerEntry of a large batch's bits count as one more.
+const maxSettledAtOnce, wordsPerEntry = 10_000, 16
+
 // settlement gathers one partition's acks, nacks and rejects, by entry, until they are sent.
 type settlement struct {
 	acks           []*varvev1.EntryAck
 	nacks, rejects []*varvev1.EntryNack
 	acked          map[entryID]*varvev1.EntryAck
-	// done is nil unless somebody waits for its receipt.
+	// done is nil unless somebody waits for its receipt. Its pieces share it, and it has room for an outcome of each.
 	done chan error
 	// coversEarlier means that its receipt is also that of acks which asked for none.
 	coversEarlier bool
@@ -82,6 +85,28 @@ func appendNack(nacks []*varvev1.EntryNack, id ID, millis uint32) []*varvev1.Ent
 		nacks = append(nacks, &varvev1.EntryNack{Id: e.proto(), Wanted: wanted, DelayMillis: millis})
 	}
 	return nacks
+}
+
+// pieces gives at least one, and each fits a request. They are in the order in which a broker takes the parts of one.
+func (s *settlement) pieces() (pieces []*settlement) {
+	for rest := *s; len(pieces) == 0 || !rest.isEmpty(); {
+		piece, room := &settlement{transaction: s.transaction}, maxSettledAtOnce
+		piece.rejects = cut(&rest.rejects, &room, (*varvev1.EntryNack).GetWanted)
+		piece.acks = cut(&rest.acks, &room, (*varvev1.EntryAck).GetUnacked)
+		piece.nacks = cut(&rest.nacks, &room, (*varvev1.EntryNack).GetWanted)
+		pieces = append(pieces, piece)
+	}
+	return pieces
+}
+
+// cut takes entries off the front until the room is used up.
+func cut[E any](from *[]E, room *int, bits func(E) []uint64) (taken []E) {
+	count := 0
+	for ; count < len(*from) && *room > 0; count++ {
+		*room -= 1 + len(bits((*from)[count]))/wordsPerEntry
+	}
+	taken, *from = (*from)[:count], (*from)[count:]
+	return taken
 }
 
 // request names an entry that is wholly acknowledged without its members.

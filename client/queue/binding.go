@@ -101,11 +101,12 @@ func (b Binding) Check() error {
 	}
 	for _, c := range b.Conditions {
 		contradicts := func(other Condition) bool { return other.Name == c.Name && !other.AnyValue && other.Value != c.Value }
-		if c.Name == "" || c.AnyValue && c.Value != "" {
+		switch {
+		case c.Name == "" || c.AnyValue && c.Value != "":
 			return bad("has a condition with no name, or with both a value and any value")
-		} else if !utf8.ValidString(c.Name) || !utf8.ValidString(c.Value) {
+		case !utf8.ValidString(c.Name) || !utf8.ValidString(c.Value):
 			return bad("is not UTF-8")
-		} else if b.Kind == ByAll && !c.AnyValue && slices.ContainsFunc(b.Conditions, contradicts) {
+		case b.Kind == ByAll && !c.AnyValue && slices.ContainsFunc(b.Conditions, contradicts):
 			return bad("wants two values of %s at once, so nothing would match; use %s", names.Quote(c.Name), ByAny)
 		}
 	}
