@@ -36,6 +36,7 @@ type PartitionServiceClient interface {
 	// Lookup says what partitions a topic has and who owns them. A missing one is created by its first stream, or here if its policy gives it partitions.
 	Lookup(ctx context.Context, in *LookupRequest, opts ...grpc.CallOption) (*LookupResponse, error)
 	// Append stores entries in order. A refusal ends it, after the receipts of all before.
+	// If it is cut off sooner, its error says that some may be stored.
 	Append(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AppendRequest, AppendResponse], error)
 	// Receive attaches one consumer.
 	Receive(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ReceiveRequest, ReceiveResponse], error)
@@ -108,6 +109,7 @@ type PartitionServiceServer interface {
 	// Lookup says what partitions a topic has and who owns them. A missing one is created by its first stream, or here if its policy gives it partitions.
 	Lookup(context.Context, *LookupRequest) (*LookupResponse, error)
 	// Append stores entries in order. A refusal ends it, after the receipts of all before.
+	// If it is cut off sooner, its error says that some may be stored.
 	Append(grpc.BidiStreamingServer[AppendRequest, AppendResponse]) error
 	// Receive attaches one consumer.
 	Receive(grpc.BidiStreamingServer[ReceiveRequest, ReceiveResponse]) error
