@@ -60,6 +60,8 @@ func (f *File) encode() ([]byte, error) {
 		return nil, err
 	} else if text.Len() > textfile.MaxSettingsBytes {
 		return nil, fmt.Errorf("it would be larger than %d bytes", textfile.MaxSettingsBytes)
+	} else if _, err := decode(f.Path, text.Bytes()); err != nil {
+		return nil, fmt.Errorf("it could not be read afterwards, so change it by hand: %w", err)
 	}
 	return text.Bytes(), nil
 }
@@ -68,8 +70,6 @@ func (f *File) write(target string) error {
 	text, err := f.encode()
 	if err != nil {
 		return err
-	} else if _, err := decode(f.Path, text); err != nil {
-		return fmt.Errorf("it could not be read afterwards, so change it by hand: %w", err)
 	}
 	file, err := os.CreateTemp(filepath.Dir(target), filepath.Base(target)+".*.part")
 	if err != nil {

@@ -18,7 +18,7 @@ func FuzzFile(f *testing.F) {
 	made.Set("prod", map[string]string{"url": "a:1,b:2", "token": "null", "tls-ca": "ca.crt"})
 	made.Use("prod")
 	written, _ := made.encode() // It is small.
-	for _, text := range []string{string(written), "# Only this.", "---\n", "\ufeffcontexts: {a: , b: {url: [a, b]}} # c\r\n", "contexts: &a\n  new: *a", "version: 2"} {
+	for _, text := range []string{string(written), "# Only this.", "---\n", "~", "\ufeffcontexts: {a: , b: {url: [a, b]}} # c\r\n", "contexts: &a\n  new: *a", "version: 2"} {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
