@@ -40,7 +40,10 @@ func smallDisk(t *testing.T, size string) string {
 func startOnSmallDisk(t *testing.T) (s *server, disk string) {
 	inParallel(t)
 	disk = smallDisk(t, "200m")
-	return startAnother(t, "--data-dir", filepath.Join(disk, "data"), "--retention", "none"), disk
+	s = startAnother(t, "--data-dir", filepath.Join(disk, "data"), "--retention", "none")
+	// etcd maps its sparse file in whole when it starts again. Unlike a disk, a tmpfs then gives the holes 16 MiB.
+	s.killAndRestart()
+	return s, disk
 }
 
 func (s *server) awaitHeld(topic string) {
