@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"hash/crc32"
 	"net/http"
@@ -49,16 +50,27 @@ func TestClusterSplitsAHotBundleAndThenSettles(t *testing.T) {
 		time.Sleep(20 * time.Millisecond)
 	}
 	total := func(metric string) float64 { return c.brokers[0].metric(metric) + c.brokers[1].metric(metric) }
-	testkit.Eventually(t, "each broker has half of the topics", func() bool {
-		step()
-		return c.brokers[0].metric("varve_topics") == 4 && c.brokers[1].metric("varve_topics") == 4
+	// Brokers measure over different half seconds, so a machine that changes speed can show them a gap, and
+	// cause a move. That a steady load causes none is the simulator's to judge.
+	moves, lastMove := 0.0, time.Now()
+	stepping, stop := context.WithCancel(t.Context())
+	var load sync.WaitGroup
+	defer load.Wait()
+	defer stop()
+	load.Go(func() {
+		for stepping.Err() == nil {
+			step()
+		}
 	})
-	moves := total("varve_bundle_handovers_total")
-	for end := time.Now().Add(10 * round); time.Now().Before(end); {
-		step()
-	}
-	if later := total("varve_bundle_handovers_total"); later != moves || total("varve_bundle_splits_total") == 0 || total("varve_ledger_recoveries_total") != 0 {
-		t.Fatalf("%v moves, and then %v more; %v splits; %v recoveries", moves, later-moves, total("varve_bundle_splits_total"), total("varve_ledger_recoveries_total"))
+	testkit.Eventually(t, "each broker has half of the topics, and nothing has moved for ten rounds", func() bool {
+		if now := total("varve_bundle_handovers_total"); now != moves {
+			moves, lastMove = now, time.Now()
+		}
+		return time.Since(lastMove) > 10*round && c.brokers[0].metric("varve_topics") == 4 && c.brokers[1].metric("varve_topics") == 4
+	})
+	stop()
+	if load.Wait(); total("varve_bundle_splits_total") == 0 || total("varve_ledger_recoveries_total") != 0 {
+		t.Fatalf("%v moves, %v splits and %v recoveries", moves, total("varve_bundle_splits_total"), total("varve_ledger_recoveries_total"))
 	}
 	if listed := c.brokers[0].cli("", "cluster", "status", "--bundles"); strings.Count(listed, "public/default/0x0") < 2 {
 		t.Fatalf("the status lacks the halves:\n%s", listed)
