@@ -71,9 +71,8 @@ func TestStalePolicyPermitsNoDeletion(t *testing.T) {
 
 	kv.stale.Store(true)
 	c.set(topic, "retention", "forever")
-	for _, message := range pulsartest.Take(t, consumer, 2) {
-		testkit.Must(t, consumer.Ack(message))
-	}
+	// One ack is enough to start a trim, which a second would race with.
+	testkit.Must(t, consumer.Ack(pulsartest.Take(t, consumer, 2)[0]))
 	n.log.Await(t, "giving up the topic")
 	n.crash()
 	pulsartest.WantPayloads(t, c.start().ReadAll(topic), "a", "b")
