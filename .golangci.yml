@@ -47,6 +47,7 @@ linters:
             - "${config-path}/internal/budget/**"
             - "${config-path}/internal/build/**"
             - "${config-path}/internal/clash/**"
+            - "${config-path}/internal/idset/**"
             - "${config-path}/internal/latency/**"
             - "${config-path}/internal/protoparts/**"
             - "${config-path}/internal/loop/**"
@@ -150,6 +151,7 @@ linters:
             - "${config-path}/internal/ledger/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/idset
             - github.com/varve-io/varve/internal/budget
             - github.com/varve-io/varve/internal/entry
             - github.com/varve-io/varve/internal/loop
@@ -162,6 +164,7 @@ linters:
             - "${config-path}/bookie/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/idset
             - github.com/varve-io/varve/internal/latency
             - github.com/varve-io/varve/internal/grpcwire
             - github.com/varve-io/varve/bookie/internal
@@ -237,6 +240,7 @@ linters:
             - "${config-path}/broker/internal/uncommitted/**"
           deny: *ours
           allow:
+            - github.com/varve-io/varve/internal/idset
             - github.com/varve-io/varve/broker/internal/cursor
             - github.com/varve-io/varve/internal/entry
             - github.com/varve-io/varve/internal/pb/statepb

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/idset"
 	"github.com/varve-io/varve/internal/ledger"
 	"github.com/varve-io/varve/internal/pb/bookiepb"
 )
@@ -30,7 +31,7 @@ func (c *Client) Inventory(ctx context.Context, from entry.LedgerID) (ledger.Inv
 		LostBelow: entry.LedgerID(wire.GetLostBelow()), ScrubBytesLeft: wire.GetScrubBytesLeft(),
 	}
 	for _, h := range wire.GetHoldings() {
-		entries, err := ledger.DecodeSet(h.GetEntries())
+		entries, err := idset.Decode(h.GetEntries())
 		if err != nil {
 			return ledger.Inventory{}, err
 		}
@@ -49,7 +50,7 @@ func (s *service) Inventory(ctx context.Context, request *bookiepb.InventoryRequ
 	}
 	for _, h := range page.Holdings {
 		wire.Holdings = append(wire.Holdings, &bookiepb.Holding{
-			Ledger: int64(h.Ledger), Entries: ledger.EncodeSet(h.Entries), Damage: h.Damage, End: h.End, Bytes: h.Bytes, Forgotten: h.Forgotten, Shed: h.Shed,
+			Ledger: int64(h.Ledger), Entries: idset.Encode(h.Entries), Damage: h.Damage, End: h.End, Bytes: h.Bytes, Forgotten: h.Forgotten, Shed: h.Shed,
 		})
 	}
 	return wire, err
@@ -57,12 +58,12 @@ func (s *service) Inventory(ctx context.Context, request *bookiepb.InventoryRequ
 
 // Copy implements ledger.Custodian.
 func (c *Client) Copy(ctx context.Context, id entry.LedgerID, entries *roaring64.Bitmap, source ledger.BookieID) (int64, error) {
-	response, err := bookiepb.NewBookieServiceClient(c.conn).Copy(c.addressed(ctx), &bookiepb.CopyRequest{Ledger: int64(id), Entries: ledger.EncodeSet(entries), Source: source})
+	response, err := bookiepb.NewBookieServiceClient(c.conn).Copy(c.addressed(ctx), &bookiepb.CopyRequest{Ledger: int64(id), Entries: idset.Encode(entries), Source: source})
 	return response.GetBytes(), plain(err)
 }
 
 func (s *service) Copy(ctx context.Context, request *bookiepb.CopyRequest) (*bookiepb.CopyResponse, error) {
-	entries, err := ledger.DecodeSet(request.GetEntries())
+	entries, err := idset.Decode(request.GetEntries())
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"github.com/varve-io/varve/internal/idset"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/internal/testkit/frugal"
 	"github.com/varve-io/varve/metastore"
@@ -15,28 +16,10 @@ func sampleSets() (encoded [][]byte) {
 	runs.AddRange(5, 70_000)
 	runs.RunOptimize()
 	for _, set := range []*roaring64.Bitmap{roaring64.New(), roaring64.BitmapOf(1, 3, 9), runs, dense} {
-		encoded = append(encoded, EncodeSet(set))
+		encoded = append(encoded, idset.Encode(set))
 	}
 	// It claims 2^40 parts.
 	return append(encoded, []byte{0, 0, 0, 0, 0, 1, 0, 0})
-}
-
-func FuzzSet(f *testing.F) {
-	for _, seed := range sampleSets() {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		var (
-			set *roaring64.Bitmap
-			err error
-		)
-		if frugal.Check(t, len(data), 0, func() { set, err = DecodeSet(data) }); err != nil {
-			return
-		}
-		if again, err := DecodeSet(EncodeSet(set)); err != nil || !again.Equals(set) || !set.IsEmpty() && !set.Contains(set.Maximum()) {
-			t.Fatalf("a set of %d does not read back: %v", set.GetCardinality(), err)
-		}
-	})
 }
 
 // FuzzRecord checks that a ledger's record is refused, or has a bookie for every copy of every entry.

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/idset"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/metastore"
 )
@@ -28,7 +29,7 @@ func Of(id entry.LedgerID, stored metastore.Stored[metapb.Ledger]) (Ledger, erro
 	found := Ledger{ID: id, record: stored.Record, revision: stored.Revision}
 	err := found.check()
 	if encoded := stored.Record.GetLost(); err == nil && len(encoded) > 0 {
-		if found.lost, err = DecodeSet(encoded); err == nil && (found.lost.IsEmpty() || found.lost.Maximum() >= MaxEntries) {
+		if found.lost, err = idset.Decode(encoded); err == nil && (found.lost.IsEmpty() || found.lost.Maximum() >= MaxEntries) {
 			err = errors.New("its lost entries are none, or none that a ledger can have")
 		}
 	}

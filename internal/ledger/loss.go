@@ -5,6 +5,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"github.com/varve-io/varve/internal/idset"
 	"github.com/varve-io/varve/internal/pb/metapb"
 )
 
@@ -59,7 +60,7 @@ func (l Ledger) Without(entries *roaring64.Bitmap) (Ledger, *metapb.Gap) {
 		lost.Or(l.lost)
 	}
 	if lost.RunOptimize(); !lost.IsEmpty() {
-		l = l.edited(func(r *metapb.Ledger) { r.Lost = EncodeSet(lost) })
+		l = l.edited(func(r *metapb.Ledger) { r.Lost = idset.Encode(lost) })
 		l.lost = lost
 	}
 	gap := &metapb.Gap{Topic: l.Topic(), State: l.record.GetHoldsState(), EndLost: l.record.GetEndLost(), Unlisted: int64(lost.GetCardinality())}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/varve-io/varve/bookie/internal/segment"
 	"github.com/varve-io/varve/internal/entry"
-	"github.com/varve-io/varve/internal/ledger"
+	"github.com/varve-io/varve/internal/idset"
 	"github.com/varve-io/varve/internal/pb/metapb"
 	"github.com/varve-io/varve/metastore"
 )
@@ -63,7 +63,7 @@ func (g *guard) load() error {
 	forgotten := roaring64.New()
 	if len(g.memory.Forgotten) > 0 {
 		var err error
-		if forgotten, err = ledger.DecodeSet(g.memory.Forgotten); err != nil {
+		if forgotten, err = idset.Decode(g.memory.Forgotten); err != nil {
 			return fmt.Errorf("%s: %w", g.config.Files.Dir().Path(memoryNote), err)
 		}
 	}
@@ -135,7 +135,7 @@ func (g *guard) noteRestart(ctx context.Context, check metastore.LedgerCheck, fo
 	next := memory{Marks: check.Mark.Record.GetCount(), Restart: check.Restart}
 	if !forgotten.IsEmpty() {
 		g.config.Logger.Warn("keeping the ledgers that etcd has forgotten; `varve repair status` lists them", "ledgers", forgotten.GetCardinality())
-		next.Forgotten = ledger.EncodeSet(forgotten)
+		next.Forgotten = idset.Encode(forgotten)
 	}
 	g.marked = nil
 	g.forgotten.Store(forgotten)

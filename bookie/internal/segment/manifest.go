@@ -11,6 +11,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/idset"
 	"github.com/varve-io/varve/internal/ledger"
 )
 
@@ -121,7 +122,7 @@ func decodeManifest(body []byte) (*Manifest, error) {
 	rest := body[len(body)-in.Len():]
 	for _, set := range []**roaring64.Bitmap{&m.Fenced, &m.Deleted} {
 		if err == nil {
-			*set, rest, err = ledger.CutSet(rest)
+			*set, rest, err = idset.Cut(rest)
 		}
 	}
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/idset"
 )
 
 // EncodeSet gives nothing for an empty one.
@@ -17,20 +18,17 @@ func EncodeSet(set *roaring64.Bitmap) []byte {
 		return nil
 	}
 	set.RunOptimize()
-	return must(set.MarshalBinary())
+	return idset.Encode(set)
 }
 
 // DecodeInto adds to a set what EncodeSet gave.
 func DecodeInto(set *roaring64.Bitmap, encoded []byte) error {
 	if len(encoded) == 0 {
 		return nil
-	} else if !isPortable(encoded) {
-		return errBitmap
 	}
-	var more roaring64.Bitmap
-	err := more.UnmarshalBinary(encoded)
+	more, err := idset.Decode(encoded)
 	if err == nil {
-		set.Or(&more)
+		set.Or(more)
 	}
 	return err
 }

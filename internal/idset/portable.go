@@ -1,8 +1,7 @@
-package cursor
+package idset
 
 import (
 	"encoding/binary"
-	"errors"
 	"math/bits"
 	"slices"
 )
@@ -22,21 +21,19 @@ const (
 	containerMembers                  = 1 << 16
 )
 
-var errBitmap = errors.New("a set of entries is malformed")
-
-// isPortable takes time in proportion to its input. The library allocates whatever a count says, and
+// skipPortable takes time in proportion to its input. The library allocates whatever a count says, and
 // later panics on what is out of order. Its own Validate comes too late, and is quadratic in the runs.
-func isPortable(encoded []byte) bool {
-	in := portable{rest: encoded}
+func skipPortable(data []byte) (rest []byte, isSound bool) {
+	in := portable{rest: data}
 	buckets := in.number(8)
 	for least := uint64(0); buckets > 0; buckets-- {
 		high := in.number(4)
 		if high < least || !in.bucket() {
-			return false
+			return nil, false
 		}
 		least = high + 1
 	}
-	return !in.short && len(in.rest) == 0
+	return in.rest, !in.short
 }
 
 // portable gives nothing, or zero, once it has run short.

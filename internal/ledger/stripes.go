@@ -1,10 +1,6 @@
 package ledger
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
-	"fmt"
 	"math"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -64,36 +60,4 @@ func Stretch(entries *roaring64.Bitmap, first int64) (last int64) {
 		}
 	}
 	return last
-}
-
-// EncodeSet gives the portable format of 64-bit roaring bitmaps.
-func EncodeSet(set *roaring64.Bitmap) []byte {
-	encoded, _ := set.MarshalBinary() // It never fails.
-	return encoded
-}
-
-// DecodeSet undoes EncodeSet.
-func DecodeSet(encoded []byte) (*roaring64.Bitmap, error) {
-	set, rest, err := CutSet(encoded)
-	if err == nil && len(rest) > 0 {
-		return nil, fmt.Errorf("a set of ids is followed by %d bytes", len(rest))
-	}
-	return set, err
-}
-
-// CutSet decodes the set that data begins with. The library allocates for as many parts as a set
-// claims, and panics later over one that is out of order, so both are checked.
-func CutSet(data []byte) (set *roaring64.Bitmap, rest []byte, err error) {
-	const countBytes, leastPartBytes = 8, 12
-	if len(data) < countBytes || binary.LittleEndian.Uint64(data) > uint64(len(data)/leastPartBytes) {
-		return nil, nil, errors.New("a set of ids is cut short")
-	}
-	set, in := roaring64.New(), bytes.NewReader(data)
-	if _, err = set.ReadFrom(in); err == nil {
-		err = set.Validate()
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("a set of ids is malformed: %w", err)
-	}
-	return set, data[len(data)-in.Len():], nil
 }
