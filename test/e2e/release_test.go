@@ -26,7 +26,7 @@ import (
 // A later format gets a data set and a test of its own.
 const (
 	firstDataSet       = "testdata/format-1.tar.gz"
-	firstDataSetSHA256 = "51e76fe4379a0d78c21483d44e9ff95ea8cd61ddd69368e0f3054516b0b58e42"
+	firstDataSetSHA256 = "3edda37d21b9d5a6641483233bc1f5b4360567dcde2bfaa57b617ddcb8b6b0f3"
 )
 
 // sentMessage is as its producer made it, with the id of its receipt.
@@ -141,10 +141,10 @@ func (o opened) wantTransactionsAsLeft() {
 func (o opened) wantEveryMessage() {
 	for topic := range o.Topics {
 		o.want(topic, o.stock.ReadAll(topic), func(n int, m sentMessage) bool {
-			return m.Key != "aborted" && m.Key != "open" && (topic != "trimmed" || n >= 40)
+			return m.Key != "aborted" && m.Key != "open" && m.Key != "lost" && (topic != "trimmed" || n >= 40)
 		})
 	}
-	for _, topic := range []string{"cold", "cold-zstd"} {
+	for _, topic := range []string{"cold", "cold-zstd", "rotten-cold"} {
 		wantParts(o.t, o.cli("", "topic", "stats", topic), "offloaded, 0 B on bookies")
 	}
 }

@@ -35,6 +35,7 @@ func TestWriteDataSet(t *testing.T) {
 	w := &writing{s, s.transactor(), dataSet{Topics: map[string][]sentMessage{}, Transactions: map[string]string{}}}
 	s.succeed("policy", "set", "public/default", "retention", "forever")
 	w.writeSettings()
+	w.writeLosses()
 	w.writeMessages()
 	w.writeSubscriptions()
 	w.writeDerivedState()
@@ -124,6 +125,19 @@ func (w *writing) writeSettings() {
 		w.succeed("topic", "create", topic)
 		w.succeed(append([]string{"policy", "set", topic}, policy...)...)
 	}
+}
+
+func (w *writing) writeLosses() {
+	topics := []string{"rotten", "rotten-cold"}
+	for _, topic := range topics {
+		w.publish(unbatched(topic), keyed("before", "lost=rots in "+topic+".", "after")...)
+		w.succeed("topic", "unload", topic)
+		rot(w.t, filepath.Join(w.dir, "bookie"), "rots in "+topic+".")
+		w.stock.Consumer(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s", SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest})
+	}
+	w.awaitRepair("both are reported", func(r repairReport) bool { return len(r.Losses) == len(topics) })
+	w.succeed("repair", "accept-loss", "--all")
+	w.offloadAll("rotten-cold")
 }
 
 func (w *writing) writeMessages() {
