@@ -2,15 +2,11 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,38 +14,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
-	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
-
-const (
-	acmeNamespace = "/admin/v2/namespaces/acme/ns"
-	// Nobody outside acme may come to see this name.
-	acmeTopic      = "acme/ns/takeover-plans"
-	acmeTopicRoute = "/admin/v2/persistent/" + acmeTopic
-)
-
-func (s *securedServer) as(token string, exchanges ...exchange) {
-	s.t.Helper()
-	for _, e := range exchanges {
-		if status, reply := s.requestWith(token, e.method, e.path, e.body); status != e.status || !strings.Contains(reply, e.reply) {
-			s.t.Fatalf("%s %s %s gives %d %s; want %d %s", e.method, e.path, e.body, status, reply, e.status, e.reply)
-		}
-	}
-}
-
-func done(method, path, body string) exchange { return exchange{method, path, body, 204, ""} }
-
-// startTenants has acme, run by boss, in which reader may consume; and other, run by rival.
-func startTenants(t *testing.T, flags ...string) *securedServer {
-	s := startSecured(t, append(flags, "--allow-plaintext")...)
-	s.as(s.adminToken,
-		done("PUT", "/admin/v2/tenants/acme", `{"adminRoles":["boss"]}`), done("PUT", "/admin/v2/tenants/other", `{"adminRoles":["rival"]}`),
-		done("PUT", acmeNamespace, `{"auth_policies":{"namespace_auth":{"reader":["consume"]}}}`), done("PUT", "/admin/v2/namespaces/other/ns", ""),
-		done("PUT", acmeTopicRoute+"/subscription/s", ""))
-	return s
-}
 
 func TestEveryRouteAsNoOneAsAnotherTenantsAdminAndAsAConsumer(t *testing.T) {
 	s := startTenants(t)
@@ -101,30 +68,6 @@ func TestEveryRouteAsNoOneAsAnotherTenantsAdminAndAsAConsumer(t *testing.T) {
 	if _, metrics := s.requestWith("", "GET", "/metrics", ""); strings.Contains(metrics, "acme") || !strings.Contains(metrics, "varve_access_refusals_total") {
 		t.Fatalf("the metrics are:\n%s", metrics)
 	}
-}
-
-func connectCommand(token string) *pulsarpb.Command {
-	return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECT.Enum(), Connect: &pulsarpb.Connect{
-		ClientVersion: new("raw"), ProtocolVersion: new(int32(20)), AuthMethod: new("token"), AuthData: []byte(token),
-	}}
-}
-
-func (s *securedServer) connectedWith(token string) *raw {
-	r := s.dial()
-	r.send(connectCommand(token))
-	r.expect(pulsarpb.Kind_KIND_CONNECTED)
-	return r
-}
-
-// outcome is the next command as text, or "closed".
-func (r *raw) outcome() string {
-	sizes, err := r.reader.Next(pulsarwire.MaxFrameBytes)
-	if err != nil {
-		return "closed"
-	}
-	command, err := r.reader.Command(sizes)
-	testkit.Must(r.t, err)
-	return command.String()
 }
 
 func TestEveryCommandAsNoOneAsAnotherTenantsAdminAndAsAConsumer(t *testing.T) {
@@ -214,14 +157,6 @@ func TestEveryCommandAsNoOneAsAnotherTenantsAdminAndAsAConsumer(t *testing.T) {
 	}
 }
 
-func TestPatternThatWouldCompileToMegabytesIsRefused(t *testing.T) {
-	r := startServer(t).connected()
-	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_WATCH_TOPICS.Enum(), WatchTopics: &pulsarpb.WatchTopics{
-		Request: new(uint64(1)), Watcher: new(uint64(1)), Namespace: new("public/default"), Pattern: new("(?:" + strings.Repeat("ab", 1000) + "){1000}"),
-	}})
-	wantParts(t, r.outcome(), "repeats are written out")
-}
-
 func TestRefusalSaysNothingOfWhatExists(t *testing.T) {
 	s := startTenants(t)
 	rival := s.keys.token("rival")
@@ -304,118 +239,4 @@ func TestRevokingAGrantDetachesItsHolders(t *testing.T) {
 	s.as(s.adminToken, done("POST", "/admin/v2/tenants/acme", `{"adminRoles":[]}`))
 	boss.expect(pulsarpb.Kind_KIND_CLOSE_PRODUCER)
 	pulsartest.WantPayloads(t, s.clientWith(s.adminToken).ReadAll(acmeTopic), "kept")
-}
-
-func TestTokensExpireAndAreRefreshedOnLiveConnections(t *testing.T) {
-	s := startTenants(t, "--keep-alive", "6s")
-	brief := func(role string) string { return s.keys.token(role, "--expires", "3s") }
-	var given atomic.Int64
-	client := pulsartest.Connect(t, pulsar.ClientOptions{
-		URL: s.url(), TLSTrustCertsFilePath: s.keys.memberCA,
-		Authentication: pulsar.NewAuthenticationTokenFromSupplier(func() (string, error) {
-			if given.Add(1) > 2 { // It asks once before it connects.
-				return s.adminToken, nil
-			}
-			return brief("admin"), nil
-		}),
-	})
-	producer := client.Producer(unbatched("t"))
-	refreshing := func() *raw {
-		r, hello := s.dial(), connectCommand(brief("reader"))
-		hello.Connect.Features = &pulsarpb.Features{AuthRefresh: new(true)}
-		r.send(hello)
-		r.expect(pulsarpb.Kind_KIND_CONNECTED)
-		return r
-	}
-	impostor, silent, old, boss := refreshing(), refreshing(), s.connectedWith(brief("reader")), s.keys.token("boss")
-
-	impostor.expect(pulsarpb.Kind_KIND_AUTH_CHALLENGE)
-	impostor.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_AUTH_RESPONSE.Enum(), AuthResponse: &pulsarpb.AuthExchange{
-		Data: &pulsarpb.AuthExchange_Data{Method: new("token"), Data: []byte(boss)},
-	}})
-	wantParts(t, impostor.outcome(), "CODE_AUTHENTICATION", "boss")
-	silent.expect(pulsarpb.Kind_KIND_AUTH_CHALLENGE)
-	silent.expectClosed()
-	old.expectClosed()
-
-	pulsartest.Publish(t, producer, "a")
-	if expired := strings.Count(s.log.String(), "credentials have expired"); expired != 2 || given.Load() != 3 {
-		t.Fatalf("%d connections expired, and the client gave %d tokens", expired, given.Load())
-	}
-}
-
-func TestAuditLogHasChangesAndRefusalsAndNoSecret(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "audit")
-	s := startTenants(t, "--audit-log", path, "--log-level", "debug")
-	boss, forged := s.keys.token("boss"), newKeys(t).token("admin")
-	s.as(boss, done("POST", acmeNamespace+"/messageTTL", "77"), exchange{"DELETE", "/admin/v2/namespaces/other/ns", "", 403, ""},
-		exchange{"POST", acmeNamespace + "/offloadPolicies", `{"s3ManagedLedgerOffloadCredentialSecret":"hunter2"}`, 412, "credential"})
-	s.as(s.adminToken, done("PUT", "/admin/v2/clusters/far", `{"authenticationParameters":"token:hunter2"}`),
-		exchange{"POST", "/admin/v2/brokers/configuration/password/hunter2", "", 412, ""},
-		done("PUT", "/admin/v2/namespaces/acme/new", ` {"properties":{"a":"hunter2"}, "auth_policies":{"namespace_auth":{"spy":["consume"]}}}`))
-	s.as(forged, exchange{"GET", acmeNamespace, "", 401, ""})
-	r := s.dial()
-	r.send(connectCommand(forged))
-	r.expect(pulsarpb.Kind_KIND_FAILURE)
-
-	text := answerOf(os.ReadFile(path)).must(t)
-	var lines []string
-	for line := range strings.Lines(string(text)) {
-		var record struct {
-			Event, Role, Client, Path, Body string
-			Time                            time.Time
-		}
-		testkit.Must(t, json.Unmarshal([]byte(line), &record))
-		lines = append(lines, fmt.Sprint(record.Event, " ", record.Role, " ", record.Path, " ", record.Body))
-	}
-	wantSame(t, lines[5:], []string{
-		"change boss " + acmeNamespace + "/messageTTL 77", "forbidden boss  ", "change boss " + acmeNamespace + "/offloadPolicies ",
-		"change admin /admin/v2/clusters/far ", "change admin /admin/v2/brokers/configuration/password/... ",
-		`change admin /admin/v2/namespaces/acme/new {"auth_policies":{"namespace_auth":{"spy":["consume"]}}}`, "unauthenticated   ", "unauthenticated   ",
-	})
-	for _, secret := range []string{"hunter2", boss, forged, s.adminToken} {
-		if strings.Contains(string(text)+s.log.String(), secret[len(secret)-7:]) {
-			t.Fatalf("%s is in a log", secret)
-		}
-	}
-}
-
-func TestSecuredBrokersPassCallsAndConnectionsOn(t *testing.T) {
-	k := newKeys(t)
-	c := startSecuredStorage(k, 1)
-	var brokers []*securedServer
-	for range 2 {
-		b := c.newBroker(slices.Concat(k.tlsFlags(), k.authFlags(), []string{"--quorum", "1/1/1", "--relay"})...)
-		b.restart()
-		brokers = append(brokers, &securedServer{b, k, k.token("admin")})
-	}
-	first, second := brokers[0], brokers[1]
-	testkit.Eventually(t, "they know each other", func() bool {
-		_, status := first.requestWith(first.adminToken, "GET", "/varve/cluster", "")
-		return strings.Count(status, `"state":"up"`) == 2
-	})
-	const parted = "/admin/v2/persistent/acme/ns/p"
-	boss := k.token("boss")
-	first.as(first.adminToken, done("PUT", "/admin/v2/tenants/acme", `{"adminRoles":["boss"]}`), exchange{"GET", "/varve/heartbeat", "", 403, "members"})
-	second.as(boss, done("PUT", acmeNamespace, ""))
-	first.as(boss, done("PUT", parted+"/partitions", "16"), done("PUT", parted+"/subscription/s", ""), done("POST", parted+"/permissions/app", `["produce"]`))
-
-	// The owner cannot see this certificate, and takes the relay's word for it.
-	app := k.issue("client", "app")
-	client := pulsartest.Connect(t, pulsar.ClientOptions{
-		URL: first.url(), TLSTrustCertsFilePath: k.memberCA, TLSValidateHostname: true, Authentication: pulsar.NewAuthenticationTLS(app.cert, app.key),
-	})
-	pulsartest.Publish(t, client.Producer(unbatched("acme/ns/p")), testkit.Numbered(0, 32)...)
-	pulsartest.Take(t, second.clientWith(boss).Consumer(pulsar.ConsumerOptions{Topic: "acme/ns/p", SubscriptionName: "s"}), 32)
-	_, metrics := first.requestWith("", "GET", "/metrics", "")
-	wantParts(t, metrics, "\nvarve_pulsar_relays 1\n")
-
-	second.as(boss, done("DELETE", parted+"/permissions/app", ""))
-	testkit.Eventually(t, "both brokers detach it", func() bool {
-		status, stats := second.requestWith(boss, "GET", parted+"/partitioned-stats", "")
-		return status == http.StatusOK && !strings.Contains(stats, `"appId":"app"`)
-	})
-	client.Close()
-	second.as(boss, done("DELETE", acmeNamespace+"?force=true", ""))
-	first.as(boss, exchange{"GET", acmeNamespace, "", 404, "Namespace does not exist"})
 }

@@ -39,23 +39,23 @@ func TestOddNamesAreRefusedOrWorkEverywhere(t *testing.T) {
 
 	s.killAndRestart()
 	admin, first := s.stockAdmin(), adminName(topics[0])
-	wantSame(t, answerOf(admin.Subscriptions().List(first)).must(t), slices.Sorted(slices.Values(subscriptions)))
+	wantSame(t, surely(admin.Subscriptions().List(first))(t), slices.Sorted(slices.Values(subscriptions)))
 	// Each is emptied once, so two names for one subscription would show.
 	for _, name := range subscriptions {
-		wantSame(t, answerOf(admin.Topics().GetStats(first)).must(t).Subscriptions[name].MsgBacklog, 1)
+		wantSame(t, surely(admin.Topics().GetStats(first))(t).Subscriptions[name].MsgBacklog, 1)
 		wantParts(t, s.cli("", "subscription", "skip", topics[0], name, "--all"), "is 0 messages")
 		testkit.Must(t, admin.Subscriptions().Delete(first, name))
 	}
 	client = s.client()
 	for _, topic := range topics {
-		if listed := answerOf(admin.Namespaces().GetTopics("public/default")).must(t); !slices.Contains(listed, fullNamePrefix+topic) {
+		if listed := surely(admin.Namespaces().GetTopics("public/default"))(t); !slices.Contains(listed, fullNamePrefix+topic) {
 			t.Fatalf("%q is not among %q", topic, listed)
 		}
-		wantSame(t, answerOf(admin.Topics().GetInternalStats(adminName(topic))).must(t).NumberOfEntries, 1)
+		wantSame(t, surely(admin.Topics().GetInternalStats(adminName(topic)))(t).NumberOfEntries, 1)
 		pulsartest.WantPayloads(t, client.ReadAll(topic), topic)
 		s.cli("", "topic", "delete", topic)
 	}
-	wantSame(t, answerOf(admin.Namespaces().GetTopics("public/default")).must(t), []string{})
+	wantSame(t, surely(admin.Namespaces().GetTopics("public/default"))(t), []string{})
 }
 
 func TestGrowingPartitionsLosesNothing(t *testing.T) {
@@ -93,7 +93,7 @@ func TestGrowingPartitionsLosesNothing(t *testing.T) {
 		payloads[string(message.Payload())], used[message.Topic()] = true, true
 	}
 	wantSame(t, len(used), partitions)
-	wantSame(t, answerOf(admin.Subscriptions().List(topic)).must(t), []string{"s"})
+	wantSame(t, surely(admin.Subscriptions().List(topic))(t), []string{"s"})
 }
 
 func TestSubscriptionsMadeWhileATopicGrowsReachEveryPartition(t *testing.T) {
@@ -107,7 +107,7 @@ func TestSubscriptionsMadeWhileATopicGrowsReachEveryPartition(t *testing.T) {
 		created = append(created, name)
 	}
 	testkit.Must(t, <-grown)
-	wantSame(t, answerOf(admin.Subscriptions().List(adminName(fmt.Sprint("t-partition-", partitions-1)))).must(t), created)
+	wantSame(t, surely(admin.Subscriptions().List(adminName(fmt.Sprint("t-partition-", partitions-1))))(t), created)
 }
 
 func TestMistakesLoseNoBacklog(t *testing.T) {
@@ -164,7 +164,7 @@ func TestClusterAdminReachesEveryPartition(t *testing.T) {
 	testkit.Must(t, errors.Join(topics.Create(topic, partitions-4), subscriptions.Create(adminName(name+"-partition-0"), "a/b c", utils.Latest)))
 	testkit.Must(t, errors.Join(subscriptions.Create(topic, "a/b c", utils.Latest), topics.Update(topic, partitions)))
 	wantStatus(t, subscriptions.Create(topic, "a/b c", utils.Latest), http.StatusConflict, "already")
-	wantSame(t, answerOf(subscriptions.List(topic)).must(t), []string{"a/b c"})
+	wantSame(t, surely(subscriptions.List(topic))(t), []string{"a/b c"})
 	producer := client.Producer(unbatched(name))
 	pulsartest.Publish(t, producer, testkit.Numbered(0, 2*partitions)...)
 	producer.Close()
@@ -177,7 +177,7 @@ func TestClusterAdminReachesEveryPartition(t *testing.T) {
 	wantBacklog(subscriptions.ResetCursorToTimestamp(topic, "a/b c", 0), 2*partitions)
 	wantBacklog(subscriptions.SkipMessages(adminName(name+"-partition-0"), "a/b c", 1), 2*partitions-1)
 	wantSame(t, strings.Count(s.cli("", "subscription", "peek", name, "a/b c", "-n", "100"), "partition "), 2*partitions-1)
-	wantSame(t, len(answerOf(topics.GetPartitionedStats(topic, true)).must(t).Partitions), partitions)
+	wantSame(t, len(surely(topics.GetPartitionedStats(topic, true))(t).Partitions), partitions)
 	testkit.Must(t, topics.Unload(topic))
 	wantSame(t, s.metric("varve_topics")+owner.metric("varve_topics"), 0)
 

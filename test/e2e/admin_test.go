@@ -1,19 +1,15 @@
 package e2e
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
-	"github.com/apache/pulsar-client-go/pulsaradmin"
-	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/rest"
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 
 	"github.com/varve-io/varve/internal/policy"
@@ -21,96 +17,10 @@ import (
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
-const (
-	topicsRoute    = "/admin/v2/persistent/public/default/"
-	namespaceRoute = "/admin/v2/namespaces/public/default"
-	fullNamePrefix = "persistent://public/default/"
-)
-
-func (s *server) stockAdmin() pulsaradmin.Client {
-	client, err := pulsaradmin.NewClient(&pulsaradmin.Config{WebServiceURL: "http://" + s.http})
-	testkit.Must(s.t, err)
-	return client
-}
-
-func adminName(topic string) utils.TopicName {
-	name, err := utils.GetTopicName(topic)
-	if err != nil {
-		panic(err)
-	}
-	return *name
-}
-
-func adminID(id pulsar.MessageID) utils.MessageID {
-	return utils.MessageID{LedgerID: id.LedgerID(), EntryID: id.EntryID(), PartitionIndex: -1}
-}
-
-// answer is a call's result and its error.
-type answer[T any] struct {
-	value T
-	err   error
-}
-
-func answerOf[T any](value T, err error) answer[T] { return answer[T]{value, err} }
-
-func (a answer[T]) must(t *testing.T) T {
-	t.Helper()
-	testkit.Must(t, a.err)
-	return a.value
-}
-
-func wantSame[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got %+v; want %+v", got, want)
-	}
-}
-
-func wantStatus(t *testing.T, err error, status int, parts ...string) {
-	t.Helper()
-	if refused, ok := errors.AsType[rest.Error](err); !ok || refused.Code != status {
-		t.Fatalf("got %v; want status %d", err, status)
-	}
-	testkit.WantError(t, err, parts...)
-}
-
-type backlogStats struct {
-	MsgBacklog, MsgBacklogInMessages int
-	StalledReason                    string
-}
-
-// backlogAt reads the fields that the stock client lacks.
-func (s *server) backlogAt(route, subscription string) backlogStats {
-	s.t.Helper()
-	var stats struct{ Subscriptions map[string]backlogStats }
-	status, reply := s.request("GET", topicsRoute+route, "")
-	err := json.Unmarshal([]byte(reply), &stats)
-	backlog, found := stats.Subscriptions[subscription]
-	if err != nil || !found {
-		s.t.Fatalf("%s gives %d %s", route, status, reply)
-	}
-	return backlog
-}
-
-type exchange struct {
-	method, path, body string
-	status             int
-	reply              string
-}
-
-func (s *server) wantExchanges(exchanges []exchange) {
-	s.t.Helper()
-	for _, e := range exchanges {
-		if status, reply := s.request(e.method, e.path, e.body); status != e.status || !strings.Contains(reply, e.reply) {
-			s.t.Errorf("%s %.200s %.60s gives %d %s; want %d %s", e.method, e.path, e.body, status, reply, e.status, e.reply)
-		}
-	}
-}
-
 func TestAdminManagesTopics(t *testing.T) {
 	s := startServer(t)
 	topics, client := s.stockAdmin().Topics(), s.client()
-	namespace := *answerOf(utils.GetNamespaceName("public/default")).must(t)
+	namespace := *surely(utils.GetNamespaceName("public/default"))(t)
 	for _, domain := range []string{"persistent", "non-persistent"} {
 		prefix := domain + "://public/default/"
 		plain, parted := adminName(prefix+"t"), adminName(prefix+"p")
@@ -120,12 +30,12 @@ func TestAdminManagesTopics(t *testing.T) {
 		testkit.Must(t, err)
 		wantSame(t, partitioned, []string{prefix + "p"})
 		wantSame(t, others, []string{prefix + "p-partition-0", prefix + "p-partition-1", prefix + "t"})
-		wantSame(t, answerOf(topics.Lookup(plain)).must(t).BrokerURL, s.url())
+		wantSame(t, surely(topics.Lookup(plain))(t).BrokerURL, s.url())
 		s.wantExchanges([]exchange{{"GET", namespaceRoute + "/topics?mode=ALL", "", http.StatusOK, `"` + prefix + `t"`}})
 
 		producers := []pulsar.Producer{client.Producer(unbatched(prefix + "t")), client.Producer(unbatched(prefix + "p-partition-1"))}
 		pulsartest.Publish(t, producers[0], "a", "b")
-		stats := answerOf(topics.GetStats(plain)).must(t)
+		stats := surely(topics.GetStats(plain))(t)
 		if stats.MsgCounterIn != 2 || len(stats.Publishers) != 1 || stats.Publishers[0].ProducerName != producers[0].Name() {
 			t.Fatalf("the stats are %+v", stats)
 		}
@@ -142,9 +52,9 @@ func TestAdminManagesTopics(t *testing.T) {
 	last := adminID(pulsartest.Publish(t, producer, "new")[0])
 	producer.Close()
 	pulsartest.WantPayloads(t, client.ReadAll("t"), "new")
-	wantSame(t, answerOf(topics.GetLastMessageID(adminName("t"))).must(t), last)
-	wantSame(t, answerOf(topics.Terminate(adminName("t"))).must(t), last)
-	internal := answerOf(topics.GetInternalStats(adminName("t"))).must(t)
+	wantSame(t, surely(topics.GetLastMessageID(adminName("t")))(t), last)
+	wantSame(t, surely(topics.Terminate(adminName("t")))(t), last)
+	internal := surely(topics.GetInternalStats(adminName("t")))(t)
 	wantSame(t, fmt.Sprint(internal.State, " ", internal.NumberOfEntries, internal.Ledgers[0].LedgerID), fmt.Sprint("Terminated 1 ", last.LedgerID))
 }
 
@@ -187,21 +97,21 @@ func TestAdminMovesSubscriptions(t *testing.T) {
 	wantNext(subscriptions.ResetCursorToMessageID(topic, "s", utils.Earliest), 0)
 	wantNext(subscriptions.ClearBacklog(topic, "s"), 10)
 	wantNext(subscriptions.ResetCursorToMessageID(topic, "s", adminID(ids[7])), 7)
-	wantSame(t, answerOf(s.stockAdmin().Topics().GetMessageID(topic, middle)).must(t), adminID(ids[6]))
+	wantSame(t, surely(s.stockAdmin().Topics().GetMessageID(topic, middle))(t), adminID(ids[6]))
 	wantSame(t, s.backlogAt("t/stats", "s").StalledReason, "it has no consumer")
 
 	consumer := client.Consumer(receipted(pulsar.Shared))
 	testkit.Must(t, consumer.Ack(pulsartest.Take(t, consumer, 3)[2]))
 	wantSame(t, s.backlogAt("t/stats", "s"), backlogStats{2, 2, "all of its backlog has been sent, and is waiting to be acknowledged"})
-	if stats := answerOf(s.stockAdmin().Topics().GetStats(topic)).must(t).Subscriptions["s"]; stats.SubType != "Shared" || stats.Consumers[0].LastConsumedFlowTimestamp < middle {
+	if stats := surely(s.stockAdmin().Topics().GetStats(topic))(t).Subscriptions["s"]; stats.SubType != "Shared" || stats.Consumers[0].LastConsumedFlowTimestamp < middle {
 		t.Fatalf("the stats are %+v", stats)
 	}
-	cursor := answerOf(s.stockAdmin().Topics().GetInternalStats(topic)).must(t).Cursors["s"]
+	cursor := surely(s.stockAdmin().Topics().GetInternalStats(topic))(t).Cursors["s"]
 	wantSame(t, cursor.IndividuallyDeletedMessages, fmt.Sprintf("[(%[1]d:0..%[1]d:1]]", ids[9].LedgerID()))
 	wantStatus(t, subscriptions.Delete(topic, "s"), http.StatusPreconditionFailed, "1 consumers")
 	consumer.Close()
 	testkit.Must(t, subscriptions.Delete(topic, "s"))
-	wantSame(t, answerOf(subscriptions.List(topic)).must(t), []string{})
+	wantSame(t, surely(subscriptions.List(topic))(t), []string{})
 }
 
 func TestAdminGivesMessagesAsTheyWereSent(t *testing.T) {
@@ -211,15 +121,18 @@ func TestAdminGivesMessagesAsTheyWereSent(t *testing.T) {
 	options := inBatchesOf(3, "t")
 	options.CompressionType = pulsar.ZSTD
 	id := pulsartest.Publish(t, client.Producer(options), "a", "b", "c")[0]
-	batch := answerOf(subscriptions.GetMessagesByID(adminName("t"), id.LedgerID(), id.EntryID())).must(t)
+	batch := surely(subscriptions.GetMessagesByID(adminName("t"), id.LedgerID(), id.EntryID()))(t)
 	if len(batch) != 3 || string(batch[2].Payload) != "c" {
 		t.Fatalf("the batch is %v", batch)
 	}
 
-	id = answerOf(client.Producer(unbatched("t")).Send(t.Context(), &pulsar.ProducerMessage{
+	id = surely(client.Producer(unbatched("t")).Send(t.Context(), &pulsar.ProducerMessage{
 		Payload: []byte("<html>"), Key: awkward, Properties: map[string]string{awkward: awkward}, EventTime: time.UnixMilli(1500),
-	})).must(t)
-	message := answerOf(subscriptions.GetMessagesByID(adminName("t"), id.LedgerID(), id.EntryID())).must(t)[0]
+	}))(
+
+		t)
+
+	message := surely(subscriptions.GetMessagesByID(adminName("t"), id.LedgerID(), id.EntryID()))(t)[0]
 	wantSame(t, []string{string(message.Payload), message.Properties[awkward]}, []string{"<html>", awkward})
 
 	response, err := http.Get(fmt.Sprintf("http://%s%st/ledger/%d/entry/%d", s.http, topicsRoute, id.LedgerID(), id.EntryID()))
@@ -236,11 +149,11 @@ func TestAdminGivesMessagesAsTheyWereSent(t *testing.T) {
 func TestStatsGiveTheTimesOfCreationAndOfTheLastPublish(t *testing.T) {
 	s, before := startServer(t), time.Now().UnixMilli()
 	testkit.Must(t, s.stockAdmin().Topics().Create(adminName("t"), 0))
-	fresh := answerOf(s.stockAdmin().Topics().GetStats(adminName("t"))).must(t)
+	fresh := surely(s.stockAdmin().Topics().GetStats(adminName("t")))(t)
 	sendIDs(t, s.client(), unbatched("t"), 0, 1)
 	after := time.Now().UnixMilli()
 	s.killAndRestart()
-	used := answerOf(s.stockAdmin().Topics().GetStats(adminName("t"))).must(t)
+	used := surely(s.stockAdmin().Topics().GetStats(adminName("t")))(t)
 	wantSame(t, []int64{fresh.LastPublishTimestamp, used.TopicCreationTimeStamp}, []int64{0, fresh.TopicCreationTimeStamp})
 	if times := []int64{before, used.TopicCreationTimeStamp, used.LastPublishTimestamp, after}; !slices.IsSorted(times) {
 		t.Fatalf("%v are not in order", times)
@@ -251,8 +164,8 @@ func TestPeekAtAMissingSubscriptionCreatesNothing(t *testing.T) {
 	s := startServer(t)
 	sendIDs(t, s.client(), unbatched("t"), 0, 3)
 	subscriptions := s.stockAdmin().Subscriptions()
-	wantSame(t, len(answerOf(subscriptions.PeekMessages(adminName("t"), "none", 3)).must(t)), 3)
-	wantSame(t, answerOf(subscriptions.List(adminName("t"))).must(t), []string{})
+	wantSame(t, len(surely(subscriptions.PeekMessages(adminName("t"), "none", 3))(t)), 3)
+	wantSame(t, surely(subscriptions.List(adminName("t")))(t), []string{})
 }
 
 func TestAdminRefusesBadInput(t *testing.T) {
@@ -341,16 +254,16 @@ func TestAdminSetsPolicies(t *testing.T) {
 	testkit.Must(t, topics.Create(topic, 2))
 	ofNamespace, ofTopic := utils.NewRetentionPolicies(60, -1), utils.NewRetentionPolicies(-1, 5)
 	testkit.Must(t, namespaces.SetRetention("public/default", ofNamespace))
-	wantSame(t, answerOf(topics.GetRetention(topic, false)).must(t), nil)
-	wantSame(t, answerOf(topics.GetRetention(topic, true)).must(t), &ofNamespace)
+	wantSame(t, surely(topics.GetRetention(topic, false))(t), nil)
+	wantSame(t, surely(topics.GetRetention(topic, true))(t), &ofNamespace)
 	testkit.Must(t, errors.Join(topics.SetRetention(topic, ofTopic), topics.SetMessageTTL(topic, 90), namespaces.SetDeduplicationStatus("public/default", true)))
 
 	s.killAndRestart()
 	topics, namespaces = s.stockAdmin().Topics(), s.stockAdmin().Namespaces()
-	wantSame(t, answerOf(topics.GetRetention(adminName("p-partition-1"), true)).must(t), &ofTopic)
-	wantSame(t, answerOf(topics.GetMessageTTL(topic)).must(t), 90)
-	wantSame(t, answerOf(topics.GetPartitionedStats(topic, false)).must(t).DeDuplicationStatus, "Enabled")
-	all := answerOf(namespaces.GetPolicies("public/default")).must(t)
+	wantSame(t, surely(topics.GetRetention(adminName("p-partition-1"), true))(t), &ofTopic)
+	wantSame(t, surely(topics.GetMessageTTL(topic))(t), 90)
+	wantSame(t, surely(topics.GetPartitionedStats(topic, false))(t).DeDuplicationStatus, "Enabled")
+	all := surely(namespaces.GetPolicies("public/default"))(t)
 	wantSame(t, []any{all.RetentionPolicies, all.DeduplicationEnabled, all.MessageTTLInSeconds}, []any{&ofNamespace, new(true), (*int)(nil)})
 	testkit.Must(t, topics.RemoveMessageTTL(topic))
 	s.wantExchanges([]exchange{{"GET", topicsRoute + "p/messageTTL?applied=true", "", 200, "3600"}})
@@ -374,6 +287,41 @@ func TestAdminSetsPolicies(t *testing.T) {
 				remove = at[0] + p.Pulsar.Remove
 			}
 			s.wantExchanges([]exchange{{"POST", set, value, 204, ""}, {"GET", path, "", 200, value}, {"DELETE", remove, "", 204, ""}, unset})
+		}
+	}
+}
+
+func TestAdminRoutes(t *testing.T) {
+	s := startServer(t)
+	const base = "/admin/v2/persistent/public/default/"
+	for _, step := range []struct {
+		method, path, body string
+		status             int
+		reply              string
+	}{
+		{"GET", base + "p/partitions", "", http.StatusNotFound, "does not exist"},
+		{"GET", base + "p/partitions?checkAllowAutoCreation=true", "", http.StatusOK, `{"partitions":0}`},
+		{"PUT", base + "p/partitions", "0", http.StatusNotAcceptable, "from 1 to 10000"},
+		{"PUT", base + "p/partitions", "three", http.StatusNotAcceptable, "three"},
+		{"PUT", base + "p/partitions", "10001", http.StatusNotAcceptable, "at most 10000"},
+		{"PUT", base + "p/partitions", "3\n", http.StatusNoContent, ""},
+		{"PUT", base + "p/partitions", "5", http.StatusConflict, "with 3 partitions"},
+		{"PUT", base + "p", "", http.StatusConflict, "with 3 partitions"},
+		{"PUT", base + "p-partition-1", "", http.StatusConflict, "already exists"},
+		{"GET", base + "p/partitions", "", http.StatusOK, `{"partitions":3}`},
+		{"PUT", base + "a%20b%25", "", http.StatusNoContent, ""},
+		{"PUT", base + "a%20b%25/partitions", "2", http.StatusConflict, "a b% already exists, without partitions"},
+		{"PUT", base + "a%2Fb", "", http.StatusPreconditionFailed, "path"},
+		{"PUT", base + "q-partition-0/partitions", "2", http.StatusPreconditionFailed, "named like a partition"},
+		{"PUT", "/admin/v2/persistent/no/such/t/partitions", "2", http.StatusNotFound, "tenant no does not exist"},
+		{"GET", "/admin/v2/tenant", "", http.StatusNotFound, "no route"},
+		{"GET", "/debug/pprof/", "", http.StatusNotFound, "no route"},
+		{"GET", "/lookup/v2/topic/persistent/public/default/t", "", http.StatusOK, `"brokerUrl":"` + s.url()},
+		{"GET", "/healthz", "", http.StatusOK, "ok"},
+		{"GET", "/readyz", "", http.StatusOK, "ok"},
+	} {
+		if status, reply := s.request(step.method, step.path, step.body); status != step.status || !strings.Contains(reply, step.reply) {
+			t.Errorf("%s %s %s gives %d %s; want %d %s", step.method, step.path, step.body, status, reply, step.status, step.reply)
 		}
 	}
 }

@@ -24,7 +24,7 @@ func TestStandaloneIsBackedUpUnderLoadAndRestored(t *testing.T) {
 	l.awaitProgress()
 	l.finish(s.client())
 	last := pulsartest.Publish(t, s.client().Producer(unbatched("t")), "lost")[0]
-	wantSame(t, answerOf(os.Stat(file)).must(t).Mode().Perm(), 0o600)
+	wantSame(t, surely(os.Stat(file))(t).Mode().Perm(), 0o600)
 	s.tryCLI("", "backup", file).wantRefusal(t, "never overwritten")
 	s.tryCLI("", "restore", file, "--data-dir", s.dir).wantRefusal(t, "locked by another server")
 	metadata := s.cli("", "backup", "-", "--metadata-only")
@@ -33,17 +33,17 @@ func TestStandaloneIsBackedUpUnderLoadAndRestored(t *testing.T) {
 	s.tryCLI(metadata, "restore", "-", "--data-dir", s.dir).wantRefusal(t, "move it away")
 
 	s.dir = t.TempDir()
-	whole := string(answerOf(os.ReadFile(file)).must(t))
+	whole := string(surely(os.ReadFile(file))(t))
 	s.tryCLI(metadata, "restore", "-", "--data-dir", s.dir).wantRefusal(t, "only metadata")
 	s.tryCLI(whole[:len(whole)-100], "restore", "-", "--data-dir", s.dir).wantRefusal(t, "cut short")
 	s.tryCLI(strings.Replace(whole, "quiet", "quite", 1), "backup", "check", "-").wantRefusal(t, "damaged")
 
 	// This one is killed while it waits for the rest.
 	interrupted := s.cliCommand("restore", "-", "--data-dir", s.dir)
-	input := answerOf(interrupted.StdinPipe()).must(t)
+	input := surely(interrupted.StdinPipe())(t)
 	testkit.Must(t, interrupted.Start())
-	answerOf(input.Write([]byte(whole[:len(whole)-100]))).must(t)
-	testkit.Eventually(t, "it has begun", func() bool { return len(answerOf(filepath.Glob(s.dir+"/*/bookie/log/*")).must(t)) > 0 })
+	surely(input.Write([]byte(whole[:len(whole)-100])))(t)
+	testkit.Eventually(t, "it has begun", func() bool { return len(surely(filepath.Glob(s.dir+"/*/bookie/log/*"))(t)) > 0 })
 	testkit.Must(t, interrupted.Process.Kill())
 	_ = interrupted.Wait()
 	run(t, command(t, s.args()...), "").wantRefusal(t, "run `varve restore` again")

@@ -1,12 +1,8 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -18,31 +14,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
-
-// proxiedBy puts a handler in front of the server's HTTP port. It passes on what that has not answered.
-func (s *server) proxiedBy(answers func(http.ResponseWriter, *http.Request) bool) (address string) {
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.http})
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !answers(w, r) {
-			proxy.ServeHTTP(w, r)
-		}
-	}))
-	s.t.Cleanup(front.Close)
-	return front.Listener.Addr().String()
-}
-
-func (s *server) cliLine(line string) string {
-	s.t.Helper()
-	return s.cli("", strings.Fields(line)...)
-}
-
-func printedJSON[T any](t *testing.T, printed string) (value T) {
-	t.Helper()
-	if err := json.Unmarshal([]byte(printed), &value); err != nil {
-		t.Fatalf("%v in:\n%s", err, printed)
-	}
-	return value
-}
 
 func TestDryRunsOnlyReadAndSayWhatWouldGo(t *testing.T) {
 	s := startServer(t, "--ledger-max-entries", "2")
@@ -140,14 +111,6 @@ func TestAMovePrintsItsUndo(t *testing.T) {
 
 	withoutPreviews := s.proxiedBy(func(w http.ResponseWriter, r *http.Request) bool { return lacksRoutes(w, r, "/varve/") })
 	wantParts(t, s.cliLine("subscription skip t s --all --admin-url "+withoutPreviews), "Its backlog is 0 messages", "No command can undo this")
-}
-
-// lacksRoutes answers as a server that has no routes under a prefix.
-func lacksRoutes(w http.ResponseWriter, r *http.Request, prefix string) bool {
-	if strings.HasPrefix(r.URL.Path, prefix) {
-		http.NotFound(w, r)
-	}
-	return strings.HasPrefix(r.URL.Path, prefix)
 }
 
 func TestAnUndoCoversAMessageThatCameJustBeforeTheMove(t *testing.T) {

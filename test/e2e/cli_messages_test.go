@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"net"
 	"slices"
 	"strings"
 	"syscall"
@@ -50,7 +49,7 @@ func TestProduceReadsWhatConsumeWrites(t *testing.T) {
 
 	s.tryCLI("{\"payload\":\"kept\"}\n\n{\"paylaod\":1}\n{\"payload\":\"later\"}\n", "produce", "bad", "-i", "json").wantRefusal(t, "line 3", `"paylaod"`, "before it were confirmed")
 	s.tryCLI("no key\n", "produce", "bad", "--key-separator", "=").wantRefusal(t, "line 1", `no "="`, "nothing was published")
-	wantText(t, s.everything("bad"), "kept\n")
+	wantText(t, s.decoded("bad"), "kept\n")
 
 	s.cliLine("subscription create later s")
 	s.cli("flag\n", "produce", "later", "--delay", "1h")
@@ -84,22 +83,8 @@ func TestConsumeDoesNotAcknowledgeWhatItCannotDecrypt(t *testing.T) {
 	s.cli("b\nc\n", "produce", "t")
 	result := s.tryCLI("", "consume", "t", "-s", "s", "-n", "3")
 	wantSame(t, []any{result.exitCode, result.stdout}, []any{0, "a\nb\nc\n"})
-	wantMention(t, result.stderr, "encrypted messages are left out")
+	wantParts(t, result.stderr, "encrypted messages are left out")
 	wantSame(t, s.queueStats("t", "s").MsgBacklogInMessages, 1)
-}
-
-// listenSilently takes connections, and says nothing.
-func listenSilently(t *testing.T) (address string, reached <-chan net.Conn) {
-	listener, err := net.Listen("tcp", anyPort)
-	testkit.Must(t, err)
-	sockets := make(chan net.Conn, 100)
-	t.Cleanup(func() { _ = listener.Close() })
-	go func() {
-		for socket, err := listener.Accept(); err == nil; socket, err = listener.Accept() {
-			sockets <- socket
-		}
-	}()
-	return listener.Addr().String(), sockets
 }
 
 func TestClientsGetPastDeadAddressesAndGiveUpOnHungServers(t *testing.T) {

@@ -56,7 +56,7 @@ func TestMessagesCannotSteerATerminal(t *testing.T) {
 	s.cliLine("subscription create t s")
 	s.cli(hostile+"\n", "produce", "t", "--key", hostile, "--property", hostile+"="+hostile)
 	s.offloadAll("t")
-	wantText(t, s.everything("t"), hostile+"\n")
+	wantText(t, s.decoded("t"), hostile+"\n")
 	for _, line := range []string{"consume t --from earliest -e", "topic peek t", "subscription peek t s", "topic find t", "offload export t " + strings.Join(storeFlags(place), " ")} {
 		for _, format := range []string{" -o text", " -o json"} {
 			if shown := s.onTerminal(line + format); strings.ContainsAny(shown, "\x1b\a\u009b\r\u202e") || !strings.Contains(shown, `\u009b2J\r\u202eend`) {

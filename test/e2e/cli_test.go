@@ -21,19 +21,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 )
 
-func wantText(t *testing.T, got, want string) {
-	t.Helper()
-	if got != want {
-		at := 0
-		for at < min(len(got), len(want)) && got[at] == want[at] {
-			at++
-		}
-		t.Fatalf("got %d bytes and want %d; from byte %d, got %.60q and want %.60q", len(got), len(want), at, got[at:], want[at:])
-	}
-}
-
-func lines(first, end int) string { return strings.Join(testkit.Numbered(first, end), "\n") + "\n" }
-
 func TestGoSourceSurvivesAKill(t *testing.T) {
 	s := startServer(t)
 	goroot, err := exec.Command("go", "env", "GOROOT").Output()

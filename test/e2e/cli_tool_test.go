@@ -147,10 +147,10 @@ func TestDebugBundleGoesOnAndHasNoSecret(t *testing.T) {
 		"topics/persistent/public/default/t/ledgers.json": `"ledgers"`, folderOf(s.http) + "metrics.txt": "varve_topics", folderOf(s.http) + "goroutines.txt": "goroutine profile",
 		folderOf(s.http) + "cpu.pprof": "\x1f\x8b", folderOf(s.http) + "heap.pprof": "\x1f\x8b",
 	} {
-		wantMention(t, name+files[name]+reasons[name], part)
+		wantParts(t, name+files[name]+reasons[name], part)
 	}
-	wantMention(t, reasons["topics/persistent/public/default/absent/"], "does not exist")
-	wantMention(t, reasons[folderOf(dead)], "does not answer")
+	wantParts(t, reasons["topics/persistent/public/default/absent/"], "does not exist")
+	wantParts(t, reasons[folderOf(dead)], "does not answer")
 	for name, content := range files {
 		if strings.Contains(content, planted) || strings.Contains(content, s.adminToken[:20]) {
 			t.Errorf("%s has a secret", name)
@@ -169,7 +169,7 @@ func TestDebugBundleGoesOnAndHasNoSecret(t *testing.T) {
 
 	wantSame(t, save(s.keys.token("shop"), "some.zip").exitCode, 0)
 	_, reasons = readBundle(t, filepath.Join(dir, "some.zip"))
-	wantMention(t, reasons["cluster/status.json"], "superuser")
+	wantParts(t, reasons["cluster/status.json"], "superuser")
 	none := save(s.adminToken, "none.zip", "--admin-url", dead)
 	none.wantRefusal(t, "nothing could be collected", "cannot reach")
 	wantSame(t, none.exitCode, 5)

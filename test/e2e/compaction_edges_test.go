@@ -17,18 +17,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
-// untilQuiet takes messages until none has come for a while.
-func untilQuiet(t *testing.T, next func(context.Context) (pulsar.Message, error)) (messages []pulsar.Message) {
-	for {
-		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
-		message, err := next(ctx)
-		if cancel(); err != nil {
-			return messages
-		}
-		messages = append(messages, message)
-	}
-}
-
 func tableOf(messages ...pulsar.Message) map[string]string {
 	table := map[string]string{}
 	for _, m := range messages {
@@ -37,17 +25,6 @@ func tableOf(messages ...pulsar.Message) map[string]string {
 		}
 	}
 	return table
-}
-
-func compacting(topic string) pulsar.ConsumerOptions {
-	return pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s", ReadCompacted: true, AckWithResponse: true}
-}
-
-func (s *server) putEach(topic string, pairs ...string) {
-	s.t.Helper()
-	producer := s.client().Producer(unbatched(topic))
-	defer producer.Close()
-	put(s.t, producer, pairs...)
 }
 
 // trimAll leaves a topic that no subscription needs with only its view.
@@ -130,7 +107,7 @@ func TestReaderThatHasNextGetsItThoughARoundIntervenes(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
 	for reader.HasNext() {
-		answerOf(reader.Next(ctx)).must(t)
+		surely(reader.Next(ctx))(t)
 	}
 }
 
@@ -146,7 +123,7 @@ func TestCompactedReaderSeesWhatFollowsALostEnd(t *testing.T) {
 	s.kill()
 	// The first copy is the log's.
 	for _, path := range segmentsIn(t, dir) {
-		data := answerOf(os.ReadFile(path)).must(t)
+		data := surely(os.ReadFile(path))(t)
 		if at := bytes.Index(data, []byte("last of the log")); at >= 0 {
 			clear(data[at-150 : at])
 			testkit.Must(t, os.WriteFile(path, data, 0o600))
@@ -155,7 +132,7 @@ func TestCompactedReaderSeesWhatFollowsALostEnd(t *testing.T) {
 	testkit.Must(t, os.RemoveAll(filepath.Join(dir, "index")))
 	s.start()
 	s.awaitRepair("it is reported", func(r repairReport) bool { return len(r.Losses) > 0 })
-	wantMention(t, s.cli("", "repair", "accept-loss", "--all"), "any at its end")
+	wantParts(t, s.cli("", "repair", "accept-loss", "--all"), "any at its end")
 	s.putEach("t", "new=1")
 	s.succeed("topic", "compact", "t")
 	wantSame(t, tableOf(s.readCompacted("t")...)["new"], "1")

@@ -15,46 +15,14 @@ import (
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
-// put sends pairs written key=value together. With nothing after the sign, it removes the key.
-func put(t *testing.T, producer pulsar.Producer, pairs ...string) {
-	t.Helper()
-	results := make(chan error, len(pairs))
-	for _, pair := range pairs {
-		key, value, _ := strings.Cut(pair, "=")
-		producer.SendAsync(t.Context(), &pulsar.ProducerMessage{Key: key, Payload: []byte(value)}, func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) { results <- err })
-	}
-	testkit.Must(t, producer.FlushWithCtx(testkit.Context(t)))
-	for range pairs {
-		testkit.Must(t, <-results)
-	}
-}
-
-func compactedReader(t *testing.T, client pulsartest.Client, topic string, after pulsar.MessageID) pulsar.Reader {
-	t.Helper()
-	return answerOf(client.CreateReader(pulsar.ReaderOptions{Topic: topic, StartMessageID: after, ReadCompacted: true, ReceiverQueueSize: 2})).must(t)
-}
-
-func (s *server) readCompacted(topic string) []pulsar.Message {
-	s.t.Helper()
-	reader := compactedReader(s.t, s.client(), topic, pulsar.EarliestMessageID())
-	defer reader.Close()
-	return pulsartest.ReadRest(s.t, reader)
-}
-
-func wantPairs(t *testing.T, messages []pulsar.Message, want ...string) {
-	t.Helper()
-	var got []string
-	for _, m := range messages {
-		got = append(got, m.Key()+"="+string(m.Payload()))
-	}
-	wantSame(t, got, want)
-}
-
 func (s *server) table(topic string) map[string]any {
 	s.t.Helper()
-	view := answerOf(s.client().CreateTableView(pulsar.TableViewOptions{
+	view := surely(s.client().CreateTableView(pulsar.TableViewOptions{
 		Logger: pulsarlog.DefaultNopLogger(), Topic: topic, Schema: pulsar.NewStringSchema(nil), SchemaValueType: reflect.TypeFor[*string](),
-	})).must(s.t)
+	}))(
+
+		s.t)
+
 	defer view.Close()
 	entries := view.Entries()
 	for key, value := range entries {
@@ -124,7 +92,7 @@ func TestCompactedValuesOutliveTheirLedgers(t *testing.T) {
 	resumed.Close()
 	resumed = compactedReader(t, s.client(), "t", pulsar.EarliestMessageID())
 	testkit.Must(t, resumed.SeekByTime(kept[2].PublishTime()))
-	wantPairs(t, []pulsar.Message{answerOf(resumed.Next(testkit.Context(t))).must(t)}, "only2=x")
+	wantPairs(t, []pulsar.Message{surely(resumed.Next(testkit.Context(t)))(t)}, "only2=x")
 	resumed.Close()
 
 	options := pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", ReadCompacted: true, AckWithResponse: true}
@@ -154,7 +122,7 @@ func TestSlowReaderOfACompactedTopicSeesRemovals(t *testing.T) {
 	put(t, producer, pairs...)
 	s.succeed("topic", "compact", "t")
 	reader := compactedReader(t, s.client(), "t", pulsar.EarliestMessageID())
-	wantPairs(t, []pulsar.Message{answerOf(reader.Next(testkit.Context(t))).must(t)}, "doomed=1")
+	wantPairs(t, []pulsar.Message{surely(reader.Next(testkit.Context(t)))(t)}, "doomed=1")
 	put(t, producer, "doomed=")
 	s.succeed("topic", "compact", "t")
 	wantPairs(t, pulsartest.ReadRest(t, reader), append(pairs[1:], "doomed=")...)

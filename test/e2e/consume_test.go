@@ -15,13 +15,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
-func receipted(kind pulsar.SubscriptionType) pulsar.ConsumerOptions {
-	return pulsar.ConsumerOptions{
-		Topic: "t", SubscriptionName: "s", Type: kind, AckWithResponse: true, EnableBatchIndexAcknowledgment: true,
-		NackRedeliveryDelay: 10 * time.Millisecond,
-	}
-}
-
 func TestExclusiveAdmitsOneConsumer(t *testing.T) {
 	s := startServer(t)
 	first := s.client().Consumer(receipted(pulsar.Exclusive))
@@ -256,13 +249,6 @@ func TestReaders(t *testing.T) {
 	client.Consumer(receipted(pulsar.Shared))
 	_, err = client.CreateReader(pulsar.ReaderOptions{Topic: "t", SubscriptionName: "s", StartMessageID: ids[0]})
 	testkit.WantError(t, err, "NotAllowedError", "durable")
-}
-
-// nextMillisecond returns a time after everything confirmed so far.
-func nextMillisecond(t *testing.T) time.Time {
-	next := time.Now().Truncate(time.Millisecond).Add(time.Millisecond)
-	testkit.Eventually(t, "the clock moves", func() bool { return time.Now().After(next) })
-	return next
 }
 
 func TestSeek(t *testing.T) {

@@ -13,42 +13,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
-func segmentsIn(t *testing.T, bookieDir string) []string {
-	paths, err := filepath.Glob(filepath.Join(bookieDir, "log", "*.seg"))
-	testkit.Must(t, err)
-	return paths
-}
-
-// rot flips a bit in each place where a bookie's log has some text, and returns the last file.
-func rot(t *testing.T, bookieDir, text string) (damaged string) {
-	t.Helper()
-	for _, path := range segmentsIn(t, bookieDir) {
-		data, err := os.ReadFile(path)
-		testkit.Must(t, err)
-		for at := bytes.Index(data, []byte(text)); at >= 0; at = bytes.Index(data, []byte(text)) {
-			data[at] ^= 1
-			file, err := os.OpenFile(path, os.O_WRONLY, 0)
-			testkit.Must(t, err)
-			_, err = file.WriteAt(data[at:at+1], int64(at))
-			testkit.Must(t, err)
-			testkit.Must(t, file.Close())
-			damaged = path
-		}
-	}
-	if damaged == "" {
-		t.Fatalf("the log does not have %q", text)
-	}
-	return damaged
-}
-
-// truncateLog halves the last segment.
-func truncateLog(t *testing.T, bookieDir string) {
-	paths := segmentsIn(t, bookieDir)
-	info, err := os.Stat(paths[len(paths)-1])
-	testkit.Must(t, err)
-	testkit.Must(t, os.Truncate(paths[len(paths)-1], info.Size()/2))
-}
-
 func TestRotInStandaloneCostsOnlyItsEntry(t *testing.T) {
 	s := startServer(t, "--offload-url", "file://"+t.TempDir(), "--offload-lag", "0s")
 	client := s.client()
@@ -67,15 +31,15 @@ func TestRotInStandaloneCostsOnlyItsEntry(t *testing.T) {
 	s.log.Await(t, "a ledger cannot be repaired")
 	status := s.tryCLI("", "repair", "status")
 	status.wantRefusal(t, "1 ledger cannot be repaired")
-	if wantMention(t, status.stdout, "public/default/holed", "1, 3", file); strings.Contains(status.stdout, "whole") {
+	if wantParts(t, status.stdout, "public/default/holed", "1, 3", file); strings.Contains(status.stdout, "whole") {
 		t.Errorf("an intact topic is listed:\n%s", status.stdout)
 	}
-	wantText(t, s.everything("whole"), "first\nmiddle of whole\nthird\nend of whole\n")
+	wantText(t, s.decoded("whole"), "first\nmiddle of whole\nthird\nend of whole\n")
 	wantText(t, s.cli("", "repair", "accept-loss", "whole"), "No entry was given up.\n")
 	s.tryCLI("", "repair", "accept-loss", "unknown").wantRefusal(t, "does not exist")
 
-	wantMention(t, s.cli("", "repair", "accept-loss", "holed", "--dry-run"), "Gives up 2 entries of 1 ledger", "1, 3")
-	wantMention(t, s.cli("", "repair", "accept-loss", "holed"), "1, 3")
+	wantParts(t, s.cli("", "repair", "accept-loss", "holed", "--dry-run"), "Gives up 2 entries of 1 ledger", "1, 3")
+	wantParts(t, s.cli("", "repair", "accept-loss", "holed"), "1, 3")
 	for string(pulsartest.Take(t, consumer, 1)[0].Payload()) != "third" {
 		t.Log("the unacknowledged one came again")
 	}
@@ -84,7 +48,7 @@ func TestRotInStandaloneCostsOnlyItsEntry(t *testing.T) {
 	s.succeed("topic", "offload", "holed")
 	s.awaitRepair("the bookie's copies are gone", func(r repairReport) bool { return r.Ledgers <= 2 })
 	s.killAndRestart()
-	wantText(t, s.everything("holed"), "first\nthird\nlater\n")
+	wantText(t, s.decoded("holed"), "first\nthird\nlater\n")
 	s.awaitStatus("Healthy")
 }
 
@@ -114,14 +78,14 @@ func TestTopicGoesOnWithoutItsEndOrItsState(t *testing.T) {
 	testkit.Must(t, os.RemoveAll(filepath.Join(dir, "index")))
 	s.start()
 	s.awaitRepair("both are reported", func(r repairReport) bool { return len(r.Losses) == 4 })
-	wantMention(t, s.cli("", "repair", "accept-loss", "--all"), "subscriptions", "any at its end")
+	wantParts(t, s.cli("", "repair", "accept-loss", "--all"), "subscriptions", "any at its end")
 
 	// Neither subscription misses what is published next, and the one with no state starts again.
 	for _, topic := range []string{"endless", "stateless"} {
 		s.cli("new\n", "produce", topic)
 	}
 	wantText(t, s.cli("", "consume", "endless", "-s", "of-endless", "-n", "1"), "new\n")
-	wantText(t, s.everything("endless"), lines(0, 12)+"new\n")
+	wantText(t, s.decoded("endless"), lines(0, 12)+"new\n")
 	wantText(t, s.cli("", "consume", "stateless", "-s", "of-stateless", "-n", "14"), lines(0, 12)+"last of stateless\nnew\n")
 }
 
@@ -138,5 +102,5 @@ func TestStandaloneWithoutItsLogNamesTheWayOut(t *testing.T) {
 	s.tryCLI("", "consume", "t", "--from", "earliest", "-e").wantRefusal(t, "was lost", "varve repair status")
 	s.cli("", "repair", "accept-loss", "--all")
 	s.cli("new\n", "produce", "t")
-	wantText(t, s.everything("t"), "new\n")
+	wantText(t, s.decoded("t"), "new\n")
 }

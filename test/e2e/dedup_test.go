@@ -10,33 +10,8 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/pb/pulsarpb"
-	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
-
-// sendIDs has each message carry its sequence id, and returns how many were repeats.
-func sendIDs(t *testing.T, client pulsartest.Client, options pulsar.ProducerOptions, first, end int64) (repeats int) {
-	t.Helper()
-	options.Name = "p"
-	producer := client.Producer(options)
-	defer producer.Close()
-	var sends sync.WaitGroup
-	for id := first; id < end; id++ {
-		sends.Add(1)
-		message := &pulsar.ProducerMessage{SequenceID: &id, Key: fmt.Sprint(id % 3), Payload: fmt.Appendf(nil, "%3000d", id)}
-		producer.SendAsync(t.Context(), message, func(stored pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
-			defer sends.Done()
-			if err != nil {
-				t.Error(err)
-			} else if stored.LedgerID() == -1 {
-				repeats++
-			}
-		})
-	}
-	testkit.Must(t, producer.FlushWithCtx(testkit.Context(t)))
-	sends.Wait()
-	return repeats
-}
 
 // lastSequence asks by hand: the Go client numbers on from the answer, and does not show it.
 func (s *server) lastSequence() int64 {

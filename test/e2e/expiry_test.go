@@ -14,11 +14,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
-func (s *server) awaitMetric(series string, want float64) {
-	s.t.Helper()
-	testkit.Eventually(s.t, fmt.Sprint(series, " is ", want), func() bool { return s.metric(series) == want })
-}
-
 func TestTimeToLiveFollowsTheBrokersClock(t *testing.T) {
 	const ttl, year = 2 * time.Second, 365 * 24 * time.Hour
 	s := startServer(t, "--ttl", ttl.String())
@@ -184,4 +179,11 @@ func TestReaderHoldsWhatItHasYetToReadAndNoMore(t *testing.T) {
 		testkit.Must(t, err)
 		testkit.Eventually(t, "its ledger goes", func() bool { return int(s.metric("varve_trimmed_ledgers_total")) > read })
 	}
+}
+
+func TestDelaysAreIgnoredWhereTheyAreOff(t *testing.T) {
+	client := startServer(t, "--delayed-delivery", "off").client()
+	consumer := client.Consumer(receipted(pulsar.Shared))
+	send(t, client.Producer(unbatched("t")), &pulsar.ProducerMessage{Payload: []byte("a"), DeliverAfter: time.Hour})
+	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 1), "a")
 }

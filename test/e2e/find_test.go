@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -18,14 +17,8 @@ import (
 
 func (s *server) find(args ...string) (payloads []string) {
 	s.t.Helper()
-	result := s.tryCLI("", append([]string{"topic", "find", "t", "-o", "json"}, args...)...)
-	if result.exitCode != 0 {
-		s.t.Fatal(result.stderr)
-	}
-	for line := range strings.Lines(result.stdout) {
-		var found queuewire.Found
-		testkit.Must(s.t, json.Unmarshal([]byte(line), &found))
-		payloads = append(payloads, string(found.Payload))
+	for line := range strings.Lines(s.succeed(append([]string{"topic", "find", "t", "-o", "json"}, args...)...)) {
+		payloads = append(payloads, string(printedJSON[queuewire.Found](s.t, line).Payload))
 	}
 	return payloads
 }

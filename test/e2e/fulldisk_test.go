@@ -123,10 +123,10 @@ func TestFullDiskThatSomethingElseFilled(t *testing.T) {
 	s.awaitHeld("t")
 	held := make(chan error, 1)
 	producer.SendAsync(t.Context(), &pulsar.ProducerMessage{Payload: []byte("100")}, func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) { held <- err })
-	wantText(t, s.everything("t"), lines(0, 100))
+	wantText(t, s.decoded("t"), lines(0, 100))
 	s.cli("", "topic", "delete", "doomed")
 
 	testkit.Must(t, os.Remove(filler))
 	testkit.Must(t, testkit.Receive(t, "the message that was held", held))
-	wantText(t, s.everything("t"), lines(0, 101))
+	wantText(t, s.decoded("t"), lines(0, 101))
 }

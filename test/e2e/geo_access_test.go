@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,12 +13,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
-
-func (k *keys) tokenFile(role string, flags ...string) string {
-	path := filepath.Join(k.t.TempDir(), "token")
-	testkit.Must(k.t, os.WriteFile(path, []byte(k.token(role, flags...)), 0o600))
-	return path
-}
 
 func (s *securedServer) awaitLinks(parts ...string) {
 	s.t.Helper()

@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -11,42 +9,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
-
-func (s *site) replicatedConsumer(kind pulsar.SubscriptionType) pulsar.Consumer {
-	s.t.Helper()
-	options := receipted(kind)
-	options.ReplicateSubscriptionState = true
-	return s.client().Consumer(options)
-}
-
-func (s *site) awaitBacklog(entries int) {
-	s.t.Helper()
-	s.awaitStats("t", fmt.Sprintf(`"msgBacklog":%d,`, entries))
-}
-
-func ackAll(t *testing.T, consumer pulsar.Consumer, messages []pulsar.Message, but ...string) {
-	t.Helper()
-	for _, message := range messages {
-		if !slices.Contains(but, string(message.Payload())) {
-			testkit.Must(t, consumer.Ack(message))
-		}
-	}
-}
-
-// wantBacklog consumes the subscription, which must have exactly these, in any order.
-func (s *site) wantBacklog(payloads ...string) {
-	s.t.Helper()
-	s.awaitBacklog(len(payloads))
-	consumer := s.replicatedConsumer(pulsar.Shared)
-	defer consumer.Close()
-	var got []string
-	for _, message := range pulsartest.Take(s.t, consumer, len(payloads)) {
-		got = append(got, string(message.Payload()))
-		testkit.Must(s.t, consumer.Ack(message))
-	}
-	wantSame(s.t, slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(payloads)))
-	s.awaitBacklog(0)
-}
 
 func TestGeoASlowConsumerMovesWithNoGapOrRepeat(t *testing.T) {
 	a, b := startLinked(t, "--ledger-max-entries", "40")

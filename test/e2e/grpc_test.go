@@ -16,28 +16,6 @@ import (
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
 )
 
-func sdk(t *testing.T, addresses string, options ...client.Option) *client.Client {
-	c, err := client.New(addresses, options...)
-	testkit.Must(t, err)
-	t.Cleanup(func() { testkit.Must(t, c.Close()) })
-	return c
-}
-
-func surely[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		testkit.Must(t, err)
-		return value
-	}
-}
-
-func wantKind(t *testing.T, err, kind error) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("got %v; want %q", err, kind)
-	}
-}
-
 func TestGRPCAnyBrokerTakesAnyCallAndOutlastsTheOwner(t *testing.T) {
 	c := startCluster(t, 1)
 	ctx := testkit.Context(t)

@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
-	"net/http"
 	"testing"
 	"time"
 
@@ -18,15 +16,6 @@ const (
 	previewedTopic = "persistent/public/default/t"
 	previewedRoute = "/admin/v2/" + previewedTopic
 )
-
-func (s *server) getJSON(path string, into any) {
-	s.t.Helper()
-	status, reply := s.request("GET", path, "")
-	if status != http.StatusOK {
-		s.t.Fatalf("GET %s gives %d %s", path, status, reply)
-	}
-	testkit.Must(s.t, json.Unmarshal([]byte(reply), into))
-}
 
 func (s *server) preview(target string, change preview.Change) (effect preview.Effect) {
 	s.t.Helper()

@@ -11,28 +11,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
-func (r *raw) askForAccess(name string, access pulsarpb.OpenProducer_Access, epoch *uint64) *raw {
-	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_OPEN_PRODUCER.Enum(), OpenProducer: &pulsarpb.OpenProducer{
-		Topic: new("t"), Name: &name, Producer: new(uint64(1)), Request: new(uint64(1)), Access: &access, TopicEpoch: epoch,
-	}})
-	return r
-}
-
-func (r *raw) wantOpened(ready bool, epoch uint64) *raw {
-	r.t.Helper()
-	if opened := r.expect(pulsarpb.Kind_KIND_PRODUCER_OPENED).ProducerOpened; opened.GetReady() != ready || opened.GetTopicEpoch() != epoch {
-		r.t.Fatalf("the reply is %v; want ready: %v, at epoch %d", opened, ready, epoch)
-	}
-	return r
-}
-
-func (r *raw) wantFailure(code pulsarpb.Code) {
-	r.t.Helper()
-	if failure := r.expect(pulsarpb.Kind_KIND_FAILURE).Failure; failure.GetCode() != code {
-		r.t.Fatalf("the reply is %v; want %v", failure, code)
-	}
-}
-
 func TestExclusiveProducerKeepsOthersOut(t *testing.T) {
 	client, options := startServer(t).client(), unbatched("t")
 	options.ProducerAccessMode = pulsar.ProducerAccessModeExclusive

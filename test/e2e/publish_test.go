@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -19,14 +18,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
-
-func unbatched(topic string) pulsar.ProducerOptions {
-	return pulsar.ProducerOptions{Topic: topic, DisableBatching: true}
-}
-
-func inBatchesOf(size uint, topic string) pulsar.ProducerOptions {
-	return pulsar.ProducerOptions{Topic: topic, BatchingMaxMessages: size, BatchingMaxPublishDelay: time.Hour}
-}
 
 func TestMessagesArriveAsSentWithEveryCompression(t *testing.T) {
 	s := startServer(t)
@@ -135,41 +126,6 @@ func TestPartitionedTopic(t *testing.T) {
 	matching := client.Consumer(pulsar.ConsumerOptions{TopicsPattern: "persistent://public/default/ord.*", SubscriptionName: "pattern"})
 	if !slices.ContainsFunc(pulsartest.Take(t, matching, 201), func(m pulsar.Message) bool { return string(m.Payload()) == "x" && m.Key() == "" }) {
 		t.Fatal("the pattern missed a topic")
-	}
-}
-
-func TestAdminRoutes(t *testing.T) {
-	s := startServer(t)
-	const base = "/admin/v2/persistent/public/default/"
-	for _, step := range []struct {
-		method, path, body string
-		status             int
-		reply              string
-	}{
-		{"GET", base + "p/partitions", "", http.StatusNotFound, "does not exist"},
-		{"GET", base + "p/partitions?checkAllowAutoCreation=true", "", http.StatusOK, `{"partitions":0}`},
-		{"PUT", base + "p/partitions", "0", http.StatusNotAcceptable, "from 1 to 10000"},
-		{"PUT", base + "p/partitions", "three", http.StatusNotAcceptable, "three"},
-		{"PUT", base + "p/partitions", "10001", http.StatusNotAcceptable, "at most 10000"},
-		{"PUT", base + "p/partitions", "3\n", http.StatusNoContent, ""},
-		{"PUT", base + "p/partitions", "5", http.StatusConflict, "with 3 partitions"},
-		{"PUT", base + "p", "", http.StatusConflict, "with 3 partitions"},
-		{"PUT", base + "p-partition-1", "", http.StatusConflict, "already exists"},
-		{"GET", base + "p/partitions", "", http.StatusOK, `{"partitions":3}`},
-		{"PUT", base + "a%20b%25", "", http.StatusNoContent, ""},
-		{"PUT", base + "a%20b%25/partitions", "2", http.StatusConflict, "a b% already exists, without partitions"},
-		{"PUT", base + "a%2Fb", "", http.StatusPreconditionFailed, "path"},
-		{"PUT", base + "q-partition-0/partitions", "2", http.StatusPreconditionFailed, "named like a partition"},
-		{"PUT", "/admin/v2/persistent/no/such/t/partitions", "2", http.StatusNotFound, "tenant no does not exist"},
-		{"GET", "/admin/v2/tenant", "", http.StatusNotFound, "no route"},
-		{"GET", "/debug/pprof/", "", http.StatusNotFound, "no route"},
-		{"GET", "/lookup/v2/topic/persistent/public/default/t", "", http.StatusOK, `"brokerUrl":"` + s.url()},
-		{"GET", "/healthz", "", http.StatusOK, "ok"},
-		{"GET", "/readyz", "", http.StatusOK, "ok"},
-	} {
-		if status, reply := s.request(step.method, step.path, step.body); status != step.status || !strings.Contains(reply, step.reply) {
-			t.Errorf("%s %s %s gives %d %s; want %d %s", step.method, step.path, step.body, status, reply, step.status, step.reply)
-		}
 	}
 }
 

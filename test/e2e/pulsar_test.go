@@ -168,7 +168,7 @@ func TestPulsarStoresOnceThroughLostReceiptsAndKills(t *testing.T) {
 func TestPulsarExchangesSchemas(t *testing.T) {
 	varve, old := startBesidePulsar(t)
 	// It then takes no producer without a schema, not even a link.
-	testkit.Must(t, old.stockAdmin().Namespaces().SetSchemaValidationEnforced(*answerOf(utils.GetNamespaceName("public/default")).must(t), true))
+	testkit.Must(t, old.stockAdmin().Namespaces().SetSchemaValidationEnforced(*surely(utils.GetNamespaceName("public/default"))(t), true))
 	first, second, third := avroRecord(fieldA), avroRecord(fieldA, optionalB), avroRecord(fieldA, optionalB, optionalC)
 	varve.upload("typed", first)
 	old.sendValue("typed", second, values{"a": 1, "b": "old"})

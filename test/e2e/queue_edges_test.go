@@ -140,10 +140,6 @@ func TestAConsumerThatIsRefusedChangesNothing(t *testing.T) {
 	testkit.WantError(t, err, "cannot both read compacted")
 }
 
-func chunking(c pulsartest.Client, bytes uint) pulsar.Producer {
-	return c.Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: bytes})
-}
-
 func TestAChunkedMessageIsDroppedWhole(t *testing.T) {
 	s := startServer(t)
 	s.cli("", "subscription", "create", "t", "s", "--max-bytes", "4000")

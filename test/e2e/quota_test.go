@@ -1,10 +1,8 @@
 package e2e
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,61 +11,9 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
-
-const ofNamespace, ofTenant = "namespaces/public/default", "tenants/public"
-
-func (s *server) setPolicy(on, name, value string) {
-	s.t.Helper()
-	s.wantExchanges([]exchange{done("PUT", "/varve/policies/"+on+"/"+name, value)})
-}
-
-func (s *server) statsOf(topic string) string {
-	_, stats := s.request("GET", topicsRoute+topic+"/stats", "")
-	return stats
-}
-
-func (s *server) awaitStats(topic, part string) {
-	s.t.Helper()
-	testkit.Eventually(s.t, "the statistics say "+part, func() bool { return strings.Contains(s.statsOf(topic), part) })
-}
-
-// sendAll does not wait. The result says how many have been confirmed, and waits for the rest.
-func sendAll(t *testing.T, producer pulsar.Producer, payloads []string) (confirmed *atomic.Int64, wait func() error) {
-	confirmed, results := new(atomic.Int64), make(chan error, len(payloads))
-	for _, payload := range payloads {
-		producer.SendAsync(t.Context(), &pulsar.ProducerMessage{Payload: []byte(payload)}, func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
-			if err == nil {
-				confirmed.Add(1)
-			}
-			results <- err
-		})
-	}
-	return confirmed, func() (err error) {
-		for range payloads {
-			err = errors.Join(err, testkit.Receive(t, "a receipt", results))
-		}
-		return err
-	}
-}
-
-func padded(count, bytes int) (payloads []string) {
-	for i := range count {
-		payloads = append(payloads, fmt.Sprintf("%*d", bytes, i))
-	}
-	return payloads
-}
-
-// A slow machine can only make it take longer.
-func wantNoFasterThan(t *testing.T, began time.Time, least time.Duration) {
-	t.Helper()
-	if took := time.Since(began); took < least {
-		t.Fatalf("it took %v; the quota allows no less than %v", took, least)
-	}
-}
 
 func TestQuotaOnRatePacesProducersAndConsumers(t *testing.T) {
 	for _, name := range []string{"publish-rate", "tenant-publish-rate", "dispatch-rate", "subscription-dispatch-rate"} {
@@ -260,7 +206,7 @@ func TestQuotaOnClientsNamesItself(t *testing.T) {
 	}
 
 	s.setPolicy(ofNamespace, "auto-create-topics", "on,partitions=3")
-	wantSame(t, len(answerOf(client.TopicPartitions("v")).must(t)), 3)
+	wantSame(t, len(surely(client.TopicPartitions("v"))(t)), 3)
 	s.setPolicy(ofNamespace, "max-partitions", "3")
 	s.wantExchanges([]exchange{{"POST", topicsRoute + "v/partitions", "4", 422, "max-partitions"}})
 }
@@ -288,153 +234,6 @@ func TestQuotaOnConnections(t *testing.T) {
 	testkit.Eventually(t, "its place is free", func() bool { return admitted(reader) })
 	s.as(s.adminToken, exchange{"POST", "/admin/v2/brokers/configuration/brokerMaxConnections/2", "", 200, ""})
 	s.dial().expectClosed()
-}
-
-func TestMessageThatAPolicyRefusesIsAnsweredInItsPlace(t *testing.T) {
-	s := startServer(t, "--delayed-delivery", "on,max=1h")
-	s.setPolicy(ofNamespace, "max-message-size", "100")
-	inADay := string(binary.AppendUvarint([]byte(leastMetadata+"\x98\x01"), uint64(time.Now().Add(24*time.Hour).UnixMilli())))
-	frames := slices.Concat(sendFrame(0, payloadOf(leastMetadata, "a")), sendFrame(1, payloadOf(leastMetadata, strings.Repeat("b", 100))),
-		sendFrame(2, payloadOf(inADay, "c")), sendFrame(3, payloadOf(leastMetadata, "d")))
-
-	java := s.dial()
-	java.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECT.Enum(), Connect: &pulsarpb.Connect{ClientVersion: new("Pulsar-Java-v4"), ProtocolVersion: new(int32(21))}})
-	java.expect(pulsarpb.Kind_KIND_CONNECTED)
-	java.openProducer("t", "java").write(frames)
-	for _, want := range []string{"SEND_RECEIPT", "max-message-size", "delayed by more than 1h", "SEND_RECEIPT"} {
-		wantParts(t, java.outcome(), want)
-	}
-	other := s.connected().openProducer("t", "other")
-	other.write(frames)
-	for _, want := range []string{"SEND_RECEIPT", "CLOSE_PRODUCER"} {
-		wantParts(t, other.outcome(), want)
-	}
-	s.setPolicy(ofNamespace, "encryption-required", "on")
-	s.awaitStats("t", "java")
-	java.write(sendFrame(4, payloadOf(leastMetadata, "e")))
-	wantParts(t, java.outcome(), "not encrypted")
-	pulsartest.WantPayloads(t, s.client().ReadAll("t"), "a", "d", "a")
-}
-
-func TestSendsThatAReturningProducerOvertookAreNotStoredOutOfOrder(t *testing.T) {
-	s := startServer(t)
-	r := s.dial()
-	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECT.Enum(), Connect: &pulsarpb.Connect{ClientVersion: new("Pulsar-Go-v0"), ProtocolVersion: new(int32(21))}})
-	r.expect(pulsarpb.Kind_KIND_CONNECTED)
-	r.openProducer("t", "p")
-	// The last three share a sequence id, as chunks do.
-	send := func(messages ...uint64) {
-		for _, n := range messages {
-			r.write(sendFrame(min(n, 5), payloadOf(leastMetadata, fmt.Sprint(n))))
-		}
-	}
-	evict := func() {
-		s.wantExchanges([]exchange{done("PUT", "/admin/v2/persistent/public/default/t/unload", "")})
-		r.expect(pulsarpb.Kind_KIND_CLOSE_PRODUCER)
-	}
-	epoch := uint64(0)
-	comeBack := func() {
-		epoch++
-		r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_OPEN_PRODUCER.Enum(), OpenProducer: &pulsarpb.OpenProducer{
-			Topic: new("t"), Name: new("p"), Producer: new(uint64(1)), Request: &epoch, Epoch: &epoch,
-		}})
-		r.expect(pulsarpb.Kind_KIND_PRODUCER_OPENED)
-	}
-	wantReceipts := func(sequences ...uint64) {
-		t.Helper()
-		for _, want := range sequences {
-			if got := r.expect(pulsarpb.Kind_KIND_SEND_RECEIPT).SendReceipt.GetSequence(); got != want {
-				t.Fatalf("a receipt for %d; want %d", got, want)
-			}
-		}
-	}
-	evict()
-	send(0)
-	comeBack()
-	send(1, 2)
-	// The next return overtakes the end of the resend.
-	evict()
-	send(0)
-	comeBack()
-	// So does one that nothing asked for.
-	comeBack()
-	send(1, 2, 0, 1, 2)
-	wantReceipts(0, 1, 2)
-
-	// With nothing unanswered, there is no resend to wait for.
-	evict()
-	comeBack()
-	send(3)
-	wantReceipts(3)
-
-	// 4 times out in its client, which so never resends it.
-	evict()
-	send(4)
-	comeBack()
-	send(5, 6)
-	r.expect(pulsarpb.Kind_KIND_CLOSE_PRODUCER)
-	// So does 5. A producer that sends seldom must not go round for ever.
-	comeBack()
-	send(7)
-	wantReceipts(5)
-	pulsartest.WantPayloads(t, s.client().ReadAll("t"), "0", "1", "2", "3", "7")
-}
-
-func TestChunkedMessageAfterASendThatTimedOutArrivesWhole(t *testing.T) {
-	s := startServer(t, "--backlog-size", "1KiB")
-	client := s.client()
-	client.Consumer(receipted(pulsar.Exclusive)).Close()
-	producer := client.Producer(pulsar.ProducerOptions{Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 1000, SendTimeout: 6 * time.Second})
-	payloads := append(padded(2, 900), strings.Repeat("b", 2500), "c")
-	pulsartest.Publish(t, producer, payloads[:2]...)
-	s.awaitStats("t", "than its backlog-size")
-	_, err := producer.Send(testkit.Context(t), &pulsar.ProducerMessage{Payload: []byte("held")})
-	testkit.WantError(t, err, "TimeoutError")
-	s.cli("", "topic", "unload", "t")
-	s.setPolicy(ofNamespace, "backlog-size", "none")
-	s.awaitStats("t", "producerName")
-	_, wait := sendAll(t, producer, payloads[2:])
-	testkit.Must(t, wait())
-	pulsartest.WantPayloads(t, pulsartest.Take(t, client.Consumer(receipted(pulsar.Exclusive)), 4), payloads...)
-}
-
-func TestGoProducerHearsWhyAMessageIsRefusedAndGoesOn(t *testing.T) {
-	s := startServer(t)
-	s.setPolicy(ofNamespace, "max-message-size", "1000")
-	client := s.client()
-	producer := client.Producer(unbatched("t"))
-	for _, payload := range []string{"a", "b"} {
-		_, err := producer.Send(testkit.Context(t), &pulsar.ProducerMessage{Payload: make([]byte, 2000)})
-		testkit.WantError(t, err, "max-message-size")
-		pulsartest.Publish(t, producer, payload)
-	}
-	pulsartest.WantPayloads(t, client.ReadAll("t"), "a", "b")
-}
-
-func TestQuotaLeavesAnExclusiveProducerItsPlace(t *testing.T) {
-	s := startServer(t, "--memory-budget", "16MiB", "--publish-rate", "bytes=2MiB")
-	client, flood := s.client(), padded(60, 100<<10)
-	options := unbatched("t")
-	options.ProducerAccessMode = pulsar.ProducerAccessModeExclusive
-	producer := client.Producer(options)
-	s.connected().askForAccess("standby", pulsarpb.OpenProducer_WAIT_FOR_EXCLUSIVE, nil).expect(pulsarpb.Kind_KIND_PRODUCER_OPENED)
-	_, wait := sendAll(t, producer, flood)
-	if testkit.Must(t, wait()); s.metric("varve_pulsar_held_overflows_total") == 0 {
-		t.Fatal("it was never recalled")
-	}
-	pulsartest.WantPayloads(t, client.ReadAll("t"), flood...)
-}
-
-func TestQuotaLetsACloseFollowItsReceipts(t *testing.T) {
-	r := startServer(t, "--publish-rate", "4").connected().openProducer("t", "p")
-	for i := range uint64(7) {
-		r.write(sendFrame(i, payloadOf(leastMetadata, "x")))
-	}
-	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CLOSE_PRODUCER.Enum(), CloseProducer: &pulsarpb.CloseProducer{Producer: new(uint64(1)), Request: new(uint64(2))}})
-	for range 7 {
-		r.expect(pulsarpb.Kind_KIND_SEND_RECEIPT)
-	}
-	r.expect(pulsarpb.Kind_KIND_SUCCESS)
 }
 
 func TestQuotaOnBacklogGoesByItsExactSize(t *testing.T) {
@@ -469,11 +268,4 @@ func TestQuorumThatCannotBeMetStopsOnlyItsOwnTenant(t *testing.T) {
 	pulsartest.Publish(t, s.client().Producer(unbatched("t")), "a")
 	c.bookies[0].restart()
 	testkit.Must(t, wait())
-}
-
-func TestDelaysAreIgnoredWhereTheyAreOff(t *testing.T) {
-	client := startServer(t, "--delayed-delivery", "off").client()
-	consumer := client.Consumer(receipted(pulsar.Shared))
-	send(t, client.Producer(unbatched("t")), &pulsar.ProducerMessage{Payload: []byte("a"), DeliverAfter: time.Hour})
-	pulsartest.WantPayloads(t, pulsartest.Take(t, consumer, 1), "a")
 }

@@ -9,11 +9,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 )
 
-func askReady(t *testing.T, address string, flags ...string) outcome {
-	t.Helper()
-	return run(t, command(t, append([]string{"ready", "--admin-url", address}, flags...)...), "")
-}
-
 func TestReadyFollowsEachRole(t *testing.T) {
 	c := &cluster{t: t, etcd: []string{freeAddress(t), freeAddress(t)}}
 	peers := []string{freeAddress(t), freeAddress(t)}

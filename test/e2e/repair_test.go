@@ -1,9 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
-	"fmt"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -15,67 +12,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
-type repairReport struct {
-	Ledgers, UnderReplicated int
-	Bookies                  []repairedBookie
-	Losses                   []struct{ Topic string }
-}
-
-type repairedBookie struct {
-	Address   string
-	Answers   bool
-	Ledgers   int
-	HeldBytes int64
-}
-
-func (r repairReport) of(b *bookieProcess) repairedBookie {
-	if i := slices.IndexFunc(r.Bookies, func(listed repairedBookie) bool { return listed.Address == b.address }); i >= 0 {
-		return r.Bookies[i]
-	}
-	return repairedBookie{}
-}
-
-func (s *server) repairReport() (report repairReport) {
-	s.t.Helper()
-	status, reply := s.request("GET", "/varve/repair", "")
-	if err := json.Unmarshal([]byte(reply), &report); status != http.StatusOK || err != nil {
-		s.t.Fatalf("the repair status is %d %s", status, reply)
-	}
-	return report
-}
-
-func (s *server) awaitRepair(what string, holds func(repairReport) bool) {
-	s.t.Helper()
-	testkit.Eventually(s.t, what, func() bool { return holds(s.repairReport()) })
-}
-
-func (s *server) awaitFullStrength(bookies int) {
-	s.t.Helper()
-	s.awaitRepair("every ledger is at full strength", func(r repairReport) bool {
-		return r.UnderReplicated+len(r.Losses) == 0 && len(r.Bookies) == bookies
-	})
-}
-
-// succeed runs a command that may show progress.
-func (s *server) succeed(args ...string) string {
-	s.t.Helper()
-	result := s.tryCLI("", args...)
-	if result.exitCode != 0 {
-		s.t.Fatalf("varve %v: exit code %d: %s%s", args, result.exitCode, result.stdout, result.stderr)
-	}
-	return result.stdout
-}
-
-func (s *server) everything(topic string) string {
-	s.t.Helper()
-	return s.cli("", "consume", topic, "--from", "earliest", "-e")
-}
-
-func wantMention(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	testkit.WantError(t, fmt.Errorf("%s", text), parts...)
-}
-
 func (c *cluster) addBookie() *bookieProcess {
 	b := c.newRackedBookie()
 	b.restart()
@@ -83,13 +19,6 @@ func (c *cluster) addBookie() *bookieProcess {
 		broker.awaitStatus(b.address)
 	}
 	return b
-}
-
-func publishEach(t *testing.T, client pulsartest.Client, topic string, first, end int) {
-	t.Helper()
-	producer := client.Producer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true})
-	pulsartest.Publish(t, producer, testkit.Numbered(first, end)...)
-	producer.Close()
 }
 
 func TestDecommissioningADeadBookieRepairsWhatCanBe(t *testing.T) {
@@ -110,26 +39,26 @@ func TestDecommissioningADeadBookieRepairsWhatCanBe(t *testing.T) {
 	victim := c.bookies[slices.IndexFunc(c.bookies, func(b *bookieProcess) bool { return broker.repairReport().of(b).Ledgers > before.of(b).Ledgers })]
 	refused := broker.tryCLI("", "cluster", "status", "--safe-to-stop", victim.address)
 	refused.wantRefusal(t, "not safe to stop bookie "+victim.address)
-	wantMention(t, refused.stdout, "public/frail/single would be left with 0 of its 1 copies")
+	wantParts(t, refused.stdout, "public/frail/single would be left with 0 of its 1 copies")
 
 	victim.kill()
 	broker.tryCLI("", "bookie", "decommission", victim.address).wantRefusal(t, "too few bookies would remain", "start another bookie")
 	c.addBookie()
 	victim.restart()
 	victim.stop() // Its lease would otherwise have to run out.
-	wantMention(t, broker.cli("", "bookie", "decommission", victim.address, "--dry-run"), "may have the only copies", "public/frail/single")
+	wantParts(t, broker.cli("", "bookie", "decommission", victim.address, "--dry-run"), "may have the only copies", "public/frail/single")
 	ended := broker.tryCLI("", "bookie", "decommission", victim.address)
-	if wantMention(t, ended.stdout, "is decommissioned. Keep its disk", "public/frail/single", "does not answer"); ended.exitCode != 1 {
+	if wantParts(t, ended.stdout, "is decommissioned. Keep its disk", "public/frail/single", "does not answer"); ended.exitCode != 1 {
 		t.Errorf("it ends with %+v", ended)
 	}
 	status := broker.tryCLI("", "repair", "status")
 	status.wantRefusal(t, "accept-loss")
 	broker.awaitStatus("`varve repair status` lists their topics")
 
-	wantMention(t, broker.cli("", "repair", "accept-loss", "public/frail/single"), "Given up", "public/frail/single")
+	wantParts(t, broker.cli("", "repair", "accept-loss", "public/frail/single"), "Given up", "public/frail/single")
 	broker.cli("after\n", "produce", "public/frail/single")
-	wantMention(t, broker.everything("public/frail/single"), "after\n")
-	wantMention(t, broker.cli("", "repair", "status"), "Gaps that topics go on without", "public/frail/single")
+	wantParts(t, broker.decoded("public/frail/single"), "after\n")
+	wantParts(t, broker.cli("", "repair", "status"), "Gaps that topics go on without", "public/frail/single")
 
 	for _, topic := range []string{"closed", "open"} {
 		broker.cli("", "topic", "unload", topic)
@@ -139,9 +68,9 @@ func TestDecommissioningADeadBookieRepairsWhatCanBe(t *testing.T) {
 			original.kill()
 		}
 	}
-	wantText(t, broker.everything("closed"), lines(0, 50))
-	wantText(t, broker.everything("open"), lines(0, 50))
-	wantMention(t, broker.cli("", "topic", "stats", "open"), "30")
+	wantText(t, broker.decoded("closed"), lines(0, 50))
+	wantText(t, broker.decoded("open"), lines(0, 50))
+	wantParts(t, broker.cli("", "topic", "stats", "open"), "30")
 }
 
 func TestClusterHealsWithNoCommand(t *testing.T) {
@@ -206,7 +135,7 @@ func TestGrowingAndShrinking(t *testing.T) {
 	c := startCluster(t, 1, "--ledger-max-entries", "10", "--lease", "2s", "--repair-after", "2s")
 	broker, client := c.brokers[0], c.client()
 	publishEach(t, client, "t", 0, 400)
-	wantText(t, broker.everything("t"), lines(0, 400))
+	wantText(t, broker.decoded("t"), lines(0, 400))
 	broker.tryCLI("", "bookie", "decommission", c.bookies[0].address).wantRefusal(t, "too few bookies would remain")
 	broker.tryCLI("", "bookie", "decommission", "nowhere:1").wantRefusal(t, "there is no bookie")
 
@@ -227,18 +156,18 @@ func TestGrowingAndShrinking(t *testing.T) {
 		b.kill()
 		b.restart()
 	}
-	wantMention(t, broker.succeed("bookie", "decommission", leaving.address), "can be stopped")
+	wantParts(t, broker.succeed("bookie", "decommission", leaving.address), "can be stopped")
 	if left := broker.repairReport().of(leaving); left.Ledgers > 0 || left.HeldBytes > 0 {
 		t.Errorf("it still has %+v", left)
 	}
-	wantMention(t, broker.cli("", "cluster", "status", "--safe-to-stop", leaving.address), "It is safe")
+	wantParts(t, broker.cli("", "cluster", "status", "--safe-to-stop", leaving.address), "It is safe")
 	leaving.stop()
 	broker.awaitStatus("Healthy")
 	broker.awaitFullStrength(4)
 	publishEach(t, client, "t", 400, 410)
-	wantText(t, broker.everything("t"), lines(0, 410))
+	wantText(t, broker.decoded("t"), lines(0, 410))
 
-	wantMention(t, broker.cli("", "cluster", "status", "--safe-to-stop", broker.pulsar), "It is safe to stop broker")
+	wantParts(t, broker.cli("", "cluster", "status", "--safe-to-stop", broker.pulsar), "It is safe to stop broker")
 	whole := broker.tryCLI("", "cluster", "status", "--safe-to-stop", "127.0.0.1")
 	if whole.wantRefusal(t, "not safe"); strings.Count(whole.stdout, "\n") < 3 {
 		t.Errorf("the risks of stopping everything are only:\n%s", whole.stdout)

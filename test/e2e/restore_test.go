@@ -103,7 +103,7 @@ func TestClusterIsRestoredFromAnOldBackup(t *testing.T) {
 		return s.metric("varve_trimmed_ledgers_total") + c.brokers[1].metric("varve_trimmed_ledgers_total")
 	}
 	testkit.Eventually(t, "a ledger from after the restore is trimmed", func() bool { return trimmed() > 0 })
-	wantText(t, s.everything("late"), lines(0, 15))
+	wantText(t, s.decoded("late"), lines(0, 15))
 	wantSame(t, slices.DeleteFunc(place.Keys(), func(key string) bool { return !slices.Contains(objects, key) }), objects)
 
 	gaps, forgotten, _ := strings.Cut(s.cli("", "repair", "status"), "Written after etcd's backup")
@@ -154,7 +154,7 @@ func TestRestoreFollowsWhatWasOffloadedAndTrimmedSince(t *testing.T) {
 	bucket := t.TempDir()
 	s := startServer(t, "--offload-url", "file://"+bucket, "--offload-lag", "0", "--sweep-every", "100ms", "--ledger-max-entries", "1")
 	s.cli("", "policy", "set", "public/default", "retention", "none")
-	objects := func() []string { return answerOf(filepath.Glob(bucket + "/*/public/default/t/*.ledger")).must(t) }
+	objects := func() []string { return surely(filepath.Glob(bucket + "/*/public/default/t/*.ledger"))(t) }
 	consume := func(first, end int) {
 		t.Helper()
 		wantText(t, s.cli("", "consume", "t", "-s", "s", "-n", fmt.Sprint(end-first)), lines(first, end))

@@ -66,7 +66,7 @@ func TestSchemaAddedWhileConsumingDecodesUnbatchedMessages(t *testing.T) {
 	}
 	sendUnbatched(avroRecord(fieldA))
 	consume := s.cliCommand("consume", "t", "--from", "earliest", "-n", "2")
-	lines := bufio.NewScanner(answerOf(consume.StdoutPipe()).must(t))
+	lines := bufio.NewScanner(surely(consume.StdoutPipe())(t))
 	testkit.Must(t, consume.Start())
 	lines.Scan()
 	wantText(t, lines.Text(), `{"a":1}`)

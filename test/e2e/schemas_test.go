@@ -16,70 +16,9 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/known/sourcecontextpb"
 
-	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
-
-const (
-	fieldA    = `{"name":"a","type":"int"}`
-	nullableB = `{"name":"b","type":["null","string"]}`
-	optionalB = `{"name":"b","type":["null","string"],"default":null}`
-	optionalC = `{"name":"c","type":"long","default":0}`
-	unrelated = `{"name":"z","type":"string"}`
-
-	schemasRoute = "/admin/v2/schemas/public/default/"
-)
-
-type values = map[string]any
-
-func recordText(fields ...string) string {
-	return `{"type":"record","name":"R","fields":[` + strings.Join(fields, ",") + `]}`
-}
-
-func avroRecord(fields ...string) pulsar.Schema {
-	return pulsar.NewAvroSchema(recordText(fields...), nil)
-}
-
-func (s *server) upload(topic string, schema pulsar.Schema) string {
-	s.t.Helper()
-	return s.cli(schema.GetSchemaInfo().Schema, "schema", "upload", topic, "--type", "avro", "-f", "-")
-}
-
-func (s *server) sendValue(topic string, schema pulsar.Schema, value any) {
-	s.t.Helper()
-	producer := s.client().Producer(pulsar.ProducerOptions{Topic: topic, Schema: schema})
-	defer producer.Close()
-	send(s.t, producer, &pulsar.ProducerMessage{Value: value})
-}
-
-func (s *server) decoded(topic string, flags ...string) string {
-	s.t.Helper()
-	return s.cli("", append([]string{"consume", topic, "--from", "earliest", "--exit-at-end"}, flags...)...)
-}
-
-func (s *server) versionsOfMessages(topic string) (versions []int64) {
-	for _, m := range s.client().ReadAll(topic) {
-		versions = append(versions, pulsarwire.ParseVersion(m.SchemaVersion()))
-	}
-	return versions
-}
-
-func tryProducing(client pulsartest.Client, topic string, schema pulsar.Schema) error {
-	producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: topic, Schema: schema})
-	if err == nil {
-		producer.Close()
-	}
-	return err
-}
-
-func tryConsuming(client pulsartest.Client, topic string, schema pulsar.Schema) error {
-	consumer, err := client.Subscribe(pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "s", Schema: schema})
-	if err == nil {
-		consumer.Close()
-	}
-	return err
-}
 
 func TestSchemaChecksGiveTheRightAnswer(t *testing.T) {
 	s := startServer(t)
@@ -132,7 +71,7 @@ func TestSchemaDoesNotHauntItsTopicsSuccessor(t *testing.T) {
 	s := startServer(t)
 	wantLatest := func(version int64, field string) {
 		t.Helper()
-		latest := answerOf(s.stockAdmin().Schemas().GetSchemaInfoWithVersion("t")).must(t)
+		latest := surely(s.stockAdmin().Schemas().GetSchemaInfoWithVersion("t"))(t)
 		wantSame(t, latest.Version, version)
 		wantParts(t, string(latest.SchemaInfo.Schema), field)
 	}
@@ -190,14 +129,14 @@ func TestSchemaIsSharedByPartitionsAndNotByDomains(t *testing.T) {
 	testkit.Must(t, admin.Topics().Create(adminName("p"), 3))
 	testkit.Must(t, tryProducing(client, "p", avroRecord(fieldA)))
 	testkit.WantError(t, tryProducing(client, "p-partition-2", avroRecord(unrelated)), `field "z"`)
-	wantSame(t, len(answerOf(admin.Schemas().GetAllSchemas("p-partition-1")).must(t)), 1)
+	wantSame(t, len(surely(admin.Schemas().GetAllSchemas("p-partition-1"))(t)), 1)
 
 	const volatile = "non-persistent://public/default/p"
 	testkit.Must(t, tryProducing(client, volatile, pulsar.NewStringSchema(nil)))
 	wantParts(t, s.cli("", "schema", "list", "p"), "AVRO")
 	s.cli("", "topic", "delete", "p")
 	wantParts(t, s.cli("", "schema", "list", "p"), "has no schema")
-	wantSame(t, answerOf(admin.Schemas().GetSchemaInfo(volatile)).must(t).Type, "STRING")
+	wantSame(t, surely(admin.Schemas().GetSchemaInfo(volatile))(t).Type, "STRING")
 }
 
 func TestSchemaUploadsAtOnceGetAVersionEach(t *testing.T) {
@@ -224,7 +163,7 @@ func TestSchemaUploadsAtOnceGetAVersionEach(t *testing.T) {
 func TestSchemaRoutesAndCommands(t *testing.T) {
 	s := startServer(t)
 	posted := func(kind, definition string, properties map[string]string) string {
-		return string(answerOf(json.Marshal(utils.PostSchemaPayload{SchemaType: kind, Schema: definition, Properties: properties})).must(t))
+		return string(surely(json.Marshal(utils.PostSchemaPayload{SchemaType: kind, Schema: definition, Properties: properties}))(t))
 	}
 	pair := func(fields ...string) string {
 		return posted("KEY_VALUE", `{"key":"","value":`+recordText(fields...)+`}`, map[string]string{"key.schema.type": "STRING", "value.schema.type": "AVRO"})
@@ -255,7 +194,7 @@ func TestSchemaRoutesAndCommands(t *testing.T) {
 
 	message := &sourcecontextpb.SourceContext{FileName: "f"}
 	descriptor := message.ProtoReflect().Descriptor()
-	set := answerOf(proto.Marshal(&descriptorpb.FileDescriptorSet{File: []*descriptorpb.FileDescriptorProto{protodesc.ToFileDescriptorProto(descriptor.ParentFile())}})).must(t)
+	set := surely(proto.Marshal(&descriptorpb.FileDescriptorSet{File: []*descriptorpb.FileDescriptorProto{protodesc.ToFileDescriptorProto(descriptor.ParentFile())}}))(t)
 	s.cli(string(set), "schema", "upload", "native", "--type", "protobuf-native", "-f", "-", "--message", string(descriptor.FullName()))
 	s.sendValue("native", pulsar.NewProtoNativeSchemaWithMessage(message, nil), message)
 	wantSame(t, s.versionsOfMessages("native"), []int64{0})
@@ -345,4 +284,22 @@ func TestLinkOffersNoVersionThatTheOtherClusterIsPast(t *testing.T) {
 	a.link(b, "--one-way")
 	settle("t", a)
 	wantSame(t, b.versionsOfMessages("t"), []int64{1})
+}
+
+func TestValuesOfAPrimitiveSchemaArrive(t *testing.T) {
+	client, schema := startServer(t).client(), pulsar.NewInt64Schema(nil)
+	consumer := client.Consumer(pulsar.ConsumerOptions{Topic: "t", SubscriptionName: "s", Schema: schema})
+	for unbatched, want := range map[bool]int64{false: 7, true: -8} {
+		producer := client.Producer(pulsar.ProducerOptions{Topic: "t", Schema: schema, DisableBatching: unbatched})
+		_, err := producer.Send(testkit.Context(t), &pulsar.ProducerMessage{Value: want})
+		testkit.Must(t, err)
+		var got int64
+		if testkit.Must(t, pulsartest.Take(t, consumer, 1)[0].GetSchemaValue(&got)); got != want {
+			t.Errorf("got %d, want %d", got, want)
+		}
+	}
+
+	record := pulsar.NewJSONSchema(`{"type":"record","name":"r","fields":[]}`, nil)
+	_, err := client.Producer(pulsar.ProducerOptions{Topic: "t"}).Send(testkit.Context(t), &pulsar.ProducerMessage{Schema: record, Value: struct{}{}})
+	testkit.WantError(t, err, "INT64 cannot be read as JSON")
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -17,15 +16,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
-
-func (s *server) unload() { s.cli("", "topic", "unload", "t") }
-
-func send(t *testing.T, producer pulsar.Producer, message *pulsar.ProducerMessage) pulsar.MessageID {
-	t.Helper()
-	id, err := producer.Send(testkit.Context(t), message)
-	testkit.Must(t, err)
-	return id
-}
 
 func TestFailoverGoesOnWithWhatTheFirstConsumerLeft(t *testing.T) {
 	client := startServer(t).client()
@@ -168,33 +158,6 @@ func TestMessagesCarryTheBrokersTimeAndTheirIndex(t *testing.T) {
 		if index, at := message.Index(), message.BrokerPublishTime(); index == nil || *index != uint64(i) || at.Before(before) || at.After(time.Now()) {
 			t.Fatalf("message %d has index %v and time %v", i, index, at)
 		}
-	}
-}
-
-func TestWatcherHearsOfTopicsThatMatch(t *testing.T) {
-	s := startServer(t)
-	s.cli("", "topic", "create", "orders-old")
-	s.cli("", "topic", "create", "other")
-	watch := func(pattern string) *raw {
-		r := s.connected()
-		r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_WATCH_TOPICS.Enum(), WatchTopics: &pulsarpb.WatchTopics{
-			Request: new(uint64(1)), Watcher: new(uint64(1)), Namespace: new("public/default"), Pattern: &pattern,
-		}})
-		return r
-	}
-	const prefix = "persistent://public/default/"
-	r := watch(prefix + "orders-[a-z]+")
-	if started := r.expect(pulsarpb.Kind_KIND_WATCH_STARTED).WatchStarted; !slices.Equal(started.GetTopics(), []string{prefix + "orders-old"}) {
-		t.Fatalf("it starts with %v", started)
-	}
-	s.cli("", "topic", "create", "orders-1")
-	s.cli("", "topic", "create", "orders-new", "--partitions", "2")
-	change := r.expect(pulsarpb.Kind_KIND_TOPICS_CHANGED).TopicsChanged
-	if !slices.Equal(change.GetAdded(), []string{prefix + "orders-new-partition-0", prefix + "orders-new-partition-1"}) || len(change.GetRemoved()) > 0 {
-		t.Fatalf("the change is %v", change)
-	}
-	if reason := watch("(?<=x").expect(pulsarpb.Kind_KIND_FAILURE).Failure.GetReason(); !regexp.MustCompile("pattern .* syntax").MatchString(reason) {
-		t.Fatalf("a bad pattern gives %q", reason)
 	}
 }
 

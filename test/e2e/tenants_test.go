@@ -19,7 +19,7 @@ import (
 
 func TestAdminManagesClustersTenantsAndNamespaces(t *testing.T) {
 	s := startServer(t)
-	admin, namespace := s.stockAdmin(), *answerOf(utils.GetNamespaceName("acme/ns")).must(t)
+	admin, namespace := s.stockAdmin(), *surely(utils.GetNamespaceName("acme/ns"))(t)
 	far := utils.ClusterData{Name: "far", ServiceURL: "http://far:8080", BrokerServiceURL: "pulsar://a:6650,b:6650", PeerClusterNames: []string{"standalone"}}
 	acme := utils.TenantData{Name: "acme", AdminRoles: []string{"boss"}, AllowedClusters: []string{"far", "standalone"}}
 	initial := utils.NewDefaultPolicies()
@@ -33,11 +33,11 @@ func TestAdminManagesClustersTenantsAndNamespaces(t *testing.T) {
 	s.killAndRestart()
 	admin = s.stockAdmin()
 	far.Name, acme.Name = "", ""
-	wantSame(t, answerOf(admin.Clusters().Get("far")).must(t), far)
-	wantSame(t, answerOf(admin.Tenants().Get("acme")).must(t), acme)
-	wantSame(t, answerOf(admin.Tenants().List()).must(t), []string{"acme", "public"})
-	wantSame(t, answerOf(admin.Namespaces().GetNamespaces("acme")).must(t), []string{"acme/ns"})
-	stored := answerOf(admin.Namespaces().GetPolicies("acme/ns")).must(t)
+	wantSame(t, surely(admin.Clusters().Get("far"))(t), far)
+	wantSame(t, surely(admin.Tenants().Get("acme"))(t), acme)
+	wantSame(t, surely(admin.Tenants().List())(t), []string{"acme", "public"})
+	wantSame(t, surely(admin.Namespaces().GetNamespaces("acme"))(t), []string{"acme/ns"})
+	stored := surely(admin.Namespaces().GetPolicies("acme/ns"))(t)
 	wantSame(t, []any{stored.MessageTTLInSeconds, stored.PublishMaxMessageRate, stored.BacklogQuotaMap, stored.ReplicationClusters, stored.Bundles.NumBundles},
 		[]any{initial.MessageTTLInSeconds, initial.PublishMaxMessageRate, initial.BacklogQuotaMap, []string{"standalone"}, 16})
 	wantStatus(t, admin.Namespaces().DeleteNamespace("acme/ns"), 409, "acme/ns/t")
@@ -133,7 +133,7 @@ func TestOddNamesOfNamespacesAreRefusedOrShareNothing(t *testing.T) {
 		producer.Close()
 	}
 	for _, namespace := range namespaces {
-		wantSame(t, answerOf(s.stockAdmin().Namespaces().GetTopics(namespace)).must(t), []string{"persistent://" + namespace + "/t"})
+		wantSame(t, surely(s.stockAdmin().Namespaces().GetTopics(namespace))(t), []string{"persistent://" + namespace + "/t"})
 		pulsartest.WantPayloads(t, client.ReadAll(namespace+"/t"), namespace)
 		s.wantExchanges([]exchange{done("DELETE", "/admin/v2/namespaces/"+namespace+"?force=true", "")})
 	}
@@ -161,26 +161,26 @@ func TestNamespaceThatIsDeletedWhileTopicsAreCreatedLeavesNone(t *testing.T) {
 		if calls.Wait(); status != 204 {
 			c.brokers[1].wantExchanges([]exchange{done("DELETE", namespace+"?force=true", "")})
 		}
-		wantSame(t, len(answerOf(metastore.List(t.Context(), c.kv(), metastore.TopicsOf("public", false))).must(t).Records), 0)
+		wantSame(t, len(surely(metastore.List(t.Context(), c.kv(), metastore.TopicsOf("public", false)))(t).Records), 0)
 	}
 }
 
 func TestClusterAdminActsOnBundlesBookiesAndEveryBroker(t *testing.T) {
 	c := startCluster(t, 1)
 	first, admin, client := c.brokers[0], c.brokers[1].stockAdmin(), c.client()
-	wantSame(t, len(answerOf(admin.Brokers().GetActiveBrokers("standalone")).must(t)), 2)
+	wantSame(t, len(surely(admin.Brokers().GetActiveBrokers("standalone"))(t)), 2)
 	testkit.Must(t, admin.Brokers().HealthCheckWithTopicVersion(utils.TopicVersionV2))
 	first.wantExchanges([]exchange{{"GET", "/varve/heartbeat", "", 403, "members"}})
 	first.wantExchanges([]exchange{{"POST", "/admin/v2/brokers/configuration/maxProducersPerTopic/7", "", 200, ""}})
-	wantSame(t, answerOf(admin.Brokers().GetRuntimeConfigurations()).must(t)["max-producers"], "7")
+	wantSame(t, surely(admin.Brokers().GetRuntimeConfigurations())(t)["max-producers"], "7")
 
 	producer := client.Producer(unbatched("t"))
 	pulsartest.Publish(t, producer, "a")
 	for _, through := range c.brokers {
-		bundle := answerOf(through.stockAdmin().Topics().GetBundleRange(adminName("t"))).must(t)
+		bundle := surely(through.stockAdmin().Topics().GetBundleRange(adminName("t")))(t)
 		testkit.Must(t, first.stockAdmin().Namespaces().SplitNamespaceBundle("public/default", bundle, true))
 		testkit.Eventually(t, "both know", func() bool {
-			return answerOf(admin.Topics().GetBundleRange(adminName("t"))).must(t) != bundle && answerOf(first.stockAdmin().Topics().GetBundleRange(adminName("t"))).must(t) != bundle
+			return surely(admin.Topics().GetBundleRange(adminName("t")))(t) != bundle && surely(first.stockAdmin().Topics().GetBundleRange(adminName("t")))(t) != bundle
 		})
 	}
 	first.wantExchanges([]exchange{{"GET", namespaceRoute + "/bundles", "", 200, `"numBundles":18`}})
@@ -200,10 +200,10 @@ func TestClusterAdminActsOnBundlesBookiesAndEveryBroker(t *testing.T) {
 	var ledger *metapb.Ledger
 	testkit.Eventually(t, "the live topic moves to such a ledger", func() bool {
 		id := pulsartest.Publish(t, producer, "b")[0]
-		ledger = answerOf(metastore.Get(t.Context(), kv, metastore.LedgerKey(entry.LedgerID(id.LedgerID())))).must(t).Record
+		ledger = surely(metastore.Get(t.Context(), kv, metastore.LedgerKey(entry.LedgerID(id.LedgerID()))))(t).Record
 		return ledger.GetPrimaryGroups() == "fast"
 	})
-	cookies := answerOf(metastore.List(t.Context(), kv, metastore.Cookies)).must(t).Records
+	cookies := surely(metastore.List(t.Context(), kv, metastore.Cookies))(t).Records
 	var groups []string
 	for _, id := range ledger.GetFragments()[0].GetBookies() {
 		groups = append(groups, cookies[id].Record.GetGroup())
@@ -214,14 +214,14 @@ func TestClusterAdminActsOnBundlesBookiesAndEveryBroker(t *testing.T) {
 		first.wantExchanges([]exchange{done("PUT", fmt.Sprint(topicsRoute, i, "/subscription/s"), "")})
 		pulsartest.Publish(t, client.Producer(unbatched(fmt.Sprint(i))), "a")
 	}
-	namespace := *answerOf(utils.GetNamespaceName("public/default")).must(t)
+	namespace := *surely(utils.GetNamespaceName("public/default"))(t)
 	testkit.Must(t, errors.Join(admin.Namespaces().Unload("public/default"), admin.Namespaces().ClearNamespaceBacklog(namespace)))
 	for i := range 8 {
 		wantSame(t, first.backlogAt(fmt.Sprint(i, "/stats"), "s").MsgBacklog, 0)
 	}
 	testkit.Must(t, admin.Namespaces().UnsubscribeNamespace(namespace, "s"))
 	for i := range 8 {
-		wantSame(t, answerOf(admin.Subscriptions().List(adminName(fmt.Sprint(i)))).must(t), []string{})
+		wantSame(t, surely(admin.Subscriptions().List(adminName(fmt.Sprint(i))))(t), []string{})
 	}
 
 	c.bookies[0].kill()

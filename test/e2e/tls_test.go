@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,15 +14,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/varve-io/varve/internal/certs"
 	"github.com/varve-io/varve/internal/testkit"
 )
-
-func (k *keys) trust(own keyPair) *tls.Config {
-	config, err := certs.LoadClient(k.memberCA, own.cert, own.key)
-	testkit.Must(k.t, err)
-	return config
-}
 
 func checkHealth(t *testing.T, address string, transport credentials.TransportCredentials) error {
 	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithNoProxy(), grpc.WithTransportCredentials(transport))
@@ -166,17 +158,4 @@ func TestMembersVerifyTheHostThatTheyDial(t *testing.T) {
 	testkit.Must(t, producer.Start())
 	defer func() { _, _ = producer.Process.Kill(), producer.Wait() }()
 	broker.log.Await(t, "cannot validate certificate for 127.0.0.1")
-}
-
-func TestTheAuditLogIsPrivateAndKept(t *testing.T) {
-	fresh, kept := filepath.Join(t.TempDir(), "audit"), testkit.WriteFile(t, []byte("{}\n"))
-	s := startServer(t, "--audit-log", fresh)
-	s.stop()
-	args := append(s.args(), "--audit-log", kept)
-	s.args = func() []string { return args }
-	s.start()
-	wantPrivate(t, fresh)
-	content, err := os.ReadFile(kept)
-	testkit.Must(t, err)
-	wantSame(t, strings.HasPrefix(string(content), "{}\n"), true)
 }

@@ -26,15 +26,6 @@ func (p *process) switchTo(program string) {
 	p.restart()
 }
 
-func (p *process) wantFailure(parts ...string) {
-	p.t.Helper()
-	if err := testkit.Receive(p.t, "it to exit", p.exited); err == nil {
-		p.t.Fatal("it exits with 0")
-	}
-	p.running = nil
-	wantParts(p.t, p.log.String(), parts...)
-}
-
 func TestAnyNodeRollsBackUntilTheClusterIsFinalized(t *testing.T) {
 	c, later := startCluster(t, 1, "--lease", "2s"), buildLaterRelease(t)
 	first, second, lastBookie := c.brokers[0], c.brokers[1], c.bookies[2]

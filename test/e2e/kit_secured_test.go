@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -13,24 +15,10 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/varve-io/varve/internal/certs"
+	"github.com/varve-io/varve/internal/pb/pulsarpb"
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
-
-// varve runs a command that must succeed, and returns what it printed.
-func varve(t *testing.T, stdin string, args ...string) string {
-	t.Helper()
-	result := tryVarve(t, stdin, args...)
-	if result.exitCode != 0 || result.stderr != "" {
-		t.Fatalf("varve %v: exit code %d: %s", args, result.exitCode, result.stderr)
-	}
-	return result.stdout
-}
-
-func tryVarve(t *testing.T, stdin string, args ...string) outcome {
-	t.Helper()
-	return run(t, commandWithin(testkit.Context(t), args...), stdin)
-}
 
 // keys are what `varve cert` and `varve token` make for a cluster on loopback.
 type keys struct {
@@ -152,14 +140,6 @@ func newSecuredMember(k *keys, listen, peer string, peers []string) *process {
 	return member
 }
 
-func (c *cluster) newBookie(flags ...string) *bookieProcess {
-	b := &bookieProcess{dir: c.t.TempDir(), address: freeAddress(c.t)}
-	b.process = newProcess(c.t, func() []string {
-		return append([]string{"bookie", "--etcd", strings.Join(c.etcd, ","), "--data-dir", b.dir, "--listen-addr", b.address, "--http-addr", anyPort}, flags...)
-	})
-	return b
-}
-
 // startSecuredStorage starts etcd and one bookie, with mutual TLS. Its brokers need --quorum 1/1/1.
 func startSecuredStorage(k *keys, members int) *cluster {
 	c := &cluster{t: k.t}
@@ -174,4 +154,49 @@ func startSecuredStorage(k *keys, members int) *cluster {
 	c.bookies = append(c.bookies, c.newBookie(k.tlsFlags()...))
 	c.bookies[0].restart()
 	return c
+}
+
+func (k *keys) tokenFile(role string, flags ...string) string {
+	path := filepath.Join(k.t.TempDir(), "token")
+	testkit.Must(k.t, os.WriteFile(path, []byte(k.token(role, flags...)), 0o600))
+	return path
+}
+
+func (k *keys) trust(own keyPair) *tls.Config {
+	config, err := certs.LoadClient(k.memberCA, own.cert, own.key)
+	testkit.Must(k.t, err)
+	return config
+}
+
+func (s *securedServer) as(token string, exchanges ...exchange) {
+	s.t.Helper()
+	for _, e := range exchanges {
+		if status, reply := s.requestWith(token, e.method, e.path, e.body); status != e.status || !strings.Contains(reply, e.reply) {
+			s.t.Fatalf("%s %s %s gives %d %s; want %d %s", e.method, e.path, e.body, status, reply, e.status, e.reply)
+		}
+	}
+}
+
+func (s *securedServer) connectedWith(token string) *raw {
+	r := s.dial()
+	r.send(connectCommand(token))
+	r.expect(pulsarpb.Kind_KIND_CONNECTED)
+	return r
+}
+
+const (
+	acmeNamespace = "/admin/v2/namespaces/acme/ns"
+	// Nobody outside acme may come to see this name.
+	acmeTopic      = "acme/ns/takeover-plans"
+	acmeTopicRoute = "/admin/v2/persistent/" + acmeTopic
+)
+
+// startTenants has acme, run by boss, in which reader may consume; and other, run by rival.
+func startTenants(t *testing.T, flags ...string) *securedServer {
+	s := startSecured(t, append(flags, "--allow-plaintext")...)
+	s.as(s.adminToken,
+		done("PUT", "/admin/v2/tenants/acme", `{"adminRoles":["boss"]}`), done("PUT", "/admin/v2/tenants/other", `{"adminRoles":["rival"]}`),
+		done("PUT", acmeNamespace, `{"auth_policies":{"namespace_auth":{"reader":["consume"]}}}`), done("PUT", "/admin/v2/namespaces/other/ns", ""),
+		done("PUT", acmeTopicRoute+"/subscription/s", ""))
+	return s
 }

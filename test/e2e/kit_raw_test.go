@@ -123,3 +123,42 @@ func sendFrame(sequence uint64, payload []byte) []byte {
 		Producer: new(uint64(1)), Sequence: &sequence,
 	}}, len(payload)), payload...)
 }
+
+func connectCommand(token string) *pulsarpb.Command {
+	return &pulsarpb.Command{Kind: pulsarpb.Kind_KIND_CONNECT.Enum(), Connect: &pulsarpb.Connect{
+		ClientVersion: new("raw"), ProtocolVersion: new(int32(20)), AuthMethod: new("token"), AuthData: []byte(token),
+	}}
+}
+
+// outcome is the next command as text, or "closed".
+func (r *raw) outcome() string {
+	sizes, err := r.reader.Next(pulsarwire.MaxFrameBytes)
+	if err != nil {
+		return "closed"
+	}
+	command, err := r.reader.Command(sizes)
+	testkit.Must(r.t, err)
+	return command.String()
+}
+
+func (r *raw) askForAccess(name string, access pulsarpb.OpenProducer_Access, epoch *uint64) *raw {
+	r.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_OPEN_PRODUCER.Enum(), OpenProducer: &pulsarpb.OpenProducer{
+		Topic: new("t"), Name: &name, Producer: new(uint64(1)), Request: new(uint64(1)), Access: &access, TopicEpoch: epoch,
+	}})
+	return r
+}
+
+func (r *raw) wantOpened(ready bool, epoch uint64) *raw {
+	r.t.Helper()
+	if opened := r.expect(pulsarpb.Kind_KIND_PRODUCER_OPENED).ProducerOpened; opened.GetReady() != ready || opened.GetTopicEpoch() != epoch {
+		r.t.Fatalf("the reply is %v; want ready: %v, at epoch %d", opened, ready, epoch)
+	}
+	return r
+}
+
+func (r *raw) wantFailure(code pulsarpb.Code) {
+	r.t.Helper()
+	if failure := r.expect(pulsarpb.Kind_KIND_FAILURE).Failure; failure.GetCode() != code {
+		r.t.Fatalf("the reply is %v; want %v", failure, code)
+	}
+}

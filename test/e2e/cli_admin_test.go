@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,18 +16,6 @@ import (
 	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
-
-var columnGap = regexp.MustCompile(` {3,}`)
-
-// wantParts reads the gap between two columns as a bar.
-func wantParts(t *testing.T, output string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(columnGap.ReplaceAllString(output, "|"), part) {
-			t.Fatalf("%q is not in:\n%s", part, output)
-		}
-	}
-}
 
 func TestTopicAndSubscriptionCommands(t *testing.T) {
 	s := startServer(t)
@@ -99,23 +86,6 @@ func TestTopicAndSubscriptionCommands(t *testing.T) {
 		result.wantRefusal(t, refused.reason)
 		wantSame(t, fmt.Sprint(refused.line, result.exitCode), fmt.Sprint(refused.line, refused.exitCode))
 	}
-}
-
-// produceUntilWarned keeps the input open, since the command does not wait for a slow admin address.
-func (s *server) produceUntilWarned(topic string) string {
-	s.t.Helper()
-	producer, stderr := s.cliCommand("produce", topic), &testkit.Log{}
-	input, err := producer.StdinPipe()
-	testkit.Must(s.t, err)
-	producer.Stderr = stderr
-	testkit.Must(s.t, producer.Start())
-	_, err = io.WriteString(input, "x\n")
-	testkit.Must(s.t, err)
-	testkit.Eventually(s.t, "it warns", func() bool { return stderr.String() != "" })
-	testkit.Must(s.t, input.Close())
-	testkit.Must(s.t, producer.Wait())
-	wantSame(s.t, strings.Count(stderr.String(), "\n"), 1)
-	return stderr.String()
 }
 
 func TestProduceWarnsWhenNothingKeepsItsMessages(t *testing.T) {

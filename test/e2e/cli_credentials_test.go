@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -16,13 +15,6 @@ import (
 	"github.com/varve-io/varve/internal/pulsarwire"
 	"github.com/varve-io/varve/internal/testkit"
 )
-
-func wantPrivate(t *testing.T, path string) {
-	t.Helper()
-	info, err := os.Stat(path)
-	testkit.Must(t, err)
-	wantSame(t, info.Mode().Perm(), 0o600)
-}
 
 func TestTokenAndCertCommands(t *testing.T) {
 	inParallel(t)

@@ -3,34 +3,11 @@ package e2e
 import (
 	"fmt"
 	"io"
-	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/varve-io/varve/internal/testkit"
 )
-
-// wantSteps runs each command line, and looks in its output for the texts that follow it.
-func wantSteps(t *testing.T, run func(stdin string, args ...string) outcome, steps ...[]string) {
-	t.Helper()
-	for _, step := range steps {
-		result := run("x\n", strings.Fields(step[0])...)
-		if result.exitCode != 0 {
-			t.Fatalf("varve %s: exit code %d: %s", step[0], result.exitCode, result.stderr)
-		}
-		wantParts(t, result.stdout, step[1:]...)
-	}
-}
-
-// wantRefusals takes pairs of a command line and a part of its error.
-func wantRefusals(t *testing.T, run func(stdin string, args ...string) outcome, exitCode int, refusals ...[2]string) {
-	t.Helper()
-	for _, refusal := range refusals {
-		result := run("x\n", strings.Fields(refusal[0])...)
-		wantSame(t, fmt.Sprint(refusal[0], ": ", result.exitCode), fmt.Sprint(refusal[0], ": ", exitCode))
-		result.wantRefusal(t, refusal[1])
-	}
-}
 
 func TestTenantAndNamespaceCommands(t *testing.T) {
 	s := startServer(t)
@@ -125,31 +102,6 @@ func TestPermissionCommands(t *testing.T) {
 	revoke.Env = append(revoke.Env, "VARVE_DRY_RUN=1")
 	wantParts(t, run(t, revoke, "").stderr, "from VARVE_DRY_RUN")
 	wantText(t, s.cli("", "namespace", "permissions", "public/default"), "ROLE      ACTIONS\nbilling   consume\n")
-}
-
-// attached is a client command that goes on until the server refuses it.
-type attached struct {
-	t      *testing.T
-	cmd    *exec.Cmd
-	input  io.Writer
-	stderr *testkit.Log
-}
-
-func attach(t *testing.T, cmd *exec.Cmd) attached {
-	input, err := cmd.StdinPipe()
-	testkit.Must(t, err)
-	a := attached{t, cmd, input, &testkit.Log{}}
-	cmd.Stderr = a.stderr
-	testkit.Must(t, cmd.Start())
-	return a
-}
-
-func (a attached) wantRefusal(parts ...string) {
-	a.t.Helper()
-	exited := make(chan error, 1)
-	go func() { exited <- a.cmd.Wait() }()
-	_ = testkit.Receive(a.t, "the command to give up", exited) // The exit code says more.
-	outcome{stderr: a.stderr.String(), exitCode: a.cmd.ProcessState.ExitCode()}.wantRefusal(a.t, parts...)
 }
 
 func TestClientCommandsTellOfARefusedPermission(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
-	"github.com/apache/pulsar-client-go/pulsar/crypto"
 
 	"github.com/varve-io/varve/client"
 	"github.com/varve-io/varve/client/queue"
@@ -89,13 +88,6 @@ func TestWhatDoesNotMatchCostsNoPermits(t *testing.T) {
 	wantSame(t, s.metric("varve_delivered_messages_total"), 20)
 }
 
-func wantOne(t *testing.T, consumer pulsar.Consumer, payload string) pulsar.Message {
-	t.Helper()
-	messages := pulsartest.Take(t, consumer, 1)
-	pulsartest.WantPayloads(t, messages, payload)
-	return messages[0]
-}
-
 func TestBindingsChangeWhileItRunsAndOutlastAReconnection(t *testing.T) {
 	s := startServer(t)
 	c := s.client()
@@ -149,31 +141,6 @@ func TestBadSettingsAreRefusedWhenTheyAreSet(t *testing.T) {
 	})
 	s.tryCLI("", "subscription", "unbind", "t", "s", "--key", "k").wantRefusal(t, "has no binding")
 	s.tryCLI("", "subscription", "set", "t", "s", "--max-backoff", "1s").wantRefusal(t, "needs a varve.backoff")
-}
-
-// sealer stands in for a cipher. The broker cannot tell, since it has no key for either.
-type sealer struct{}
-
-func (sealer) AddPublicKeyCipher([]string, crypto.KeyReader) error { return nil }
-func (sealer) RemoveKeyCipher(string) bool                         { return true }
-func (sealer) PublicKey(string, map[string]string) (*crypto.EncryptionKeyInfo, error) {
-	return crypto.NewEncryptionKeyInfo("k", []byte("k"), nil), nil
-}
-
-func (s sealer) PrivateKey(name string, meta map[string]string) (*crypto.EncryptionKeyInfo, error) {
-	return s.PublicKey(name, meta)
-}
-
-func (s sealer) Encrypt(_ []string, _ crypto.KeyReader, metadata crypto.MessageMetadataSupplier, payload []byte) ([]byte, error) {
-	metadata.UpsertEncryptionKey(*crypto.NewEncryptionKeyInfo("k", []byte("k"), nil))
-	return s.Decrypt(metadata, payload, nil)
-}
-
-func (sealer) Decrypt(_ crypto.MessageMetadataSupplier, payload []byte, _ crypto.KeyReader) (flipped []byte, _ error) {
-	for _, b := range payload {
-		flipped = append(flipped, ^b)
-	}
-	return flipped, nil
 }
 
 func TestAnEncryptedBatchIsDeliveredWholeAndIsADeadLetterWhole(t *testing.T) {
