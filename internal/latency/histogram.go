@@ -44,8 +44,6 @@ type Histogram struct {
 	micros atomic.Uint64
 }
 
-var _ prometheus.Histogram = (*Histogram)(nil)
-
 // NewHistogram registers with registry, which may be nil. The zero Histogram serves for one that is never registered.
 func NewHistogram(registry prometheus.Registerer, name, help string) *Histogram {
 	h := &Histogram{desc: prometheus.NewDesc(name, help, nil, nil)}
@@ -60,11 +58,6 @@ func (h *Histogram) Record(took time.Duration, count int) {
 	bucket, _ := slices.BinarySearch(bounds[:buckets-1], took)
 	h.counts[bucket].Add(uint64(count))
 	h.micros.Add(uint64(max(took+time.Microsecond/2, 0).Microseconds()) * uint64(count))
-}
-
-// Observe implements prometheus.Histogram.
-func (h *Histogram) Observe(seconds float64) {
-	h.Record(time.Duration(seconds*float64(time.Second)), 1)
 }
 
 // Count is how many have been recorded.

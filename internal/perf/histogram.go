@@ -12,6 +12,7 @@ const (
 )
 
 // histogram holds any number of durations in 57 KiB. Its percentiles are within 0.4%, and its mean and maximum are exact.
+// That of package latency would not do: its buckets are cut for Prometheus, and are up to a seventh wide.
 type histogram struct {
 	buckets  [bucketCount]int64
 	count    int64

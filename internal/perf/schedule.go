@@ -1,9 +1,6 @@
 package perf
 
-import (
-	"context"
-	"time"
-)
+import "time"
 
 // schedule says when each message is due. Latency counts from then, not from the send
 // itself, so a stall is charged to every message that it holds up.
@@ -22,27 +19,4 @@ func (s schedule) due(message int64) time.Time {
 func (s schedule) dueWithin(d time.Duration) int64 {
 	seconds, rest := int64(d/time.Second), int64(d%time.Second)
 	return seconds*s.perSecond + (rest*s.perSecond+int64(time.Second)-1)/int64(time.Second)
-}
-
-// leastNap has a fast producer send a few messages each time that it wakes, and not spend its core on waking.
-const leastNap = 100 * time.Microsecond
-
-// sleeper returns early once the context that it was made with ends.
-type sleeper func(time.Duration)
-
-func (sleep sleeper) until(due time.Time) {
-	if left := time.Until(due); left > 0 {
-		sleep(max(left, leastNap))
-	}
-}
-
-func newTimerSleeper(ctx context.Context) sleeper {
-	timer := time.NewTimer(0)
-	return func(d time.Duration) {
-		timer.Reset(d)
-		select {
-		case <-timer.C:
-		case <-ctx.Done():
-		}
-	}
 }
