@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -129,28 +128,5 @@ func announceWhenReady(address string) {
 			fmt.Print(readyLines)
 			return
 		}
-	}
-}
-
-// passOn joins each connection to a new one, for as long as the process lasts.
-func passOn(listener net.Listener, to string) {
-	for {
-		client, err := listener.Accept()
-		if err != nil {
-			fmt.Fprintln(os.Stderr, "pulsar: a port for TLS has closed:", err)
-			return
-		}
-		go func() {
-			defer func() { _ = client.Close() }()
-			server, err := net.Dial("tcp", to)
-			if err != nil {
-				return
-			}
-			go func() {
-				_, _ = io.Copy(server, client)
-				_ = server.Close()
-			}()
-			_, _ = io.Copy(client, server)
-		}()
 	}
 }

@@ -94,3 +94,11 @@ func (t *translation) choice(name, otherwise string, others ...string) string {
 func (t *translation) isOn(name string, otherwise bool) bool {
 	return t.choice(name, strconv.FormatBool(otherwise), strconv.FormatBool(!otherwise)) == "true"
 }
+
+func (t *translation) required(name, why string) string {
+	value := t.text(name, "")
+	if value == "" {
+		t.refuse(name, why)
+	}
+	return value
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -83,4 +84,27 @@ func (s *server) stop() error {
 		<-s.exited
 		return nil
 	}
+}
+
+// forward passes connections on, byte for byte, until its listener is closed.
+func forward(from, to string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", from)
+	if err != nil {
+		return nil, err
+	}
+	pipe := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from)
+		_ = to.Close()
+	}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			if server, err := net.Dial("tcp", to); err != nil {
+				_ = client.Close()
+			} else {
+				go pipe(server, client)
+				go pipe(client, server)
+			}
+		}
+	}()
+	return listener, nil
 }
