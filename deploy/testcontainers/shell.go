@@ -98,9 +98,9 @@ func execute(interp.ExecHandlerFunc) interp.ExecHandlerFunc {
 		if args[0] != "sleep" {
 			return interp.DefaultExecHandler(stopPatience)(ctx, args)
 		}
-		pause, err := time.ParseDuration(strings.TrimSuffix(strings.Join(args[1:], " "), "s") + "s")
+		pause, err := parseSleep(strings.Join(args[1:], " "))
 		if err != nil {
-			_, _ = fmt.Fprintln(interp.HandlerCtx(ctx).Stderr, "sleep: give a number of seconds")
+			_, _ = fmt.Fprintln(interp.HandlerCtx(ctx).Stderr, "sleep: give a number of seconds, or a time such as 5m")
 			return interp.ExitStatus(1)
 		}
 		select {
@@ -110,4 +110,12 @@ func execute(interp.ExecHandlerFunc) interp.ExecHandlerFunc {
 			return nil
 		}
 	}
+}
+
+// parseSleep takes a number with no unit for seconds.
+func parseSleep(text string) (time.Duration, error) {
+	if strings.Trim(text, "0123456789.") == "" {
+		text += "s"
+	}
+	return time.ParseDuration(text)
 }
