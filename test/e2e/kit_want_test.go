@@ -21,20 +21,6 @@ func surely[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
-// answer is a call's result and its error.
-type answer[T any] struct {
-	value T
-	err   error
-}
-
-func answerOf[T any](value T, err error) answer[T] { return answer[T]{value, err} }
-
-func (a answer[T]) must(t *testing.T) T {
-	t.Helper()
-	testkit.Must(t, a.err)
-	return a.value
-}
-
 func wantSame[T any](t *testing.T, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {

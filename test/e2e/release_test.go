@@ -50,7 +50,7 @@ func idText(id pulsar.MessageID) string {
 
 func TestWhatTheFirstReleaseWroteOpensWhole(t *testing.T) {
 	inParallel(t)
-	archive := answerOf(os.ReadFile(firstDataSet)).must(t)
+	archive := surely(os.ReadFile(firstDataSet))(t)
 	wantSame(t, fmt.Sprintf("%x", sha256.Sum256(archive)), firstDataSetSHA256)
 	for _, from := range []string{"the directory of a server that was killed", "a backup"} {
 		t.Run(from, func(t *testing.T) {
@@ -58,12 +58,12 @@ func TestWhatTheFirstReleaseWroteOpensWhole(t *testing.T) {
 			objects := filepath.Join(dir, "objects")
 			testkit.Must(t, filepath.WalkDir(objects, func(path string, entry os.DirEntry, err error) error {
 				if err == nil && !entry.IsDir() {
-					place.Put(strings.TrimPrefix(path, objects+"/"), answerOf(os.ReadFile(path)).must(t))
+					place.Put(strings.TrimPrefix(path, objects+"/"), surely(os.ReadFile(path))(t))
 				}
 				return err
 			}))
 			var set dataSet
-			testkit.Must(t, json.Unmarshal(answerOf(os.ReadFile(filepath.Join(dir, "sent.json"))).must(t), &set))
+			testkit.Must(t, json.Unmarshal(surely(os.ReadFile(filepath.Join(dir, "sent.json")))(t), &set))
 
 			s := newServer(t, storeFlags(place)...)
 			if s.dir = filepath.Join(dir, "data"); from == "a backup" {
@@ -84,7 +84,7 @@ func TestWhatTheFirstReleaseWroteOpensWhole(t *testing.T) {
 
 // unpack leaves holes for zeros, of which etcd and Badger set aside a great many.
 func unpack(t *testing.T, archive []byte) string {
-	dir, files := t.TempDir(), tar.NewReader(answerOf(gzip.NewReader(bytes.NewReader(archive))).must(t))
+	dir, files := t.TempDir(), tar.NewReader(surely(gzip.NewReader(bytes.NewReader(archive)))(t))
 	for {
 		header, err := files.Next()
 		if errors.Is(err, io.EOF) {
@@ -93,10 +93,10 @@ func unpack(t *testing.T, archive []byte) string {
 		testkit.Must(t, err)
 		path, size := filepath.Join(dir, header.Name), header.Size
 		if whole := header.PAXRecords[sizeRecord]; whole != "" {
-			answerOf(fmt.Sscan(whole, &size)).must(t)
+			surely(fmt.Sscan(whole, &size))(t)
 		}
 		testkit.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-		testkit.Must(t, os.WriteFile(path, answerOf(io.ReadAll(files)).must(t), 0o600))
+		testkit.Must(t, os.WriteFile(path, surely(io.ReadAll(files))(t), 0o600))
 		testkit.Must(t, os.Truncate(path, size))
 	}
 }
@@ -127,7 +127,7 @@ func (o opened) want(topic string, got []pulsar.Message, keep func(n int, m sent
 	if len(wanted) == 0 {
 		o.t.Fatalf("the data set has nothing of %s", topic)
 	}
-	wantSame(o.t, string(answerOf(json.Marshal(found)).must(o.t)), string(answerOf(json.Marshal(wanted)).must(o.t)))
+	wantSame(o.t, string(surely(json.Marshal(found))(o.t)), string(surely(json.Marshal(wanted))(o.t)))
 }
 
 // The open one has timed out long since. Were it forgotten, its message would be delivered.

@@ -42,7 +42,7 @@ func TestWriteDataSet(t *testing.T) {
 	w.writeWhatIsOwed()
 	w.writeTransactions()
 
-	files := map[string][]byte{"sent.json": answerOf(json.MarshalIndent(w.dataSet, "", " ")).must(t), "backup": []byte(s.cli("", "backup", "-"))}
+	files := map[string][]byte{"sent.json": surely(json.MarshalIndent(w.dataSet, "", " "))(t), "backup": []byte(s.cli("", "backup", "-"))}
 	s.kill()
 	for _, key := range place.Keys() {
 		files["objects/"+key] = place.Get(key)
@@ -57,8 +57,8 @@ func TestWriteDataSet(t *testing.T) {
 }
 
 func pack(t *testing.T, path string, files map[string][]byte) {
-	file := answerOf(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)).must(t)
-	compressed := answerOf(gzip.NewWriterLevel(file, gzip.BestCompression)).must(t)
+	file := surely(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))(t)
+	compressed := surely(gzip.NewWriterLevel(file, gzip.BestCompression))(t)
 	archive := tar.NewWriter(compressed)
 	for name, whole := range files {
 		header, content := &tar.Header{Name: name, Mode: 0o600}, whole
@@ -67,7 +67,7 @@ func pack(t *testing.T, path string, files map[string][]byte) {
 		}
 		header.Size = int64(len(content))
 		testkit.Must(t, archive.WriteHeader(header))
-		answerOf(archive.Write(content)).must(t)
+		surely(archive.Write(content))(t)
 	}
 	testkit.Must(t, errors.Join(archive.Close(), compressed.Close(), file.Close()))
 }
@@ -151,11 +151,11 @@ func (w *writing) writeMessages() {
 	w.offloadAll("cold")
 	w.offloadAll("cold-zstd")
 
-	sdk := answerOf(client.New(w.grpc)).must(w.t)
+	sdk := surely(client.New(w.grpc))(w.t)
 	defer func() { testkit.Must(w.t, sdk.Close()) }()
-	producer := answerOf(sdk.Producer(testkit.Context(w.t), "from-sdk", client.Compress(client.Zstd))).must(w.t)
+	producer := surely(sdk.Producer(testkit.Context(w.t), "from-sdk", client.Compress(client.Zstd)))(w.t)
 	for _, m := range samples(3) {
-		id := answerOf(producer.Publish(testkit.Context(w.t), client.Message{Key: m.Key, Payload: m.Payload, Properties: m.Properties})).must(w.t).Proto()
+		id := surely(producer.Publish(testkit.Context(w.t), client.Message{Key: m.Key, Payload: m.Payload, Properties: m.Properties}))(w.t).Proto()
 		w.Topics["from-sdk"] = append(w.Topics["from-sdk"], sentMessage{fmt.Sprintf("%d:%d:0", id.GetLedger(), id.GetEntry()), m.Key, m.Payload, m.Properties, 0})
 	}
 }
