@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/varve-io/varve/client"
+	"github.com/varve-io/varve/internal/batch"
 	"github.com/varve-io/varve/internal/certs"
 	"github.com/varve-io/varve/internal/testkit"
 	varvev1 "github.com/varve-io/varve/proto/varve/v1"
@@ -64,6 +66,50 @@ func TestGRPCAnyBrokerTakesAnyCallAndOutlastsTheOwner(t *testing.T) {
 	wantSame(t, followed, stored)
 	for _, label := range []string{"d", "p"} {
 		wantSame(t, slices.DeleteFunc(slices.Clone(stored), func(payload string) bool { return payload[:1] != label }), labelled(label, 0, each))
+	}
+}
+
+func TestGRPCAppendThatLosesItsOwnerSaysThatEntriesMayBeStored(t *testing.T) {
+	c := startCluster(t, 1, "--lease", "2s")
+	owner, other := c.owner("t")
+	builder := batch.Builder{Producer: "p"}
+	builder.Add(&batch.Message{Payload: make([]byte, 100_000)})
+	request := &varvev1.AppendRequest{Entries: []*varvev1.AppendEntry{{Payload: builder.Seal(0, 1, nil)}}}
+	// It returns with an entry on its way to bookies that do not answer.
+	leaveInDoubt := func(at, owner *server) (outcome func() error) {
+		stream := surely(varvev1.NewPartitionServiceClient(testkit.DialGRPC(t, at.grpc)).Append(testkit.Context(t)))(t)
+		for _, next := range []*varvev1.AppendRequest{{Open: &varvev1.OpenAppend{Attach: &varvev1.Attach{Topic: "t"}}}, request} {
+			testkit.Must(t, stream.Send(next))
+			surely(stream.Recv())(t)
+		}
+		for _, b := range c.bookies {
+			b.freeze()
+		}
+		testkit.Must(t, stream.Send(request))
+		testkit.Eventually(t, "the owner has it", func() bool { return owner.metric(`varve_memory_used_bytes{use="writes"}`) > 0 })
+		return func() error {
+			_, err := stream.Recv()
+			return err
+		}
+	}
+	relayed := leaveInDoubt(other, owner)
+	owner.kill()
+	testkit.WantError(t, relayed(), "code = Unknown", "may be stored")
+	c.thawBookies()
+
+	// It loses its lease while it is frozen, and gives the topic up when it wakes.
+	direct := leaveInDoubt(other, other)
+	other.freeze()
+	owner.restart()
+	testkit.Eventually(t, "the topic has another owner", func() bool { return owner.lookup("t") == owner.url() })
+	other.signal(syscall.SIGCONT)
+	testkit.WantError(t, direct(), "code = Unknown", "may be stored")
+	c.thawBookies()
+}
+
+func (c *cluster) thawBookies() {
+	for _, b := range c.bookies {
+		b.signal(syscall.SIGCONT)
 	}
 }
 

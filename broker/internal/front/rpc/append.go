@@ -41,7 +41,7 @@ type appender struct {
 	unanswered *budget.Pool
 	wake       chan struct{}
 	numbered   bool
-	// inDoubt counts the entries that the topic has been given, and that have neither failed nor had their receipts sent.
+	// inDoubt counts the entries that the topic has been given, and whose receipts have not been sent. One that has failed may yet be recovered.
 	inDoubt atomic.Int64
 
 	mu       sync.Mutex
@@ -72,6 +72,7 @@ func (s partitionService) Append(stream appendStream) error {
 	p := &appender{server: s.Server, unanswered: budget.NewPool(maxUnansweredBytes), wake: make(chan struct{}, 1), numbered: numbering != service.ByPolicy}
 	var attached *attachment
 	var schemaVersion int64
+	var relayed relayedAppend
 	err = s.byOwner(ctx, topic, func() (err error) {
 		attached, err = s.attach(ctx, topic, open.GetAttach(), func(a *attachment) (func(func()), error) {
 			p.attachment = a
@@ -82,9 +83,11 @@ func (s partitionService) Append(stream appendStream) error {
 		})
 		return err
 	}, func(ctx context.Context, owner *grpc.ClientConn) error {
-		return relay(ctx, stream, first, varvev1.NewPartitionServiceClient(owner).Append)
+		return relay(ctx, stream, first, relayed.to(owner))
 	})
-	if attached == nil {
+	if err != nil && relayed.leavesDoubt() {
+		return unknownOutcome(explained(ctx, err), p.numbered)
+	} else if attached == nil {
 		return err
 	}
 	defer p.end(nil)
@@ -162,7 +165,6 @@ func (p *appender) publish(e *varvev1.AppendEntry, from *wholeRequest) error {
 	p.inDoubt.Add(1)
 	p.producer.Publish(from.draftOf(payload).Describe(&envelope), func(id entry.ID, err error) {
 		if memory.Writes.Release(cost); err != nil {
-			p.inDoubt.Add(-1)
 			p.end(err)
 			return
 		}
