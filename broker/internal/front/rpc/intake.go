@@ -87,13 +87,6 @@ func (in *intake) awaitRoom(m *meter) {
 	}
 }
 
-// relief is one round of refusals.
-type relief struct {
-	wanted int64
-	// sparesLight is set once a call of over lightBytes has been refused. Ending the rest would free little.
-	sparesLight bool
-}
-
 // relieve refuses calls until a quarter of the limit is due to be free.
 func (in *intake) relieve() {
 	type holder struct {
@@ -110,9 +103,9 @@ func (in *intake) relieve() {
 	}
 	in.mu.Unlock()
 	slices.SortFunc(holders, func(a, b holder) int { return cmp.Compare(b.bytes, a.bytes) })
-	round := relief{wanted: in.excess()}
-	for i := 0; i < len(holders) && round.wanted > 0; i++ {
-		if m := holders[i]; m.refuseLargest(&round) {
+	wanted := in.excess()
+	for i := 0; i < len(holders) && wanted > 0; i++ {
+		if m := holders[i]; m.refuseLargest(&wanted) {
 			in.logger.Warn("closing a connection", "client", m.socket.RemoteAddr().String(), "reason", "it sits on gRPC requests while others wait for the memory")
 			m.close()
 			_ = m.socket.Close()

@@ -149,16 +149,17 @@ func (m *meter) close() {
 	}
 }
 
-// refuseLargest reports whether a call that was refused earlier still holds its memory, as when its client reads nothing.
-func (m *meter) refuseLargest(round *relief) (stuck bool) {
+// refuseLargest takes what it frees off the bytes that are wanted. It reports whether a call that was refused earlier still
+// holds its memory, as when its client reads nothing.
+func (m *meter) refuseLargest(wanted *int64) (stuck bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, a := range slices.SortedFunc(maps.Values(m.open), func(a, b *account) int { return cmp.Compare(b.bytes(), a.bytes()) }) {
-		light := a.bytes() <= lightBytes
-		if round.wanted <= 0 || a.bytes() == 0 || light && round.sparesLight {
+		// Light calls free little, so they go only until the connection can be read again.
+		if *wanted <= 0 || a.bytes() == 0 || a.bytes() <= lightBytes && m.intake.hasRoomFor(m) {
 			break
 		}
-		round.wanted, round.sparesLight = round.wanted-a.bytes(), !light
+		*wanted -= a.bytes()
 		if a.markRefused(); a.refusedAt.IsZero() {
 			a.refusedAt = time.Now()
 		}

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"log/slog"
 	"net"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -99,21 +100,27 @@ func TestShortPausesAddUpUntilThereIsPlentyOfRoom(t *testing.T) {
 	})
 }
 
-func TestSmallCallsAreRefusedOnlyWhenNoLargeOneIs(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+func TestSmallCallsAreRefusedOnlyOnAConnectionThatIsOverItsShare(t *testing.T) {
+	ended := func(calls []context.Context) int {
+		return len(slices.DeleteFunc(calls, func(call context.Context) bool { return call.Err() == nil }))
+	}
+	for name, test := range map[string]struct {
+		first, second []int
+		ended         [2]int
+	}{
+		"the memory is in large calls":     {[]int{4 << 20, 10, lightBytes}, []int{3 << 20, 200 << 10, lightBytes}, [2]int{1, 1}},
+		"it is in small ones":              {slices.Repeat([]int{lightBytes}, 64), []int{200 << 10}, [2]int{20, 0}},
+		"and one call is a little greater": {append(slices.Repeat([]int{lightBytes}, 63), lightBytes+1), []int{200 << 10}, [2]int{20, 0}},
+	} {
 		in := newIntake(nil)
-		in.limit.Store(lightBytes)
-		large, calls := metered(t, in, 1<<20, 10)
-		_, small := metered(t, in, lightBytes, lightBytes)
-		if in.relieve(); calls[0].Err() == nil || calls[1].Err() != nil || small[0].Err() != nil || small[1].Err() != nil {
-			t.Fatalf("they have %v, %v, %v and %v", calls[0].Err(), calls[1].Err(), small[0].Err(), small[1].Err())
+		in.limit.Store(4 << 20)
+		_, first := metered(t, in, test.first...)
+		_, second := metered(t, in, test.second...)
+		in.relieve()
+		if got := [2]int{ended(first), ended(second)}; got != test.ended {
+			t.Errorf("%s: %v calls are ended; want %v", name, got, test.ended)
 		}
-		large.close()
-		time.Sleep(pauseFor)
-		if in.relieve(); small[0].Err() == nil || small[1].Err() == nil {
-			t.Fatal("small calls keep all the memory")
-		}
-	})
+	}
 }
 
 func TestARequestIsNotDecodedIntoMemoryThatIsNotThere(t *testing.T) {
