@@ -51,7 +51,7 @@ func TestClusterSplitsAHotBundleAndThenSettles(t *testing.T) {
 	}
 	total := func(metric string) float64 { return c.brokers[0].metric(metric) + c.brokers[1].metric(metric) }
 	// Brokers measure over different half seconds, so a machine that changes speed can show them a gap, and
-	// cause a move. That a steady load causes none is the simulator's to judge.
+	// cause a move. TestAPauseThatEveryBrokerHasMovesNothing has a clock on which that cannot happen.
 	moves, lastMove := 0.0, time.Now()
 	stepping, stop := context.WithCancel(t.Context())
 	var load sync.WaitGroup

@@ -8,8 +8,7 @@ import (
 )
 
 const (
-	// roundsBeforeMoving is how long an imbalance must last. By then every broker's
-	// report covers only the time since the last move.
+	// roundsBeforeMoving is how long an imbalance must last.
 	roundsBeforeMoving = 3
 	// retryUnreachedAfter is when a broker that clients did not reach is tried again.
 	retryUnreachedAfter = time.Hour
@@ -20,13 +19,15 @@ func (m *Member) trialTime() time.Duration { return 2 * m.config.LeaseTTL }
 
 // measurement is this broker's load over the last round.
 type measurement struct {
-	since  time.Time
-	total  int64
-	topics int
+	// from is when the last round began, and since when this one did.
+	from, since time.Time
+	total       int64
+	topics      int
 	// disturbed means that a bundle has changed hands, anywhere, during this round.
 	disturbed bool
-	// uneven counts the undisturbed rounds in a row that have called for a move.
-	uneven int
+	// uneven counts the undisturbed rounds in a row that have called for a move. The first ended at unevenAt.
+	uneven   int
+	unevenAt time.Time
 	// still counts the rounds in a row in which nothing has happened.
 	still int
 	own   []loadedBundle
@@ -35,7 +36,7 @@ type measurement struct {
 // startMeasuring begins at a random moment, so that the first broker to move something
 // restarts the others' counts before they give the same taker more.
 func (m *Member) startMeasuring() {
-	m.load.since = m.loop.Now()
+	m.load.from, m.load.since = m.loop.Now(), m.loop.Now()
 	m.loop.After(m.config.BalanceEvery/2+time.Duration(m.config.Random()%uint64(m.config.BalanceEvery)), m.endRound)
 }
 
@@ -50,8 +51,12 @@ func (m *Member) endRound() {
 	moves := planMoves(own, takers)
 	if m.load.uneven++; len(moves) == 0 || m.load.disturbed || m.draining || m.InDoubt() || m.isHandingOver() {
 		m.load.uneven, m.load.disturbed = 0, false
+	} else if m.load.uneven == 1 {
+		m.load.unevenAt = m.loop.Now()
 	}
-	if m.load.uneven >= roundsBeforeMoving {
+	// A report can be two rounds behind. One from before the imbalance may be of a pause that every broker had, as after a move.
+	isStale := func(next move) bool { return m.peers[next.to].loadFrom.Before(m.load.unevenAt) }
+	if m.load.uneven >= roundsBeforeMoving && !slices.ContainsFunc(moves, isStale) {
 		for _, next := range moves {
 			to := m.peers[next.to]
 			to.triedAt = m.loop.Now()
@@ -72,6 +77,7 @@ func (m *Member) measureUnlessStill() []loadedBundle {
 	if m.load.still++; !m.config.Topics.IsStill() || m.load.disturbed || m.load.uneven > 0 {
 		m.load.still = 0
 	}
+	m.load.from = m.load.since
 	// The first round that is still finds what the last traffic left.
 	if m.load.still <= 1 {
 		m.load.own = m.measure()

@@ -21,6 +21,8 @@ type Report struct {
 	Broker string `json:"broker"`
 	Load   int64  `json:"load"`
 	Topics int    `json:"topics"`
+	// LoadAge is how long ago the round began in which Load was measured.
+	LoadAge time.Duration `json:"loadAge"`
 	// Served is true once a client has asked it for a topic, and so is known to reach it.
 	Served   bool `json:"served"`
 	InDoubt  bool `json:"inDoubt"`
@@ -44,7 +46,7 @@ type Gossip interface {
 func (m *Member) Report() Report {
 	report := Report{
 		Broker: m.id, Load: m.load.total, Topics: m.load.topics, Served: m.config.Topics.Served(), InDoubt: m.InDoubt(), Draining: m.draining,
-		Shunned: m.isShunned(), Leaving: map[string]int64{},
+		LoadAge: m.loop.Now().Sub(m.load.from), Shunned: m.isShunned(), Leaving: map[string]int64{},
 	}
 	for _, p := range m.sortedPeers() {
 		if !p.triedAt.IsZero() && !p.report.Served && m.loop.Now().Sub(p.triedAt) > m.trialTime() {
@@ -66,6 +68,8 @@ type peer struct {
 	asked, answered uint64
 	asking          bool
 	next            loop.Timer
+	// loadFrom is no later than the start of the round that the report's load is of.
+	loadFrom time.Time
 	// troubles counts the heartbeats in a row that were not answered, or answered in doubt.
 	troubles int
 	// silentSince is when the first unanswered heartbeat was sent; zero if the last was answered.
@@ -89,7 +93,7 @@ func (p *peer) canTake() bool {
 // newcomer says that whoever answered has started since the broker last did.
 func (p *peer) onHeartbeat(number uint64, sent time.Time, report Report, err error, newcomer bool) (dead bool) {
 	if p.troubles++; err == nil && report.Broker == p.id {
-		p.report, p.answered, p.silentSince = report, number, time.Time{}
+		p.report, p.answered, p.silentSince, p.loadFrom = report, number, time.Time{}, sent.Add(-report.LoadAge)
 		if !report.InDoubt {
 			p.troubles = 0
 		}
