@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/varve-io/varve/internal/testkit"
 	"github.com/varve-io/varve/internal/testkit/pulsartest"
 )
 
@@ -37,9 +38,25 @@ func TestADeletedSubscriptionStillForwardsWhatFits(t *testing.T) {
 	s.setPolicy("persistent/public/default/u", "max-message-size", "1000")
 	forwarded := s.client().Consumer(pulsar.ConsumerOptions{Topic: "u", SubscriptionName: "s"})
 	s.cli("", "subscription", "create", "t", "s")
-	s.publish("t", strings.Repeat("x", 20_000), "after")
+	s.publish("t", strings.Repeat("x", 20_000))
+	// Its last chunk would fit.
+	pulsartest.Publish(t, chunking(s.client(), 20_000), strings.Repeat("y", 40_100))
+	s.publish("t", "after")
 	s.cli("", "subscription", "set", "t", "s", "--forward", "u")
 	s.awaitStats("t", "give the subscription a dead-letter topic")
 	s.succeed("subscription", "delete", "t", "s")
 	wantAndAck(t, forwarded, "after")
+	s.awaitBacklog("u", "s", 0)
+}
+
+func TestForwardingBacksOffThoughALaterMessageIsTooLarge(t *testing.T) {
+	s := startServer(t)
+	s.cli("", "topic", "create", "u")
+	s.setPolicy("persistent/public/default/u", "max-message-size", "1000")
+	s.succeed("topic", "terminate", "u")
+	s.cli("", "subscription", "create", "t", "s")
+	s.publish("t", "before", strings.Repeat("x", 20_000))
+	s.cli("", "subscription", "set", "t", "s", "--forward", "u")
+	testkit.Eventually(t, "it has tried again", func() bool { return s.metric("varve_move_failures_total") >= 4 })
+	wantSame(t, strings.Count(s.log.String(), "cannot be moved for now"), 1)
 }

@@ -133,7 +133,7 @@ func (p *packer) seal(l *topic.Letter, partition int, g group, edit batch.Edit) 
 		payload = l.Opened.Rebuild(g.members, edit)
 	}
 	if p.Purpose == outbox.Forward && len(payload) > p.mostForwarded {
-		p.tooLarge = &topic.TooLargeError{Sequence: l.Sequence, IsChunk: l.Entry.ChunkOf != 0, Cause: refusal.New(refusal.TooLarge,
+		p.tooLarge = &topic.TooLargeError{Sequence: l.Sequence, ChunkOf: l.Entry.ChunkOf, Cause: refusal.New(refusal.TooLarge,
 			"with the topics that it has been through, a message of entry %v has %d bytes, which is too many for the max-message-size of %v, %d", l.Entry.ID, len(payload), p.Target, p.limit)}
 	}
 	target := p.Target

@@ -66,8 +66,10 @@ type mover struct {
 	retry   alarm
 	retries int
 	problem error
-	// stopBefore ends the next round ahead of a move that is too large.
+	// stopBefore ends rounds ahead of a move that is too large.
 	stopBefore int64
+	// givenUp is the chunked messages that a deleted subscription has dropped a chunk of. Its lane no longer grows.
+	givenUp []uint64
 	// waiters are told when the lane is empty, or has failed.
 	waiters []func(error)
 
@@ -175,7 +177,7 @@ func (t *Topic) ship(lane *outbox.Lane, m *mover, done func(error)) {
 	}
 	memory.AcquireThen(roundBytes, func() {
 		t.loop.Post(func() {
-			t.pack(lane, packing{before: m.endOfRound(lane)}, nil, func(p packing, err error) {
+			t.pack(lane, packing{before: m.endOfRound(lane), without: m.givenUp}, nil, func(p packing, err error) {
 				if s.Letters = p.letters; err != nil {
 					finish(err)
 					return
@@ -198,10 +200,11 @@ func (t *Topic) ship(lane *outbox.Lane, m *mover, done func(error)) {
 	})
 }
 
-// packing is the first moves of a lane. Those whose entries are lost have no letter.
+// packing is the first moves of a lane. Those whose entries are lost or given up have no letter.
 type packing struct {
 	// before is a sequence number that it stops at.
 	before                 int64
+	without                []uint64
 	letters                []Letter
 	moves, messages, bytes int
 }
@@ -228,7 +231,7 @@ func (t *Topic) pack(lane *outbox.Lane, p packing, read []entry.Entry, done func
 			})
 			return
 		}
-		if e := *entryAmong(read, move.Number); !e.Lost {
+		if e := *entryAmong(read, move.Number); !e.Lost && !slices.Contains(p.without, e.ChunkOf) {
 			if e.InBlock {
 				e.Payload, e.InBlock = slices.Clone(e.Payload), false
 			}

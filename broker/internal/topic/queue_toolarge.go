@@ -10,8 +10,9 @@ import (
 // TooLargeError means that a move cannot be forwarded, and that nothing of its shipment has been sent.
 type TooLargeError struct {
 	Sequence int64
-	IsChunk  bool
-	Cause    error
+	// ChunkOf is its envelope's.
+	ChunkOf uint64
+	Cause   error
 }
 
 func (e *TooLargeError) Error() string { return e.Cause.Error() }
@@ -22,7 +23,6 @@ func (m *mover) endOfRound(lane *outbox.Lane) (before int64) {
 	if before = lane.Pin.Before; m.stopBefore > lane.Moves[0].Sequence {
 		before = min(before, m.stopBefore)
 	}
-	m.stopBefore = 0
 	return before
 }
 
@@ -32,12 +32,15 @@ func (t *Topic) setAside(lane *outbox.Lane, m *mover, large *TooLargeError, done
 	case move.Sequence != large.Sequence:
 		m.stopBefore = large.Sequence
 		done(nil)
-	case t.cursors.Get(lane.Subscription) == nil && !large.IsChunk:
+	case t.cursors.Get(lane.Subscription) == nil:
 		t.logger.Warn("dropping a message that is too large for its target, since its subscription is deleted", "subscription", lane.Subscription, "error", large)
+		if large.ChunkOf != 0 {
+			m.givenUp = append(m.givenUp, large.ChunkOf)
+		}
 		t.outbox.Done(lane, 1)
 		t.state.Changed()
 		t.state.Sync(done)
-	case large.IsChunk:
+	case large.ChunkOf != 0:
 		// The message's other chunks may fit, and it would be whole in neither topic.
 		done(fmt.Errorf("%w; raise that, or forward to another topic", large))
 	case q == nil || q.settings.DeadLetter == "":
