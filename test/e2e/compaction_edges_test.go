@@ -48,13 +48,17 @@ func TestReaderThatResumesAtTheFirstEntrySeesRemovals(t *testing.T) {
 
 func TestConsumerThatReturnsBeforeItsFirstAckSeesRemovals(t *testing.T) {
 	s := startServer(t)
-	s.putEach("t", "doomed=1", "kept=1")
-	consumer := s.client().Consumer(compacting("t"))
-	seen := pulsartest.Take(t, consumer, 2)
-	consumer.Close()
-	s.putEach("t", "doomed=")
-	s.succeed("topic", "compact", "t")
-	wantSame(t, tableOf(append(seen, untilQuiet(t, s.client().Consumer(compacting("t")).Receive)...)...), map[string]string{"kept": "1"})
+	for topic, readCompacted := range map[string]bool{"compacted": true, "plain": false} {
+		s.putEach(topic, "doomed=1", "kept=1")
+		first := compacting(topic)
+		first.ReadCompacted = readCompacted
+		consumer := s.client().Consumer(first)
+		seen := pulsartest.Take(t, consumer, 2)
+		consumer.Close()
+		s.putEach(topic, "doomed=", "kept=2")
+		s.succeed("topic", "compact", topic)
+		wantSame(t, tableOf(append(seen, untilQuiet(t, s.client().Consumer(compacting(topic)).Receive)...)...), map[string]string{"kept": "2"})
+	}
 }
 
 func TestTimeToLiveSparesACompactedSubscriptionThatIsAway(t *testing.T) {

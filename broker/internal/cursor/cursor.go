@@ -41,7 +41,7 @@ type Details struct {
 	Start entry.Number
 	// Unsent is for a link, and means that no entry from Start on has ever been sent.
 	Unsent bool
-	// Compacted means that its last consumer read so. Once one has been sent anything, Seen is set, and TombstonesFrom is that one's.
+	// Compacted means that its last consumer read so. Once any has been sent anything, Seen is set, and TombstonesFrom is that one's.
 	Compacted, Seen bool
 	TombstonesFrom  entry.Number
 	// EarliestAt is where the log started, if it has been put at the earliest entry.

@@ -39,7 +39,8 @@ func (s *Subscription) readCompacted(w work) {
 // mustSaveSeen holds a consumer back until its cursor is known to have been sent something. After a
 // failover it would otherwise pass for new, and be spared the tombstones of values that it has.
 func (s *Subscription) mustSaveSeen(c *Consumer, n entry.Number) bool {
-	if !s.noteSeen(c, n) {
+	// On a topic that is not compacted, the next save is soon enough. A link has no view.
+	if view := s.config.Compacted; !s.noteSeen(c, n) || view == nil || !c.Compacted && !view.InUse() {
 		return false
 	}
 	s.waiting = true

@@ -83,7 +83,7 @@ func (s *Subscription) pump(h atHand, reserved int64) {
 			s.take(w)
 			continue
 		}
-		if s.pause() != "" || !s.kind.IsShared() && s.backsOff(w.n, now) || s.mustWait(now) || w.to.Compacted && s.mustSaveSeen(w.to, w.n) {
+		if s.pause() != "" || !s.kind.IsShared() && s.backsOff(w.n, now) || s.mustWait(now) || (w.to.Compacted || !s.cursor.Details().Seen) && s.mustSaveSeen(w.to, w.n) {
 			break
 		}
 		e, reading := s.find(w, &h)

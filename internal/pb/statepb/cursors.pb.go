@@ -195,7 +195,7 @@ type CursorDetails struct {
 	Unsent bool `protobuf:"varint,5,opt,name=unsent,proto3" json:"unsent,omitempty"`
 	// Its last consumer read compacted.
 	Compacted bool `protobuf:"varint,6,opt,name=compacted,proto3" json:"compacted,omitempty"`
-	// Plus one. From there on it needs tombstones; zero until a consumer that read compacted was sent anything.
+	// Plus one. From there on it needs tombstones; zero until a consumer was sent anything.
 	TombstonesFrom int64 `protobuf:"varint,7,opt,name=tombstones_from,json=tombstonesFrom,proto3" json:"tombstones_from,omitempty"`
 	// Where the log started, if it has been put at the earliest entry.
 	EarliestAt int64 `protobuf:"varint,8,opt,name=earliest_at,json=earliestAt,proto3" json:"earliest_at,omitempty"`
