@@ -85,7 +85,7 @@ func Open(ctx context.Context, config Config) (*Bookie, error) {
 	if err != nil {
 		return nil, err
 	}
-	indexConfig := index.Config{Log: files, Logger: config.Logger, OnRebuild: b.metrics.indexRebuilds.Inc}
+	indexConfig := index.Config{Log: files, Logger: config.Logger, OnRebuild: b.metrics.indexRebuilds.Inc, BeforeWrite: func() { b.space.measure() }}
 	if config.Dir != "" {
 		indexConfig.Dir = filepath.Join(config.Dir, "index")
 	}

@@ -81,7 +81,6 @@ func (b *Bookie) scheduleFlush() {
 func (b *Bookie) flush() {
 	b.stopFlushTimer()
 	b.flushing = true
-	b.space.measure() // Badger writes through memory maps, and a full disk would end the process.
 	var err error
 	b.loop.Go(func(context.Context) { err = b.index.FlushOldest() }, func() {
 		if b.flushing = false; err != nil {

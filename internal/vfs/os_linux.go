@@ -2,6 +2,7 @@ package vfs
 
 import (
 	"errors"
+	"io"
 	"os"
 	"syscall"
 
@@ -36,5 +37,18 @@ func syncData(file *os.File) error {
 		if !errors.Is(err, syscall.EINTR) {
 			return &os.PathError{Op: "fdatasync", Path: file.Name(), Err: err}
 		}
+	}
+}
+
+// ReserveAhead allocates so many bytes of a sparse file from its first hole on, where it can. They read as zeros still.
+func ReserveAhead(path string, bytes int64) {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return
+	}
+	defer func() { _ = file.Close() }()
+	size, _ := file.Seek(0, io.SeekEnd)
+	if hole, err := file.Seek(0, unix.SEEK_HOLE); err == nil && hole < size {
+		_ = syscall.Fallocate(int(file.Fd()), 0, hole, min(bytes, size-hole))
 	}
 }

@@ -20,3 +20,6 @@ func adviseHugePages([]byte) {}
 // syncData relies on os.File.Sync, which on macOS is F_FULLFSYNC: a plain fsync
 // there leaves the data in the drive's cache.
 func syncData(file *os.File) error { return file.Sync() }
+
+// ReserveAhead does nothing here.
+func ReserveAhead(string, int64) {}

@@ -26,6 +26,8 @@ type Config struct {
 	Logger *slog.Logger
 	// OnRebuild is called each time the index is thrown away.
 	OnRebuild func()
+	// BeforeWrite may be nil. It is the last chance to free some of a full disk.
+	BeforeWrite func()
 }
 
 // Index is safe for concurrent use, with one caller of Add at a time.
@@ -49,8 +51,7 @@ func Open(config Config, manifest *segment.Manifest) (*Index, error) {
 	if config.Dir == "" {
 		return &Index{config: config, stored: segment.Start, reached: segment.Start, memory: newMemory(manifest)}, nil
 	}
-	disk := config.Log.Identity().Disk
-	opened, saved, err := openStore(config.Dir, disk, manifest)
+	opened, saved, err := openStore(config, manifest)
 	if errors.Is(err, errNewerFormat) {
 		return nil, err
 	}
@@ -64,7 +65,7 @@ func Open(config Config, manifest *segment.Manifest) (*Index, error) {
 	if err != nil {
 		config.Logger.Warn("the index is damaged; rebuilding it from the log", "dir", config.Dir, "error", err)
 		config.OnRebuild()
-		if opened, saved, err = recreateStore(config.Dir, disk, manifest); err != nil {
+		if opened, saved, err = recreateStore(config, manifest); err != nil {
 			return nil, err
 		}
 	}
@@ -196,7 +197,7 @@ func (x *Index) rebuild(cause error) error {
 	x.store = nil
 
 	manifest := x.Manifest()
-	fresh, replayed, err := recreateStore(x.config.Dir, x.config.Log.Identity().Disk, manifest)
+	fresh, replayed, err := recreateStore(x.config, manifest)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/dgraph-io/badger/v4"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/varve-io/varve/bookie/internal/segment"
 	"github.com/varve-io/varve/internal/entry"
+	"github.com/varve-io/varve/internal/vfs"
 )
 
 var (
@@ -27,8 +29,9 @@ const TableBytes = 8 << 20
 
 // store is the part of the index that is in Badger. A nil store fails every call.
 type store struct {
-	db    *badger.DB
-	saved checkpoint
+	config Config
+	db     *badger.DB
+	saved  checkpoint
 }
 
 func badgerOptions(dir string) badger.Options {
@@ -52,8 +55,9 @@ func badgerOptions(dir string) badger.Options {
 }
 
 // openStore returns the store and the shares that it holds, checked.
-func openStore(dir string, disk [16]byte, manifest *segment.Manifest) (*store, *memory, error) {
-	s := &store{saved: checkpoint{disk: disk, end: segment.Start}}
+func openStore(config Config, manifest *segment.Manifest) (*store, *memory, error) {
+	dir := config.Dir
+	s := &store{config: config, saved: checkpoint{disk: config.Log.Identity().Disk, end: segment.Start}}
 	err := withoutPanic(func() (err error) {
 		if err = verifyTables(dir); err == nil {
 			s.db, err = badger.Open(badgerOptions(dir))
@@ -71,11 +75,11 @@ func openStore(dir string, disk [16]byte, manifest *segment.Manifest) (*store, *
 	return s, saved, nil
 }
 
-func recreateStore(dir string, disk [16]byte, manifest *segment.Manifest) (*store, *memory, error) {
-	if err := os.RemoveAll(dir); err != nil {
+func recreateStore(config Config, manifest *segment.Manifest) (*store, *memory, error) {
+	if err := os.RemoveAll(config.Dir); err != nil {
 		return nil, nil, err
 	}
-	return openStore(dir, disk, manifest)
+	return openStore(config, manifest)
 }
 
 func (s *store) load(manifest *segment.Manifest) (*memory, error) {
@@ -107,8 +111,26 @@ func set(txn *badger.Txn, key []byte, fields []int64) error {
 	return txn.Set(key, encodeValue(key, fields...))
 }
 
+// makeRoom comes before a transaction. Badger writes its journal through a map of a sparse file, so a disk that is full
+// ends the process. Room that is reserved cannot be taken meanwhile, and if there is none to reserve, BeforeWrite finds the disk full.
+func (s *store) makeRoom() {
+	// Badger refuses a transaction of over 15% of a table.
+	const mostTxnBytes = TableBytes / 5
+	files, _ := os.ReadDir(s.config.Dir) // If that fails, so will the write.
+	for _, file := range slices.Backward(files) {
+		if filepath.Ext(file.Name()) == ".mem" {
+			vfs.ReserveAhead(filepath.Join(s.config.Dir, file.Name()), mostTxnBytes)
+			break
+		}
+	}
+	if s.config.BeforeWrite != nil {
+		s.config.BeforeWrite()
+	}
+}
+
 // update commits changes together with the checkpoint that accounts for them.
 func (s *store) update(next checkpoint, changes func(*badger.Txn) error) error {
+	s.makeRoom()
 	err := withoutPanic(func() error {
 		return s.db.Update(func(txn *badger.Txn) error {
 			return errors.Join(changes(txn), set(txn, []byte(checkpointKey), next.fields()))
