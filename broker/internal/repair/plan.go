@@ -73,6 +73,10 @@ func (p *plan) consider(s *survey, h *health) {
 		p.restored = append(p.restored, h)
 	}
 
+	if h.hasLoss() {
+		p.pinSilent(s, h)
+	}
+
 	j, mustClose, planned := job{health: h}, false, h.Ledger
 	for _, own := range h.shares {
 		holder := p.member(own.Bookie)
@@ -115,7 +119,19 @@ func (p *plan) pin(id ledger.BookieID, format string, args ...any) {
 	}
 }
 
-// pinHolder lets a bookie go only if it is given up on, and its share can be had nowhere or is of a ledger that cannot be closed.
+const mayHaveOnlyCopy = "it does not answer, and may have the only copy of entries of %s; if it is dead, run this command again"
+
+// pinSilent keeps each bookie that has stopped since it began to leave, however long ago, and whether or not the ledger still
+// names it. Its disk is wiped once it is retired, so only the operator may give it up.
+func (p *plan) pinSilent(s *survey, h *health) {
+	for _, m := range p.members {
+		if m.Leaving && !m.GivenUp && !m.Gone() && !s.bookies.answers(m.ID) {
+			p.pin(m.ID, mayHaveOnlyCopy, h.Topic())
+		}
+	}
+}
+
+// pinHolder lets a bookie go only if it is overdue, and its share can be had nowhere or is of a ledger that cannot be closed.
 func (p *plan) pinHolder(h *health, own share, moves bool) {
 	switch {
 	case !own.answers && p.overdue(own.Bookie) && (h.stuck || !h.canMove(own)):
@@ -124,7 +140,7 @@ func (p *plan) pinHolder(h *health, own share, moves bool) {
 	case moves:
 		p.pin(own.Bookie, "")
 	case p.mayComeBackWithMore(h, own):
-		p.pin(own.Bookie, "it does not answer, and may have the only copy of entries of %s; if it is dead, run this command again", h.Topic())
+		p.pin(own.Bookie, mayHaveOnlyCopy, h.Topic())
 	case h.canMove(own):
 		p.pin(own.Bookie, "no other bookie is up, has room and is in a group for %s", h.Topic())
 	}

@@ -17,7 +17,7 @@ import (
 
 const entries = 12
 
-// world is bookies named by their rack and a digit. A mark after one says that it is dead (!), away (?), leaving (<) or full (#).
+// world is bookies named by their rack and a digit. A mark after one says that it is dead (!), away (?), leaving (<), given up (x) or full (#).
 type world struct {
 	*survey
 	plan *plan
@@ -28,7 +28,7 @@ func newWorld(bookies string) *world {
 	w, dead := &world{survey: &survey{bookies: inventories{}, placed: map[string]int64{}, held: map[string]int64{}, named: map[string]int{}, released: true}}, map[string]bool{}
 	var members []ledger.Member
 	for _, word := range strings.Fields(bookies) {
-		m := ledger.Member{ID: word[:2], Rack: word[:1], Live: !strings.ContainsAny(word, "!?"), Leaving: strings.Contains(word, "<")}
+		m := ledger.Member{ID: word[:2], Rack: word[:1], Live: !strings.ContainsAny(word, "!?"), Leaving: strings.Contains(word, "<"), GivenUp: strings.Contains(word, "x")}
 		m.ReadOnly, m.FreeBytes, dead[m.ID] = strings.Contains(word, "#"), 1<<30, strings.Contains(word, "!")
 		if members, w.bookies[m.ID] = append(members, m), (&inventory{Member: m}); !m.Live {
 			w.bookies[m.ID].silence = errors.New("refused")
@@ -126,6 +126,27 @@ func TestPlans(t *testing.T) {
 		w := newWorld(c.bookies)
 		if w.plan.consider(w.survey, w.ledger(t, !c.open, c.write, c.ensemble, c.change)); w.plan.String() != c.want {
 			t.Errorf("%s: the plan is %q; want %q", name, w.plan, c.want)
+		}
+	}
+}
+
+func TestOnlyTheOperatorGivesUpWhatALeavingBookieMayHave(t *testing.T) {
+	for name, c := range map[string]struct {
+		bookies, ensemble string
+		closed            bool
+		change            func(map[string]ledger.Holding)
+		pinned            bool
+	}{
+		"it has the only copy":           {"a1<! b1", "a1", true, nil, true},
+		"it alone knows the end":         {"a1<! b1", "a1", false, nil, true},
+		"its share has moved, with gaps": {"a1<! b1", "b1", true, without(4, "b1"), true},
+		"nothing is amiss":               {"a1<! b1", "b1", true, nil, false},
+		"it is given up":                 {"a1<!x b1", "a1", true, nil, false},
+	} {
+		w := newWorld(c.bookies)
+		w.plan.consider(w.survey, w.ledger(t, c.closed, 1, c.ensemble, c.change))
+		if why, pinned := w.plan.pinned["a1"]; pinned != c.pinned || pinned && !strings.Contains(why, "run this command again") {
+			t.Errorf("%s: pinned is %v, for %q", name, pinned, why)
 		}
 	}
 }
