@@ -32,6 +32,7 @@ var leastIn100 = map[string]int{
 
 func TestSchedules(t *testing.T) {
 	var mu sync.Mutex
+	passed := 0
 	shares, done := min(uint64(runtime.GOMAXPROCS(0)), *seeds), map[string]int{}
 	t.Run("all", func(t *testing.T) {
 		for share := range shares {
@@ -43,6 +44,7 @@ func TestSchedules(t *testing.T) {
 						t.Fatalf("%s\nseed %d breaks a promise: %v\nreplay it with: make sim SEED=%[2]d SEEDS=1", strings.Join(outcome.Trace, "\n"), seed, outcome.Failure)
 					}
 					mu.Lock()
+					passed++
 					for what, count := range outcome.Done {
 						done[what] += count
 					}
@@ -51,7 +53,7 @@ func TestSchedules(t *testing.T) {
 			})
 		}
 	})
-	t.Logf("%d schedules: %v", *seeds, done)
+	t.Logf("%d of %d schedules passed: %v", passed, *seeds, done)
 	for what, least := range leastIn100 {
 		if *seeds >= 150 && !t.Failed() && done[what]*100 < least*int(*seeds) {
 			t.Errorf("the faults leave too little to judge: %d %s", done[what], what)
