@@ -107,6 +107,7 @@ func (in *intake) relieve() {
 	for i := 0; i < len(holders) && wanted > 0; i++ {
 		if m := holders[i]; m.refuseLargest(&wanted) {
 			in.logger.Warn("closing a connection", "client", m.socket.RemoteAddr().String(), "reason", "it sits on gRPC requests while others wait for the memory")
+			wanted -= m.held.Load() - m.refused.Load() // Its other calls go too.
 			m.close()
 			_ = m.socket.Close()
 		}

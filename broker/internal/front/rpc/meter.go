@@ -156,8 +156,9 @@ func (m *meter) refuseLargest(wanted *int64) (stuck bool) {
 	defer m.mu.Unlock()
 	for _, a := range slices.SortedFunc(maps.Values(m.open), func(a, b *account) int { return cmp.Compare(b.bytes(), a.bytes()) }) {
 		// Light calls free little, so they go only until the connection can be read again.
-		if *wanted <= 0 || a.bytes() == 0 || a.bytes() <= lightBytes && m.intake.hasRoomFor(m) {
-			break
+		spared := a.bytes() <= lightBytes && a.refusedAt.IsZero() && m.intake.hasRoomFor(m)
+		if *wanted <= 0 || a.bytes() == 0 || spared {
+			continue
 		}
 		*wanted -= a.bytes()
 		if a.markRefused(); a.refusedAt.IsZero() {

@@ -123,6 +123,20 @@ func TestSmallCallsAreRefusedOnlyOnAConnectionThatIsOverItsShare(t *testing.T) {
 	}
 }
 
+func TestAConnectionThatSitsOnSmallCallsIsClosed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := newIntake(slog.New(slog.DiscardHandler))
+		in.limit.Store(4 << 20)
+		sitting, _ := metered(t, in, slices.Repeat([]int{lightBytes}, 72)...)
+		in.awaitRoom(sitting)
+		time.Sleep(2 * leaveWithin)
+		other, calls := metered(t, in, 1200<<10, 1200<<10)
+		if in.awaitRoom(other); !sitting.closed.Load() || calls[0].Err() != nil || calls[1].Err() != nil {
+			t.Fatalf("closed is %v, and another connection's calls have %v and %v", sitting.closed.Load(), calls[0].Err(), calls[1].Err())
+		}
+	})
+}
+
 func TestARequestIsNotDecodedIntoMemoryThatIsNotThere(t *testing.T) {
 	in := newIntake(nil)
 	in.limit.Store(1 << 20)
