@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -55,7 +56,7 @@ func (a admin) awaitRepair(out io.Writer, check func(repairStatus) (left int64, 
 }
 
 func newBookieDecommission() *cobra.Command {
-	var cancel, noWait bool
+	var cancel, giveUp, noWait bool
 	command := &cobra.Command{
 		Use:   "decommission BOOKIE",
 		Short: "Copy a bookie's ledgers to the others, so that it can go for good",
@@ -67,7 +68,9 @@ It exits with 1 if the bookie is dead, and some entries have no copy left.`,
 	}
 	command.Flags().BoolVar(&cancel, "cancel", false, "take it back into use")
 	command.Flags().BoolVar(&noWait, "no-wait", false, "return once it has begun")
+	command.Flags().BoolVar(&giveUp, "give-up", false, "if it has stopped answering since this began, go on without what only it has")
 	command.MarkFlagsMutuallyExclusive("cancel", "no-wait")
+	command.MarkFlagsMutuallyExclusive("cancel", "give-up")
 	return destructiveCommand(command, func(server admin, args []string) (answer, error) {
 		return server.foreseeDecommission(args[0], cancel)
 	}, func(server admin, args []string) (answer, error) {
@@ -76,7 +79,7 @@ It exits with 1 if the bookie is dead, and some entries have no copy left.`,
 			return server.change(http.MethodDelete, path, "", "Bookie %s is in use again.", name)
 		}
 		var bookie repairedBookie
-		if err := server.call(http.MethodPost, path, "", &bookie); err != nil {
+		if err := server.call(http.MethodPost, path+"?giveUp="+strconv.FormatBool(giveUp), "", &bookie); err != nil {
 			return answer{}, err
 		} else if noWait {
 			return said("Bookie %s is being emptied.", name), nil

@@ -15,14 +15,15 @@ import (
 )
 
 // Decommission has a bookie emptied. It refuses if the others could not take all its ledgers.
-func (r *Repair) Decommission(ctx context.Context, id ledger.BookieID) error {
+// One that does not answer the first time is given up. Asking again changes nothing, unless it is with giveUp.
+func (r *Repair) Decommission(ctx context.Context, id ledger.BookieID, giveUp bool) error {
 	// etcd is asked, since two of these in a row must not both count on the other bookie.
 	cookies, err := metastore.List(ctx, r.config.KV, metastore.Cookies)
 	if err != nil {
 		return err
 	}
 	if cookies.Records[id].Record.GetStanding() != metapb.Standing_STANDING_UNSPECIFIED {
-		if openInventories(ctx, r.config.Bookies, math.MaxInt64, nil).answers(id) {
+		if !giveUp || openInventories(ctx, r.config.Bookies, math.MaxInt64, nil).answers(id) {
 			return nil
 		}
 		return r.editCookie(ctx, id, func(cookie *metapb.Cookie) {
@@ -70,7 +71,7 @@ func (r *Repair) Decommission(ctx context.Context, id ledger.BookieID) error {
 	cookie.Record.Standing, cookie.Record.GivenUp = metapb.Standing_STANDING_LEAVING, !s.bookies.answers(id)
 	_, err = metastore.Swap{Write: metastore.Put(metastore.Cookies.Of(id), cookie.Record), Revision: cookie.Revision, While: unchanged}.Commit(ctx, r.config.KV)
 	if errors.Is(err, metastore.ErrConflict) {
-		return r.Decommission(ctx, id)
+		return r.Decommission(ctx, id, giveUp)
 	}
 	return err
 }

@@ -74,7 +74,7 @@ func (p *plan) consider(s *survey, h *health) {
 	}
 
 	if h.hasLoss() {
-		p.pinSilent(s, h)
+		p.pinSilent(s, fmt.Sprintf(mayHaveOnlyCopy, h.Topic()))
 	}
 
 	j, mustClose, planned := job{health: h}, false, h.Ledger
@@ -119,14 +119,18 @@ func (p *plan) pin(id ledger.BookieID, format string, args ...any) {
 	}
 }
 
-const mayHaveOnlyCopy = "it does not answer, and may have the only copy of entries of %s; if it is dead, run this command again"
+const (
+	howToGiveUp      = "if it is dead, run this command with --give-up"
+	mayHaveForgotten = "it does not answer, and may keep entries that etcd has forgotten; see `varve repair release`, or " + howToGiveUp
+	mayHaveOnlyCopy  = "it does not answer, and may have the only copy of entries of %s; " + howToGiveUp
+)
 
 // pinSilent keeps each bookie that has stopped since it began to leave, however long ago, and whether or not the ledger still
 // names it. Its disk is wiped once it is retired, so only the operator may give it up.
-func (p *plan) pinSilent(s *survey, h *health) {
+func (p *plan) pinSilent(s *survey, why string) {
 	for _, m := range p.members {
 		if m.Leaving && !m.GivenUp && !m.Gone() && !s.bookies.answers(m.ID) {
-			p.pin(m.ID, mayHaveOnlyCopy, h.Topic())
+			p.pin(m.ID, "%s", why)
 		}
 	}
 }
@@ -154,6 +158,9 @@ func (p *plan) mayComeBackWithMore(h *health, own share) bool {
 func (p *plan) conclude(s *survey) {
 	for id := range s.keepers {
 		p.pin(id, "it keeps entries that etcd has forgotten; see `varve repair release`")
+	}
+	if !s.released {
+		p.pinSilent(s, mayHaveForgotten)
 	}
 	p.rank()
 }

@@ -145,8 +145,22 @@ func TestOnlyTheOperatorGivesUpWhatALeavingBookieMayHave(t *testing.T) {
 	} {
 		w := newWorld(c.bookies)
 		w.plan.consider(w.survey, w.ledger(t, c.closed, 1, c.ensemble, c.change))
-		if why, pinned := w.plan.pinned["a1"]; pinned != c.pinned || pinned && !strings.Contains(why, "run this command again") {
+		if why, pinned := w.plan.pinned["a1"]; pinned != c.pinned || pinned && !strings.Contains(why, "--give-up") {
 			t.Errorf("%s: pinned is %v, for %q", name, pinned, why)
+		}
+	}
+}
+
+func TestASilentBookieMayKeepWhatARestoredEtcdHasForgotten(t *testing.T) {
+	for _, c := range []struct {
+		bookies          string
+		released, pinned bool
+	}{{"a1<! b1", false, true}, {"a1<! b1", true, false}, {"a1<!x b1", false, false}, {"a1< b1", false, false}} {
+		w := newWorld(c.bookies)
+		w.released = c.released
+		w.plan.conclude(w.survey)
+		if why, pinned := w.plan.pinned["a1"]; pinned != c.pinned || pinned && !strings.Contains(why, "varve repair release") {
+			t.Errorf("%+v: pinned is %v, for %q", c, pinned, why)
 		}
 	}
 }

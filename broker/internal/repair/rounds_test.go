@@ -201,17 +201,33 @@ func TestALeavingBookieThatRestartsIsWaitedFor(t *testing.T) {
 	s.record(10, 3, 2, "a", "b", "x")
 	s.store(0, 9, "a", "b", "x")
 	s.store(9, 10, "a", "x")
-	testkit.Must(t, s.leader.Decommission(t.Context(), "x"))
+	testkit.Must(t, s.leader.Decommission(t.Context(), "x", false))
 	s.setAway(true, "a", "x") // The first has lost its disk, and the second is restarting.
 	s.rounds(4)
 	s.wantNotRetired("x")
+}
+
+func TestAskingAgainGivesUpASilentBookieOnlyIfItSaysSo(t *testing.T) {
+	s := newSite(t, "a", "b", "c", "x")
+	s.record(10, 1, 1, "x")
+	s.store(0, 10, "x")
+	testkit.Must(t, s.leader.Decommission(t.Context(), "x", false))
+	s.setAway(true, "x")
+	testkit.Must(t, s.leader.Decommission(t.Context(), "x", false))
+	s.rounds(4)
+	s.wantNotRetired("x")
+	testkit.Must(t, s.leader.Decommission(t.Context(), "x", true))
+	s.rounds(4)
+	if status := s.status(); !status.Bookies[slices.Index(s.ids, "x")].Retired || len(status.Losses) != 1 {
+		t.Errorf("once it is given up: %+v", status)
+	}
 }
 
 func TestALeavingBookieIsNeededForALedgerThatCannotBeClosedYet(t *testing.T) {
 	s := newSite(t, "a", "b", "c", "x")
 	s.record(stillOpen, 3, 2, "a", "b", "x")
 	s.store(0, 10, "a", "b", "x")
-	testkit.Must(t, s.leader.Decommission(t.Context(), "x"))
+	testkit.Must(t, s.leader.Decommission(t.Context(), "x", false))
 	s.setAway(true, "a", "b")
 	s.rounds(4)
 	s.wantNotRetired("x")
@@ -223,7 +239,7 @@ func TestALeavingBookieIsNeededForALedgerThatDoesNotNameIt(t *testing.T) {
 	s.record(10, 1, 1, "a")
 	s.store(0, 10, "x")
 	s.setAway(true, "a")
-	testkit.Must(t, s.leader.Decommission(t.Context(), "x"))
+	testkit.Must(t, s.leader.Decommission(t.Context(), "x", false))
 	s.rounds(4)
 	s.wantNotRetired("x")
 }
@@ -233,7 +249,7 @@ func TestRecoveryWaitsForALeavingBookieThatRestarts(t *testing.T) {
 	s.record(stillOpen, 3, 2, "a", "b", "x")
 	s.store(0, 9, "a", "b", "x")
 	s.store(9, 10, "a", "x")
-	testkit.Must(t, s.leader.Decommission(t.Context(), "x"))
+	testkit.Must(t, s.leader.Decommission(t.Context(), "x", false))
 	s.setAway(true, "x")
 	s.crash("a", func(log []byte) []byte {
 		log[bytes.LastIndex(log, payload)] ^= 1
@@ -353,7 +369,7 @@ func TestTwoLeadersAtOnceLeaveEveryCopyThatTheRecordNames(t *testing.T) {
 		s.store(first, first+500, "a", "x")
 	}
 	for _, leaving := range []string{"x", "a", "b"} {
-		testkit.Must(t, s.leader.Decommission(t.Context(), leaving))
+		testkit.Must(t, s.leader.Decommission(t.Context(), leaving, false))
 		var leaders sync.WaitGroup
 		for range 2 {
 			l := newLeader(&Repair{config: s.leader.config, metrics: newMetrics(nil), surveying: make(chan struct{}, 1), wake: make(chan struct{}, 1)})

@@ -51,17 +51,28 @@ func (s *Service) ReleaseForgotten(ctx context.Context, who Principal) error {
 	return s.config.Repair.Release(ctx)
 }
 
-// Decommission starts emptying a bookie, or with cancel takes it back.
-func (s *Service) Decommission(ctx context.Context, who Principal, name string, cancel bool) (BookieStatus, error) {
+// Decommission starts emptying a bookie. giveUp ends the wait for one that has stopped answering since that began.
+func (s *Service) Decommission(ctx context.Context, who Principal, name string, giveUp bool) (BookieStatus, error) {
+	bookie, err := s.bookieOfCluster(ctx, who, name)
+	if err != nil {
+		return bookie, err
+	}
+	return bookie, s.config.Repair.Decommission(ctx, bookie.ID, giveUp)
+}
+
+// Recommission takes a bookie back into use.
+func (s *Service) Recommission(ctx context.Context, who Principal, name string) (BookieStatus, error) {
+	bookie, err := s.bookieOfCluster(ctx, who, name)
+	if err != nil {
+		return bookie, err
+	}
+	return bookie, s.config.Repair.Recommission(ctx, bookie.ID)
+}
+
+func (s *Service) bookieOfCluster(ctx context.Context, who Principal, name string) (BookieStatus, error) {
 	bookie, err := s.Bookie(ctx, who, name)
-	switch {
-	case err != nil:
-	case bookie.Address == "":
+	if err == nil && bookie.Address == "" {
 		err = refusal.New(refusal.BadValue, "a standalone server has only this bookie")
-	case cancel:
-		err = s.config.Repair.Recommission(ctx, bookie.ID)
-	default:
-		err = s.config.Repair.Decommission(ctx, bookie.ID)
 	}
 	return bookie, err
 }

@@ -8,9 +8,6 @@ import (
 
 func (rs routes) repairRoutes() []route {
 	const decommission, rebalance = " /varve/bookies/{bookie}/decommission", " /varve/rebalance"
-	changeStanding := func(c call) (any, error) {
-		return rs.service.Decommission(c.Context(), c.who, c.PathValue("bookie"), c.Method == http.MethodDelete)
-	}
 	changeBalance := func(c call) (any, error) {
 		return nil, rs.service.Rebalance(c.Context(), c.who, c.Method == http.MethodDelete)
 	}
@@ -30,8 +27,16 @@ func (rs routes) repairRoutes() []route {
 			pattern: "POST /varve/repair/release", needs: service.Operate, summary: "Let bookies delete the ledgers that a restored etcd does not know",
 			answer: func(c call) (any, error) { return nil, rs.service.ReleaseForgotten(c.Context(), c.who) },
 		},
-		{pattern: "POST" + decommission, needs: service.Operate, summary: "Start emptying a bookie", answer: changeStanding, gives: service.BookieStatus{}},
-		{pattern: "DELETE" + decommission, needs: service.Operate, summary: "Take a bookie back into use", answer: changeStanding, gives: service.BookieStatus{}},
+		{
+			pattern: "POST" + decommission, needs: service.Operate, summary: "Start emptying a bookie", query: "giveUp", gives: service.BookieStatus{},
+			answer: func(c call) (any, error) {
+				return rs.service.Decommission(c.Context(), c.who, c.PathValue("bookie"), c.flag("giveUp"))
+			},
+		},
+		{
+			pattern: "DELETE" + decommission, needs: service.Operate, summary: "Take a bookie back into use", gives: service.BookieStatus{},
+			answer: func(c call) (any, error) { return rs.service.Recommission(c.Context(), c.who, c.PathValue("bookie")) },
+		},
 		{pattern: "POST" + rebalance, needs: service.Operate, summary: "Start evening out the bookies' disks", answer: changeBalance},
 		{pattern: "DELETE" + rebalance, needs: service.Operate, summary: "Stop evening out the bookies' disks", answer: changeBalance},
 		{
