@@ -27,6 +27,8 @@ type Consumer struct {
 	ResubscribeAfter int
 
 	roams bool
+	// leaving ends a roamer's visit.
+	leaving *time.Timer
 }
 
 // Describe implements Actor.
@@ -46,7 +48,10 @@ func (c Consumer) Run(ctx context.Context, client pulsar.Client, record *history
 		for acks := 0; err == nil && (c.ResubscribeAfter == 0 || acks < c.ResubscribeAfter); {
 			var messages []pulsar.Message
 			messages, err = a.receiveSome(ctx)
-			acks += a.acknowledge(messages)
+			if acks += a.acknowledge(messages); acks == 0 && err == nil && c.leaving != nil {
+				// Each visit begins with every hole so far, and reading those from the store can take longer than a stay.
+				c.leaving.Reset(stay)
+			}
 		}
 		if a.consumer.Close(); err != nil {
 			return err

@@ -43,8 +43,10 @@ func (v visitor) Run(ctx context.Context, client pulsar.Client, record *history.
 }
 
 func (v visitor) visit(ctx context.Context, client pulsar.Client, record *history.Recorder) error {
-	ctx, cancel := context.WithTimeout(ctx, stay)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	v.leaving = time.AfterFunc(stay, cancel)
+	defer v.leaving.Stop()
 	if err := v.Consumer.Run(ctx, client, record); ctx.Err() == nil {
 		return err
 	}
