@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/varve-io/varve/broker/internal/cursor"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/statepb"
 )
@@ -49,6 +50,9 @@ func (t *Table) Apply(data []byte) error {
 	var section statepb.Marks
 	if err := section.UnmarshalVT(data); err != nil {
 		return fmt.Errorf("cannot decode the deduplication marks: %w", err)
+	}
+	if err := cursor.CheckNumbers(section.GetThrough()); err != nil {
+		return fmt.Errorf("the deduplication marks are malformed: %w", err)
 	}
 	t.start(0)
 	t.enabled, t.onRequest, t.through = section.GetEnabled(), section.GetOnRequest(), entry.Number(section.GetThrough()-1)

@@ -32,7 +32,7 @@ type run struct {
 	rest []byte
 }
 
-var errRun = errors.New("the index of delayed messages is malformed")
+var errMalformed = errors.New("the index of delayed messages is malformed")
 
 // pack appends a run.
 func pack(packed []byte, items iter.Seq[item]) []byte {

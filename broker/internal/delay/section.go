@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/varve-io/varve/broker/internal/cursor"
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/statepb"
 )
@@ -44,18 +45,21 @@ func (x *Index) Apply(data []byte) error {
 	if err := section.UnmarshalVTUnsafe(data); err != nil {
 		return fmt.Errorf("cannot decode the index of delayed messages: %w", err)
 	}
+	if err := cursor.CheckNumbers(section.GetThrough()); err != nil {
+		return fmt.Errorf("%w: %w", errMalformed, err)
+	}
 	x.through, x.active = entry.Number(section.GetThrough()), true
 	var numbers []uint64
 	for _, packed := range section.GetRuns() {
 		r := run{rest: packed}
 		for numbers = numbers[:0]; r.step(); {
-			if r.head.n < 0 {
-				return errRun
+			if cursor.CheckNumbers(int64(r.head.n)) != nil {
+				return errMalformed
 			}
 			numbers = append(numbers, uint64(r.head.n))
 		}
 		if len(r.rest) > 0 {
-			return errRun
+			return errMalformed
 		}
 		slices.Sort(numbers)
 		x.Pending.AddMany(numbers)

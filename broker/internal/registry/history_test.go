@@ -31,6 +31,11 @@ func FuzzHistory(f *testing.F) {
 			if err != nil {
 				continue
 			}
+			for i, v := range h.All {
+				if len(v.Definition) == 0 {
+					h.All[i].Definition = nil // Protobuf does not tell the two apart.
+				}
+			}
 			if again, err := decode(record); err != nil || !reflect.DeepEqual(again.All, h.All) {
 				t.Fatalf("%v came back as %v, %v", h, again, err)
 			}
