@@ -37,20 +37,30 @@ func askFor(count int) *stuckLoads {
 
 func (l *stuckLoads) wantBegun(t *testing.T, want int) {
 	t.Helper()
-	if synctest.Wait(); len(l.finish) != want {
+	synctest.Wait()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.finish) != want {
 		t.Fatalf("%d loads have begun; want %d", len(l.finish), want)
 	}
+}
+
+func (l *stuckLoads) fail(i int) {
+	l.mu.Lock()
+	done := l.finish[i]
+	l.mu.Unlock()
+	done(nil, errors.New("failed"))
 }
 
 func TestLoadsTakeTurnsAndStuckOnesHoldUpTheRestOnlyBriefly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := askFor(10_000)
 		l.wantBegun(t, parallelLoads)
-		l.finish[0](nil, errors.New("failed"))
+		l.fail(0)
 		l.wantBegun(t, parallelLoads+1)
 		time.Sleep(slowLoad)
 		l.wantBegun(t, 3*parallelLoads+1)
-		l.finish[1](nil, errors.New("failed"))
+		l.fail(1)
 		l.wantBegun(t, 3*parallelLoads+1)
 		time.Sleep(4 * slowLoad)
 		l.wantBegun(t, 10_000)

@@ -55,13 +55,19 @@ func (b *bubble) hand(from origin, run func()) {
 	}
 }
 
+func (b *bubble) take() (requests []request) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	requests, b.inbox = b.inbox, nil
+	return requests
+}
+
 func (b *bubble) settle() {
 	if b == nil {
 		return
 	}
-	for synctest.Wait(); len(b.inbox) > 0; {
-		requests := b.inbox
-		b.inbox = nil
+	synctest.Wait()
+	for requests := b.take(); len(requests) > 0; requests = b.take() {
 		slices.SortStableFunc(requests, func(x, y request) int {
 			return cmp.Or(cmp.Compare(x.task, y.task), cmp.Compare(x.who, y.who), cmp.Compare(x.what, y.what), cmp.Compare(x.number, y.number))
 		})
