@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/experimental"
@@ -98,6 +99,7 @@ func Dial(config ClientConfig) (*Client, error) {
 	conn, err := grpc.NewClient("passthrough:///"+config.Addr,
 		grpc.WithTransportCredentials(config.Credentials),
 		grpc.WithNoProxy(),
+		grpc.WithIdleTimeout(0), // See Reconnect.
 		grpc.WithStaticStreamWindowSize(windowBytes),
 		grpc.WithStaticConnWindowSize(windowBytes),
 		grpc.WithReadBufferSize(grpcwire.BufferBytes), grpc.WithWriteBufferSize(grpcwire.BufferBytes), experimental.WithBufferPool(grpcwire.Buffers),
@@ -261,7 +263,13 @@ func (c *Client) receive(stream bookiepb.BookieService_ExchangeClient, s *sessio
 }
 
 // Reconnect cuts short the wait before the next attempt to connect.
-func (c *Client) Reconnect() { c.conn.ResetConnectBackoff() }
+func (c *Client) Reconnect() {
+	// gRPC walks its subchannels here without its lock, so the process could die if one were being made.
+	// The only one is made before the first failure, and stays, since the channel never idles.
+	if c.conn.GetState() == connectivity.TransientFailure {
+		c.conn.ResetConnectBackoff()
+	}
+}
 
 // Drop fails the pending calls. The next one opens a new stream.
 func (c *Client) Drop(cause error) {

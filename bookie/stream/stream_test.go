@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net"
+	"runtime"
 	"testing"
 	"time"
 
@@ -66,6 +67,21 @@ func TestAnotherBookieAtTheAddressDeniesNothing(t *testing.T) {
 	err := testkit.Receive(t, "an answer", fence(dial(t, stream.ClientConfig{ID: "other", Addr: address})))
 	if testkit.WantError(t, err, "this is bookie b"); errors.Is(err, ledger.ErrNoEntry) {
 		t.Fatal("the wrong bookie's answer was passed on")
+	}
+}
+
+// It is the race detector that fails this.
+func TestReconnectingMayMeetTheFirstCall(t *testing.T) {
+	address, _ := serve(t, "127.0.0.1:0", ledger.Unreachable{Err: ledger.ErrNoEntry})
+	for range 20 {
+		client := dial(t, stream.ClientConfig{Addr: address})
+		answered := fence(client)
+		for ; len(answered) == 0; runtime.Gosched() {
+			client.Reconnect()
+		}
+		if err := <-answered; !errors.Is(err, ledger.ErrNoEntry) {
+			t.Fatal(err)
+		}
 	}
 }
 
