@@ -33,6 +33,19 @@ func TestFindClampsToTheChain(t *testing.T) {
 	}
 }
 
+// A subscription that reads the compacted view is behind the log's start.
+func TestALogThatIsTrimmedToNothingHasNoBytesFromAnywhere(t *testing.T) {
+	end := point{entries: 3, messages: 3, bytes: 300}
+	for name, links := range map[string][]link{"no ledger": nil, "an empty ledger": {{ledger: 8, start: end}}} {
+		l := &Log{chain: chain{trimmed: link{ledger: 7, start: end}, links: links, end: end}}
+		for n := range entry.Number(5) {
+			if bytes := l.BytesFrom(n); bytes != 0 {
+				t.Errorf("with %s, there are %d bytes from entry %d on", name, bytes, n)
+			}
+		}
+	}
+}
+
 func TestCacheYieldsToWritesOldestFirst(t *testing.T) {
 	const blockBytes = 10_000
 	memory := budget.New(10 * blockBytes)

@@ -73,11 +73,11 @@ func (l *Log) Bytes() int64 { return l.chain.end.bytes }
 
 // BytesFrom estimates the size of the entries from n on, taking those of n's ledger to be alike.
 func (l *Log) BytesFrom(n entry.Number) int64 {
-	if n >= l.End() {
+	if n = max(n, l.Start()); n >= l.End() {
 		return 0
 	}
-	found, end := l.chain.linkOf(max(n, l.Start()))
-	share := float64(end.entries-max(n, l.Start())) / float64(end.entries-found.start.entries)
+	found, end := l.chain.linkOf(n)
+	share := float64(end.entries-n) / float64(end.entries-found.start.entries)
 	return l.chain.end.bytes - end.bytes + int64(share*float64(end.bytes-found.start.bytes))
 }
 
