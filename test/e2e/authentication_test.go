@@ -35,7 +35,8 @@ func TestTokensExpireAndAreRefreshedOnLiveConnections(t *testing.T) {
 		r.expect(pulsarpb.Kind_KIND_CONNECTED)
 		return r
 	}
-	impostor, silent, old, boss := refreshing(), refreshing(), s.connectedWith(brief("reader")), s.keys.token("boss")
+	// The impostor comes last, so that nothing slow lies between its token and its answer.
+	boss, silent, old, impostor := s.keys.token("boss"), refreshing(), s.connectedWith(brief("reader")), refreshing()
 
 	impostor.expect(pulsarpb.Kind_KIND_AUTH_CHALLENGE)
 	impostor.send(&pulsarpb.Command{Kind: pulsarpb.Kind_KIND_AUTH_RESPONSE.Enum(), AuthResponse: &pulsarpb.AuthExchange{
