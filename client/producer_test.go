@@ -214,3 +214,26 @@ func TestABatchIsSplitForALimitThatHasBeenLowered(t *testing.T) {
 	testkit.Must(t, p.Flush(r.ctx))
 	wantSame(t, payloadsOf(r.read(client.Earliest())), testkit.Numbered(0, 500))
 }
+
+func TestProducersThatAttachAtOnceAreAllRefusedOverAQuota(t *testing.T) {
+	r := start(t, varvetest.WithPolicy("backlog-size", "1KiB,then=reject"))
+	consumer := r.consumer(client.Exclusive)
+	for range 20 {
+		producers := make([]*client.Producer, 8)
+		for i := range producers {
+			producers[i] = r.producer()
+		}
+		filling := r.producer(client.Compress(client.NoCompression))
+		large := must(filling.Publish(r.ctx, client.Message{Payload: make([]byte, 4000)}))
+		// Once it is delivered, the check has to read it from the bookie.
+		must(consumer.Receive(r.ctx))
+		failures := make(chan error)
+		for _, p := range producers {
+			go func() { failures <- errOf(p.Publish(r.ctx, client.Message{})) }()
+		}
+		for range producers {
+			wantFailure(t, <-failures, client.ErrQuota, "backlog-size")
+		}
+		testkit.Must(t, consumer.Ack(r.ctx, large))
+	}
+}

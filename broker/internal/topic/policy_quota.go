@@ -72,31 +72,42 @@ func (t *Topic) backlogBytesAtMost() int64 {
 
 // checkQuotas decides whether producers are held or turned away. It destroys nothing, so it goes on without etcd.
 func (t *Topic) checkQuotas(done func()) {
-	size, age := t.policies.BacklogSize, t.policies.BacklogAge
-	bySize, byAge := size.Limit > 0 && size.Then != policy.Evict && t.backlogBytesAtMost() > size.Limit, age.Limit > 0 && age.Then != policy.Evict
 	t.quotaChecks++
 	check := t.quotaChecks
 	decide := func(first *entry.Envelope) {
-		defer done()
-		switch limit := t.policies.TenantStorageBytes; {
-		case check != t.quotaChecks:
-		case first != nil && bySize && t.log.Bytes()-first.FirstByte > size.Limit:
-			t.setOverQuota(t.errBacklog(size.Then, "larger", "backlog-size", units.Size(size.Limit)))
-		case first != nil && byAge && t.isDue(time.UnixMilli(max(first.UnixMillis, first.DueMillis)).Add(age.Limit)):
-			t.setOverQuota(t.errBacklog(age.Then, "older", "backlog-age", age.Limit))
-		case t.queues != nil && t.queues.full != nil:
-			t.setOverQuota(t.queues.full)
-		case limit > 0 && t.config.TenantIsFull(t.name.Tenant) && !t.name.Volatile:
-			t.setOverQuota(refusal.New(refusal.QuotaHolds, "the topics of tenant %s take more than its tenant-storage of %v", t.name.Tenant, units.Size(limit)))
-		default:
-			t.setOverQuota(t.errNoRoom())
+		// One that is overtaken still decides unless a later one has, since a producer is let in by what it finds.
+		if check > t.quotaDecided {
+			t.quotaDecided = check
+			t.setOverQuota(t.errOverQuota(first))
 		}
+		done()
 	}
-	if bySize || byAge {
+	if bySize, byAge := t.mayBeOverBacklog(); bySize || byAge {
 		t.readOldest(decide)
 	} else {
 		decide(nil)
 	}
+}
+
+func (t *Topic) mayBeOverBacklog() (bySize, byAge bool) {
+	size, age := t.policies.BacklogSize, t.policies.BacklogAge
+	return size.Limit > 0 && size.Then != policy.Evict && t.backlogBytesAtMost() > size.Limit, age.Limit > 0 && age.Then != policy.Evict
+}
+
+// errOverQuota takes the first entry of the slowest backlog, if that has been read.
+func (t *Topic) errOverQuota(first *entry.Envelope) error {
+	size, age, storage := t.policies.BacklogSize, t.policies.BacklogAge, t.policies.TenantStorageBytes
+	switch bySize, byAge := t.mayBeOverBacklog(); {
+	case first != nil && bySize && t.log.Bytes()-first.FirstByte > size.Limit:
+		return t.errBacklog(size.Then, "larger", "backlog-size", units.Size(size.Limit))
+	case first != nil && byAge && t.isDue(time.UnixMilli(max(first.UnixMillis, first.DueMillis)).Add(age.Limit)):
+		return t.errBacklog(age.Then, "older", "backlog-age", age.Limit)
+	case t.queues != nil && t.queues.full != nil:
+		return t.queues.full
+	case storage > 0 && t.config.TenantIsFull(t.name.Tenant) && !t.name.Volatile:
+		return refusal.New(refusal.QuotaHolds, "the topics of tenant %s take more than its tenant-storage of %v", t.name.Tenant, units.Size(storage))
+	}
+	return t.errNoRoom()
 }
 
 // errNoRoom also sees to it that the topic looks again.

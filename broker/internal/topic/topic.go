@@ -93,10 +93,11 @@ type Topic struct {
 	batchSizes   map[sizedBatch]uint32
 
 	// overQuota is why producers are stopped, if they are.
-	overQuota   error
-	quotaChecks uint64                     // Only the latest decides.
-	oldest      *oldest                    // Nil until one has been read.
-	subscribers map[[2]string]rate.Limiter // By host and name.
+	overQuota error
+	// quotaChecks counts those that have begun, and quotaDecided is the latest that has ended.
+	quotaChecks, quotaDecided uint64
+	oldest                    *oldest                    // Nil until one has been read.
+	subscribers               map[[2]string]rate.Limiter // By host and name.
 
 	derived    derived
 	upkeep     upkeep
