@@ -59,6 +59,9 @@ func TestWhatIsARepeat(t *testing.T) {
 	chunk := func(of uint64, index, messages uint32) entry.Envelope {
 		return entry.Envelope{Sequence: 5, Highest: 5, ChunkOf: of, Chunk: index, Messages: messages}
 	}
+	movedChunk := func(sequence int64) entry.Envelope {
+		return entry.Envelope{Sequence: sequence, Highest: sequence, ChunkOf: 7, Moved: true}
+	}
 	for name, test := range map[string]struct {
 		before []entry.Envelope
 		sent   entry.Envelope
@@ -78,6 +81,8 @@ func TestWhatIsARepeat(t *testing.T) {
 		"an earlier chunk":                           {[]entry.Envelope{chunk(7, 0, 0), chunk(7, 1, 0)}, chunk(7, 0, 0), false},
 		"a chunk of a whole message":                 {[]entry.Envelope{chunk(7, 0, 0), chunk(7, 1, 1)}, chunk(7, 0, 0), false},
 		"another message for an id cut short":        {[]entry.Envelope{chunk(7, 0, 0)}, chunk(9, 0, 0), true},
+		"a chunk that is moved afresh":               {[]entry.Envelope{movedChunk(10)}, movedChunk(20), true},
+		"a chunk's move, repeated":                   {[]entry.Envelope{movedChunk(10)}, movedChunk(10), false},
 		"an id past the signed range":                {[]entry.Envelope{single(-5)}, single(-4), true},
 	} {
 		topic := newTopic()

@@ -61,8 +61,12 @@ func (m *mark) keptUntil() time.Time {
 
 func isConsecutive(e *entry.Envelope) bool { return e.Highest-e.Sequence+1 == int64(e.Messages) }
 
+// sharesItsID is true of a chunk from a client. One that was moved has a number of its own, and the same
+// message may be moved again from its start, by a subscription that has the name of a deleted one.
+func sharesItsID(e *entry.Envelope) bool { return e.ChunkOf != 0 && !e.Moved }
+
 func (m *mark) has(e *entry.Envelope) bool {
-	if e.ChunkOf != 0 && slices.ContainsFunc(m.unfinished, func(u unfinished) bool { return u.of == e.ChunkOf && e.Chunk <= u.chunk }) {
+	if sharesItsID(e) && slices.ContainsFunc(m.unfinished, func(u unfinished) bool { return u.of == e.ChunkOf && e.Chunk <= u.chunk }) {
 		return true
 	}
 	first, last := uint64(e.Sequence), uint64(e.Highest)
@@ -78,7 +82,7 @@ func (m *mark) has(e *entry.Envelope) bool {
 }
 
 func (m *mark) add(e *entry.Envelope) {
-	if m.activeMillis, m.idempotent, m.mover = e.UnixMillis, e.Idempotent, e.Moved; e.ChunkOf != 0 {
+	if m.activeMillis, m.idempotent, m.mover = e.UnixMillis, e.Idempotent, e.Moved; sharesItsID(e) {
 		m.unfinished = slices.DeleteFunc(m.unfinished, func(u unfinished) bool { return u.of == e.ChunkOf })
 		if e.Messages == 0 {
 			m.unfinished = append(m.unfinished[max(len(m.unfinished)-maxUnfinished+1, 0):], unfinished{e.ChunkOf, e.Chunk})
