@@ -49,29 +49,46 @@ func TestADeletedSubscriptionStillForwardsWhatFits(t *testing.T) {
 	s.awaitBacklog("u", "s", 0)
 }
 
-func TestANewSubscriptionForwardsWhatADeletedOneOfItsNameGaveUp(t *testing.T) {
-	const target = "persistent/public/default/u"
-	s, filler, large := startServer(t), strings.Repeat("f", 900), strings.Repeat("y", 40_100)
+const heldTarget = "persistent/public/default/u"
+
+// giveUpBehindAQuota has a deleted subscription of t drop a chunked message, while u's quota keeps its last one waiting.
+func (s *server) giveUpBehindAQuota(large string) (filler string) {
+	filler = strings.Repeat("f", 900)
 	s.cli("", "subscription", "create", "u", "s")
 	s.publish("u", filler, filler)
-	s.setPolicy(target, "max-message-size", "1000")
-	// The quota keeps the deleted subscription's last message waiting until the new one has begun.
-	s.setPolicy(target, "backlog-size", "1KiB,then=reject")
-	testkit.Eventually(t, "the quota holds", func() bool { return strings.Contains(s.log.String(), "producers are stopped") })
+	s.setPolicy(heldTarget, "max-message-size", "1000")
+	s.setPolicy(heldTarget, "backlog-size", "1KiB,then=reject")
+	testkit.Eventually(s.t, "the quota holds", func() bool { return strings.Contains(s.log.String(), "producers are stopped") })
 	s.cli("", "subscription", "create", "t", "s")
-	pulsartest.Publish(t, chunking(s.client(), 20_000), large)
+	pulsartest.Publish(s.t, chunking(s.client(), 20_000), large)
 	s.publish("t", "after")
 	s.cli("", "subscription", "set", "t", "s", "--forward", "u")
 	s.awaitStats("t", "forward to another topic")
 	s.succeed("subscription", "delete", "t", "s")
-	testkit.Eventually(t, "it is given up", func() bool { return strings.Contains(s.log.String(), "dropping a message") })
+	testkit.Eventually(s.t, "it is given up", func() bool { return strings.Contains(s.log.String(), "dropping a message") })
+	return filler
+}
 
-	s.setPolicy(target, "max-message-size", "100000")
+func TestANewSubscriptionForwardsWhatADeletedOneOfItsNameGaveUp(t *testing.T) {
+	s, large := startServer(t), strings.Repeat("y", 40_100)
+	filler := s.giveUpBehindAQuota(large)
+	s.setPolicy(heldTarget, "max-message-size", "100000")
 	s.cli("", "subscription", "create", "t", "s", "--from", "earliest")
 	s.cli("", "subscription", "set", "t", "s", "--forward", "u")
 	forwarded := s.client().Consumer(pulsar.ConsumerOptions{Topic: "u", SubscriptionName: "s"})
-	s.setPolicy(target, "backlog-size", "none")
+	s.setPolicy(heldTarget, "backlog-size", "none")
 	wantAndAck(t, forwarded, filler, filler, "after", large, "after")
+}
+
+func TestTheRestOfAMessageThatWasGivenUpStaysBehindAfterAReload(t *testing.T) {
+	s := startServer(t)
+	filler := s.giveUpBehindAQuota(strings.Repeat("y", 20_100)) // Its second and last chunk would fit.
+	s.cli("", "topic", "unload", "t")
+	s.publish("t", "which loads it")
+	forwarded := s.client().Consumer(pulsar.ConsumerOptions{Topic: "u", SubscriptionName: "s"})
+	s.setPolicy(heldTarget, "backlog-size", "none")
+	wantAndAck(t, forwarded, filler, filler, "after")
+	s.awaitBacklog("u", "s", 0)
 }
 
 func TestForwardingBacksOffThoughALaterMessageIsTooLarge(t *testing.T) {

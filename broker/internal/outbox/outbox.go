@@ -64,12 +64,20 @@ type Lane struct {
 	Moves        []Move
 
 	doneBefore, savedBefore int64
+	// abandoned has chunked messages, each with the sequence number that the lane then ended before.
+	abandoned map[uint64]int64
 	// oldest is the lowest Number among the moves, or -1 if that must be worked out.
 	oldest entry.Number
 }
 
 // IsPinned reports whether its first move is.
 func (l *Lane) IsPinned() bool { return len(l.Moves) > 0 && l.Moves[0].Sequence < l.Pin.Before }
+
+// HasAbandoned reports whether a move is of a chunk whose message can no longer arrive whole.
+func (l *Lane) HasAbandoned(m Move, chunkOf uint64) bool {
+	before, abandoned := l.abandoned[chunkOf]
+	return abandoned && m.Sequence < before
+}
 
 // Box is a topic's lanes, and their section of its state. The zero value is empty.
 type Box struct {
@@ -156,6 +164,19 @@ func (b *Box) Unpin(l *Lane) {
 	b.touch(l)
 }
 
+// Abandon covers the chunks of a message that are in the lane now. Later ones are of a new subscription with the same name.
+func (b *Box) Abandon(l *Lane, chunkOf uint64) {
+	l.abandon(chunkOf, l.Moves[len(l.Moves)-1].Sequence+1)
+	b.touch(l)
+}
+
+func (l *Lane) abandon(chunkOf uint64, before int64) {
+	if l.abandoned == nil {
+		l.abandoned = map[uint64]int64{}
+	}
+	l.abandoned[chunkOf] = before
+}
+
 // Done removes a lane's first moves.
 func (b *Box) Done(l *Lane, count int) {
 	l.doneBefore = l.Moves[count-1].Sequence + 1
@@ -164,6 +185,7 @@ func (b *Box) Done(l *Lane, count int) {
 }
 
 func (b *Box) prune(l *Lane) {
+	maps.DeleteFunc(l.abandoned, func(_ uint64, before int64) bool { return before <= l.doneBefore })
 	if l.Moves, l.oldest = l.from(l.doneBefore), -1; len(l.Moves) == 0 {
 		l.Moves = nil
 		delete(b.lanes, l.Key)

@@ -12,7 +12,7 @@ import (
 
 func describe(b *Box) (text string) {
 	for _, l := range b.Lanes() {
-		text += fmt.Sprintln(l.Key, l.Target, l.Role, l.IsPinned() && l.Pin.Target != "", l.Moves)
+		text += fmt.Sprintln(l.Key, l.Target, l.Role, l.IsPinned() && l.Pin.Target != "", l.Moves, l.abandoned)
 		if l.IsPinned() {
 			text += fmt.Sprintln(l.Pin)
 		}
@@ -47,6 +47,7 @@ func TestALoadFindsWhatWasSavedAndNeverUsesANumberAgain(t *testing.T) {
 			},
 			"pin":      onLane(func(_ *rapid.T, l *Lane) { b.Pin(l, "u", 3) }),
 			"unpin":    onLane(func(_ *rapid.T, l *Lane) { b.Unpin(l) }),
+			"abandon":  onLane(func(t *rapid.T, l *Lane) { b.Abandon(l, rapid.Uint64Range(1, 3).Draw(t, "chunk of")) }),
 			"done":     onLane(func(t *rapid.T, l *Lane) { b.Done(l, rapid.IntRange(1, len(l.Moves)).Draw(t, "count")) }),
 			"snapshot": func(*rapid.T) { records = [][]byte{b.Snapshot()} },
 			"save": func(t *rapid.T) {

@@ -2,6 +2,8 @@ package outbox
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/varve-io/varve/internal/entry"
 	"github.com/varve-io/varve/internal/pb/statepb"
@@ -44,6 +46,9 @@ func (b *Box) encode(lanes map[Key]*Lane, moves func(*Lane) []Move) []byte {
 		for _, m := range moves(l) {
 			stored.Moves = append(stored.Moves, &statepb.Move{Sequence: m.Sequence, Number: int64(m.Number), Members: m.Members, Reason: m.Reason, Deliveries: m.Deliveries})
 		}
+		for _, chunkOf := range slices.Sorted(maps.Keys(l.abandoned)) {
+			stored.Abandoned = append(stored.Abandoned, &statepb.Abandoned{ChunkOf: chunkOf, Before: l.abandoned[chunkOf]})
+		}
 		section.Lanes = append(section.Lanes, stored)
 	}
 	encoded, _ := section.MarshalVT() // It cannot fail.
@@ -76,6 +81,9 @@ func (b *Box) Apply(data []byte) error {
 				return fmt.Errorf("the outbox has a move of entry %d that is out of order", m.GetNumber())
 			}
 			l.Moves = append(l.Moves, Move{m.GetSequence(), entry.Number(m.GetNumber()), m.GetMembers(), m.GetReason(), m.GetDeliveries()})
+		}
+		for _, a := range stored.GetAbandoned() {
+			l.abandon(a.GetChunkOf(), a.GetBefore())
 		}
 		l.savedBefore = next
 		b.prune(l)

@@ -68,9 +68,6 @@ type mover struct {
 	problem error
 	// stopBefore ends rounds ahead of a move that is too large.
 	stopBefore int64
-	// givenUp has the chunked messages that a deleted subscription has dropped a chunk of, each with the sequence number that
-	// the lane ended before. Later moves are of a new subscription with the same name.
-	givenUp map[uint64]int64
 	// waiters are told when the lane is empty, or has failed.
 	waiters []func(error)
 
@@ -107,7 +104,7 @@ func (t *Topic) aimLanes(subscription string, settings *queue.Settings, role str
 
 func (t *Topic) moverOf(key outbox.Key) *mover {
 	if t.queues.movers[key] == nil {
-		t.queues.movers[key] = &mover{givenUp: map[uint64]int64{}}
+		t.queues.movers[key] = &mover{}
 	}
 	return t.queues.movers[key]
 }
@@ -178,7 +175,7 @@ func (t *Topic) ship(lane *outbox.Lane, m *mover, done func(error)) {
 	}
 	memory.AcquireThen(roundBytes, func() {
 		t.loop.Post(func() {
-			t.pack(lane, packing{before: m.endOfRound(lane), without: m.givenUp}, nil, func(p packing, err error) {
+			t.pack(lane, packing{before: m.endOfRound(lane)}, nil, func(p packing, err error) {
 				if s.Letters = p.letters; err != nil {
 					finish(err)
 					return
@@ -205,14 +202,8 @@ func (t *Topic) ship(lane *outbox.Lane, m *mover, done func(error)) {
 type packing struct {
 	// before is a sequence number that it stops at.
 	before                 int64
-	without                map[uint64]int64
 	letters                []Letter
 	moves, messages, bytes int
-}
-
-func (p packing) leavesOut(move outbox.Move, e entry.Entry) bool {
-	end, givenUp := p.without[e.ChunkOf]
-	return givenUp && move.Sequence < end
 }
 
 func (t *Topic) pack(lane *outbox.Lane, p packing, read []entry.Entry, done func(packing, error)) {
@@ -237,7 +228,7 @@ func (t *Topic) pack(lane *outbox.Lane, p packing, read []entry.Entry, done func
 			})
 			return
 		}
-		if e := *entryAmong(read, move.Number); !e.Lost && !p.leavesOut(move, e) {
+		if e := *entryAmong(read, move.Number); !e.Lost && !lane.HasAbandoned(move, e.ChunkOf) {
 			if e.InBlock {
 				e.Payload, e.InBlock = slices.Clone(e.Payload), false
 			}
@@ -272,7 +263,6 @@ func (t *Topic) endRound(lane *outbox.Lane, m *mover, err error) {
 		m.problem, m.retries = nil, 0
 	}
 	if t.state.Changed(); len(lane.Moves) == 0 {
-		clear(m.givenUp)
 		if m.answer(nil); t.queueOf(lane.Subscription) == nil || lane.Purpose == outbox.Redrive {
 			m.retry.stop()
 			delete(t.queues.movers, lane.Key)

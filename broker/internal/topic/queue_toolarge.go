@@ -35,7 +35,7 @@ func (t *Topic) setAside(lane *outbox.Lane, m *mover, large *TooLargeError, done
 	case t.cursors.Get(lane.Subscription) == nil:
 		t.logger.Warn("dropping a message that is too large for its target, since its subscription is deleted", "subscription", lane.Subscription, "error", large)
 		if large.ChunkOf != 0 {
-			m.givenUp[large.ChunkOf] = lane.Moves[len(lane.Moves)-1].Sequence + 1
+			t.outbox.Abandon(lane, large.ChunkOf)
 		}
 		t.outbox.Done(lane, 1)
 		t.state.Changed()

@@ -94,7 +94,9 @@ type Lane struct {
 	PinnedTarget     string `protobuf:"bytes,9,opt,name=pinned_target,json=pinnedTarget,proto3" json:"pinned_target,omitempty"`
 	PinnedPartitions uint32 `protobuf:"varint,10,opt,name=pinned_partitions,json=pinnedPartitions,proto3" json:"pinned_partitions,omitempty"`
 	// Further moves, in order.
-	Moves         []*Move `protobuf:"bytes,11,rep,name=moves,proto3" json:"moves,omitempty"`
+	Moves []*Move `protobuf:"bytes,11,rep,name=moves,proto3" json:"moves,omitempty"`
+	// All of them, in every record.
+	Abandoned     []*Abandoned `protobuf:"bytes,12,rep,name=abandoned,proto3" json:"abandoned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,6 +208,66 @@ func (x *Lane) GetMoves() []*Move {
 	return nil
 }
 
+func (x *Lane) GetAbandoned() []*Abandoned {
+	if x != nil {
+		return x.Abandoned
+	}
+	return nil
+}
+
+// Abandoned is a chunked message that a chunk has been dropped of. Its moves below a sequence number are left out.
+type Abandoned struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ChunkOf       uint64                 `protobuf:"fixed64,1,opt,name=chunk_of,json=chunkOf,proto3" json:"chunk_of,omitempty"`
+	Before        int64                  `protobuf:"varint,2,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Abandoned) Reset() {
+	*x = Abandoned{}
+	mi := &file_varve_state_v1_outbox_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Abandoned) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Abandoned) ProtoMessage() {}
+
+func (x *Abandoned) ProtoReflect() protoreflect.Message {
+	mi := &file_varve_state_v1_outbox_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Abandoned.ProtoReflect.Descriptor instead.
+func (*Abandoned) Descriptor() ([]byte, []int) {
+	return file_varve_state_v1_outbox_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Abandoned) GetChunkOf() uint64 {
+	if x != nil {
+		return x.ChunkOf
+	}
+	return 0
+}
+
+func (x *Abandoned) GetBefore() int64 {
+	if x != nil {
+		return x.Before
+	}
+	return 0
+}
+
 // Move is some messages of one entry.
 type Move struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -223,7 +285,7 @@ type Move struct {
 
 func (x *Move) Reset() {
 	*x = Move{}
-	mi := &file_varve_state_v1_outbox_proto_msgTypes[2]
+	mi := &file_varve_state_v1_outbox_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -235,7 +297,7 @@ func (x *Move) String() string {
 func (*Move) ProtoMessage() {}
 
 func (x *Move) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_state_v1_outbox_proto_msgTypes[2]
+	mi := &file_varve_state_v1_outbox_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -248,7 +310,7 @@ func (x *Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Move.ProtoReflect.Descriptor instead.
 func (*Move) Descriptor() ([]byte, []int) {
-	return file_varve_state_v1_outbox_proto_rawDescGZIP(), []int{2}
+	return file_varve_state_v1_outbox_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Move) GetSequence() int64 {
@@ -307,7 +369,7 @@ type Parcel struct {
 
 func (x *Parcel) Reset() {
 	*x = Parcel{}
-	mi := &file_varve_state_v1_outbox_proto_msgTypes[3]
+	mi := &file_varve_state_v1_outbox_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -319,7 +381,7 @@ func (x *Parcel) String() string {
 func (*Parcel) ProtoMessage() {}
 
 func (x *Parcel) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_state_v1_outbox_proto_msgTypes[3]
+	mi := &file_varve_state_v1_outbox_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -332,7 +394,7 @@ func (x *Parcel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parcel.ProtoReflect.Descriptor instead.
 func (*Parcel) Descriptor() ([]byte, []int) {
-	return file_varve_state_v1_outbox_proto_rawDescGZIP(), []int{3}
+	return file_varve_state_v1_outbox_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Parcel) GetTopic() string {
@@ -395,7 +457,7 @@ type ParcelEntry struct {
 
 func (x *ParcelEntry) Reset() {
 	*x = ParcelEntry{}
-	mi := &file_varve_state_v1_outbox_proto_msgTypes[4]
+	mi := &file_varve_state_v1_outbox_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -407,7 +469,7 @@ func (x *ParcelEntry) String() string {
 func (*ParcelEntry) ProtoMessage() {}
 
 func (x *ParcelEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_varve_state_v1_outbox_proto_msgTypes[4]
+	mi := &file_varve_state_v1_outbox_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -420,7 +482,7 @@ func (x *ParcelEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ParcelEntry.ProtoReflect.Descriptor instead.
 func (*ParcelEntry) Descriptor() ([]byte, []int) {
-	return file_varve_state_v1_outbox_proto_rawDescGZIP(), []int{4}
+	return file_varve_state_v1_outbox_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ParcelEntry) GetPayload() []byte {
@@ -451,7 +513,7 @@ const file_varve_state_v1_outbox_proto_rawDesc = "" +
 	"\x1bvarve/state/v1/outbox.proto\x12\x0evarve.state.v1\"Y\n" +
 	"\x06Outbox\x12#\n" +
 	"\rnext_sequence\x18\x01 \x01(\x03R\fnextSequence\x12*\n" +
-	"\x05lanes\x18\x02 \x03(\v2\x14.varve.state.v1.LaneR\x05lanes\"\xfd\x02\n" +
+	"\x05lanes\x18\x02 \x03(\v2\x14.varve.state.v1.LaneR\x05lanes\"\xb6\x03\n" +
 	"\x04Lane\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\tR\fsubscription\x12\x18\n" +
 	"\apurpose\x18\x02 \x01(\rR\apurpose\x12\x16\n" +
@@ -465,7 +527,11 @@ const file_varve_state_v1_outbox_proto_rawDesc = "" +
 	"\rpinned_target\x18\t \x01(\tR\fpinnedTarget\x12+\n" +
 	"\x11pinned_partitions\x18\n" +
 	" \x01(\rR\x10pinnedPartitions\x12*\n" +
-	"\x05moves\x18\v \x03(\v2\x14.varve.state.v1.MoveR\x05moves\"\x8c\x01\n" +
+	"\x05moves\x18\v \x03(\v2\x14.varve.state.v1.MoveR\x05moves\x127\n" +
+	"\tabandoned\x18\f \x03(\v2\x19.varve.state.v1.AbandonedR\tabandoned\">\n" +
+	"\tAbandoned\x12\x19\n" +
+	"\bchunk_of\x18\x01 \x01(\x06R\achunkOf\x12\x16\n" +
+	"\x06before\x18\x02 \x01(\x03R\x06before\"\x8c\x01\n" +
 	"\x04Move\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x03R\bsequence\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x03R\x06number\x12\x18\n" +
@@ -499,23 +565,25 @@ func file_varve_state_v1_outbox_proto_rawDescGZIP() []byte {
 	return file_varve_state_v1_outbox_proto_rawDescData
 }
 
-var file_varve_state_v1_outbox_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_varve_state_v1_outbox_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_varve_state_v1_outbox_proto_goTypes = []any{
 	(*Outbox)(nil),      // 0: varve.state.v1.Outbox
 	(*Lane)(nil),        // 1: varve.state.v1.Lane
-	(*Move)(nil),        // 2: varve.state.v1.Move
-	(*Parcel)(nil),      // 3: varve.state.v1.Parcel
-	(*ParcelEntry)(nil), // 4: varve.state.v1.ParcelEntry
+	(*Abandoned)(nil),   // 2: varve.state.v1.Abandoned
+	(*Move)(nil),        // 3: varve.state.v1.Move
+	(*Parcel)(nil),      // 4: varve.state.v1.Parcel
+	(*ParcelEntry)(nil), // 5: varve.state.v1.ParcelEntry
 }
 var file_varve_state_v1_outbox_proto_depIdxs = []int32{
 	1, // 0: varve.state.v1.Outbox.lanes:type_name -> varve.state.v1.Lane
-	2, // 1: varve.state.v1.Lane.moves:type_name -> varve.state.v1.Move
-	4, // 2: varve.state.v1.Parcel.entries:type_name -> varve.state.v1.ParcelEntry
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 1: varve.state.v1.Lane.moves:type_name -> varve.state.v1.Move
+	2, // 2: varve.state.v1.Lane.abandoned:type_name -> varve.state.v1.Abandoned
+	5, // 3: varve.state.v1.Parcel.entries:type_name -> varve.state.v1.ParcelEntry
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_varve_state_v1_outbox_proto_init() }
@@ -529,7 +597,7 @@ func file_varve_state_v1_outbox_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varve_state_v1_outbox_proto_rawDesc), len(file_varve_state_v1_outbox_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
