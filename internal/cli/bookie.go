@@ -62,13 +62,14 @@ func newBookieDecommission() *cobra.Command {
 		Short: "Copy a bookie's ledgers to the others, so that it can go for good",
 		Long: `Copy a bookie's ledgers to the others, so that it can go for good. BOOKIE is its address or id,
 and it may be running or dead. The work goes on if this command is stopped; run it again to watch.
-It exits with 1 if the bookie is dead, and some entries have no copy left.`,
+A bookie that does not answer is waited for while it may have the only copy of any entry. With
+--give-up it is not, and the command exits with 1 if some entries have no copy left.`,
 		Example: "  varve bookie decommission d:3181",
 		Args:    takes(isBookie),
 	}
 	command.Flags().BoolVar(&cancel, "cancel", false, "take it back into use")
 	command.Flags().BoolVar(&noWait, "no-wait", false, "return once it has begun")
-	command.Flags().BoolVar(&giveUp, "give-up", false, "if it has stopped answering since this began, go on without what only it has")
+	command.Flags().BoolVar(&giveUp, "give-up", false, "if it does not answer, go on without what only it has")
 	command.MarkFlagsMutuallyExclusive("cancel", "no-wait")
 	command.MarkFlagsMutuallyExclusive("cancel", "give-up")
 	return destructiveCommand(command, func(server admin, args []string) (answer, error) {
@@ -104,6 +105,8 @@ It exits with 1 if the bookie is dead, and some entries have no copy left.`,
 		}
 		if len(status.Losses) > 0 && !bookie.Answers {
 			return said("Bookie %s is decommissioned. Keep its disk: it may have what is missing.", name).followedBy(align(status.describeLosses())).with("repair", status.whole), status.errLoss()
+		} else if status.AwaitsRelease && !bookie.Answers {
+			return said("Bookie %s is decommissioned. Keep its disk until `varve repair release`: it may have entries that etcd has forgotten.", name), nil
 		}
 		return said("Bookie %s is decommissioned, and can be stopped and wiped.", name), nil
 	})
@@ -124,7 +127,7 @@ func (a admin) foreseeDecommission(name string, cancel bool) (answer, error) {
 	summary := []string{fmt.Sprintf("Copies its %s to the other bookies, and then retires it for good. That is refused if too few would remain.", units.Counted(b.Ledgers, "ledger"))}
 	foreseen := ""
 	if !b.Answers && len(status.Losses) > 0 {
-		summary, foreseen = append(summary, "It does not answer, and may have the only copies of entries that are missing."), align(status.describeLosses())
+		summary, foreseen = append(summary, "It does not answer, and may have the only copies of entries that are missing. Without --give-up, it is waited for."), align(status.describeLosses())
 	}
 	return forecast("decommissioning bookie "+printable(name), summary...).followedBy(foreseen).with("ledgers", b.Ledgers).with("heldBytes", b.HeldBytes), nil
 }

@@ -28,7 +28,7 @@ type Member struct {
 	Live bool
 	// Leaving means that it is being decommissioned, or has been, in which case it is Retired too.
 	Leaving, Retired bool
-	// GivenUp means that it did not answer when it was decommissioned.
+	// GivenUp means that an operator has ended the wait for it, and that it has not answered since.
 	GivenUp bool
 	// Superseded means that it is not live, and that a bookie which is has its address, as after a change of disk.
 	Superseded bool

@@ -46,6 +46,11 @@ func TestUnderReplicationHealsAroundALostLedger(t *testing.T) {
 	r.logf("a bookie is dead")
 	began := time.Now()
 	r.admin(http.MethodPost, "/varve/bookies/"+victim.BookieAddress()+"/decommission", "")
+	waiting := r.awaitRepair("the rest is repaired", func(s cluster.Repair) bool { return !s.At(victim)[0].Answers && s.UnderReplicated == 0 })
+	if waiting.At(victim)[0].Retired {
+		t.Error("it is retired with the only copy, though nobody gave it up")
+	}
+	r.admin(http.MethodPost, "/varve/bookies/"+victim.BookieAddress()+"/decommission?giveUp=true", "")
 	status := r.awaitRepair("the bookie is decommissioned", func(s cluster.Repair) bool { return s.At(victim)[0].Retired })
 	if took := time.Since(began); took > repairLimit || status.UnderReplicated > 0 {
 		t.Errorf("after %v, %d ledgers are short of copies", took, status.UnderReplicated)

@@ -75,6 +75,7 @@ type repairedBookie struct {
 	Answers   bool
 	Ledgers   int
 	HeldBytes int64
+	Waiting   string
 }
 
 func (r repairReport) of(b *bookieProcess) repairedBookie {

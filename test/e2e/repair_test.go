@@ -47,7 +47,9 @@ func TestDecommissioningADeadBookieRepairsWhatCanBe(t *testing.T) {
 	victim.restart()
 	victim.stop() // Its lease would otherwise have to run out.
 	wantParts(t, broker.cli("", "bookie", "decommission", victim.address, "--dry-run"), "may have the only copies", "public/frail/single")
-	ended := broker.tryCLI("", "bookie", "decommission", victim.address)
+	broker.cli("", "bookie", "decommission", victim.address, "--no-wait")
+	testkit.Eventually(t, "it is waited for", func() bool { return strings.Contains(broker.repairReport().of(victim).Waiting, "--give-up") })
+	ended := broker.tryCLI("", "bookie", "decommission", victim.address, "--give-up")
 	if wantParts(t, ended.stdout, "is decommissioned. Keep its disk", "public/frail/single", "does not answer"); ended.exitCode != 1 {
 		t.Errorf("it ends with %+v", ended)
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 // Decommission has a bookie emptied. It refuses if the others could not take all its ledgers.
-// One that does not answer the first time is given up. Asking again changes nothing, unless it is with giveUp.
+// One that does not answer is waited for while it may have the only copy of anything, unless this is with giveUp.
 func (r *Repair) Decommission(ctx context.Context, id ledger.BookieID, giveUp bool) error {
 	// etcd is asked, since two of these in a row must not both count on the other bookie.
 	cookies, err := metastore.List(ctx, r.config.KV, metastore.Cookies)
@@ -68,7 +68,7 @@ func (r *Repair) Decommission(ctx context.Context, id ledger.BookieID, giveUp bo
 	if cookie.Record == nil {
 		return refusal.New(refusal.NotFound, "there is no bookie %s", id)
 	}
-	cookie.Record.Standing, cookie.Record.GivenUp = metapb.Standing_STANDING_LEAVING, !s.bookies.answers(id)
+	cookie.Record.Standing, cookie.Record.GivenUp = metapb.Standing_STANDING_LEAVING, giveUp && !s.bookies.answers(id)
 	_, err = metastore.Swap{Write: metastore.Put(metastore.Cookies.Of(id), cookie.Record), Revision: cookie.Revision, While: unchanged}.Commit(ctx, r.config.KV)
 	if errors.Is(err, metastore.ErrConflict) {
 		return r.Decommission(ctx, id, giveUp)
@@ -102,6 +102,13 @@ func (l *leader) retire(ctx context.Context, s *survey, p *plan) (err error) {
 		_, pinned := p.pinned[m.ID]
 		leaving := m.Leaving && !m.Retired && !pinned && len(p.toShed[m.ID]) == 0 && (s.bookies.answers(m.ID) || p.overdue(m.ID) || s.named[m.ID] == 0 && !m.Live)
 		switch {
+		case m.Retired && p.needsAfterAll(s, m.ID):
+			l.config.Logger.Warn("a decommissioned bookie is back with entries that are needed, and is being emptied again", "bookie", m.ID, "address", m.Address)
+			err = errors.Join(err, l.editCookie(ctx, m.ID, func(cookie *metapb.Cookie) {
+				if cookie.GetStanding() == metapb.Standing_STANDING_RETIRED {
+					cookie.Standing, cookie.GivenUp = metapb.Standing_STANDING_LEAVING, false
+				}
+			}))
 		case m.GivenUp && s.bookies.answers(m.ID):
 			err = errors.Join(err, l.editCookie(ctx, m.ID, func(cookie *metapb.Cookie) { cookie.GivenUp = false }))
 		case !leaving && (!m.Superseded || s.named[m.ID] > 0):

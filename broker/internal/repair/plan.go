@@ -125,7 +125,7 @@ const (
 	mayHaveOnlyCopy  = "it does not answer, and may have the only copy of entries of %s; " + howToGiveUp
 )
 
-// pinSilent keeps each bookie that has stopped since it began to leave, however long ago, and whether or not the ledger still
+// pinSilent keeps each leaving bookie that does not answer, however long that has lasted, and whether or not the ledger still
 // names it. Its disk is wiped once it is retired, so only the operator may give it up.
 func (p *plan) pinSilent(s *survey, why string) {
 	for _, m := range p.members {
@@ -148,6 +148,12 @@ func (p *plan) pinHolder(h *health, own share, moves bool) {
 	case h.canMove(own):
 		p.pin(own.Bookie, "no other bookie is up, has room and is in a group for %s", h.Topic())
 	}
+}
+
+// needsAfterAll is true of a retired bookie that has come back, and whose disk must not be wiped yet.
+func (p *plan) needsAfterAll(s *survey, id ledger.BookieID) bool {
+	_, pinned := p.pinned[id]
+	return pinned && s.bookies.answers(id)
 }
 
 func (p *plan) mayComeBackWithMore(h *health, own share) bool {

@@ -207,6 +207,46 @@ func TestALeavingBookieThatRestartsIsWaitedFor(t *testing.T) {
 	s.wantNotRetired("x")
 }
 
+func TestABookieThatIsSilentFromTheStartIsWaitedForOnlyIfItIsNeeded(t *testing.T) {
+	for holder, wantRetired := range map[string]bool{"x": false, "a": true} {
+		s := newSite(t, "a", "b", "c", "x")
+		s.record(10, 1, 1, holder)
+		s.store(0, 10, holder)
+		s.setAway(true, "x")
+		testkit.Must(t, s.leader.Decommission(t.Context(), "x", false))
+		s.rounds(4)
+		if b := s.status().Bookies[slices.Index(s.ids, "x")]; b.Retired != wantRetired {
+			t.Errorf("with the only copy on %s: %+v", holder, b)
+		}
+	}
+}
+
+func TestABookieThatWasGivenUpAndComesBackIsEmptiedFirst(t *testing.T) {
+	s := newSite(t, "a", "b", "c", "x")
+	s.record(10, 1, 1, "x")
+	s.store(0, 10, "x")
+	s.setAway(true, "x")
+	testkit.Must(t, s.leader.Decommission(t.Context(), "x", true))
+	s.rounds(4)
+	s.setAway(false, "x")
+	s.wantNotRetired("x")
+
+	// It restarts before anything can be copied, and is not given up a second time.
+	s.setAway(true, "a", "b", "c")
+	s.rounds(1)
+	s.setAway(false, "a", "b", "c")
+	s.setAway(true, "x")
+	s.rounds(4)
+	s.wantNotRetired("x")
+
+	s.setAway(false, "x")
+	s.rounds(6)
+	s.setAway(true, "x")
+	if status := s.status(); !status.Bookies[slices.Index(s.ids, "x")].Retired || len(status.Losses) != 0 {
+		t.Errorf("once it has been emptied: %+v", status)
+	}
+}
+
 func TestAskingAgainGivesUpASilentBookieOnlyIfItSaysSo(t *testing.T) {
 	s := newSite(t, "a", "b", "c", "x")
 	s.record(10, 1, 1, "x")

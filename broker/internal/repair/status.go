@@ -123,7 +123,7 @@ func (r *Repair) Status(ctx context.Context) (status Status, err error) {
 	}
 	p.conclude(s)
 	status.AwaitsRelease = !s.released
-	status.Bookies, status.Losses, status.UnevenBytes = s.describeBookies(toMove, p.pinned), []Loss{}, newBalance(s).excess()
+	status.Bookies, status.Losses, status.UnevenBytes = s.describeBookies(toMove, p), []Loss{}, newBalance(s).excess()
 	for _, h := range lost {
 		status.Losses = append(status.Losses, Loss{Extent{
 			Topic: h.Topic(), Ledger: h.ID, State: h.Purpose() == ledger.ForState, EndUnknown: h.stuck,
@@ -149,15 +149,16 @@ func (h *health) bytesToMove(own share) int64 {
 	return bytes
 }
 
-func (s *survey) describeBookies(toMove map[ledger.BookieID]int64, waiting map[ledger.BookieID]string) []BookieStatus {
+func (s *survey) describeBookies(toMove map[ledger.BookieID]int64, p *plan) []BookieStatus {
 	all := []BookieStatus{}
 	for id, b := range s.bookies {
+		retired := b.Retired && !p.needsAfterAll(s, id)
 		all = append(all, BookieStatus{
-			ID: id, Address: b.Address, Answers: b.silence == nil, Leaving: b.Leaving, Retired: b.Retired,
+			ID: id, Address: b.Address, Answers: b.silence == nil, Leaving: b.Leaving, Retired: retired,
 			Ledgers: s.named[id], HeldBytes: s.held[id], BytesToMove: toMove[id], ScrubBytesLeft: b.ScrubBytesLeft,
 		})
-		if b.Leaving && !b.Retired {
-			all[len(all)-1].Waiting = waiting[id]
+		if b.Leaving && !retired {
+			all[len(all)-1].Waiting = p.pinned[id]
 		}
 	}
 	slices.SortFunc(all, func(a, b BookieStatus) int { return cmp.Or(cmp.Compare(a.Address, b.Address), cmp.Compare(a.ID, b.ID)) })

@@ -51,7 +51,7 @@ func (s *Service) ReleaseForgotten(ctx context.Context, who Principal) error {
 	return s.config.Repair.Release(ctx)
 }
 
-// Decommission starts emptying a bookie. giveUp ends the wait for one that has stopped answering since that began.
+// Decommission starts emptying a bookie. giveUp ends the wait for one that does not answer.
 func (s *Service) Decommission(ctx context.Context, who Principal, name string, giveUp bool) (BookieStatus, error) {
 	bookie, err := s.bookieOfCluster(ctx, who, name)
 	if err != nil {

@@ -662,7 +662,7 @@ type Cookie struct {
 	AssignedRack string   `protobuf:"bytes,4,opt,name=assigned_rack,json=assignedRack,proto3" json:"assigned_rack,omitempty"`
 	Group        string   `protobuf:"bytes,5,opt,name=group,proto3" json:"group,omitempty"`
 	Standing     Standing `protobuf:"varint,6,opt,name=standing,proto3,enum=varve.meta.v1.Standing" json:"standing,omitempty"`
-	// It was decommissioned while it did not answer, and has not answered since. Nobody waits for it.
+	// An operator gave it up while it did not answer, and it has not answered since. Nobody waits for it.
 	GivenUp bool `protobuf:"varint,7,opt,name=given_up,json=givenUp,proto3" json:"given_up,omitempty"`
 	// The newest format version that it knew at its last start.
 	NewestFormatVersion uint32 `protobuf:"varint,8,opt,name=newest_format_version,json=newestFormatVersion,proto3" json:"newest_format_version,omitempty"`
