@@ -8,22 +8,23 @@ STACK_IMAGE ?= varve:dev
 export STACK_IMAGE
 
 stack = $(COMPOSE) -f deploy/compose.yaml
-image_context := .cache/image
+# Two runs of make at once need a directory each.
+IMAGE_CONTEXT ?= .cache/image
 
 .PHONY: image up up-geo up-monitoring down test-stack test-stack-ci
 
 # The binary is for the daemon's machine, which on macOS is not this one.
 # chmod is for a strict umask, since the image's user does not own the files.
 image: ## Build the container image, varve:dev; needs Docker
-	@mkdir -p $(image_context)/data
+	@mkdir -p $(IMAGE_CONTEXT)/data
 	arch=$$(docker version --format '{{.Server.Arch}}') && \
-	CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build $(STAMP) -ldflags '-s -w' -o $(image_context)/ ./cmd/varve ./deploy/gateway ./deploy/makebucket && \
-	go run ./deploy/dist -notices -platforms linux/$$arch > $(image_context)/THIRD-PARTY-NOTICES.txt
-	go -C deploy/caroots run . > $(image_context)/ca-certificates.crt
-	@chmod -R a+rX $(image_context)
-	docker build --quiet --file deploy/Dockerfile --target varve --tag $(STACK_IMAGE) $(image_context)
-	docker build --quiet --file deploy/Dockerfile --target gateway --tag $(STACK_IMAGE)-gateway $(image_context)
-	docker build --quiet --file deploy/Dockerfile --target makebucket --tag $(STACK_IMAGE)-makebucket $(image_context)
+	CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build $(STAMP) -ldflags '-s -w' -o $(IMAGE_CONTEXT)/ ./cmd/varve ./deploy/gateway ./deploy/makebucket && \
+	go run ./deploy/dist -notices -platforms linux/$$arch > $(IMAGE_CONTEXT)/THIRD-PARTY-NOTICES.txt
+	go -C deploy/caroots run . > $(IMAGE_CONTEXT)/ca-certificates.crt
+	@chmod -R a+rX $(IMAGE_CONTEXT)
+	docker build --quiet --file deploy/Dockerfile --target varve --tag $(STACK_IMAGE) $(IMAGE_CONTEXT)
+	docker build --quiet --file deploy/Dockerfile --target gateway --tag $(STACK_IMAGE)-gateway $(IMAGE_CONTEXT)
+	docker build --quiet --file deploy/Dockerfile --target makebucket --tag $(STACK_IMAGE)-makebucket $(IMAGE_CONTEXT)
 
 up: image ## Start a cluster in containers, and wait until it is healthy; needs Docker Compose
 	$(stack) up --detach --wait --wait-timeout 120

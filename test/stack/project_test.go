@@ -47,7 +47,7 @@ func newProject(t *testing.T) *project {
 	p.image = p.name + ":dev"
 	// MAKEFLAGS would carry the outer make's variables, which beat these.
 	p.environment = append(os.Environ(), "MAKEFLAGS=", "COMPOSE_PROJECT_NAME="+p.name, "STACK_IMAGE="+p.image, "S3_IMAGE="+p.standIn(),
-		"PROMETHEUS_IMAGE="+p.prometheusStandIn(), "PROMETHEUS_PORT=0")
+		"PROMETHEUS_IMAGE="+p.prometheusStandIn(), "PROMETHEUS_PORT=0", "IMAGE_CONTEXT="+t.TempDir())
 	for _, variable := range portVariables {
 		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 		testkit.Must(t, err)
