@@ -120,9 +120,10 @@ func (p *plan) pin(id ledger.BookieID, format string, args ...any) {
 }
 
 const (
-	howToGiveUp      = "if it is dead, run this command with --give-up"
-	mayHaveForgotten = "it does not answer, and may keep entries that etcd has forgotten; see `varve repair release`, or " + howToGiveUp
-	mayHaveOnlyCopy  = "it does not answer, and may have the only copy of entries of %s; " + howToGiveUp
+	howToGiveUp       = "if it is dead, run this command with --give-up"
+	mayHaveForgotten  = "it does not answer, and may keep entries that etcd has forgotten; see `varve repair release`, or " + howToGiveUp
+	mayHaveOnlyCopy   = "it does not answer, and may have the only copy of entries of %s; " + howToGiveUp
+	hangsWithOnlyCopy = "it is running but does not answer, and may have the only copy of entries of %s; restart it, or stop it for good"
 )
 
 // pinSilent keeps each leaving bookie that does not answer, however long that has lasted, and whether or not the ledger still
@@ -144,7 +145,7 @@ func (p *plan) pinHolder(h *health, own share, moves bool) {
 	case moves:
 		p.pin(own.Bookie, "")
 	case p.mayComeBackWithMore(h, own):
-		p.pin(own.Bookie, mayHaveOnlyCopy, h.Topic())
+		p.pin(own.Bookie, hangsWithOnlyCopy, h.Topic())
 	case h.canMove(own):
 		p.pin(own.Bookie, "no other bookie is up, has room and is in a group for %s", h.Topic())
 	}
@@ -156,8 +157,10 @@ func (p *plan) needsAfterAll(s *survey, id ledger.BookieID) bool {
 	return pinned && s.bookies.answers(id)
 }
 
+// mayComeBackWithMore is false of a leaving bookie that is down: what the others have is copied now, and pinSilent keeps it for the rest.
 func (p *plan) mayComeBackWithMore(h *health, own share) bool {
-	return !own.answers && (p.member(own.Bookie).Live || !p.overdue(own.Bookie)) && own.Entries.Intersects(h.nowhere)
+	holder := p.member(own.Bookie)
+	return !own.answers && (holder.Live || !holder.Leaving && !p.overdue(own.Bookie)) && own.Entries.Intersects(h.nowhere)
 }
 
 // conclude comes after the last ledger.

@@ -221,6 +221,29 @@ func TestABookieThatIsSilentFromTheStartIsWaitedForOnlyIfItIsNeeded(t *testing.T
 	}
 }
 
+func TestWhatOthersHaveOfADeadBookiesShareIsCopiedAtOnce(t *testing.T) {
+	s := newSite(t, "a", "b", "c", "x")
+	s.record(10, 2, 1, "a", "x")
+	s.store(0, 6, "a")
+	s.store(0, 10, "x")
+	s.setAway(true, "x")
+	testkit.Must(t, s.leader.Decommission(t.Context(), "x", false))
+	s.rounds(4)
+	s.wantNotRetired("x")
+
+	s.setAway(true, "a")
+	if losses := s.status().Losses; len(losses) != 1 || losses[0].Entries != 4 {
+		t.Errorf("with the first two bookies away, only the last 4 entries should lack a copy: %+v", losses)
+	}
+
+	s.setAway(false, "a", "x")
+	s.rounds(6)
+	s.setAway(true, "a", "x")
+	if status := s.status(); !status.Bookies[slices.Index(s.ids, "x")].Retired || len(status.Losses) != 0 {
+		t.Errorf("once it has come back and been emptied: %+v", status)
+	}
+}
+
 func TestABookieThatWasGivenUpAndComesBackIsEmptiedFirst(t *testing.T) {
 	s := newSite(t, "a", "b", "c", "x")
 	s.record(10, 1, 1, "x")

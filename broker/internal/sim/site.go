@@ -192,7 +192,7 @@ func (s *site) strikeStorage() {
 	}
 }
 
-// decommission is Repair.Decommission for a bookie that answers. One that does not is given up, with whatever only it has.
+// decommission is Repair.Decommission without its checks, and gives nothing up.
 func (s *site) decommission(ctx context.Context, h *host) {
 	_, _ = metastore.Edit(ctx, s.etcd, metastore.Cookies.Of(h.id), func(cookie *metapb.Cookie, _ bool) ([]metastore.Condition, error) {
 		cookie.Standing = metapb.Standing_STANDING_LEAVING
