@@ -66,6 +66,8 @@ type Lane struct {
 	doneBefore, savedBefore int64
 	// abandoned has chunked messages, each with the sequence number that the lane then ended before.
 	abandoned map[uint64]int64
+	// newlyAbandoned has the keys that no delta has had yet.
+	newlyAbandoned []uint64
 	// oldest is the lowest Number among the moves, or -1 if that must be worked out.
 	oldest entry.Number
 }
@@ -167,6 +169,7 @@ func (b *Box) Unpin(l *Lane) {
 // Abandon covers the chunks of a message that are in the lane now. Later ones are of a new subscription with the same name.
 func (b *Box) Abandon(l *Lane, chunkOf uint64) {
 	l.abandon(chunkOf, l.Moves[len(l.Moves)-1].Sequence+1)
+	l.newlyAbandoned = append(l.newlyAbandoned, chunkOf)
 	b.touch(l)
 }
 

@@ -67,3 +67,20 @@ func TestALoadFindsWhatWasSavedAndNeverUsesANumberAgain(t *testing.T) {
 		})
 	})
 }
+
+func TestADeltaDoesNotGrowWithWhatWasAbandonedBefore(t *testing.T) {
+	b, key := &Box{}, Key{"a", Forward, "", ""}
+	for n := range entry.Number(200) {
+		b.Add(key, "u", "r", Move{Number: n, Members: entry.AllMembers(1)}, time.UnixMilli(1))
+	}
+	b.Delta()
+	var sizes []int
+	for chunkOf := range uint64(100) {
+		b.Abandon(b.Lane(key), chunkOf+1)
+		b.Done(b.Lane(key), 1)
+		sizes = append(sizes, len(b.Delta()))
+	}
+	if first, last := sizes[0], sizes[len(sizes)-1]; last != first {
+		t.Errorf("the first delta has %d bytes, and the last %d", first, last)
+	}
+}

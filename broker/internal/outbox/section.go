@@ -20,7 +20,7 @@ func (b *Box) Snapshot() []byte {
 	if b.next == 0 {
 		return nil
 	}
-	return b.encode(b.lanes, func(l *Lane) []Move { return l.Moves })
+	return b.encode(b.lanes, func(l *Lane) ([]Move, []uint64) { return l.Moves, slices.Sorted(maps.Keys(l.abandoned)) })
 }
 
 // Delta implements state.Section.
@@ -28,26 +28,30 @@ func (b *Box) Delta() []byte {
 	if len(b.changed) == 0 {
 		return nil
 	}
-	delta := b.encode(b.changed, func(l *Lane) (unsaved []Move) {
+	delta := b.encode(b.changed, func(l *Lane) (unsaved []Move, abandoned []uint64) {
 		unsaved, l.savedBefore = l.from(l.savedBefore), b.next
-		return unsaved
+		abandoned, l.newlyAbandoned = l.newlyAbandoned, nil
+		return unsaved, abandoned
 	})
 	b.changed = nil
 	return delta
 }
 
-func (b *Box) encode(lanes map[Key]*Lane, moves func(*Lane) []Move) []byte {
+func (b *Box) encode(lanes map[Key]*Lane, contents func(*Lane) (moves []Move, abandoned []uint64)) []byte {
 	section := statepb.Outbox{NextSequence: b.next}
 	for _, l := range inOrder(lanes) {
 		stored := &statepb.Lane{
 			Subscription: l.Subscription, Purpose: uint32(l.Purpose), Origin: l.Origin, OriginSubscription: l.OriginSubscription, Target: l.Target, Role: l.Role,
 			DoneBefore: l.doneBefore, PinnedBefore: l.Pin.Before, PinnedTarget: l.Pin.Target, PinnedPartitions: l.Pin.Partitions,
 		}
-		for _, m := range moves(l) {
+		moves, abandoned := contents(l)
+		for _, m := range moves {
 			stored.Moves = append(stored.Moves, &statepb.Move{Sequence: m.Sequence, Number: int64(m.Number), Members: m.Members, Reason: m.Reason, Deliveries: m.Deliveries})
 		}
-		for _, chunkOf := range slices.Sorted(maps.Keys(l.abandoned)) {
-			stored.Abandoned = append(stored.Abandoned, &statepb.Abandoned{ChunkOf: chunkOf, Before: l.abandoned[chunkOf]})
+		for _, chunkOf := range abandoned {
+			if before, still := l.abandoned[chunkOf]; still {
+				stored.Abandoned = append(stored.Abandoned, &statepb.Abandoned{ChunkOf: chunkOf, Before: before})
+			}
 		}
 		section.Lanes = append(section.Lanes, stored)
 	}

@@ -95,7 +95,7 @@ type Lane struct {
 	PinnedPartitions uint32 `protobuf:"varint,10,opt,name=pinned_partitions,json=pinnedPartitions,proto3" json:"pinned_partitions,omitempty"`
 	// Further moves, in order.
 	Moves []*Move `protobuf:"bytes,11,rep,name=moves,proto3" json:"moves,omitempty"`
-	// All of them, in every record.
+	// Further ones. A later record replaces an earlier one of the same message.
 	Abandoned     []*Abandoned `protobuf:"bytes,12,rep,name=abandoned,proto3" json:"abandoned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
