@@ -63,13 +63,14 @@ func newBookieDecommission() *cobra.Command {
 		Long: `Copy a bookie's ledgers to the others, so that it can go for good. BOOKIE is its address or id,
 and it may be running or dead. The work goes on if this command is stopped; run it again to watch.
 A bookie that does not answer is waited for while it may have the only copy of any entry. With
---give-up, one that is down now is not, and the command exits with 1 if some entries have no copy left.`,
+--give-up it is waited for only until it has stopped, and the command exits with 1 if some entries
+have no copy left.`,
 		Example: "  varve bookie decommission d:3181",
 		Args:    takes(isBookie),
 	}
 	command.Flags().BoolVar(&cancel, "cancel", false, "take it back into use")
 	command.Flags().BoolVar(&noWait, "no-wait", false, "return once it has begun")
-	command.Flags().BoolVar(&giveUp, "give-up", false, "if it is down now, go on without what only it has")
+	command.Flags().BoolVar(&giveUp, "give-up", false, "if it does not answer, go on without what only it has")
 	command.MarkFlagsMutuallyExclusive("cancel", "no-wait")
 	command.MarkFlagsMutuallyExclusive("cancel", "give-up")
 	return destructiveCommand(command, func(server admin, args []string) (answer, error) {

@@ -30,8 +30,8 @@ func (r *Repair) AcceptLoss(ctx context.Context, topic names.Topic) ([]Gap, erro
 	if err == nil {
 		lost, err = r.confirm(ctx, lost)
 	}
-	if err == nil && len(lost) > 0 {
-		err = checkHeard(s, lost...)
+	if err == nil {
+		err = checkHeard(s, lost, false)
 	}
 	if err != nil {
 		return nil, err
@@ -39,9 +39,10 @@ func (r *Repair) AcceptLoss(ctx context.Context, topic names.Topic) ([]Gap, erro
 	return r.forfeit(ctx, lost, false)
 }
 
-func checkHeard(s *survey, lost ...*health) error {
+// checkHeard minds the bookies that a ledger no longer names too, since repair may have moved a share while one was away. Of a deleted ledger they have nothing to save.
+func checkHeard(s *survey, lost []*health, deleted bool) error {
 	for id, bookie := range s.bookies {
-		if bookie.Live && bookie.silence != nil && slices.ContainsFunc(lost, func(h *health) bool { return h.names(id) }) {
+		if bookie.Live && bookie.silence != nil && slices.ContainsFunc(lost, func(h *health) bool { return !deleted || h.names(id) }) {
 			return refusal.New(refusal.BadValue, "bookie %s at %s is running and may have those entries, but does not answer: %v", id, bookie.Address, bookie.silence)
 		}
 	}
@@ -141,7 +142,7 @@ func (r *Repair) forfeit(ctx context.Context, lost []*health, deleted bool) (gap
 		}
 	})
 	if err == nil {
-		err = checkHeard(s, lost...)
+		err = checkHeard(s, lost, deleted)
 	}
 	for _, h := range lost {
 		for id := range chosen[h.ID].holdings {

@@ -123,7 +123,7 @@ const (
 	howToGiveUp       = "if it is dead, run this command with --give-up"
 	mayHaveForgotten  = "it does not answer, and may keep entries that etcd has forgotten; see `varve repair release`, or " + howToGiveUp
 	mayHaveOnlyCopy   = "it does not answer, and may have the only copy of entries of %s; " + howToGiveUp
-	hangsWithOnlyCopy = "it is running but does not answer, and may have the only copy of entries of %s; restart it, or stop it for good"
+	givenUpButRunning = "it is still running, and may have the only copy of entries of %s; stop it to give them up, or run this command with --cancel"
 )
 
 // pinSilent keeps each leaving bookie that does not answer, however long that has lasted, and whether or not the ledger still
@@ -145,7 +145,7 @@ func (p *plan) pinHolder(h *health, own share, moves bool) {
 	case moves:
 		p.pin(own.Bookie, "")
 	case p.mayComeBackWithMore(h, own):
-		p.pin(own.Bookie, hangsWithOnlyCopy, h.Topic())
+		p.pin(own.Bookie, givenUpButRunning, h.Topic()) // Any other has pinSilent's reason.
 	case h.canMove(own):
 		p.pin(own.Bookie, "no other bookie is up, has room and is in a group for %s", h.Topic())
 	}
@@ -157,10 +157,9 @@ func (p *plan) needsAfterAll(s *survey, id ledger.BookieID) bool {
 	return pinned && s.bookies.answers(id)
 }
 
-// mayComeBackWithMore is false of a leaving bookie that is down: what the others have is copied now, and pinSilent keeps it for the rest.
+// mayComeBackWithMore keeps a share where it is, since readers ask only the bookies that the record names.
 func (p *plan) mayComeBackWithMore(h *health, own share) bool {
-	holder := p.member(own.Bookie)
-	return !own.answers && (holder.Live || !holder.Leaving && !p.overdue(own.Bookie)) && own.Entries.Intersects(h.nowhere)
+	return !own.answers && (p.member(own.Bookie).Live || !p.overdue(own.Bookie)) && own.Entries.Intersects(h.nowhere)
 }
 
 // conclude comes after the last ledger.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -36,6 +37,8 @@ type site struct {
 	kv     metastore.KV
 	leader *leader
 	ids    []string
+	// hung is a bookie that stays registered while it is away.
+	hung string
 
 	mu      sync.Mutex
 	bookies map[string]ledger.Bookie
@@ -97,7 +100,7 @@ func (s *site) Members() (members []ledger.Member) {
 	for _, id := range s.ids {
 		standing := cookies.Records[id].Record.GetStanding()
 		members = append(members, ledger.Member{
-			ID: id, Address: id + ":1", Live: !s.away[id], Condition: ledger.Condition{FreeBytes: 1 << 30},
+			ID: id, Address: id + ":1", Live: !s.away[id] || id == s.hung, Condition: ledger.Condition{FreeBytes: 1 << 30},
 			Leaving: standing != metapb.Standing_STANDING_UNSPECIFIED, Retired: standing == metapb.Standing_STANDING_RETIRED,
 			GivenUp: cookies.Records[id].Record.GetGivenUp(),
 		})
@@ -221,26 +224,58 @@ func TestABookieThatIsSilentFromTheStartIsWaitedForOnlyIfItIsNeeded(t *testing.T
 	}
 }
 
-func TestWhatOthersHaveOfADeadBookiesShareIsCopiedAtOnce(t *testing.T) {
+// newSiteThatNeedsX has a closed ledger whose last 4 entries are only on x, which is leaving and away.
+func newSiteThatNeedsX(t *testing.T) *site {
 	s := newSite(t, "a", "b", "c", "x")
 	s.record(10, 2, 1, "a", "x")
 	s.store(0, 6, "a")
 	s.store(0, 10, "x")
 	s.setAway(true, "x")
 	testkit.Must(t, s.leader.Decommission(t.Context(), "x", false))
-	s.rounds(4)
-	s.wantNotRetired("x")
+	return s
+}
 
-	s.setAway(true, "a")
-	if losses := s.status().Losses; len(losses) != 1 || losses[0].Entries != 4 {
-		t.Errorf("with the first two bookies away, only the last 4 entries should lack a copy: %+v", losses)
+func TestALeavingBookieThatRestartsWithTheOnlyCopyStaysInTheRecord(t *testing.T) {
+	s := newSiteThatNeedsX(t)
+	s.rounds(4)
+	if b := s.status().Bookies[slices.Index(s.ids, "x")]; b.Ledgers != 1 || b.Retired {
+		t.Errorf("readers would not find what only it has: %+v", b)
+	}
+}
+
+func TestALossIsNotAcceptedWhileABookieThatWasReplacedIsStarting(t *testing.T) {
+	s := newSiteThatNeedsX(t)
+	s.leader.config.After = 0
+	s.rounds(4)
+	if b := s.status().Bookies[slices.Index(s.ids, "x")]; b.Ledgers != 0 || b.Retired {
+		t.Fatalf("once it is overdue, its share should have moved, and it should be waited for: %+v", b)
 	}
 
-	s.setAway(false, "a", "x")
+	s.hung = "x"
+	if gaps, err := s.acceptLoss(); err == nil || !strings.Contains(err.Error(), "bookie x at x:1 is running") {
+		t.Errorf("gave up %+v: %v", gaps, err)
+	}
+
+	s.setAway(false, "x")
 	s.rounds(6)
 	s.setAway(true, "a", "x")
-	if status := s.status(); !status.Bookies[slices.Index(s.ids, "x")].Retired || len(status.Losses) != 0 {
+	if status := s.status(); !status.Bookies[slices.Index(s.ids, "x")].Retired || len(status.Losses)+len(status.Gaps) != 0 {
 		t.Errorf("once it has come back and been emptied: %+v", status)
+	}
+}
+
+func TestABookieThatIsGivenUpWhileItRunsIsWaitedForUntilItStops(t *testing.T) {
+	s := newSiteThatNeedsX(t)
+	s.hung = "x"
+	testkit.Must(t, s.leader.Decommission(t.Context(), "x", true))
+	s.rounds(4)
+	if b := s.status().Bookies[slices.Index(s.ids, "x")]; b.Retired || !strings.Contains(b.Waiting, "stop it to give them up") {
+		t.Errorf("while it runs: %+v", b)
+	}
+	s.hung = ""
+	s.rounds(4)
+	if status := s.status(); !status.Bookies[slices.Index(s.ids, "x")].Retired || len(status.Losses) != 1 {
+		t.Errorf("once it has stopped: %+v", status)
 	}
 }
 
