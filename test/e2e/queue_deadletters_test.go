@@ -123,10 +123,16 @@ func TestAnAckDeadlineTakesAMessageFromAConsumerThatHangs(t *testing.T) {
 			const deadline = time.Second
 			s := startServer(t)
 			c, options := s.client(), queued("s", kind, queue.Settings{AckDeadline: deadline, MaxDeliveries: 2, DeadLetter: "dead"})
-			hung, began := c.Consumer(options), time.Now()
-			s.cli("m\n", "produce", "t")
-			other := c.Consumer(options)
-			wantOne(t, hung, "m")
+			// Both attach before a deadline can run. The one that gets the message hangs.
+			first, other, began := c.Consumer(options), c.Consumer(options), time.Now()
+			pulsartest.Publish(t, c.Producer(unbatched("t")), "m")
+			select {
+			case <-first.Chan():
+			case <-other.Chan():
+				other = first
+			case <-testkit.Context(t).Done():
+				t.Fatal("neither consumer got the message")
+			}
 			if m := wantOne(t, other, "m"); m.RedeliveryCount() != 1 || time.Since(began) < deadline {
 				t.Fatalf("it came after %v, with %d failures", time.Since(began), m.RedeliveryCount())
 			}

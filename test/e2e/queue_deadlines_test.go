@@ -41,9 +41,8 @@ func TestAConsumerThatHangsAfterANackMissesItsDeadline(t *testing.T) {
 		settings := client.Queue(queue.Settings{AckDeadline: time.Second})
 		return surely(sdk(t, s.grpc).Subscribe(ctx, "t", "s", settings, client.ConsumerType(client.Failover), client.ConsumerName(name), client.PrefetchBytes(64<<10)))(t)
 	}
-	hung := subscribe("a")
+	hung, standby := subscribe("a"), subscribe("b")
 	pulsartest.Publish(t, s.client().Producer(unbatched("t")), strings.Fields(strings.Repeat(strings.Repeat("x", 40<<10)+" ", 10))...)
-	standby := subscribe("b")
 	surely(hung.Receive(ctx))(t).Nack(300 * time.Millisecond)
 	surely(standby.Receive(ctx))(t)
 }
@@ -78,7 +77,7 @@ func TestADeadlineLeavesANacksOwnDelayAlone(t *testing.T) {
 	const delay = 2 * time.Second
 	s, ctx := startServer(t), testkit.Context(t)
 	consumer := surely(sdk(t, s.grpc).Subscribe(ctx, "t", "s", client.Queue(queue.Settings{AckDeadline: delay / 2})))(t)
-	s.cli("m\n", "produce", "t")
+	pulsartest.Publish(t, s.client().Producer(unbatched("t")), "m")
 	d, began := surely(consumer.Receive(ctx))(t), time.Now()
 	d.Nack(delay)
 	if surely(consumer.Receive(ctx))(t); time.Since(began) < delay {
