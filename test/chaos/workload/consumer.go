@@ -121,19 +121,39 @@ func (a *attachment) acknowledge(messages []pulsar.Message) (count int) {
 		}
 	}
 	for topic, ids := range byTopic {
-		ack := history.Ack{Subscription: a.config.Subscription, Consumer: a.config.Name, Began: a.record.Now(), Outcome: history.Confirmed}
-		// No error is certain: the next ack in the same batch carries this one too.
-		if a.consumer.AckIDList(ids) != nil {
-			ack.Outcome = history.Unknown
+		for _, list := range splitAtRedeliveries(ids) {
+			a.acknowledgeList(topic, list)
 		}
-		ack.Ended = a.record.Now()
-		a.record.Record(func(h *history.History) {
-			for _, id := range ids {
-				ack.ID = idOf(topic, id)
-				h.Acks = append(h.Acks, ack)
-			}
-		})
 		count += len(ids)
 	}
 	return count
+}
+
+// splitAtRedeliveries is needed because, of a batch that came twice, AckIDList sends only the acks of the later delivery.
+func splitAtRedeliveries(ids []pulsar.MessageID) (lists [][]pulsar.MessageID) {
+	first, lastInBatch := 0, map[[2]int64]int32{}
+	for i, id := range ids {
+		batch := [2]int64{id.LedgerID(), id.EntryID()}
+		if last, seen := lastInBatch[batch]; seen && id.BatchIdx() <= last {
+			lists, first = append(lists, ids[first:i]), i
+			clear(lastInBatch)
+		}
+		lastInBatch[batch] = id.BatchIdx()
+	}
+	return append(lists, ids[first:])
+}
+
+func (a *attachment) acknowledgeList(topic string, ids []pulsar.MessageID) {
+	ack := history.Ack{Subscription: a.config.Subscription, Consumer: a.config.Name, Began: a.record.Now(), Outcome: history.Confirmed}
+	// No error is certain: the next ack in the same batch carries this one too.
+	if a.consumer.AckIDList(ids) != nil {
+		ack.Outcome = history.Unknown
+	}
+	ack.Ended = a.record.Now()
+	a.record.Record(func(h *history.History) {
+		for _, id := range ids {
+			ack.ID = idOf(topic, id)
+			h.Acks = append(h.Acks, ack)
+		}
+	})
 }
