@@ -39,7 +39,7 @@ func (c *Cluster) damage(ctx context.Context, fault schedule.Fault, say func(str
 			return err
 		}
 	} else {
-		if err := victim.undergo(fault, say); err != nil {
+		if err := c.harm(ctx, victim, fault, say); err != nil {
 			return err
 		}
 		c.damages.Add(1)
@@ -51,11 +51,11 @@ func (c *Cluster) damage(ctx context.Context, fault schedule.Fault, say func(str
 	return nil
 }
 
-func (p *Process) undergo(fault schedule.Fault, say func(string, ...any)) (err error) {
+func (c *Cluster) harm(ctx context.Context, p *Process, fault schedule.Fault, say func(string, ...any)) (err error) {
 	p.disk.changing.Lock()
 	defer p.disk.changing.Unlock()
 	if fault.Kind == schedule.RollBack {
-		return p.rollBack(fault.For, say)
+		return c.rollBack(ctx, p, fault.For, say)
 	}
 	p.busy.Lock()
 	defer p.busy.Unlock()
@@ -84,22 +84,6 @@ func (p *Process) undergo(fault schedule.Fault, say func(string, ...any)) (err e
 		time.Sleep(fault.For)
 	}
 	return errors.Join(err, failure, p.Start())
-}
-
-func (p *Process) rollBack(by time.Duration, say func(string, ...any)) error {
-	earlier := p.disk.root + ".earlier"
-	p.busy.Lock()
-	err := errors.Join(p.freezeWholly(), os.MkdirAll(p.disk.data(), 0o700), copyTree(p.disk.data(), earlier))
-	p.Thaw()
-	p.busy.Unlock()
-	say("%s: copied", p.Name)
-	time.Sleep(by)
-
-	p.busy.Lock()
-	defer p.busy.Unlock()
-	p.Kill()
-	say("%s: rolled back", p.Name)
-	return errors.Join(err, p.Wipe(), copyTree(earlier, p.disk.data()), os.RemoveAll(earlier), p.Start())
 }
 
 func (d *disk) list(files schedule.Files) (paths []string) {

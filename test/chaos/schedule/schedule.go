@@ -41,7 +41,7 @@ const (
 const (
 	// Wipe empties its disk.
 	Wipe Kind = "wipe"
-	// RollBack puts back a copy of its disk that was made For earlier.
+	// RollBack puts back a copy of its disk that was made at least For earlier.
 	RollBack Kind = "roll back"
 	// Flip, Truncate and Remove are done to one of its files.
 	Flip     Kind = "flip bits"
